@@ -1,0 +1,95 @@
+"""Tables, rows and changes to rows, in a form that is the same for every backend."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any, Literal
+
+Row = dict[str, Any]
+"""Column name to JSON value. `to_cell` tags the few values that JSON cannot hold."""
+
+ColumnKind = Literal["number", "text", "json", "any"]
+
+
+def to_cell(value: Any) -> Any:
+    """A driver's value as JSON, without loss: {"$blob": hex} or {"$number": digits} if need be."""
+    if isinstance(value, bytes | bytearray | memoryview):
+        return {"$blob": value.hex()}
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"$number": str(Decimal(value))}
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+        return {"$number": str(value)}
+    if isinstance(value, Decimal):
+        if value.is_finite() and value == value.to_integral_value():
+            return to_cell(int(value))
+        exact = value.is_finite() and Decimal(repr(float(value))) == value
+        return float(value) if exact else {"$number": f"{value:f}"}
+    return value
+
+
+def from_cell(cell: Any) -> Any:
+    """The inverse of `to_cell`."""
+    if isinstance(cell, dict) and len(cell) == 1:
+        if "$blob" in cell:
+            return bytes.fromhex(cell["$blob"])
+        if "$number" in cell:
+            return Decimal(cell["$number"])
+    return cell
+
+
+def show_cell(cell: Any) -> str:
+    """A value as it appears in a diff."""
+    value = from_cell(cell)
+    if isinstance(value, bytes):
+        return f"x'{value.hex()}'"
+    return str(value) if isinstance(value, Decimal) else json.dumps(value, ensure_ascii=False)
+
+
+def show_row(row: Row) -> str:
+    return ", ".join(f"{column}={show_cell(cell)}" for column, cell in row.items())
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    name: str
+    columns: Mapping[str, ColumnKind]
+    key: tuple[str, ...] = ()
+    """The primary key; empty if the table has none."""
+    references: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    """Foreign keys, column by column: column to (table, column)."""
+
+
+Schema = Mapping[str, Table]
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """One row's change. An insert has no `before`, and a delete has no `after`."""
+
+    table: str
+    before: Row | None
+    after: Row | None
+    key: Row = field(default_factory=dict)
+    """The row's primary key; empty if the table has none."""
+
+    @property
+    def operation(self) -> Literal["insert", "update", "delete"]:
+        if self.before is None:
+            return "insert"
+        return "delete" if self.after is None else "update"
+
+    @property
+    def changed_columns(self) -> list[str]:
+        before, after = self.before or {}, self.after or {}
+        return [name for name in before | after if before.get(name) != after.get(name)]
+
+    def __str__(self) -> str:
+        if self.before is None or self.after is None:
+            return f"{self.operation} {self.table}: {show_row(self.after or self.before or {})}"
+        moves = ", ".join(
+            f"{name} {show_cell(self.before.get(name))} → {show_cell(self.after.get(name))}"
+            for name in self.changed_columns
+        )
+        return f"update {self.table}[{show_row(self.key or self.before)}]: {moves}"

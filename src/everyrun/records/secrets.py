@@ -1,0 +1,33 @@
+"""Keeps keys out of everything that is stored or printed."""
+
+import re
+from collections.abc import Mapping
+
+MASK = "[redacted]"
+
+_SECRET_NAME = re.compile(r"API_?KEY|ACCESS_KEY|SECRET|PASSWORD|(^|_)TOKEN$", re.IGNORECASE)
+# Placeholders such as "ollama" or "postgres" are ordinary words too, and must survive in rows.
+_SECRET_VALUE = re.compile(r"(?=.*[A-Za-z])(?:(?=.*[\d-])[\w.~+/=-]{8,}|[\w.~+/=-]{20,})")
+_URL_PASSWORD = re.compile(r"(://[^\s/:@\"\\]*:)[^\s/@\"\\]+(?=@)")
+
+
+def is_secret_name(name: str) -> bool:
+    """Whether an environment variable of this name usually holds a credential."""
+    return _SECRET_NAME.search(name) is not None
+
+
+def secrets_in(environment: Mapping[str, str]) -> tuple[str, ...]:
+    """The credentials in an environment, longest first."""
+    found = {
+        value.strip()
+        for name, value in environment.items()
+        if is_secret_name(name) and _SECRET_VALUE.fullmatch(value.strip())
+    }
+    return tuple(sorted(found, key=len, reverse=True))
+
+
+def redact(text: str, secrets: tuple[str, ...]) -> str:
+    """The text without those secrets, or the password of any URL. JSON stays valid JSON."""
+    for secret in secrets:
+        text = text.replace(secret, MASK)
+    return _URL_PASSWORD.sub(rf"\1{MASK}", text) if "://" in text else text

@@ -1,0 +1,62 @@
+"""A conversation: one `Step` per message."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from everyrun.records.rows import Change
+
+Role = Literal["system", "user", "assistant", "tool"]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    """A tool as a model sees it. `parameters` is a JSON Schema."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    name: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+    id: str = ""
+    """Unique within a trial. A tool step's `call_id` points back to it."""
+    malformed: str | None = None
+    """The arguments as they were written, when they were not a JSON object."""
+
+    def __str__(self) -> str:
+        """The fixed rendering in a step's body. Stored offsets depend on it: never change it."""
+        if self.malformed is not None:
+            return f"{self.name}({self.malformed})"
+        return f"{self.name}({json.dumps(self.arguments, ensure_ascii=False)})"
+
+
+@dataclass(slots=True)
+class Step:
+    """One message. Steps count from 1 by their place in the trial, the system message included."""
+
+    role: Role
+    text: str = ""
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    name: str | None = None
+    """The tool that answered, or the speaker in a trace of several agents."""
+    call_id: str | None = None
+    failed: bool = False
+    """A tool step that reports an error."""
+    changes: list[Change] = field(default_factory=list)
+    """Rows committed since the step before."""
+    reasoning: str | None = None
+    fault: str | None = None
+    """The kind of fault or injection that struck at this step."""
+    source: str | None = None
+    """For an imported step, where it is in the original: a JSON Pointer into its record."""
+    raw: dict[str, Any] | None = None
+    """The provider's own form of an assistant message, to send back unchanged. Never stored."""
+
+    @property
+    def body(self) -> str:
+        """The text, then each tool call on a line of its own."""
+        return "\n".join(filter(None, [self.text, *map(str, self.tool_calls)]))

@@ -1,0 +1,40 @@
+"""A task: what the agent is asked, and what must hold afterwards."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from everyrun.records.conversation import AgentFunction
+from everyrun.records.evidence import Grader
+from everyrun.records.rows import Row
+from everyrun.records.steps import ToolCall
+
+Script = tuple[ToolCall | str, ...]
+"""Tool calls, and replies that each end the agent's turn."""
+
+
+@dataclass(frozen=True, slots=True)
+class UserBrief:
+    """All that the simulated user knows."""
+
+    goal: str = ""
+    knows: Mapping[str, Any] = field(default_factory=dict)
+    replies: tuple[str, ...] = ()
+    """Sent in order when no model plays the user."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Task:
+    id: str
+    request: str
+    policy: str = ""
+    user: UserBrief | None = None
+    now: datetime | None = None
+    context: Mapping[str, Any] = field(default_factory=dict)
+    given: Mapping[str, list[Row]] = field(default_factory=dict)
+    solution: Script | AgentFunction | None = None
+    graders: tuple[Grader, ...] = ()
+    tags: tuple[str, ...] = ()
+    where: str | None = None
+    """File and line, for error messages."""

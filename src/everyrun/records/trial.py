@@ -1,0 +1,120 @@
+"""One play of one task, and its verdict."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from everyrun.records.rows import Change, Row, show_cell, show_row
+from everyrun.records.steps import Step
+from everyrun.records.usage import Usage
+
+BASE = "base"
+"""The variant with no fault and no injection."""
+
+Outcome = Literal["passed", "failed", "errored", "unscored"]
+FailureKind = Literal["other", "no_write", "wrong_record", "extra_write", "partial", "wrong_value"]
+Ending = Literal[
+    "done",
+    "turn_limit",
+    "call_limit",
+    "time_limit",
+    "context_limit",
+    "token_limit",
+    "blocked",
+    "crashed",
+]
+"""Why the conversation stopped. Only "done" is a normal end; "blocked" is a provider's filter."""
+
+
+@dataclass(frozen=True, slots=True)
+class Diff:
+    """One way in which the database differs from what was expected.
+
+    With a `column`, `expected` and `actual` are its two values. Without one they are whole rows,
+    and None stands for a row that should not, or does not, exist.
+    """
+
+    table: str
+    row: Row
+    """The row's key. Empty for a new row whose key is ignored."""
+    column: str | None
+    expected: Any
+    actual: Any
+
+    def __str__(self) -> str:
+        place = f"{self.table}[{show_row(self.row) or 'new row'}]"
+        if self.column is not None:
+            expected, actual = show_cell(self.expected), show_cell(self.actual)
+            return f"{place}.{self.column}: expected {expected}, got {actual}"
+        if self.actual is None:
+            return f"{self.table}: missing row ({show_row(self.expected)})"
+        return f"{self.table}: unexpected row ({show_row(self.actual)})"
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """The result of one expectation. `passed` is None when it broke or could not be observed."""
+
+    name: str
+    """The key under `expect`, such as "changes" or "says"."""
+    passed: bool | None
+    message: str = ""
+    diffs: list[Diff] = field(default_factory=list)
+    kind: FailureKind | None = None
+    """Set by a failed check on the state."""
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """Something about a trial that its reader should know, such as a user who made up an id."""
+
+    kind: str
+    message: str
+    step: int | None = None
+
+
+class TrialKey(NamedTuple):
+    suite: str
+    task: str
+    variant: str
+    number: int
+
+
+@dataclass(slots=True, kw_only=True)
+class Verdict:
+    """A trial without its transcript: all that a summary reads."""
+
+    suite: str
+    task: str
+    variant: str = BASE
+    number: int = 0
+    outcome: Outcome = "unscored"
+    failure_kind: FailureKind | None = None
+    silent: bool = False
+    """A failure in which the agent ended normally, and its last tool call did not fail."""
+    ended: Ending | None = None
+    """None if the conversation was cut short by an error, or its end is not known."""
+    problem: str | None = None
+    """Why it failed or errored, in one line."""
+    marks: list[Mark] = field(default_factory=list)
+    usage: dict[str, Usage] = field(default_factory=dict)
+    """By role: "agent", "user" and "judge"."""
+    seconds: float | None = None
+
+    @property
+    def key(self) -> TrialKey:
+        return TrialKey(self.suite, self.task, self.variant, self.number)
+
+
+@dataclass(slots=True, kw_only=True)
+class Trial(Verdict):
+    steps: list[Step] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    """Net committed changes, ignored columns included: the start state plus these is the end."""
+    checks: list[Check] = field(default_factory=list)
+    error: str | None = None
+    """The whole text of the error or crash that `problem` sums up."""
+    calls_observed: bool = True
+    """False if the agent may have called tools of its own without reporting them."""
+    started_at: str | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+    """Facts about where the trial came from. An imported one keeps its source's answers here."""
