@@ -1,0 +1,211 @@
+"""From a run's plan and its verdicts to its summary, in one pass."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields, replace
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from everyrun.records import BASE, Run, RunOptions, Usage, Verdict
+from everyrun.stats.gates import parse_gate
+from everyrun.stats.intervals import DECIMALS
+from everyrun.stats.scores import Scores
+from everyrun.stats.summary import Group, MarkCount, Summary, TaskSummary
+from everyrun.stats.tally import Counts, Tally
+
+
+class _Task(NamedTuple):
+    """One variant of one task."""
+
+    suite: str
+    task: str
+    variant: str
+    tally: Tally
+    counts: Counts
+
+
+class _Totals:
+    """All that is kept of the verdicts as they go by."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.tallies: defaultdict[tuple[str, str, str], Tally] = defaultdict(Tally)
+        for planned in run.plan:
+            self.tallies[planned.suite, planned.task, planned.variant].planned += planned.trials
+        self.failure_kinds: Counter[str] = Counter()
+        self.silent_failures = 0
+        self.endings: Counter[str] = Counter()
+        self.errors: Counter[str] = Counter()
+        self.seconds: list[float] = []
+        self.spent = defaultdict(list, {r: [usage] for r, usage in run.discarded_usage.items()})
+        self.without_usage = 0
+
+    def add(self, verdict: Verdict) -> None:
+        self.tallies[verdict.suite, verdict.task, verdict.variant].add(verdict)
+        if verdict.outcome == "errored":
+            self.errors[verdict.problem or "unknown error"] += 1
+        if verdict.seconds is not None:
+            self.seconds.append(verdict.seconds)
+        if not verdict.usage:
+            self.without_usage += 1
+        for role, usage in verdict.usage.items():
+            self.spent[role].append(usage)
+        if verdict.variant != BASE:
+            return
+        if verdict.ended:
+            self.endings[verdict.ended] += 1
+        if verdict.outcome == "failed":
+            self.silent_failures += verdict.silent
+            if verdict.failure_kind:
+                self.failure_kinds[verdict.failure_kind] += 1
+
+    def tasks(self) -> list[_Task]:
+        """In the plan's order, then any that the plan lacks, by name."""
+        planned = dict.fromkeys((each.suite, each.task, each.variant) for each in self.run.plan)
+        stop_early = self.run.options.stop_early
+        return [
+            _Task(*key, self.tallies[key], self.tallies[key].counts(stop_early))
+            for key in [*planned, *sorted(self.tallies.keys() - planned)]
+        ]
+
+    def usage(self) -> dict[str, Usage]:
+        """Added up a field at a time, which is several times faster than `Usage.__add__`."""
+        getters = [attrgetter(field.name) for field in fields(Usage)]
+        return {
+            role: Usage(*(_sum(list(map(getter, spent))) for getter in getters))
+            for role, spent in sorted(self.spent.items())
+        }
+
+    def cost(self, usage: Mapping[str, Usage]) -> float | None:
+        """An imported trial with no usage cost something unknown; one of our own cost nothing."""
+        if self.run.origin == "import" and (self.without_usage or not usage):
+            return None
+        cost: float | None = _sum([0.0, *(spent.cost for spent in usage.values())])
+        return cost
+
+
+def summarize(run: Run, verdicts: Iterable[Verdict]) -> Summary:
+    """The results of a run. The order of the verdicts makes no difference."""
+    totals = _Totals(run)
+    for verdict in verdicts:
+        totals.add(verdict)
+    options, tasks, usage = run.options, totals.tasks(), totals.usage()
+    variants = _split(tasks, "variant")
+    base = variants.pop(BASE, [])
+    headline, suites = _group(base, options), _split(base, "suite")
+    always, sometimes, never = _consistency([task.counts for task in base])
+    median, p95 = _percentiles(totals.seconds)
+    summary = Summary(
+        run=run,
+        tasks=len({(task.suite, task.task) for task in tasks}),
+        trials=Counts.total(task.counts for task in tasks),
+        pass_at_k=headline.pass_at_k,
+        pass_hat_k=headline.pass_hat_k,
+        always=always,
+        sometimes=sometimes,
+        never=never,
+        failures=headline.trials.failed,
+        failure_kinds=_commonest_first(totals.failure_kinds),
+        silent_failures=totals.silent_failures,
+        endings=_commonest_first(totals.endings),
+        marks=headline.marks,
+        errors=_commonest_first(totals.errors),
+        by_variant={
+            name: replace(_group(own, options), reached=sum(task.tally.reached for task in own))
+            for name, own in variants.items()
+        },
+        by_suite={
+            name: headline if len(suites) == 1 else _group(own, options)
+            for name, own in suites.items()
+        },
+        by_task=[_summarize_task(task) for task in base],
+        usage=usage,
+        cost=totals.cost(usage),
+        median_seconds=median,
+        p95_seconds=p95,
+        gates=[],
+        scores=_scores(base, options),
+    )
+    return replace(summary, gates=[parse_gate(text).evaluate(summary) for text in options.require])
+
+
+def _split(tasks: Sequence[_Task], by: str) -> dict[str, list[_Task]]:
+    groups: dict[str, list[_Task]] = {}
+    for task in tasks:
+        groups.setdefault(getattr(task, by), []).append(task)
+    return groups
+
+
+def _scores(tasks: Sequence[_Task], options: RunOptions) -> Scores:
+    return Scores.of([(task.tally, task.counts) for task in tasks], options)
+
+
+def _group(tasks: Sequence[_Task], options: RunOptions) -> Group:
+    scores = _scores(tasks, options)
+    marked: Counter[str] = Counter()
+    failed: Counter[str] = Counter()
+    for task in tasks:
+        marked.update(task.tally.marked)
+        failed.update(task.tally.marked_failures)
+    return Group(
+        tasks=len(tasks),
+        trials=Counts.total(task.counts for task in tasks),
+        pass_at_k=scores.figures("pass@"),
+        pass_hat_k=scores.figures("pass^"),
+        marks={kind: MarkCount(n, failed[kind]) for kind, n in _commonest_first(marked).items()},
+    )
+
+
+def _summarize_task(task: _Task) -> TaskSummary:
+    counts, first_failure = task.counts, task.tally.first_failure
+    problems = [
+        (-len(numbers), min(numbers), text) for text, numbers in task.tally.problems.items()
+    ]
+    fewest, example, problem = min(problems, default=(0, first_failure, None))
+    return TaskSummary(
+        suite=task.suite,
+        task=task.task,
+        passed=counts.passed,
+        failed=counts.failed,
+        errored=counts.errored,
+        unscored=counts.unscored,
+        skipped=counts.skipped,
+        missing=counts.missing,
+        first_failure=first_failure,
+        problem=problem,
+        problem_count=-fewest,
+        example=example,
+    )
+
+
+def _consistency(tasks: Sequence[Counts]) -> tuple[int, int | None, int | None]:
+    """How many tasks pass always, sometimes and never."""
+    always = sum(1 for task in tasks if task.passed and not task.failed)
+    sometimes = sum(1 for task in tasks if task.passed and task.failed)
+    never = [task for task in tasks if task.failed and not task.passed]
+    if any(task.skipped for task in never):
+        return always, None, None
+    return always, sometimes, len(never)
+
+
+def _commonest_first(counts: Mapping[str, int]) -> dict[str, int]:
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
+
+
+def _percentiles(seconds: Sequence[float]) -> tuple[float | None, float | None]:
+    """The median and the 95th percentile."""
+    import numpy as np
+
+    if not seconds:
+        return None, None
+    median, p95 = np.percentile(seconds, [50, 95]).round(6).tolist()
+    return median, p95
+
+
+def _sum(parts: list[Any]) -> Any:
+    """None if any part is. `fsum` gives the same total in any order."""
+    if None in parts:
+        return None
+    total = sum(parts)
+    return round(math.fsum(parts), DECIMALS) if isinstance(total, float) else total

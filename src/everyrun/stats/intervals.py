@@ -1,0 +1,116 @@
+"""95% intervals: for a proportion of items, and for a mean over tasks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from everyrun.records import IntervalMethod
+from everyrun.stats.figure import Figure
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    Floats = NDArray[np.float64]
+
+TAIL = 0.025
+RESAMPLES = 5000
+DECIMALS = 12
+"""Enough to keep every real digit, and few enough that 0.42 is not 0.42000000000000004."""
+
+_DRAWS_AT_ONCE = 1_000_000
+
+
+def proportion(count: int, total: int) -> Figure:
+    """`count` of `total` independent items, with the Clopper-Pearson interval."""
+    import numpy as np
+
+    if not 0 <= count <= total:
+        raise ValueError(f"{count} of {total} is not a proportion")
+    if total == 0:
+        return Figure()
+    low, high = _clopper_pearson(np.array([count], float), np.array([total], float))
+    return Figure(count / total, float(low[0]), float(high[0]), total)
+
+
+def mean_score(
+    scores: Sequence[float],
+    trials: int,
+    method: IntervalMethod = "clopper-pearson",
+    seed: int = 0,
+) -> Figure:
+    """The mean of one score from 0 to 1 for each task, measured in `trials` trials in all.
+
+    The task is the unit, since trials of one task are not independent. The default method is
+    Clopper-Pearson at an effective sample size; the other is the percentile bootstrap over tasks.
+    """
+    import numpy as np
+
+    row = np.array([scores], float)
+    if not ((row >= 0) & (row <= 1)).all() or trials < len(scores):
+        raise ValueError("each task needs a score from 0 to 1, and at least one trial")
+    return mean_scores(row, trials, method, seed)[0]
+
+
+def mean_scores(scores: Floats, trials: int, method: IntervalMethod, seed: int) -> list[Figure]:
+    """`mean_score` for each row of a matrix that has one column for each task."""
+    import numpy as np
+
+    rows, tasks = scores.shape
+    if tasks == 0:
+        return [Figure()] * rows
+    mean = scores.mean(axis=1)
+    if method == "bootstrap":
+        low, high = _bootstrap(scores, seed)
+    else:
+        size = _effective_size(scores, trials)
+        low, high = _clopper_pearson(mean * size, size)
+    columns = np.round([mean, low, high], DECIMALS).tolist()
+    return [Figure(value, low, high, tasks) for value, low, high in zip(*columns, strict=True)]
+
+
+def _effective_size(scores: Floats, trials: int) -> Floats:
+    """How many independent items would give a mean as precise as that of these task scores.
+
+    This is Korn and Graubard's idea, but the variance is taken after adding a score of 0 and one
+    of 1. Without them, a few tasks that happen to agree would count as many independent trials.
+    """
+    import numpy as np
+
+    tasks = scores.shape[1]
+    mean = (scores.sum(axis=1) + 1) / (tasks + 2)
+    squares = ((scores - mean[:, None]) ** 2).sum(axis=1) + mean**2 + (1 - mean) ** 2
+    size: Floats = np.minimum(tasks * mean * (1 - mean) / (squares / (tasks + 2)), trials)
+    return size
+
+
+def _clopper_pearson(count: Floats, size: Floats) -> tuple[Floats, Floats]:
+    """The interval by its beta quantiles, which also exist for counts that are not whole."""
+    import numpy as np
+    from scipy.special import betaincinv
+
+    rest = size - count
+    negligible = 10.0**-DECIMALS
+    low = betaincinv(np.maximum(count, negligible), rest + 1, TAIL)
+    high = betaincinv(count + 1, np.maximum(rest, negligible), 1 - TAIL)
+    return np.where(count > negligible, low, 0.0), np.where(rest > negligible, high, 1.0)
+
+
+def _bootstrap(scores: Floats, seed: int) -> tuple[Floats, Floats]:
+    """Every row gets the same resamples, of its sorted scores, so task order does not matter."""
+    import numpy as np
+
+    tasks = scores.shape[1]
+    ordered = np.sort(scores, axis=1)
+    random = np.random.default_rng(seed % 2**64)
+    batch = max(1, _DRAWS_AT_ONCE // tasks)
+    means = []
+    for done in range(0, RESAMPLES, batch):
+        resamples = min(batch, RESAMPLES - done)
+        drawn = random.integers(tasks, size=(resamples, tasks))
+        drawn += np.arange(resamples)[:, None] * tasks
+        times = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)
+        means.append(ordered @ times.T.astype(float) / tasks)
+    low, high = np.quantile(np.hstack(means), [TAIL, 1 - TAIL], axis=1)
+    return low, high

@@ -1,0 +1,169 @@
+"""The results of a run, and the JSON document that commands print."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from everyrun.records import Run, Usage
+from everyrun.stats.figure import Figure
+from everyrun.stats.gates import GateResult
+from everyrun.stats.scores import Scores
+from everyrun.stats.tally import Counts
+
+
+@dataclass(frozen=True, slots=True)
+class MarkCount:
+    """How many trials carry one kind of mark, and how many of those failed."""
+
+    trials: int
+    failed: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TaskSummary:
+    """The base variant of one task."""
+
+    suite: str
+    task: str
+    passed: int
+    failed: int
+    errored: int = 0
+    unscored: int = 0
+    skipped: int = 0
+    missing: int = 0
+    first_failure: int | None = None
+    """The lowest number of a failed trial."""
+    problem: str | None = None
+    """Its commonest reason for failing; of equally common ones, that of the earliest trial."""
+    problem_count: int = 0
+    example: int | None = None
+    """The lowest number of a trial that shows `problem`, or else of any that failed."""
+
+    @property
+    def graded(self) -> int:
+        return self.passed + self.failed
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Group:
+    """One variant over all suites, or the base variant of one suite."""
+
+    tasks: int
+    trials: Counts
+    pass_at_k: dict[int, Figure]
+    pass_hat_k: dict[int, Figure]
+    marks: dict[str, MarkCount]
+    reached: int | None = None
+    """For a variant, the trials that met its fault or injection. The figures count all trials."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "tasks": self.tasks,
+            "trials": asdict(self.trials),
+            **({} if self.reached is None else {"reached": self.reached}),
+            "pass_at_k": _by_k(self.pass_at_k),
+            "pass_hat_k": _by_k(self.pass_hat_k),
+            "marks": {kind: asdict(count) for kind, count in self.marks.items()},
+        }
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Summary:
+    """`trials`, `errors`, `usage`, `cost` and the seconds cover every variant; the rest, the base.
+
+    Counts by name are ordered commonest first.
+    """
+
+    run: Run
+    tasks: int
+    trials: Counts
+    pass_at_k: dict[int, Figure]
+    pass_hat_k: dict[int, Figure]
+    always: int
+    """Tasks whose graded trials all passed. A task with no graded trial is in none of the three."""
+    sometimes: int | None
+    never: int | None
+    """None, like `sometimes`, if --stop-early ended a task before it had passed once."""
+    failures: int
+    """Failed base trials: what the next two are out of. An imported failure may have no kind."""
+    failure_kinds: dict[str, int]
+    silent_failures: int
+    endings: dict[str, int]
+    marks: dict[str, MarkCount]
+    errors: dict[str, int]
+    """Errored trials, by the text of their problem."""
+    by_variant: dict[str, Group]
+    by_suite: dict[str, Group]
+    by_task: list[TaskSummary]
+    usage: dict[str, Usage]
+    """By role, with what was spent on attempts that were not kept."""
+    cost: float | None
+    """US dollars; None if any part is unknown."""
+    median_seconds: float | None
+    p95_seconds: float | None
+    gates: list[GateResult]
+    scores: Scores = field(repr=False)
+    """What the figures were computed from, for gates."""
+
+    @property
+    def complete(self) -> bool:
+        return self.trials.pending == 0
+
+    @property
+    def max_k(self) -> int:
+        """The n of pass^n: the most trials that any task was assigned, or 0 if there is no task."""
+        return self.scores.max_k
+
+    def least_reliable(self, limit: int) -> list[TaskSummary]:
+        """Tasks that failed, by lowest pass rate; under --stop-early, by earliest failure."""
+        failing = [task for task in self.by_task if task.failed]
+        if self.run.options.stop_early:
+            failing.sort(key=lambda task: task.first_failure or 0)
+        else:
+            failing.sort(key=lambda task: (task.passed / task.graded, -task.failed))
+        return failing[:limit]
+
+    def to_json(self) -> dict[str, Any]:
+        run, options = self.run, self.run.options
+        return {
+            "run": run.id,
+            "created_at": run.created_at,
+            "origin": run.origin,
+            "model": options.model,
+            "agent": options.agent,
+            "user_model": options.user_model,
+            "judge_model": options.judge_model,
+            "seed": options.seed,
+            "scripted": run.scripted,
+            "stop_early": options.stop_early,
+            "interval": options.interval,
+            "complete": self.complete,
+            "stopped": run.stopped,
+            "warnings": list(run.warnings),
+            "gates": [gate.to_json() for gate in self.gates],
+            "tasks": self.tasks,
+            "trials": asdict(self.trials),
+            "pass_at_k": _by_k(self.pass_at_k),
+            "pass_hat_k": _by_k(self.pass_hat_k),
+            "consistency": {
+                "always": self.always,
+                "sometimes": self.sometimes,
+                "never": self.never,
+            },
+            "failures": self.failures,
+            "failure_kinds": dict(self.failure_kinds),
+            "silent_failures": self.silent_failures,
+            "endings": dict(self.endings),
+            "marks": {kind: asdict(count) for kind, count in self.marks.items()},
+            "errors": dict(self.errors),
+            "usage": {role: asdict(usage) for role, usage in self.usage.items()},
+            "cost": self.cost,
+            "seconds": {"median": self.median_seconds, "p95": self.p95_seconds},
+            "by_variant": {name: group.to_json() for name, group in self.by_variant.items()},
+            "by_suite": {name: group.to_json() for name, group in self.by_suite.items()},
+            "by_task": [asdict(task) for task in self.by_task],
+        }
+
+
+def _by_k(figures: Mapping[int, Figure]) -> dict[str, Any]:
+    return {str(k): figure.to_json() for k, figure in figures.items()}

@@ -1,0 +1,87 @@
+"""What became of the trials assigned to one variant of one task."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass, field
+
+from everyrun.records import Outcome, Verdict
+
+REACHED = frozenset({"fault", "injection"})
+"""The kinds of mark which show that a trial met what its variant had in store."""
+
+
+@dataclass(frozen=True, slots=True)
+class Counts:
+    """Trials by what became of them. The others add up to `planned`."""
+
+    planned: int = 0
+    passed: int = 0
+    failed: int = 0
+    errored: int = 0
+    unscored: int = 0
+    skipped: int = 0
+    """Left out on purpose by --stop-early."""
+    missing: int = 0
+    """Still to be played."""
+
+    @property
+    def graded(self) -> int:
+        return self.passed + self.failed
+
+    @property
+    def pending(self) -> int:
+        """The trials that could still pass or fail."""
+        return self.errored + self.missing
+
+    @classmethod
+    def total(cls, parts: Iterable["Counts"]) -> "Counts":
+        return cls(*map(sum, zip(*map(astuple, parts), strict=True)))
+
+
+@dataclass(slots=True)
+class Tally:
+    planned: int = 0
+    numbers: defaultdict[Outcome, list[int]] = field(default_factory=lambda: defaultdict(list))
+    problems: dict[str, list[int]] = field(default_factory=dict)
+    """The numbers of the failed trials that show each problem."""
+    marked: Counter[str] = field(default_factory=Counter)
+    marked_failures: Counter[str] = field(default_factory=Counter)
+    reached: int = 0
+
+    def add(self, verdict: Verdict) -> None:
+        self.numbers[verdict.outcome].append(verdict.number)
+        failed = verdict.outcome == "failed"
+        if failed and verdict.problem:
+            self.problems.setdefault(verdict.problem, []).append(verdict.number)
+        if verdict.marks:
+            kinds = {mark.kind for mark in verdict.marks}
+            self.reached += not kinds.isdisjoint(REACHED)
+            for kind in kinds:
+                self.marked[kind] += 1
+                self.marked_failures[kind] += failed
+
+    @property
+    def first_failure(self) -> int | None:
+        return min(self.numbers["failed"], default=None)
+
+    def counts(self, stop_early: bool) -> Counts:
+        played = sum(map(len, self.numbers.values()))
+        planned = max(self.planned, played)
+        skipped = 0
+        if stop_early and (first := self.first_failure) is not None:
+            skipped = len(set(range(first + 1, planned)).difference(*self.numbers.values()))
+        return Counts(
+            planned=planned,
+            passed=len(self.numbers["passed"]),
+            failed=len(self.numbers["failed"]),
+            errored=len(self.numbers["errored"]),
+            unscored=len(self.numbers["unscored"]),
+            skipped=skipped,
+            missing=planned - played - skipped,
+        )
+
+    def streaks(self, planned: int) -> tuple[int, int]:
+        """How many trials in a row, from trial 0, pass at worst and at best."""
+        passed = set(self.numbers["passed"])
+        worst = next((number for number in range(planned) if number not in passed), planned)
+        return worst, min(self.numbers["failed"], default=planned)
