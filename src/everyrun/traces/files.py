@@ -1,0 +1,131 @@
+"""Finds trace files and unpacks them to text, within limits."""
+
+import codecs
+import gzip
+import io
+import json
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import zstandard
+
+from everyrun.records import InputError
+from everyrun.traces.format import Unreadable
+from everyrun.traces.jsontext import OverLimit
+
+MIB = 2**20
+MAX_BYTES = 1024 * MIB
+MAX_EXPANSION = 250
+ALWAYS_UNPACKED = 64 * MIB
+"""Up to here any expansion is allowed: small files of repeated trials pack very well."""
+
+UNDECODABLE = "\0"
+"""Stands for bytes that are not text. No JSON holds it, so only their record is lost."""
+
+_SUFFIXES = {".json", ".jsonl", ".ndjson", ".eval", ".gz", ".zst"}
+
+
+class TraceFile(NamedTuple):
+    path: Path
+    named: bool
+    """Given by name, rather than found in a folder."""
+
+
+def find_files(paths: Sequence[Path]) -> list[TraceFile]:
+    """Each file once, a folder's in order of name, without hidden ones."""
+    found: dict[Path, TraceFile] = {}
+    for path in paths:
+        try:
+            path.stat()
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", None) or "not a path"
+            raise InputError(
+                f"{reason.lower()}. Give a trace file or a folder.", str(path)
+            ) from None
+        if path.is_dir():
+            for file in _visible_files(path):
+                found.setdefault(file.resolve(), TraceFile(file, named=False))
+        else:
+            found[path.resolve()] = TraceFile(path, named=True)
+    return list(found.values())
+
+
+def _visible_files(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.rglob("*")):
+        if path.is_file() and not any(p.startswith(".") for p in path.relative_to(folder).parts):
+            yield path
+
+
+def has_trace_suffix(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES
+
+
+def stem_of(path: Path) -> str:
+    return Path(path.stem).stem if path.suffix.lower() in (".gz", ".zst") else path.stem
+
+
+def read_bytes(path: Path) -> bytes:
+    """A file's content, unpacked if it is gzip or Zstandard."""
+    try:
+        _check_size(path.stat().st_size)
+        with path.open("rb") as file:
+            data = _read_up_to(file, MAX_BYTES + 1)  # A pipe has no size to check beforehand.
+    except OSError as error:
+        raise Unreadable(f"cannot be read: {error.strerror}") from None
+    _check_size(len(data))
+    if data.startswith(b"\x1f\x8b"):
+        return _unpack(lambda: gzip.open(io.BytesIO(data)), len(data))  # type: ignore[arg-type,return-value]
+    if data.startswith(b"\x28\xb5\x2f\xfd"):
+        return _unpack(lambda: open_zstd(io.BytesIO(data)), len(data))
+    return data
+
+
+def open_zstd(packed: IO[bytes]) -> IO[bytes]:
+    return zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True)
+
+
+def _read_up_to(stream: IO[bytes], size: int) -> bytes:
+    buffer = io.BytesIO()
+    while buffer.tell() < size and (chunk := stream.read(MIB)):
+        buffer.write(chunk)
+    return buffer.getvalue()
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise OverLimit(f"is over the limit of {MAX_BYTES // MIB} MiB. Split it into smaller files")
+
+
+def check_expansion(unpacked: int, packed: int) -> None:
+    _check_size(unpacked)
+    if unpacked > max(ALWAYS_UNPACKED, packed * MAX_EXPANSION):
+        raise OverLimit(
+            f"unpacks to over {MAX_EXPANSION} times its size, which is the limit. "
+            "If you trust it, unpack it first"
+        )
+
+
+def _unpack(open_stream: Callable[[], IO[bytes]], packed: int) -> bytes:
+    """Measures first and keeps nothing, so that refusing a file takes no memory."""
+    try:
+        size = 0
+        with open_stream() as stream:
+            while chunk := stream.read(MIB):
+                size += len(chunk)
+                check_expansion(size, packed)
+        with open_stream() as stream:
+            return _read_up_to(stream, size)
+    except (OSError, EOFError, zlib.error, zstandard.ZstdError) as error:
+        raise Unreadable(f"is a damaged archive: {error}") from None
+
+
+def decode(data: bytes) -> str:
+    """Text from UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
+    encoding = json.detect_encoding(data)
+    try:
+        # Not final: a file that was cut off inside a character loses only its last record.
+        return codecs.getincrementaldecoder(encoding)("surrogatepass").decode(data)
+    except UnicodeDecodeError:
+        return data.decode("utf-8-sig", "replace").replace("\ufffd", UNDECODABLE)

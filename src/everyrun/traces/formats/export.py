@@ -1,0 +1,111 @@
+"""everyrun's own JSON Lines, in both directions: one trial a line."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import fields, is_dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from everyrun.records import Run, Step, Trial
+from everyrun.traces.fields import as_dict, as_name, has, required_list
+from everyrun.traces.format import Format, Found, Record, Unreadable
+from everyrun.traces.jsontext import to_bytes
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
+T = TypeVar("T")
+
+MAX_PLANNED = 10_000_000
+
+
+def export_lines(run: Run, trials: Iterable[Trial]) -> Iterator[bytes]:
+    """One line for each trial, newline included. The first also describes the run."""
+    first = {"run_info": _fields(run, without="directory")}
+    for trial in trials:
+        line = {"run": run.id, "scripted": run.scripted} | trial_json(trial) | first
+        yield to_bytes(line) + b"\n"
+        first = {}
+
+
+def trial_json(trial: Trial) -> dict[str, Any]:
+    """Every field of a trial as JSON values. Its number is "trial", and steps count from 1."""
+    plain = _fields(trial, without="steps")
+    steps = [_step_json(number, step) for number, step in enumerate(trial.steps, start=1)]
+    return {"trial" if key == "number" else key: plain[key] for key in plain} | {"steps": steps}
+
+
+def _step_json(number: int, step: Step) -> dict[str, Any]:
+    head = {"step": number, "role": step.role, "text": step.text, "body": step.body}
+    return head | _fields(step, without="raw")
+
+
+def _fields(record: Any, without: str = "") -> dict[str, Any]:
+    return {f.name: _plain(getattr(record, f.name)) for f in fields(record) if f.name != without}
+
+
+def _plain(value: Any) -> Any:
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return _fields(value) if is_dataclass(value) else str(value)
+
+
+def _matches(value: Any) -> bool:
+    return has(value, "task", "outcome") and ("steps" in value or has(value, "suite", "trial"))
+
+
+def _read(record: Record) -> Found:
+    line = record.value
+    steps = [_step_fields(step) for step in required_list({"steps": []} | line, "steps")]
+    given = {"task": as_name(line["task"]) or None, "number": line.get("trial", 0), "steps": steps}
+    trial = _validate(Trial, {"suite": ""} | line | given)
+    if trial.number < 0:
+        raise Unreadable('"trial" should be 0 or more')
+    run = _validate(Run, line["run_info"]) if line.get("run_info") else None
+    if run and not _is_sound(run):
+        raise Unreadable(f'"run_info" should plan between 1 and {MAX_PLANNED:,} trials')
+    return Found(
+        trial,
+        number=trial.number if "trial" in line else None,
+        model=run.options.model if run else None,
+        run_id=as_name(line["run"]) if "run" in line else None,
+        run=run,
+        scripted=line.get("scripted") is True,
+    )
+
+
+def _is_sound(run: Run) -> bool:
+    counts = [planned.trials for planned in run.plan]
+    return min(counts, default=0) >= 0 and sum(counts) <= MAX_PLANNED
+
+
+def _step_fields(step: Any) -> Any:
+    given = as_dict(step)
+    if "text" not in given and not given.get("tool_calls"):
+        given = given | {"text": given.get("body", "")}
+    return {key: value for key, value in given.items() if key != "raw" and value is not None}
+
+
+@cache
+def _adapter(kind: type) -> "TypeAdapter[Any]":
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(kind)
+
+
+def _validate(kind: type[T], value: Any) -> T:
+    from pydantic import ValidationError
+
+    try:
+        record: T = _adapter(kind).validate_python(value)  # type: ignore[arg-type]
+    except ValidationError as invalid:
+        error = invalid.errors(include_input=False, include_url=False)[0]
+        place = ".".join("trial" if key == "number" else str(key) for key in error["loc"])
+        raise Unreadable(f'"{place or "run_info"}": {error["msg"]}') from None
+    return record
+
+
+EXPORT = Format("everyrun", _matches, _read)

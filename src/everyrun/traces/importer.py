@@ -1,0 +1,148 @@
+"""Reads files and folders of traces as one run."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from everyrun.records import InputError, Run, Trial, TrialKey, Usage
+from everyrun.traces.calls import link_calls
+from everyrun.traces.documents import Broken, read_records
+from everyrun.traces.fields import kind_of
+from everyrun.traces.files import TraceFile, find_files, has_trace_suffix, stem_of
+from everyrun.traces.format import Format, Found, Record, Unreadable
+from everyrun.traces.formats import EXPORT, FORMATS
+from everyrun.traces.jsontext import OverLimit, to_bytes
+from everyrun.traces.numbering import name_tasks, number_trials
+from everyrun.traces.runs import describe_run
+
+_SHOWN = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Imported:
+    run: Run
+    trials: list[Trial]
+    originals: dict[TrialKey, bytes]
+    """Each trial's own record as JSON. `Step.source` points into it."""
+    problems: list[str]
+    """The records that could not be read, each with its file and its line or index."""
+    formats: list[str]
+
+
+@dataclass(slots=True)
+class _Reading:
+    found: list[Found] = field(default_factory=list)
+    originals: list[bytes] = field(default_factory=list)
+    stems: list[str] = field(default_factory=list)
+    formats: dict[str, None] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def read_traces(paths: Sequence[Path]) -> Imported:
+    """Every trial in these files and folders. A bad record is reported and the rest are read.
+
+    Raises InputError if a path is missing or no trial could be read.
+    """
+    reading = _Reading()
+    for file in find_files([Path(path) for path in paths]):
+        _read_file(file, reading)
+    source = ", ".join(map(str, paths))
+    if not reading.found:
+        raise InputError(_nothing_read(reading, source))
+    name_tasks(reading.found, reading.stems)
+    plan = number_trials(reading.found)
+    run = describe_run(reading.found, plan, source)
+    run.warnings += reading.warnings
+    trials = [found.trial for found in reading.found]
+    originals = {trial.key: data for trial, data in zip(trials, reading.originals, strict=True)}
+    return Imported(run, trials, originals, reading.problems, list(reading.formats))
+
+
+def _nothing_read(reading: _Reading, source: str) -> str:
+    reasons = reading.problems + reading.warnings or [f"{source}: holds no trials"]
+    more = [f"... and {len(reasons) - _SHOWN} more"] if len(reasons) > _SHOWN else []
+    names = ", ".join(dict.fromkeys(format.name for format in FORMATS))
+    return "\n".join([*reasons[:_SHOWN], *more, f"No trace was read. Known formats: {names}."])
+
+
+def _read_file(file: TraceFile, reading: _Reading) -> None:
+    by_format: defaultdict[Format, list[Record]] = defaultdict(list)
+    broken: list[Broken] = []
+    unknown: list[Record] = []
+    for record in _records(file, reading):
+        if isinstance(record, Broken):
+            broken.append(record)
+        elif format := next((f for f in FORMATS if f.matches(record.value)), None):
+            by_format[format].append(record)
+        else:
+            unknown.append(record)
+    if by_format:
+        broken += [Broken(r.where, f"not a trace: found {kind_of(r.value)}") for r in unknown]
+    elif unknown:
+        _pass_over(file, f"is in no known format: found {kind_of(unknown[0].value)}", reading)
+    if by_format or file.named or (has_trace_suffix(file.path) and not unknown):
+        reading.problems += [f"{part.where}: {part.reason}" for part in broken]
+    elif broken and not unknown:
+        _pass_over(file, "is not JSON", reading)
+    for format, records in by_format.items():
+        _read_trials(format, records, file.path, reading)
+
+
+def _records(file: TraceFile, reading: _Reading) -> Iterator[Record | Broken]:
+    try:
+        yield from read_records(file.path)
+    except OverLimit as error:
+        yield Broken(str(file.path), str(error))
+    except Unreadable as error:
+        if has_trace_suffix(file.path):
+            yield Broken(str(file.path), str(error))
+        else:
+            _pass_over(file, str(error), reading)
+
+
+def _pass_over(file: TraceFile, reason: str, reading: _Reading) -> None:
+    if file.named:
+        reading.problems.append(f"{file.path}: {reason}")
+    else:
+        reading.warnings.append(f"{file.path}: passed over, as it {reason}")
+
+
+def _read_trials(format: Format, records: list[Record], path: Path, reading: _Reading) -> None:
+    without_conversation = 0
+    for record in format.regroup(records):
+        try:
+            found = format.read(record)
+        except Unreadable as error:
+            reading.problems.append(f"{record.where}: {error}")
+            continue
+        if found is None:
+            without_conversation += 1
+            continue
+        if format is not EXPORT:
+            _complete(found.trial, format, path)
+        reading.found.append(found)
+        reading.originals.append(to_bytes(record.value))
+        reading.stems.append(stem_of(path))
+        reading.formats[format.name] = None
+    if without_conversation:
+        reading.warnings.append(
+            f"{path}: passed over {without_conversation} {format.name} record(s) "
+            "with no messages or tool calls"
+        )
+
+
+def _complete(trial: Trial, format: Format, path: Path) -> None:
+    """What follows from the fields that a reader has set."""
+    link_calls(trial.steps)
+    trial.metadata |= {"format": format.name, "file": str(path)}
+    trial.usage.setdefault("agent", Usage.unknown())
+    if trial.error and not trial.problem:
+        trial.problem = (trial.error.strip().splitlines() or [""])[-1][:300]
+    last_result = next((step for step in reversed(trial.steps) if step.role == "tool"), None)
+    trial.silent = (
+        trial.outcome == "failed"
+        and trial.ended == "done"
+        and not (last_result and last_result.failed)
+    )

@@ -1,0 +1,69 @@
+"""JSON in and out. The standard library, because orjson rounds 128-bit trace ids to floats and
+refuses the lone surrogates that cut-off model output contains."""
+
+import json
+from typing import Any
+
+from everyrun.traces.format import Unreadable
+
+MAX_DEPTH = 100
+
+# NaN and Infinity are not JSON, but Python writes them. They are read as unknown.
+DECODER = json.JSONDecoder(parse_constant=lambda _: None)
+
+
+class OverLimit(Unreadable):
+    """Past a stated limit. Reported even for a file in a folder, since it may be a trace."""
+
+
+def parse_at(text: str, start: int) -> tuple[Any, int]:
+    """The value that starts there, and where it ends. Raises JSONDecodeError or OverLimit."""
+    too_deep = f"nested more than {MAX_DEPTH} levels deep, which is the limit"
+    try:
+        value, end = DECODER.raw_decode(text, start)
+    except RecursionError:
+        raise OverLimit(too_deep) from None
+    except json.JSONDecodeError:
+        raise
+    except ValueError:
+        raise OverLimit("holds a number with thousands of digits") from None
+    if _is_too_deep(value):
+        raise OverLimit(too_deep)
+    return value, end
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(MAX_DEPTH):
+        if not level:
+            break
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) is dict or type(child) is list
+        ]
+    return bool(level)
+
+
+def embedded(value: Any) -> Any:
+    """The object or array that a string holds as JSON, even twice encoded; else the value."""
+    inner = value
+    while isinstance(inner, str) and (text := inner.strip()).startswith(("{", "[", '"')):
+        try:
+            inner, end = parse_at(text, 0)
+        except (json.JSONDecodeError, OverLimit):
+            return value
+        if end != len(text):
+            return value
+    return inner if isinstance(inner, dict | list) else value
+
+
+def to_bytes(value: Any) -> bytes:
+    """Strict JSON on one line, in UTF-8."""
+    try:
+        text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    except ValueError:
+        return to_bytes(DECODER.decode(json.dumps(value)))
+    # A lone surrogate becomes \udXXX, which is also its JSON escape.
+    return text.encode(errors="backslashreplace")

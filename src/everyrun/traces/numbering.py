@@ -1,0 +1,112 @@
+"""Gives every imported trial a key of its own, and makes the plan that they fill."""
+
+from collections import defaultdict
+from dataclasses import replace
+from itertools import takewhile
+
+from everyrun.records import Planned, Trial
+from everyrun.traces.format import Found
+
+SUITE = "imported"
+"""For sources that do not name theirs."""
+
+_Task = tuple[str, str, str]
+
+
+def name_tasks(found: list[Found], stems: list[str]) -> None:
+    """A trial with no id takes its file's stem, numbered if trials there open differently.
+
+    Unrelated conversations must not count as repeats of one task, or pass^k would be wrong.
+    """
+    openings: defaultdict[str, dict[tuple[str, ...], int]] = defaultdict(dict)
+    unnamed = []
+    for entry, stem in zip(found, stems, strict=True):
+        if not entry.trial.task:
+            seen = openings[stem]
+            unnamed.append(
+                (entry.trial, stem, seen.setdefault(_opening(entry.trial), len(seen) + 1))
+            )
+    for trial, stem, position in unnamed:
+        trial.task = stem if len(openings[stem]) == 1 else f"{stem}-{position}"
+    for entry in found:
+        if entry.run_id is None:
+            entry.trial.suite = _storable(entry.trial.suite or SUITE)
+            entry.trial.task = _storable(entry.trial.task)
+
+
+def _opening(trial: Trial) -> tuple[str, ...]:
+    """Everything up to the agent's first answer to the user."""
+    asked = next((i for i, step in enumerate(trial.steps) if step.role == "user"), len(trial.steps))
+    request = takewhile(lambda step: step.role != "assistant", trial.steps[asked:])
+    return tuple(step.text for step in [*trial.steps[:asked], *request])
+
+
+def _storable(name: str) -> str:
+    return name.encode(errors="backslashreplace").decode()
+
+
+def number_trials(found: list[Found]) -> list[Planned]:
+    """Sets each trial's number. Trials of one task from several sources follow one another."""
+    plan: dict[_Task, Planned] = {}
+    by_task: defaultdict[_Task, list[Found]] = defaultdict(list)
+    for entry in _place_exported(found, plan):
+        by_task[entry.trial.key[:3]].append(entry)
+    most = max(map(len, by_task.values()), default=0)
+    for (suite, task, variant), entries in by_task.items():
+        numbers = _numbers(entries, most)
+        first = _reserve(plan, Planned(suite, task, max(numbers) + 1, variant))
+        for entry, number in zip(entries, numbers, strict=True):
+            entry.trial.number = first + number
+            if entry.number not in (None, entry.trial.number):
+                entry.trial.metadata["source_trial"] = entry.number
+    return list(plan.values())
+
+
+def _reserve(plan: dict[_Task, Planned], wanted: Planned) -> int:
+    """Adds trials to the plan, and returns the number of the first."""
+    key = (wanted.suite, wanted.task, wanted.variant)
+    before = plan.get(key, replace(wanted, trials=0))
+    digest = wanted.digest if wanted.digest == before.digest else None
+    plan[key] = replace(wanted, trials=before.trials + wanted.trials, digest=digest)
+    return before.trials
+
+
+def _place_exported(found: list[Found], plan: dict[_Task, Planned]) -> list[Found]:
+    """An exported run keeps its own plan, missing trials included. Returns the other trials."""
+    slots: dict[str | None, dict[_Task, range]] = {}
+    taken: set[tuple[_Task, int]] = set()
+    others = []
+    for entry in found:
+        if entry.run is not None:
+            slots[entry.run_id] = {}
+            for planned in entry.run.plan:
+                first = _reserve(plan, planned)
+                key = (planned.suite, planned.task, planned.variant)
+                slots[entry.run_id][key] = range(first, first + planned.trials)
+        task, number = entry.trial.key[:3], entry.number
+        free = slots.get(entry.run_id, {}).get(task, range(0))
+        if number is None or number >= len(free) or (task, free[number]) in taken:
+            others.append(entry)
+        else:
+            entry.trial.number = free[number]
+            taken.add((task, free[number]))
+    return others
+
+
+def _numbers(entries: list[Found], most: int) -> list[int]:
+    """The source's numbers if they are distinct and could be trial numbers, else 0, 1, 2...
+
+    A gap is a missing trial only if some task has that many: AgentRx numbers runs across tasks.
+    """
+    stated = {entry.number for entry in entries if entry.number is not None}
+    numbers = [entry.number or 0 for entry in entries]
+    if len(stated) == len(entries) and max(stated) < most:
+        return numbers
+    files: dict[str, int] = {}
+    order = [
+        (files.setdefault(str(entry.trial.metadata.get("file")), len(files)), number, index)
+        for index, (entry, number) in enumerate(zip(entries, numbers, strict=True))
+    ]
+    for rank, (_, _, index) in enumerate(sorted(order)):
+        numbers[index] = rank
+    return numbers
