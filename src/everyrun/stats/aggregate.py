@@ -39,7 +39,7 @@ class _Totals:
         self.errors: Counter[str] = Counter()
         self.seconds: list[float] = []
         self.spent = defaultdict(list, {r: [usage] for r, usage in run.discarded_usage.items()})
-        self.without_usage = 0
+        self.unreported = False
 
     def add(self, verdict: Verdict) -> None:
         self.tallies[verdict.suite, verdict.task, verdict.variant].add(verdict)
@@ -47,8 +47,8 @@ class _Totals:
             self.errors[verdict.problem or "unknown error"] += 1
         if verdict.seconds is not None:
             self.seconds.append(verdict.seconds)
-        if not verdict.usage:
-            self.without_usage += 1
+        if not verdict.usage and self.run.origin == "import":
+            self.unreported = True
         for role, usage in verdict.usage.items():
             self.spent[role].append(usage)
         if verdict.variant != BASE:
@@ -70,19 +70,16 @@ class _Totals:
         ]
 
     def usage(self) -> dict[str, Usage]:
-        """Added up a field at a time, which is several times faster than `Usage.__add__`."""
-        getters = [attrgetter(field.name) for field in fields(Usage)]
-        return {
-            role: Usage(*(_sum(list(map(getter, spent))) for getter in getters))
-            for role, spent in sorted(self.spent.items())
-        }
+        """An imported trial with no usage spent an unknown amount; one of our own spent nothing."""
+        totals = {role: _total_usage(spent) for role, spent in sorted(self.spent.items())}
+        if self.unreported:
+            return {role: Usage.unknown(total.calls) for role, total in totals.items()}
+        return totals
 
     def cost(self, usage: Mapping[str, Usage]) -> float | None:
-        """An imported trial with no usage cost something unknown; one of our own cost nothing."""
-        if self.run.origin == "import" and (self.without_usage or not usage):
+        if self.run.origin == "import" and not usage:
             return None
-        cost: float | None = _sum([0.0, *(spent.cost for spent in usage.values())])
-        return cost
+        return _total_usage([Usage(), *usage.values()]).cost
 
 
 def summarize(run: Run, verdicts: Iterable[Verdict]) -> Summary:
@@ -99,7 +96,7 @@ def summarize(run: Run, verdicts: Iterable[Verdict]) -> Summary:
     summary = Summary(
         run=run,
         tasks=len({(task.suite, task.task) for task in tasks}),
-        trials=Counts.total(task.counts for task in tasks),
+        trials=Counts.total([task.counts for task in tasks]),
         pass_at_k=headline.pass_at_k,
         pass_hat_k=headline.pass_hat_k,
         always=always,
@@ -150,7 +147,7 @@ def _group(tasks: Sequence[_Task], options: RunOptions) -> Group:
         failed.update(task.tally.marked_failures)
     return Group(
         tasks=len(tasks),
-        trials=Counts.total(task.counts for task in tasks),
+        trials=Counts.total([task.counts for task in tasks]),
         pass_at_k=scores.figures("pass@"),
         pass_hat_k=scores.figures("pass^"),
         marks={kind: MarkCount(n, failed[kind]) for kind, n in _commonest_first(marked).items()},
@@ -201,6 +198,11 @@ def _percentiles(seconds: Sequence[float]) -> tuple[float | None, float | None]:
         return None, None
     median, p95 = np.percentile(seconds, [50, 95]).round(6).tolist()
     return median, p95
+
+
+def _total_usage(spent: Sequence[Usage]) -> Usage:
+    """Added up a field at a time, which is several times faster than `Usage.__add__`."""
+    return Usage(*(_sum(list(map(attrgetter(field.name), spent))) for field in fields(Usage)))
 
 
 def _sum(parts: list[Any]) -> Any:

@@ -71,7 +71,7 @@ class Gate:
     def evaluate(self, summary: Summary) -> GateResult:
         """Passed if it holds however the pending trials end, and failed if it holds at neither end.
 
-        It also fails if no task has enough trials for the figure, since resuming would not help.
+        It also fails if the figure can never be known, as when no task has enough trials for it.
         """
         scores = summary.scores
         k = self.k or scores.max_k

@@ -61,6 +61,9 @@ def mean_scores(scores: Floats, trials: int, method: IntervalMethod, seed: int) 
     if tasks == 0:
         return [Figure()] * rows
     mean = scores.mean(axis=1)
+    if method == "bootstrap" and tasks == 1:
+        # Resampling one task would give an interval of no width, where the width is unknown.
+        return [Figure(value, n=1) for value in mean.round(DECIMALS).tolist()]
     if method == "bootstrap":
         low, high = _bootstrap(scores, seed)
     else:

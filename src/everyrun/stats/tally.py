@@ -1,8 +1,8 @@
 """What became of the trials assigned to one variant of one task."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from dataclasses import astuple, dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
 
 from everyrun.records import Outcome, Verdict
 
@@ -34,8 +34,8 @@ class Counts:
         return self.errored + self.missing
 
     @classmethod
-    def total(cls, parts: Iterable["Counts"]) -> "Counts":
-        return cls(*map(sum, zip(*map(astuple, parts), strict=True)))
+    def total(cls, parts: Sequence["Counts"]) -> "Counts":
+        return cls(*(sum(getattr(part, count.name) for part in parts) for count in fields(cls)))
 
 
 @dataclass(slots=True)

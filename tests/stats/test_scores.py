@@ -1,0 +1,77 @@
+import json
+from itertools import combinations
+from math import comb
+from pathlib import Path
+from statistics import fmean
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from everyrun.stats import Figure, mean_score
+
+TAU_BENCH = Path(__file__).parents[3] / "shared/data/tau-bench/gpt-4o-airline.json"
+
+
+def by_listing_subsets(tasks, k, rule):
+    graded = [[letter == "P" for letter in task if letter in "PF"] for task in tasks]
+    scores = [fmean(map(rule, combinations(task, k))) for task in graded if len(task) >= k]
+    return mean_score(scores, sum(len(task) for task in graded if len(task) >= k))
+
+
+def completed(tasks, letter):
+    return [task.replace("E", letter).replace(".", letter) for task in tasks]
+
+
+@settings(deadline=None, max_examples=80, derandomize=True, database=None)
+@given(tasks=st.lists(st.text("PPFEU.", min_size=1, max_size=6), min_size=1, max_size=5))
+def test_every_figure_matches_a_listing_of_all_subsets(summary_of, tasks):
+    summary = summary_of(*tasks)
+    for figures, rule in [(summary.pass_hat_k, all), (summary.pass_at_k, any)]:
+        assert list(figures) == list(range(1, max(map(len, tasks)) + 1))
+        for k, figure in figures.items():
+            expected = by_listing_subsets(tasks, k, rule).to_json()
+            worst = by_listing_subsets(completed(tasks, "F"), k, rule).value
+            if not summary.complete and worst is not None:
+                best = by_listing_subsets(completed(tasks, "P"), k, rule).value
+                expected |= {"worst": worst, "best": best}
+            assert figure.to_json() == pytest.approx(expected)
+
+
+def test_19_of_20_never_passes_20_times_in_a_row(summary_of):
+    summary = summary_of("P" * 19 + "F")
+    assert [summary.pass_hat_k[k].value for k in (1, 10, 20)] == [0.95, 0.5, 0.0]
+    assert [summary.pass_at_k[k].value for k in (1, 2)] == [0.95, 1.0]
+
+
+def test_a_thousand_trials_do_not_overflow(summary_of):
+    figure = summary_of("P" * 997 + "FFF").pass_hat_k[500]
+    assert figure.value == pytest.approx(comb(997, 500) / comb(1000, 500), abs=1e-11)
+
+
+def test_an_error_is_not_scored_but_bounds_the_figure(summary_of):
+    summary = summary_of("PPPE", "PPPP")
+    first, last = summary.pass_hat_k[1], summary.pass_hat_k[4]
+    assert (first.value, first.n, first.worst, first.best) == (1.0, 2, 0.875, 1.0)
+    assert (last.value, last.n, last.worst, last.best) == (1.0, 1, 0.5, 1.0)
+
+
+def test_unscored_trials_leave_a_run_complete_and_unknown(summary_of):
+    summary = summary_of("UU", "U")
+    assert summary.complete
+    assert summary.pass_hat_k == summary.pass_at_k == {1: Figure(), 2: Figure()}
+
+
+def test_the_runs_interval_method_and_seed_are_used(summary_of):
+    summary = summary_of("PPPF", "PFFF", "PPPP", "PPFF", interval="bootstrap", seed=3)
+    assert summary.pass_at_k[1] == mean_score([0.75, 0.25, 1, 0.5], 16, "bootstrap", 3)
+    assert summary.pass_hat_k[4] == mean_score([0, 0, 1, 0], 16, "bootstrap", 3)
+
+
+@pytest.mark.skipif(not TAU_BENCH.exists(), reason="tau-bench's published results are not here")
+def test_tau_benchs_published_figures_are_reproduced(summary_of):
+    tasks = {}
+    for record in json.loads(TAU_BENCH.read_bytes()):
+        tasks.setdefault(record["task_id"], []).append("P" if record["reward"] == 1 else "F")
+    figures = summary_of(*map("".join, tasks.values())).pass_hat_k
+    assert [round(figure.value, 3) for figure in figures.values()] == [0.42, 0.273, 0.22, 0.2]
