@@ -1,0 +1,24 @@
+"""Calls to models: wire protocols, retries, rate limits and cost.
+
+A run holds one `Models`. `get` turns a name into a `Model`, whose `complete` takes steps and gives
+the next one. The functions convert between our records and the shapes that users' agents know.
+"""
+
+from everyrun.models.client import Models
+from everyrun.models.failures import RequestTooLarge
+from everyrun.models.messages import chat_messages, chat_tools, steps_from_chat
+from everyrun.models.model import Completion, Model
+from everyrun.models.reasoning import strip_reasoning
+from everyrun.models.usage import read_usage
+
+__all__ = [
+    "Completion",
+    "Model",
+    "Models",
+    "RequestTooLarge",
+    "chat_messages",
+    "chat_tools",
+    "read_usage",
+    "steps_from_chat",
+    "strip_reasoning",
+]

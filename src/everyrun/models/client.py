@@ -1,0 +1,75 @@
+"""All the models of one run, and what they share."""
+
+from typing import Self
+
+from everyrun.models.budget import Budget
+from everyrun.models.caller import Caller
+from everyrun.models.endpoint import Endpoint, is_loopback, resolve
+from everyrun.models.limiter import Limiter
+from everyrun.models.model import Model
+from everyrun.models.prices import Price, find_price
+from everyrun.models.providers import PROVIDERS, check_settings, ignores_temperature
+from everyrun.models.transport import Http
+from everyrun.records import InputError, ModelSettings, Usage
+
+_DEFAULTS = ModelSettings()
+
+
+class Models:
+    """One HTTP session, one limiter for each provider, and one running total of cost."""
+
+    def __init__(self, *, max_cost: float | None = None) -> None:
+        self.warnings: list[str] = []
+        self._budget = Budget(max_cost)
+        self._http = Http()
+        self._limiters: dict[tuple[str, str], Limiter] = {}
+        self._models: dict[tuple[str, str], Model] = {}
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._http.close()
+
+    @property
+    def spent(self) -> Usage:
+        return self._budget.spent
+
+    def charge(self, usage: Usage) -> None:
+        """Count what a user's own agent reports towards the total and the cap."""
+        self._budget.charge(usage)
+
+    def check_budget(self) -> None:
+        """Raise StopRun if the cap has been reached, as the next call to a model would."""
+        self._budget.check()
+
+    def get(self, spec: str, settings: ModelSettings = _DEFAULTS) -> Model:
+        """The model that PROVIDER/NAME[@BASE_URL] names. Nothing is sent."""
+        key = (spec, repr(settings))
+        if key not in self._models:
+            self._models[key] = self._create(resolve(spec), settings)
+        return self._models[key]
+
+    def _create(self, endpoint: Endpoint, settings: ModelSettings) -> Model:
+        check_settings(endpoint.provider, endpoint.model, settings)
+        limiter = self._limiters.setdefault((endpoint.provider, endpoint.base_url), Limiter())
+        caller = Caller(endpoint, settings, self._http, limiter, self._budget, self._warn)
+        price = _price(endpoint)
+        if price is None and self._budget.cap is not None:
+            problem = "its price is not known, so --max-cost cannot be kept. Use --max-time."
+            raise InputError(problem, endpoint.name)
+        if ignores_temperature(endpoint.provider, settings):
+            self._warn(endpoint.say("DeepSeek ignores the temperature while thinking is on."))
+        return Model(caller, price, self._budget, self._warn)
+
+    def _warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+
+
+def _price(endpoint: Endpoint) -> Price | None:
+    if seller := PROVIDERS[endpoint.provider].seller:
+        return find_price(endpoint.model, seller)
+    if is_loopback(endpoint.base_url):
+        return None
+    return find_price(endpoint.model, url=endpoint.base_url)

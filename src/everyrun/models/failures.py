@@ -1,0 +1,196 @@
+"""What an error from a provider means: whose fault it is, and whether to try again."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from everyrun.models.rate_headers import retry_after, seconds_until
+from everyrun.models.shapes import decode, encode, field
+from everyrun.models.transport import Answer
+from everyrun.records import InfrastructureError
+
+
+class RequestTooLarge(InfrastructureError):
+    """The request is beyond a limit of the account or a gateway. Waiting does not help."""
+
+
+Kind = Literal[
+    "transient",
+    "stalled",
+    "throttled",
+    "final",
+    "quota",
+    "key",
+    "model",
+    "parameter",
+    "rejected",
+    "too_large",
+    "needs_responses",
+    "context",
+    "blocked",
+    "bad_tool_call",
+]
+"""A "rejected" request was refused for no reason that we know; "final" must not be retried."""
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    kind: Kind
+    message: str
+    wait: float | None = None
+    generation: str | None = None
+    """What the model wrote, if the provider refused it as a tool call."""
+
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.IGNORECASE)
+
+
+_BAD_TOOL_CALL = _any_of(
+    "tool_use_failed",
+    "output_parse_failed",
+    "error parsing tool call",
+    "failed to parse tool call arguments",
+    "failed to parse input at pos",
+    "model produced output that does not match",
+)
+_QUOTA = _any_of(
+    "insufficient_quota",
+    "credit_balance_exhausted",
+    "(usage|spend)_limit_(exceeded|reached)",
+    "billing_(hard_limit_reached|not_active|error)",
+    "credit balance is too low",
+    "reached your specified [a-z ]*usage limits",
+    "budget_exceeded",
+)
+_DAILY = _any_of("per[ -]?day")
+_OVER_THE_MINUTE = _any_of("request too large")
+_CONTEXT = _any_of(
+    "context_length_exceeded",
+    "exceed_context_size_error",
+    "request_too_large",
+    "(prompt|input) is too long",
+    "maximum (context|prompt|model) length",
+    "exceeds? (the )?(available |model's )?context",
+    "input token count.* exceeds the maximum",
+    "reduce the length of the messages",
+)
+_BLOCKED = _any_of(
+    "content_filter",
+    "content_policy_violation",
+    "content filtering policy",
+    "content exists risk",
+    "prohibited_content",
+    "(was|been) flagged",
+)
+_KEY = _any_of("api key (not valid|expired)", "api_key_invalid", "valid api key", "invalid_api_key")
+_MODEL = _any_of(
+    "model_not_found",
+    "model_decommissioned",
+    "DeploymentNotFound",
+    "not a valid model",
+    "invalid model",
+    "model not exist",
+    "model .*(does not exist|not found)",
+    "not_found_error model",
+)
+_RESPONSES = _any_of("v1/responses", "responses api")
+_PARAMETER = _any_of(
+    "unsupported[_ ](parameter|value)",
+    "unknown[_ ]parameter",
+    r"\b(temperature|top_[pk]|budget_tokens|reasoning[_.](effort|format))\b",
+    "enable-auto-tool-choice",
+    "does not support (tools|thinking)",
+)
+_REFUSALS: list[tuple[re.Pattern[str], Kind]] = [
+    (_CONTEXT, "context"),
+    (_BLOCKED, "blocked"),
+    (_KEY, "key"),
+    (_RESPONSES, "needs_responses"),
+    (_MODEL, "model"),
+    (_PARAMETER, "parameter"),
+]
+
+
+def error_in(body: Any) -> Any:
+    """The error that a body holds, if any. Gemini wraps it in a list."""
+    body = body[0] if isinstance(body, list) and body else body
+    choices = field(body, "choices")
+    choice = choices[0] if isinstance(choices, list) and choices else None
+    return field(body, "error") or field(choice, "error")
+
+
+def classify(answer: Answer) -> Failure:
+    body = decode(answer.content)
+    error = error_in(body) or body
+    status, code = answer.status, field(error, "code")
+    if status == 200 and isinstance(code, int):
+        status = code
+    said = field(error, "message") or field(error, "detail") or error
+    said = str(said or answer.content[:4000].decode(errors="replace") or "no message")
+    if upstream := field(error, "metadata", "raw"):
+        said += f" ({upstream})"
+    if 300 <= status < 400:
+        target = answer.headers.get("location", "").partition("?")[0]
+        said = f"redirected to {target}, which is not followed. Correct the base URL."
+    # Never the whole body: it may quote the model, whose words must not decide what went wrong.
+    details = encode(field(error, "details")).decode()
+    text = f"{code} {field(error, 'type')} {said[:2000]} {details}"
+    wait = retry_after(answer.headers)
+    if wait is None and (delay := re.search(r'"retryDelay":"([^"]+)"', details)):
+        wait = seconds_until(delay[1])
+    kind = _kind(status, text, wait)
+    advice = answer.headers.get("x-should-retry")
+    if advice == "false" and kind in ("transient", "throttled"):
+        kind = "final"
+    elif advice == "true" and kind == "rejected":
+        kind = "transient"
+    generation = _generation(error, said) if kind == "bad_tool_call" else None
+    return Failure(kind, f"HTTP {status}: {said}", wait, generation)
+
+
+def _kind(status: int, text: str, wait: float | None) -> Kind:
+    if _BAD_TOOL_CALL.search(text):
+        return "bad_tool_call"
+    if _QUOTA.search(text) or (status == 402 and wait is None):
+        return "quota"
+    if status == 413:
+        # Anthropic's limit on bytes lies far beyond any context window.
+        return "context" if "request_too_large" in text else "too_large"
+    if status in (402, 429):
+        if _OVER_THE_MINUTE.search(text):
+            return "too_large"
+        return "quota" if _DAILY.search(text) else "throttled"
+    if status in (408, 409, 498, 499) or status >= 500:
+        return "context" if "exceed_context_size_error" in text else "transient"
+    if status == 401:
+        return "key"
+    for pattern, kind in _REFUSALS:
+        if pattern.search(text):
+            return kind
+    if status == 403:
+        return "key"
+    return "transient" if status < 300 else "rejected"
+
+
+def _generation(error: Any, said: str) -> str:
+    if written := field(error, "failed_generation"):
+        return written if isinstance(written, str) else encode(written).decode()
+    quoted = re.search(r"raw='(.*)', err=", said, re.DOTALL)
+    return quoted[1] if quoted else said
+
+
+def intended_tool(generation: str) -> str:
+    """The tool that a refused call seems to have been meant for."""
+    named = re.search(r'<function=([\w.-]{1,64})|^\W*name"\s*:\s*"([\w.-]{1,64})"', generation)
+    return named[1] or named[2] if named else "unknown"
+
+
+def token_limit_that_fits(message: str, sent: int | None, request_bytes: int) -> int | None:
+    """A lower limit on the reply that brings a request within the per-minute limit, if any."""
+    figures = re.search(r"Limit:? (\d+), Requested:? (\d+)", message)
+    if figures is None:
+        return None
+    limit, requested = int(figures[1]), int(figures[2])
+    fits = limit - request_bytes // 3 if sent is None else sent - max(requested - limit, 1)
+    return fits if fits >= 256 else None

@@ -1,0 +1,106 @@
+"""One provider's gate: calls pass in order, as fast as the provider will take them."""
+
+import asyncio
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from time import monotonic
+from typing import NamedTuple
+
+from everyrun.models.patience import LONGEST_WAIT, THROTTLED_ROUNDS
+from everyrun.models.rate_headers import allowances
+
+
+class Ticket(NamedTuple):
+    round: int
+    admitted: dict[str, float]
+    """Requests and tokens admitted so far, this call's included."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Bucket:
+    """An allowance as last reported, which refills at a steady rate."""
+
+    limit: float
+    remaining: float
+    rate: float
+    seen_at: float
+    admitted: float
+
+    def ready_at(self, admitted: float, wanted: float) -> float:
+        missing = min(wanted, self.limit) + (admitted - self.admitted) - self.remaining
+        return self.seen_at + min(missing / self.rate, LONGEST_WAIT)
+
+
+class Limiter:
+    """Open until the first 429, which pauses every call and halves the number in flight.
+
+    Each success widens that window by one. Where replies report what is left of a per-minute
+    allowance, calls are also spaced out so as not to overdraw it.
+    """
+
+    def __init__(self) -> None:
+        self.window = math.inf
+        self.fruitless_rounds = 0
+        self._round = 0
+        self._in_flight = 0
+        self._paused_until = 0.0
+        self._admitted = {"requests": 0.0, "tokens": 0.0}
+        self._buckets: dict[str, _Bucket] = {}
+        self._queue = asyncio.Lock()
+        self._changed = asyncio.Event()
+
+    @property
+    def hopeless(self) -> bool:
+        return self.fruitless_rounds >= THROTTLED_ROUNDS
+
+    async def acquire(self, tokens: float) -> Ticket:
+        wanted = {"requests": 1.0, "tokens": tokens}
+        async with self._queue:
+            while (delay := self._delay(wanted)) > 0 or self._in_flight >= self.window:
+                await self._wait_for_change(delay if delay > 0 else None)
+            self._in_flight += 1
+            self._admitted = {unit: self._admitted[unit] + wanted[unit] for unit in wanted}
+            return Ticket(self._round, self._admitted)
+
+    def release(self) -> None:
+        self._in_flight -= 1
+        self._changed.set()
+
+    def succeeded(self) -> None:
+        self.window += 1
+        self.fruitless_rounds = 0
+
+    def throttled(self, ticket: Ticket, wait: float) -> None:
+        """Calls that were in flight together count as one round, however many are refused."""
+        if ticket.round == self._round:
+            self._round += 1
+            self.fruitless_rounds += 1
+            self.window = max(min(self.window, self._in_flight + 1) // 2, 1)
+        if not self.hopeless:
+            self._paused_until = max(self._paused_until, monotonic() + wait)
+
+    def observe(self, ticket: Ticket, headers: Mapping[str, str]) -> None:
+        for unit, limit, remaining, full_in in allowances(headers):
+            known, admitted = self._buckets.get(unit), ticket.admitted[unit]
+            # A daily allowance, like Groq's for requests, is not worth waiting for.
+            usable = full_in <= LONGEST_WAIT and remaining < limit
+            if usable and (known is None or admitted > known.admitted):
+                rate = (limit - remaining) / full_in
+                self._buckets[unit] = _Bucket(limit, remaining, rate, monotonic(), admitted)
+            elif not usable:
+                self._buckets.pop(unit, None)
+
+    def _delay(self, wanted: Mapping[str, float]) -> float:
+        ready = self._paused_until
+        for unit, bucket in self._buckets.items():
+            ready = max(ready, bucket.ready_at(self._admitted[unit], wanted[unit]))
+        return ready - monotonic()
+
+    async def _wait_for_change(self, seconds: float | None) -> None:
+        self._changed.clear()
+        try:
+            async with asyncio.timeout(seconds):
+                await self._changed.wait()
+        except TimeoutError:
+            return

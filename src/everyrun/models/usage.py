@@ -1,0 +1,105 @@
+"""Token counts, under the names that providers and agent frameworks give them."""
+
+import math
+import re
+from dataclasses import replace
+from decimal import Decimal
+from typing import Any
+
+from everyrun.models.prices import Price, find_price
+from everyrun.models.providers import PROVIDERS
+from everyrun.models.shapes import field
+from everyrun.records import Usage
+
+Paths = list[list[str]]
+
+
+def _paths(*names: str) -> Paths:
+    return [name.split(".") for name in names]
+
+
+_INPUT = _paths("prompt_tokens", "input_tokens", "request_tokens")
+_OUTPUT = _paths("completion_tokens", "output_tokens", "response_tokens")
+_TOTAL = _paths("total_tokens")
+_CACHED = _paths(
+    "prompt_tokens_details.cached_tokens",
+    "input_tokens_details.cached_tokens",
+    "input_token_details.cache_read",
+    "cache_read_input_tokens",
+    "cache_read_tokens",
+    "prompt_cache_hit_tokens",
+    "cached_tokens",
+)
+_WRITTEN = _paths(
+    "prompt_tokens_details.cache_write_tokens",
+    "input_tokens_details.cache_write_tokens",
+    "input_token_details.cache_creation",
+    "cache_creation_input_tokens",
+    "cache_write_tokens",
+)
+_WRITTEN_FOR_AN_HOUR = _paths("cache_creation.ephemeral_1h_input_tokens")
+_REASONING = _paths(
+    "completion_tokens_details.reasoning_tokens",
+    "output_tokens_details.reasoning_tokens",
+    "output_tokens_details.thinking_tokens",
+    "output_token_details.reasoning",
+    "details.reasoning_tokens",
+    "reasoning_tokens",
+)
+_CALLS = _paths("requests", "calls", "successful_requests")
+_COST = _paths("cost", "total_cost")
+
+
+def read_usage(usage: Any, model: str | None = None) -> Usage:
+    """What a dict or object reports. Without a `cost` of its own, it is priced by `model`."""
+    known = _number(usage, _COST) is not None
+    return priced_usage(usage, _price_by_name(model) if model and not known else None)
+
+
+def priced_usage(reported: Any, price: Price | None, tier: str | None = None) -> Usage:
+    inputs, outputs = _count(reported, _INPUT), _count(reported, _OUTPUT)
+    if inputs is not None and field(reported, "prompt_tokens") is None:
+        # Anthropic alone leaves the cache out of its input count.
+        for name in ("cache_read_input_tokens", "cache_creation_input_tokens"):
+            inputs += _count(reported, [[name]]) or 0
+    if inputs is not None and outputs is not None:
+        # Gemini bills thinking as output, and counts it in the total alone.
+        outputs = max(outputs, (_count(reported, _TOTAL) or 0) - inputs)
+    calls = _count(reported, _CALLS)
+    usage = Usage(
+        calls=1 if calls is None else calls,
+        input_tokens=inputs,
+        output_tokens=outputs,
+        cached_tokens=_count(reported, _CACHED),
+        cache_write_tokens=_count(reported, _WRITTEN),
+        reasoning_tokens=_count(reported, _REASONING),
+        cost=_number(reported, _COST),
+    )
+    if usage.cost is not None or price is None:
+        return usage
+    return replace(usage, cost=price.of(usage, _count(reported, _WRITTEN_FOR_AN_HOUR) or 0, tier))
+
+
+def _number(source: Any, paths: Paths) -> float | None:
+    for path in paths:
+        value = field(source, *path)
+        if type(value) in (int, float, Decimal) and math.isfinite(value) and value >= 0:
+            return float(value)
+    return None
+
+
+def _count(source: Any, paths: Paths) -> int | None:
+    number = _number(source, paths)
+    return None if number is None else int(number)
+
+
+def _price_by_name(model: str) -> Price | None:
+    """For "gpt-4o", "openai/gpt-4o" or "openai:gpt-4o"."""
+    name = re.split("@https?://", model)[0]
+    prefix, *rest = re.split("[/:]", name, maxsplit=1)
+    if not rest:
+        return find_price(name)
+    if prefix in PROVIDERS:
+        seller = PROVIDERS[prefix].seller
+        return find_price(rest[0], seller) if seller else None
+    return find_price(rest[0], prefix) or find_price(name)
