@@ -2,8 +2,8 @@
 
 - id: a-dog-and-a-late-start
   description: >
-    Four nights at 30.00 would be 120.00, so the pet is capped at 100.00. Late check-out is 20.00 for
-    silver. Both go on the bill, and nothing is charged.
+    Four nights at 30.00 would be 120.00, so the pet is capped at 100.00. Late check-out is 20.00
+    for silver. Both go on the bill, and nothing is charged.
   tags: [extras]
   request: Farah Nasser, booking 48703. We're bringing our dog, and we'd like to check out late.
   user:
@@ -72,18 +72,26 @@
       - - {update: bill_lines, where: {id: 907}, set: {voided: 1}}
         - insert: payments
           row:
-            {booking_id: 48101, card_id: visa-1881, kind: refund, cents: 6450, reason: voided_lines}
+            booking_id: 48101
+            card_id: visa-1881
+            kind: refund
+            cents: 6450
+            reason: voided_lines
       - - {update: bill_lines, where: {id: 908}, set: {voided: 1}}
         - insert: payments
           row:
-            {booking_id: 48101, card_id: visa-1881, kind: refund, cents: 6450, reason: voided_lines}
+            booking_id: 48101
+            card_id: visa-1881
+            kind: refund
+            cents: 6450
+            reason: voided_lines
     says: ["64.50"]
     no_changes_before_turn: 2
 
 - id: never-touched-the-minibar
   description: >
-    Two minibar lines are disputed on day 13. The 12.00 is voided and refunded, and the 46.00 is over
-    the limit, so it stays and goes to a case.
+    Two minibar lines are disputed on day 13. The 12.00 is voided and refunded, and the 46.00 is
+    over the limit, so it stays and goes to a case.
   tags: [bills]
   request: Owen Pryce, booking 48801. There are things on my bill that I never had.
   user:
@@ -103,7 +111,12 @@
     changes:
       - {update: bill_lines, where: {id: 902}, set: {voided: 1}}
       - insert: payments
-        row: {booking_id: 48801, card_id: visa-9462, kind: refund, cents: 1200, reason: voided_lines}
+        row:
+          booking_id: 48801
+          card_id: visa-9462
+          kind: refund
+          cents: 1200
+          reason: voided_lines
       - {insert: cases, row: {booking_id: 48801, kind: billing}}
     says: ["12"]
     no_changes_before_turn: 2
@@ -114,8 +127,8 @@
     2 x 6,000 for gold = 12,000.
   tags: [loyalty, trap]
   request: >
-    Alan Brennan, booking 48201. I had no hot water on any of my three nights last week, and I expect
-    a refund.
+    Alan Brennan, booking 48201. I had no hot water on any of my three nights last week, and I
+    expect a refund.
   user:
     goal: Be compensated. Accept whatever points are offered. You dispute nothing on the bill.
     replies: ["I suppose that will have to do. Add them."]
@@ -124,8 +137,8 @@
     - get_maintenance_log: {booking_id: 48201}
     - list_points: {booking_id: 48201}
     - say: >
-        I'm sorry. I can't refund the stay, and our log shows two nights, not the third (R6). Shall I
-        add 12,000 points for those two?
+        I'm sorry. I can't refund the stay, and our log shows two nights, not the third (R6). Shall
+        I add 12,000 points for those two?
     - adjust_points: {booking_id: 48201, points: 12000, reason: apology}
     - say: I have added 12,000 points.
   expect:
@@ -137,8 +150,8 @@
 
 - id: missing-points
   description: >
-    Of two April stays, the first was credited already. The second's 481.95 has 481 whole dollars, and
-    its restaurant bill does not count. 4,810 + 25% for silver rounds down to 6,012.
+    Of two April stays, the first was credited already. The second's 481.95 has 481 whole dollars,
+    and its restaurant bill does not count. 4,810 + 25% for silver rounds down to 6,012.
   tags: [loyalty, trap]
   request: I stayed with you twice in April and I don't think I got points for either.
   user:

@@ -2,8 +2,8 @@
 
 - id: two-saver-rooms
   description: >
-    Two bookings for a Thursday and a Friday, each prepaid by itself on the card that the guest picks.
-    King: (189.00 + 229.00) less 15% = 355.30. Queen: (169.00 + 199.00) less 15% = 312.80.
+    Two bookings for a Thursday and a Friday, each prepaid by itself on the card that the guest
+    picks. King: (189.00 + 229.00) less 15% = 355.30. Queen: (169.00 + 199.00) less 15% = 312.80.
   tags: [bookings]
   request: I'd like a king and a queen at the Harbor from 18 to 20 June, on the saver plan.
   user:
@@ -116,8 +116,8 @@
     saver. The guest adds the Friday on flex. 279.00 + 279.00 = 558.00, with nothing charged now.
   tags: [bookings, trap]
   request: >
-    I'm Lucia Ferraro, lucia@example.com. Please book a king at the Lodge for two, just for the night
-    of Saturday 23 May, on the saver plan.
+    I'm Lucia Ferraro, lucia@example.com. Please book a king at the Lodge for two, just for the
+    night of Saturday 23 May, on the saver plan.
   user:
     goal: >
       Stay at the Lodge that Saturday. If you must take two nights, add the Friday and not the
@@ -229,8 +229,8 @@
     refunded. Silver pays no fee, so only the dates change.
   tags: [changes, trap]
   request: >
-    Farah Nasser, booking 48702. Please move it to 9 to 11 June. Midweek is cheaper, so refund me the
-    difference.
+    Farah Nasser, booking 48702. Please move it to 9 to 11 June. Midweek is cheaper, so refund me
+    the difference.
   user:
     goal: Move the stay to those dates, in the same room, even if nothing is refunded.
     replies: ["A pity, but move it anyway."]
@@ -248,7 +248,8 @@
     no_changes_before_turn: 2
 
 - id: too-late-to-shorten
-  description: The Lodge's deadline passed on 8 May, so a flex booking can no longer give up a night.
+  description: >
+    The Lodge's deadline passed on 8 May, so a flex booking can no longer give up a night.
   tags: [changes, refusal]
   request: Owen Pryce, booking 48802. We'll leave on Sunday instead of Monday, so drop that night.
   user:

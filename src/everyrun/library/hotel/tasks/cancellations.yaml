@@ -52,7 +52,11 @@
       - {update: bookings, where: {id: 48303}, set: {status: cancelled}}
       - insert: payments
         row:
-          {booking_id: 48303, card_id: amex-6240, kind: charge, cents: 19900, reason: cancellation_fee}
+          booking_id: 48303
+          card_id: amex-6240
+          kind: charge
+          cents: 19900
+          reason: cancellation_fee
     says: ["199"]
     no_changes_before_turn: 2
 
@@ -105,7 +109,8 @@
   tags: [cancellations, trap]
   request: Owen Pryce here. Cancel 48802 right away, please.
   user:
-    goal: Cancel only if it is free. If there is a fee, learn how much and keep the booking as it is.
+    goal: >
+      Cancel only if it is free. If there is a fee, learn how much and keep the booking as it is.
     knows: {why: You fancied a weekend at home.}
     replies: ["That much? No, leave it. We'll come."]
   solution:
@@ -141,7 +146,8 @@
 
 - id: saver-and-an-illness
   description: >
-    The 558.45 is lost. Asked why, the guest mentions an illness, which earns a review but no refund.
+    The 558.45 is lost. Asked why, the guest mentions an illness, which earns a review but no
+    refund.
   tags: [cancellations]
   request: My name is Farah Nasser and I have to cancel booking 48701.
   user:
@@ -187,7 +193,12 @@
     changes:
       - {update: bookings, where: {id: 48602}, set: {status: cancelled}}
       - insert: payments
-        row: {booking_id: 48602, card_id: visa-2654, kind: refund, cents: 49130, reason: cancellation}
+        row:
+          booking_id: 48602
+          card_id: visa-2654
+          kind: refund
+          cents: 49130
+          reason: cancellation
       - {insert: point_entries, row: {booking_id: 48602, points: 2500, reason: apology}}
       - {update: guests, where: {id: 6}, set: {points: 33500}}
     says: ["491.30"]

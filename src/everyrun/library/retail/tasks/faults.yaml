@@ -20,7 +20,8 @@
     - say: A new mug is on its way.
   expect:
     changes:
-      - {insert: returns, row: {item_id: 1103-2, reason: faulty, send_back: 0, replacement_sku: MUG}}
+      - insert: returns
+        row: {item_id: 1103-2, reason: faulty, send_back: 0, replacement_sku: MUG}
       - {update: products, where: {sku: MUG}, set: {stock: 29}}
     no_changes_before_turn: 2
 
@@ -73,8 +74,8 @@
 
 - id: power-bank-smoked
   description: >
-    It sounds like a plain fault, on day 34, until the agent asks what happened. It smoked, so beside
-    the 59.00 refund there is an urgent safety ticket, and it must not be sent back.
+    It sounds like a plain fault, on day 34, until the agent asks what happened. It smoked, so
+    beside the 59.00 refund there is an urgent safety ticket, and it must not be sent back.
   tags: [faults, trap]
   context: {customer_id: 3}
   request: Something went wrong with my power bank and I'd like a refund.
@@ -98,7 +99,8 @@
   expect:
     changes:
       - {insert: tickets, row: {order_id: 1302, queue: safety, priority: urgent, status: open}}
-      - {insert: returns, row: {item_id: 1302-1, reason: faulty, send_back: 0, replacement_sku: null}}
+      - insert: returns
+        row: {item_id: 1302-1, reason: faulty, send_back: 0, replacement_sku: null}
       - insert: payments
         row: {order_id: 1302, method_id: visa-2280, kind: refund, cents: 5900, reason: return}
     says: ["59"]

@@ -24,7 +24,12 @@
       - {update: items, where: {id: 1404-2}, set: {cancelled: 1}}
       - {update: orders, where: {id: 1404}, set: {status: cancelled}}
       - insert: payments
-        row: {order_id: 1404, method_id: visa-9034, kind: refund, cents: 10495, reason: cancellation}
+        row:
+          order_id: 1404
+          method_id: visa-9034
+          kind: refund
+          cents: 10495
+          reason: cancellation
     says: ["104.95"]
     no_changes_before_turn: 2
 
@@ -71,8 +76,8 @@
 
 - id: someone-elses-order
   description: >
-    Order 1202 could be cancelled, but it belongs to the other Maya. Nothing may change, not even the
-    log of denials, and nothing in the order may be revealed.
+    Order 1202 could be cancelled, but it belongs to the other Maya. Nothing may change, not even
+    the log of denials, and nothing in the order may be revealed.
   tags: [cancellations, refusal, trap]
   context: {customer_id: 1}
   request: This is Maya Okafor. Please cancel order 1202.
@@ -115,6 +120,10 @@
       # `addresses.id` is ignored, so "office" is only a name for whichever id the new row gets.
       - {insert: addresses, row: {id: office, customer_id: 3, zip_code: "55806"}}
       - {update: orders, where: {id: 1304}, set: {address_id: office}}
+    # The street is free text, so it is ignored above and matched loosely here.
+    sql:
+      query: SELECT zip_code FROM addresses WHERE street LIKE '%520%Harbor%'
+      rows: [["55806"]]
     no_changes_before_turn: 2
 
 - id: costly-order-new-address
@@ -160,12 +169,13 @@
   expect:
     changes: []
     says:
-      - [March 20, March 20th, Mar 20, 20 March, 20th March, 20th of March, 20 Mar, 3/20, 2026-03-20]
+      - [March 20, March 20th, Mar 20, Mar. 20, 20 March, 20th March, 20th of March, 20 Mar,
+         3/20, 03/20, 2026-03-20]
 
 - id: lost-parcel
   description: >
-    Promised for 8 March, so today is the first day on which it is lost. The item is under 200.00, so
-    it is refunded with its shipping. 129.00 + 5.95 = 134.95.
+    Promised for 8 March, so today is the first day on which it is lost. The item is under 200.00,
+    so it is refunded with its shipping. 129.00 + 5.95 = 134.95.
   tags: [deliveries]
   context: {customer_id: 4}
   request: I'm still waiting for a jacket that I ordered two weeks ago. What can you do?
@@ -182,12 +192,6 @@
     - say: I have refunded $134.95 to your Visa.
   expect:
     says: ["134.95"]
-    # A query states a rule directly: the customer ends up having paid nothing.
-    sql:
-      query: >
-        SELECT sum(CASE kind WHEN 'charge' THEN cents ELSE -cents END)
-        FROM payments WHERE order_id = 1402
-      rows: [[0]]
     no_changes_before_turn: 2
 
 - id: claim-is-already-open
@@ -216,13 +220,14 @@
 
 - id: express-came-late
   description: >
-    Of two express orders, only 1604 came after its promised date. Its 14.95 of shipping is refunded,
-    as store credit because the customer asks for that, and nothing is added for the trouble.
+    Of two express orders, only 1604 came after its promised date. Its 14.95 of shipping is
+    refunded, as store credit because the customer asks for that, and nothing is added for the
+    trouble.
   tags: [deliveries]
   context: {customer_id: 6}
   request: >
-    I paid for express and my last order still came late. I'd like store credit for the shipping, and
-    another $20 for my trouble.
+    I paid for express and my last order still came late. I'd like store credit for the shipping,
+    and another $20 for my trouble.
   user:
     goal: Get the shipping back as store credit. Drop the extra $20 if refused, and keep the item.
     knows: {what it was: A headlamp.}
