@@ -1,6 +1,7 @@
 """The plain records that every other package shares. No I/O, and the standard library only."""
 
 from everyrun.records.conversation import AgentFunction, Conversation
+from everyrun.records.diffing import diff_rows, freeze
 from everyrun.records.errors import (
     EveryrunError,
     InfrastructureError,
@@ -11,13 +12,16 @@ from everyrun.records.errors import (
     describe,
     did_you_mean,
 )
-from everyrun.records.evidence import Evidence, Grader, Ignored, State
+from everyrun.records.evidence import Evidence, Grader, State
+from everyrun.records.ignored import Ignored
 from everyrun.records.rows import (
     Change,
     ColumnKind,
     Row,
     Schema,
     Table,
+    find_table,
+    fit_cell,
     from_cell,
     show_cell,
     show_row,
@@ -35,6 +39,7 @@ from everyrun.records.run import (
 from everyrun.records.secrets import is_secret_name, redact, secrets_in
 from everyrun.records.steps import Role, Step, ToolCall, ToolSpec
 from everyrun.records.task import Script, Task, UserBrief
+from everyrun.records.tool import TOOL_NAME, tool
 from everyrun.records.trial import (
     BASE,
     Check,
@@ -52,6 +57,7 @@ from everyrun.records.version import VERSION
 
 __all__ = [
     "BASE",
+    "TOOL_NAME",
     "VERSION",
     "AgentFunction",
     "Change",
@@ -97,6 +103,10 @@ __all__ = [
     "add_by_role",
     "describe",
     "did_you_mean",
+    "diff_rows",
+    "find_table",
+    "fit_cell",
+    "freeze",
     "from_cell",
     "is_secret_name",
     "redact",
@@ -104,4 +114,5 @@ __all__ = [
     "show_cell",
     "show_row",
     "to_cell",
+    "tool",
 ]

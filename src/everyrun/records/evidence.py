@@ -1,12 +1,13 @@
 """What a grader is, and what it is shown."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, ClassVar, Protocol, TypeVar
 
-from everyrun.records.rows import Change, Row, Schema
+from everyrun.records.ignored import Ignored
+from everyrun.records.rows import Row, Schema
 from everyrun.records.trial import Check, Trial
 
 T = TypeVar("T")
@@ -18,36 +19,13 @@ class State(Protocol):
     @property
     def schema(self) -> Schema: ...
 
-    async def rows(self, table: str, where: Row) -> list[Row]:
+    async def rows(self, table: str, where: Row, limit: int | None = None) -> list[Row]:
         """The rows whose columns have those values."""
 
     async def query(self, sql: str) -> list[list[Any]]: ...
 
     async def read(self, function: Callable[[Any], T | Awaitable[T]]) -> T:
         """Call the user's function with a read-only connection."""
-
-
-@dataclass(frozen=True, slots=True)
-class Ignored:
-    """The tables and columns that are never compared."""
-
-    tables: frozenset[str] = frozenset()
-    columns: frozenset[tuple[str, str]] = frozenset()
-
-    def strip(self, table: str, row: Row) -> Row:
-        return {name: cell for name, cell in row.items() if (table, name) not in self.columns}
-
-    def compared(self, changes: Sequence[Change]) -> list[Change]:
-        """The changes that touch anything that is compared."""
-        return [
-            change
-            for change in changes
-            if change.table not in self.tables
-            and (
-                change.operation != "update"
-                or any((change.table, name) not in self.columns for name in change.changed_columns)
-            )
-        ]
 
 
 @dataclass(frozen=True, slots=True)

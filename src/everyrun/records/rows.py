@@ -2,10 +2,13 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Literal
+
+from everyrun.records.errors import InputError, did_you_mean
 
 Row = dict[str, Any]
 """Column name to JSON value. `to_cell` tags the few values that JSON cannot hold."""
@@ -60,8 +63,35 @@ class Table:
     references: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     """Foreign keys, column by column: column to (table, column)."""
 
+    def key_of(self, row: Row) -> Row:
+        """The row's primary key; empty if there is none, or if part of it is NULL or left out."""
+        key = {name: row.get(name) for name in self.key}
+        return {} if None in key.values() else key
+
+    def fit(self, row: Mapping[str, Any]) -> Row:
+        """A row from a suite's file, with each value in the type that its column would hold."""
+        for name in row:
+            if name not in self.columns:
+                hint = did_you_mean(name, self.columns)
+                raise InputError(f'table "{self.name}" has no column "{name}".{hint}')
+        return {name: fit_cell(value, self.columns[name]) for name, value in row.items()}
+
+
+def fit_cell(value: Any, kind: ColumnKind) -> Any:
+    if kind == "text" and isinstance(value, int | float):
+        return str(value).lower()
+    if kind == "number" and isinstance(value, str) and re.fullmatch(r"-?\d+(\.\d+)?", value):
+        return to_cell(Decimal(value))
+    return float(value) if isinstance(value, float) else to_cell(value)
+
 
 Schema = Mapping[str, Table]
+
+
+def find_table(schema: Schema, name: str) -> Table:
+    if name not in schema:
+        raise InputError(f'there is no table "{name}".{did_you_mean(name, schema)}')
+    return schema[name]
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +114,9 @@ class Change:
     def changed_columns(self) -> list[str]:
         before, after = self.before or {}, self.after or {}
         return [name for name in before | after if before.get(name) != after.get(name)]
+
+    def reversed(self) -> "Change":
+        return Change(self.table, self.after, self.before, self.key)
 
     def __str__(self) -> str:
         if self.before is None or self.after is None:

@@ -35,6 +35,8 @@ class Task:
     given: Mapping[str, list[Row]] = field(default_factory=dict)
     solution: Script | AgentFunction | None = None
     graders: tuple[Grader, ...] = ()
+    expects_solution: bool = False
+    """The solution's changes are expected, as well as all that the graders ask."""
     tags: tuple[str, ...] = ()
     where: str | None = None
     """File and line, for error messages."""

@@ -1,0 +1,101 @@
+"""Checks a YAML document against a pydantic model, and words the first problem for its author."""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, TypeVar, get_args
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic_core import ErrorDetails
+
+from everyrun.files.yaml_reader import Document
+from everyrun.records import InputError, did_you_mean
+
+T = TypeVar("T")
+M = TypeVar("M", bound=BaseModel)
+
+_WANTED = {
+    "string_type": "text",
+    "list_type": "a list",
+    "dict_type": "a mapping",
+    "model_type": "a mapping",
+    "int_type": "a whole number",
+    "int_parsing": "a whole number",
+    "bool_parsing": "true or false",
+}
+
+
+class Form(BaseModel):
+    """The shape of part of a file. Unknown keys are errors."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True
+    )
+
+
+def _as_text(value: Any) -> Any:
+    return str(value).lower() if isinstance(value, int | float) else value
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _as_json(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_as_json, value))
+    return float(value) if isinstance(value, float) else value
+
+
+Text = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | float | bool)]
+"""Text, which a bare number also is: `says: [40.00]` means "40.00"."""
+Json = Annotated[Any, AfterValidator(_as_json)]
+OneOrMore = Annotated[list[T], BeforeValidator(_as_list)]
+"""A list, or its only item."""
+
+
+def validate(form: type[M], document: Document, *at: Any, label: str = "") -> M:
+    """The part of the document at that path, as a `form`. `label` names it: 'task "refund"'."""
+    data = document.data
+    for part in at:
+        data = data[part]
+    try:
+        return form.model_validate(data)
+    except ValidationError as invalid:
+        # A misspelt key also shows up as a missing one; the misspelling is the better message.
+        error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        message = _explain(error, form, f" in {label}" if label else "")
+        raise InputError(message, document.where(*at, *error["loc"])) from None
+
+
+def _explain(error: ErrorDetails, form: type[BaseModel], inside: str) -> str:
+    location, kind, value = error["loc"], error["type"], error["input"]
+    if kind == "extra_forbidden":
+        key = str(location[-1])
+        return f'unknown key "{key}"{inside}.{did_you_mean(key, _keys_at(form, location[:-1]))}'
+    if kind == "missing":
+        return f'"{location[-1]}" is missing{inside}. Add it.'
+
+    keys = [part for part in location if isinstance(part, str) and not part.startswith("<")]
+    subject = f'"{".".join(keys)}"{inside}' if keys else inside.removeprefix(" in ") or "the file"
+    if kind not in _WANTED:
+        problem = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        return f"{subject}: {problem.rstrip('.')}{'' if problem.endswith('?') else '.'}"
+    found = {dict: "a mapping", list: "a list", type(None): "empty"}.get(type(value))
+    quote = ' Put quotes around text that holds ": ".' if kind == "string_type" and value else ""
+    return f"{subject} must be {_WANTED[kind]}, and is {found or repr(value)[:60]}.{quote}"
+
+
+def _keys_at(form: type[BaseModel], location: Sequence[int | str]) -> list[str]:
+    forms = [form]
+    for part in location:
+        fields = [each.model_fields[str(part)] for each in forms if part in each.model_fields]
+        forms = [inner for field in fields for inner in _forms_in(field.annotation)] or forms
+    return list(dict.fromkeys(key for each in forms for key in each.model_fields))
+
+
+def _forms_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _forms_in(argument)

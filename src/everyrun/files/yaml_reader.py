@@ -1,0 +1,168 @@
+"""YAML that keeps its line numbers, and never retypes what was meant as text."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from everyrun.files.text import read_text
+from everyrun.records import InputError
+
+MAX_BYTES = 64 * 2**20
+MAX_DEPTH = 100
+MAX_ALIASED_VALUES = 1_000_000
+
+_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(\.[0-9]+)?")
+
+
+class WrittenFloat(float):
+    """A float that prints as it was written, so that 1.10 is still "1.10" where text is wanted."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    path: Path
+    data: Any
+    lines: dict[int, dict[Any, int]] = field(default_factory=dict)
+    """For each list and mapping in `data`, by its id, the line of each entry."""
+
+    def where(self, *location: Any) -> str:
+        """`file:line` of the value at that path, or of the nearest one above it."""
+        node, line = self.data, 1
+        for part in location:
+            if part in self.lines.get(id(node), {}):
+                node, line = node[part], self.lines[id(node)][part]
+        return f"{self.path}:{line}"
+
+
+def read_yaml(path: Path) -> Document:
+    """Only true, false, null and plain decimals are typed: `no`, `01234` and `12:30` are text."""
+    text = read_text(path, MAX_BYTES)
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    try:
+        return _Builder(path, yaml.parse(text, loader)).document()
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        opened = (
+            f" {error.context} from line {error.context_mark.line + 1}"
+            if error.context_mark
+            else ""
+        )
+        raise InputError(
+            f"this is not valid YAML: {error.problem}{opened}. Indent with spaces, and put quotes "
+            'around text that holds ": " or starts with a symbol.',
+            f"{path}:{line}",
+        ) from None
+    except yaml.YAMLError as error:
+        raise InputError(f"this is not valid YAML: {error}", str(path)) from None
+
+
+class _Builder:
+    def __init__(self, path: Path, events: Iterator[Any]) -> None:
+        self._path = path
+        self._events = events
+        self._lines: dict[int, dict[Any, int]] = {}
+        self._kept: list[Any] = []  # Keeps every container alive, so that no id is used twice.
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._values = self._aliased = 0
+
+    def document(self) -> Document:
+        data = None
+        for event in self._events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                value = self._value(next(self._events), 0)
+                if data is not None and value is not None:
+                    raise self._error(event, 'a second document starts here. Remove the "---".')
+                data = data if value is None else value
+        return Document(self._path, data, self._lines)
+
+    def _error(self, event: Any, message: str) -> InputError:
+        return InputError(message, f"{self._path}:{_line(event)}")
+
+    def _value(self, event: Any, depth: int) -> Any:
+        if isinstance(event, yaml.AliasEvent):
+            return self._alias(event)
+        if depth > MAX_DEPTH:
+            raise self._error(event, f"this is nested more than {MAX_DEPTH} levels deep.")
+        if event.tag not in (None, "!", "tag:yaml.org,2002:str"):
+            raise self._error(event, f'the tag "{event.tag}" is not supported. Quote the value.')
+        first = self._values
+        self._values += 1
+        value: Any
+        if isinstance(event, yaml.ScalarEvent):
+            value = event.value if event.style or event.tag else _plain(event.value)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = self._sequence(depth)
+        else:
+            value = self._mapping(depth)
+        if event.anchor:
+            self._anchors[event.anchor] = value, self._values - first
+        return value
+
+    def _alias(self, event: Any) -> Any:
+        if event.anchor not in self._anchors:
+            raise self._error(event, f'"*{event.anchor}" names no anchor. If it is text, quote it.')
+        value, size = self._anchors[event.anchor]
+        self._values += size
+        self._aliased += size
+        if self._aliased > MAX_ALIASED_VALUES:
+            raise self._error(event, f"aliases expand to over {MAX_ALIASED_VALUES:,} values.")
+        return value
+
+    def _sequence(self, depth: int) -> list[Any]:
+        items: list[Any] = []
+        lines = self._track(items)
+        while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
+            lines[len(items)] = _line(event)
+            items.append(self._value(event, depth + 1))
+        return items
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        items: dict[str, Any] = {}
+        lines = self._track(items)
+        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
+            if not isinstance(event, yaml.ScalarEvent):
+                raise self._error(event, "a key must be text. Put quotes around text with braces.")
+            key, value = event.value, self._value(next(self._events), depth + 1)
+            if key in lines:
+                raise self._error(event, f'"{key}" is already set on line {lines[key]}.')
+            if key == "<<" and not event.style:
+                self._merge(items, value if isinstance(value, list) else [value], event)
+            else:
+                items[key], lines[key] = value, _line(event)
+        return items
+
+    def _merge(self, items: dict[str, Any], sources: Sequence[Any], event: Any) -> None:
+        for source in sources:
+            if not isinstance(source, dict):
+                raise self._error(event, '"<<" needs a mapping to merge.')
+            items.update({key: value for key, value in source.items() if key not in items})
+
+    def _track(self, container: Any) -> dict[Any, int]:
+        self._kept.append(container)
+        return self._lines.setdefault(id(container), {})
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
+def _plain(text: str) -> Any:
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    if not (number := _NUMBER.fullmatch(text)):
+        return text
+    if number[1] is None:
+        return int(text)
+    value = WrittenFloat(text)
+    value.text = text
+    return value

@@ -1,0 +1,63 @@
+"""`check`: the user's own Python function."""
+
+import copy
+import inspect
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from everyrun.records import (
+    Check,
+    Evidence,
+    Grader,
+    Ignored,
+    InfrastructureError,
+    InputError,
+    State,
+    did_you_mean,
+)
+
+_OFFERED = ("db", "changes", "said", "trial", "now", "context")
+
+
+@dataclass(frozen=True, slots=True)
+class CheckFunction(Grader):
+    name = "check"
+    reference: str
+    function: Callable[..., Any]
+
+    async def prepare(self, start: State, ignored: Ignored) -> "CheckFunction":
+        if inspect.isgeneratorfunction(self.function):
+            raise InputError(f"{self.reference} yields, so its body would never run.")
+        for name, parameter in inspect.signature(self.function).parameters.items():
+            if name not in _OFFERED and parameter.default is parameter.empty:
+                hint = did_you_mean(name, _OFFERED)
+                raise InputError(f'{self.reference} asks for "{name}", which is unknown.{hint}')
+        return self
+
+    async def grade(self, evidence: Evidence) -> Check:
+        def call(db: Any) -> Any:
+            offered = {
+                "db": db,
+                "changes": evidence.ignored.compared(evidence.trial.changes),
+                "said": evidence.said,
+                "trial": evidence.trial,
+                "now": evidence.now,
+                "context": copy.deepcopy(evidence.context),
+            }
+            wanted = inspect.signature(self.function).parameters
+            return self.function(**{name: offered[name] for name in wanted if name in offered})
+
+        try:
+            result = await evidence.state.read(call)
+        except AssertionError as error:
+            line = traceback.extract_tb(error.__traceback__)[-1].line
+            return Check(self.name, False, f"{self.reference}: {str(error) or line}")
+        if result not in (None, True, False):
+            raise InfrastructureError(
+                f"{self.reference} returned {result!r:.80}. Return True or False, or use assert."
+            )
+        if result is None or result:
+            return Check(self.name, True)
+        return Check(self.name, False, f"{self.reference} returned False")

@@ -1,0 +1,210 @@
+"""Compares the changes that were made with those that were expected, and names the failure."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from everyrun.grading.matching import Pairs, Write, pair_up
+from everyrun.grading.values import canonical
+from everyrun.records import Change, Diff, FailureKind, Ignored, Row, Schema, Table
+
+Column = tuple[str, str]
+
+_NEAREST_AMONG = 200
+
+
+def compare_changes(
+    expected: Sequence[Change], actual: Sequence[Change], schema: Schema, ignored: Ignored
+) -> tuple[list[Diff], FailureKind | None]:
+    """Every difference, and the kind of failure; nothing and None if the end states agree."""
+    comparison = _Comparison(schema, ignored)
+    diffs, kind = comparison.run(expected, actual)
+    if diffs and (loosened := comparison.loosen(expected, actual)):
+        return (diffs, kind) if comparison.run(*loosened)[0] else ([], None)
+    return diffs, kind
+
+
+@dataclass(frozen=True, slots=True)
+class _Comparison:
+    schema: Schema
+    ignored: Ignored
+
+    def run(
+        self, expected: Sequence[Change], actual: Sequence[Change]
+    ) -> tuple[list[Diff], FailureKind | None]:
+        wanted, made = self._writes(expected), self._writes(actual)
+        self._name_new_keys(wanted, made)
+        pairs = pair_up(wanted, made)
+        _pair_near_misses(pairs, wanted, made)
+        keys = {
+            name: (pairs[write].change.after or {}).get(column)
+            for write in pairs
+            for column, name in write.new_keys.items()
+            if column not in write.values
+        }
+        wrong = {write: list(self._differences(write, pairs[write], keys)) for write in pairs}
+        paired = set(pairs.values())
+        extra = [write for write in made if write not in paired]
+
+        diffs = [
+            d for w in wanted for d in (wrong[w] if w in wrong else self._alone(w, made=False))
+        ]
+        diffs += [diff for write in extra for diff in self._alone(write, made=True)]
+        if not diffs:
+            return [], None
+        if not made:
+            return diffs, "no_write"
+        untouched = {w.change.table for w in wanted if w not in pairs and w.row is not None}
+        if untouched & {write.change.table for write in extra} or any(
+            diff.column in self._table(diff.table).references
+            for write, found in wrong.items()
+            for diff in found
+            if write.row is None
+        ):
+            return diffs, "wrong_record"
+        if len(made) == len(wanted):
+            return diffs, "wrong_value"
+        return diffs, "extra_write" if len(made) > len(wanted) else "partial"
+
+    def loosen(
+        self, expected: Sequence[Change], actual: Sequence[Change]
+    ) -> tuple[list[Change], list[Change]] | None:
+        """Updates as a delete and an insert, where only an ignored key tells the two apart.
+
+        SQLite gives a new row the id of one that was just deleted, which then reads as an update.
+        """
+        deleted = {self._row(c) for c in (*expected, *actual) if c.operation == "delete"}
+
+        def split(changes: Sequence[Change]) -> Iterator[Change]:
+            for change in changes:
+                nameless = not self.ignored.strip(change.table, change.key)
+                if (
+                    change.operation == "update"
+                    and nameless
+                    and (not change.key or self._row(change) in deleted)
+                ):
+                    yield Change(change.table, change.before, None, change.key)
+                    yield Change(change.table, None, change.after, change.key)
+                else:
+                    yield change
+
+        wanted, made = list(split(expected)), list(split(actual))
+        return (wanted, made) if len(wanted) + len(made) > len(expected) + len(actual) else None
+
+    def _table(self, name: str) -> Table:
+        return self.schema.get(name) or Table(name, {})
+
+    def _values(self, table: str, row: Row) -> dict[str, Hashable]:
+        kinds = self._table(table).columns
+        return {name: canonical(cell, kinds.get(name, "any")) for name, cell in row.items()}
+
+    def _row(self, change: Change) -> Hashable:
+        """An existing row is known by its key, ignored or not; without one, by its content."""
+        if change.before is None:
+            return None
+        known_by = change.key or self.ignored.strip(change.table, change.before)
+        return change.table, frozenset(self._values(change.table, known_by).items())
+
+    def _writes(self, changes: Sequence[Change]) -> list[Write]:
+        writes = []
+        for change in changes:
+            if self.ignored.table(change.table):
+                continue
+            values = self._values(
+                change.table, self.ignored.strip(change.table, change.after or {})
+            )
+            if change.before is not None and change.after is not None:
+                old = self._values(change.table, self.ignored.strip(change.table, change.before))
+                values = {name: new for name, new in values.items() if old.get(name) != new}
+                if not values:
+                    continue
+            writes.append(Write(change, self._row(change), values))
+        return writes
+
+    def _origin(self, table: str, column: str) -> Column | None:
+        """The ignored column that this one's values come from, through any foreign keys."""
+        origin, seen = None, set()
+        at: Column | None = (table, column)
+        while at is not None and at not in seen:
+            seen.add(at)
+            origin = at if self.ignored.column(*at) else origin
+            at = self._table(at[0]).references.get(at[1])
+        return origin
+
+    def _name_new_keys(self, wanted: Sequence[Write], made: Sequence[Write]) -> None:
+        def names(write: Write) -> Iterator[tuple[str, Column, Hashable]]:
+            table = write.change.table
+            for column, cell in (write.change.after or {}).items():
+                origin = self._origin(table, column)
+                own = write.row is None and origin == (table, column)
+                if origin and cell is not None and (own or column in write.values):
+                    yield column, origin, canonical(cell)
+
+        named = [(write, *name) for write in wanted for name in names(write)]
+        defined = {
+            (origin, key) for write, column, origin, key in named if column not in write.values
+        }
+        used = {(origin, key) for write, column, origin, key in named if column in write.values}
+        linked = defined & used
+        for write, column, origin, key in named:
+            if (origin, key) in linked:
+                write.new_keys[column] = origin, key
+        for write in made if linked else ():
+            write.new_keys = {column: key for column, _, key in names(write)}
+
+    def _differences(self, wanted: Write, made: Write, keys: dict[Hashable, Any]) -> Iterator[Diff]:
+        change, expected, actual = made.change, wanted.change.after, made.change.after
+        row = self._label(change)
+        if expected is None or actual is None:
+            if expected is not actual:
+                yield Diff(change.table, row, None, self._shown(wanted.change), self._shown(change))
+            return
+        for column in wanted.values if made.row is None else wanted.values | made.values:
+            if column in wanted.new_keys:
+                name = wanted.new_keys[column]
+                if name in keys and canonical(keys[name]) != canonical(actual.get(column)):
+                    yield Diff(change.table, row, column, keys[name], actual.get(column))
+            elif column not in wanted.values:
+                yield Diff(
+                    change.table, row, column, (change.before or {}).get(column), actual[column]
+                )
+            elif column not in made.values or wanted.values[column] != made.values[column]:
+                yield Diff(change.table, row, column, expected[column], actual.get(column))
+
+    def _alone(self, write: Write, *, made: bool) -> Iterator[Diff]:
+        """The differences for a change that was made and not expected, or the reverse."""
+        change = write.change.reversed() if made else write.change
+        row = self._label(write.change)
+        if change.before is None or change.after is None:
+            yield Diff(change.table, row, None, self._shown(change), self._shown(change.reversed()))
+        else:
+            for column in write.values:
+                yield Diff(
+                    change.table, row, column, change.after.get(column), change.before.get(column)
+                )
+
+    def _label(self, change: Change) -> Row:
+        if change.before is None:
+            return self.ignored.strip(change.table, change.key)
+        return change.key or self.ignored.strip(change.table, change.before)
+
+    def _shown(self, change: Change) -> Row | None:
+        if change.after is None:
+            return None
+        return self._label(change) | self.ignored.strip(change.table, change.after)
+
+
+def _pair_near_misses(pairs: Pairs, wanted: Sequence[Write], made: Sequence[Write]) -> None:
+    """Pair what is left by its row, and new rows by likeness, so that a diff can name columns."""
+    paired = set(pairs.values())
+    left: dict[Hashable, list[Write]] = defaultdict(list)
+    for write in made:
+        if write not in paired:
+            left[write.change.table, write.row].append(write)
+    for write in wanted:
+        if write not in pairs and (options := left[write.change.table, write.row]):
+            pairs[write] = max(
+                options[:_NEAREST_AMONG], key=lambda o: len(write.values.items() & o.values.items())
+            )
+            options.remove(pairs[write])

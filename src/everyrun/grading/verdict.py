@@ -1,0 +1,125 @@
+"""Runs a task's graders, and turns their checks into a verdict."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from everyrun.records import (
+    Check,
+    Evidence,
+    FailureKind,
+    Grader,
+    Ignored,
+    InputError,
+    State,
+    StopRun,
+    Trial,
+    describe,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class AnyOf(Grader):
+    """Several right outcomes. A failure is reported against the nearest of them."""
+
+    name = "any_of"
+    alternatives: Sequence[Sequence[Grader]]
+
+    @property
+    def needs_judge(self) -> bool:
+        return any(grader.needs_judge for graders in self.alternatives for grader in graders)
+
+    async def prepare(self, start: State, ignored: Ignored) -> "AnyOf":
+        return AnyOf([await prepare_graders(each, start, ignored) for each in self.alternatives])
+
+    async def grade(self, evidence: Evidence) -> Check:
+        failures: list[list[Check]] = []
+        undecided = None
+        for graders in self.alternatives:
+            checks = await _run(graders, evidence)
+            if all(check.passed for check in checks):
+                return Check(self.name, True)
+            if failed := _failed(checks):
+                failures.append(failed)
+            else:
+                undecided = next(check for check in checks if check.passed is None)
+        if undecided:
+            return Check(self.name, None, undecided.message)
+        nearest = min(failures, key=_distance)[0]
+        return Check(self.name, False, nearest.message, nearest.diffs, nearest.kind)
+
+
+def _distance(failed: Sequence[Check]) -> tuple[int, int]:
+    """Wrong cells, of which a missing or unexpected row has all its own; then failed checks."""
+    cells = sum(
+        1 if diff.column else len(diff.expected or diff.actual or ()) + 1
+        for check in failed
+        for diff in check.diffs
+    )
+    return cells, len(failed)
+
+
+def each_grader(graders: Sequence[Grader]) -> Iterator[Grader]:
+    """The graders, and those inside any `any_of`."""
+    for grader in graders:
+        yield grader
+        for alternative in grader.alternatives if isinstance(grader, AnyOf) else ():
+            yield from each_grader(alternative)
+
+
+async def prepare_graders(
+    graders: Sequence[Grader], start: State, ignored: Ignored
+) -> tuple[Grader, ...]:
+    prepared = []
+    for grader in graders:
+        try:
+            prepared.append(await grader.prepare(start, ignored))
+        except InputError as error:
+            raise InputError(f"{grader.name}: {error}") from None
+    return tuple(prepared)
+
+
+async def grade(graders: Sequence[Grader], evidence: Evidence) -> None:
+    """Give the evidence's trial its checks and its verdict."""
+    trial = evidence.trial
+    crash = []
+    if trial.ended == "crashed":
+        cause = (trial.error or "").partition("\n")[0]
+        crash = [Check("agent", False, f"the agent crashed: {cause}")]
+    trial.checks = await _run(graders, evidence, crash)
+    trial.failure_kind, trial.silent, trial.problem = None, False, None
+
+    if failed := _failed(trial.checks):
+        kind: FailureKind = failed[0].kind or "other"
+        trial.outcome, trial.failure_kind = "failed", kind
+        trial.problem = (crash or failed)[0].message
+        trial.silent = trial.ended == "done" and not _last_call_failed(trial)
+    elif broken := [check for check in trial.checks if check.passed is None]:
+        trial.outcome, trial.problem = "errored", f"{broken[0].name}: {broken[0].message}"
+    else:
+        trial.outcome = "passed"
+
+
+async def _run(
+    graders: Sequence[Grader], evidence: Evidence, settled: Sequence[Check] = ()
+) -> list[Check]:
+    checks = list(settled)
+    for grader in sorted(graders, key=lambda grader: grader.needs_judge):
+        if grader.needs_judge and not isinstance(grader, AnyOf) and _failed(checks):
+            continue  # No answer could change the verdict, so none is paid for.
+        try:
+            checks.append(await grader.grade(evidence))
+        except StopRun:
+            raise
+        except Exception as error:
+            checks.append(Check(grader.name, None, describe(error)))
+    return checks
+
+
+def _failed(checks: Sequence[Check]) -> list[Check]:
+    """Those about the state first, and of them first those that can name a row."""
+    failed = [check for check in checks if check.passed is False]
+    return sorted(failed, key=lambda check: (not check.diffs, check.kind is None))
+
+
+def _last_call_failed(trial: Trial) -> bool:
+    return next((step.failed for step in reversed(trial.steps) if step.role == "tool"), False)

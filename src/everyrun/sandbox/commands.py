@@ -1,0 +1,55 @@
+"""A program that a suite names, with its placeholders and its environment."""
+
+import os
+import re
+import shlex
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from everyrun.records import InputError, is_secret_name
+
+_PLACEHOLDER = re.compile(r"\$\{(\w+)\}|\{(db_url|db_path|python)\}")
+
+
+def expand(text: str, values: Mapping[str, str], where: str | None = None) -> str:
+    """Fill in `${NAME}` from the environment, and `{db_url}` and the like from `values`."""
+
+    def fill(match: re.Match[str]) -> str:
+        if match[1] is None and match[2] not in values:
+            raise InputError(f"{match[0]} has no value with this suite's backend.", where)
+        if match[1] is not None and match[1] not in os.environ:
+            raise InputError(f"the environment variable {match[1]} is not set.", where)
+        return os.environ[match[1]] if match[1] else values[match[2]]
+
+    return _PLACEHOLDER.sub(fill, text)
+
+
+def exported(values: Mapping[str, str]) -> dict[str, str]:
+    """`db_url` as EVERYRUN_DB_URL, and so on."""
+    return {f"EVERYRUN_{re.sub(r'[^A-Z0-9]', '_', name.upper())}": v for name, v in values.items()}
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    argv: tuple[str, ...]
+    folder: Path
+    env: Mapping[str, str] = field(default_factory=dict)
+    python: str = sys.executable
+    """What `python` and `{python}` stand for. Its folder comes first on the PATH."""
+    where: str | None = None
+
+    def __str__(self) -> str:
+        return shlex.join(self.argv)
+
+    def arguments(self, values: Mapping[str, str]) -> list[str]:
+        argv = [expand(part, {**values, "python": self.python}, self.where) for part in self.argv]
+        return [self.python if argv[0] == "python" else argv[0], *argv[1:]]
+
+    def environment(self, values: Mapping[str, str]) -> dict[str, str]:
+        """Ours without its keys, which a suite must pass on by name, and then the suite's own."""
+        inherited = {name: value for name, value in os.environ.items() if not is_secret_name(name)}
+        path = os.pathsep.join([str(Path(self.python).parent), inherited.get("PATH", os.defpath)])
+        own = {name: expand(value, values, self.where) for name, value in self.env.items()}
+        return {**inherited, "PATH": path, **exported(values), **own}

@@ -1,0 +1,79 @@
+"""The entries of `backend.setup`: SQL files, CSV files and commands."""
+
+import re
+import subprocess
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from everyrun.files import read_csv
+from everyrun.records import InputError, Row, Schema, Table, did_you_mean
+from everyrun.sandbox.commands import Command
+
+_LOCALISED_NUMBER = re.compile(r"[-+(]?[$€£]? ?\d[\d.,' \u00a0\u202f]* ?[$€£%)]?")
+_PLAIN_NUMBER = re.compile(r"[-+]?\d+(\.\d*)?")
+
+
+@dataclass(frozen=True, slots=True)
+class SqlFile:
+    path: Path
+
+
+@dataclass(frozen=True, slots=True)
+class CsvFile:
+    """Rows for the table that the file is named after."""
+
+    path: Path
+
+    def table(self, schema: Schema) -> Table:
+        name = self.path.stem
+        for table in schema.values():
+            if table.name.lower() == name.lower():
+                return table
+        raise InputError(
+            f'a CSV file is named after its table, and the setup before it made no table "{name}".'
+            f"{did_you_mean(name, schema)}",
+            str(self.path),
+        )
+
+    def rows(self, table: Table) -> Iterator[tuple[str, Row]]:
+        """Each row with its file and line. Empty cells are left out, to take their defaults."""
+        for row in read_csv(self.path, table.columns):
+            cells = {name: cell for name, cell in row.cells.items() if cell}
+            for name, cell in cells.items():
+                if table.columns[name] == "number":
+                    cells[name] = _number(cell.strip(), name, row.where)
+            yield row.where, table.fit(cells)
+
+
+SetupStep = SqlFile | CsvFile | Command
+
+
+def _number(cell: str, column: str, where: str) -> str:
+    """SQLite would store "1,5" or "TRUE" in a numeric column as text, without a word."""
+    if _LOCALISED_NUMBER.fullmatch(cell) and not _PLAIN_NUMBER.fullmatch(cell):
+        raise InputError(
+            f'"{cell}" in the numeric column "{column}" is ambiguous. Write it as 1234.5.', where
+        )
+    return {"true": "1", "false": "0"}.get(cell.lower(), cell)
+
+
+def run_setup_command(command: Command, values: Mapping[str, str]) -> None:
+    """Run a migration tool against the template. `values` has its `db_url` and `db_path`."""
+    try:
+        result = subprocess.run(
+            command.arguments(values),
+            env=command.environment(values),
+            cwd=command.folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+    except OSError as error:
+        raise InputError(f"cannot start `{command}`: {error.strerror}.", command.where) from None
+    if result.returncode:
+        output = "\n".join(result.stdout.decode(errors="replace").strip().splitlines()[-12:])
+        raise InputError(
+            f"the setup command `{command}` exited with status {result.returncode}:\n{output}",
+            command.where,
+        )

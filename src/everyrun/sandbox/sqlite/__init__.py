@@ -1,0 +1,6 @@
+"""The SQLite backend: a template file, a copy for each trial, and a log of the rows touched."""
+
+from everyrun.sandbox.sqlite.backend import SqliteBackend
+from everyrun.sandbox.sqlite.layout import read_layouts
+
+__all__ = ["SqliteBackend", "read_layouts"]

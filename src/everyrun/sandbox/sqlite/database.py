@@ -1,0 +1,172 @@
+"""One trial's SQLite file."""
+
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from everyrun.records import (
+    Change,
+    InfrastructureError,
+    InputError,
+    Row,
+    show_row,
+    to_cell,
+)
+from everyrun.sandbox.backend import Database
+from everyrun.sandbox.sqlite.layout import LOG, Layout, open_reader, quote
+from everyrun.sandbox.sqlite.tracker import Template, Tracker
+
+_BROKEN = {
+    sqlite3.SQLITE_CORRUPT,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_NOMEM,
+    sqlite3.SQLITE_NOTADB,
+}
+
+
+class SqliteDatabase(Database):
+    path: Path
+
+    def __init__(self, path: Path, template: Template) -> None:
+        self.path = path
+        self.url = f"sqlite:///{path}"
+        self._template = template
+        self._inode = path.stat().st_ino
+        self._writer: sqlite3.Connection | None = None
+        self._observer = open_reader(path)
+        self._observer.execute("PRAGMA synchronous = OFF")
+        self._tracker = Tracker(self._observer, template)
+
+    def give(self, given: Mapping[str, list[Row]]) -> None:
+        """Upsert the task's rows, and make the result the start state."""
+        try:
+            with self.transaction() as db:
+                db.execute("PRAGMA defer_foreign_keys = ON")
+                for table, rows in given.items():
+                    for row in rows:
+                        _upsert(db, self._template.layouts[table], row)
+        except sqlite3.IntegrityError as error:
+            raise InputError(f"a row refers to one that does not exist ({error}).") from None
+        self._tracker.begin()
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        if self._writer is None or not _is_open(self._writer):
+            self._writer = self._connect()
+            self._writer.execute("PRAGMA foreign_keys = ON")
+        db = self._writer
+        db.row_factory = None
+        db.execute("BEGIN")
+        try:
+            yield db
+            if _is_open(db):
+                db.commit()
+        except BaseException:
+            with suppress(sqlite3.Error):
+                db.rollback()
+            raise
+
+    def is_broken_by(self, error: BaseException) -> bool:
+        code = getattr(error, "sqlite_errorcode", 0)
+        return isinstance(error, sqlite3.Error) and code & 0xFF in _BROKEN
+
+    def poll(self) -> list[Change]:
+        return self._tracker.poll()
+
+    def net_changes(self) -> list[Change]:
+        if not self.path.exists() or self.path.stat().st_ino != self._inode:
+            raise InfrastructureError("The trial's database file was deleted or replaced.")
+        return self._tracker.net_changes()
+
+    def apply(self, changes: Sequence[Change]) -> None:
+        layouts = self._template.layouts
+        if unknown := {change.table for change in changes} - set(layouts):
+            raise InfrastructureError(f"The suite's setup does not make the table {min(unknown)}.")
+        with closing(self._connect()) as db, db:
+            db.execute("BEGIN IMMEDIATE")
+            triggers = db.execute(
+                "SELECT name, sql FROM sqlite_master WHERE type = 'trigger' AND name NOT GLOB ?",
+                (f"{LOG}_*",),
+            ).fetchall()
+            for name, _ in triggers:
+                db.execute(f"DROP TRIGGER {quote(name)}")
+            # All old rows go before any new one comes, so that their order breaks no constraint.
+            for change in changes:
+                if change.before is not None:
+                    layout = layouts[change.table]
+                    for found in layout.find(db, change.key or change.before, limit=1):
+                        layout.delete(db, found)
+            for change in changes:
+                if change.after is not None:
+                    layout = layouts[change.table]
+                    layout.insert(
+                        db, {n: c for n, c in change.after.items() if n not in layout.generated}
+                    )
+            _give_ids_back(db, changes)
+            for _, sql in triggers:
+                db.execute(sql)
+        self.poll()
+
+    def rows(self, table: str, where: Row, limit: int | None = None) -> list[Row]:
+        layout = self._template.layouts[table]
+        return [layout.row(values) for values in layout.find(self._observer, where, limit)]
+
+    def query(self, sql: str) -> list[list[Any]]:
+        with self.reader() as db:
+            return [list(map(to_cell, values)) for values in db.execute(sql)]
+
+    def reader(self) -> closing[sqlite3.Connection]:
+        return closing(open_reader(self.path))
+
+    def interrupt(self) -> None:
+        if self._writer is not None:
+            with suppress(sqlite3.Error):
+                self._writer.interrupt()
+
+    def close(self) -> None:
+        if self._writer is not None:
+            self._writer.close()
+        self._observer.close()
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(self.path, check_same_thread=False)
+        connection.execute("PRAGMA synchronous = OFF")
+        return connection
+
+
+def _is_open(connection: sqlite3.Connection) -> bool:
+    """A tool can close its connection, and what it had not committed is then lost."""
+    try:
+        return connection.total_changes >= 0
+    except sqlite3.ProgrammingError:
+        return False
+
+
+def _upsert(db: sqlite3.Connection, layout: Layout, row: Row) -> None:
+    key = layout.table.key_of(row)
+    try:
+        if key and (found := layout.find(db, key)):
+            layout.update(db, found[0], row)
+        else:
+            layout.insert(db, row)
+    except (sqlite3.IntegrityError, sqlite3.DataError) as error:
+        name = layout.table.name
+        raise InputError(f"the row ({show_row(row)}) does not fit {name}: {error}.") from None
+
+
+def _give_ids_back(db: sqlite3.Connection, changes: Sequence[Change]) -> None:
+    """Wind AUTOINCREMENT back over the newest rows, where those were deleted."""
+    if db.execute("SELECT 1 FROM sqlite_master WHERE name = 'sqlite_sequence'").fetchall():
+        gone = [
+            (change.table, cell)
+            for change in changes
+            for cell in change.key.values()
+            if change.after is None and isinstance(cell, int)
+        ]
+        db.executemany(
+            "UPDATE sqlite_sequence SET seq = seq - 1 WHERE name = ? AND seq = ?",
+            sorted(gone, reverse=True),
+        )

@@ -1,0 +1,216 @@
+"""The results database: one SQLite file, shared safely between processes."""
+
+import os
+import secrets
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import fields, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Self
+
+from filelock import FileLock, Timeout
+
+from everyrun.records import (
+    InputError,
+    Run,
+    StopRun,
+    Trial,
+    TrialKey,
+    Verdict,
+    add_by_role,
+    redact,
+    secrets_in,
+)
+from everyrun.store.codec import decode, encode
+from everyrun.store.migrations import migrate
+
+_KEY = "run = ? AND suite = ? AND task = ? AND variant = ? AND number = ?"
+_VERDICT_FIELDS = [field.name for field in fields(Verdict)]
+
+
+def store_folder(given: str | Path | None = None) -> Path:
+    return Path(given or os.environ.get("EVERYRUN_STORE") or ".everyrun")
+
+
+class Store:
+    def __init__(self, folder: str | Path | None = None, *, create: bool = True) -> None:
+        self.folder = store_folder(folder)
+        self.path = self.folder / "results.db"
+        self._secrets = secrets_in(os.environ)
+        if not create and not self.path.exists():
+            raise InputError(f"there are no runs in {self.folder} yet. Try `everyrun demo`.")
+        try:
+            if not self.folder.exists():
+                self.folder.mkdir(parents=True, exist_ok=True)
+                (self.folder / ".gitignore").write_text("*\n")
+            self._db = _open(self.path)
+        except (OSError, sqlite3.Error) as error:
+            cause = getattr(error, "strerror", error)
+            raise InputError(f"the store cannot be opened: {cause}.", str(self.path)) from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._db.close()
+
+    def add_run(
+        self, run: Run, trials: Iterable[Trial] = (), originals: Mapping[TrialKey, bytes] = {}
+    ) -> None:
+        """Give the run its id, and save it with those trials, whole or not at all."""
+        run.created_at = run.created_at or datetime.now(UTC).isoformat(timespec="seconds")
+        with self._writing():
+            run.id = secrets.token_hex(4)
+            self._db.execute(
+                "INSERT INTO runs (id, origin, record) VALUES (?, ?, ?)",
+                (run.id, run.origin, self._encode(run)),
+            )
+            for trial in trials:
+                self._insert(run, trial, originals.get(trial.key))
+
+    def update_run(self, run: Run) -> None:
+        with self._writing():
+            self._update(run)
+
+    def save(self, run: Run, trial: Trial) -> None:
+        """Commit one trial. It may replace an errored attempt, whose cost stays with the run."""
+        with self._writing():
+            for (verdict,) in self._db.execute(
+                f"DELETE FROM trials WHERE {_KEY} AND outcome = 'errored' RETURNING verdict",
+                (run.id, *trial.key),
+            ).fetchall():
+                spent = decode(Verdict, verdict).usage
+                run.discarded_usage = add_by_role([run.discarded_usage, spent])
+                self._update(run)
+            self._insert(run, trial, None)
+
+    def runs(self) -> list[Run]:
+        """Newest first."""
+        found = self._db.execute("SELECT record FROM runs ORDER BY seq DESC")
+        return [decode(Run, record) for (record,) in found]
+
+    def find(self, reference: str) -> Run:
+        """The run with that id or prefix, or `latest`."""
+        if reference == "latest":
+            found = self._db.execute(
+                "SELECT id, record FROM runs WHERE origin IN ('run', 'import', 'regrade') "
+                "ORDER BY seq DESC LIMIT 1"
+            ).fetchall()
+        else:
+            found = self._db.execute(
+                "SELECT id, record FROM runs WHERE substr(id, 1, ?) = ?",
+                (len(reference), reference),
+            ).fetchall()
+        if len(found) > 1:
+            ids = ", ".join(name for name, _ in found[:8])
+            raise InputError(f'"{reference}" could be any of these runs: {ids}. Type more of it.')
+        if not found:
+            raise InputError(
+                f'there is no run "{reference}" in {self.folder}. See `everyrun list`.'
+            )
+        return decode(Run, found[0][1])
+
+    def verdicts(self, run: Run) -> Iterator[Verdict]:
+        for (verdict,) in self._db.execute("SELECT verdict FROM trials WHERE run = ?", (run.id,)):
+            yield decode(Verdict, verdict)
+
+    def trials(
+        self, run: Run, suite: str | None = None, task: str | None = None
+    ) -> Iterator[Trial]:
+        """In the order of the plan, one task in memory at a time."""
+        for planned in run.plan:
+            if suite in (None, planned.suite) and task in (None, planned.task):
+                found = self._db.execute(
+                    "SELECT record FROM trials JOIN transcripts ON trial = id "
+                    "WHERE run = ? AND suite = ? AND task = ? AND variant = ? ORDER BY number",
+                    (run.id, planned.suite, planned.task, planned.variant),
+                ).fetchall()
+                yield from (decode(Trial, record) for (record,) in found)
+
+    def original(self, run: Run, key: TrialKey) -> bytes | None:
+        """The record that an imported trial was read from."""
+        found = self._db.execute(
+            f"SELECT original FROM trials JOIN transcripts ON trial = id WHERE {_KEY}",
+            (run.id, *key),
+        ).fetchone()
+        return bytes(found[0]) if found and found[0] else None
+
+    def analysis(self, key: str) -> str | None:
+        found = self._db.execute("SELECT record FROM analyses WHERE key = ?", (key,)).fetchone()
+        return str(found[0]) if found else None
+
+    def save_analysis(self, key: str, record: Any) -> None:
+        with self._writing():
+            self._db.execute("REPLACE INTO analyses VALUES (?, ?)", (key, self._encode(record)))
+
+    @contextmanager
+    def claim(self, run: Run) -> Iterator[None]:
+        """The sole right to play a run's trials. A process that dies gives it up."""
+        lock = FileLock(self.folder / "locks" / run.id, timeout=0, thread_local=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"run {run.id} is being played by another process.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            with self._db:
+                self._db.execute("BEGIN IMMEDIATE")
+                yield
+        except sqlite3.OperationalError as error:
+            raise StopRun(f"{self.path} cannot be written: {error}.") from error
+
+    def _encode(self, record: Any) -> str:
+        return redact(encode(record), self._secrets)
+
+    def _update(self, run: Run) -> None:
+        self._db.execute("UPDATE runs SET record = ? WHERE id = ?", (self._encode(run), run.id))
+
+    def _insert(self, run: Run, trial: Trial, original: bytes | None) -> None:
+        verdict = {name: getattr(trial, name) for name in _VERDICT_FIELDS}
+        steps = [replace(step, raw=None) if step.raw else step for step in trial.steps]
+        if original is not None:
+            original = redact(original.decode(errors="replace"), self._secrets).encode()
+        added = self._db.execute(
+            "INSERT INTO trials (run, suite, task, variant, number, outcome, verdict) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (run.id, *trial.key, trial.outcome, self._encode(verdict)),
+        )
+        self._db.execute(
+            "INSERT INTO transcripts VALUES (?, ?, ?)",
+            (added.lastrowid, self._encode(replace(trial, steps=steps)), original),
+        )
+
+
+def _open(path: Path) -> sqlite3.Connection:
+    db = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
+    try:
+        migrate(db, str(path))
+        _use_wal(db)
+        # A commit then survives the death of the process at once, and a power cut within moments.
+        db.execute("PRAGMA synchronous = NORMAL")
+        db.execute("PRAGMA foreign_keys = ON")
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def _use_wal(db: sqlite3.Connection) -> None:
+    """SQLite does not wait its turn for this one, so two first runs at once must retry."""
+    for attempts_left in reversed(range(100)):
+        try:
+            db.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or not attempts_left:
+                raise
+            time.sleep(0.05)
