@@ -206,7 +206,10 @@ class Caller:
 def _read(exchange: Exchange, answer: Answer) -> Reply | Failure:
     body = decode(answer.content)
     if answer.status >= 300 or error_in(body):
-        return classify(answer)
+        failure = classify(answer)
+        # With no tools on offer, as for a simulated user or a judge, there is no agent to blame.
+        blameless = failure.kind == "bad_tool_call" and "tools" not in exchange.request
+        return Failure("transient", failure.message) if blameless else failure
     try:
         reply = exchange.wire.read(body)
     except (LookupError, TypeError, AttributeError, ValueError):

@@ -81,7 +81,7 @@ _BLOCKED = _any_of(
     "content filtering policy",
     "content exists risk",
     "prohibited_content",
-    "(was|been) flagged",
+    "(input|prompt|content) (was|has been) flagged",
 )
 _KEY = _any_of("api key (not valid|expired)", "api_key_invalid", "valid api key", "invalid_api_key")
 _MODEL = _any_of(

@@ -111,7 +111,7 @@ class Model:
         ), usage
 
     def _watch_prompt_size(self, history: Sequence[Step], step: Step, usage: Usage) -> None:
-        """Ollama drops old messages without a word. The only sign is a prompt that stops growing."""
+        """Ollama drops old messages silently. The only sign is a prompt that stops growing."""
         if step.raw is None or not usage.input_tokens:
             return
         step.raw["prompt_tokens"] = usage.input_tokens

@@ -12,7 +12,7 @@ def field(source: Any, *path: str) -> Any:
     for name in path:
         if source is None:
             return None
-        if isinstance(source, dict | Mapping):
+        if type(source) is dict or isinstance(source, Mapping):
             source = source.get(name)
         else:
             source = getattr(source, name, None)

@@ -9,6 +9,7 @@ from everyrun.models.shapes import encode, field
 from everyrun.models.transport import Answer, Stalled
 from everyrun.records import InputError
 
+_REMOTE_TABLES = ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS")
 _CODES = {
     "ContextWindowExceededError": "context_length_exceeded",
     "ContentPolicyViolationError": "content_filter",
@@ -20,8 +21,8 @@ _CODES = {
 class LiteLLM:
     def __init__(self, endpoint: Endpoint) -> None:
         # Read on import: without them it downloads tables and loads any .env file that it finds.
-        os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
-        os.environ["LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS"] = "True"
+        for table in _REMOTE_TABLES:
+            os.environ[f"LITELLM_LOCAL_{table}"] = "True"
         os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
         try:
             import litellm

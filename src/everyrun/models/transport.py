@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from everyrun.models.endpoint import is_loopback
-from everyrun.records import VERSION, describe
+from everyrun.records import VERSION, InputError, describe
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession
@@ -45,6 +45,8 @@ def proxy_for(url: str) -> str | None:
     proxy = proxies.get(parts.scheme) or proxies.get("all")
     if not proxy or proxy_bypass(parts.netloc):
         return None
+    if proxy.startswith("socks"):
+        raise InputError("a SOCKS proxy is not supported. Set HTTPS_PROXY to an HTTP proxy.")
     return proxy if "://" in proxy else f"http://{proxy}"
 
 

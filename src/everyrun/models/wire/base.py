@@ -81,13 +81,17 @@ class Wire(ABC):
         invented = fresh_ids(set(), "past")
         unanswered: list[tuple[str, str]] = []
         for step in steps:
-            if step.role == "tool":
-                yield _answer(step, unanswered)
+            if step.role != "assistant":
+                yield _answer(step, unanswered) if step.role == "tool" else Turn(step, [], None)
                 continue
-            raw = step.raw if step.raw and step.raw.get("source") == self._source else None
+            raw = step.raw if self._wrote(step) else None
             ids = raw["ids"] if raw else [next(invented) for _ in step.tool_calls]
             unanswered = [(call.id, id) for call, id in zip(step.tool_calls, ids, strict=True)]
             yield Turn(step, ids, raw["items"] if raw else None)
+
+    def _wrote(self, step: Step) -> bool:
+        raw = step.raw or {}
+        return raw.get("source") == self._source and len(raw["ids"]) == len(step.tool_calls)
 
 
 def _answer(step: Step, unanswered: list[tuple[str, str]]) -> Turn:
