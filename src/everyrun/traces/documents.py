@@ -3,34 +3,23 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from everyrun.traces.archive import is_zip, read_eval
 from everyrun.traces.files import UNDECODABLE, decode, read_bytes
-from everyrun.traces.format import Record, Unreadable
-from everyrun.traces.jsontext import OverLimit, parse_at
+from everyrun.traces.format import Broken, Record, Unreadable
+from everyrun.traces.jsontext import parse_at
 from everyrun.traces.messages import is_message
 
 _SPACE = re.compile(r"[\s\ufeff]*")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|$)")
 _WHOLE_LINE = re.compile(r'^\ufeff?\[?\{\s*".*\}\]?\s*?$', re.MULTILINE)
-MAX_BAD_LINES = 1000
-
-
-@dataclass(frozen=True, slots=True)
-class Broken:
-    """A part of a file that is not JSON."""
-
-    where: str
-    reason: str
 
 
 def read_records(path: Path) -> Iterator[Record | Broken]:
     data = read_bytes(path)
-    text = decode(data)
-    del data
-    yield from _records(text, str(path))
+    return read_eval(data, str(path)) if is_zip(data) else _records(decode(data), str(path))
 
 
 def _records(text: str, file: str) -> Iterator[Record | Broken]:
@@ -39,7 +28,7 @@ def _records(text: str, file: str) -> Iterator[Record | Broken]:
         raise Unreadable("is empty")
     try:
         value, end = parse_at(text, start)
-    except (json.JSONDecodeError, OverLimit) as error:
+    except (json.JSONDecodeError, Unreadable) as error:
         if _WHOLE_LINE.search(text, text.find("\n", start) + 1 or len(text)) and not _is_array(
             text, start
         ):
@@ -74,7 +63,6 @@ def _spread(value: Any, where: str) -> Iterator[Record]:
 
 
 def _lines(text: str, file: str) -> Iterator[Record | Broken]:
-    bad = 0
     for number, match in enumerate(_LINE.finditer(text), start=1):
         line, where = match.group().rstrip(), f"{file}:{number}"
         position = _skip_space(line, 0)
@@ -83,11 +71,8 @@ def _lines(text: str, file: str) -> Iterator[Record | Broken]:
                 value, position = parse_at(line, position)
                 position = _skip_space(line, position + line.startswith(",", position))
                 yield from _spread(value, where)
-        except (json.JSONDecodeError, OverLimit) as error:
+        except (json.JSONDecodeError, Unreadable) as error:
             yield Broken(where, _reason(error))
-            if (bad := bad + 1) == MAX_BAD_LINES:
-                yield Broken(where, f"{bad} lines are not JSON, so the rest was not read")
-                return
 
 
 def _concatenated(text: str, position: int, file: str) -> Iterator[Record | Broken]:
@@ -96,7 +81,7 @@ def _concatenated(text: str, position: int, file: str) -> Iterator[Record | Brok
     while position < len(text):
         try:
             value, end = parse_at(text, position)
-        except (json.JSONDecodeError, OverLimit) as error:
+        except (json.JSONDecodeError, Unreadable) as error:
             yield Broken(f"{file}:{line}", f"{_reason(error)}; the rest was not read")
             return
         yield from _spread(value, f"{file}:{line}")
@@ -112,7 +97,7 @@ def _salvage(text: str, start: int, file: str, error: Exception) -> Iterator[Rec
     while text.startswith("," if index else "[", position):
         try:
             item, end = parse_at(text, _skip_space(text, position + 1))
-        except (json.JSONDecodeError, OverLimit):
+        except (json.JSONDecodeError, Unreadable):
             break
         yield Record(item, f"{file}[{index}]")
         position, index = _skip_space(text, end), index + 1

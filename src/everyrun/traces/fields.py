@@ -67,10 +67,13 @@ def timestamp(value: Any) -> str | None:
 
 def pick(value: Any, *paths: str) -> Any:
     """The first of these that is not null. A path steps into objects with "/"."""
+    if not isinstance(value, dict):
+        return None
     for path in paths:
-        found = value
-        for key in path.split("/"):
-            found = found.get(key) if isinstance(found, dict) else None
+        found = value.get(path)
+        if "/" in path:
+            first, _, rest = path.partition("/")
+            found = pick(value.get(first), rest)
         if found is not None:
             return found
     return None
@@ -89,6 +92,12 @@ def required_list(record: Any, key: str) -> list[Any]:
     if not isinstance(found, list):
         raise Unreadable(f'"{key}" should be a list, but is {kind_of(found)}')
     return found
+
+
+def required_name(record: Any, key: str) -> str:
+    if not (name := as_name(pick(record, key))):
+        raise Unreadable(f'"{key}" should be an id, but is {kind_of(pick(record, key))}')
+    return name
 
 
 def kind_of(value: Any) -> str:
@@ -110,4 +119,6 @@ def outcome_of(reward: Any) -> Outcome:
         return "unscored"
     if (number := as_number(reward)) is None:
         raise Unreadable(f"the verdict should be a number, true or false, but is {kind_of(reward)}")
+    if number > 1 + 1e-6:
+        return "unscored"  # On some other scale, whose full marks are not known.
     return "passed" if number >= 1 - 1e-6 else "failed"

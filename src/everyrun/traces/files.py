@@ -7,13 +7,12 @@ import json
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, cast
 
 import zstandard
 
 from everyrun.records import InputError
 from everyrun.traces.format import Unreadable
-from everyrun.traces.jsontext import OverLimit
 
 MIB = 2**20
 MAX_BYTES = 1024 * MIB
@@ -24,7 +23,9 @@ ALWAYS_UNPACKED = 64 * MIB
 UNDECODABLE = "\0"
 """Stands for bytes that are not text. No JSON holds it, so only their record is lost."""
 
-_SUFFIXES = {".json", ".jsonl", ".ndjson", ".eval", ".gz", ".zst"}
+_SUFFIXES = {".json", ".jsonl", ".ndjson", ".eval"}
+_PACKED = {".gz", ".zst"}
+_GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 
 
 class TraceFile(NamedTuple):
@@ -59,11 +60,27 @@ def _visible_files(folder: Path) -> Iterator[Path]:
 
 
 def has_trace_suffix(path: Path) -> bool:
-    return path.suffix.lower() in _SUFFIXES
+    return _unpacked_name(path).suffix.lower() in _SUFFIXES
+
+
+def may_be_trace(path: Path) -> bool:
+    """Judged by its name or its start, so that a folder's other files are not read whole."""
+    if has_trace_suffix(path):
+        return True
+    try:
+        with path.open("rb") as file:
+            head = file.read(4096)
+    except OSError:
+        return False
+    return head.startswith((_GZIP, _ZSTD, b"PK")) or decode(head).lstrip().startswith(("{", "["))
 
 
 def stem_of(path: Path) -> str:
-    return Path(path.stem).stem if path.suffix.lower() in (".gz", ".zst") else path.stem
+    return _unpacked_name(path).stem
+
+
+def _unpacked_name(path: Path) -> Path:
+    return Path(path.stem) if path.suffix.lower() in _PACKED else path
 
 
 def read_bytes(path: Path) -> bytes:
@@ -71,13 +88,13 @@ def read_bytes(path: Path) -> bytes:
     try:
         _check_size(path.stat().st_size)
         with path.open("rb") as file:
-            data = _read_up_to(file, MAX_BYTES + 1)  # A pipe has no size to check beforehand.
+            data = read_up_to(file, MAX_BYTES + 1)  # A pipe has no size to check beforehand.
     except OSError as error:
         raise Unreadable(f"cannot be read: {error.strerror}") from None
     _check_size(len(data))
-    if data.startswith(b"\x1f\x8b"):
-        return _unpack(lambda: gzip.open(io.BytesIO(data)), len(data))  # type: ignore[arg-type,return-value]
-    if data.startswith(b"\x28\xb5\x2f\xfd"):
+    if data.startswith(_GZIP):
+        return _unpack(lambda: cast(IO[bytes], gzip.open(io.BytesIO(data))), len(data))
+    if data.startswith(_ZSTD):
         return _unpack(lambda: open_zstd(io.BytesIO(data)), len(data))
     return data
 
@@ -86,7 +103,7 @@ def open_zstd(packed: IO[bytes]) -> IO[bytes]:
     return zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True)
 
 
-def _read_up_to(stream: IO[bytes], size: int) -> bytes:
+def read_up_to(stream: IO[bytes], size: int) -> bytes:
     buffer = io.BytesIO()
     while buffer.tell() < size and (chunk := stream.read(MIB)):
         buffer.write(chunk)
@@ -95,13 +112,15 @@ def _read_up_to(stream: IO[bytes], size: int) -> bytes:
 
 def _check_size(size: int) -> None:
     if size > MAX_BYTES:
-        raise OverLimit(f"is over the limit of {MAX_BYTES // MIB} MiB. Split it into smaller files")
+        raise Unreadable(
+            f"is over the limit of {MAX_BYTES // MIB} MiB. Split it into smaller files"
+        )
 
 
 def check_expansion(unpacked: int, packed: int) -> None:
     _check_size(unpacked)
     if unpacked > max(ALWAYS_UNPACKED, packed * MAX_EXPANSION):
-        raise OverLimit(
+        raise Unreadable(
             f"unpacks to over {MAX_EXPANSION} times its size, which is the limit. "
             "If you trust it, unpack it first"
         )
@@ -116,7 +135,7 @@ def _unpack(open_stream: Callable[[], IO[bytes]], packed: int) -> bytes:
                 size += len(chunk)
                 check_expansion(size, packed)
         with open_stream() as stream:
-            return _read_up_to(stream, size)
+            return read_up_to(stream, size)
     except (OSError, EOFError, zlib.error, zstandard.ZstdError) as error:
         raise Unreadable(f"is a damaged archive: {error}") from None
 

@@ -1,21 +1,22 @@
 """Reads files and folders of traces as one run."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from everyrun.records import InputError, Run, Trial, TrialKey, Usage
 from everyrun.traces.calls import link_calls
-from everyrun.traces.documents import Broken, read_records
+from everyrun.traces.documents import read_records
 from everyrun.traces.fields import kind_of
-from everyrun.traces.files import TraceFile, find_files, has_trace_suffix, stem_of
-from everyrun.traces.format import Format, Found, Record, Unreadable
+from everyrun.traces.files import TraceFile, find_files, has_trace_suffix, may_be_trace, stem_of
+from everyrun.traces.format import Broken, Format, Found, Record, Unreadable
 from everyrun.traces.formats import EXPORT, FORMATS
-from everyrun.traces.jsontext import OverLimit, to_bytes
+from everyrun.traces.jsontext import to_bytes
 from everyrun.traces.numbering import name_tasks, number_trials
 from everyrun.traces.runs import describe_run
 
+MAX_BAD_IN_A_ROW = 10_000
 _SHOWN = 5
 
 
@@ -68,45 +69,49 @@ def _nothing_read(reading: _Reading, source: str) -> str:
 
 
 def _read_file(file: TraceFile, reading: _Reading) -> None:
-    by_format: defaultdict[Format, list[Record]] = defaultdict(list)
-    broken: list[Broken] = []
-    unknown: list[Record] = []
-    for record in _records(file, reading):
-        if isinstance(record, Broken):
-            broken.append(record)
-        elif format := next((f for f in FORMATS if f.matches(record.value)), None):
-            by_format[format].append(record)
+    if not (file.named or may_be_trace(file.path)):
+        reading.warnings.append(f"{file.path}: passed over: not JSON")
+        return
+    by_format, bad = _detect(file.path)
+    stranger = next((record for record in bad if isinstance(record, Record)), None)
+    if by_format or (stranger is None and (file.named or has_trace_suffix(file.path))):
+        reading.problems += map(_complaint, bad)
+    elif bad:
+        reason = f"unknown format: found {kind_of(stranger.value)}" if stranger else "not a trace"
+        if file.named:
+            reading.problems.append(f"{file.path}: {reason}")
         else:
-            unknown.append(record)
-    if by_format:
-        broken += [Broken(r.where, f"not a trace: found {kind_of(r.value)}") for r in unknown]
-    elif unknown:
-        _pass_over(file, f"is in no known format: found {kind_of(unknown[0].value)}", reading)
-    if by_format or file.named or (has_trace_suffix(file.path) and not unknown):
-        reading.problems += [f"{part.where}: {part.reason}" for part in broken]
-    elif broken and not unknown:
-        _pass_over(file, "is not JSON", reading)
+            reading.warnings.append(f"{file.path}: passed over: {reason}")
     for format, records in by_format.items():
         _read_trials(format, records, file.path, reading)
 
 
-def _records(file: TraceFile, reading: _Reading) -> Iterator[Record | Broken]:
+def _detect(path: Path) -> tuple[dict[Format, list[Record]], list[Record | Broken]]:
+    """A file's records by format, and those that have none."""
+    by_format: defaultdict[Format, list[Record]] = defaultdict(list)
+    bad: list[Record | Broken] = []
+    in_a_row = 0
     try:
-        yield from read_records(file.path)
-    except OverLimit as error:
-        yield Broken(str(file.path), str(error))
+        for record in read_records(path):
+            if isinstance(record, Record) and (format := _format_of(record)):
+                by_format[format].append(record)
+                in_a_row = 0
+                continue
+            bad.append(record)
+            if (in_a_row := in_a_row + 1) == MAX_BAD_IN_A_ROW:
+                raise Unreadable(f"{in_a_row:,} bad records in a row, so the rest was not read")
     except Unreadable as error:
-        if has_trace_suffix(file.path):
-            yield Broken(str(file.path), str(error))
-        else:
-            _pass_over(file, str(error), reading)
+        bad.append(Broken(str(path), str(error)))
+    return by_format, bad
 
 
-def _pass_over(file: TraceFile, reason: str, reading: _Reading) -> None:
-    if file.named:
-        reading.problems.append(f"{file.path}: {reason}")
-    else:
-        reading.warnings.append(f"{file.path}: passed over, as it {reason}")
+def _format_of(record: Record) -> Format | None:
+    return next((format for format in FORMATS if format.matches(record.value)), None)
+
+
+def _complaint(bad: Record | Broken) -> str:
+    reason = bad.reason if isinstance(bad, Broken) else f"not a trace: found {kind_of(bad.value)}"
+    return f"{bad.where}: {reason}"
 
 
 def _read_trials(format: Format, records: list[Record], path: Path, reading: _Reading) -> None:
@@ -125,7 +130,7 @@ def _read_trials(format: Format, records: list[Record], path: Path, reading: _Re
         reading.found.append(found)
         reading.originals.append(to_bytes(record.value))
         reading.stems.append(stem_of(path))
-        reading.formats[format.name] = None
+        reading.formats[format.name if format is EXPORT else found.trial.metadata["format"]] = None
     if without_conversation:
         reading.warnings.append(
             f"{path}: passed over {without_conversation} {format.name} record(s) "
@@ -136,7 +141,7 @@ def _read_trials(format: Format, records: list[Record], path: Path, reading: _Re
 def _complete(trial: Trial, format: Format, path: Path) -> None:
     """What follows from the fields that a reader has set."""
     link_calls(trial.steps)
-    trial.metadata |= {"format": format.name, "file": str(path)}
+    trial.metadata = {"format": format.name, "file": str(path)} | trial.metadata
     trial.usage.setdefault("agent", Usage.unknown())
     if trial.error and not trial.problem:
         trial.problem = (trial.error.strip().splitlines() or [""])[-1][:300]

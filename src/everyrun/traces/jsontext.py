@@ -12,23 +12,19 @@ MAX_DEPTH = 100
 DECODER = json.JSONDecoder(parse_constant=lambda _: None)
 
 
-class OverLimit(Unreadable):
-    """Past a stated limit. Reported even for a file in a folder, since it may be a trace."""
-
-
 def parse_at(text: str, start: int) -> tuple[Any, int]:
-    """The value that starts there, and where it ends. Raises JSONDecodeError or OverLimit."""
+    """The value that starts there, and where it ends. Raises JSONDecodeError or Unreadable."""
     too_deep = f"nested more than {MAX_DEPTH} levels deep, which is the limit"
     try:
         value, end = DECODER.raw_decode(text, start)
     except RecursionError:
-        raise OverLimit(too_deep) from None
+        raise Unreadable(too_deep) from None
     except json.JSONDecodeError:
         raise
     except ValueError:
-        raise OverLimit("holds a number with thousands of digits") from None
+        raise Unreadable("holds a number with thousands of digits") from None
     if _is_too_deep(value):
-        raise OverLimit(too_deep)
+        raise Unreadable(too_deep)
     return value, end
 
 
@@ -52,7 +48,7 @@ def embedded(value: Any) -> Any:
     while isinstance(inner, str) and (text := inner.strip()).startswith(("{", "[", '"')):
         try:
             inner, end = parse_at(text, 0)
-        except (json.JSONDecodeError, OverLimit):
+        except (json.JSONDecodeError, Unreadable):
             return value
         if end != len(text):
             return value

@@ -1,6 +1,7 @@
 """Messages as steps. Tracing tools log whatever their client sent, so one reader takes every
 dialect: Chat Completions, Responses items, Anthropic, Gemini, LangChain, Inspect, OpenTelemetry."""
 
+from collections.abc import Callable
 from typing import Any
 
 from everyrun.records import Role, Step, ToolCall
@@ -40,15 +41,25 @@ def is_item(value: Any) -> bool:
 
 def is_message(value: Any) -> bool:
     message = _unwrap(value)
-    speaks = isinstance(message.get("role"), str) or _speaker(message).lower() in ROLES
+    speaks = bool(as_name(message.get("role"))) or _speaker(message).lower() in ROLES
     says = any(key in message for key in ("content", "parts", "tool_calls", "function_call"))
-    return (speaks and says) or is_item(value)
+    return (speaks and says) or is_item(message)
 
 
-def read_messages(messages: list[Any], pointer: str) -> list[Step]:
+def has_speaker(value: Any) -> bool:
+    """Whether `read_message` can read this."""
+    message = _unwrap(value)
+    return is_item(message) or bool(_speaker(message))
+
+
+def read_messages(
+    messages: list[Any], pointer: str, keep: Callable[[Any], bool] = lambda _: True
+) -> list[Step]:
     """The steps of the list at `pointer`. Reasoning that stands alone joins the reply after it."""
     steps: list[Step] = []
     for index, message in enumerate(messages):
+        if not keep(message):
+            continue
         for step in read_message(message, f"{pointer}/{index}"):
             if steps and step.role == "assistant" and _only_reasons(steps[-1]):
                 step.reasoning = _join(steps.pop().reasoning, step.reasoning) or None
@@ -59,7 +70,7 @@ def read_messages(messages: list[Any], pointer: str) -> list[Step]:
 def read_message(value: Any, pointer: str) -> list[Step]:
     """One step, or more if the message holds tool results."""
     message = _unwrap(value)
-    if is_item(message) and "role" not in message:
+    if is_item(message) and not as_name(message.get("role")):
         steps = _read_item(message)
     elif speaker := _speaker(message):
         steps = _read_turn(message, speaker)
@@ -98,6 +109,8 @@ def _read_turn(message: dict[str, Any], speaker: str) -> list[Step]:
     role = ROLES.get(speaker.lower())
     name = as_name(message.get("name")) or (None if role else speaker)
     content = pick(message, "content", "parts", "refusal")
+    if content is None and role is None and "role" not in message:
+        content = as_text(message)  # A kind of item that is not known here, kept as it is.
     parts = read_parts(content)
     if role == "tool" and not any(isinstance(part, Step) for part in parts):
         return [_tool_message(message, content)]

@@ -29,9 +29,8 @@ def name_tasks(found: list[Found], stems: list[str]) -> None:
     for trial, stem, position in unnamed:
         trial.task = stem if len(openings[stem]) == 1 else f"{stem}-{position}"
     for entry in found:
-        if entry.run_id is None:
-            entry.trial.suite = _storable(entry.trial.suite or SUITE)
-            entry.trial.task = _storable(entry.trial.task)
+        trial = entry.trial
+        trial.suite, trial.task = _storable(trial.suite or SUITE), _storable(trial.task)
 
 
 def _opening(trial: Trial) -> tuple[str, ...]:

@@ -21,6 +21,7 @@ def describe_run(found: list[Found], plan: list[Planned], source: str) -> Run:
 def _combined(found: list[Found], exported: list[Run], plan: list[Planned]) -> Run:
     models = sorted({entry.model for entry in found if entry.model})
     warnings = [warning for run in exported for warning in run.warnings]
+    warnings += dict.fromkeys(entry.caveat for entry in found if entry.caveat)
     if len(models) > 1:
         warnings.append(f"The figures mix trials of several models: {', '.join(models)}.")
     shared = exported[0].options if exported else RunOptions()

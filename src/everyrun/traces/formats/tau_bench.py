@@ -17,6 +17,7 @@ from everyrun.traces.fields import (
     outcome_of,
     pick,
     required_list,
+    required_name,
 )
 from everyrun.traces.format import Format, Found, Record
 from everyrun.traces.messages import read_messages
@@ -45,7 +46,7 @@ def _read(record: Record) -> Found:
         step.failed |= step.role == "tool" and step.text.startswith(("Error:", "Unknown action"))
     trial = Trial(
         suite=record.header["suite"],
-        task=as_name(result["task_id"]),
+        task=required_name(result, "task_id"),
         steps=steps,
         # "user_cost" stays in "info": it is not the whole conversation's, nor always in dollars.
         metadata=known(reward=result.get("reward"), info=info),

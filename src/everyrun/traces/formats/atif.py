@@ -1,0 +1,68 @@
+"""Harbor's Agent Trajectory Interchange Format (ATIF)."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from everyrun.records import Step, Trial, Usage
+from everyrun.traces.calls import read_tools
+from everyrun.traces.fields import as_dict, as_list, as_name, known, pick, required_list, timestamp
+from everyrun.traces.format import Format, Found, Record
+from everyrun.traces.messages import read_message
+from everyrun.traces.parts import content_text, says_failed
+from everyrun.traces.usage import stated_usage, total
+
+
+def _matches(value: Any) -> bool:
+    return as_name(pick(value, "schema_version")).upper().startswith("ATIF")
+
+
+def _read(record: Record) -> Found:
+    trajectory = record.value
+    entries = required_list(trajectory, "steps")
+    trial = Trial(
+        suite="",
+        task=as_name(pick(trajectory, "session_id", "trajectory_id")),
+        steps=list(_steps(trajectory, "")),
+        usage={"agent": _usage(entries, as_dict(trajectory.get("final_metrics")))},
+        started_at=timestamp(pick(entries[0], "timestamp")) if entries else None,
+        metadata=known(tools=read_tools(pick(trajectory, "agent/tool_definitions"))),
+    )
+    models = (pick(holder, "model_name") for holder in [trajectory.get("agent"), *entries])
+    return Found(trial, model=next(filter(None, map(as_name, models)), None))
+
+
+def _steps(trajectory: Any, pointer: str) -> Iterator[Step]:
+    """An embedded subagent's steps come just before the result that refers to them."""
+    subagents = {
+        as_name(pick(subagent, "trajectory_id")): (subagent, f"{pointer}/subagent_trajectories/{i}")
+        for i, subagent in enumerate(as_list(pick(trajectory, "subagent_trajectories")))
+    }
+    speaker = as_name(pick(trajectory, "agent/name")) if pointer else None
+    for index, entry in enumerate(required_list(trajectory, "steps")):
+        here, fields = f"{pointer}/steps/{index}", as_dict(entry)
+        said = known(role=fields.get("source"), content=fields.get("message"), name=speaker)
+        yield from read_message(fields | said, here)
+        for place, result in enumerate(as_list(pick(entry, "observation/results"))):
+            for reference in as_list(pick(result, "subagent_trajectory_ref")):
+                if subagent := subagents.pop(as_name(pick(reference, "trajectory_id")), None):
+                    yield from _steps(*subagent)
+            yield Step(
+                "tool",
+                content_text(pick(result, "content")),
+                call_id=as_name(pick(result, "source_call_id")) or None,
+                failed=says_failed(pick(result, "extra")),
+                source=f"{here}/observation/results/{place}",
+            )
+
+
+def _usage(entries: list[Any], final: dict[str, Any]) -> Usage:
+    summed = total(stated_usage(entry["metrics"]) for entry in entries if pick(entry, "metrics"))
+    totals = {name.removeprefix("total_"): count for name, count in final.items()}
+    stated = stated_usage(totals, calls=summed.calls)
+    if stated.tokens is None:
+        stated = replace(summed, cost=stated.cost)
+    return replace(stated, cost=summed.cost) if stated.cost is None else stated
+
+
+ATIF = Format("atif", _matches, _read)
