@@ -33,17 +33,21 @@ def allowance(unit, limit, remaining, reset):
     return {f"x-ratelimit-{part}-{unit}": str(value) for part, value in parts.items()}
 
 
-async def test_a_burst_of_429s_pauses_everyone_and_halves_the_window_once(clock):
+async def test_a_burst_of_429s_pauses_everyone_and_leaves_room_for_what_was_accepted(clock):
     limiter = Limiter()
-    for ticket in [await limiter.acquire(1) for _ in range(8)]:
+    tickets = [await limiter.acquire(1) for _ in range(8)]
+    for _ in tickets:
         limiter.release()
+    for ticket in tickets[:4]:
         limiter.throttled(ticket, 5)
+    assert limiter.fruitless_rounds == 1
     assert not await admits(limiter)
     clock[0] = 5
     assert [await admits(limiter) for _ in range(5)] == [True] * 4 + [False]
-    limiter.release()
-    limiter.succeeded()
-    assert [await admits(limiter) for _ in range(3)] == [True, True, False]
+    for _ in range(2):
+        limiter.release()
+        limiter.succeeded()
+    assert [await admits(limiter) for _ in range(4)] == [True] * 3 + [False]
 
 
 async def test_calls_are_paced_by_the_tokens_that_are_left(clock):

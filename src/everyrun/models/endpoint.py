@@ -121,6 +121,8 @@ def _parse_url(address: str, head: str) -> SplitResult:
 
 
 def _base_url(provider: str, public: str, query: str) -> tuple[str, str]:
+    if provider == "litellm":
+        return public, query
     base = _ROUTE.sub("", public.rstrip("/"))
     if provider in ("anthropic", "ollama"):
         return base.removesuffix("/v1") + "/v1", query

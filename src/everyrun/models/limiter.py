@@ -10,6 +10,8 @@ from typing import NamedTuple
 from everyrun.models.patience import LONGEST_WAIT, THROTTLED_ROUNDS
 from everyrun.models.rate_headers import allowances
 
+_WIDENING = 2 / 3
+
 
 class Ticket(NamedTuple):
     round: int
@@ -33,17 +35,19 @@ class _Bucket:
 
 
 class Limiter:
-    """Open until the first 429, which pauses every call and halves the number in flight.
+    """Open until the first 429, which pauses every call and puts a window on those in flight.
 
-    Each success widens that window by one. Where replies report what is left of a per-minute
-    allowance, calls are also spaced out so as not to overdraw it.
+    Each 429 narrows the window by one call and each success widens it, so it settles near what
+    the provider accepts. Halving it would let a few random 429s bring a run to a crawl. Where
+    replies report what is left of a per-minute allowance, calls are spaced so as not to overdraw.
     """
 
     def __init__(self) -> None:
-        self.window = math.inf
+        self._window = math.inf
         self.fruitless_rounds = 0
         self._round = 0
         self._in_flight = 0
+        self._busiest = 0
         self._paused_until = 0.0
         self._admitted = {"requests": 0.0, "tokens": 0.0}
         self._buckets: dict[str, _Bucket] = {}
@@ -57,9 +61,10 @@ class Limiter:
     async def acquire(self, tokens: float) -> Ticket:
         wanted = {"requests": 1.0, "tokens": tokens}
         async with self._queue:
-            while (delay := self._delay(wanted)) > 0 or self._in_flight >= self.window:
+            while (delay := self._delay(wanted)) > 0 or self._in_flight + 1 > self._window:
                 await self._wait_for_change(delay if delay > 0 else None)
             self._in_flight += 1
+            self._busiest = max(self._busiest, self._in_flight)
             self._admitted = {unit: self._admitted[unit] + wanted[unit] for unit in wanted}
             return Ticket(self._round, self._admitted)
 
@@ -68,7 +73,7 @@ class Limiter:
         self._changed.set()
 
     def succeeded(self) -> None:
-        self.window += 1
+        self._window += _WIDENING
         self.fruitless_rounds = 0
 
     def throttled(self, ticket: Ticket, wait: float) -> None:
@@ -76,7 +81,8 @@ class Limiter:
         if ticket.round == self._round:
             self._round += 1
             self.fruitless_rounds += 1
-            self.window = max(min(self.window, self._in_flight + 1) // 2, 1)
+            self._window, self._busiest = min(self._window, self._busiest), self._in_flight
+        self._window = max(self._window - 1, 1)
         if not self.hopeless:
             self._paused_until = max(self._paused_until, monotonic() + wait)
 

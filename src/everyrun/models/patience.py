@@ -32,7 +32,7 @@ class Patience:
         return self.backoff * min(2.0 ** (failures - 1), 32) * _JITTER.uniform(0.5, 1)
 
     def after_throttle(self, rounds: int) -> float:
-        return self.backoff * 2.0 ** min(rounds + 1, 7)
+        return self.backoff * 2.0 ** min(rounds, 7)
 
     def for_request(self, slowest: float | None, stalls: int) -> float:
         """Far above any reply seen, and doubled after a stall, so a long reply is never lost."""
