@@ -19,6 +19,8 @@ def as_list(value: Any) -> list[Any]:
 
 def as_name(value: Any) -> str:
     """An id or a name, which sources write as text or as a whole number."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))  # A data frame turns 7 into 7.0.
     return str(value) if type(value) in (str, int) else ""
 
 

@@ -12,7 +12,7 @@ from everyrun.traces.fields import kind_of
 from everyrun.traces.files import TraceFile, find_files, has_trace_suffix, may_be_trace, stem_of
 from everyrun.traces.format import Broken, Format, Found, Record, Unreadable
 from everyrun.traces.formats import EXPORT, FORMATS
-from everyrun.traces.jsontext import to_bytes
+from everyrun.traces.jsontext import TOO_DEEP, is_too_deep, to_bytes
 from everyrun.traces.numbering import name_tasks, number_trials
 from everyrun.traces.runs import describe_run
 
@@ -93,6 +93,8 @@ def _detect(path: Path) -> tuple[dict[Format, list[Record]], list[Record | Broke
     in_a_row = 0
     try:
         for record in read_records(path):
+            if isinstance(record, Record) and is_too_deep(record.value):
+                record = Broken(record.where, TOO_DEEP)
             if isinstance(record, Record) and (format := _format_of(record)):
                 by_format[format].append(record)
                 in_a_row = 0

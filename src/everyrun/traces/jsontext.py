@@ -7,6 +7,7 @@ from typing import Any
 from everyrun.traces.format import Unreadable
 
 MAX_DEPTH = 100
+TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep, which is the limit"
 
 # NaN and Infinity are not JSON, but Python writes them. They are read as unknown.
 DECODER = json.JSONDecoder(parse_constant=lambda _: None)
@@ -14,21 +15,17 @@ DECODER = json.JSONDecoder(parse_constant=lambda _: None)
 
 def parse_at(text: str, start: int) -> tuple[Any, int]:
     """The value that starts there, and where it ends. Raises JSONDecodeError or Unreadable."""
-    too_deep = f"nested more than {MAX_DEPTH} levels deep, which is the limit"
     try:
-        value, end = DECODER.raw_decode(text, start)
+        return DECODER.raw_decode(text, start)
     except RecursionError:
-        raise Unreadable(too_deep) from None
+        raise Unreadable(TOO_DEEP) from None
     except json.JSONDecodeError:
         raise
     except ValueError:
         raise Unreadable("holds a number with thousands of digits") from None
-    if _is_too_deep(value):
-        raise Unreadable(too_deep)
-    return value, end
 
 
-def _is_too_deep(value: Any) -> bool:
+def is_too_deep(value: Any) -> bool:
     level = [value] if isinstance(value, dict | list) else []
     for _ in range(MAX_DEPTH):
         if not level:
@@ -50,7 +47,7 @@ def embedded(value: Any) -> Any:
             inner, end = parse_at(text, 0)
         except (json.JSONDecodeError, Unreadable):
             return value
-        if end != len(text):
+        if end != len(text) or is_too_deep(inner):
             return value
     return inner if isinstance(inner, dict | list) else value
 

@@ -5,7 +5,7 @@ from dataclasses import fields, is_dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from everyrun.records import Run, Step, Trial
+from everyrun.records import Run, Step, Trial, Usage
 from everyrun.traces.fields import as_dict, as_name, has, required_list
 from everyrun.traces.format import Format, Found, Record, Unreadable
 from everyrun.traces.jsontext import to_bytes
@@ -62,6 +62,8 @@ def _read(record: Record) -> Found:
     steps = [_step_fields(step) for step in required_list({"steps": []} | line, "steps")]
     given = {"task": as_name(line["task"]) or None, "number": line.get("trial", 0), "steps": steps}
     trial = _validate(Trial, {"suite": ""} | line | given)
+    if "usage" not in line:
+        trial.usage["agent"] = Usage.unknown()
     if trial.number < 0:
         raise Unreadable('"trial" should be 0 or more')
     run = _validate(Run, line["run_info"]) if line.get("run_info") else None

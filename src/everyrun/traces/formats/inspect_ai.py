@@ -26,6 +26,7 @@ from everyrun.traces.messages import read_messages
 from everyrun.traces.usage import stated_usage, total
 
 _GRADES = {"c": 1, "p": 0.5, "i": 0, "n": 0, "yes": 1, "no": 0, "true": 1, "false": 0}
+_TOKENS = ("input_tokens", "output_tokens", "input_tokens_cache_read", "input_tokens_cache_write")
 _LIMITS: dict[str, Ending] = {
     "context": "context_limit",
     "time": "time_limit",
@@ -101,10 +102,20 @@ def _outcome(scores: dict[str, Any]) -> Outcome:
 
 def _usage(by_model: dict[str, Any], agent: str, calls: list[Any]) -> dict[str, Usage]:
     made = Counter(as_name(call.get("model")) for call in calls)
-    spent = {name: stated_usage(counts, calls=made[name]) for name, counts in by_model.items()}
+    spent = {name: _spent(as_dict(counts), made[name]) for name, counts in by_model.items()}
     if agent not in spent or len(spent) == 1:
         return {"agent": total(spent.values())}
     return {"agent": spent.pop(agent), "judge": total(spent.values())}
+
+
+def _spent(counts: dict[str, Any], calls: int) -> Usage:
+    """Only the total shows whether this provider's input count includes the cache."""
+    given, made, read, written = (as_count(counts.get(name)) for name in _TOKENS)
+    with_cache = (given or 0) + (read or 0) + (written or 0)
+    if given is not None and as_count(counts.get("total_tokens")) == with_cache + (made or 0):
+        given = with_cache
+    own = {"input_tokens": given, "cached_tokens": read, "cache_write_tokens": written}
+    return stated_usage(counts | own, calls=calls)
 
 
 INSPECT = Format("inspect", _matches, _read, _samples)

@@ -24,7 +24,7 @@ def _is_run(value: Any) -> bool:
 
 def _runs(value: Any, parent: Any = None) -> Iterator[dict[str, Any]]:
     if _is_run(value):
-        inherited = known(parent_run_id=pick(parent, "id"), trace_id=pick(parent, "trace_id", "id"))
+        inherited = known(parent_run_id=pick(parent, "id"))
         parent = inherited | {k: v for k, v in value.items() if k != "child_runs" and v is not None}
         yield parent
     for key in _LISTS:
@@ -44,11 +44,21 @@ def _traces(records: list[Record]) -> Iterator[Record]:
             key = as_name(pick(run, "id", "run_id")) or len(runs)
             merged = runs.setdefault(key, replace(record, value={})).value
             merged |= {name: value for name, value in run.items() if value or name not in merged}
+    roots: dict[str, str] = {}
+    return gather(runs.values(), lambda run: _root(run, runs, roots))
 
-    def trace_id(run: Any) -> str:
-        return as_name(pick(run, "trace_id") or as_name(run.get("dotted_order")).partition(".")[0])
 
-    return gather(runs.values(), trace_id)
+def _root(run: Any, runs: dict[str | int, Record], roots: dict[str, str]) -> str:
+    """A trace's id is its root run's. Older exports leave it to be found through the parents."""
+    path: dict[str, None] = {}
+    while not (root := as_name(run.get("trace_id"))):
+        own, parent = as_name(pick(run, "id", "run_id")), as_name(run.get("parent_run_id"))
+        if own in roots or own in path or parent not in runs:
+            root = roots.get(own) or parent or own
+            break
+        path[own], run = None, runs[parent].value
+    roots |= dict.fromkeys(path, root)
+    return root
 
 
 def _read(record: Record) -> Found | None:
