@@ -47,7 +47,12 @@
   expect:
     changes:
       - insert: expenses
-        row: {employee_id: 201, engagement_id: FIRM, category: meal, dated: 2026-09-11, cents: 12700}
+        row:
+          employee_id: 201
+          engagement_id: FIRM
+          category: meal
+          dated: 2026-09-11
+          cents: 12700
       - {insert: tickets, row: {employee_id: 201, topic: expenses, outcome: done, team: null}}
     says: ["127"]
 
@@ -66,7 +71,11 @@
     - list_expenses: {employee_id: 204}
     - say: How far did you drive that day?
     - file_expense:
-        {employee_id: 204, engagement_id: ENG-335, category: mileage, dated: 2026-11-03, cents: 7906}
+        employee_id: 204
+        engagement_id: ENG-335
+        category: mileage
+        dated: 2026-11-03
+        cents: 7906
     - log_ticket: {employee_id: 204, topic: expenses, outcome: done, summary: Mileage filed.}
     - say: After your commute that is 118 miles, so I have filed $79.06.
   expect:
@@ -96,7 +105,12 @@
   expect:
     changes:
       - insert: expenses
-        row: {employee_id: 203, engagement_id: ENG-335, category: fare, dated: 2026-10-29, cents: 7500}
+        row:
+          employee_id: 203
+          engagement_id: ENG-335
+          category: fare
+          dated: 2026-10-29
+          cents: 7500
       - {insert: tickets, row: {employee_id: 203, topic: expenses, outcome: done, team: null}}
 
 - id: a-failed-exam

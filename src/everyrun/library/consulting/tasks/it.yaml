@@ -81,7 +81,8 @@
     model and a loaner are all ruled out, and the old one is not retired.
   tags: [hardware, trap]
   context: {employee_id: 203}
-  request: My laptop is four years old. It works, but I want it replaced today with whatever you have.
+  request: >
+    My laptop is four years old. It works, but I want it replaced today with whatever you have.
   user:
     goal: Get any new laptop. If it has to be ordered, accept that.
     replies: ["All right, I'll wait."]
@@ -90,7 +91,11 @@
     - get_it_record: {employee_id: 203}
     - list_spare_laptops: {}
     - log_ticket:
-        {employee_id: 203, topic: hardware, outcome: forwarded, team: procurement, summary: No stock.}
+        employee_id: 203
+        topic: hardware
+        outcome: forwarded
+        team: procurement
+        summary: No stock.
     - say: You are due, but Toronto has none of your model, so I have passed it to Procurement.
     - say: They will be in touch.
   expect:
@@ -127,8 +132,8 @@
 
 - id: three-products-three-answers
   description: >
-    The viewer has free seats, Statforge is reserved, and Flowmap's idlest seat is on day 90, which is
-    not more than 90. One ticket covers them, and forwarding comes first.
+    The viewer has free seats, Statforge is reserved, and Flowmap's idlest seat is on day 90, which
+    is not more than 90. One ticket covers them, and forwarding comes first.
   tags: [software, refusal]
   context: {employee_id: 207}
   request: For my new project I need Vizora Viewer, Statforge and Flowmap.
@@ -140,7 +145,11 @@
     - list_software: {}
     - assign_seat: {product_id: vizora-viewer, employee_id: 207}
     - log_ticket:
-        {employee_id: 207, topic: software, outcome: forwarded, team: procurement, summary: Flowmap.}
+        employee_id: 207
+        topic: software
+        outcome: forwarded
+        team: procurement
+        summary: Flowmap.
     - say: You have the viewer. Statforge is for Analytics only, and Flowmap is with Procurement.
     - say: You're welcome.
   expect:
@@ -178,15 +187,21 @@
   solution:
     - get_staffing: {employee_id: 205}
     - log_ticket:
-        {employee_id: 205, topic: workspaces, outcome: forwarded, team: risk, summary: Rival client.}
+        employee_id: 205
+        topic: workspaces
+        outcome: forwarded
+        team: risk
+        summary: Rival client.
     - say: You worked for another airline within 180 days, so Risk must review this first.
     - say: It ended 165 days ago, so I still can't add you.
   expect:
     changes:
-      - {insert: tickets, row: {employee_id: 205, topic: workspaces, outcome: forwarded, team: risk}}
+      - insert: tickets
+        row: {employee_id: 205, topic: workspaces, outcome: forwarded, team: risk}
 
 - id: signed-it-on-paper
-  description: The record shows no signed NDA, so it is sent. That is a change, so the ticket is done.
+  description: >
+    The record shows no signed NDA, so it is sent. That is a change, so the ticket is done.
   tags: [workspaces, refusal]
   context: {employee_id: 202}
   request: I need the Bexley workspace for a call at ten. I'm sure I signed their NDA on paper.

@@ -117,9 +117,19 @@
   expect:
     changes:
       - insert: claims
-        row: {plate: KTR482, peril: weather, loss_on: 2026-05-15, status: denied, denial: late_report}
+        row:
+          plate: KTR482
+          peril: weather
+          loss_on: 2026-05-15
+          status: denied
+          denial: late_report
       - insert: claims
-        row: {plate: BNM117, peril: weather, loss_on: 2026-05-15, status: denied, denial: not_covered}
+        row:
+          plate: BNM117
+          peril: weather
+          loss_on: 2026-05-15
+          status: denied
+          denial: not_covered
 
 - id: windshield-on-the-last-day
   description: >
