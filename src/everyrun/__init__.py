@@ -1,1 +1,56 @@
-"""Run an AI agent many times on a real database, grade the rows, and report pass^k."""
+"""Run an AI agent many times on a real database, grade the rows, and report pass^k.
+
+The names in `__all__` are the public API. Every module is internal.
+"""
+
+from importlib import import_module
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from everyrun.engine import Result, load_run, run
+    from everyrun.records import (
+        Conversation,
+        EveryrunError,
+        InfrastructureError,
+        InputError,
+        ToolError,
+        Trial,
+        tool,
+    )
+    from everyrun.suites import Suite, load_suite
+
+__all__ = [
+    "Conversation",
+    "EveryrunError",
+    "InfrastructureError",
+    "InputError",
+    "Result",
+    "Suite",
+    "ToolError",
+    "Trial",
+    "load_run",
+    "load_suite",
+    "run",
+    "tool",
+]
+
+# Imported on first use: a tool file, an agent's own interpreter and `--help` need no engine.
+_HOMES = {
+    "Result": "engine",
+    "Suite": "suites",
+    "load_run": "engine",
+    "load_suite": "suites",
+    "run": "engine",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name == "__version__":
+        return import_module("everyrun.records").VERSION
+    if name not in __all__:
+        raise AttributeError(f"module 'everyrun' has no attribute '{name}'")
+    return getattr(import_module(f"everyrun.{_HOMES.get(name, 'records')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

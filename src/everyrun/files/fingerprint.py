@@ -10,7 +10,7 @@ from pathlib import Path
 from everyrun.records import Fingerprint
 
 
-def fingerprint(name: str, root: Path, paths: Iterable[Path]) -> Fingerprint:
+def fingerprint(name: str, root: Path, paths: Iterable[Path], *, git: bool = True) -> Fingerprint:
     """Covers the files, and the Python files that they import from beside them or from `root`."""
     root = root.resolve()
     pending = [path.resolve() for path in paths]
@@ -25,7 +25,7 @@ def fingerprint(name: str, root: Path, paths: Iterable[Path]) -> Fingerprint:
                 pending += _local_imports(path, root)
     files = dict(sorted(hashes.items()))
     whole = hashlib.sha256(repr(list(files.items())).encode()).hexdigest()
-    return Fingerprint(name, whole, files, git_commit(root))
+    return Fingerprint(name, whole, files, git_commit(root) if git else None)
 
 
 def changed_files(before: Fingerprint, after: Fingerprint) -> list[str]:

@@ -1,6 +1,8 @@
 """Text files, in whatever encoding and line ending they were saved."""
 
 import codecs
+import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from everyrun.records import InputError, did_you_mean
@@ -33,3 +35,22 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
     if "\0" in text:
         raise InputError("this is not UTF-8 text. Save the file as UTF-8.", str(path))
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def write_file(path: Path, chunks: Iterable[bytes]) -> None:
+    """Replace the file whole, or leave it as it was."""
+    in_place = path.exists() and not path.is_file()  # Such as /dev/stdout, or a pipe.
+    target = path if in_place else path.resolve()
+    draft = path if in_place else target.with_name(f".{target.name}.{os.getpid()}.tmp")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("wb") as file:
+                file.writelines(chunks)
+            if not in_place:
+                draft.replace(target)
+        finally:
+            if not in_place:
+                draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot be written: {error.strerror}.", str(path)) from None

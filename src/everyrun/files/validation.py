@@ -39,28 +39,26 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
-def _as_json(value: Any) -> Any:
+def as_json(value: Any) -> Any:
+    """The value with plain floats, which no longer remember how they were written."""
     if isinstance(value, dict):
-        return {key: _as_json(item) for key, item in value.items()}
+        return {key: as_json(item) for key, item in value.items()}
     if isinstance(value, list):
-        return list(map(_as_json, value))
+        return list(map(as_json, value))
     return float(value) if isinstance(value, float) else value
 
 
 Text = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | float | bool)]
 """Text, which a bare number also is: `says: [40.00]` means "40.00"."""
-Json = Annotated[Any, AfterValidator(_as_json)]
+Json = Annotated[Any, AfterValidator(as_json)]
 OneOrMore = Annotated[list[T], BeforeValidator(_as_list)]
 """A list, or its only item."""
 
 
 def validate(form: type[M], document: Document, *at: Any, label: str = "") -> M:
     """The part of the document at that path, as a `form`. `label` names it: 'task "refund"'."""
-    data = document.data
-    for part in at:
-        data = data[part]
     try:
-        return form.model_validate(data)
+        return form.model_validate(document.at(*at))
     except ValidationError as invalid:
         # A misspelt key also shows up as a missing one; the misspelling is the better message.
         error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")

@@ -35,6 +35,12 @@ class Document:
     lines: dict[int, dict[Any, int]] = field(default_factory=dict)
     """For each list and mapping in `data`, by its id, the line of each entry."""
 
+    def at(self, *location: Any) -> Any:
+        node = self.data
+        for part in location:
+            node = node[part]
+        return node
+
     def where(self, *location: Any) -> str:
         """`file:line` of the value at that path, or of the nearest one above it."""
         node, line = self.data, 1

@@ -27,6 +27,10 @@ class CheckFunction(Grader):
     reference: str
     function: Callable[..., Any]
 
+    @property
+    def reads_state(self) -> bool:
+        return "db" in inspect.signature(self.function).parameters
+
     async def prepare(self, start: State, ignored: Ignored) -> "CheckFunction":
         if inspect.isgeneratorfunction(self.function):
             raise InputError(f"{self.reference} yields, so its body would never run.")

@@ -126,6 +126,10 @@ class Sql(Grader):
     query: str
     rows: Sequence[Sequence[Any]]
 
+    @property
+    def reads_state(self) -> bool:
+        return True
+
     async def prepare(self, start: State, ignored: Ignored) -> "Sql":
         try:
             await start.query(self.query)

@@ -23,8 +23,8 @@ class Says(Grader):
     async def grade(self, evidence: Evidence) -> Check:
         for wordings in self.phrases:
             if not any(contains_phrase(t, wording) for t in evidence.said for wording in wordings):
-                quoted = " or ".join(f'"{wording}"' for wording in wordings)
-                return Check(self.name, False, f"never said {quoted}")
+                others = " or another wording of it" if wordings[1:] else ""
+                return Check(self.name, False, f'never said "{wordings[0]}"{others}')
         return Check(self.name, True)
 
 

@@ -28,6 +28,10 @@ class AnyOf(Grader):
     def needs_judge(self) -> bool:
         return any(grader.needs_judge for graders in self.alternatives for grader in graders)
 
+    @property
+    def reads_state(self) -> bool:
+        return any(grader.reads_state for graders in self.alternatives for grader in graders)
+
     async def prepare(self, start: State, ignored: Ignored) -> "AnyOf":
         return AnyOf([await prepare_graders(each, start, ignored) for each in self.alternatives])
 

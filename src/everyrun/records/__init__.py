@@ -3,9 +3,11 @@
 from everyrun.records.conversation import AgentFunction, Conversation
 from everyrun.records.diffing import diff_rows, freeze
 from everyrun.records.errors import (
+    AgentCrashed,
     EveryrunError,
     InfrastructureError,
     InputError,
+    Outage,
     Refused,
     StopRun,
     ToolError,
@@ -59,6 +61,7 @@ __all__ = [
     "BASE",
     "TOOL_NAME",
     "VERSION",
+    "AgentCrashed",
     "AgentFunction",
     "Change",
     "Check",
@@ -78,6 +81,7 @@ __all__ = [
     "Limits",
     "Mark",
     "ModelSettings",
+    "Outage",
     "Outcome",
     "Planned",
     "Refused",

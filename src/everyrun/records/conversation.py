@@ -58,7 +58,7 @@ class Conversation(ABC):
 
     @abstractmethod
     def record(
-        self, messages: Iterable[Any] = (), usage: Any = None, *, model: str | None = None
+        self, messages: Iterable[Any] | None = None, usage: Any = None, *, model: str | None = None
     ) -> None:
         """Report the agent's own tool calls, and the tokens that it used.
 

@@ -26,6 +26,14 @@ class InfrastructureError(EveryrunError):
         self.retry_after = retry_after
 
 
+class Outage(InfrastructureError):
+    """The provider behind a user's own agent is down or throttling. The trial starts again."""
+
+
+class AgentCrashed(EveryrunError):
+    """A user's own agent raised or died, which fails the trial. The first line sums it up."""
+
+
 class StopRun(EveryrunError):
     """No further trial can succeed: a spent quota, a cap that was reached, a full disk."""
 
@@ -38,12 +46,12 @@ class ToolError(Exception):
     """Raised by a tool to refuse a call. The call is rolled back and the agent reads the text."""
 
 
-def did_you_mean(word: str, known: Iterable[str]) -> str:
+def did_you_mean(word: str, known: Iterable[str], *, only_near: bool = False) -> str:
     """The end of an error message: the nearest known name, or else a short list of them."""
     names = list(known)
     if nearest := get_close_matches(word, names, n=1):
         return f' Did you mean "{nearest[0]}"?'
-    if not names:
+    if only_near or not names:
         return ""
     return f" Choose from: {', '.join(names[:12])}{', ...' if len(names) > 12 else '.'}"
 

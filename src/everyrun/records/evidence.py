@@ -54,6 +54,11 @@ class Grader(ABC):
     def needs_judge(self) -> bool:
         return False
 
+    @property
+    def reads_state(self) -> bool:
+        """Whether it looks at the database itself, and not only at the trial's changes."""
+        return False
+
     async def prepare(self, start: State, ignored: Ignored) -> "Grader":
         """Called once with the task's start state. Raises InputError if it cannot work."""
         return self

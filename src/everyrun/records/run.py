@@ -1,6 +1,6 @@
 """A run: what was asked for, and what is needed to repeat or resume it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from everyrun.records.trial import BASE
@@ -56,6 +56,15 @@ class RunOptions:
     jobs: int = 16
     max_cost: float | None = None
     max_seconds: float | None = None
+
+    def but(self, **changes: Any) -> "RunOptions":
+        """A copy with those of the changes that are not None, which is a flag left out."""
+        given: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in changes.items()
+            if value is not None
+        }
+        return replace(self, **given)
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ _SECRET_NAME = re.compile(r"API_?KEY|ACCESS_KEY|SECRET|PASSWORD|(^|_)TOKEN$", re
 # Placeholders such as "ollama" or "postgres" are ordinary words too, and must survive in rows.
 _SECRET_VALUE = re.compile(r"(?=.*[A-Za-z])(?:(?=.*[\d-])[\w.~+/=-]{8,}|[\w.~+/=-]{20,})")
 _URL_PASSWORD = re.compile(r"(://[^\s/:@\"\\]*:)[^\s/@\"\\]+(?=@)")
+_URL_KEY = re.compile(r"(?i)([?&](?:api[-_]?key|key|access_token|password)=)[\w.~+%-]{8,}")
 
 
 def is_secret_name(name: str) -> bool:
@@ -27,7 +28,9 @@ def secrets_in(environment: Mapping[str, str]) -> tuple[str, ...]:
 
 
 def redact(text: str, secrets: tuple[str, ...]) -> str:
-    """The text without those secrets, or the password of any URL. JSON stays valid JSON."""
+    """The text without those secrets, or the password or key of any URL. JSON stays valid JSON."""
     for secret in secrets:
         text = text.replace(secret, MASK)
-    return _URL_PASSWORD.sub(rf"\1{MASK}", text) if "://" in text else text
+    if "://" not in text:
+        return text
+    return _URL_KEY.sub(rf"\1{MASK}", _URL_PASSWORD.sub(rf"\1{MASK}", text))

@@ -19,7 +19,7 @@ class UserBrief:
     """All that the simulated user knows."""
 
     goal: str = ""
-    knows: Mapping[str, Any] = field(default_factory=dict)
+    knows: tuple[str, ...] = ()
     replies: tuple[str, ...] = ()
     """Sent in order when no model plays the user."""
 

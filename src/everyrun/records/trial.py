@@ -104,6 +104,9 @@ class Verdict:
     def key(self) -> TrialKey:
         return TrialKey(self.suite, self.task, self.variant, self.number)
 
+    def spend(self, role: str, usage: Usage) -> None:
+        self.usage[role] = self.usage[role] + usage if role in self.usage else usage
+
 
 @dataclass(slots=True, kw_only=True)
 class Trial(Verdict):

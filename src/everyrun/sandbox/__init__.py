@@ -8,7 +8,6 @@ from everyrun.sandbox.python_tools import PythonTool, load_tools
 from everyrun.sandbox.sandbox import Sandbox, ToolResult
 from everyrun.sandbox.setup import CsvFile, SetupStep, SqlFile
 from everyrun.sandbox.sqlite import SqliteBackend
-from everyrun.sandbox.worker import Worker
 
 __all__ = [
     "Backend",
@@ -23,6 +22,5 @@ __all__ = [
     "SqlFile",
     "SqliteBackend",
     "ToolResult",
-    "Worker",
     "load_tools",
 ]

@@ -5,13 +5,13 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
+from everyrun.hosting import Worker
 from everyrun.records import Ignored, InputError, Limits, Row, Task, find_table
 from everyrun.sandbox.backend import Backend, Database
 from everyrun.sandbox.no_backend import NoBackend
 from everyrun.sandbox.python_tools import PythonTool
 from everyrun.sandbox.sandbox import Sandbox
 from everyrun.sandbox.scratch import scratch_folder
-from everyrun.sandbox.worker import Worker
 
 
 @dataclass

@@ -10,7 +10,7 @@ import pydantic
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
-from everyrun.files import load_module
+from everyrun.hosting import load_module
 from everyrun.records import TOOL_NAME, InputError, ToolError, ToolSpec, describe
 
 _FILLED_IN = ("db", "now", "context")

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from everyrun.hosting import Worker
 from everyrun.records import (
     Change,
     InfrastructureError,
@@ -19,7 +20,6 @@ from everyrun.records import (
 )
 from everyrun.sandbox.backend import Database
 from everyrun.sandbox.python_tools import PythonTool, result_text
-from everyrun.sandbox.worker import Worker
 
 T = TypeVar("T")
 
@@ -70,10 +70,6 @@ class Sandbox:
     async def poll(self) -> list[Change]:
         """What anyone has committed since the last call or poll."""
         return await self._worker.run(self.database.poll)
-
-    def poll_now(self) -> list[Change]:
-        """`poll`, for a caller that cannot await. While a tool runs, that is left to the tool."""
-        return [] if self._worker.busy else self.database.poll()
 
     async def finish(self) -> tuple[list[Change], list[Change]]:
         """A last poll, and the trial's net changes."""

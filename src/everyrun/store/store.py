@@ -71,6 +71,14 @@ class Store:
             for trial in trials:
                 self._insert(run, trial, originals.get(trial.key))
 
+    def remove_empty_run(self, run: Run) -> None:
+        with self._writing():
+            self._db.execute(
+                "DELETE FROM runs WHERE id = :id "
+                "AND NOT EXISTS (SELECT 1 FROM trials WHERE run = :id)",
+                {"id": run.id},
+            )
+
     def update_run(self, run: Run) -> None:
         with self._writing():
             self._update(run)

@@ -1,0 +1,3 @@
+from everyrun.cli import main
+
+main()

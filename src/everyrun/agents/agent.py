@@ -1,0 +1,21 @@
+"""What every kind of agent implements."""
+
+from abc import ABC, abstractmethod
+
+from everyrun.agents.episode import Episode
+from everyrun.records import Fingerprint
+
+
+class Agent(ABC):
+    scripted = False
+    """A script and not a model, which every result must say."""
+    external = False
+    """The user's own program, which may act through tools that we cannot see."""
+    code: Fingerprint | None = None
+
+    async def verify(self) -> None:  # noqa: B027
+        """Before any trial, raise InputError or Refused if the agent cannot work."""
+
+    @abstractmethod
+    async def play(self, episode: Episode) -> None:
+        """Act, and call `episode.end_turn` with each reply, until that returns False."""

@@ -1,0 +1,85 @@
+"""The event loop that users' agents run on, apart from the one that runs the trials.
+
+They share one, for the life of the process, because they share clients that are tied to a loop. It
+is not ours, so that an agent that blocks cannot stop the tools that it is waiting for.
+"""
+
+import asyncio
+import threading
+import time
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any, ClassVar
+
+from everyrun.records import AgentCrashed, InfrastructureError
+
+_BEAT_SECONDS = 0.1
+_CLEANUP_SECONDS = 3
+
+
+class AgentLoop:
+    _shared: ClassVar["AgentLoop | None"] = None
+
+    def __init__(self) -> None:
+        self._loop = asyncio.new_event_loop()
+        self._agents = self._arrivals = 0
+        self._beating = False
+        self._last_beat = time.monotonic()
+        self._lost = 0.0
+        threading.Thread(target=self._loop.run_forever, name="everyrun-agents", daemon=True).start()
+
+    @classmethod
+    def shared(cls) -> "AgentLoop":
+        cls._shared = cls._shared or cls()
+        return cls._shared
+
+    async def run(self, agent: Coroutine[Any, Any, None], time_limit: float) -> None:
+        """Await the agent. If this is cancelled, so is the agent, which gets time to clean up."""
+        if not self._agents:
+            self._last_beat = time.monotonic()
+        others, arrival, blocked = self._agents, self._arrivals + 1, self._blocked_seconds()
+        self._agents, self._arrivals = others + 1, arrival
+        tasks: list[asyncio.Task[Any] | None] = []
+        done = asyncio.wrap_future(
+            asyncio.run_coroutine_threadsafe(self._host(agent, tasks), self._loop)
+        )
+        try:
+            await asyncio.shield(done)
+        except asyncio.CancelledError:
+            if done.cancelled():
+                raise AgentCrashed("CancelledError") from None
+            self._loop.call_soon_threadsafe(lambda: [task.cancel() for task in tasks if task])
+            held_up = self._blocked_seconds() - blocked > max(time_limit / 4, 5 * _BEAT_SECONDS)
+            await self._wait_for_cleanup(done)
+            if held_up and (others or self._arrivals > arrival):
+                raise InfrastructureError(
+                    "An async agent blocked the event loop that all its trials share, so this one "
+                    "could not be timed. Make it a plain `def`, or use --isolate."
+                ) from None
+            raise
+        finally:
+            self._agents -= 1
+
+    async def _wait_for_cleanup(self, done: "asyncio.Future[None]") -> None:
+        done.add_done_callback(lambda _: done.cancelled() or done.exception())
+        with suppress(asyncio.CancelledError):
+            await asyncio.wait([done], timeout=_CLEANUP_SECONDS)
+        if not done.done() and time.monotonic() - self._last_beat > _CLEANUP_SECONDS:
+            AgentLoop._shared = None  # It may never run again, so later trials get a new one.
+
+    async def _host(
+        self, agent: Coroutine[Any, Any, None], tasks: "list[asyncio.Task[Any] | None]"
+    ) -> None:
+        tasks.append(asyncio.current_task())
+        if not self._beating:
+            self._beat()
+        await agent
+
+    def _beat(self) -> None:
+        self._lost, self._last_beat = self._blocked_seconds(), time.monotonic()
+        self._beating = self._agents > 0
+        if self._beating:
+            self._loop.call_later(_BEAT_SECONDS, self._beat)
+
+    def _blocked_seconds(self) -> float:
+        return self._lost + max(time.monotonic() - self._last_beat - 2 * _BEAT_SECONDS, 0)

@@ -1,0 +1,215 @@
+"""A trial in progress: all that an agent can do, and the record that it leaves."""
+
+import asyncio
+import json
+import secrets
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from dataclasses import replace
+from random import Random
+from typing import Any, TypeVar
+
+from everyrun.agents.clock import Clock
+from everyrun.agents.user import User
+from everyrun.records import (
+    AgentCrashed,
+    Change,
+    Ending,
+    Limits,
+    Step,
+    Task,
+    ToolCall,
+    Trial,
+    Usage,
+)
+from everyrun.sandbox import Sandbox, ToolResult
+
+T = TypeVar("T")
+
+_CLEANUP_SECONDS = 5
+
+
+class Ended(Exception):
+    """The conversation is over, and is graded as it stands."""
+
+    def __init__(self, ending: Ending) -> None:
+        super().__init__(f"the trial has ended: {ending}")
+        self.ending = ending
+
+
+def instructions(task: Task) -> str:
+    """The system message."""
+    parts = [task.policy]
+    if task.now:
+        parts.append(f"It is now {task.now:%A}, {task.now.isoformat(sep=' ', timespec='minutes')}.")
+    if task.context:
+        parts.append(f"The application knows: {json.dumps(task.context, ensure_ascii=False)}")
+    return "\n\n".join(filter(None, parts))
+
+
+class Episode:
+    def __init__(
+        self, trial: Trial, task: Task, sandbox: Sandbox, user: User, limits: Limits, seed: int
+    ) -> None:
+        self.trial = trial
+        self.task = task
+        self.sandbox = sandbox
+        self.limits = limits
+        self.seed = seed
+        self.id = f"{trial.number}-{secrets.token_hex(8)}"
+        self.clock = Clock(limits.seconds)
+        self.instructions = instructions(task)
+        self.steps = trial.steps
+        self.steps += [Step("system", self.instructions)] if self.instructions else []
+        self.steps.append(Step("user", task.request))
+        self._user = user
+        self._turns = self._calls = 0
+        self._one_at_a_time = asyncio.Lock()
+        self._in_progress: set[asyncio.Task[Any]] = set()
+        self._over: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
+
+    def random(self) -> Random:
+        """The same numbers for the same seed and trial, in whatever order trials are played."""
+        return Random(repr((self.seed, *self.trial.key)))
+
+    def spend(self, usage: Usage) -> None:
+        self.trial.spend("agent", usage)
+
+    async def call(self, call: ToolCall) -> Step:
+        """Make one call, as a message of its own, and return the tool's step."""
+
+        async def ask_and_answer() -> Step:
+            named = replace(call, id=f"call{len(self.steps) + 1:05d}")
+            self._count_call()
+            self.steps.append(Step("assistant", tool_calls=[named]))
+            return await self._answer(named)
+
+        return await self.exclusively(ask_and_answer)
+
+    async def act(self, step: Step) -> None:
+        """Add a model's message, and answer its tool calls in order."""
+        self.steps.append(step)
+        for call in step.tool_calls:
+            self._count_call()
+            await self._answer(call)
+
+    async def end_turn(self, reply: Step) -> bool:
+        """Give the user the agent's reply. True if the user says something more."""
+
+        async def add_reply() -> None:
+            reply.changes += await self.sandbox.poll()
+            self.steps.append(reply)
+
+        async def ask_user() -> bool:
+            self._turns += 1
+            message = await self._user.reply(self.trial)
+            if message is not None and self._turns >= self.limits.turns:
+                raise Ended("turn_limit")
+            if message is not None:
+                # What is committed while the user thinks was done without the user's answer.
+                self.steps[-1].changes += await self.sandbox.poll()
+                self.steps.append(message)
+            return message is not None
+
+        await self.exclusively(add_reply)
+        return await self._guarded(ask_user)
+
+    async def exclusively(self, action: Callable[[], Awaitable[T]]) -> T:
+        """Run an action that adds steps. It is seen through even if the agent stops waiting."""
+
+        async def in_turn() -> T:
+            async with self._one_at_a_time:
+                return await self._guarded(action)
+
+        task = asyncio.ensure_future(in_turn())
+        self._in_progress.add(task)
+        task.add_done_callback(self._forget)
+        return await asyncio.shield(task)
+
+    def abort(self, reason: BaseException) -> None:
+        """End the trial, whatever the agent makes of the exception that it is about to get."""
+        if not self._over.done():
+            self._over.set_result(reason)
+
+    async def run(self, agent: Coroutine[Any, Any, None]) -> None:
+        """Play the agent to the end, and note the ending and the net changes on the trial."""
+        playing = asyncio.ensure_future(agent)
+        try:
+            await self._watch(playing)
+            await self._wind_up(playing)
+        finally:
+            for task in (playing, *self._in_progress):
+                task.cancel()
+            self.abort(Ended("done"))
+            await asyncio.wait([playing], timeout=_CLEANUP_SECONDS)
+            playing.add_done_callback(self._forget)
+        late, self.trial.changes = await self.sandbox.finish()
+        self._add_to_last_action(late)
+
+    async def _watch(self, playing: "asyncio.Task[None]") -> None:
+        while not playing.done() and not self._over.done():
+            if self.clock.left <= 0:
+                self.abort(Ended("time_limit"))
+            waits: Sequence[asyncio.Future[Any]] = (playing, self._over)
+            patience = max(self.clock.left, 0.05)
+            await asyncio.wait(waits, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
+
+    async def _wind_up(self, playing: "asyncio.Task[None]") -> None:
+        if playing.done():
+            self.abort(_outcome(playing) or Ended("done"))
+        playing.cancel()
+        reason = self._over.result()
+        if not isinstance(reason, Ended | AgentCrashed):
+            raise reason
+        unfinished = list(self._in_progress)
+        await asyncio.wait([playing], timeout=_CLEANUP_SECONDS)
+        if unfinished:
+            await asyncio.wait(unfinished)
+        for task in (playing, *unfinished):
+            error = _outcome(task) if task.done() and not task.cancelled() else None
+            if error and not isinstance(error, Ended | AgentCrashed):
+                raise error
+        if isinstance(reason, Ended):
+            self.trial.ended = reason.ending
+        else:
+            self.trial.ended, self.trial.error = "crashed", str(reason)
+
+    async def _guarded(self, action: Callable[[], Awaitable[T]]) -> T:
+        if self._over.done():
+            raise self._over.result()
+        try:
+            with self.clock.paused():
+                return await action()
+        except Exception as error:
+            self.abort(error)
+            raise
+
+    def _forget(self, task: "asyncio.Task[Any]") -> None:
+        self._in_progress.discard(task)
+        if not task.cancelled():
+            task.exception()  # It has been dealt with, so asyncio need not report it.
+
+    def _count_call(self) -> None:
+        self._calls += 1
+        if self._calls > self.limits.calls:
+            raise Ended("call_limit")
+
+    async def _answer(self, call: ToolCall) -> Step:
+        if call.malformed is None:
+            with self.clock.paused():
+                result = await self.sandbox.call(call.name, call.arguments)
+        else:
+            result = ToolResult("Error: The arguments are not a valid JSON object.", failed=True)
+        self._add_to_last_action(result.earlier)
+        step = Step("tool", result.text, name=call.name, call_id=call.id, failed=result.failed)
+        step.changes, step.fault = result.changes, result.fault
+        self.steps.append(step)
+        return step
+
+    def _add_to_last_action(self, changes: list[Change]) -> None:
+        if changes and self.steps[-1].role == "user":
+            self.steps.append(Step("assistant"))
+        self.steps[-1].changes += changes
+
+
+def _outcome(task: "asyncio.Task[Any]") -> BaseException | None:
+    return AgentCrashed("CancelledError") if task.cancelled() else task.exception()

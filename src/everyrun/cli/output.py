@@ -1,0 +1,70 @@
+"""Results go to standard output, and everything else to standard error."""
+
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Any, TextIO
+
+from rich.console import Console, RenderableType
+
+from everyrun.records import redact, secrets_in
+
+_LOG_WIDTH = 120
+_results: list[TextIO] = []
+
+
+@contextmanager
+def reserve_standard_output() -> Iterator[None]:
+    """Sends whatever users' tools and agents print to standard error, so that --json stays JSON."""
+    with _own_descriptor(sys.stdout) as results, redirect_stdout(sys.stderr):
+        _results.append(results)
+        try:
+            yield
+        finally:
+            _results.pop()
+
+
+@contextmanager
+def _own_descriptor(stdout: TextIO) -> Iterator[TextIO]:
+    """Programs that users' code starts write to the descriptor, whatever `sys.stdout` is."""
+    if stdout is not sys.__stdout__:
+        yield stdout
+        return
+    stdout.flush()
+    with os.fdopen(os.dup(1), "w", encoding=stdout.encoding, errors=stdout.errors) as results:
+        os.dup2(2, 1)
+        yield results
+
+
+def console(file: TextIO) -> Console:
+    width = None if file.isatty() or "COLUMNS" in os.environ else _LOG_WIDTH
+    return Console(file=file, width=width, markup=False, highlight=False, emoji=False)
+
+
+def print_screen(screen: RenderableType) -> None:
+    out = console(_results[-1])
+    with out.capture() as captured:
+        out.print(screen, crop=False)
+    out.file.write("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()))
+
+
+def print_json(document: Any) -> None:
+    print(redact(json.dumps(document, indent=2), secrets_in(os.environ)), file=_results[-1])
+
+
+def print_bytes(chunks: Iterable[bytes]) -> None:
+    _results[-1].buffer.writelines(chunks)
+
+
+def complain(message: str) -> None:
+    from everyrun.report import printable
+
+    print(printable(message), file=sys.stderr)
+
+
+def store_flag(store: Path | None) -> list[str]:
+    """What a suggested command needs to find the same store."""
+    return ["--store", str(store)] if store else []

@@ -1,0 +1,43 @@
+"""What the commands that make a run share: the progress, the summary and the exit status."""
+
+import sys
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import Any, NoReturn
+
+import typer
+
+from everyrun.cli.output import complain, console, print_json, print_screen, store_flag
+from everyrun.engine import Progress, Result, run_sync
+from everyrun.records import Run
+from everyrun.report import showing, summary_screen
+from everyrun.store import Store
+
+
+def play(work: Callable[[Store, Progress], Coroutine[Any, Any, Run]], store: Path | None) -> Result:
+    """After Ctrl-C, the result is what had been finished."""
+    progress = Progress()
+    with Store(store) as opened, showing(progress, console(sys.stderr)):
+        try:
+            run = run_sync(work(opened, progress))
+        except KeyboardInterrupt:
+            if progress.run is None:
+                raise
+            run = progress.run
+    return Result(run, opened.folder)
+
+
+def print_summary(result: Result, store: Path | None, as_json: bool) -> None:
+    if as_json:
+        print_json(result.to_json())
+    else:
+        print_screen(summary_screen(result.summary, store_flag(store)))
+    for warning in result.run.warnings:
+        complain(f"warning: {warning}")
+    if as_json and result.run.stopped:
+        complain(f"stopped: {result.run.stopped}")
+
+
+def finish(result: Result, store: Path | None, as_json: bool) -> NoReturn:
+    print_summary(result, store, as_json)
+    raise typer.Exit(result.exit_status)

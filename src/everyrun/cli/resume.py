@@ -1,0 +1,43 @@
+"""`everyrun resume`."""
+
+from dataclasses import replace
+from typing import Annotated
+
+from typer import Option
+
+from everyrun.cli import flags
+
+
+def resume(
+    name: flags.RunName = "latest",
+    jobs: flags.Jobs = None,
+    require: flags.Require = None,
+    max_cost: flags.MaxCost = None,
+    max_time: flags.MaxTime = None,
+    tool_timeout: Annotated[
+        float | None,
+        Option(metavar="TIME", parser=flags.seconds, help="When a tool counts as hung."),
+    ] = None,
+    force: Annotated[
+        bool, Option("--force", help="Go on even if the suite or the agent's code has changed.")
+    ] = False,
+    store: flags.StoreFolder = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Play a run's errored and missing trials.
+
+    Graded trials are never played again. A cap on cost or time holds for one command, so give it
+    again if you want one.
+    """
+    from everyrun.cli.playing import finish, play
+    from everyrun.engine import load_run, resume_run
+
+    run = load_run(name, store=store).run
+    options = run.options.but(jobs=jobs, require=require)
+    limits = (
+        options.limits
+        if tool_timeout is None
+        else replace(options.limits, tool_seconds=tool_timeout)
+    )
+    run.options = replace(options, max_cost=max_cost, max_seconds=max_time, limits=limits)
+    finish(play(lambda *rest: resume_run(run, *rest, force=force), store), store, as_json)

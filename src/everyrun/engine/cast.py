@@ -1,0 +1,71 @@
+"""Who plays a run: the agent, the user and the judge."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from everyrun.agents import Agent, ModelAgent, ModelUser, ScriptedUser, User, choose_agent
+from everyrun.models import Model, Models
+from everyrun.records import AgentFunction, InputError, RunOptions, Task
+
+SCRIPT = "script"
+_GO_ON = "Go on."
+
+
+@dataclass(frozen=True, slots=True)
+class Cast:
+    agent: Agent
+    user_model: Model | None = None
+    judge_model: Model | None = None
+
+    @classmethod
+    def of(
+        cls, options: RunOptions, folder: Path, models: Models, function: AgentFunction | None
+    ) -> "Cast":
+        if options.model:
+            agent: Agent = ModelAgent(models.get(options.model, options.settings))
+        else:
+            agent = choose_agent(options, folder, models, function)
+        user = options.user_model or options.model or SCRIPT
+        return cls(
+            agent,
+            None if user == SCRIPT else models.get(user),
+            models.get(options.judge_model) if options.judge_model else None,
+        )
+
+    @property
+    def models(self) -> dict[str, Model]:
+        agent = self.agent.model if isinstance(self.agent, ModelAgent) else None
+        by_role = {"agent": agent, "user": self.user_model, "judge": self.judge_model}
+        return {role: model for role, model in by_role.items() if model}
+
+    def describe(self) -> dict[str, dict[str, Any]]:
+        return {role: model.describe() for role, model in self.models.items()}
+
+    async def verify(self) -> None:
+        await self.agent.verify()
+        for model in {self.user_model, self.judge_model} - {self.models.get("agent")}:
+            if model:
+                await model.verify()
+
+    def verify_task(self, task: Task) -> None:
+        if task.user and not task.user.replies and not (self.user_model or self.agent.scripted):
+            raise InputError("its user has no `replies`. Add some, or give --user-model.")
+        if not self.judge_model and any(grader.needs_judge for grader in task.graders):
+            raise InputError("its `judge` questions need --judge-model.")
+
+    def user_for(self, task: Task) -> User:
+        if task.user is None:
+            return ScriptedUser(())
+        if self.user_model:
+            return ModelUser(self.user_model, task.user)
+        return ScriptedUser(task.user.replies or replies_to_finish(task))
+
+
+def replies_to_finish(task: Task) -> list[str]:
+    """The user's replies, and as many more as the solution needs to reach its last line."""
+    replies = list(task.user.replies) if task.user else []
+    if isinstance(task.solution, tuple):
+        turns = sum(isinstance(line, str) for line in task.solution[:-1])
+        replies += [_GO_ON] * (turns - len(replies))
+    return replies

@@ -1,0 +1,37 @@
+"""Refuses options that cannot work, in the words of the command line."""
+
+import math
+
+from everyrun.records import InputError, ModelSettings, RunOptions
+from everyrun.stats import parse_gate
+
+MAX_TRIALS = 10_000
+MAX_JOBS = 10_000
+
+
+def verify_options(options: RunOptions) -> None:
+    if not options.model and not options.agent:
+        raise InputError("say what to test: --model PROVIDER/NAME, or --agent.")
+    if options.model and options.agent:
+        raise InputError(
+            "give --model or --agent, not both. The model that plays the user is --user-model."
+        )
+    if options.agent and options.settings != ModelSettings():
+        raise InputError("--temperature and the other request options apply to --model only.")
+    limits = options.limits
+    for flag, value, most in (
+        ("-n", options.trials, MAX_TRIALS),
+        ("-j", options.jobs, MAX_JOBS),
+        ("--max-turns", limits.turns, math.inf),
+        ("--max-calls", limits.calls, math.inf),
+        ("--trial-timeout", limits.seconds, math.inf),
+        ("--tool-timeout", limits.tool_seconds, math.inf),
+        ("--max-tokens", options.settings.max_tokens, math.inf),
+        ("--max-cost", options.max_cost, math.inf),
+        ("--max-time", options.max_seconds, math.inf),
+    ):
+        if value is not None and not (0 < value <= most and math.isfinite(value)):
+            bound = f" and at most {most:,}" if math.isfinite(most) else ""
+            raise InputError(f"{flag} must be more than 0{bound}, and is {value:g}.")
+    for text in options.require:
+        parse_gate(text).validate(options)

@@ -1,0 +1,76 @@
+"""One trial, from a fresh database to a verdict."""
+
+import time
+import traceback
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from everyrun.agents import Episode
+from everyrun.engine.cast import Cast
+from everyrun.grading import grade
+from everyrun.models import Model
+from everyrun.records import (
+    EveryrunError,
+    Evidence,
+    Outage,
+    RunOptions,
+    State,
+    Step,
+    StopRun,
+    Task,
+    Trial,
+    describe,
+)
+from everyrun.suites import Suite
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """A task that is ready to be played and graded."""
+
+    suite: Suite
+    task: Task
+
+    def trial(self, number: int = 0) -> Trial:
+        return Trial(suite=self.suite.name, task=self.task.id, number=number)
+
+
+async def play(trial: Trial, case: Case, cast: Cast, options: RunOptions) -> None:
+    """Fill in the trial. Only Outage and StopRun are raised: any other break errors the trial."""
+    task, started = case.task, time.monotonic()
+    trial.started_at = datetime.now(UTC).isoformat(timespec="milliseconds")
+    try:
+        async with case.suite.environment.open(task, options.limits) as sandbox:
+            user = cast.user_for(task)
+            episode = Episode(trial, task, sandbox, user, options.limits, options.seed)
+            await episode.run(cast.agent.play(episode))
+            await judge(trial, case, sandbox, cast.judge_model)
+    except (Outage, StopRun):
+        raise
+    except Exception as error:
+        mark_errored(trial, error)
+    finally:
+        trial.seconds = round(time.monotonic() - started, 4)
+
+
+async def judge(trial: Trial, case: Case, state: State, model: Model | None) -> None:
+    task, ignored = case.task, case.suite.environment.ignored
+    ask = _asker(model, trial) if model else None
+    await grade(task.graders, Evidence(trial, state, ignored, task.now, task.context, ask))
+
+
+def _asker(model: Model, trial: Trial) -> Callable[[str], Awaitable[str]]:
+    async def ask(prompt: str) -> str:
+        completion = await model.complete([Step("user", prompt)])
+        trial.spend("judge", completion.usage)
+        return completion.step.text
+
+    return ask
+
+
+def mark_errored(trial: Trial, error: BaseException) -> None:
+    trial.outcome, trial.failure_kind, trial.silent, trial.ended = "errored", None, False, None
+    trial.problem = describe(error).strip().partition("\n")[0]
+    expected = isinstance(error, EveryrunError)
+    trial.error = describe(error) if expected else "".join(traceback.format_exception(error))

@@ -1,0 +1,150 @@
+"""Gets tasks ready, so that whatever is wrong with one shows before any money is spent."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from typing import TypeVar
+
+from everyrun.agents import Episode, Flaky, Reference, ScriptedUser
+from everyrun.engine.cast import Cast, replies_to_finish
+from everyrun.engine.play import Case
+from everyrun.grading import Calls, ExactChanges, NeverCalls, each_grader, prepare_graders
+from everyrun.records import (
+    InfrastructureError,
+    InputError,
+    Limits,
+    Task,
+    ToolCall,
+    Trial,
+    did_you_mean,
+)
+from everyrun.sandbox import Sandbox
+from everyrun.suites import Suite
+
+A = TypeVar("A")
+B = TypeVar("B")
+
+_AT_ONCE = 8
+_NO_LIMIT = 10**6
+
+
+def select(suites: Sequence[Suite], globs: Sequence[str]) -> list[Case]:
+    """The tasks that `--task` names, as `id` or `suite/id`; all of them if it names none."""
+    cases = [Case(suite, task) for suite in suites for task in suite.tasks]
+
+    def matches(case: Case, glob: str) -> bool:
+        names = case.task.id, f"{case.suite.name}/{case.task.id}"
+        return any(name == glob or fnmatchcase(name, glob) for name in names)
+
+    for glob in globs:
+        if not any(matches(case, glob) for case in cases):
+            hint = did_you_mean(glob, [case.task.id for case in cases])
+            raise InputError(f'no task matches "{glob}".{hint}', "--task")
+    return [case for case in cases if not globs or any(matches(case, glob) for glob in globs)]
+
+
+async def prepare_all(cases: Sequence[Case], cast: Cast, limits: Limits) -> list[Case]:
+    for case in cases:
+        with about(case.task):
+            cast.verify_task(case.task)
+            if isinstance(cast.agent, Reference | Flaky) and case.task.solution is None:
+                raise InputError("it has no `solution` for this agent to play.")
+
+    async def one(case: Case) -> Case:
+        with about(case.task):
+            prepared, rehearsal = await prepare(case, limits, isinstance(cast.agent, Flaky))
+        if rehearsal and isinstance(cast.agent, Flaky):
+            cast.agent.rehearsals[rehearsal.suite, rehearsal.task] = rehearsal.steps
+        return prepared
+
+    return await in_parallel(one, cases)
+
+
+async def prepare(case: Case, limits: Limits, rehearse: bool = False) -> tuple[Case, Trial | None]:
+    """The case with its expected rows worked out, and its solution's trial if that was played."""
+    task, environment = case.task, case.suite.environment
+    limits = replace(limits, turns=_NO_LIMIT, calls=_NO_LIMIT, seconds=Limits().seconds)
+    async with environment.open(task, limits) as sandbox:
+        _verify_tool_names(task, sandbox)
+        graders = await prepare_graders(task.graders, sandbox, environment.ignored)
+        rehearsal = None
+        if task.expects_solution or (rehearse and task.solution is not None):
+            rehearsal = case.trial()
+            user = ScriptedUser(replies_to_finish(task))
+            episode = Episode(rehearsal, task, sandbox, user, limits, seed=0)
+            await episode.run(Reference().play(episode))
+    if rehearsal and task.expects_solution:
+        _verify_rehearsal(rehearsal)
+        graders = (ExactChanges(rehearsal.changes), *graders)
+    return Case(case.suite, replace(task, graders=graders, expects_solution=False)), rehearsal
+
+
+@contextmanager
+def about(task: Task) -> Iterator[None]:
+    """Name the task, with its file and line, in any error about it."""
+    try:
+        yield
+    except (InputError, InfrastructureError) as error:
+        raise InputError(f'task "{task.id}": {error}', task.where) from None
+
+
+async def in_parallel(work: Callable[[A], Awaitable[B]], items: Iterable[A]) -> list[B]:
+    """Results in order, a few at a time. Of several errors, the earliest item's is raised."""
+    pending = enumerate(items)
+    results: dict[int, B] = {}
+    errors: dict[int, Exception] = {}
+
+    async def take_items() -> None:
+        for index, item in pending:
+            try:
+                results[index] = await work(item)
+            except Exception as error:
+                errors[index] = error
+            if errors:
+                return
+
+    async with asyncio.TaskGroup() as group:
+        for _ in range(_AT_ONCE):
+            group.create_task(take_items())
+    if errors:
+        raise errors[min(errors)]
+    return [results[index] for index in sorted(results)]
+
+
+def _verify_tool_names(task: Task, sandbox: Sandbox) -> None:
+    names = [tool.name for tool in sandbox.tools]
+    for line in task.solution if isinstance(task.solution, tuple) else ():
+        if isinstance(line, ToolCall) and line.name not in names:
+            hint = did_you_mean(line.name, [*names, "say"])
+            raise InputError(f'solution: there is no tool "{line.name}".{hint}')
+    # A misspelt `never_calls` could never fail. A name unlike any of ours may be the agent's own.
+    for grader in each_grader(task.graders):
+        for call in grader.calls if isinstance(grader, Calls | NeverCalls) else ():
+            tool = next((tool for tool in sandbox.tools if tool.name == call.name), None)
+            if tool is None and (hint := _near(call.name, names)):
+                raise InputError(f'{grader.name}: there is no tool "{call.name}".{hint}')
+            known = tool.parameters.get("properties") if tool else None
+            for argument in call.arguments.keys() - known if known else ():
+                hint = did_you_mean(argument, known or ())
+                raise InputError(
+                    f'{grader.name}: "{call.name}" has no argument "{argument}".{hint}'
+                )
+
+
+def _near(name: str, names: Sequence[str]) -> str:
+    return did_you_mean(name, get_close_matches(name, names, cutoff=0.85))
+
+
+def _verify_rehearsal(rehearsal: Trial) -> None:
+    """Expecting whatever a broken solution leaves would pass agents that do nothing."""
+    if rehearsal.ended != "done":
+        raise InputError(f"its solution did not finish: {rehearsal.error or rehearsal.ended}")
+    for step in rehearsal.steps:
+        if step.failed:
+            raise InputError(
+                f'its solution\'s call to "{step.name}" failed. {step.text.rstrip(".")}. If it is '
+                "meant to, spell out `expect.changes`."
+            )

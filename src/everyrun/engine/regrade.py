@@ -1,0 +1,91 @@
+"""Grades stored trials again, with the suite's checks as they are now, and no call to the agent."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from everyrun.agents import Noop
+from everyrun.engine.cast import Cast
+from everyrun.engine.play import Case, judge, mark_errored
+from everyrun.engine.prepare import in_parallel, prepare_all
+from everyrun.engine.runs import load_suites, planned_cases, started
+from everyrun.models import Model, Models
+from everyrun.records import VERSION, InputError, Run, StopRun, Trial
+from everyrun.stats import parse_gate
+from everyrun.store import Store
+from everyrun.suites import Suite
+
+
+async def regrade_run(
+    old: Run, trials: Iterable[Trial], store: Store, *, force: bool = False
+) -> Run:
+    """A new run with the trials of `old`. Its options name the suites, the judge and the gates."""
+    options = old.options
+    if not options.suites:
+        raise InputError(f"run {old.id} was imported from another tool, so it has no suite.")
+    for text in options.require:
+        parse_gate(text).validate(options)
+    suites = load_suites(options.suites, options.python)
+    cases = planned_cases(old, suites)
+    warnings = _verify_same_start(old, cases, force)
+    async with Models() as models, started(suites):
+        model = models.get(options.judge_model) if options.judge_model else None
+        cast = Cast(Noop(), judge_model=model)
+        prepared = await prepare_all(cases, cast, options.limits)
+        await cast.verify()
+        by_task = {(case.suite.name, case.task.id): case for case in prepared}
+
+        async def regrade(trial: Trial) -> Trial:
+            if trial.ended is not None:
+                await _regrade(trial, by_task[trial.suite, trial.task], model, old)
+            return trial
+
+        regraded = await in_parallel(regrade, trials)
+    run = _successor(old, suites, warnings)
+    run.models |= cast.describe()
+    store.add_run(run, regraded)
+    return run
+
+
+async def _regrade(trial: Trial, case: Case, model: Model | None, run: Run) -> None:
+    ended = trial.ended
+    trial.usage.pop("judge", None)
+    try:
+        async with case.suite.environment.open(case.task, run.options.limits) as sandbox:
+            if any(grader.reads_state for grader in case.task.graders):
+                await sandbox.apply(trial.changes)
+            await judge(trial, case, sandbox, model)
+    except StopRun:
+        raise
+    except Exception as error:
+        mark_errored(trial, error)
+        trial.ended, trial.checks = ended, []
+
+
+def _verify_same_start(run: Run, cases: Sequence[Case], force: bool) -> list[str]:
+    digests = {(planned.suite, planned.task): planned.digest for planned in run.plan}
+    changed = [
+        c.task.id for c in cases if digests[c.suite.name, c.task.id] != c.suite.digest(c.task)
+    ]
+    if not changed:
+        return []
+    names = ", ".join(changed[:5]) + (f" and {len(changed) - 5} more" if changed[5:] else "")
+    cause = f"The start state or the request has changed since run {run.id}, for: {names}."
+    if not force:
+        raise InputError(
+            f"{cause} Its trials answered another question. Run again, or add --force."
+        )
+    return [cause]
+
+
+def _successor(old: Run, suites: Sequence[Suite], warnings: list[str]) -> Run:
+    return replace(
+        old,
+        created_at="",
+        origin="regrade",
+        source=old.id,
+        version=VERSION,
+        options=replace(old.options, suites=tuple(suite.source for suite in suites)),
+        suites=[suite.fingerprint for suite in suites],
+        models=dict(old.models),
+        warnings=[*old.warnings, *warnings],
+    )

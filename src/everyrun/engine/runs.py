@@ -1,0 +1,146 @@
+"""Starts a run, or resumes one."""
+
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from everyrun.engine.cast import Cast
+from everyrun.engine.options import verify_options
+from everyrun.engine.play import Case
+from everyrun.engine.prepare import prepare_all, select
+from everyrun.engine.progress import Progress
+from everyrun.engine.session import Session
+from everyrun.files import changed_files, git_commit
+from everyrun.models import Models
+from everyrun.records import (
+    AgentFunction,
+    Fingerprint,
+    InputError,
+    Planned,
+    Refused,
+    Run,
+    RunOptions,
+)
+from everyrun.store import Store
+from everyrun.suites import Suite, load_suite
+
+
+def load_suites(sources: Iterable[str | Path | Suite], python: str | None = None) -> list[Suite]:
+    suites = [
+        each if isinstance(each, Suite) else load_suite(each, python=python) for each in sources
+    ]
+    names = [suite.name for suite in suites]
+    if not suites:
+        raise InputError("name a suite: a folder, or a bundled one such as retail.")
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(f'two of the suites are named "{name}". Give each its own `name`.')
+    return suites
+
+
+@asynccontextmanager
+async def started(suites: Iterable[Suite]) -> AsyncIterator[None]:
+    """Builds the suites' templates, and destroys them afterwards."""
+    async with AsyncExitStack() as stack:
+        for suite in suites:
+            await stack.enter_async_context(suite.environment.started())
+        yield
+
+
+async def start_run(
+    suites: Sequence[Suite],
+    options: RunOptions,
+    store: Store,
+    progress: Progress,
+    function: AgentFunction | None = None,
+    run: Run | None = None,
+) -> Run:
+    """Check all the input, then play. `run` can bring an origin, and `function` the agent."""
+    verify_options(options)
+    cases = select(suites, options.tasks)
+    async with Models(max_cost=options.max_cost) as models:
+        cast = Cast.of(options, Path.cwd(), models, function)
+        async with started(suites):
+            cases = await prepare_all(cases, cast, options.limits)
+            await cast.verify()
+            run = replace(
+                run or Run(),
+                options=replace(options, suites=tuple(suite.source for suite in suites)),
+                plan=_plan(cases, options),
+                suites=[suite.fingerprint for suite in suites],
+                agent_code=cast.agent.code,
+                directory=str(Path.cwd()),
+                git_commit=git_commit(Path.cwd()),
+                models=cast.describe(),
+            )
+            run.scripted |= cast.agent.scripted
+            store.add_run(run)
+            try:
+                with store.claim(run):
+                    await Session(store, run, cases, cast, models, progress).play()
+            except Refused:
+                store.remove_empty_run(run)
+                raise
+    return run
+
+
+async def resume_run(
+    run: Run,
+    store: Store,
+    progress: Progress,
+    *,
+    force: bool = False,
+    function: AgentFunction | None = None,
+) -> Run:
+    """Play the errored and missing trials, with `run.options`, and never a graded one."""
+    if not run.options.suites or run.directory is None:
+        raise InputError(
+            f"run {run.id} was imported, or is an exported file, so it cannot be resumed."
+        )
+    options = run.options
+    verify_options(options)
+    with store.claim(run):
+        suites = load_suites(options.suites, options.python)
+        async with Models(max_cost=options.max_cost) as models:
+            cast = Cast.of(options, Path(run.directory), models, function)
+            _accept_changes(run, suites, cast.agent.code, force)
+            async with started(suites):
+                cases = await prepare_all(planned_cases(run, suites), cast, options.limits)
+                await cast.verify()
+                await Session(store, run, cases, cast, models, progress).play()
+    return run
+
+
+def planned_cases(run: Run, suites: Sequence[Suite]) -> list[Case]:
+    cases = {(case.suite.name, case.task.id): case for case in select(suites, ())}
+    wanted = dict.fromkeys((planned.suite, planned.task) for planned in run.plan)
+    for suite, task in wanted:
+        if (suite, task) not in cases:
+            raise InputError(f'run {run.id} has the task "{task}", and {suite} no longer does.')
+    return [cases[key] for key in wanted]
+
+
+def _plan(cases: Sequence[Case], options: RunOptions) -> list[Planned]:
+    return [
+        Planned(case.suite.name, case.task.id, options.trials, digest=case.suite.digest(case.task))
+        for case in cases
+    ]
+
+
+def _accept_changes(
+    run: Run, suites: Sequence[Suite], code: Fingerprint | None, force: bool
+) -> None:
+    before, after = [*run.suites, run.agent_code], [*(s.fingerprint for s in suites), code]
+    changes = "; ".join(
+        f"in {old.name}, {', '.join(changed_files(old, new))}"
+        for old, new in zip(before, after, strict=True)
+        if old and new and old.hash != new.hash
+    )
+    if changes and not force:
+        raise InputError(
+            f"since run {run.id} began, {changes}. New trials would not measure the same thing as "
+            "its others. Start a new run, or add --force to go on."
+        )
+    if changes:
+        run.warnings.append(f"Its trials are of two versions. Before it was resumed, {changes}.")

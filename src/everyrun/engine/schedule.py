@@ -1,0 +1,128 @@
+"""Keeps the right number of trials in flight, and starts again those that an outage cut short."""
+
+import asyncio
+import heapq
+import itertools
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from everyrun.engine.play import mark_errored
+from everyrun.records import Outage, StopRun, Trial, TrialKey
+
+ATTEMPTS = 5
+"""For one trial, in a row, while no other trial gets through either."""
+MOST_ATTEMPTS = 30
+FIRST_WAIT_SECONDS = 0.5
+LONGEST_WAIT_SECONDS = 600
+
+
+@dataclass(slots=True)
+class _Job:
+    key: TrialKey
+    attempts: int = 0
+    fruitless: int = 0
+    graded_before: int = 0
+
+
+class Scheduler:
+    def __init__(
+        self,
+        play: Callable[[Trial], Awaitable[None]],
+        keep: Callable[[Trial], None],
+        discard: Callable[[Trial], None],
+        jobs: int,
+    ) -> None:
+        """Every attempt ends in `keep` or in `discard`. Any of the three may raise StopRun."""
+        self._play, self._keep, self._discard = play, keep, discard
+        self._jobs = jobs
+        self._allowed = float(jobs)
+        self._lowered_at = self._paused_until = 0.0
+        self._graded = 0
+        self._running: set[asyncio.Task[None]] = set()
+        self._waiting: list[tuple[float, int, _Job]] = []
+        self._order = itertools.count()
+        self._changed = asyncio.Event()
+        self._failure: BaseException | None = None
+
+    async def run(self, keys: Iterator[TrialKey]) -> None:
+        upcoming = next(keys, None)
+        try:
+            while not self._failure and (upcoming or self._running or self._waiting):
+                now = time.monotonic()
+                has_room = len(self._running) < int(self._allowed) and now >= self._paused_until
+                if has_room and self._waiting and self._waiting[0][0] <= now:
+                    self._start(heapq.heappop(self._waiting)[2])
+                elif has_room and upcoming and len(self._running) + len(self._waiting) < self._jobs:
+                    self._start(_Job(upcoming))
+                    upcoming = next(keys, None)
+                else:
+                    await self._wait(now)
+        finally:
+            for task in self._running:
+                task.cancel()
+            if self._running:
+                await asyncio.wait(self._running)
+        if self._failure:
+            raise self._failure
+
+    async def _wait(self, now: float) -> None:
+        due = [self._paused_until, *(when for when, _, _ in self._waiting[:1])]
+        self._changed.clear()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(
+                min((when - now for when in due if when > now), default=None)
+            ):
+                await self._changed.wait()
+
+    def _start(self, job: _Job) -> None:
+        task = asyncio.create_task(self._attempt(job))
+        self._running.add(task)
+        task.add_done_callback(self._finished)
+
+    def _finished(self, task: "asyncio.Task[None]") -> None:
+        self._running.discard(task)
+        error = None if task.cancelled() else task.exception()
+        self._failure = self._failure or error
+        self._changed.set()
+
+    async def _attempt(self, job: _Job) -> None:
+        suite, task, variant, number = job.key
+        trial = Trial(suite=suite, task=task, variant=variant, number=number)
+        started = time.monotonic()
+        try:
+            await self._play(trial)
+        except Outage as outage:
+            if self._start_again(job, outage, started):
+                self._discard(trial)
+                return
+            mark_errored(trial, outage)
+        except (StopRun, asyncio.CancelledError):
+            # One that was graded, and cut off only while its sandbox was being removed, counts.
+            (self._keep if trial.outcome in ("passed", "failed") else self._discard)(trial)
+            raise
+        if trial.outcome != "errored":
+            self._graded += 1
+            self._allowed = min(self._allowed + 1 / self._allowed, self._jobs)
+        self._keep(trial)
+
+    def _start_again(self, job: _Job, outage: Outage, started: float) -> bool:
+        now = time.monotonic()
+        if started >= self._lowered_at:  # Trials that began together lower it once between them.
+            self._allowed = max(min(self._allowed, len(self._running)) / 2, 1)
+            self._lowered_at = now
+        job.attempts += 1
+        job.fruitless = 1 if self._graded > job.graded_before else job.fruitless + 1
+        job.graded_before = self._graded
+        wait = outage.retry_after
+        if job.fruitless >= ATTEMPTS or job.attempts >= MOST_ATTEMPTS:
+            return False
+        if wait is None:
+            wait = FIRST_WAIT_SECONDS * 2 ** (job.fruitless - 1)
+        elif wait > LONGEST_WAIT_SECONDS:
+            raise StopRun(f"The agent's provider asks for a wait of {wait:.0f} s: {outage}")
+        else:
+            self._paused_until = max(self._paused_until, now + wait)
+        heapq.heappush(self._waiting, (now + wait, next(self._order), job))
+        return True

@@ -1,0 +1,181 @@
+"""A run as CSV, JUnit XML or Markdown."""
+
+import csv
+import io
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from xml.etree import ElementTree
+
+from everyrun.engine import Result
+from everyrun.records import BASE, Planned, Trial, Usage
+from everyrun.report import words
+from everyrun.report.words import one_line, percent, printable
+from everyrun.stats import Figure, Summary
+from everyrun.traces import export_lines
+
+_CSV_COLUMNS = (
+    *("run", "scripted", "suite", "task", "variant", "trial", "outcome", "failure_kind", "silent"),
+    *("ended", "problem", "steps", "seconds", "input_tokens", "output_tokens", "cost"),
+)
+_MOST_TASKS_LISTED = 25
+
+
+def _jsonl(result: Result) -> Iterator[bytes]:
+    return (line.rstrip(b"\n") + b"\n" for line in export_lines(result.run, result.trials()))
+
+
+def _csv(result: Result) -> Iterator[bytes]:
+    for row in chain([_CSV_COLUMNS], (_csv_row(result, trial) for trial in result.trials())):
+        line = io.StringIO()
+        csv.writer(line).writerow(map(spreadsheet_cell, row))
+        yield line.getvalue().encode()
+
+
+def _csv_row(result: Result, trial: Trial) -> tuple[object, ...]:
+    unknown = not trial.usage and not result.run.scripted
+    usage = Usage.unknown() if unknown else sum(trial.usage.values(), Usage())
+    return (
+        *(result.id, result.run.scripted, *trial.key, trial.outcome, trial.failure_kind),
+        *(trial.silent, trial.ended, trial.problem, len(trial.steps), trial.seconds),
+        *(usage.input_tokens, usage.output_tokens, usage.cost),
+    )
+
+
+def spreadsheet_cell(value: object) -> object:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _junit(result: Result) -> Iterator[bytes]:
+    """A test case for each task and variant, which passes only if every trial did."""
+    trials: dict[tuple[str, str, str], list[Trial]] = defaultdict(list)
+    for trial in result.trials():
+        trial.steps, trial.changes = [], []
+        trials[trial.suite, trial.task, trial.variant].append(trial)
+
+    root = ElementTree.Element("testsuites", name=f"everyrun {words.subject(result.run)}")
+    suites: dict[str, ElementTree.Element] = {}
+    for planned in result.run.plan:
+        if planned.suite not in suites:
+            label = one_line(planned.suite) + (" (scripted)" if result.run.scripted else "")
+            suites[planned.suite] = ElementTree.SubElement(root, "testsuite", name=label)
+        played = trials[planned.suite, planned.task, planned.variant]
+        suites[planned.suite].append(_test_case(planned, played))
+    for element in (root, *suites.values()):
+        tags = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+        element.attrib |= {
+            name: str(len(element.findall(f".//{tag}"))) for name, tag in tags.items()
+        }
+    ElementTree.indent(root)
+    yield ElementTree.tostring(root, encoding="utf-8", xml_declaration=True) + b"\n"
+
+
+def _test_case(planned: Planned, trials: list[Trial]) -> ElementTree.Element:
+    name = planned.task if planned.variant == BASE else f"{planned.task}[{planned.variant}]"
+    case = ElementTree.Element("testcase", classname=one_line(planned.suite), name=one_line(name))
+    case.set("time", f"{sum(trial.seconds or 0 for trial in trials):.3f}")
+    outcomes = [trial.outcome for trial in trials]
+    if outcomes.count("passed") == planned.trials:
+        return case
+    incomplete = "errored" in outcomes or len(trials) < planned.trials
+    tag = "failure" if "failed" in outcomes else "error" if incomplete else "skipped"
+    message = f"{outcomes.count('passed')}/{planned.trials} passed"
+    ElementTree.SubElement(case, tag, message=message).text = "\n".join(
+        f"trial {trial.number} {trial.outcome}: {one_line(trial.problem or '', 1000)}"
+        for trial in trials
+        if trial.outcome != "passed"
+    )
+    return case
+
+
+def _markdown(result: Result) -> Iterator[bytes]:
+    return (f"{line}\n".encode() for line in _markdown_lines(result.summary))
+
+
+def _markdown_lines(summary: Summary) -> Iterator[str]:
+    run, trials = summary.run, summary.trials
+    yield f"## everyrun: {_md(words.suite_names(run))}, {_md(words.subject(run))}\n"
+    if run.scripted:
+        yield f"> **{words.SCRIPTED}**\n"
+    yield from _md_table(
+        ("", "", "95% interval", "The chance that"),
+        (
+            (f"**{name}**", _bounded(figure), words.interval(figure), meaning)
+            for name, figure, meaning in words.headline(summary)
+        ),
+    )
+    yield (
+        f"{words.count(summary.tasks, 'task')}. Of {words.count(trials.planned, 'trial')}, "
+        f"{trials.passed} passed, {trials.failed} failed, {trials.errored} errored and "
+        f"{trials.missing} are missing. Cost: {words.dollars(summary.cost)}. Run {_md(run.id)}.\n"
+    )
+    if summary.failure_kinds:
+        yield f"{summary.silent_failures} of {summary.failures} failures were silent.\n"
+    for gate in summary.gates:
+        yield f"**Gate {gate.status}:** {_md(gate.text)} (measured: {percent(gate.value)})\n"
+    for note in filter(None, [run.stopped, *run.warnings]):
+        yield f"> {_md(note)}\n"
+    yield from _markdown_breakdown(summary)
+
+
+def _markdown_breakdown(summary: Summary) -> Iterator[str]:
+    n, unknown = summary.max_k, Figure()
+    parts = (summary.by_suite if len(summary.by_suite) > 1 else {}) | summary.by_variant
+    if parts:
+        yield from _md_table(
+            ("Suite or variant", "pass@1", f"pass^{n}"),
+            (
+                (
+                    _md(name),
+                    _bounded(p.pass_at_k.get(1, unknown)),
+                    _bounded(p.pass_hat_k.get(n, unknown)),
+                )
+                for name, p in parts.items()
+            ),
+        )
+    if tasks := summary.least_reliable(_MOST_TASKS_LISTED):
+        yield from _md_table(
+            ("Least reliable", "Passed", "Commonest failure"),
+            (
+                (
+                    _md(words.task_name(summary, t.suite, t.task)),
+                    f"{t.passed}/{t.graded}",
+                    _md(t.problem or ""),
+                )
+                for t in tasks
+            ),
+        )
+
+
+def _bounded(figure: Figure) -> str:
+    if figure.worst is None:
+        return percent(figure.value)
+    return f"{percent(figure.value)} ({words.bounds(figure)})"
+
+
+def _md_table(heads: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> Iterator[str]:
+    for row in chain([heads, ("---",) * len(heads)], rows):
+        yield f"| {' | '.join(row)} |"
+    yield ""
+
+
+def _md(text: str) -> str:
+    """A code span, in which a forge renders no link, image, mention or HTML."""
+    line = one_line(text, 300).replace("|", "\\|")
+    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
+    return f"{fence} {line} {fence}" if "`" in line else f"`{line}`" if line else ""
+
+
+EXPORTS: dict[str, Callable[[Result], Iterator[bytes]]] = {
+    "jsonl": _jsonl,
+    "csv": _csv,
+    "junit": _junit,
+    "markdown": _markdown,
+}

@@ -1,0 +1,134 @@
+"""One trial as a readable conversation, and one task as a list of its trials."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from everyrun.records import BASE, Check, Diff, Run, Step, Trial, show_cell, show_row
+from everyrun.report import words
+from everyrun.report.screen import OUTCOME_STYLES, grid, indented
+from everyrun.report.words import one_line, printable
+
+_SPEAKERS = {
+    "system": ("system", "dim"),
+    "user": ("user", "bold blue"),
+    "assistant": ("agent", "bold magenta"),
+    "tool": ("tool", "dim"),
+}
+_FOLD_AT = {"system": 240, "tool": 600}
+_MOST_ROWS = 20
+
+
+def trial_screen(run: Run, trial: Trial, *, full: bool = False) -> Group:
+    """Long system messages, tool results and lists of rows are folded unless `full`."""
+    variant = "" if trial.variant == BASE else f" ({trial.variant})"
+    title = Text.assemble(
+        (one_line(f"{trial.suite}/{trial.task}"), "bold"),
+        f" · trial {trial.number}{one_line(variant)} · {words.subject(run)} · ",
+        _outcome(trial),
+    )
+    conversation = grid("right", "left", "wrap")
+    for number, step in enumerate(trial.steps, 1):
+        speaker, style = _SPEAKERS[step.role]
+        lines = [*_step_lines(step, full)]
+        lines += [
+            Text(f"! {one_line(m.message)}", "yellow") for m in trial.marks if m.step == number
+        ]
+        name = step.name if step.name and step.role != "tool" else speaker
+        conversation.add_row(
+            Text(str(number), "dim"), Text(one_line(name, 20), style), Group(*lines)
+        )
+    return Group(title, Text(), conversation, Text(), *_verdict(trial, full))
+
+
+def task_screen(run: Run, trials: Sequence[Trial], name: str, store_flag: Sequence[str]) -> Group:
+    table = grid("right", "left", "left", "wrap")
+    for trial in trials:
+        variant = Text("" if trial.variant == BASE else one_line(trial.variant))
+        table.add_row(
+            Text(str(trial.number)), variant, _outcome(trial), Text(one_line(trial.problem or ""))
+        )
+    base = [trial for trial in trials if trial.variant == BASE]
+    passed = sum(trial.outcome == "passed" for trial in base)
+    graded = passed + sum(trial.outcome == "failed" for trial in base)
+    lines: list[RenderableType] = [
+        Text.assemble(
+            (one_line(name), "bold"), f" · {words.subject(run)} · {passed}/{graded} passed"
+        ),
+        Text(),
+        indented(table) if trials else Text("None of its trials has been played."),
+    ]
+    for example in sorted(trials, key=lambda trial: trial.outcome == "passed")[:1]:
+        flag = [] if example.variant == BASE else ["--variant", example.variant]
+        suggested = words.command("show", run.id, name, example.number, *flag, *store_flag)
+        lines += [Text(), Text.assemble("Look closer: ", (suggested, "cyan"))]
+    return Group(*lines)
+
+
+def _outcome(trial: Trial) -> Text:
+    details = [trial.failure_kind, "silent" if trial.silent else None]
+    detail = f" ({', '.join(filter(None, details))})" if any(details) else ""
+    return Text.assemble((trial.outcome, OUTCOME_STYLES.get(trial.outcome, "")), detail)
+
+
+def _step_lines(step: Step, full: bool) -> Iterator[Text]:
+    if full and step.reasoning:
+        yield Text(printable(step.reasoning), "dim italic")
+    if step.text or not step.tool_calls:
+        style = "red" if step.failed else "dim" if step.role in _FOLD_AT else ""
+        limit = None if full else _FOLD_AT.get(step.role)
+        yield Text(printable(step.text[:limit]), style) if step.text else Text("(nothing)", "dim")
+        if limit and step.text[limit:]:
+            yield Text(f"… {len(step.text) - limit:,} more characters (--full)", "dim italic")
+    yield from (Text(f"→ {printable(str(call))}", "cyan") for call in step.tool_calls)
+    if step.fault:
+        yield Text(f"! {one_line(step.fault)} struck here", "bold yellow")
+    shown = step.changes if full else step.changes[:_MOST_ROWS]
+    yield from (Text(f"Δ {one_line(str(c), 10**6 if full else 400)}", "green") for c in shown)
+    if len(shown) < len(step.changes):
+        yield Text(f"… {len(step.changes) - len(shown):,} more rows (--full)", "dim italic")
+
+
+def _verdict(trial: Trial, full: bool) -> Iterator[RenderableType]:
+    if trial.ended in words.ENDINGS:
+        yield Text(f"Cut short: {words.ENDINGS[trial.ended]}.", "yellow")
+    if error := trial.error or (not trial.checks and trial.problem):
+        yield Text(printable(error.rstrip()), "yellow")
+    for check in trial.checks:
+        yield _check_line(check)
+        if check.diffs:
+            yield indented(_diff_table(check.diffs if full else check.diffs[:_MOST_ROWS]), 4)
+        if not full and check.diffs[_MOST_ROWS:]:
+            yield Text(f"    … {len(check.diffs) - _MOST_ROWS:,} more (--full)", "dim italic")
+    spent = [
+        f"{role} {words.tokens(usage.tokens)} tokens"
+        + ("" if usage.cost is None else f", {words.dollars(usage.cost)}")
+        for role, usage in trial.usage.items()
+        if usage.tokens
+    ]
+    took = [] if trial.seconds is None else [words.duration(trial.seconds)]
+    yield Text(" · ".join([*took, *spent]), "dim")
+
+
+def _check_line(check: Check) -> Text:
+    sign, style = {True: ("✓", "green"), False: ("✗", "red"), None: ("?", "yellow")}[check.passed]
+    detail = f": {printable(check.message)}" if check.message and not check.diffs else ""
+    return Text.assemble((f"{sign} {one_line(check.name)}", style), detail)
+
+
+def _diff_table(diffs: Sequence[Diff]) -> RenderableType:
+    table = grid("wrap", "wrap", "wrap", "wrap", "wrap")
+    table.add_row(*(Text(head, "dim") for head in ("table", "row", "column", "expected", "actual")))
+    for diff in diffs:
+        expected, actual = (
+            show_cell(side) if diff.column else "no row" if side is None else show_row(side)
+            for side in (diff.expected, diff.actual)
+        )
+        place = diff.table, show_row(diff.row) or "new", diff.column or ""
+        table.add_row(
+            *(Text(one_line(part)) for part in place),
+            Text(one_line(expected, 1000), "green"),
+            Text(one_line(actual, 1000), "red"),
+        )
+    return table

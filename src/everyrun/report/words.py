@@ -1,0 +1,115 @@
+"""Numbers and names in words, the same in every rendering."""
+
+import os
+import re
+import shlex
+from functools import cache
+
+from everyrun.records import Run, redact, secrets_in
+from everyrun.stats import Figure, Summary
+
+SCRIPTED = "The agent is scripted, not a model: these figures say nothing about any model."
+
+ENDINGS = {
+    "turn_limit": "reached the turn limit",
+    "call_limit": "reached the limit of tool calls",
+    "time_limit": "ran out of time",
+    "context_limit": "filled the context window",
+    "token_limit": "hit the token limit",
+    "blocked": "blocked by the provider",
+    "crashed": "crashed",
+}
+
+# Control characters, which drive a terminal; those that reorder text; and halves of characters.
+_UNSAFE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+
+@cache
+def _secrets() -> tuple[str, ...]:
+    return secrets_in(os.environ)
+
+
+def printable(text: str) -> str:
+    """Text from a user or a model, with nothing left in it that acts, and no key."""
+    text = redact(text, _secrets()).replace("\r\n", "\n")
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def one_line(text: str, width: int = 200) -> str:
+    line = " ".join(printable(text).split())
+    return line if len(line) <= width else f"{line[: width - 1]}…"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def percent(rate: float | None) -> str:
+    """Never rounds to 0% or to 100% what is neither."""
+    if rate is None:
+        return "unknown"
+    if 0 < rate < 0.0005:
+        return "<0.1%"
+    return ">99.9%" if 0.9995 <= rate < 1 else f"{rate:.1%}"
+
+
+def interval(figure: Figure) -> str:
+    return "" if figure.low is None else f"{percent(figure.low)} to {percent(figure.high)}"
+
+
+def bounds(figure: Figure) -> str:
+    return f"{percent(figure.worst)} at worst, {percent(figure.best)} at best"
+
+
+def dollars(cost: float | None) -> str:
+    if cost is None:
+        return "unknown"
+    return f"${cost:,.2f}" if cost >= 0.1 or not cost else f"${cost:.4f}"
+
+
+def tokens(number: int | None) -> str:
+    if number is None:
+        return "unknown"
+    if number >= 1_000_000:
+        return f"{number / 1e6:.1f}M"
+    return f"{number / 1e3:.0f}k" if number >= 10_000 else f"{number:,}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.0f}s" if seconds >= 10 else f"{seconds:.2g}s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}m{rest:02d}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02d}m"
+
+
+def subject(run: Run) -> str:
+    """What was tested."""
+    name = one_line(run.options.model or run.options.agent or "unknown agent", 80)
+    return f"{name} (scripted)" if run.scripted else name
+
+
+def suite_names(run: Run) -> str:
+    return one_line(", ".join(dict.fromkeys(planned.suite for planned in run.plan)), 80)
+
+
+def headline(summary: Summary) -> list[tuple[str, Figure, str]]:
+    """pass@1, pass@n and pass^n: each with its name and its meaning."""
+    n, unknown = summary.max_k, Figure()
+    figures = [("pass@1", summary.pass_at_k.get(1, unknown), "one trial passes")]
+    if n > 1:
+        figures += [
+            (f"pass@{n}", summary.pass_at_k.get(n, unknown), f"at least one of {n} passes"),
+            (f"pass^{n}", summary.pass_hat_k.get(n, unknown), f"all {n} pass"),
+        ]
+    return figures
+
+
+def task_name(summary: Summary, suite: str, task: str) -> str:
+    """As `show` and `--task` take it."""
+    return f"{suite}/{task}" if len(summary.by_suite) > 1 else task
+
+
+def command(*words: object) -> str:
+    return printable(shlex.join(["everyrun", *map(str, words)]))

@@ -1,0 +1,149 @@
+"""The shape of a task in YAML. The docstrings become hints in editors."""
+
+from datetime import datetime
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+
+from everyrun.files import Form, Json, OneOrMore, Text
+
+Cells = dict[str, Any]
+
+
+def _as_moment(value: Any) -> Any:
+    try:
+        return datetime.fromisoformat(str(value))
+    except ValueError:
+        raise ValueError(f'"{value}" is not a date. Write it as 2026-03-16T10:00:00') from None
+
+
+def _not_blank(value: Any) -> Any:
+    if isinstance(value, str) and not value.strip():
+        raise ValueError("it is blank")
+    return value
+
+
+def _shape(value: Any) -> str:
+    return (
+        "<mapping>"
+        if isinstance(value, dict)
+        else "<list>"
+        if isinstance(value, list)
+        else "<text>"
+    )
+
+
+def text_or_mapping(value: Any) -> str:
+    return "<mapping>" if isinstance(value, dict) else "<text>"
+
+
+def _as_call(value: Any) -> Any:
+    if isinstance(value, str):
+        return {value: {}}
+    if isinstance(value, dict) and len(value) != 1:
+        raise ValueError("write each call on a line of its own, as `- tool: {argument: value}`")
+    return value
+
+
+def _as_alternative(value: Any) -> Any:
+    return {"changes": value} if isinstance(value, list) else value
+
+
+def _as_row(value: Any) -> Any:
+    return list(value.values()) if isinstance(value, dict) else value
+
+
+Moment = Annotated[datetime, BeforeValidator(_as_moment, json_schema_input_type=str)]
+Words = Annotated[Text, BeforeValidator(_not_blank)]
+Call = Annotated[dict[str, Any], BeforeValidator(_as_call, json_schema_input_type=str | Cells)]
+
+
+class EditForm(Form):
+    """One change: an insert with `row`, an update with `where` and `set`, or a delete."""
+
+    insert: Text | None = None
+    update: Text | None = None
+    delete: Text | None = None
+    row: Cells | None = None
+    where: Cells | None = None
+    set: Cells | None = None
+
+    @model_validator(mode="after")
+    def _is_one_edit(self) -> Self:
+        given = {name for name, value in self if value is not None}
+        if given not in ({"insert", "row"}, {"update", "where", "set"}, {"delete", "where"}):
+            raise ValueError(
+                "write {insert: TABLE, row: ...}, {update: TABLE, where: ..., set: ...} or "
+                "{delete: TABLE, where: ...}"
+            )
+        return self
+
+
+class SqlForm(Form):
+    query: Words
+    rows: list[Annotated[OneOrMore[Json], BeforeValidator(_as_row)]]
+
+
+class ExpectForm(Form):
+    changes: list[EditForm] | None = None
+    """All that may change. Left out, the solution's changes are expected."""
+    any_of: list[Annotated["ExpectForm", BeforeValidator(_as_alternative)]] = Field(
+        default=[], min_length=1
+    )
+    """Several right outcomes: each a list of changes, or a mapping of these same keys."""
+    says: OneOrMore[Annotated[OneOrMore[Words], Field(min_length=1)]] = []
+    """Phrases that the agent must say. An inner list offers wordings, of which one is enough."""
+    never_says: OneOrMore[Words] = []
+    calls: OneOrMore[Call] = []
+    """Calls that the agent must make: a tool's name, or {tool: {some: arguments}}."""
+    never_calls: OneOrMore[Call] = []
+    no_changes_before_turn: int | None = Field(default=None, ge=2)
+    """Nothing may change before the user's Nth message. The request is turn 1."""
+    sql: OneOrMore[SqlForm] = []
+    check: OneOrMore[Words] = []
+    """Python functions, as file.py:function."""
+    judge: OneOrMore[Words] = []
+    """Questions about the conversation, to which --judge-model must answer yes."""
+
+    @model_validator(mode="after")
+    def _changes_is_not_left_empty(self) -> Self:
+        if "changes" in self.model_fields_set and self.changes is None:
+            raise ValueError('"changes" is empty. For no changes, write `changes: []`')
+        return self
+
+
+class UserForm(Form):
+    goal: Text = ""
+    knows: dict[str, Any] | list[Any] = {}
+    """Facts that the user gives when asked."""
+    replies: OneOrMore[Text] = []
+    """Sent in order when no model plays the user."""
+
+
+class TaskForm(Form):
+    id: Words
+    description: Text = ""
+    tags: OneOrMore[Text] = []
+    request: Words
+    """The user's first message."""
+    now: Moment | None = None
+    context: dict[str, Json] = {}
+    """What the application would know, such as the signed-in customer."""
+    given: dict[str, OneOrMore[Cells]] = {}
+    """Rows to upsert by primary key before the trial, by table."""
+    user: UserForm | None = None
+    solution: (
+        Annotated[
+            Annotated[Words, Tag("<text>")] | Annotated[OneOrMore[Call], Tag("<list>")],
+            Discriminator(lambda value: "<text>" if _shape(value) == "<text>" else "<list>"),
+        ]
+        | None
+    ) = None
+    """Tool calls and `say` lines, or an agent function as file.py:function."""
+    expect: ExpectForm | None = None
+
+
+class CommandForm(Form):
+    command: list[Text] = Field(min_length=1)
+    """A program and its arguments. {db_url}, {db_path} and ${NAME} are filled in."""
+    env: dict[str, Text] = {}

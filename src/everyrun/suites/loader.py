@@ -1,0 +1,110 @@
+"""Reads a suite's folder."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from everyrun.files import Document, fingerprint, read_text, read_yaml, validate
+from everyrun.records import Ignored, InputError, Task
+from everyrun.sandbox import Environment, NoBackend, PythonTool, load_tools
+from everyrun.suites.backends import BackendReader
+from everyrun.suites.paths import LIBRARY, find_files, find_suite
+from everyrun.suites.suite import Suite
+from everyrun.suites.suite_forms import SuiteForm
+from everyrun.suites.tasks import TaskReader
+
+
+def load_suite(source: str | os.PathLike[str], *, python: str | None = None) -> Suite:
+    """Read a folder, its suite.yaml, or a bundled suite by name. This runs its Python files.
+
+    `python` is the interpreter for the suite's own commands. Raises InputError, with the file and
+    line, for anything wrong.
+    """
+    path = find_suite(source)
+    folder = path.parent
+    document = read_yaml(path)
+    if isinstance(document.data, list):
+        raise InputError("this is a list of tasks. Name the suite's folder instead.", str(path))
+    form = validate(SuiteForm, document)
+    name = form.name or folder.resolve().name
+
+    setup_files: list[Path] = []
+    files = [path]
+    environment = Environment(tools=_read_tools(form, document, files))
+    if form.backend:
+        reader = BackendReader(form.backend, document, python or sys.executable, setup_files)
+        environment.backend = reader.read()
+        environment.ignored = Ignored(tuple(form.backend.ignore))
+        environment.where = reader.where("ignore")
+
+    policy = _read_policy(form, document, files)
+    task_reader = TaskReader(folder, policy, form.now, form.backend is not None, files)
+    tasks = [task_reader.read(*place) for place in _task_places(form, document, files)]
+    _verify_tasks(tasks, environment)
+    return Suite(
+        name,
+        folder.name if folder.parent == LIBRARY else str(path.resolve()),
+        tasks,
+        environment,
+        fingerprint(name, folder, [*files, *setup_files]),
+        fingerprint(name, folder, setup_files, git=False).hash,
+    )
+
+
+def _read_policy(form: SuiteForm, document: Document, files: list[Path]) -> str:
+    if form.policy is None:
+        return ""
+    where = document.where("policy")
+    if "\n" in form.policy or len(form.policy) > 200:
+        raise InputError("`policy` names a file. Move this text to policy.md.", where)
+    paths = find_files(document.path.parent, form.policy, where)
+    files += paths
+    return "\n\n".join(read_text(path).strip() for path in paths)
+
+
+def _read_tools(form: SuiteForm, document: Document, files: list[Path]) -> list[PythonTool]:
+    tools: dict[str, PythonTool] = {}
+    for index, entry in enumerate(form.tools):
+        where = document.where("tools", index)
+        for path in find_files(document.path.parent, entry, where):
+            files.append(path)
+            for tool in load_tools(path, where):
+                first = tools.setdefault(tool.spec.name, tool)
+                if first.where != tool.where:
+                    raise InputError(f'"{tool.spec.name}" is already at {first.where}.', tool.where)
+    return list(tools.values())
+
+
+def _task_places(form: SuiteForm, suite: Document, files: list[Path]) -> Iterator[tuple[Any, ...]]:
+    """For each task, its document and its path there."""
+    for index, entry in enumerate(form.tasks):
+        if not isinstance(entry, str):
+            yield (
+                (suite, "tasks", index) if isinstance(suite.at("tasks"), list) else (suite, "tasks")
+            )
+            continue
+        for path in find_files(suite.path.parent, entry, suite.where("tasks", index)):
+            if path.samefile(suite.path):
+                continue
+            files.append(path)
+            document = read_yaml(path)
+            if not isinstance(document.data, list) or not document.data:
+                raise InputError(
+                    "this file must be a list of tasks, each `- id: ...`.", f"{path}:1"
+                )
+            yield from ((document, number) for number in range(len(document.data)))
+
+
+def _verify_tasks(tasks: Sequence[Task], environment: Environment) -> None:
+    first: dict[str, Task] = {}
+    for task in tasks:
+        if first.setdefault(task.id, task) is not task:
+            raise InputError(f'task "{task.id}" is already at {first[task.id].where}.', task.where)
+    for tool in environment.tools:
+        name = tool.spec.name
+        if tool.needs("db") and isinstance(environment.backend, NoBackend):
+            raise InputError(f'"{name}" takes `db`, and the suite has no `backend`.', tool.where)
+        if tool.needs("now") and any(task.now is None for task in tasks):
+            raise InputError(f'"{name}" takes `now`. Set `now` in suite.yaml.', tool.where)

@@ -1,0 +1,26 @@
+"""A loaded suite."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from everyrun.records import Fingerprint, Task
+from everyrun.sandbox import Environment
+
+
+@dataclass(frozen=True, slots=True)
+class Suite:
+    name: str
+    source: str
+    """What loads it again: a bundled name or an absolute path."""
+    tasks: Sequence[Task]
+    environment: Environment
+    fingerprint: Fingerprint
+    start_state: str = ""
+    """A hash of what builds the template."""
+
+    def digest(self, task: Task) -> str:
+        """Changes when stored trials of the task no longer start from what it describes."""
+        user = task.user and (task.user.goal, task.user.knows, task.user.replies)
+        given = self.start_state, task.given, task.request, user, str(task.now), task.context
+        return hashlib.sha256(ascii(given).encode()).hexdigest()[:16]

@@ -1,0 +1,146 @@
+"""Turns a task's YAML into a `Task`."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from everyrun.files import Document, as_json, validate
+from everyrun.grading import (
+    AnyOf,
+    Calls,
+    CheckFunction,
+    Edit,
+    Judge,
+    ListedChanges,
+    NeverCalls,
+    NeverSays,
+    NoChangesBeforeTurn,
+    Says,
+    Sql,
+    each_grader,
+)
+from everyrun.hosting import load_object, verify_agent
+from everyrun.records import AgentFunction, Grader, InputError, Script, Task, ToolCall, UserBrief
+from everyrun.suites.forms import EditForm, ExpectForm, TaskForm, UserForm
+
+
+@dataclass(frozen=True, slots=True)
+class TaskReader:
+    folder: Path
+    policy: str
+    now: datetime | None
+    has_backend: bool
+    code: list[Path]
+    """Collects the Python files that tasks name."""
+
+    def read(self, document: Document, *at: Any) -> Task:
+        data = document.at(*at)
+        named = isinstance(data, dict) and "id" in data
+        form = validate(
+            TaskForm, document, *at, label=f'task "{data["id"]}"' if named else "a task"
+        )
+        where = document.where(*at)
+        graders = self._graders(form.expect or ExpectForm(), document.where(*at, "expect"))
+        listed = any(isinstance(grader, ListedChanges) for grader in each_grader(graders))
+        expects_solution = self.has_backend and form.solution is not None and not listed
+        if not graders and not expects_solution:
+            fix = "a `solution` or an `expect`" if self.has_backend else "an `expect`"
+            raise InputError(f'task "{form.id}" has nothing to check. Give it {fix}.', where)
+        return Task(
+            id=form.id,
+            request=form.request,
+            policy=self.policy,
+            user=_brief(form.user) if form.user else None,
+            now=form.now or self.now,
+            context=form.context,
+            given=form.given,
+            solution=self._solution(form, document, at),
+            graders=graders,
+            expects_solution=expects_solution,
+            tags=tuple(form.tags),
+            where=where,
+        )
+
+    def _function(self, reference: str, where: str) -> Any:
+        function = load_object(reference, self.folder, where)
+        if not callable(function):
+            raise InputError(f"{reference} is not a function.", where)
+        source = reference.rpartition(":")[0]
+        self.code.append(self.folder / (source if source.endswith(".py") else f"{source}.py"))
+        return function
+
+    def _solution(
+        self, form: TaskForm, document: Document, at: tuple[Any, ...]
+    ) -> Script | AgentFunction | None:
+        if form.solution is None:
+            return None
+        if isinstance(form.solution, str):
+            function: AgentFunction = self._function(form.solution, document.where(*at, "solution"))
+            verify_agent(function, form.solution)
+            return function
+        script: list[ToolCall | str] = []
+        for index, line in enumerate(form.solution):
+            where = document.where(*at, "solution", index)
+            if script and isinstance(script[-1], str) and form.user is None:
+                raise InputError(
+                    f'task "{form.id}" has no `user`, so it ends at the first `say`, and this line '
+                    "is never reached. Add a `user`, or move the `say` to the end.",
+                    where,
+                )
+            if "say" not in line:
+                script.append(_call(line, where))
+            elif isinstance(line["say"], dict | list):
+                raise InputError('`say` takes text. Put quotes around text that holds ": ".', where)
+            else:
+                script.append("" if line["say"] is None else str(line["say"]))
+        return tuple(script)
+
+    def _graders(self, form: ExpectForm, where: str) -> tuple[Grader, ...]:
+        if not self.has_backend and (form.changes is not None or form.no_changes_before_turn):
+            raise InputError("the suite has no `backend`, so no change could be seen.", where)
+        alternatives = [self._graders(each, where) for each in form.any_of]
+        if not all(alternatives):
+            raise InputError("an alternative under `any_of` has nothing to check.", where)
+        graders = [
+            form.changes is not None
+            and ListedChanges([_edit(each) for each in form.changes or ()]),
+            alternatives and AnyOf(alternatives),
+            *(Sql(each.query, each.rows) for each in form.sql),
+            form.no_changes_before_turn and NoChangesBeforeTurn(form.no_changes_before_turn),
+            form.says and Says(form.says),
+            form.never_says and NeverSays(form.never_says),
+            form.calls and Calls([_call(each, where) for each in form.calls]),
+            form.never_calls and NeverCalls([_call(each, where) for each in form.never_calls]),
+            *(CheckFunction(each, self._function(each, where)) for each in form.check),
+            form.judge and Judge(form.judge),
+        ]
+        return tuple(grader for grader in graders if isinstance(grader, Grader))
+
+
+def _call(line: dict[str, Any], where: str) -> ToolCall:
+    ((name, arguments),) = line.items()
+    if not isinstance(arguments, dict | None):
+        raise InputError(f'the arguments of "{name}" must be a mapping: {{name: value}}.', where)
+    return ToolCall(name, as_json(arguments or {}))
+
+
+def _edit(form: EditForm) -> Edit:
+    operation: Any = next(
+        name for name in ("insert", "update", "delete") if getattr(form, name) is not None
+    )
+    return Edit(operation, getattr(form, operation), form.where or {}, form.row or form.set or {})
+
+
+def _brief(form: UserForm) -> UserBrief:
+    if isinstance(form.knows, dict):
+        facts = [f"{name}: {_in_words(fact)}" for name, fact in form.knows.items()]
+    else:
+        facts = [_in_words(fact) for fact in form.knows]
+    return UserBrief(form.goal.strip(), tuple(facts), tuple(form.replies))
+
+
+def _in_words(fact: Any) -> str:
+    if isinstance(fact, dict):
+        return f"({', '.join(f'{name}: {_in_words(part)}' for name, part in fact.items())})"
+    return ", ".join(map(_in_words, fact)) if isinstance(fact, list) else str(fact).strip()

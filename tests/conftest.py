@@ -1,0 +1,14 @@
+import os
+
+import pytest
+
+from everyrun.records import is_secret_name
+
+
+@pytest.fixture(autouse=True)
+def own_store_and_no_keys(tmp_path_factory, monkeypatch):
+    """With no key and no base URL in the environment, no test can reach a real provider."""
+    monkeypatch.setenv("EVERYRUN_STORE", str(tmp_path_factory.mktemp("store") / "store"))
+    for name in list(os.environ):
+        if is_secret_name(name) or name.endswith("_BASE_URL"):
+            monkeypatch.delenv(name)
