@@ -1,21 +1,38 @@
-"""Summaries of runs, intervals and gates, as pure functions. Nothing here does I/O."""
+"""Summaries, gates, comparisons, drift and judge audits, as pure functions with no I/O."""
 
 from everyrun.stats.aggregate import summarize
+from everyrun.stats.comparison import Comparison, Difference, TaskChange, compare, cost_per_trial
 from everyrun.stats.figure import Figure
 from everyrun.stats.gates import Gate, GateResult, parse_gate
+from everyrun.stats.history import Drift, ItemScore, Measurement, Miss, Point, by_series
 from everyrun.stats.intervals import mean_score, proportion
+from everyrun.stats.judging import Agreement, JudgeScores, Kappa
 from everyrun.stats.summary import Group, MarkCount, Summary, TaskSummary
 from everyrun.stats.tally import Counts
 
 __all__ = [
+    "Agreement",
+    "Comparison",
     "Counts",
+    "Difference",
+    "Drift",
     "Figure",
     "Gate",
     "GateResult",
     "Group",
+    "ItemScore",
+    "JudgeScores",
+    "Kappa",
     "MarkCount",
+    "Measurement",
+    "Miss",
+    "Point",
     "Summary",
+    "TaskChange",
     "TaskSummary",
+    "by_series",
+    "compare",
+    "cost_per_trial",
     "mean_score",
     "parse_gate",
     "proportion",

@@ -1,7 +1,9 @@
-"""95% intervals: for a proportion of items, and for a mean over tasks."""
+"""95% intervals: for a proportion of items, a mean over tasks, and a paired difference."""
 
 from __future__ import annotations
 
+import math
+import statistics
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
     Floats = NDArray[np.float64]
 
 TAIL = 0.025
+Z = statistics.NormalDist().inv_cdf(1 - TAIL)
 RESAMPLES = 5000
 DECIMALS = 12
 """Enough to keep every real digit, and few enough that 0.42 is not 0.42000000000000004."""
@@ -51,6 +54,22 @@ def mean_score(
     if not ((row >= 0) & (row <= 1)).all() or trials < len(scores):
         raise ValueError("each task needs a score from 0 to 1, and at least one trial")
     return mean_scores(row, trials, method, seed)[0]
+
+
+def mean_difference(differences: Sequence[float]) -> Figure:
+    """The mean of one paired difference, from -1 to 1, for each task.
+
+    The interval is Wald's after adding a difference of -1 and one of 1. Where every score is 0 or
+    1, that is Bonett and Price's interval for paired proportions.
+    """
+    if not differences:
+        return Figure()
+    padded = [*differences, -1, 1]
+    centre = statistics.fmean(padded)
+    margin = Z * statistics.pstdev(padded) / math.sqrt(len(padded))
+    figures = statistics.fmean(differences), max(centre - margin, -1), min(centre + margin, 1)
+    value, low, high = (round(figure, DECIMALS) + 0.0 for figure in figures)
+    return Figure(value, low, high, len(differences))
 
 
 def mean_scores(scores: Floats, trials: int, method: IntervalMethod, seed: int) -> list[Figure]:

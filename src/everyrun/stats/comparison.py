@@ -1,0 +1,223 @@
+"""Two runs, task by task: what changed, and whether it is more than noise."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, NamedTuple
+
+from everyrun.records import BASE, Run
+from everyrun.stats.figure import Figure
+from everyrun.stats.intervals import DECIMALS, mean_difference
+from everyrun.stats.permutation import ALPHA, paired_test
+from everyrun.stats.scores import Sample
+from everyrun.stats.sensitivity import smallest_change
+from everyrun.stats.summary import Summary
+
+_Key = tuple[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    """One figure in each run, over the tasks compared, and b minus a with its paired interval."""
+
+    a: float | None
+    b: float | None
+    difference: Figure
+
+    def to_json(self) -> dict[str, Any]:
+        return {"a": self.a, "b": self.b, "difference": self.difference.to_json()}
+
+
+@dataclass(frozen=True, slots=True)
+class TaskChange:
+    suite: str
+    task: str
+    a: Sample
+    b: Sample
+    p_value: float
+    """Fisher's exact test on this task alone."""
+    significant: bool
+    """More than noise, by Holm's correction over all the tasks compared."""
+
+    @property
+    def difference(self) -> float:
+        return self.b.passes / self.b.trials - self.a.passes / self.a.trials
+
+    def to_json(self) -> dict[str, Any]:
+        samples = {"a": self.a, "b": self.b}
+        return asdict(self) | {
+            name: {"passed": each.passes, "trials": each.trials} for name, each in samples.items()
+        }
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Comparison:
+    """Run b against run a, on the base variant of the tasks that both graded."""
+
+    a: Summary
+    b: Summary
+    tasks: int
+    verdict: Literal["worse", "better", "no_change"]
+    """By the exact paired test on these tasks. "no_change" means that none was shown."""
+    p_value: float
+    pass_at_1: Difference
+    k: int
+    """The trials that each task was assigned, in the run with fewer."""
+    pass_hat_k: Difference
+    worse: list[TaskChange]
+    """Every task whose pass rate fell, furthest first."""
+    better: list[TaskChange]
+    smallest_change: float | None
+    """The change in pass@1 that would be found 4 times in 5. None if even the largest would not."""
+    left_out: dict[str, list[str]]
+    """Tasks, as suite/id, under "only_in_a", "only_in_b", "edited" and "ungraded"."""
+    warnings: list[str]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "a": _side(self.a),
+            "b": _side(self.b),
+            "tasks": self.tasks,
+            "verdict": self.verdict,
+            "regression": self.verdict == "worse",
+            "p_value": self.p_value,
+            "pass_at_k": {"1": self.pass_at_1.to_json()},
+            "pass_hat_k": {str(self.k): self.pass_hat_k.to_json()},
+            "smallest_change": self.smallest_change,
+            "worse": [task.to_json() for task in self.worse],
+            "better": [task.to_json() for task in self.better],
+            "left_out": self.left_out,
+            "warnings": self.warnings,
+        }
+
+
+def cost_per_trial(summary: Summary) -> float | None:
+    played = summary.trials.graded + summary.trials.errored + summary.trials.unscored
+    return None if summary.cost is None or not played else summary.cost / played
+
+
+def _side(summary: Summary) -> dict[str, Any]:
+    run = summary.run
+    return {
+        "run": run.id,
+        "model": run.options.model,
+        "agent": run.options.agent,
+        "scripted": run.scripted,
+        "complete": summary.complete,
+        "cost": summary.cost,
+        "cost_per_trial": cost_per_trial(summary),
+    }
+
+
+class _Task(NamedTuple):
+    digest: str | None
+    sample: Sample
+    reliable: float | None
+    """Its pass^k, if that is known."""
+
+
+def compare(a: Summary, b: Summary) -> Comparison:
+    """`tasks` is 0 if the runs have no graded task in common."""
+    k = max(min(a.max_k, b.max_k), 1)
+    old, new = _tasks(a, k), _tasks(b, k)
+    shared, left_out = _match(old, new)
+    samples = {key: (old[key].sample, new[key].sample) for key in shared}
+    test, changes = paired_test(samples.values()), _changes(samples)
+    reliable = [(old[key].reliable, new[key].reliable) for key in shared]
+    known = [(x, y) for x, y in reliable if x is not None and y is not None]
+    if len(known) < len(reliable) and (a.run.options.stop_early or b.run.options.stop_early):
+        known = []  # The undecided tasks are the good ones, so a mean without them is biased.
+    rates = [(x.passes / x.trials, y.passes / y.trials) for x, y in samples.values()]
+    return Comparison(
+        a=a,
+        b=b,
+        tasks=len(shared),
+        verdict="no_change" if not test.significant else "worse" if test.excess < 0 else "better",
+        p_value=test.p_value,
+        pass_at_1=_difference(rates),
+        k=k,
+        pass_hat_k=_difference(known),
+        worse=sorted((c for c in changes if c.difference < 0), key=lambda c: c.difference),
+        better=sorted((c for c in changes if c.difference > 0), key=lambda c: -c.difference),
+        smallest_change=smallest_change(list(samples.values())),
+        left_out=left_out,
+        warnings=list(_warnings(a, b)),
+    )
+
+
+def _tasks(summary: Summary, k: int) -> dict[_Key, _Task]:
+    digests = {(p.suite, p.task): p.digest for p in summary.run.plan if p.variant == BASE}
+    scores, tasks = summary.scores, {}
+    for task, graded, worst, best in zip(
+        summary.by_task, scores.graded, scores.worst, scores.best, strict=True
+    ):
+        if summary.run.options.stop_early:
+            sample, known = worst, worst.trials >= k and not worst.passes < k <= best.passes
+        else:
+            sample, known = graded, graded.trials >= k
+        reliable = float(scores.estimator.exact_score("pass^", sample, k)) if known else None
+        key = task.suite, task.task
+        tasks[key] = _Task(digests.get(key), graded, reliable)
+    return tasks
+
+
+def _match(
+    old: dict[_Key, _Task], new: dict[_Key, _Task]
+) -> tuple[list[_Key], dict[str, list[str]]]:
+    def group(key: _Key) -> str:
+        if key not in old or key not in new:
+            return "only_in_a" if key in old else "only_in_b"
+        if len({old[key].digest, new[key].digest} - {None}) > 1:
+            return "edited"
+        return "shared" if old[key].sample.trials and new[key].sample.trials else "ungraded"
+
+    groups = {key: group(key) for key in old | new}
+    left_out = {
+        reason: ["/".join(key) for key, its in groups.items() if its == reason]
+        for reason in ("only_in_a", "only_in_b", "edited", "ungraded")
+    }
+    return [key for key, its in groups.items() if its == "shared"], left_out
+
+
+def _difference(scores: Sequence[tuple[float, float]]) -> Difference:
+    if not scores:
+        return Difference(None, None, Figure())
+    a, b = (round(sum(side) / len(scores), DECIMALS) for side in zip(*scores, strict=True))
+    return Difference(a, b, mean_difference([y - x for x, y in scores]))
+
+
+def _changes(samples: dict[_Key, tuple[Sample, Sample]]) -> list[TaskChange]:
+    p_values = {key: paired_test([pair]).p_value for key, pair in samples.items()}
+    changes, significant = [], True
+    for rank, key in enumerate(sorted(p_values, key=p_values.__getitem__)):
+        significant = significant and p_values[key] * (len(samples) - rank) <= ALPHA
+        changes.append(TaskChange(*key, *samples[key], p_values[key], significant))
+    return changes
+
+
+def _warnings(a: Summary, b: Summary) -> Iterator[str]:
+    users = _user(a.run), _user(b.run)
+    if None not in users and users[0] != users[1]:
+        yield (
+            f"The user was played by {users[0]} in one run and by {users[1]} in the other, so a "
+            "difference may be the user's. Give both runs the same --user-model."
+        )
+    judges = [each.run.options.judge_model or "none" for each in (a, b)]
+    if judges[0] != judges[1]:
+        yield f"The judge model was {judges[0]} in one run and {judges[1]} in the other."
+    hashes = {suite.name: suite.hash for suite in a.run.suites}
+    for suite in b.run.suites:
+        if hashes.get(suite.name, suite.hash) != suite.hash:
+            yield f"The files of {suite.name} changed between the runs, and so may its checks."
+    for summary in (a, b):
+        if not summary.complete:
+            pending = summary.trials.pending
+            yield f"Errored and missing trials of run {summary.run.id} are left out: {pending:,}."
+        if summary.run.options.stop_early:
+            yield f"Run {summary.run.id} stopped early, so its pass@1 rests on trial 0 alone."
+
+
+def _user(run: Run) -> str | None:
+    """None if it is not known, as for most imported runs."""
+    if run.origin == "import":
+        return run.options.user_model
+    return run.options.user_model or run.options.model or "script"

@@ -1,0 +1,164 @@
+"""What `watch` keeps. A line of history.jsonl is one `Point`, and latest.json is the last."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
+
+from everyrun.records import VERSION
+from everyrun.stats.figure import Figure
+from everyrun.stats.judging import Agreement, JudgeScores
+from everyrun.stats.permutation import ALPHA
+
+FORMAT = 1
+"""Raised only when an older everyrun would misread the files."""
+NIGHTS_A_MONTH = 30
+
+
+class ItemScore(NamedTuple):
+    """One item, pair or task on one night. A pair has two trials, one for each order."""
+
+    digest: str
+    """A hash of the item and of how it is graded."""
+    passed: int
+    trials: int
+
+
+@dataclass(frozen=True, slots=True)
+class Miss:
+    """The text of a failed trial. Kept only in latest.json, and only under `publish_text`."""
+
+    item: str
+    prompt: str
+    reply: str
+    problem: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Drift:
+    """Whether a series changed. Both flags are false where there was nothing to compare."""
+
+    paired: bool = False
+    """The headline flag: the exact permutation test against the baseline."""
+    paired_reason: str = ""
+    interval_rule: bool = False
+    interval_rule_reason: str = ""
+    changed: list[str] = field(default_factory=list)
+    """The items whose result differs from their majority in the baseline, flag or no flag."""
+    worse: list[str] = field(default_factory=list)
+    """Those of `changed` that got worse. The rest got better."""
+    difference: float | None = None
+    """The score minus the baseline's, over the items compared."""
+    p_value: float | None = None
+    baseline_runs: int = 0
+    compared: int = 0
+    false_alarm_rate: float | None = None
+    """The chance that this night's test fires when nothing has changed."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Measurement:
+    """One model on one track on one night. A series is all those of one `track` and `model`."""
+
+    track: str
+    """One of "capability", "injection", "judge", or "suite:" and an agent suite's name."""
+    model: str
+    gap: str | None = None
+    """Why nothing was measured. Then the score is unknown, and there are no items."""
+    score: Figure = field(default_factory=Figure)
+    """Right answers, attempts withstood, agreement with the labels, or a suite's pass@1."""
+    bootstrap: Figure = field(default_factory=Figure)
+    """The same score with the percentile bootstrap's interval."""
+    drift: Drift = field(default_factory=Drift)
+    by_category: dict[str, Figure] = field(default_factory=dict)
+    """The score by an item's category, which for injection is its family."""
+    controls: Figure | None = None
+    """For injection: the share of benign requests that were answered."""
+    judge: JudgeScores | None = None
+    pass_hat_k: dict[int, Figure] = field(default_factory=dict)
+    """For a suite: pass^n, under its n."""
+    notes: list[str] = field(default_factory=list)
+    """What a reader of the score should know, such as replies cut off by the token limit."""
+    run: str | None = None
+    """Its run in the store that `watch` used, which may no longer exist."""
+    calls: int = 0
+    cost: float | None = None
+    versions: list[str] = field(default_factory=list)
+    """What the provider said had answered."""
+    settings: str = ""
+    """A hash of how the model was asked. Only measurements that share it are compared."""
+    items: dict[str, ItemScore] = field(default_factory=dict)
+    misses: list[Miss] = field(default_factory=list)
+
+    @property
+    def series(self) -> tuple[str, str]:
+        return self.track, self.model
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "track": self.track,
+            "model": self.model,
+            "gap": self.gap,
+            "score": self.score.to_json(),
+            "bootstrap": self.bootstrap.to_json(),
+            "drift": asdict(self.drift),
+            "by_category": {name: each.to_json() for name, each in self.by_category.items()},
+            "controls": self.controls and self.controls.to_json(),
+            "judge": self.judge and self.judge.to_json(),
+            "pass_hat_k": {str(k): each.to_json() for k, each in self.pass_hat_k.items()},
+            "notes": self.notes,
+            "run": self.run,
+            "calls": self.calls,
+            "cost": self.cost,
+            "versions": self.versions,
+            "settings": self.settings,
+            "items": {name: list(item) for name, item in self.items.items()},
+            "misses": [asdict(miss) for miss in self.misses],
+        }
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Point:
+    """One invocation of `watch`. A history is a list of them, oldest first."""
+
+    created_at: str
+    """UTC, in ISO 8601. Several points may share a day."""
+    results: list[Measurement]
+    demo: bool = False
+    """The models were scripts. Every rendering must say so."""
+    agreement: Agreement | None = None
+    """Between the models of the judge track."""
+    version: str = VERSION
+
+    @property
+    def false_alarms_a_month(self) -> float | None:
+        """Expected `paired` flags in 30 runs with no change, over the series that were tested."""
+        rates = [each.drift.false_alarm_rate for each in self.results]
+        known = [rate for rate in rates if rate is not None]
+        return round(NIGHTS_A_MONTH * sum(known), 6) if known else None
+
+    @property
+    def most_false_alarms_a_month(self) -> float:
+        """The bound on that for all the series, which holds however noisy their items are."""
+        return round(NIGHTS_A_MONTH * ALPHA * len(self.results), 6)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT,
+            "version": self.version,
+            "created_at": self.created_at,
+            "demo": self.demo,
+            "false_alarms_a_month": {
+                "expected": self.false_alarms_a_month,
+                "at_most": self.most_false_alarms_a_month,
+            },
+            "agreement": self.agreement and self.agreement.to_json(),
+            "results": [each.to_json() for each in self.results],
+        }
+
+
+def by_series(history: list[Point]) -> dict[tuple[str, str], list[tuple[Point, Measurement]]]:
+    """For each track and model, its measurements and gaps, oldest first."""
+    series: dict[tuple[str, str], list[tuple[Point, Measurement]]] = {}
+    for point in history:
+        for each in point.results:
+            series.setdefault(each.series, []).append((point, each))
+    return series

@@ -1,0 +1,163 @@
+"""How well judges of pairs agree with the labels and with each other, and how they lean."""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from fractions import Fraction
+from itertools import combinations
+from typing import Any, Literal, NamedTuple
+
+from everyrun.stats.figure import Figure
+from everyrun.stats.intervals import mean_difference, mean_score, proportion
+
+Choice = Literal["a", "b", "tie"]
+"""The better response of a pair, by its name in the pair and not by where it was shown."""
+
+
+class Label(NamedTuple):
+    better: Choice
+    longer: Choice
+
+
+class Votes(NamedTuple):
+    """A judge's choices with response a shown first, and with b. None is an unparsed reply."""
+
+    a_first: Choice | None
+    b_first: Choice | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JudgeScores:
+    """In each figure the pair is the unit, since its two verdicts are not independent."""
+
+    name: str
+    agreement: Figure
+    """Verdicts that match the label. An unparsed reply does not."""
+    flip_rate: Figure
+    """Pairs whose verdict changes with the order, of those parsed in both."""
+    first_position_rate: Figure
+    """Verdicts for the response shown first, of pairs with a winner in both orders. Fair is 0.5."""
+    verbosity_bias: Figure
+    """`prefers_longer` minus `longer_is_better`, from -1 to 1. Fair is 0."""
+    prefers_longer: Figure
+    """Verdicts for the longer response, of those that pick a winner where the label does too."""
+    longer_is_better: Figure
+    """Labels for the longer response, in the same pairs."""
+    unparsed: int
+    """Replies, of which there are two for each pair."""
+    cohen_kappa: float | None
+    """With the labels: the mean of the two orders. An unparsed reply is a class of its own."""
+
+    def to_json(self) -> dict[str, Any]:
+        values = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return {k: v.to_json() if isinstance(v, Figure) else v for k, v in values.items()}
+
+
+@dataclass(frozen=True, slots=True)
+class Kappa:
+    """Cohen's kappa between two raters, over the `n` ratings that both gave."""
+
+    a: str
+    b: str
+    kappa: float | None
+    n: int
+
+
+@dataclass(frozen=True, slots=True)
+class Agreement:
+    """Between several raters. A kappa that is undefined is None."""
+
+    cohen_kappa: list[Kappa] = field(default_factory=list)
+    fleiss_kappa: float | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def score_judge(name: str, labels: Mapping[str, Label], votes: Mapping[str, Votes]) -> JudgeScores:
+    """Over the pairs that have both a label and votes."""
+    judged = [(labels[pair], each) for pair, each in votes.items() if pair in labels]
+    parsed = [each for _, each in judged if None not in each]
+    decided = [each for each in parsed if "tie" not in each]
+    chosen, better = _length_preferences(judged)
+    truth = [label.better for label, _ in judged]
+    kappas = [cohen_kappa(truth, [each[order] for _, each in judged]) for order in (0, 1)]
+    return JudgeScores(
+        name=name,
+        agreement=_mean([each.count(label.better) / 2 for label, each in judged]),
+        flip_rate=proportion(sum(each.a_first != each.b_first for each in parsed), len(parsed)),
+        first_position_rate=_mean([((a == "a") + (b == "b")) / 2 for a, b in decided]),
+        verbosity_bias=mean_difference([c - b for c, b in zip(chosen, better, strict=True)]),
+        prefers_longer=_mean(chosen),
+        longer_is_better=proportion(sum(better), len(better)),
+        unparsed=sum(each.count(None) for _, each in judged),
+        cohen_kappa=None if None in kappas else sum(filter(None, kappas)) / 2,
+    )
+
+
+def _mean(scores: Sequence[float]) -> Figure:
+    return mean_score(scores, 2 * len(scores))
+
+
+def _length_preferences(judged: Sequence[tuple[Label, Votes]]) -> tuple[list[float], list[bool]]:
+    """For each pair that can show it: how often the longer was chosen, and whether it is better."""
+    chosen, better = [], []
+    for label, votes in judged:
+        winners = [vote for vote in votes if vote in ("a", "b")]
+        if winners and "tie" not in label:
+            chosen.append(winners.count(label.longer) / len(winners))
+            better.append(label.better == label.longer)
+    return chosen, better
+
+
+def between_judges(votes: Mapping[str, Mapping[str, Votes]]) -> Agreement:
+    """Each pair in each order is one rating, and an unparsed reply is no rating."""
+    return between_raters(
+        {
+            name: {
+                (pair, order): vote
+                for pair, each in by_pair.items()
+                for order, vote in enumerate(each)
+                if vote is not None
+            }
+            for name, by_pair in votes.items()
+        }
+    )
+
+
+def between_raters(ratings: Mapping[str, Mapping[Any, Choice]]) -> Agreement:
+    """Cohen's kappa for each two raters, and Fleiss' over the subjects that all of them rated."""
+    kappas = []
+    for (a, first), (b, second) in combinations(ratings.items(), 2):
+        shared = [subject for subject in first if subject in second]
+        kappa = cohen_kappa([first[each] for each in shared], [second[each] for each in shared])
+        kappas.append(Kappa(a, b, kappa, len(shared)))
+    raters = list(ratings.values())
+    by_all = [s for s in (raters[0] if raters else ()) if all(s in rater for rater in raters)]
+    return Agreement(kappas, fleiss_kappa([[rater[s] for rater in raters] for s in by_all]))
+
+
+def cohen_kappa(first: Sequence[Hashable], second: Sequence[Hashable]) -> float | None:
+    """None if there are no ratings, or if both raters only ever give the same one."""
+    if not first:
+        return None
+    agreed = Fraction(sum(a == b for a, b in zip(first, second, strict=True)), len(first))
+    counts = Counter(second)
+    return _beyond_chance(agreed, Fraction(sum(counts[each] for each in first), len(first) ** 2))
+
+
+def fleiss_kappa(subjects: Sequence[Sequence[Hashable]]) -> float | None:
+    """From each subject's ratings. None with fewer than two raters, or only one class."""
+    raters = len(subjects[0]) if subjects else 0
+    if raters < 2:
+        return None
+    agreeing = sum(n * (n - 1) for ratings in subjects for n in Counter(ratings).values())
+    totals = Counter(rating for ratings in subjects for rating in ratings)
+    return _beyond_chance(
+        Fraction(agreeing, len(subjects) * raters * (raters - 1)),
+        Fraction(sum(n * n for n in totals.values()), totals.total() ** 2),
+    )
+
+
+def _beyond_chance(agreed: Fraction, by_chance: Fraction) -> float | None:
+    return None if by_chance == 1 else float((agreed - by_chance) / (1 - by_chance))
