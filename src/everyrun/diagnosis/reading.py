@@ -1,0 +1,135 @@
+"""A trial as the signals see it: its steps and calls, and none of its answers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from everyrun.diagnosis.patterns import fold, search
+from everyrun.diagnosis.profile import Profile
+from everyrun.records import Ending, Step, ToolCall, Trial
+
+OPENING = 300
+"""How far into a tool's output an error is looked for. Later ones are usually quoted data."""
+
+
+@dataclass(slots=True)
+class Action:
+    """A tool call, with what came of it."""
+
+    step: int
+    call: ToolCall
+    writes: bool
+    answered_at: int | None = None
+    result: str = ""
+    failed: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.call.name
+
+    @property
+    def worked(self) -> bool:
+        return self.answered_at is not None and not self.failed
+
+    @property
+    def answer(self) -> tuple[int, ...]:
+        return () if self.answered_at is None else (self.answered_at,)
+
+    @property
+    def identifiers(self) -> set[str]:
+        """The arguments that name a record."""
+        return {value for _, value in leaves(self.call.arguments) if is_identifier(value)}
+
+
+class Reading:
+    def __init__(self, trial: Trial, profile: Profile) -> None:
+        self.steps = trial.steps
+        self.profile = profile
+        # Some logs only say how a run ended by way of its reward, so an import's is not read.
+        self.ended: Ending | None = None if "format" in trial.metadata else trial.ended
+
+    def step(self, number: int) -> Step:
+        return self.steps[number - 1]
+
+    def numbered(self, *roles: str) -> Iterator[tuple[int, Step]]:
+        return ((n, step) for n, step in enumerate(self.steps, 1) if step.role in roles)
+
+    def folded(self, number: int) -> str:
+        """A step's text in lower case."""
+        return self._folded[number - 1]
+
+    @cached_property
+    def _folded(self) -> list[str]:
+        return [fold(step.text) for step in self.steps]
+
+    def is_error(self, number: int) -> bool:
+        opening = self.folded(number)[:OPENING]
+        return self.step(number).failed or bool(search(self.profile.errors, opening))
+
+    @cached_property
+    def actions(self) -> list[Action]:
+        actions: list[Action] = []
+        waiting: dict[str, Action] = {}
+        for number, step in enumerate(self.steps, 1):
+            for call in step.tool_calls:
+                waiting[call.id] = Action(number, call, self.profile.is_write(call.name))
+                actions.append(waiting[call.id])
+            if step.role == "tool" and (action := waiting.pop(step.call_id or "", None)):
+                action.answered_at, action.result = number, step.text
+                action.failed = self.is_error(number)
+                action.writes |= bool(step.changes)
+        return actions
+
+    @cached_property
+    def replies(self) -> list[int]:
+        """The steps in which an agent speaks and calls nothing."""
+        return [n for n, step in self.numbered("assistant") if step.text and not step.tool_calls]
+
+    @cached_property
+    def is_team(self) -> bool:
+        return len({step.name for _, step in self.numbered("assistant")} - {None}) > 1
+
+    @cached_property
+    def observations(self) -> list[int]:
+        """The steps that bring news from outside. In a team, members report what they saw."""
+        roles = ("tool", "assistant") if self.is_team else ("tool",)
+        return [number for number, _ in self.numbered(*roles)]
+
+    def actor(self, number: int) -> int:
+        """The step that a tool's output answers. Any other step is its own actor."""
+        if self.step(number).role != "tool":
+            return number
+        return self._callers.get(number) or self.before(number, "assistant") or number
+
+    @cached_property
+    def _callers(self) -> dict[int | None, int]:
+        return {action.answered_at: action.step for action in self.actions}
+
+    def before(self, number: int, role: str) -> int | None:
+        return next((n for n in range(number - 1, 0, -1) if self.step(n).role == role), None)
+
+    def after(self, number: int, role: str) -> int | None:
+        later = range(number + 1, len(self.steps) + 1)
+        return next((n for n in later if self.step(n).role == role), None)
+
+
+def leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    """Each plain value inside some JSON, with the key that it is under."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from leaves(item, key)
+    elif isinstance(value, list):
+        for item in value:
+            yield from leaves(item, name)
+    else:
+        yield name, value
+
+
+def is_identifier(value: Any) -> bool:
+    """One word with a digit or an @ in it: something that must be copied and cannot be guessed."""
+    if not isinstance(value, str) or not 4 <= len(value) <= 80 or " " in value:
+        return False
+    is_date = value[:4].isdigit() and value[4:5] == "-"
+    is_measure = any(sign in value for sign in ":/*+(") or value.replace(".", "", 1) != value
+    return "@" in value or (any(map(str.isdigit, value)) and not is_date and not is_measure)

@@ -1,0 +1,200 @@
+"""What a diagnosis is made of. Steps count from 1, and offsets index a step's body."""
+
+from dataclasses import asdict, dataclass, field
+from enum import StrEnum
+from typing import Any, Literal
+
+from everyrun.records import BASE, Outcome, TrialKey, Usage
+
+Level = Literal["ok", "warning", "error"]
+Method = Literal["signals", "judge", "fallback"]
+"""Who ranked the suspects. "fallback" is the signals, after a judge gave no usable reply."""
+DropReason = Literal["boilerplate", "repeat", "low_priority", "masked", "cut"]
+
+
+class Category(StrEnum):
+    """AgentRx's kinds of failure."""
+
+    ADHERENCE = "Instruction/Plan Adherence Failure"
+    INVENTION = "Invention of New Information"
+    INVOCATION = "Invalid Invocation"
+    MISREADING = "Misinterpretation of Tool Output"
+    MISALIGNMENT = "Intent Plan Misalignment"
+    UNDERSPECIFIED = "Underspecified User Intent"
+    UNSUPPORTED = "Intent Not Supported"
+    GUARDRAILS = "Guardrails Triggered"
+    SYSTEM = "System Failure"
+    INCONCLUSIVE = "Inconclusive"
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One thing that a signal noticed."""
+
+    step: int
+    signal: str
+    category: Category
+    weight: float
+    """From 0 to 1: how strongly it points at this step as the cause. Not a probability."""
+    cause: str
+    """In a few words that other trials with the same trouble share."""
+    evidence: str
+    level: Level = "warning"
+    related: tuple[int, ...] = ()
+    """Steps that are needed to understand it, such as the result of a call."""
+
+
+@dataclass(frozen=True, slots=True)
+class Suspect:
+    step: int
+    category: Category
+    evidence: str
+    """A signal's account of the step, or the judge's quote, which was found in that step."""
+    cause: str
+    signal: str
+    """The strongest signal at the step, or "judge"."""
+
+
+@dataclass(frozen=True, slots=True)
+class Kept:
+    step: int
+    start: int
+    end: int
+
+
+@dataclass(frozen=True, slots=True)
+class Dropped:
+    step: int
+    start: int
+    end: int
+    reason: DropReason
+
+
+@dataclass(frozen=True, slots=True)
+class Digest:
+    """What a judge reads, and the ledger: each character of a trial is kept or dropped, once."""
+
+    text: str
+    kept: list[Kept]
+    dropped: list[Dropped]
+    budget: int
+
+    @property
+    def kept_characters(self) -> int:
+        return sum(passage.end - passage.start for passage in self.kept)
+
+    @property
+    def characters(self) -> int:
+        """Of the whole trial."""
+        return self.kept_characters + sum(gap.end - gap.start for gap in self.dropped)
+
+    @property
+    def cut(self) -> bool:
+        """Whether the budget was so small that whole steps had to go."""
+        return any(gap.reason == "cut" for gap in self.dropped)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"characters": self.characters, "cut": self.cut}
+
+
+@dataclass(frozen=True, slots=True)
+class Judgement:
+    """A judge's reply, after its steps and quotes were checked against the digest."""
+
+    model: str
+    failed: bool | None = None
+    suspects: list[Suspect] = field(default_factory=list)
+    category: Category = Category.INCONCLUSIVE
+    root_cause: str = ""
+    scores: dict[str, int | None] = field(default_factory=dict)
+    """From 1 to 5, by the rubric's names."""
+    rejected: list[str] = field(default_factory=list)
+    """The claims that the digest did not bear out."""
+    problem: str | None = None
+    """Why the reply could not be used."""
+    usage: Usage = field(default_factory=Usage)
+
+
+@dataclass(frozen=True, slots=True)
+class Parting:
+    """Where two trials of a task stop doing the same thing."""
+
+    step: int
+    other_step: int
+    description: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Diagnosis:
+    suite: str
+    task: str
+    variant: str = BASE
+    number: int = 0
+    outcome: Outcome = "unscored"
+    flagged: bool
+    """Whether the diagnosis found evidence of a failure."""
+    suspects: list[Suspect]
+    """Best first, at most three."""
+    marks: list[Level]
+    """One for each step, in order."""
+    findings: list[Finding]
+    method: Method = "signals"
+    judgement: Judgement | None = None
+    digest: Digest | None = None
+
+    @property
+    def key(self) -> TrialKey:
+        return TrialKey(self.suite, self.task, self.variant, self.number)
+
+    @property
+    def category(self) -> Category:
+        return self.suspects[0].category if self.suspects else Category.INCONCLUSIVE
+
+    @property
+    def root_cause(self) -> str:
+        if self.method == "judge" and self.judgement and self.judgement.root_cause:
+            return self.judgement.root_cause
+        return self.suspects[0].evidence if self.suspects else "No step stands out."
+
+    def to_json(self) -> dict[str, Any]:
+        return key_json(self.key) | {
+            "outcome": self.outcome,
+            "flagged": self.flagged,
+            "method": self.method,
+            "category": self.category,
+            "root_cause": self.root_cause,
+            "suspects": [asdict(suspect) for suspect in self.suspects],
+            "marks": self.marks,
+            "findings": [asdict(finding) for finding in self.findings],
+            "judge": asdict(self.judgement) if self.judgement else None,
+            "digest": self.digest.to_json() if self.digest else None,
+        }
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    """Failures whose top suspects are alike."""
+
+    title: str
+    category: Category
+    trials: list[TrialKey]
+    example: Diagnosis
+
+    @property
+    def count(self) -> int:
+        return len(self.trials)
+
+    def to_json(self) -> dict[str, Any]:
+        step = self.example.suspects[0].step if self.example.suspects else None
+        example = key_json(self.example.key) | {"step": step, "evidence": self.example.root_cause}
+        return {
+            "cause": self.title,
+            "category": self.category,
+            "count": self.count,
+            "example": example,
+            "trials": [key_json(key) for key in self.trials],
+        }
+
+
+def key_json(key: TrialKey) -> dict[str, Any]:
+    return {"suite": key.suite, "task": key.task, "variant": key.variant, "trial": key.number}
