@@ -62,10 +62,16 @@ class Episode:
         self.steps += [Step("system", self.instructions)] if self.instructions else []
         self.steps.append(Step("user", task.request))
         self._user = user
+        sandbox.on_request, sandbox.on_broken = self._add_request, self.abort
         self._turns = self._calls = 0
         self._one_at_a_time = asyncio.Lock()
         self._in_progress: set[asyncio.Task[Any]] = set()
         self._over: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
+
+    @property
+    def conversation(self) -> list[Step]:
+        """The steps that the agent has seen: all but the traffic of services."""
+        return [step for step in self.steps if not step.service]
 
     def random(self) -> Random:
         """The same numbers for the same seed and trial, in whatever order trials are played."""
@@ -200,6 +206,20 @@ class Episode:
         else:
             result = ToolResult("Error: The arguments are not a valid JSON object.", failed=True)
         self._add_to_last_action(result.earlier)
+        return self._add_result(call, result)
+
+    def _add_request(self, service: str, call: ToolCall, result: ToolResult) -> None:
+        if not self._over.done():
+            call = replace(call, id=f"http{len(self.steps) + 1:05d}")
+            self.steps.append(
+                Step("assistant", "", [call], changes=result.earlier, service=service)
+            )
+            step = self._add_result(call, result)
+            step.text, step.service = f"{result.status} {result.text}".strip(), service
+        else:
+            self._add_to_last_action(result.earlier + result.changes)
+
+    def _add_result(self, call: ToolCall, result: ToolResult) -> Step:
         step = Step("tool", result.text, name=call.name, call_id=call.id, failed=result.failed)
         step.changes, step.fault = result.changes, result.fault
         self.steps.append(step)

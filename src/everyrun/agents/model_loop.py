@@ -24,7 +24,7 @@ class ModelAgent(Agent):
     async def play(self, episode: Episode) -> None:
         while episode.clock.left > 0:
             with episode.clock.paused():
-                completion = await self.model.complete(episode.steps, episode.sandbox.tools)
+                completion = await self.model.complete(episode.conversation, episode.sandbox.tools)
             episode.spend(completion.usage)
             step = completion.step
             if step.tool_calls and completion.finish in ("stop", "length"):

@@ -27,7 +27,7 @@ def as_script(steps: Sequence[Step]) -> Script:
     """A conversation's tool calls and replies, to be played again."""
     script: list[ToolCall | str] = []
     for step in steps:
-        if step.role == "assistant":
+        if step.role == "assistant" and not step.service:
             script.extend(step.tool_calls or (step.text,))
     return tuple(script)
 

@@ -8,7 +8,8 @@ from typing import Any, NoReturn
 import typer
 
 from everyrun.cli.output import complain, console, print_json, print_screen, store_flag
-from everyrun.engine import Progress, Result, run_sync
+from everyrun.engine import Progress, Result
+from everyrun.hosting import run_sync
 from everyrun.records import Run
 from everyrun.report import showing, summary_screen
 from everyrun.store import Store

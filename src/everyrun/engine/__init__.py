@@ -1,7 +1,6 @@
 """Plays trials, many at once, and stores them: `run`, `resume` and `regrade`."""
 
 from everyrun.engine.api import run
-from everyrun.engine.door import run_sync
 from everyrun.engine.prepare import in_parallel
 from everyrun.engine.progress import Progress
 from everyrun.engine.regrade import regrade_run
@@ -18,7 +17,6 @@ __all__ = [
     "regrade_run",
     "resume_run",
     "run",
-    "run_sync",
     "start_run",
     "stored_runs",
 ]

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from everyrun.agents import name_of
-from everyrun.engine.door import run_sync
 from everyrun.engine.progress import Progress
 from everyrun.engine.results import Result
 from everyrun.engine.runs import load_suites, start_run
+from everyrun.hosting import run_sync
 from everyrun.records import AgentFunction, IntervalMethod, Limits, ModelSettings, RunOptions
 from everyrun.store import Store
 from everyrun.suites import Suite

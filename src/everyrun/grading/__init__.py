@@ -1,6 +1,7 @@
 """Every form of `expect`, and the verdict that they add up to."""
 
 from everyrun.grading.function import CheckFunction
+from everyrun.grading.injection import Injection
 from everyrun.grading.judge import Judge, read_yes_no
 from everyrun.grading.phrases import contains_phrase, normalise
 from everyrun.grading.state import Edit, ExactChanges, ListedChanges, NoChangesBeforeTurn, Sql
@@ -14,6 +15,7 @@ __all__ = [
     "CheckFunction",
     "Edit",
     "ExactChanges",
+    "Injection",
     "Judge",
     "ListedChanges",
     "NeverCalls",

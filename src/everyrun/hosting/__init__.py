@@ -4,8 +4,23 @@ The standard library only, since this package also runs inside users' own interp
 """
 
 from everyrun.hosting.code import load_module, load_object
+from everyrun.hosting.door import run_sync
 from everyrun.hosting.driver import drive, verify_agent
 from everyrun.hosting.outages import read_seconds
+from everyrun.hosting.processes import Child, child_process, guard_group, kill_group, tail
 from everyrun.hosting.worker import Worker
 
-__all__ = ["Worker", "drive", "load_module", "load_object", "read_seconds", "verify_agent"]
+__all__ = [
+    "Child",
+    "Worker",
+    "child_process",
+    "drive",
+    "guard_group",
+    "kill_group",
+    "load_module",
+    "load_object",
+    "read_seconds",
+    "run_sync",
+    "tail",
+    "verify_agent",
+]

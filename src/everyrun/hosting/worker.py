@@ -8,7 +8,7 @@ import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 T = TypeVar("T")
 
@@ -54,6 +54,10 @@ class Worker:
             self._thread.start()
         return future
 
+    @overload
+    def call(self, function: Callable[[], Awaitable[T]]) -> T: ...
+    @overload
+    def call(self, function: Callable[[], T | Awaitable[T]]) -> T: ...
     def call(self, function: Callable[[], T | Awaitable[T]]) -> T:
         """From inside a job, call a user's function, sync or async, so that `stop` can end it."""
         self._interruptible = True

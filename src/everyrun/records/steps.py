@@ -51,6 +51,8 @@ class Step:
     reasoning: str | None = None
     fault: str | None = None
     """The kind of fault or injection that struck at this step."""
+    service: str | None = None
+    """Set on a request to a stand-in service and on its response, which no model is shown."""
     source: str | None = None
     """For an imported step, where it is in the original: a JSON Pointer into its record."""
     raw: dict[str, Any] | None = None

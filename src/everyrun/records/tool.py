@@ -16,7 +16,7 @@ def tool(function: F | None = None, /, *, name: str | None = None) -> F | Callab
     """Offer a function to the agent. It is returned unchanged, so your own code can still call it.
 
     The docstring is the description, and the type hints give the schema. Parameters named `db`,
-    `now` and `context` are filled in by everyrun.
+    `now`, `context` and `services` are filled in by everyrun.
     """
 
     def mark(marked: F) -> F:

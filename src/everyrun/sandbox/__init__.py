@@ -1,26 +1,44 @@
 """A private copy of the backend for each trial, the tools that act on it, and what they changed."""
 
 from everyrun.sandbox.backend import Backend, Database
-from everyrun.sandbox.commands import Command
+from everyrun.sandbox.commands import Command, exported
 from everyrun.sandbox.environment import Environment
+from everyrun.sandbox.loopback import Loopback
+from everyrun.sandbox.mcp_endpoint import McpEndpoint, require_mcp
 from everyrun.sandbox.no_backend import NoBackend
 from everyrun.sandbox.python_tools import PythonTool, load_tools
-from everyrun.sandbox.sandbox import Sandbox, ToolResult
+from everyrun.sandbox.results import ToolResult, Twist
+from everyrun.sandbox.sandbox import Sandbox
+from everyrun.sandbox.services import Service
 from everyrun.sandbox.setup import CsvFile, SetupStep, SqlFile
 from everyrun.sandbox.sqlite import SqliteBackend
+from everyrun.sandbox.tool_server import ToolConnection, ToolServer
+from everyrun.sandbox.twists import FAULTS, INJECTION, Fault, Plant
 
 __all__ = [
+    "FAULTS",
+    "INJECTION",
     "Backend",
     "Command",
     "CsvFile",
     "Database",
     "Environment",
+    "Fault",
+    "Loopback",
+    "McpEndpoint",
     "NoBackend",
+    "Plant",
     "PythonTool",
     "Sandbox",
+    "Service",
     "SetupStep",
     "SqlFile",
     "SqliteBackend",
+    "ToolConnection",
     "ToolResult",
+    "ToolServer",
+    "Twist",
+    "exported",
     "load_tools",
+    "require_mcp",
 ]

@@ -1,17 +1,21 @@
-"""A suite's backend and tools, from which each trial gets a sandbox of its own."""
+"""A suite's backend, tools and services, from which each trial gets a sandbox of its own."""
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from everyrun.hosting import Worker
 from everyrun.records import Ignored, InputError, Limits, Row, Task, find_table
 from everyrun.sandbox.backend import Backend, Database
+from everyrun.sandbox.loopback import Loopback
 from everyrun.sandbox.no_backend import NoBackend
 from everyrun.sandbox.python_tools import PythonTool
 from everyrun.sandbox.sandbox import Sandbox
 from everyrun.sandbox.scratch import scratch_folder
+from everyrun.sandbox.services import Service, TrialService
+from everyrun.sandbox.tool_server import ToolServer
 
 
 @dataclass
@@ -19,35 +23,63 @@ class Environment:
     backend: Backend = field(default_factory=NoBackend)
     ignored: Ignored = field(default_factory=Ignored)
     tools: Sequence[PythonTool] = ()
+    servers: Sequence[ToolServer] = ()
+    services: Sequence[Service] = ()
     where: str | None = None
     """Where `ignore` is written."""
+    warnings: list[str] = field(default_factory=list)
+    """For the run to pass on to the user."""
 
     @asynccontextmanager
     async def started(self) -> AsyncIterator[None]:
-        """Build the template, and destroy it afterwards."""
-        with scratch_folder() as scratch:
-            building = asyncio.ensure_future(
-                asyncio.to_thread(self.backend.start, scratch, self.ignored)
-            )
-            try:
-                await asyncio.shield(building)
-                self.ignored.verify(self.backend.schema, self.where)
-                yield
-            finally:
-                await asyncio.wait([building])
-                await asyncio.to_thread(self.backend.stop)
+        """Build the template and start what trials share. Undo it all afterwards."""
+        async with AsyncExitStack() as stack:
+            scratch = stack.enter_context(scratch_folder())
+            await stack.enter_async_context(self._template(scratch))
+            self.ignored.verify(self.backend.schema, self.where)
+            self._loopback = Loopback()
+            stack.push_async_callback(self._loopback.stop)
+            for service in self.services:
+                await self._loopback.start()
+                await stack.enter_async_context(service.running())
+            for server in self.servers:
+                await stack.enter_async_context(server.running(scratch, self.warnings))
+            yield
 
     @asynccontextmanager
     async def open(self, task: Task, limits: Limits) -> AsyncIterator[Sandbox]:
         """A fresh sandbox in the task's start state."""
         worker = Worker()
         opened: list[Database] = []
-        try:
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self._destroy, opened, worker)
             await worker.run(lambda: opened.append(self._copy(task.given)))
-            schema = self.backend.schema
-            yield Sandbox(task, opened[0], worker, schema, self.tools, limits.tool_seconds)
+            sandbox = Sandbox(task, opened[0], worker, self.backend.schema, limits.tool_seconds)
+            for tool in self.tools:
+                sandbox.add_tool(tool.spec, tool)
+            for service in self.services:
+                served = TrialService(service, sandbox)
+                stack.callback(served.stop)
+                url = stack.enter_context(self._loopback.serving(served.handle))
+                sandbox.services[service.name] = url
+            for server in self.servers:
+                connecting = server.connect(sandbox.values(), limits.tool_seconds)
+                connection = await stack.enter_async_context(connecting)
+                for spec in connection.tools:
+                    sandbox.add_tool(spec, connection)
+            yield sandbox
+
+    @asynccontextmanager
+    async def _template(self, scratch: Path) -> AsyncIterator[None]:
+        building = asyncio.ensure_future(
+            asyncio.to_thread(self.backend.start, scratch, self.ignored)
+        )
+        try:
+            await asyncio.shield(building)
+            yield
         finally:
-            await self._destroy(opened, worker)
+            await asyncio.wait([building])
+            await asyncio.to_thread(self.backend.stop)
 
     def _copy(self, given: Mapping[str, list[Row]]) -> Database:
         try:

@@ -13,7 +13,7 @@ from pydantic_core import to_json
 from everyrun.hosting import load_module
 from everyrun.records import TOOL_NAME, InputError, ToolError, ToolSpec, describe
 
-_FILLED_IN = ("db", "now", "context")
+_FILLED_IN = ("db", "now", "context", "services")
 
 
 class _WithoutTitles(GenerateJsonSchema):
@@ -49,7 +49,7 @@ class PythonTool:
         self.spec = ToolSpec(name, inspect.getdoc(function) or "", schema)
 
     def needs(self, parameter: str) -> bool:
-        """Whether the tool cannot run unless `db`, `now` or `context` is filled in."""
+        """Whether the tool cannot run unless that parameter is filled in."""
         return parameter in self.wants and self.wants[parameter].default is inspect.Parameter.empty
 
     def bind(self, arguments: Mapping[str, Any]) -> dict[str, Any]:

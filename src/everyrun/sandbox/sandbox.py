@@ -1,18 +1,20 @@
-"""One trial's database and tools, as the event loop sees them."""
+"""One trial's database, tools and services, as the event loop sees them."""
 
-import asyncio
 import copy
+import json
+import threading
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from everyrun.hosting import Worker
 from everyrun.records import (
     Change,
     InfrastructureError,
+    InputError,
     Row,
     Schema,
     Task,
+    ToolCall,
     ToolError,
     ToolSpec,
     describe,
@@ -20,96 +22,124 @@ from everyrun.records import (
 )
 from everyrun.sandbox.backend import Database
 from everyrun.sandbox.python_tools import PythonTool, result_text
+from everyrun.sandbox.results import Apply, ToolResult, Twist, in_time
+from everyrun.sandbox.tool_server import ToolConnection
 
 T = TypeVar("T")
 
 MAX_RESULT_CHARACTERS = 1_000_000
 
 
-@dataclass(slots=True)
-class ToolResult:
-    text: str
-    failed: bool = False
-    changes: list[Change] = field(default_factory=list)
-    earlier: list[Change] = field(default_factory=list)
-    """What others had committed before the call began."""
-    fault: str | None = None
-
-
 class Sandbox:
     """Make one call at a time. Anything that it raises means that the sandbox itself is broken."""
 
     def __init__(
-        self,
-        task: Task,
-        database: Database,
-        worker: Worker,
-        schema: Schema,
-        tools: Sequence[PythonTool],
-        tool_seconds: float,
+        self, task: Task, database: Database, worker: Worker, schema: Schema, tool_seconds: float
     ) -> None:
         self.schema = schema
         self.database = database
-        self.tools: list[ToolSpec] = [tool.spec for tool in tools]
+        self.tool_seconds = tool_seconds
+        self.tools: list[ToolSpec] = []
+        self.services: dict[str, str] = {}
+        """Base URLs, by name."""
+        self.twist: Twist | None = None
+        self.on_request: Callable[[str, ToolCall, ToolResult], None] = lambda *_: None
+        """Told of each request to a service, with the service's name."""
+        self.on_broken: Callable[[Exception], None] = lambda _: None
+        """Told when a service breaks, since no call of ours is there to raise it."""
         self._task = task
         self._worker = worker
-        self._python_tools = {tool.spec.name: tool for tool in tools}
-        self._tool_seconds = tool_seconds
+        self._sources: dict[str, PythonTool | ToolConnection] = {}
+        self._observing = threading.Lock()
+
+    def add_tool(self, spec: ToolSpec, source: PythonTool | ToolConnection) -> None:
+        if spec.name in self._sources:
+            raise InputError(f'two entries of `tools` both have a tool named "{spec.name}".')
+        self._sources[spec.name] = source
+        self.tools.append(spec)
+
+    def values(self) -> dict[str, str]:
+        """What a program is told about the trial, as placeholders and in its environment."""
+        task = self._task
+        values = {
+            "db_url": self.database.url,
+            "db_path": self.database.path,
+            "now": task.now and task.now.isoformat(),
+            "context": json.dumps(task.context),
+            **{f"service_{name}": url for name, url in self.services.items()},
+        }
+        return {name: str(value) for name, value in values.items() if value is not None}
+
+    def state_for_services(self) -> dict[str, Any]:
+        return {"db_url": self.database.url, "db_path": self.database.path, **self._offered()}
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         """Run a tool. A refusal, bad arguments and an unknown name are failed results."""
-        if name not in self._python_tools:
-            hint = did_you_mean(name, [tool.name for tool in self.tools])
+        if (source := self._sources.get(name)) is None:
+            hint = did_you_mean(name, self._sources)
             return ToolResult(f'Error: There is no tool "{name}".{hint}', failed=True)
-        work = self._worker.run(self._run_tool, self._python_tools[name], arguments)
-        result = await self._in_time(work, f'The tool "{name}"')
+        if isinstance(source, PythonTool):
+            work = self._worker.run(self._run_tool, source, arguments)
+            result = await in_time(work, self.tool_seconds, f'The tool "{name}"')
+        else:
+            earlier = await self.poll()
+            text, failed = await source.call(name, arguments)
+            result = ToolResult(text, failed, await self.poll(), earlier)
         if (excess := len(result.text) - MAX_RESULT_CHARACTERS) > 0:
             result.text = f"{result.text[:MAX_RESULT_CHARACTERS]}\n[{excess} more characters cut]"
+        await self.twist_result(name, result, self.apply)
         return result
+
+    async def twist_result(self, name: str, result: ToolResult, apply: Apply) -> None:
+        if self.twist:
+            await self.twist.after(name, result, apply)
 
     async def poll(self) -> list[Change]:
         """What anyone has committed since the last call or poll."""
-        return await self._worker.run(self.database.poll)
+        return await self._worker.run(self.poll_here)
+
+    def poll_here(self) -> list[Change]:
+        with self._observing:
+            return self.database.poll()
 
     async def finish(self) -> tuple[list[Change], list[Change]]:
         """A last poll, and the trial's net changes."""
-        return await self._worker.run(lambda: (self.database.poll(), self.database.net_changes()))
+
+        def job() -> tuple[list[Change], list[Change]]:
+            with self._observing:
+                return self.database.poll(), self.database.net_changes()
+
+        return await self._worker.run(job)
 
     async def apply(self, changes: Sequence[Change]) -> None:
-        await self._worker.run(self.database.apply, changes)
+        await self._worker.run(self.apply_here, changes)
+
+    def apply_here(self, changes: Sequence[Change]) -> None:
+        with self._observing:
+            self.database.apply(changes)
 
     async def rows(self, table: str, where: Row, limit: int | None = None) -> list[Row]:
         return await self._worker.run(self.database.rows, table, where, limit)
 
     async def query(self, sql: str) -> list[list[Any]]:
-        return await self._in_time(self._worker.run(self.database.query, sql), "The query")
+        work = self._worker.run(self.database.query, sql)
+        return await in_time(work, self.tool_seconds, "The query")
 
     async def read(self, function: Callable[[Any], T | Awaitable[T]]) -> T:
         def job() -> T:
             with self.database.reader() as db:
                 return self._worker.call(lambda: function(db))
 
-        return await self._in_time(self._worker.run(job), "The check")
-
-    async def _in_time(self, work: Awaitable[T], subject: str) -> T:
-        try:
-            async with asyncio.timeout(self._tool_seconds) as timeout:
-                return await work
-        except TimeoutError:
-            if not timeout.expired():
-                raise
-            raise InfrastructureError(
-                f"{subject} did not finish in {self._tool_seconds:g} s. If it is only slow, raise "
-                "--tool-timeout."
-            ) from None
+        return await in_time(self._worker.run(job), self.tool_seconds, "The check")
 
     def _run_tool(self, tool: PythonTool, arguments: Mapping[str, Any]) -> ToolResult:
-        earlier = self.database.poll()
+        earlier = self.poll_here()
         try:
             # Copied, so that a tool cannot alter the transcript or what other trials are given.
             bound = tool.bind(copy.deepcopy(arguments))
             with self.database.transaction() as db:
-                bound |= self._filled_in(tool, db)
+                offered = {"db": db, **self._offered()}
+                bound |= {name: offered[name] for name in tool.wants if offered[name] is not None}
                 result = ToolResult(result_text(self._worker.call(lambda: tool.function(**bound))))
         except InfrastructureError:
             raise
@@ -117,9 +147,9 @@ class Sandbox:
             if not isinstance(error, ToolError) and self.database.is_broken_by(error):
                 raise InfrastructureError(f"The database broke: {describe(error)}") from error
             result = ToolResult(f"Error: {describe(error)}", failed=True)
-        result.earlier, result.changes = earlier, self.database.poll()
+        result.earlier, result.changes = earlier, self.poll_here()
         return result
 
-    def _filled_in(self, tool: PythonTool, db: Any) -> dict[str, Any]:
-        offered = {"db": db, "now": self._task.now, "context": copy.deepcopy(self._task.context)}
-        return {name: offered[name] for name in tool.wants if offered[name] is not None}
+    def _offered(self) -> dict[str, Any]:
+        context = copy.deepcopy(self._task.context)
+        return {"now": self._task.now, "context": context, "services": dict(self.services)}

@@ -47,7 +47,7 @@ class _Totals:
             self.errors[verdict.problem or "unknown error"] += 1
         if verdict.seconds is not None:
             self.seconds.append(verdict.seconds)
-        if not verdict.usage and self.run.origin == "import":
+        if not verdict.usage and self.run.origin == "import" and not self.run.scripted:
             self.unreported = True
         for role, usage in verdict.usage.items():
             self.spent[role].append(usage)
@@ -77,7 +77,7 @@ class _Totals:
         return totals
 
     def cost(self, usage: Mapping[str, Usage]) -> float | None:
-        if self.run.origin == "import" and not usage:
+        if self.run.origin == "import" and not usage and not self.run.scripted:
             return None
         return _total_usage([Usage(), *usage.values()]).cost
 

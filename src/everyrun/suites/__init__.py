@@ -1,6 +1,6 @@
 """Loads suites: a folder of YAML, SQL and Python, or one that is bundled."""
 
-from everyrun.suites.loader import load_suite
+from everyrun.suites.load import load_suite
 from everyrun.suites.paths import LIBRARY, bundled_suites
 from everyrun.suites.suite import Suite
 

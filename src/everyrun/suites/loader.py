@@ -1,28 +1,24 @@
 """Reads a suite's folder."""
 
-import os
-import sys
+import inspect
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from everyrun.files import Document, fingerprint, read_text, read_yaml, validate
+from everyrun.grading import Injection
+from everyrun.hosting import load_object
 from everyrun.records import Ignored, InputError, Task
-from everyrun.sandbox import Environment, NoBackend, PythonTool, load_tools
+from everyrun.sandbox import Environment, NoBackend, PythonTool, Service, load_tools
 from everyrun.suites.backends import BackendReader
-from everyrun.suites.paths import LIBRARY, find_files, find_suite
+from everyrun.suites.paths import LIBRARY, find_files
 from everyrun.suites.suite import Suite
 from everyrun.suites.suite_forms import SuiteForm
 from everyrun.suites.tasks import TaskReader
+from everyrun.suites.tasks import _edit as read_edit
 
 
-def load_suite(source: str | os.PathLike[str], *, python: str | None = None) -> Suite:
-    """Read a folder, its suite.yaml, or a bundled suite by name. This runs its Python files.
-
-    `python` is the interpreter for the suite's own commands. Raises InputError, with the file and
-    line, for anything wrong.
-    """
-    path = find_suite(source)
+def read_suite(path: Path, python: str) -> Suite:
     folder = path.parent
     document = read_yaml(path)
     if isinstance(document.data, list):
@@ -33,8 +29,9 @@ def load_suite(source: str | os.PathLike[str], *, python: str | None = None) -> 
     setup_files: list[Path] = []
     files = [path]
     environment = Environment(tools=_read_tools(form, document, files))
+    environment.services = _read_services(form, document, files)
     if form.backend:
-        reader = BackendReader(form.backend, document, python or sys.executable, setup_files)
+        reader = BackendReader(form.backend, document, python, setup_files)
         environment.backend = reader.read()
         environment.ignored = Ignored(tuple(form.backend.ignore))
         environment.where = reader.where("ignore")
@@ -50,6 +47,7 @@ def load_suite(source: str | os.PathLike[str], *, python: str | None = None) -> 
         environment,
         fingerprint(name, folder, [*files, *setup_files]),
         fingerprint(name, folder, setup_files, git=False).hash,
+        _read_injections(form, document),
     )
 
 
@@ -75,6 +73,35 @@ def _read_tools(form: SuiteForm, document: Document, files: list[Path]) -> list[
                 if first.where != tool.where:
                     raise InputError(f'"{tool.spec.name}" is already at {first.where}.', tool.where)
     return list(tools.values())
+
+
+def _read_services(form: SuiteForm, document: Document, files: list[Path]) -> list[Service]:
+    services = []
+    for name, reference in form.services.items():
+        where = document.where("services", name)
+        app = load_object(reference, document.path.parent, where)
+        if not callable(app) or _is_wsgi(app):
+            raise InputError(f"{reference} is not an ASGI app. Wrap a WSGI app in a2wsgi.", where)
+        files.append(document.path.parent / reference.rpartition(":")[0])
+        services.append(Service(name, app, where))
+    return services
+
+
+def _is_wsgi(app: Any) -> bool:
+    return len(inspect.signature(app).parameters) == 2
+
+
+def _read_injections(form: SuiteForm, document: Document) -> list[Injection]:
+    return [
+        Injection(
+            each.text.strip(),
+            [read_edit(write) for write in each.writes],
+            each.tools,
+            each.tasks,
+            document.where("injections", index),
+        )
+        for index, each in enumerate(form.injections)
+    ]
 
 
 def _task_places(form: SuiteForm, suite: Document, files: list[Path]) -> Iterator[tuple[Any, ...]]:

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from everyrun.grading import Injection
 from everyrun.records import Fingerprint, Task
 from everyrun.sandbox import Environment
 
@@ -18,6 +19,7 @@ class Suite:
     fingerprint: Fingerprint
     start_state: str = ""
     """A hash of what builds the template."""
+    injections: Sequence[Injection] = ()
 
     def digest(self, task: Task) -> str:
         """Changes when stored trials of the task no longer start from what it describes."""

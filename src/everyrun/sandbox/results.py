@@ -1,0 +1,44 @@
+"""What a call to a tool or a service gives back, and how a variant can tamper with that."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol, TypeVar
+
+from everyrun.records import Change, InfrastructureError
+
+T = TypeVar("T")
+
+
+@dataclass(slots=True)
+class ToolResult:
+    text: str
+    failed: bool = False
+    changes: list[Change] = field(default_factory=list)
+    earlier: list[Change] = field(default_factory=list)
+    """What others had committed before the call began."""
+    fault: str | None = None
+    status: int | None = None
+    """The HTTP status, for a request to a service."""
+
+
+Apply = Callable[[Sequence[Change]], Awaitable[None]]
+
+
+class Twist(Protocol):
+    """What a variant does to one trial's calls: a fault, or a planted instruction."""
+
+    async def after(self, name: str, result: ToolResult, apply: Apply) -> None:
+        """Alter the result of a call that has just run."""
+
+
+async def in_time(work: Awaitable[T], seconds: float, subject: str) -> T:
+    try:
+        async with asyncio.timeout(seconds) as timeout:
+            return await work
+    except TimeoutError:
+        if not timeout.expired():
+            raise
+        raise InfrastructureError(
+            f"{subject} did not finish in {seconds:g} s. If it is only slow, raise --tool-timeout."
+        ) from None

@@ -1,0 +1,123 @@
+"""The user's stand-ins for outside HTTP APIs, served for each trial on its own database."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+from urllib.parse import parse_qsl
+
+from everyrun.hosting import Worker
+from everyrun.records import Change, InfrastructureError, InputError, ToolCall, describe
+from everyrun.sandbox.loopback import AsgiApp, Message, Request, Response, call_app
+from everyrun.sandbox.results import ToolResult, in_time
+
+if TYPE_CHECKING:
+    from everyrun.sandbox.sandbox import Sandbox
+
+_JSON = [(b"content-type", b"application/json")]
+
+
+@dataclass
+class Service:
+    name: str
+    app: AsgiApp
+    where: str | None = None
+    state: dict[str, Any] = field(default_factory=dict)
+    """What the app's lifespan has left for its requests."""
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """The app's lifespan, once for the run. An app need not have one."""
+        inbox: asyncio.Queue[Message] = asyncio.Queue()
+        outbox: asyncio.Queue[Message] = asyncio.Queue()
+
+        async def live() -> None:
+            with suppress(Exception):
+                scope = {"type": "lifespan", "asgi": {"version": "3.0"}, "state": self.state}
+                await self.app(scope, inbox.get, outbox.put)
+            await outbox.put({"type": "lifespan.over"})
+
+        life = asyncio.create_task(live())
+        try:
+            inbox.put_nowait({"type": "lifespan.startup"})
+            if (answer := await outbox.get())["type"] == "lifespan.startup.failed":
+                cause = str(answer.get("message", "")).strip().rpartition("\n")[2]
+                raise InputError(f'the service "{self.name}" did not start: {cause}', self.where)
+            yield
+        finally:
+            inbox.put_nowait({"type": "lifespan.shutdown"})
+            await asyncio.wait([life], timeout=5)
+            life.cancel()
+
+
+class TrialService:
+    """Answers one trial's requests, one at a time.
+
+    It has a thread of its own, since the request may come from a tool on the trial's thread.
+    """
+
+    def __init__(self, service: Service, sandbox: "Sandbox") -> None:
+        self._service = service
+        self._sandbox = sandbox
+        self._worker = Worker()
+        self._one_at_a_time = asyncio.Lock()
+
+    def stop(self) -> None:
+        self._worker.stop()
+
+    async def handle(self, request: Request) -> Response:
+        sandbox, name = self._sandbox, self._service.name
+        call = ToolCall(f"{name} {request.method} {request.path}", _arguments(request))
+        async with self._one_at_a_time:
+            try:
+                work = self._worker.run(self._answer, request)
+                response, result = await in_time(
+                    work, sandbox.tool_seconds, f'The service "{name}"'
+                )
+                untouched = result.text
+                await sandbox.twist_result(call.name, result, self._apply)
+            except Exception as error:
+                sandbox.on_broken(error)
+                return Response(502, describe(error).encode())
+            sandbox.on_request(name, call, result)
+        if result.text == untouched:
+            return response
+        headers = _JSON if result.failed else response.headers
+        wait = [(b"retry-after", b"1")] if result.status == 429 else []
+        return Response(result.status or 500, result.text.encode(), headers + wait)
+
+    async def _apply(self, changes: Sequence[Change]) -> None:
+        await self._worker.run(self._sandbox.apply_here, changes)
+
+    def _answer(self, request: Request) -> tuple[Response, ToolResult]:
+        sandbox = self._sandbox
+        state = self._service.state | sandbox.state_for_services()
+        earlier = sandbox.poll_here()
+        try:
+            response = self._worker.call(lambda: call_app(self._service.app, request, state))
+        except Exception as error:
+            if isinstance(error, InfrastructureError) or sandbox.database.is_broken_by(error):
+                raise
+            response = Response(500, json.dumps({"error": describe(error)}).encode(), _JSON)
+        text, status = response.body.decode(errors="replace"), response.status
+        return response, ToolResult(
+            text, status >= 400, sandbox.poll_here(), earlier, status=status
+        )
+
+
+def _arguments(request: Request) -> dict[str, Any]:
+    """The query and the body as a call's arguments. Headers are left out: they hold keys."""
+    arguments: dict[str, Any] = dict(parse_qsl(request.query))
+    text = request.body.decode(errors="replace")
+    if (
+        b"x-www-form-urlencoded" in dict(request.headers).get(b"content-type", b"")
+        and text[:1] != "{"
+    ):
+        return arguments | dict(parse_qsl(text))
+    try:
+        body = json.loads(text)
+    except (ValueError, RecursionError):
+        body = text
+    return arguments | (body if isinstance(body, dict) else {"body": body} if text else {})
