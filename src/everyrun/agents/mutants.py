@@ -32,10 +32,17 @@ def as_script(steps: Sequence[Step]) -> Script:
     return tuple(script)
 
 
-async def find_mutants(rehearsal: Sequence[Step], start: Sandbox) -> list[Mutant]:
-    """Every mutant of a solution, from the steps that it took and a sandbox in the start state."""
+async def find_mutants(
+    rehearsal: Sequence[Step], start: Sandbox, net: Sequence[Change] = ()
+) -> list[Mutant]:
+    """Every mutant of a solution, from the steps that it took and a sandbox in the start state.
+
+    Each call's mutants stand together, the dropped one first. If no step has changes, any call may
+    have made the trial's `net` changes.
+    """
     script = as_script(rehearsal)
-    written = {step.call_id: step.changes for step in rehearsal if step.role == "tool"}
+    unplaced = () if any(step.changes for step in rehearsal) else net
+    written = {step.call_id: step.changes or unplaced for step in rehearsal if step.role == "tool"}
     mutants = []
     for index, call in enumerate(script):
         if isinstance(call, str) or not written.get(call.id):
@@ -51,7 +58,7 @@ async def find_mutants(rehearsal: Sequence[Step], start: Sandbox) -> list[Mutant
         for place, value in _leaves(call.arguments):
             other = await _other_record(place, value, written[call.id], start)
             kind: MutantKind = "wrong_value" if other is None else "wrong_record"
-            wrong = _other_value(value, schema) if other is None else other
+            wrong = other_value(value, schema) if other is None else other
             changed = replace(call, arguments=_with(call.arguments, place, wrong))
             name = ".".join(map(str, place))
             words = f"{call.name} has {name}={show_cell(wrong)} for {show_cell(value)}"
@@ -90,13 +97,19 @@ async def _other_record(place: Place, value: Any, changes: Sequence[Change], sta
         if column in change.key and change.before is not None:
             target = target or (change.table, column)
         if target:
-            keys = [row[target[1]] for row in await start.rows(target[0], {}, limit=200)]
-            after = keys.index(value) + 1 if value in keys else 0
-            return next((key for key in keys[after:] + keys[:after] if key != value), None)
+            return await other_key(*target, value, start)
     return None
 
 
-def _other_value(value: Any, schema: Any) -> Any:
+async def other_key(table: str, column: str, value: Any, sandbox: Sandbox) -> Any:
+    """The key of the next row, or None if the table has no other."""
+    keys = [row[column] for row in await sandbox.rows(table, {}, limit=200)]
+    after = keys.index(value) + 1 if value in keys else 0
+    return next((key for key in keys[after:] + keys[:after] if key != value), None)
+
+
+def other_value(value: Any, schema: Any = None) -> Any:
+    """A near miss: the next of the JSON Schema's choices, or the next number or day."""
     for choices in _enums(schema):
         if value in choices and len(choices) > 1:
             return choices[(choices.index(value) + 1) % len(choices)]

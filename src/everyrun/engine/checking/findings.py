@@ -1,0 +1,78 @@
+"""What `check` learns about each task."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+FindingKind = Literal[
+    "invalid",
+    "solution_fails",
+    "unstable",
+    "noop_passes",
+    "recital_passes",
+    "mutant_survives",
+    "errored",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    kind: FindingKind
+    problem: str
+    fix: str
+
+
+@dataclass(slots=True)
+class TaskCheck:
+    name: str
+    """As `--task` takes it."""
+    where: str | None
+    has_solution: bool
+    reference_passed: bool = False
+    mutants_tried: int = 0
+    """Those that left a wrong state."""
+    mutants_caught: int = 0
+    needs_judge: bool = False
+    """Some of what the task expects was left out."""
+    trials: int = 0
+    done: bool = False
+    findings: list[Finding] = field(default_factory=list)
+
+    def add(self, kind: FindingKind, problem: str, fix: str) -> None:
+        self.findings.append(Finding(kind, problem, fix))
+
+
+@dataclass(slots=True)
+class SuiteCheck:
+    """Filled in as the check goes, so it is also its progress."""
+
+    suites: list[str] = field(default_factory=list)
+    tasks: list[TaskCheck] = field(default_factory=list)
+    with_mutants: bool = True
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def passed(self) -> bool:
+        return not any(task.findings for task in self.tasks)
+
+    def having(self, kind: FindingKind) -> list[str]:
+        return [task.name for task in self.tasks if any(f.kind == kind for f in task.findings)]
+
+    def to_json(self) -> dict[str, Any]:
+        mutants = {
+            "tried": sum(task.mutants_tried for task in self.tasks),
+            "caught": sum(task.mutants_caught for task in self.tasks),
+        }
+        return {
+            "tasks": len(self.tasks),
+            "reference_passed": sum(task.reference_passed for task in self.tasks),
+            "noop_passed": self.having("noop_passes"),
+            "recital_passed": self.having("recital_passes"),
+            "mutants": mutants,
+            "unverified": [task.name for task in self.tasks if not task.has_solution],
+            "judge_not_checked": [task.name for task in self.tasks if task.needs_judge],
+            "findings": [
+                {"task": task.name, "where": task.where, **asdict(finding)}
+                for task in self.tasks
+                for finding in task.findings
+            ],
+        }

@@ -1,0 +1,47 @@
+"""Says why a solution that was played twice did not pass twice."""
+
+from everyrun.engine.checking.bench import Bench
+from everyrun.engine.checking.stability import unstable_columns
+from everyrun.records import Trial, show_cell
+
+
+def check_solution(bench: Bench, first: Trial, second: Trial) -> None:
+    if errored := [trial for trial in (first, second) if trial.outcome == "errored"]:
+        bench.add_error("the solution", errored[0])
+        return
+    unstable = unstable_columns(first.changes, second.changes, bench.schema, bench.ignored)
+    bench.unstable = list(unstable)
+    failed = [trial for trial in (first, second) if trial.outcome == "failed"]
+    diffs = [diff for trial in failed for check in trial.checks for diff in check.diffs]
+    blamed = unstable.keys() & {f"{diff.table}.{diff.column}" for diff in diffs}
+    if not failed:
+        bench.result.reference_passed = True
+    elif blamed:
+        for column in sorted(blamed):
+            values = " and ".join(
+                map(show_cell, (unstable[column].expected, unstable[column].actual))
+            )
+            bench.result.add(
+                "unstable",
+                f"Two plays of the solution wrote {values} to {column}.",
+                f"Add {column} to `backend.ignore`. If it is a time, the tool can use `now` instead.",
+            )
+    elif len(failed) == 1 or bench.differences(first, second):
+        bench.result.add(
+            "unstable",
+            f"The solution does not do the same each time: {failed[0].problem}",
+            "Look for a clock, a random choice or a global variable in the tools and checks.",
+        )
+    else:
+        bench.result.add("solution_fails", f"The solution fails: {first.problem}", _fix(first))
+
+
+def _fix(trial: Trial) -> str:
+    if trial.ended == "crashed":
+        return "Mend the solution's function."
+    if trial.ended != "done":
+        return f"It ended with {trial.ended}. Shorten it, or split the task."
+    if refused := next((step for step in trial.steps if step.failed), None):
+        return f'Its call to "{refused.name}" failed, which may be why. {refused.text}'
+    name = next(check.name for check in trial.checks if check.passed is False)
+    return f"Correct the `solution` or `expect.{name}`, whichever is wrong."

@@ -1,0 +1,100 @@
+"""Checks every task of some suites, several at once."""
+
+import asyncio
+from collections.abc import Sequence
+
+from everyrun.agents import Noop
+from everyrun.engine.checking.bench import Bench
+from everyrun.engine.checking.findings import SuiteCheck, TaskCheck
+from everyrun.engine.checking.mutation import check_mutants
+from everyrun.engine.checking.solution import check_solution
+from everyrun.engine.checking.wrong_agents import Reciter
+from everyrun.engine.options import verify_options
+from everyrun.engine.play import Case
+from everyrun.engine.prepare import prepare, select
+from everyrun.engine.runs import started
+from everyrun.grading import Says, each_grader
+from everyrun.records import EveryrunError, RunOptions, describe
+from everyrun.suites import Suite
+
+# Between the two plays of a solution, so that a clock that counts whole seconds has moved.
+_TICK_SECONDS = 1.01
+
+
+async def check_suites(suites: Sequence[Suite], options: RunOptions, report: SuiteCheck) -> None:
+    """Fill in the report. A broken task is a finding; only a broken suite raises InputError."""
+    verify_options(options.but(agent="reference"))
+    cases = select(suites, options.tasks)
+    report.suites = [suite.name for suite in suites]
+    report.tasks = [_blank(case, qualified=len(suites) > 1) for case in cases]
+    async with started(suites):
+        capacities = (suite.environment.backend.capacity for suite in suites)
+        slots = asyncio.Semaphore(min([options.jobs, *filter(None, capacities)]))
+
+        async def one(case: Case, result: TaskCheck) -> None:
+            try:
+                await _check_task(case, options, result, slots, report.with_mutants)
+            except EveryrunError as error:
+                result.add(
+                    "invalid", f"It cannot be played: {describe(error)}", "Correct the task."
+                )
+            result.done = True
+
+        async with asyncio.TaskGroup() as group:
+            for case, result in zip(cases, report.tasks, strict=True):
+                group.create_task(one(case, result))
+    report.warnings += [warning for suite in suites for warning in suite.environment.warnings]
+
+
+def _blank(case: Case, qualified: bool) -> TaskCheck:
+    task = case.task
+    return TaskCheck(
+        f"{case.suite.name}/{task.id}" if qualified else task.id,
+        task.where,
+        has_solution=task.solution is not None,
+        needs_judge=any(grader.needs_judge for grader in task.graders),
+    )
+
+
+async def _check_task(
+    case: Case, options: RunOptions, result: TaskCheck, slots: asyncio.Semaphore, mutants: bool
+) -> None:
+    async with slots:
+        case, _ = await prepare(case, options.limits)
+        async with case.suite.environment.open(case.task, options.limits) as start:
+            bench = Bench(case, start.schema, options, result)
+        first = await bench.play_solution() if result.has_solution else None
+        if bench.can_fail:
+            await _check_idle_agents(bench)
+    if first is None:
+        return
+    if bench.ignored.compared(first.changes):
+        await asyncio.sleep(_TICK_SECONDS)
+    async with slots:
+        check_solution(bench, first, await bench.play_solution())
+        if mutants and result.reference_passed and bench.can_fail:
+            await check_mutants(bench, first)
+
+
+async def _check_idle_agents(bench: Bench) -> None:
+    result = bench.result
+    unless = ", unless the judge fails it" if result.needs_judge else ""
+    trial = await bench.play_wrong(Noop())
+    if trial.outcome == "passed":
+        result.add(
+            "noop_passes",
+            f"An agent that does nothing and says nothing passes{unless}.",
+            "Expect the changes that the task needs. If none is right, as in a refusal, expect "
+            "what the agent must say (`says`) or look up (`calls`).",
+        )
+    elif trial.outcome == "errored":
+        bench.add_error("an agent that does nothing", trial)
+    elif bench.schema and (await bench.play_wrong(Reciter())).outcome == "passed":
+        says = (g for g in each_grader(bench.case.task.graders) if isinstance(g, Says))
+        phrases = ", ".join(f'"{each[0]}"' for grader in says for each in grader.phrases)
+        result.add(
+            "recital_passes",
+            f"An agent that only recites the database's values passes{unless}.",
+            f"Expect something that no row holds{phrases and f', unlike {phrases}'}: a figure to "
+            "work out, or a reason. Or put another row's value under `never_says`.",
+        )

@@ -1,0 +1,96 @@
+"""The result of `everyrun check`, and its progress, on a terminal."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from everyrun.engine.checking import SuiteCheck, TaskCheck
+from everyrun.report.words import count, one_line
+
+_LOG_EVERY_SECONDS = 10
+_FINDINGS_PER_TASK = 5
+_NAMES_SHOWN = 8
+
+
+def check_screen(report: SuiteCheck) -> RenderableType:
+    title = f"{one_line(', '.join(report.suites))}: {count(len(report.tasks), 'task')}"
+    faulty = [task for task in report.tasks if task.findings]
+    total = sum(len(task.findings) for task in faulty)
+    verdict = Text(f"{count(total, 'finding')} in {count(len(faulty), 'task')}.", "bold red")
+    return Group(
+        *(part for task in faulty for part in _findings(task)),
+        Text(title, "bold"),
+        Padding(_totals(report), (0, 0, 1, 2), expand=False),
+        verdict if faulty else Text("No findings.", "bold green"),
+    )
+
+
+def _findings(task: TaskCheck) -> Iterator[RenderableType]:
+    place = f"{one_line(task.where, 1000)}: " if task.where else ""
+    yield Text.assemble(place, (one_line(task.name), "bold"), no_wrap=True, overflow="ignore")
+    for finding in task.findings[:_FINDINGS_PER_TASK]:
+        yield Padding(Text(one_line(finding.problem, 600), "red"), (0, 0, 0, 2))
+        yield Padding(Text(f"Fix: {one_line(finding.fix, 600)}"), (0, 0, 0, 4))
+    if more := task.findings[_FINDINGS_PER_TASK:]:
+        yield Text(f"  and {len(more)} more, which --json lists", "dim")
+    yield Text()
+
+
+def _totals(report: SuiteCheck) -> Table:
+    facts = report.to_json()
+    solved = facts["tasks"] - len(facts["unverified"])
+    mutants = "{caught:,} of {tried:,}".format(**facts["mutants"])
+    rows = {
+        "Solution passes twice": f"{facts['reference_passed']:,} of {solved:,}",
+        "Passed by doing nothing": _names(facts["noop_passed"]) or "none",
+        "Passed by reciting values": _names(facts["recital_passed"]) or "none",
+        "Mutants caught": mutants if report.with_mutants else "not tried",
+        "Unverified: no solution": _names(facts["unverified"]),
+        "Judge questions not checked": _names(facts["judge_not_checked"]),
+    }
+    table = Table.grid(padding=(0, 3))
+    table.add_column(no_wrap=True)
+    table.add_column(overflow="fold")
+    for label, value in rows.items():
+        if value:
+            table.add_row(label, Text(value))
+    return table
+
+
+def _names(names: Sequence[str]) -> str:
+    shown = ", ".join(map(one_line, names[:_NAMES_SHOWN]))
+    rest = len(names) - _NAMES_SHOWN
+    return f"{shown} and {rest:,} more" if rest > 0 else shown
+
+
+def _progress(report: SuiteCheck) -> Text:
+    done = sum(task.done for task in report.tasks)
+    trials = count(sum(task.trials for task in report.tasks), "trial")
+    findings = count(sum(len(task.findings) for task in report.tasks), "finding")
+    return Text(f"Checked {done:,}/{len(report.tasks):,} tasks · {trials} · {findings}")
+
+
+@contextmanager
+def showing_check(report: SuiteCheck, console: Console) -> Iterator[None]:
+    """One line that updates on a terminal. In a log, a line now and then."""
+    if console.is_interactive:
+        with Live(console=console, get_renderable=lambda: _progress(report), transient=True):
+            yield
+        return
+    over = threading.Event()
+
+    def log() -> None:
+        while not over.wait(_LOG_EVERY_SECONDS):
+            console.print(_progress(report))
+
+    threading.Thread(target=log, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
