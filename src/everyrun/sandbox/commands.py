@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,7 +11,19 @@ from pathlib import Path
 
 from everyrun.records import InputError, is_secret_name
 
-_PLACEHOLDER = re.compile(r"\$\{(\w+)\}|\{(db_url|db_path|python)\}")
+_PLACEHOLDER = re.compile(r"\$\{(\w+)\}|\{(db_url|db_path|python|now|port|service_[\w-]+)\}")
+_WHY_UNSET = {
+    "db": "with this suite's backend",
+    "now": "here. It needs a trial, and `now` in suite.yaml",
+    "port": "here. It needs a `tools` entry with both `command` and `url`",
+    "service": "here. It needs a trial, and that name under `services`",
+}
+
+
+def placeholders(*texts: str) -> set[str]:
+    """The names of the trial's values that these texts use."""
+    found = {match[2] for text in texts for match in _PLACEHOLDER.finditer(text)}
+    return found - {None, "python"}
 
 
 def expand(text: str, values: Mapping[str, str], where: str | None = None) -> str:
@@ -18,7 +31,8 @@ def expand(text: str, values: Mapping[str, str], where: str | None = None) -> st
 
     def fill(match: re.Match[str]) -> str:
         if match[1] is None and match[2] not in values:
-            raise InputError(f"{match[0]} has no value with this suite's backend.", where)
+            why = _WHY_UNSET.get(match[2].partition("_")[0], "here")
+            raise InputError(f"{match[0]} has no value {why}.", where)
         if match[1] is not None and match[1] not in os.environ:
             raise InputError(f"the environment variable {match[1]} is not set.", where)
         return os.environ[match[1]] if match[1] else values[match[2]]
@@ -51,5 +65,20 @@ class Command:
         """Ours without its keys, which a suite must pass on by name, and then the suite's own."""
         inherited = {name: value for name, value in os.environ.items() if not is_secret_name(name)}
         path = os.pathsep.join([str(Path(self.python).parent), inherited.get("PATH", os.defpath)])
-        own = {name: expand(value, values, self.where) for name, value in self.env.items()}
+        known = {**values, "python": self.python}
+        own = {name: expand(value, known, self.where) for name, value in self.env.items()}
         return {**inherited, "PATH": path, **exported(values), **own}
+
+    def program(self) -> str | None:
+        """The file that would run. Raises InputError if a `${NAME}` is not set."""
+        blanks = dict.fromkeys(placeholders(*self.argv, *self.env.values()), "")
+        name, path = self.arguments(blanks)[0], self.environment(blanks)["PATH"]
+        return shutil.which(self.folder.absolute() / name if os.sep in name else name, path=path)
+
+    def verify(self) -> None:
+        if self.program() is None:
+            raise InputError(
+                f'cannot start `{self}`: "{self.argv[0]}" is not a program that can be found and '
+                "run. Give the program and each argument as separate items of a list.",
+                self.where,
+            )
