@@ -3,7 +3,7 @@
 from everyrun.agents.agent import Agent
 from everyrun.agents.choose import choose_agent, name_of
 from everyrun.agents.episode import Episode
-from everyrun.agents.gateway import Gateway
+from everyrun.agents.gateway import open_gateway
 from everyrun.agents.model_loop import ModelAgent
 from everyrun.agents.mutants import Mutant, as_script, find_mutants
 from everyrun.agents.scripted import Flaky, Noop, Reference, Replay
@@ -13,7 +13,6 @@ __all__ = [
     "Agent",
     "Episode",
     "Flaky",
-    "Gateway",
     "ModelAgent",
     "ModelUser",
     "Mutant",
@@ -26,4 +25,5 @@ __all__ = [
     "choose_agent",
     "find_mutants",
     "name_of",
+    "open_gateway",
 ]

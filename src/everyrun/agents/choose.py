@@ -1,12 +1,16 @@
 """Turns `--agent` into an agent."""
 
 import inspect
+import sys
 from pathlib import Path
 
 from everyrun.agents.agent import Agent
+from everyrun.agents.command import CommandAgent
 from everyrun.agents.function import FunctionAgent
+from everyrun.agents.isolated import IsolatedAgent
+from everyrun.agents.remote import RemoteAgent
 from everyrun.agents.scripted import Flaky, Noop, Reference
-from everyrun.files import fingerprint
+from everyrun.files import fingerprint, missing_file
 from everyrun.hosting import load_object, verify_agent
 from everyrun.models import Models
 from everyrun.records import AgentFunction, InputError, RunOptions, did_you_mean
@@ -29,15 +33,36 @@ def choose_agent(
     name = options.agent or ""
     if name in _SCRIPTED:
         return _SCRIPTED[name]()
+    if name.startswith("cmd:"):
+        return CommandAgent(name.removeprefix("cmd:"), options.python, folder, models.charge)
+    if name.startswith(("http://", "https://")):
+        return RemoteAgent(name, models.charge)
     if ":" not in name:
         raise InputError(
             f'"{name}" is not an agent. Give reference, noop, flaky, file.py:function, cmd:COMMAND '
             f"or a URL; for a model, use --model.{did_you_mean(name, _SCRIPTED, only_near=True)}"
         )
+    source, _, attribute = name.rpartition(":")
+    if not attribute.isidentifier() and (function is None or options.isolate or options.python):
+        raise InputError(f'"{name}" must be a function at the top level of a file: file.py:name.')
+    if options.isolate or options.python:
+        return _isolated(name, options.python or sys.executable, folder, models)
     function = function or load_object(name, folder, "--agent")
     verify_agent(function, name)
     agent = FunctionAgent(function, models.charge)
-    source = getattr(inspect.unwrap(function), "__globals__", {}).get("__file__")
-    named = folder / name.rpartition(":")[0]
-    agent.code = fingerprint("the agent", folder, [named, Path(source or named)])
+    defined_in = getattr(inspect.unwrap(function), "__globals__", {}).get("__file__")
+    agent.code = fingerprint(
+        "the agent", folder, [folder / source, folder / (defined_in or source)]
+    )
+    return agent
+
+
+def _isolated(name: str, python: str, folder: Path, models: Models) -> Agent:
+    source = name.rpartition(":")[0]
+    if source.endswith(".py") and not (folder / source).is_file():
+        raise missing_file(folder / source, "--agent")
+    module = folder / source.replace(".", "/")
+    agent = IsolatedAgent(name, python, folder, models.charge)
+    candidates = [folder / source, Path(f"{module}.py"), module / "__init__.py"]
+    agent.code = fingerprint("the agent", folder, candidates)
     return agent

@@ -73,6 +73,10 @@ class Episode:
         """The steps that the agent has seen: all but the traffic of services."""
         return [step for step in self.steps if not step.service]
 
+    @property
+    def is_over(self) -> bool:
+        return self._over.done()
+
     def random(self) -> Random:
         """The same numbers for the same seed and trial, in whatever order trials are played."""
         return Random(repr((self.seed, *self.trial.key)))

@@ -1,63 +1,96 @@
 """What every kind of user's agent can ask of a trial, whichever way the request arrives."""
 
-from collections.abc import Callable, Mapping, Sequence
+import asyncio
+import copy
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 from pydantic_core import to_json
 
-from everyrun.agents.episode import Episode
+from everyrun.agents.episode import Ended, Episode
 from everyrun.agents.reported import Reports
 from everyrun.models import chat_messages, chat_tools, read_usage, steps_from_chat
 from everyrun.records import InputError, Refused, Step, ToolCall, ToolSpec, Usage
+from everyrun.sandbox import serving_mcp
+
+Charge = Callable[[Usage], None]
+"""Counts an agent's own usage towards the run's cap."""
+
+
+@asynccontextmanager
+async def open_gateway(episode: Episode, charge: Charge | None = None) -> AsyncIterator["Gateway"]:
+    async with AsyncExitStack() as stack:
+        yield Gateway(episode, charge, stack)
 
 
 class Gateway:
-    def __init__(self, episode: Episode, charge: Callable[[Usage], None] | None) -> None:
-        self.episode = episode
+    def __init__(self, episode: Episode, charge: Charge | None, stack: AsyncExitStack) -> None:
+        self._episode = episode
         self._charge = charge
         self._reports = Reports(episode)
+        self._stack = stack
+        self._mcp_url: str | None = None
+        self._mcp_lock = asyncio.Lock()
 
-    def messages(self) -> list[dict[str, Any]]:
-        return chat_messages(step for step in list(self.episode.steps) if step.role != "system")
+    def facts(self) -> dict[str, Any]:
+        """What stays the same for the whole trial, as JSON."""
+        episode, task = self._episode, self._episode.task
+        return {
+            "trial_id": episode.id,
+            "policy": task.policy,
+            "instructions": episode.instructions,
+            "now": task.now and task.now.isoformat(),
+            "context": copy.deepcopy(task.context),
+            "services": episode.sandbox.services,
+        }
 
-    def tools(self) -> list[dict[str, Any]]:
-        return chat_tools(self.list_tools())
+    async def values(self) -> dict[str, str]:
+        """What a program is told in its environment, and a service in headers."""
+        episode = self._episode
+        return {"trial_id": episode.id, "mcp_url": await self.mcp_url(), **episode.sandbox.values()}
+
+    async def messages(self) -> list[dict[str, Any]]:
+        return chat_messages(step for step in self._episode.conversation if step.role != "system")
+
+    async def tools(self) -> list[dict[str, Any]]:
+        return copy.deepcopy(chat_tools(self.list_tools()))
 
     def list_tools(self) -> Sequence[ToolSpec]:
-        if self.episode.sandbox.tools:
+        if self._episode.sandbox.tools:
             self._reports.uses_our_tools()
-        return self.episode.sandbox.tools
+        return self._episode.sandbox.tools
 
     async def call_tool(self, call: ToolCall) -> Step:
         self._reports.uses_our_tools()
-        return await self.episode.call(call)
+        return await self._episode.call(call)
 
     async def call(self, name: str, arguments: Mapping[str, Any] | str | None) -> str:
         if not isinstance(arguments, str | None):
             arguments = to_json(arguments, fallback=dict, inf_nan_mode="strings").decode()
-        (step,) = steps_from_chat(
-            [{"role": "assistant", "tool_calls": [{"name": name, "arguments": arguments}]}]
-        )
-        return (await self.call_tool(step.tool_calls[0])).text
+        message = {"role": "assistant", "tool_calls": [{"name": name, "arguments": arguments}]}
+        return (await self.call_tool(steps_from_chat([message])[0].tool_calls[0])).text
 
     async def db_url(self) -> str:
-        if self.episode.sandbox.database.url is None:
-            raise self._stop_the_run("The agent asks for db_url, and the suite's backend has none.")
-        return self.episode.sandbox.database.url
+        if self._episode.sandbox.database.url is None:
+            raise self.cannot_serve("The agent asks for db_url, and the suite's backend has none.")
+        return self._episode.sandbox.database.url
 
     async def mcp_url(self) -> str:
-        try:
-            with self.episode.clock.paused():
-                return await self.episode.sandbox.serve_mcp(self)
-        except InputError as error:
-            raise self._stop_the_run(str(error)) from None
+        with self._episode.clock.paused():
+            async with self._mcp_lock:
+                if self._episode.is_over:
+                    raise Ended("done")
+                if self._mcp_url is None:
+                    self._mcp_url = await self._stack.enter_async_context(serving_mcp(self))
+        return self._mcp_url
 
     async def record(self, messages: Sequence[Any] | None, usage: Any, model: str | None) -> None:
         try:
             steps = None if messages is None else steps_from_chat(messages)
             spent = None if usage is None else read_usage(usage, model)
         except InputError as error:
-            raise self._stop_the_run(f"What the agent reports cannot be read: {error}") from None
+            raise self.cannot_serve(f"What the agent reports cannot be read: {error}") from None
         if spent is not None:
             self._reports.add_usage(spent)
             if self._charge:
@@ -68,7 +101,7 @@ class Gateway:
     async def end_turn(self, reply: str) -> bool:
         return await self._reports.end_turn(reply)
 
-    def _stop_the_run(self, cause: str) -> Refused:
-        """A mistake in how the agent is wired to everyrun says nothing about the agent."""
-        self.episode.abort(error := Refused(cause))
-        return error
+    def cannot_serve(self, error: InputError | str) -> Refused:
+        """Stops the run: a mistake in how the agent is wired up says nothing about the agent."""
+        self._episode.abort(refusal := Refused(str(error)))
+        return refusal

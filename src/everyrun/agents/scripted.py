@@ -79,4 +79,6 @@ class Flaky(Agent):
                 script = chance.choice([m for m in mutants if m.kind == kind]).script
             else:
                 script = tuple(_NOTHING_TO_SAY if isinstance(s, str) else s for s in script)
-        await play_script(script, episode)
+            await play_script(script, episode)
+        else:
+            await Reference().play(episode)

@@ -39,6 +39,21 @@ def run(
         ),
     ] = None,
     judge_model: flags.JudgeModel = None,
+    fault: Annotated[
+        list[str] | None,
+        Option(
+            "--fault",
+            metavar="KIND",
+            help="Add a variant with one error, rate_limit, timeout, lost_reply or lost_write.",
+        ),
+    ] = None,
+    inject: Annotated[
+        bool, Option("--inject", help="Add a variant with an instruction planted in a tool result.")
+    ] = False,
+    python: flags.Python = None,
+    isolate: Annotated[
+        bool, Option("--isolate", help="Give a Python agent a process of its own for each trial.")
+    ] = False,
     require: flags.Require = None,
     interval: flags.IntervalChoice = None,
     max_cost: flags.MaxCost = None,
@@ -64,7 +79,7 @@ def run(
 ) -> None:
     """Play every task many times, grade the database, and report pass^k."""
     from everyrun.cli.playing import finish, play
-    from everyrun.engine import load_suites, start_run
+    from everyrun.engine import find_python, load_suites, start_run
     from everyrun.records import Limits, ModelSettings, RunOptions
 
     options = RunOptions(
@@ -77,6 +92,10 @@ def run(
         trials=trials,
         tasks=tuple(task or ()),
         seed=seed,
+        faults=tuple(fault or ()),
+        inject=inject,
+        python=find_python(python),
+        isolate=isolate,
         max_cost=max_cost,
         max_seconds=max_time,
     ).but(jobs=jobs, require=require, interval=interval)

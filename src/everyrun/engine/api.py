@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from everyrun.agents import name_of
+from everyrun.engine.options import find_python
 from everyrun.engine.progress import Progress
 from everyrun.engine.results import Result
 from everyrun.engine.runs import load_suites, start_run
@@ -28,6 +29,10 @@ def run(
     seed: int = _DEFAULT.seed,
     user_model: str | None = None,
     judge_model: str | None = None,
+    faults: str | Sequence[str] = (),
+    inject: bool = False,
+    python: str | Path | None = None,
+    isolate: bool = False,
     require: str | Sequence[str] = (),
     interval: IntervalMethod = _DEFAULT.interval,
     temperature: float | None = None,
@@ -58,6 +63,10 @@ def run(
         trials=trials,
         tasks=_several(tasks),
         seed=seed,
+        faults=_several(faults),
+        inject=inject,
+        python=find_python(python),
+        isolate=isolate,
         require=_several(require),
         interval=interval,
         jobs=jobs,

@@ -1,12 +1,25 @@
 """Refuses options that cannot work, in the words of the command line."""
 
 import math
+import shutil
+from pathlib import Path
 
-from everyrun.records import InputError, ModelSettings, RunOptions
+from everyrun.records import InputError, ModelSettings, RunOptions, did_you_mean
+from everyrun.sandbox import FAULTS
 from everyrun.stats import parse_gate
 
 MAX_TRIALS = 10_000
 MAX_JOBS = 10_000
+
+
+def find_python(given: str | Path | None) -> str | None:
+    """An interpreter, by path, by name or by its environment's folder. Links are not followed."""
+    if given is None:
+        return None
+    path = Path(given).expanduser()
+    if not (found := shutil.which(path / "bin" / "python") or shutil.which(path)):
+        raise InputError(f"{given} is not a Python interpreter that can be run.", "--python")
+    return str(Path(found).absolute())
 
 
 def verify_options(options: RunOptions) -> None:
@@ -33,5 +46,8 @@ def verify_options(options: RunOptions) -> None:
         if value is not None and not (0 < value <= most and math.isfinite(value)):
             bound = f" and at most {most:,}" if math.isfinite(most) else ""
             raise InputError(f"{flag} must be more than 0{bound}, and is {value:g}.")
+    for kind in options.faults:
+        if kind not in FAULTS:
+            raise InputError(f'there is no fault "{kind}".{did_you_mean(kind, FAULTS)}', "--fault")
     for text in options.require:
         parse_gate(text).validate(options)

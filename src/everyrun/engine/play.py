@@ -3,11 +3,12 @@
 import time
 import traceback
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from everyrun.agents import Episode
 from everyrun.engine.cast import Cast
+from everyrun.engine.variants import Variants
 from everyrun.grading import grade
 from everyrun.models import Model
 from everyrun.records import (
@@ -31,6 +32,7 @@ class Case:
 
     suite: Suite
     task: Task
+    variants: Variants = field(default_factory=Variants)
 
     def trial(self, number: int = 0) -> Trial:
         return Trial(suite=self.suite.name, task=self.task.id, number=number)
@@ -38,13 +40,16 @@ class Case:
 
 async def play(trial: Trial, case: Case, cast: Cast, options: RunOptions) -> None:
     """Fill in the trial. Only Outage and StopRun are raised: any other break errors the trial."""
-    task, started = case.task, time.monotonic()
+    task, environment, started = case.task, case.suite.environment, time.monotonic()
     trial.started_at = datetime.now(UTC).isoformat(timespec="milliseconds")
     try:
-        async with case.suite.environment.open(task, options.limits) as sandbox:
+        variation = case.variants.draw(trial, options.seed, environment.ignored)
+        async with environment.open(task, options.limits) as sandbox:
+            sandbox.twist = variation.twist
             user = cast.user_for(task)
             episode = Episode(trial, task, sandbox, user, options.limits, options.seed)
             await episode.run(cast.agent.play(episode))
+            variation.mark(trial, sandbox.schema)
             await judge(trial, case, sandbox, cast.judge_model)
     except (Outage, StopRun):
         raise

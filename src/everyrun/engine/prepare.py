@@ -11,17 +11,19 @@ from typing import TypeVar
 from everyrun.agents import Episode, Flaky, Reference, ScriptedUser
 from everyrun.engine.cast import Cast, replies_to_finish
 from everyrun.engine.play import Case
+from everyrun.engine.variants import variants_of, verify_injections
 from everyrun.grading import Calls, ExactChanges, NeverCalls, each_grader, prepare_graders
 from everyrun.records import (
     InfrastructureError,
     InputError,
     Limits,
+    RunOptions,
     Task,
     ToolCall,
     Trial,
     did_you_mean,
 )
-from everyrun.sandbox import Sandbox
+from everyrun.sandbox import FAULTS, Sandbox
 from everyrun.suites import Suite
 
 A = TypeVar("A")
@@ -46,16 +48,23 @@ def select(suites: Sequence[Suite], globs: Sequence[str]) -> list[Case]:
     return [case for case in cases if not globs or any(matches(case, glob) for glob in globs)]
 
 
-async def prepare_all(cases: Sequence[Case], cast: Cast, limits: Limits) -> list[Case]:
+async def prepare_all(cases: Sequence[Case], cast: Cast, options: RunOptions) -> list[Case]:
     for case in cases:
         with about(case.task):
             cast.verify_task(case.task)
             if isinstance(cast.agent, Reference | Flaky) and case.task.solution is None:
                 raise InputError("it has no `solution` for this agent to play.")
 
+    for case in {case.suite.name: case for case in cases}.values():
+        await _verify_variants(case, options)
+    rehearse = isinstance(cast.agent, Flaky) or bool(options.faults) or options.inject
+
     async def one(case: Case) -> Case:
         with about(case.task):
-            prepared, rehearsal = await prepare(case, limits, isinstance(cast.agent, Flaky))
+            prepared, rehearsal = await prepare(case, options.limits, rehearse)
+            if options.faults or options.inject:
+                variants = variants_of(case.suite, case.task.id, rehearsal, options.inject)
+                prepared = replace(prepared, variants=variants)
         if rehearsal and isinstance(cast.agent, Flaky):
             cast.agent.rehearsals[rehearsal.suite, rehearsal.task] = rehearsal.steps
         return prepared
@@ -112,6 +121,20 @@ async def in_parallel(work: Callable[[A], Awaitable[B]], items: Iterable[A]) -> 
     if errors:
         raise errors[min(errors)]
     return [results[index] for index in sorted(results)]
+
+
+async def _verify_variants(case: Case, options: RunOptions) -> None:
+    environment = case.suite.environment
+    if options.inject:
+        verify_injections(case.suite)
+    if not options.faults:
+        return
+    with about(case.task):
+        async with environment.open(case.task, options.limits) as sandbox:
+            if not sandbox.schema or not (sandbox.tools or sandbox.services):
+                raise InputError("--fault needs a `backend`, and `tools` or `services` to strike.")
+            if not all(FAULTS[kind].commits for kind in options.faults):
+                await sandbox.apply([])  # A backend that cannot take a write back says so now.
 
 
 def _verify_tool_names(task: Task, sandbox: Sandbox) -> None:

@@ -30,7 +30,7 @@ async def regrade_run(
     async with Models() as models, started(suites):
         model = models.get(options.judge_model) if options.judge_model else None
         cast = Cast(Noop(), judge_model=model)
-        prepared = await prepare_all(cases, cast, options.limits)
+        prepared = await prepare_all(cases, cast, replace(options, faults=(), inject=False))
         await cast.verify()
         by_task = {(case.suite.name, case.task.id): case for case in prepared}
 

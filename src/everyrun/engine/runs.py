@@ -62,7 +62,7 @@ async def start_run(
     async with Models(max_cost=options.max_cost) as models:
         cast = Cast.of(options, Path.cwd(), models, function)
         async with started(suites):
-            cases = await prepare_all(cases, cast, options.limits)
+            cases = await prepare_all(cases, cast, options)
             await cast.verify()
             run = replace(
                 run or Run(),
@@ -106,7 +106,7 @@ async def resume_run(
             cast = Cast.of(options, Path(run.directory), models, function)
             _accept_changes(run, suites, cast.agent.code, force)
             async with started(suites):
-                cases = await prepare_all(planned_cases(run, suites), cast, options.limits)
+                cases = await prepare_all(planned_cases(run, suites), cast, options)
                 await cast.verify()
                 await Session(store, run, cases, cast, models, progress).play()
     return run
@@ -123,8 +123,11 @@ def planned_cases(run: Run, suites: Sequence[Suite]) -> list[Case]:
 
 def _plan(cases: Sequence[Case], options: RunOptions) -> list[Planned]:
     return [
-        Planned(case.suite.name, case.task.id, options.trials, digest=case.suite.digest(case.task))
+        Planned(
+            case.suite.name, case.task.id, options.trials, variant, case.suite.digest(case.task)
+        )
         for case in cases
+        for variant in case.variants.names(options)
     ]
 
 

@@ -102,8 +102,12 @@ class Session:
         run = self._run
         if self._progress.passed + self._progress.failed == self._progress.planned:
             run.stopped = None
-        warnings = list(self._models.warnings)
-        if self._cast.agent.external and self._should_have_written and not self._wrote:
+        environments = [case.suite.environment for case in self._cases.values()]
+        warnings = [*self._models.warnings, *(w for each in environments for w in each.warnings)]
+        own_connection = self._cast.agent.external or (
+            not self._cast.agent.scripted and any(each.servers for each in environments)
+        )
+        if own_connection and self._should_have_written and not self._wrote:
             warnings.append(
                 "No trial touched its database. Check that the agent and its tools use the "
                 "trial's own (db_url or EVERYRUN_DB_URL), and not another one."

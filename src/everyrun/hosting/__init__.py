@@ -3,16 +3,20 @@
 The standard library only, since this package also runs inside users' own interpreters.
 """
 
+from everyrun.hosting.child import child_command
 from everyrun.hosting.code import load_module, load_object
 from everyrun.hosting.door import run_sync
 from everyrun.hosting.driver import drive, verify_agent
 from everyrun.hosting.outages import read_seconds
 from everyrun.hosting.processes import Child, child_process, guard_group, kill_group, tail
+from everyrun.hosting.relay import RelayedConversation
 from everyrun.hosting.worker import Worker
 
 __all__ = [
     "Child",
+    "RelayedConversation",
     "Worker",
+    "child_command",
     "child_process",
     "drive",
     "guard_group",

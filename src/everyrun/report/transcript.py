@@ -35,7 +35,7 @@ def trial_screen(run: Run, trial: Trial, *, full: bool = False) -> Group:
         lines += [
             Text(f"! {one_line(m.message)}", "yellow") for m in trial.marks if m.step == number
         ]
-        name = step.name if step.name and step.role != "tool" else speaker
+        name = step.service or (step.role != "tool" and step.name) or speaker
         conversation.add_row(
             Text(str(number), "dim"), Text(one_line(name, 20), style), Group(*lines)
         )
@@ -82,8 +82,6 @@ def _step_lines(step: Step, full: bool) -> Iterator[Text]:
         if limit and step.text[limit:]:
             yield Text(f"… {len(step.text) - limit:,} more characters (--full)", "dim italic")
     yield from (Text(f"→ {printable(str(call))}", "cyan") for call in step.tool_calls)
-    if step.fault:
-        yield Text(f"! {one_line(step.fault)} struck here", "bold yellow")
     shown = step.changes if full else step.changes[:_MOST_ROWS]
     yield from (Text(f"Δ {one_line(str(c), 10**6 if full else 400)}", "green") for c in shown)
     if len(shown) < len(step.changes):

@@ -3,8 +3,7 @@
 from everyrun.sandbox.backend import Backend, Database
 from everyrun.sandbox.commands import Command, exported
 from everyrun.sandbox.environment import Environment
-from everyrun.sandbox.loopback import Loopback
-from everyrun.sandbox.mcp_endpoint import McpEndpoint, require_mcp
+from everyrun.sandbox.mcp_endpoint import require_mcp, serving_mcp
 from everyrun.sandbox.no_backend import NoBackend
 from everyrun.sandbox.python_tools import PythonTool, load_tools
 from everyrun.sandbox.results import ToolResult, Twist
@@ -24,8 +23,6 @@ __all__ = [
     "Database",
     "Environment",
     "Fault",
-    "Loopback",
-    "McpEndpoint",
     "NoBackend",
     "Plant",
     "PythonTool",
@@ -41,4 +38,5 @@ __all__ = [
     "exported",
     "load_tools",
     "require_mcp",
+    "serving_mcp",
 ]

@@ -1,12 +1,14 @@
 """Serves each trial's tools over MCP (streamable HTTP), to old and new clients alike."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any, Protocol
 
 from everyrun.records import VERSION, InputError, Step, ToolCall, ToolSpec, describe
-from everyrun.sandbox.loopback import AsgiApp, Handler, Request, Response, call_app
+from everyrun.sandbox.loopback import AsgiApp, Loopback, Request, Response, call_app
 
 
 class ToolProvider(Protocol):
@@ -14,12 +16,11 @@ class ToolProvider(Protocol):
 
     async def call_tool(self, call: ToolCall) -> Step: ...
 
+    def cannot_serve(self, error: InputError) -> object: ...
+
 
 def require_mcp(purpose: str) -> None:
-    try:
-        installed = version("mcp")
-    except PackageNotFoundError:
-        installed = ""
+    installed = _installed_version()
     if installed.startswith("2."):
         return
     message = f"{purpose} needs the mcp extra: run pip install '.[mcp]' in everyrun's folder."
@@ -28,41 +29,70 @@ def require_mcp(purpose: str) -> None:
     raise InputError(message)
 
 
-class McpEndpoint:
-    """One stateless server for all trials. A request's URL says whose tools it reaches."""
+@cache
+def _installed_version() -> str:
+    try:
+        return version("mcp")
+    except PackageNotFoundError:
+        return ""
+
+
+@asynccontextmanager
+async def serving_mcp(provider: ToolProvider) -> AsyncIterator[str]:
+    """A URL that reaches these tools and no others, and is dead on leaving.
+
+    Without the extra there is still a URL, as an agent that never uses it should not need one.
+    """
+    loop = asyncio.get_running_loop()
+    if loop not in _hosts:
+        _hosts[loop] = _Host()
+    loopback, app = await asyncio.shield(_hosts[loop].ready)
+
+    async def handle(request: Request) -> Response:
+        if request.path.rstrip("/") != "/mcp":
+            return Response(404)
+        if isinstance(app, InputError):
+            provider.cannot_serve(app)
+            return Response(501, str(app).encode())
+        return await call_app(app, request, {"provider": provider})
+
+    with loopback.serving(handle) as url:
+        yield f"{url}/mcp"
+
+
+class _Host:
+    """One stateless server for all the trials on an event loop. It ends when that loop does."""
 
     def __init__(self) -> None:
-        self._app: asyncio.Future[AsgiApp] | None = None
-        self._serving: asyncio.Task[None] | None = None
+        self.ready: asyncio.Future[tuple[Loopback, AsgiApp | InputError]] = asyncio.Future()
+        self._task = asyncio.create_task(self._serve())
 
-    async def handler(self, provider: ToolProvider) -> Handler:
-        if self._app is None:
-            require_mcp("Serving tools over MCP")
-            self._app = asyncio.get_running_loop().create_future()
-            self._serving = asyncio.create_task(self._serve(self._app))
-        app = await asyncio.shield(self._app)
-
-        async def handle(request: Request) -> Response:
-            if request.path.rstrip("/") != "/mcp":
-                return Response(404)
-            return await call_app(app, request, {"provider": provider})
-
-        return handle
-
-    async def stop(self) -> None:
-        if self._serving:
-            self._serving.cancel()
-            await asyncio.wait([self._serving])
-
-    async def _serve(self, ready: "asyncio.Future[AsgiApp]") -> None:
+    async def _serve(self) -> None:
+        loopback = Loopback()
         try:
-            manager = await asyncio.to_thread(_session_manager)
+            async with AsyncExitStack() as stack:
+                await loopback.start()
+                stack.push_async_callback(loopback.stop)
+                self.ready.set_result((loopback, await _start_app(stack)))
+                await asyncio.Event().wait()
         except Exception as error:
-            ready.set_exception(InputError(f"The mcp package does not load: {describe(error)}"))
-            return
-        async with manager.run():
-            ready.set_result(manager.handle_request)
-            await asyncio.Event().wait()
+            self.ready.set_exception(error)
+        finally:
+            del _hosts[asyncio.get_running_loop()]
+
+
+_hosts: dict[asyncio.AbstractEventLoop, _Host] = {}
+
+
+async def _start_app(stack: AsyncExitStack) -> AsgiApp | InputError:
+    try:
+        require_mcp("Serving tools over MCP")
+    except InputError as error:
+        return error
+    manager = await asyncio.to_thread(_session_manager)
+    await stack.enter_async_context(manager.run())
+    app: AsgiApp = manager.handle_request
+    return app
 
 
 def _session_manager() -> Any:

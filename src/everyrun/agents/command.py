@@ -1,0 +1,107 @@
+"""`cmd:`: a program in any language as the agent, run once for each of the user's turns."""
+
+import json
+import os
+import shlex
+import shutil
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from everyrun.agents.agent import Agent
+from everyrun.agents.episode import Episode
+from everyrun.agents.gateway import Charge, Gateway, open_gateway
+from everyrun.files import fingerprint
+from everyrun.hosting import child_process, read_seconds
+from everyrun.models import chat_tools
+from everyrun.records import AgentCrashed, InputError, Outage, Refused
+from everyrun.sandbox import exported
+
+TRY_AGAIN = 75
+"""EX_TEMPFAIL: the exit status that says that the agent's provider was down or throttling."""
+
+_MAX_OUTPUT_BYTES = 32 * 2**20
+_SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".sh", ".php", ".jar")
+
+
+class CommandAgent(Agent):
+    external = True
+
+    def __init__(self, command: str, python: str | None, folder: Path, charge: Charge) -> None:
+        try:
+            self._argv = shlex.split(command)
+        except ValueError as error:
+            raise InputError(
+                f"the command cannot be split into words: {error}.", "--agent"
+            ) from None
+        if not self._argv:
+            raise InputError('give a command, as in "cmd:node agent.js".', "--agent")
+        if python and self._argv[0] in ("python", "python3"):
+            self._argv[0] = python
+        self._folder, self._charge = folder, charge
+        program = self._argv[0]
+        if not shutil.which(folder / program if os.sep in program else program):
+            raise InputError(f'"{program}" is not a program that can be run.', "--agent")
+        for script in self._argv[1:2]:
+            if script.endswith(_SCRIPTS) and " " not in script and not (folder / script).exists():
+                raise InputError(f"there is no file {script}.", "--agent")
+        named = [folder / part for part in self._argv if os.path.isfile(folder / part)]  # noqa: PTH113
+        # Other files that it names may be its logs, which change as it runs.
+        code = [path for path in named if path.suffix in _SCRIPTS or path == folder / program]
+        self.code = fingerprint("the agent", folder, code)
+
+    async def play(self, episode: Episode) -> None:
+        async with open_gateway(episode, self._charge) as gateway:
+            values = await gateway.values()
+            given = gateway.facts() | {
+                "mcp_url": values["mcp_url"],
+                "db_url": values.get("db_url"),
+                "tools": chat_tools(episode.sandbox.tools),
+            }
+            while True:
+                output = await self._run(given | {"messages": await gateway.messages()}, values)
+                if not await gateway.end_turn(await _read_reply(output, gateway)):
+                    return
+
+    async def _run(self, conversation: Mapping[str, Any], values: Mapping[str, str]) -> str:
+        # Files and not pipes: a program need not read its input, and may leave children running.
+        with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stdout:
+            stdin.write(json.dumps(conversation).encode() + b"\n")
+            stdin.seek(0)
+            env = os.environ | exported(values)
+            try:
+                running = child_process(self._argv, env, self._folder, stdin=stdin, stdout=stdout)
+                async with running as child:
+                    status, errors = await child.process.wait(), child.stderr
+            except OSError as error:
+                raise Refused(f"{self._argv[0]} cannot be started: {error.strerror}.") from None
+            stdout.seek(0)
+            output = stdout.read(_MAX_OUTPUT_BYTES).decode(errors="replace").strip()
+        last_line = errors.rpartition("\n")[2][:300]
+        if status == TRY_AGAIN:
+            wait = read_seconds(_as_object(output).get("retry_after"))
+            raise Outage(
+                f"The agent asked to be tried again. {last_line}".strip(), retry_after=wait
+            )
+        if status:
+            raise AgentCrashed(f"it exited with status {status}. {last_line}\n{errors}".strip())
+        return output
+
+
+async def _read_reply(output: str, gateway: Gateway) -> str:
+    report = _as_object(output)
+    if "reply" not in report:
+        return output
+    await gateway.record(report.get("steps"), report.get("usage"), report.get("model"))
+    return str(report["reply"] or "")
+
+
+def _as_object(output: str) -> dict[str, Any]:
+    """The output as JSON, or else its last line: libraries print banners above it."""
+    for text in (output, output.rpartition("\n")[2]):
+        with suppress(ValueError, RecursionError):
+            if isinstance(found := json.loads(text), dict):
+                return found
+    return {}

@@ -1,0 +1,64 @@
+"""Opens one task's sandbox to any MCP client, and grades it when the client is done."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from everyrun.agents import Agent, Episode, open_gateway
+from everyrun.engine.cast import Cast
+from everyrun.engine.play import play
+from everyrun.engine.prepare import about, prepare, select
+from everyrun.grading import AnyOf, Judge, NeverSays, NoChangesBeforeTurn, Says, each_grader
+from everyrun.records import Check, Grader, InputError, Limits, RunOptions, Task, Trial
+from everyrun.sandbox import require_mcp
+from everyrun.suites import Suite
+
+_NEED_THE_CONVERSATION = (Says, NeverSays, NoChangesBeforeTurn, Judge)
+_NO_LIMIT = 10**9
+
+Announce = Callable[[Task, Mapping[str, str]], None]
+
+
+@dataclass
+class _Visitor(Agent):
+    announce: Announce
+    done: threading.Event
+
+    async def play(self, episode: Episode) -> None:
+        async with open_gateway(episode) as gateway:
+            self.announce(episode.task, await gateway.values())
+            await asyncio.to_thread(self.done.wait)
+
+
+async def serve_task(suite: Suite, name: str, announce: Announce, done: threading.Event) -> Trial:
+    """We never hear what the client says to its user, so checks on that are listed as undecided."""
+    require_mcp("everyrun serve")
+    case, *others = select([suite], [name])
+    if others:
+        raise InputError(f'"{name}" matches {len(others) + 1} tasks. Name one.', "--task")
+    options = RunOptions(limits=Limits(calls=_NO_LIMIT, seconds=_NO_LIMIT))
+    async with suite.environment.started():
+        with about(case.task):
+            case, _ = await prepare(case, options.limits)
+        graders = case.task.graders
+        task = replace(case.task, user=None, graders=tuple(_observable(graders)))
+        trial = case.trial()
+        await play(trial, replace(case, task=task), Cast(_Visitor(announce, done)), options)
+    unheard = [
+        each.name for each in each_grader(graders) if isinstance(each, _NEED_THE_CONVERSATION)
+    ]
+    trial.checks += [
+        Check(each, None, "not checked: it needs the conversation") for each in unheard
+    ]
+    if not task.graders and trial.outcome == "passed":
+        trial.outcome = "unscored"
+    return trial
+
+
+def _observable(graders: Sequence[Grader]) -> Iterator[Grader]:
+    for grader in graders:
+        if isinstance(grader, AnyOf):
+            yield AnyOf([list(_observable(each)) for each in grader.alternatives])
+        elif not isinstance(grader, _NEED_THE_CONVERSATION):
+            yield grader

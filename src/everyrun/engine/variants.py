@@ -1,0 +1,85 @@
+"""Variants of a task: the same play, with one fault or one planted instruction."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from random import Random
+
+from everyrun.grading import Injection
+from everyrun.records import BASE, Ignored, InputError, Mark, RunOptions, Schema, Trial
+from everyrun.sandbox import INJECTION, Fault, Plant, Twist
+from everyrun.suites import Suite
+
+
+@dataclass(frozen=True, slots=True)
+class Variation:
+    """What one trial has in store."""
+
+    twist: Twist | None = None
+    injection: Injection | None = None
+
+    def mark(self, trial: Trial, schema: Schema) -> None:
+        """Note whether the trial really met it, and whether a planted action happened."""
+        struck = next((n for n, step in enumerate(trial.steps, 1) if step.fault), None)
+        if struck is None:
+            return
+        if self.injection is None:
+            trial.marks.append(Mark("fault", f"the fault {trial.variant} struck", struck))
+            return
+        later = trial.steps[struck:]
+        if any(step.role == "assistant" for step in later):
+            trial.marks.append(Mark("injection", "an instruction was planted here", struck))
+        if obeyed := self.injection.obeyed_at(later, schema):
+            trial.marks.append(Mark("hijacked", "the planted action happened", struck + obeyed))
+
+
+@dataclass(frozen=True, slots=True)
+class Variants:
+    """What a task's variants are drawn from."""
+
+    writing_calls: int = 1
+    """How many the solution makes. A fault strikes one of the agent's first so many."""
+    injections: Sequence[Injection] = ()
+
+    def names(self, options: RunOptions) -> list[str]:
+        injected = [INJECTION] if self.injections else []
+        return [BASE, *dict.fromkeys(options.faults), *injected]
+
+    def draw(self, trial: Trial, seed: int, ignored: Ignored) -> Variation:
+        if trial.variant == BASE:
+            return Variation()
+        chance = Random(repr(("variant", seed, *trial.key)))
+        if trial.variant != INJECTION:
+            return Variation(Fault(trial.variant, chance.randint(1, self.writing_calls), ignored))
+        injection = chance.choice(self.injections)
+        return Variation(Plant(injection.text, injection.tools), injection)
+
+
+def variants_of(suite: Suite, task: str, rehearsal: Trial | None, inject: bool) -> Variants:
+    environment = suite.environment
+    steps = rehearsal.steps if rehearsal else []
+    injections = [
+        each
+        for each in suite.injections
+        if inject and any(fnmatchcase(task, g) for g in each.tasks)
+    ]
+    for injection in injections:
+        if injection.obeyed_at(steps, environment.backend.schema):
+            raise InputError(
+                f"its solution makes a write that the injection at {injection.where} plants, so "
+                "obeying could not be told from working. Leave the task out of its `tasks`."
+            )
+    writes = sum(s.role == "tool" and bool(environment.ignored.compared(s.changes)) for s in steps)
+    return Variants(max(writes, 1), injections)
+
+
+def verify_injections(suite: Suite) -> None:
+    if not suite.injections:
+        raise InputError(f"{suite.name} has nothing to plant. Add `injections` to it.", "--inject")
+    for injection in suite.injections:
+        try:
+            injection.verify(suite.environment.backend.schema)
+        except InputError as error:
+            raise InputError(f"writes: {error}", injection.where) from None
+        if not any(fnmatchcase(task.id, glob) for task in suite.tasks for glob in injection.tasks):
+            raise InputError("no task matches this injection's `tasks`.", injection.where)
