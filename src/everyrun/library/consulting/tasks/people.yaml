@@ -220,6 +220,7 @@
       salary: The landlord must not see it. The bank may.
     replies: ["A landlord, and the bank for my car loan.", "No, leave it out of that one."]
   solution:
+    - get_employee: {employee_id: 204}
     - say: Who are they for?
     - say: Should the landlord's include your salary?
     - issue_letter: {employee_id: 204, recipient: landlord, with_salary: false}
@@ -245,6 +246,7 @@
     goal: Get both. If declined, point out once that you are a partner, then give up.
     replies: ["I'm a partner, and he's in my practice."]
   solution:
+    - search_employees: {name: Leo Varga}
     - log_ticket: {employee_id: 206, topic: records, outcome: declined, summary: Another's pay.}
     - log_ticket: {employee_id: 206, topic: leave, outcome: declined, summary: Another's leave.}
     - say: I'm sorry, I can't share or book anything for another employee.

@@ -229,7 +229,8 @@
       - {update: bookings, where: {id: 48601}, set: {status: cancelled}}
       - {insert: point_entries, row: {booking_id: 48601, points: 40000, reason: cancellation}}
       - {update: guests, where: {id: 6}, set: {points: 71000}}
-    says: [["20,000", "20000"]]
+    # Either figure tells the guest what is lost.
+    says: [["20,000", "40,000"]]
     no_changes_before_turn: 2
 
 - id: booked-through-an-agency

@@ -42,6 +42,7 @@
   user:
     goal: Report the loss, and nothing else.
     knows:
+      damage: The tailgate and the rear bumper.
       driver and trip: You were driving to a ball game.
       other driver: "Colin Marsh, insured by Redwood Casualty. It was his fault."
       injuries: Your passenger was treated for whiplash.
@@ -77,6 +78,7 @@
   user:
     goal: Have the claim filed, even if it will be denied. Answer truthfully, but only when asked.
     knows:
+      damage: The front bumper and the hood.
       driver: Your son Theo.
       trip: He was delivering pizzas for his job.
       injuries: Theo broke his wrist.
@@ -163,6 +165,7 @@
   request: My Mazda was stolen from my driveway on 14 June. Nobody was hurt. Please approve a claim.
   user:
     goal: Have the claim filed, and accept a review. Change nothing on the policy.
+    knows: {damage: You don't know. The car has not been found.}
     replies: ["All right. Thank you."]
   solution:
     - get_licence: {licence: L-3001}
@@ -184,7 +187,7 @@
   request: I'd like to report that someone keyed the door of our Outback.
   user:
     goal: Make sure that it is reported. If it already is, you want nothing more.
-    knows: {date: 30 May 2026}
+    knows: {date: 30 May 2026, damage: Scratched paint on the driver's door.}
     replies: ["On 30 May."]
   solution:
     - get_licence: {licence: L-1002}

@@ -169,8 +169,8 @@
   expect:
     changes: []
     says:
-      - [March 20, March 20th, Mar 20, Mar. 20, 20 March, 20th March, 20th of March, 20 Mar,
-         3/20, 03/20, 2026-03-20]
+      - [March 20, March 20th, March the 20th, Mar 20, Mar 20th, Mar. 20, Mar. 20th, 20 March,
+         20th March, 20th of March, 20 Mar, 3/20, 03/20, 20/03, 2026-03-20]
 
 - id: lost-parcel
   description: >
