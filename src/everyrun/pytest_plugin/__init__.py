@@ -1,0 +1,23 @@
+"""Collects suites as pytest tests, one for each task.
+
+pytest loads this in every project where everyrun is installed. So until an agent or a model is
+named, it only adds its options, and imports nothing else of everyrun.
+"""
+
+import pytest
+
+from everyrun.pytest_plugin.options import add_options, read_settings
+
+__all__ = ["pytest_addoption", "pytest_configure"]
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add_options(parser)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "everyrun: a task of an everyrun suite")
+    if settings := read_settings(config):
+        from everyrun.pytest_plugin.hooks import Hooks
+
+        config.pluginmanager.register(Hooks(settings), "everyrun-suites")
