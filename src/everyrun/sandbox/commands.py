@@ -73,7 +73,8 @@ class Command:
         """The file that would run. Raises InputError if a `${NAME}` is not set."""
         blanks = dict.fromkeys(placeholders(*self.argv, *self.env.values()), "")
         name, path = self.arguments(blanks)[0], self.environment(blanks)["PATH"]
-        return shutil.which(self.folder.absolute() / name if os.sep in name else name, path=path)
+        beside = str(self.folder.absolute() / name)
+        return shutil.which(beside if os.sep in name else name, path=path)
 
     def verify(self) -> None:
         if self.program() is None:

@@ -1,5 +1,6 @@
 """Users' own MCP servers as a trial's tools: over standard streams or HTTP, cold or warm."""
 
+from everyrun.sandbox.mcp_servers.http import HttpServer
 from everyrun.sandbox.mcp_servers.stdio import StdioServer
 
-__all__ = ["StdioServer"]
+__all__ = ["HttpServer", "StdioServer"]
