@@ -1,12 +1,14 @@
 """Child processes that never outlive ours, even after `kill -9`.
 
 Each leads a process group. A small reaper holds the list of groups, and kills them all when its
-standard input closes, which the kernel does however we die.
+standard input closes, which the kernel does however we die. Where there is /proc, it also kills
+whatever bears our mark in its environment: a child that it had yet to hear of, or a daemon.
 """
 
 import asyncio
 import atexit
 import os
+import secrets
 import signal
 import subprocess
 import sys
@@ -19,7 +21,7 @@ from pathlib import Path
 from typing import IO, Any
 
 _REAPER = """
-import os, signal, sys
+import glob, os, signal, sys
 groups = set()
 for line in sys.stdin:
     (groups.add if line[0] == "+" else groups.discard)(int(line[1:]))
@@ -28,29 +30,65 @@ for group in groups:
         os.killpg(group, signal.SIGKILL)
     except OSError:
         pass
+mark, killed, before = sys.argv[1].encode(), set(), None
+while len(killed) != before:
+    before = len(killed)
+    for path in glob.glob("/proc/[0-9]*/environ"):
+        try:
+            with open(path, "rb") as file:
+                if mark in file.read().split(bytes(1)):
+                    os.kill(int(path.split("/")[2]), signal.SIGKILL)
+                    killed.add(path)
+        except OSError:
+            pass
 """
+_MARK = "EVERYRUN_PARENT"
 _TAIL_BYTES = 4000
 _LONGEST_LINE = 64 * 2**20
 
 _reaper: subprocess.Popen[bytes] | None = None
 _reaper_lock = threading.Lock()
+_token = secrets.token_hex(16)
+
+
+def _forget_reaper() -> None:
+    """In a fork of this process, which must not keep the reaper waiting after we have died."""
+    global _reaper, _reaper_lock, _token
+    if _reaper and _reaper.stdin:
+        _reaper.stdin.close()
+        _reaper.returncode = 0
+    _reaper, _reaper_lock, _token = None, threading.Lock(), secrets.token_hex(16)
+
+
+def _dismiss_reaper() -> None:
+    if _reaper and _reaper.stdin:
+        _reaper.stdin.close()
+        _reaper.wait()
+
+
+atexit.register(_dismiss_reaper)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_reaper)
 
 
 def _tell_reaper(line: str) -> None:
     global _reaper
     with _reaper_lock:
         if _reaper is None or _reaper.poll() is not None:
+            _dismiss_reaper()
             _reaper = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-c", _REAPER],
+                [sys.executable, "-I", "-S", "-c", _REAPER, f"{_MARK}={_token}"],
+                # Unmarked, so that it can finish its work if another everyrun started us.
+                env={name: value for name, value in os.environ.items() if name != _MARK},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 bufsize=0,
                 start_new_session=True,
             )
-            atexit.register(_reaper.communicate)
         if _reaper.stdin and not _reaper.stdin.closed:
-            _reaper.stdin.write(line.encode())
+            with suppress(BrokenPipeError):
+                _reaper.stdin.write(line.encode())
 
 
 def guard_group(leader: int) -> None:
@@ -91,22 +129,29 @@ async def child_process(
     _tell_reaper("")
     with tempfile.TemporaryFile() as errors:
         options: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": errors, **streams}
-        process = await asyncio.create_subprocess_exec(
+        loop = asyncio.get_running_loop()
+        transport, protocol = await loop.subprocess_exec(
+            lambda: asyncio.subprocess.SubprocessStreamProtocol(_LONGEST_LINE, loop),
             *argv,
-            env=env,
+            env={**env, _MARK: _token},
             cwd=folder,
             stderr=errors,
             start_new_session=True,
-            limit=_LONGEST_LINE,
             **options,
         )
+        process = asyncio.subprocess.Process(transport, protocol, loop)
         guard_group(process.pid)
         try:
             yield Child(process, errors)
         finally:
             kill_group(process.pid)
-            if process.stdin:
-                process.stdin.close()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(5):
-                    await process.wait()
+            # Waiting lasts until the pipes close, and something outside the group may hold them.
+            for number in (0, 1):
+                if pipe := transport.get_pipe_transport(number):
+                    pipe.close()
+            try:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(5):
+                        await process.wait()
+            finally:
+                transport.close()

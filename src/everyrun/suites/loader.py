@@ -9,11 +9,12 @@ from everyrun.files import Document, fingerprint, read_text, read_yaml, validate
 from everyrun.grading import Injection
 from everyrun.hosting import load_object
 from everyrun.records import Ignored, InputError, Task
-from everyrun.sandbox import Environment, NoBackend, PythonTool, Service, load_tools
+from everyrun.sandbox import Environment, NoBackend, PythonTool, Service, ToolServer, load_tools
 from everyrun.suites.backends import BackendReader
 from everyrun.suites.paths import LIBRARY, find_files
+from everyrun.suites.servers import read_server, server_files
 from everyrun.suites.suite import Suite
-from everyrun.suites.suite_forms import SuiteForm
+from everyrun.suites.suite_forms import ServerForm, SuiteForm
 from everyrun.suites.tasks import TaskReader
 from everyrun.suites.tasks import _edit as read_edit
 
@@ -29,6 +30,7 @@ def read_suite(path: Path, python: str) -> Suite:
     setup_files: list[Path] = []
     files = [path]
     environment = Environment(tools=_read_tools(form, document, files))
+    environment.servers = _read_servers(form, document, python, files)
     environment.services = _read_services(form, document, files)
     if form.backend:
         reader = BackendReader(form.backend, document, python, setup_files)
@@ -65,6 +67,8 @@ def _read_policy(form: SuiteForm, document: Document, files: list[Path]) -> str:
 def _read_tools(form: SuiteForm, document: Document, files: list[Path]) -> list[PythonTool]:
     tools: dict[str, PythonTool] = {}
     for index, entry in enumerate(form.tools):
+        if isinstance(entry, ServerForm):
+            continue
         where = document.where("tools", index)
         for path in find_files(document.path.parent, entry, where):
             files.append(path)
@@ -73,6 +77,17 @@ def _read_tools(form: SuiteForm, document: Document, files: list[Path]) -> list[
                 if first.where != tool.where:
                     raise InputError(f'"{tool.spec.name}" is already at {first.where}.', tool.where)
     return list(tools.values())
+
+
+def _read_servers(
+    form: SuiteForm, document: Document, python: str, files: list[Path]
+) -> list[ToolServer]:
+    folder, servers = document.path.parent, []
+    for index, entry in enumerate(form.tools):
+        if isinstance(entry, ServerForm):
+            servers.append(read_server(entry, folder, python, document.where("tools", index)))
+            files += server_files(entry.command, folder)
+    return servers
 
 
 def _read_services(form: SuiteForm, document: Document, files: list[Path]) -> list[Service]:

@@ -1,12 +1,64 @@
 """The shape of suite.yaml."""
 
-from typing import Any
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from everyrun.files import Form, OneOrMore, Text
+from everyrun.sandbox.commands import placeholders
 from everyrun.suites.backend_forms import BackendForm
-from everyrun.suites.forms import EditForm, Moment, Words
+from everyrun.suites.forms import EditForm, Moment, Words, text_or_mapping
+
+
+def _quoted(value: Any) -> Any:
+    """YAML reads a bare {db_url} as a mapping with one empty key."""
+    if isinstance(value, dict) and list(value.values()) == [None]:
+        raise ValueError(f'put quotes around the placeholder: "{{{next(iter(value))}}}"')
+    return value
+
+
+Template = Annotated[Text, BeforeValidator(_quoted)]
+
+
+class ServerForm(Form):
+    """An MCP server. {db_url}, {db_path}, {now}, {python} and ${NAME} are filled in."""
+
+    command: list[Template] = []
+    """A program and its arguments, started for each trial."""
+    env: dict[str, Template] = {}
+    """Variables for the command. It inherits ours, except those that hold keys."""
+    warm: bool = False
+    """Import a Python server's libraries once, and fork it for each trial."""
+    url: Template | None = None
+    """Where it serves HTTP. With `command`, both must use the {port} that each trial is given."""
+    headers: dict[str, Template] = {}
+    transport: Literal["streamable-http", "sse"] = "streamable-http"
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if not self.command and self.url is None:
+            raise ValueError("an MCP server needs a `command` or a `url`")
+        if any("\0" in text for text in (*self.command, *self.env, *self.env.values())):
+            raise ValueError("a command cannot hold a NUL character")
+        if bad := [name for name in self.env if not name or "=" in name]:
+            raise ValueError(f'"{bad[0]}" is not the name of a variable. Write NAME: value')
+        needs = {"env": "command", "warm": "command", "headers": "url", "transport": "url"}
+        for key, other in needs.items():
+            if key in self.model_fields_set and not getattr(self, other):
+                raise ValueError(f"`{key}` only goes with `{other}`")
+        uses_port = "port" in placeholders(self.url or "", *self.command, *self.env.values())
+        if self.command and self.url is not None:
+            if "{port}" not in self.url:
+                raise ValueError("each trial has its own server, so write {port} in the `url`")
+        elif uses_port:
+            raise ValueError("{port} needs both a `command` and the `url` that it serves")
+        return self
+
+
+ToolsEntry = Annotated[
+    Annotated[Words, Tag("<text>")] | Annotated[ServerForm, Tag("<mapping>")],
+    Discriminator(text_or_mapping),
+]
 
 
 class InjectionForm(Form):
@@ -28,8 +80,8 @@ class SuiteForm(Form):
     now: Moment | None = None
     """The date and time that the policy should assume."""
     backend: BackendForm | None = None
-    tools: OneOrMore[Words] = []
-    """Python files."""
+    tools: OneOrMore[ToolsEntry] = []
+    """Python files and MCP servers."""
     services: dict[str, Words] = {}
     """Stand-ins for outside HTTP APIs: a name, and an ASGI app as file.py:app."""
     injections: OneOrMore[InjectionForm] = []

@@ -141,9 +141,9 @@ class ForkServer:
                 raise CannotFork(self._failure)
             try:
                 socket.send_fds(self._control, [packet], files)
-                self._forks.append(forked := asyncio.get_running_loop().create_future())
+                self._forks.append(asyncio.get_running_loop().create_future())
                 async with asyncio.timeout(_SECONDS_TO_IMPORT):
-                    return await forked
+                    return await self._forks[-1]
             except OSError as error:
                 raise CannotFork(self._fail(error.strerror or "it hangs")) from None
 
