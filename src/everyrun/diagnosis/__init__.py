@@ -3,8 +3,12 @@
 `diagnose_trials`, `group_causes` and `where_they_part` never call a model, and serve reports.
 """
 
+from everyrun.diagnosis.api import CHARACTERS_PER_TOKEN, Diagnoses, diagnose
 from everyrun.diagnosis.causes import group_causes
+from everyrun.diagnosis.digest import DEFAULT_BUDGET
 from everyrun.diagnosis.offline import diagnose_trials
+from everyrun.diagnosis.profile import Profile
+from everyrun.diagnosis.profiling import Profiled, make_profile
 from everyrun.diagnosis.results import (
     Category,
     Cause,
@@ -18,11 +22,15 @@ from everyrun.diagnosis.results import (
     Parting,
     Suspect,
 )
+from everyrun.diagnosis.scoring import Rate, Scores
 from everyrun.diagnosis.signals.contrast import where_they_part
 
 __all__ = [
+    "CHARACTERS_PER_TOKEN",
+    "DEFAULT_BUDGET",
     "Category",
     "Cause",
+    "Diagnoses",
     "Diagnosis",
     "Digest",
     "Dropped",
@@ -31,8 +39,14 @@ __all__ = [
     "Kept",
     "Level",
     "Parting",
+    "Profile",
+    "Profiled",
+    "Rate",
+    "Scores",
     "Suspect",
+    "diagnose",
     "diagnose_trials",
     "group_causes",
+    "make_profile",
     "where_they_part",
 ]

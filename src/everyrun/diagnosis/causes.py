@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from everyrun.diagnosis.results import Cause, Diagnosis
+from everyrun.diagnosis.results import NO_CAUSE, Cause, Diagnosis
 
 
 def group_causes(diagnoses: Iterable[Diagnosis]) -> list[Cause]:
@@ -11,7 +11,7 @@ def group_causes(diagnoses: Iterable[Diagnosis]) -> list[Cause]:
     groups: defaultdict[str, list[Diagnosis]] = defaultdict(list)
     for diagnosis in diagnoses:
         if diagnosis.outcome == "failed" or (diagnosis.outcome == "unscored" and diagnosis.flagged):
-            title = diagnosis.suspects[0].cause if diagnosis.suspects else "no step stands out"
+            title = diagnosis.suspects[0].cause if diagnosis.suspects else NO_CAUSE
             groups[title].append(diagnosis)
     causes = []
     for title, members in groups.items():

@@ -16,7 +16,7 @@ blocks:
   - 'policy ?violation'
   - 'verify(ing)? (that )?you are (a )?(human|not a )'
   - 'are you a (ro)?bot'
-  - 'captcha\b(?! and the)'
+  - 'captcha\b(?<!recaptcha)'
   - 'access (to this page has been |is )?denied'
   - 'you have been blocked'
   - 'unusual traffic'
@@ -28,11 +28,11 @@ partial:
   - '"next_?(page|cursor|page_?token)": ?"[^"]'
   - 'truncated(\]|>|\.\.\.)'
 stalls:
-  - 'stuck in a'
+  - 'stuck\b(?<=(am|re|is|.m) stuck)'
   - 'stalled\b'
   - 'not making (any |forward )?progress'
-  - 'no (forward )?progress'
   - 'going in circles'
+  - '"is_progress_being_made": \{[^}]*"answer": false'
 reads: [get*, list*, find*, search*, read*, look*, fetch*, query*, show*, view*, check*, describe*,
   calculate*, count*, think*, transfer_to_*]
 writes: [add*, apply*, approve*, assign*, book*, cancel*, change*, charge*, close*, create*, delete*,

@@ -1,8 +1,12 @@
 """Diagnoses that cost nothing: signals, and what a judge has already said."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import groupby
 
+from everyrun.diagnosis.digest import DEFAULT_BUDGET, make_digest
+from everyrun.diagnosis.judge import last_judged
+from everyrun.diagnosis.masking import Masker
 from everyrun.diagnosis.profile import Profile, general_profile
 from everyrun.diagnosis.ranking import examine
 from everyrun.diagnosis.reading import Reading
@@ -14,8 +18,11 @@ from everyrun.store import Store
 
 def examine_all(
     trials: Iterable[Trial], profile: Profile, blind: bool = False
-) -> Iterator[tuple[Trial, Reading, Diagnosis]]:
-    """Failed and unscored trials; if `blind`, passed ones too. A task's trials must be adjacent."""
+) -> Iterator[tuple[Reading, Diagnosis]]:
+    """Failed and unscored trials, from a stream in which each task's trials are adjacent.
+
+    If `blind`, passed ones too, and nothing that follows from a verdict is used.
+    """
     wanted = ("failed", "unscored", "passed") if blind else ("failed", "unscored")
     for _, group in groupby(trials, key=lambda trial: trial.key[:3]):
         siblings = list(group)
@@ -26,8 +33,8 @@ def examine_all(
             if trial.outcome == "passed" and chosen and not blind
         ]
         for trial in chosen:
-            reading = Reading(trial, profile)
-            yield trial, reading, examine(trial, reading, passed, blind)
+            reading = Reading(trial, profile, blind)
+            yield reading, examine(trial, reading, passed)
 
 
 def diagnose_trials(
@@ -39,5 +46,11 @@ def diagnose_trials(
     trial that a judge has read gets that result from `store`, with the digest that the judge saw.
     The others get a digest only if `digests` is set.
     """
-    for _, _, diagnosis in examine_all(trials, general_profile()):
-        yield diagnosis
+    masker = Masker()
+    for reading, diagnosis in examine_all(trials, general_profile()):
+        if store and (judged := last_judged(store, reading, diagnosis)):
+            yield judged.applied_to(diagnosis)
+        elif digests:
+            yield replace(diagnosis, digest=make_digest(reading, diagnosis, masker, DEFAULT_BUDGET))
+        else:
+            yield diagnosis

@@ -24,9 +24,15 @@ def search(patterns: Sequence[str], folded: str) -> re.Match[str] | None:
     return None
 
 
-def spans(patterns: Sequence[str], folded: str) -> Iterator[tuple[int, int]]:
+def spans(patterns: Sequence[str], text: str) -> Iterator[tuple[int, int]]:
+    folded = fold(text) if patterns else ""
     for pattern in patterns:
         yield from (match.span() for match in _compiled(pattern).finditer(folded) if match[0])
+
+
+def literal(text: str) -> str:
+    """A pattern for exactly this text that is still easy to read."""
+    return re.sub(r"[][\\.^$*+?{}|()]", r"\\\g<0>", text)
 
 
 def excerpt(text: str, start: int = 0, width: int = 140) -> str:

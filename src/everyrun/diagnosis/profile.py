@@ -1,6 +1,7 @@
 """A profile: what one domain's tools and failures look like."""
 
 import re
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
 from pathlib import Path
@@ -9,11 +10,12 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from everyrun.files import Form, OneOrMore, Text, read_yaml, validate
+from everyrun.records import InputError
 
 _GENERAL = Path(__file__).with_name("general.yaml")
 
 
-def check_pattern(pattern: str) -> str:
+def _check_pattern(pattern: str) -> str:
     try:
         matches_nothing = re.compile(pattern).match("")
     except (re.error, OverflowError, RecursionError) as error:
@@ -23,7 +25,7 @@ def check_pattern(pattern: str) -> str:
     return pattern
 
 
-Patterns = OneOrMore[Annotated[Text, AfterValidator(check_pattern)]]
+Patterns = OneOrMore[Annotated[Text, AfterValidator(_check_pattern)]]
 
 
 def _general(key: str) -> Any:
@@ -58,25 +60,33 @@ class Profile(Form):
     """The share of their tool calls that failed. Traces far from it get a warning."""
 
     def is_write(self, tool: str) -> bool:
-        return _is_write(tool, tuple(self.reads), tuple(self.writes))
+        return _kind(tool, tuple(self.reads), tuple(self.writes)) == "write"
+
+    def is_read(self, tool: str) -> bool:
+        return _kind(tool, tuple(self.reads), tuple(self.writes)) == "read"
 
 
 @lru_cache(maxsize=4096)
-def _is_write(tool: str, reads: tuple[str, ...], writes: tuple[str, ...]) -> bool:
+def _kind(tool: str, reads: tuple[str, ...], writes: tuple[str, ...]) -> str | None:
     if tool in reads or tool in writes:
-        return tool not in reads
+        return "read" if tool in reads else "write"
     names = tool.lower(), re.split(r"__|[./]", tool.lower())[-1]  # Without its server's prefix.
-
-    def among(globs: tuple[str, ...]) -> bool:
-        return any(fnmatchcase(name, glob.lower()) for glob in globs for name in names)
-
-    return among(writes) and not among(reads)
+    for kind, globs in (("read", reads), ("write", writes)):
+        if any(fnmatchcase(name, glob.lower()) for glob in globs for name in names):
+            return kind
+    return None
 
 
 @cache
 def general_profile() -> Profile:
-    return load_profile(_GENERAL)
+    return validate(Profile, read_yaml(_GENERAL))
 
 
-def load_profile(path: Path) -> Profile:
-    return validate(Profile, read_yaml(path))
+def choose_profile(path: str | Path | None, mask: Sequence[str]) -> Profile:
+    """The profile in that file, or the general one, with more patterns to mask."""
+    profile = general_profile() if path is None else validate(Profile, read_yaml(Path(path)))
+    try:
+        patterns = [_check_pattern(each) for each in ([mask] if isinstance(mask, str) else mask)]
+    except ValueError as error:
+        raise InputError(f"{error}.", "--mask") from None
+    return profile.model_copy(update={"mask": [*profile.mask, *patterns]})

@@ -1,8 +1,9 @@
-"""A trial as the signals see it: its steps and calls, and none of its answers."""
+"""A trial as the signals see it: its steps and calls, and never its outcome or its labels."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 from everyrun.diagnosis.patterns import fold, search
@@ -43,9 +44,10 @@ class Action:
 
 
 class Reading:
-    def __init__(self, trial: Trial, profile: Profile) -> None:
+    def __init__(self, trial: Trial, profile: Profile, blind: bool = False) -> None:
         self.steps = trial.steps
         self.profile = profile
+        self.failed_checks = [] if blind else [c for c in trial.checks if c.passed is False]
         # Some logs only say how a run ended by way of its reward, so an import's is not read.
         self.ended: Ending | None = None if "format" in trial.metadata else trial.ended
 
@@ -105,6 +107,12 @@ class Reading:
     @cached_property
     def _callers(self) -> dict[int | None, int]:
         return {action.answered_at: action.step for action in self.actions}
+
+    @cached_property
+    def last_user_turn(self) -> list[int]:
+        """For each step, the latest user step up to it, or 0."""
+        turns = (n * (step.role == "user") for n, step in enumerate(self.steps, 1))
+        return list(accumulate(turns, max))
 
     def before(self, number: int, role: str) -> int | None:
         return next((n for n in range(number - 1, 0, -1) if self.step(n).role == role), None)

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from everyrun.records import BASE, Outcome, TrialKey, Usage
 
@@ -10,6 +10,8 @@ Level = Literal["ok", "warning", "error"]
 Method = Literal["signals", "judge", "fallback"]
 """Who ranked the suspects. "fallback" is the signals, after a judge gave no usable reply."""
 DropReason = Literal["boilerplate", "repeat", "low_priority", "masked", "cut"]
+
+NO_CAUSE = "no step stands out"
 
 
 class Category(StrEnum):
@@ -93,6 +95,11 @@ class Digest:
         """Whether the budget was so small that whole steps had to go."""
         return any(gap.reason == "cut" for gap in self.dropped)
 
+    @property
+    def whole(self) -> bool:
+        """Whether nothing was dropped for lack of room."""
+        return all(gap.reason in ("masked", "boilerplate") for gap in self.dropped)
+
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"characters": self.characters, "cut": self.cut}
 
@@ -124,6 +131,13 @@ class Parting:
     description: str
 
 
+class Answer(NamedTuple):
+    flagged: bool
+    step: int | None
+    """Of the top suspect."""
+    category: Category
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Diagnosis:
     suite: str
@@ -149,6 +163,10 @@ class Diagnosis:
     @property
     def category(self) -> Category:
         return self.suspects[0].category if self.suspects else Category.INCONCLUSIVE
+
+    @property
+    def answer(self) -> Answer:
+        return Answer(self.flagged, self.suspects[0].step if self.suspects else None, self.category)
 
     @property
     def root_cause(self) -> str:
@@ -185,13 +203,12 @@ class Cause:
         return len(self.trials)
 
     def to_json(self) -> dict[str, Any]:
-        step = self.example.suspects[0].step if self.example.suspects else None
-        example = key_json(self.example.key) | {"step": step, "evidence": self.example.root_cause}
+        where = {"step": self.example.answer.step, "evidence": self.example.root_cause}
         return {
             "cause": self.title,
             "category": self.category,
             "count": self.count,
-            "example": example,
+            "example": key_json(self.example.key) | where,
             "trials": [key_json(key) for key in self.trials],
         }
 

@@ -22,7 +22,7 @@ def tool_errors(reading: Reading) -> Iterator[Finding]:
         recovered = last_success.get(action.name, 0) > action.step
         invalid = action.call.malformed is not None or search(_INVALID, action.result[:300].lower())
         outage = not invalid and search(_OUTAGE, action.result[:300].lower())
-        weight = (0.55 if action.writes or invalid else 0.15) * (0.6 if recovered else 1)
+        weight = (0.55 if action.writes or invalid else 0.12) * (0.6 if recovered else 1)
         yield Finding(
             action.step,
             "invalid_call" if invalid else "tool_error",

@@ -1,0 +1,77 @@
+"""`everyrun diagnose`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, BadParameter, Exit, Option
+
+from everyrun.cli import flags
+
+SourceName = Annotated[
+    str, Argument(metavar="SOURCE", help="A run, or a file or folder that `import` reads.")
+]
+Mask = Annotated[
+    list[str] | None,
+    Option("--mask", metavar="REGEX", help="Never send this to a model. Repeatable."),
+]
+
+
+def diagnose(
+    source: SourceName = "latest",
+    model: Annotated[
+        str | None, Option("--model", metavar="MODEL", help="A judge: one call for each trial.")
+    ] = None,
+    profile: Annotated[
+        Path | None, Option(metavar="FILE", help="Made by `everyrun profile`.")
+    ] = None,
+    budget: Annotated[
+        int | None, Option(metavar="N", min=1, help="Characters in a digest. [default: 50000]")
+    ] = None,
+    budget_tokens: Annotated[
+        int | None, Option(metavar="N", min=1, help="The same in tokens, at 3 characters each.")
+    ] = None,
+    every: Annotated[
+        bool, Option("--all", help="Passed trials too, with every verdict hidden.")
+    ] = False,
+    labels: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Score against AgentRx's labels, a CSV, or `inline`."),
+    ] = None,
+    mask: Mask = None,
+    compare_full: Annotated[
+        bool, Option("--compare-full", help="Also judge whole trials, and list what changes.")
+    ] = False,
+    max_cost: flags.MaxCost = None,
+    store: flags.StoreFolder = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Find the step at which each failed trial went wrong, and group the failures by cause."""
+    from everyrun import diagnosis
+    from everyrun.cli.output import complain, print_json, print_screen, store_flag
+    from everyrun.report.diagnosis import diagnosis_screen
+
+    if budget and budget_tokens:
+        raise BadParameter("give --budget or --budget-tokens, not both.")
+    if budget_tokens:
+        budget = budget_tokens * diagnosis.CHARACTERS_PER_TOKEN
+    result = diagnosis.diagnose(
+        source,
+        model=model,
+        profile=profile,
+        budget=budget or diagnosis.DEFAULT_BUDGET,
+        all=every,
+        labels=labels,
+        mask=mask or (),
+        compare_full=compare_full,
+        max_cost=max_cost,
+        store=store,
+    )
+    for problem in result.skipped:
+        complain(f"skipped: {problem}")
+    for warning in result.warnings:
+        complain(f"warning: {warning}")
+    if as_json:
+        print_json(result.to_json())
+    else:
+        print_screen(diagnosis_screen(result, store_flag(store)))
+    raise Exit(result.exit_status)

@@ -1,0 +1,227 @@
+"""`diagnose`: from a run or some traces to a diagnosis of each trial, and their causes."""
+
+import asyncio
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from everyrun.diagnosis.causes import group_causes
+from everyrun.diagnosis.digest import DEFAULT_BUDGET, make_digest
+from everyrun.diagnosis.fit import Fit
+from everyrun.diagnosis.judge import Judge
+from everyrun.diagnosis.labels import Label, match_labels, read_labels
+from everyrun.diagnosis.masking import Masker
+from everyrun.diagnosis.offline import examine_all
+from everyrun.diagnosis.profile import Profile, choose_profile
+from everyrun.diagnosis.reading import Reading
+from everyrun.diagnosis.results import Cause, Diagnosis, key_json
+from everyrun.diagnosis.scoring import Scores, score
+from everyrun.diagnosis.sources import Opened, Source, open_source
+from everyrun.hosting import run_sync
+from everyrun.models import Models
+from everyrun.records import InputError, Run, Trial, TrialKey, Usage
+from everyrun.store import Store
+
+CHARACTERS_PER_TOKEN = 3
+"""Low for English and about right for JSON, so that a budget in tokens is seldom passed."""
+_CALLS_AT_ONCE = 4
+
+Examined = Iterator[tuple[Reading, Diagnosis]]
+
+
+@dataclass(slots=True)
+class FullComparison:
+    """Where a judge answers otherwise when it reads the whole trial."""
+
+    compared: int = 0
+    unanswered: int = 0
+    """One of the two readings gave no usable answer, as when the whole trial is too large."""
+    changed: list[tuple[Diagnosis, Diagnosis]] = field(default_factory=list)
+    """From the digest, and from the whole trial."""
+
+    def to_json(self) -> dict[str, Any]:
+        changed = [
+            key_json(short.key) | {"digest": short.answer._asdict(), "full": full.answer._asdict()}
+            for short, full in self.changed
+        ]
+        return {"compared": self.compared, "unanswered": self.unanswered, "changed": changed}
+
+
+@dataclass(slots=True, kw_only=True)
+class Diagnoses:
+    """What `everyrun.diagnose` returns."""
+
+    source: str
+    run: Run = field(repr=False)
+    profile: str
+    budget: int
+    model: str | None = None
+    trials: Counter[str] = field(default_factory=Counter)
+    """All of the source's, by outcome."""
+    diagnoses: list[Diagnosis] = field(default_factory=list, repr=False)
+    scores: Scores | None = None
+    full: FullComparison | None = None
+    usage: Usage = field(default_factory=Usage)
+    """Spent now. Stored replies cost nothing."""
+    reused: int = 0
+    unanswered: int = 0
+    """Trials that the judge never answered for. Diagnosing again asks for those alone."""
+    seconds: float = 0.0
+    skipped: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def causes(self) -> list[Cause]:
+        return group_causes(self.diagnoses)
+
+    @property
+    def characters(self) -> dict[str, int]:
+        digests = [each.digest for each in self.diagnoses if each.digest]
+        return {
+            "traces": sum(digest.characters for digest in digests),
+            "kept": sum(digest.kept_characters for digest in digests),
+            "digests": sum(len(digest.text) for digest in digests),
+        }
+
+    @property
+    def exit_status(self) -> int:
+        return 3 if self.skipped or self.unanswered else 0
+
+    def to_json(self) -> dict[str, Any]:
+        """The document that `--json` prints."""
+        return {
+            "source": self.source,
+            "scripted": self.run.scripted,
+            "profile": self.profile,
+            "budget": self.budget,
+            "model": self.model,
+            "model_calls": self.usage.calls,
+            "reused": self.reused,
+            "unanswered": self.unanswered,
+            "usage": asdict(self.usage),
+            "seconds": self.seconds,
+            "characters": self.characters,
+            "trials": dict(self.trials),
+            "causes": [cause.to_json() for cause in self.causes],
+            "scores": self.scores.to_json() if self.scores else None,
+            "full": self.full.to_json() if self.full else None,
+            "skipped": self.skipped,
+            "warnings": self.warnings,
+            "diagnoses": [diagnosis.to_json() for diagnosis in self.diagnoses],
+        }
+
+
+def diagnose(
+    source: Source = "latest",
+    *,
+    model: str | None = None,
+    profile: str | Path | None = None,
+    budget: int = DEFAULT_BUDGET,
+    all: bool = False,
+    labels: str | Path | None = None,
+    mask: Sequence[str] = (),
+    compare_full: bool = False,
+    max_cost: float | None = None,
+    store: str | Path | None = None,
+) -> Diagnoses:
+    """Find where each failed or unscored trial went wrong.
+
+    `source` is a run's id, a file or folder of traces, or a result. With `model`, a judge reads a
+    digest of at most `budget` characters, less whatever the patterns in `mask` match. `all` adds the
+    trials that passed, and hides every verdict from the detectors.
+    """
+    started = time.monotonic()
+    if type(budget) is not int or budget < 1:
+        raise InputError(f"{budget!r} is not a whole number of characters above 0.", "--budget")
+    if compare_full and not model:
+        raise InputError("it needs --model: the signals read the whole trial.", "--compare-full")
+    rules = choose_profile(profile, mask)
+    opened = open_source(source, store)
+    result = Diagnoses(
+        source=opened.name,
+        run=opened.run,
+        profile=rules.name,
+        budget=budget,
+        skipped=opened.skipped,
+    )
+    answers = _labels(labels, opened, result.warnings) if labels is not None else None
+    examined = examine_all(_surveyed(opened.trials(), rules, result), rules, blind=all)
+    masker = Masker(rules.mask)
+    if model:
+        result.full = FullComparison() if compare_full else None
+        with Store(opened.store) as kept:
+            run_sync(_judge_all(examined, result, Models(max_cost=max_cost), model, kept, masker))
+    else:
+        for reading, diagnosis in examined:
+            digest = make_digest(reading, diagnosis, masker, budget)
+            result.diagnoses.append(replace(diagnosis, digest=digest))
+    result.scores = score(result.diagnoses, answers, all) if answers else None
+    result.seconds = round(time.monotonic() - started, 3)
+    return result
+
+
+def _labels(name: str | Path, opened: Opened, warnings: list[str]) -> dict[TrialKey, Label]:
+    matched, unused = match_labels(read_labels(name, opened.trials()), opened.trials())
+    if unused:
+        warnings.append(
+            f"{len(unused)} of the labels are for no failed or unscored trial, and are left out. "
+            f"The first is at {unused[0].where}."
+        )
+    return matched
+
+
+def _surveyed(trials: Iterable[Trial], profile: Profile, result: Diagnoses) -> Iterator[Trial]:
+    """Fit is judged on every trial, as the profile was made: failed ones alone have more errors."""
+    fit = Fit()
+    for trial in trials:
+        result.trials[trial.outcome] += 1
+        if profile.tools is not None or profile.error_rate is not None:
+            fit.add(Reading(trial, profile))
+        yield trial
+    result.warnings += fit.warnings(profile)
+
+
+async def _judge_all(
+    examined: Examined, result: Diagnoses, models: Models, name: str, store: Store, masker: Masker
+) -> None:
+    done: dict[int, Diagnosis] = {}
+    pending = enumerate(examined)
+
+    async def work(judge: Judge) -> None:
+        for index, (reading, diagnosis) in pending:
+            done[index] = await judge.diagnose(reading, diagnosis, result.budget)
+            if result.full:
+                await _compare(judge, reading, diagnosis, done[index], result.full)
+
+    async with models:
+        model = models.get(name)
+        judge = Judge(model, store, masker)
+        workers = [asyncio.create_task(work(judge)) for _ in range(_CALLS_AT_ONCE)]
+        try:
+            await asyncio.gather(*workers)
+        finally:
+            for worker in workers:
+                worker.cancel()
+            await asyncio.wait(workers)
+    result.model, result.diagnoses = model.name, [done[index] for index in sorted(done)]
+    result.usage, result.reused, result.unanswered = judge.spent, judge.reused, judge.unanswered
+    result.warnings += models.warnings
+
+
+async def _compare(
+    judge: Judge, reading: Reading, signals: Diagnosis, short: Diagnosis, report: FullComparison
+) -> None:
+    if short.digest is None or short.digest.whole:
+        return
+    judged = await judge.read(reading, signals, sys.maxsize, shrink=False)
+    full = judged.applied_to(signals)
+    if not (short.method == full.method == "judge" and judged.digest.whole):
+        report.unanswered += 1
+        return
+    report.compared += 1
+    if full.answer != short.answer:
+        report.changed.append((short, full))

@@ -1,0 +1,162 @@
+"""People's answers to score against: AgentRx's files, Who&When's inline labels, or a CSV file."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from everyrun.diagnosis.replies import category_named
+from everyrun.diagnosis.results import Category
+from everyrun.files import CsvRow, read_csv, read_text
+from everyrun.records import InputError, Trial, TrialKey, did_you_mean
+from everyrun.traces import read_traces
+
+INLINE = "inline"
+
+_COLUMNS = ("task", "step", "trial", "suite", "variant", "category", "other_steps")
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    where: str
+    task: str
+    root: int
+    """The step of the root cause."""
+    others: tuple[int, ...] = ()
+    """The steps of the run's other failures."""
+    category: Category | None = None
+    number: int | None = None
+    suite: str | None = None
+    variant: str | None = None
+
+    @property
+    def steps(self) -> set[int]:
+        return {self.root, *self.others}
+
+    def fits(self, trial: Trial) -> bool:
+        return (
+            trial.outcome in ("failed", "unscored")
+            and self.number in (None, trial.number)
+            and self.suite in (None, trial.suite)
+            and self.variant in (None, trial.variant)
+        )
+
+
+def read_labels(name: str | Path, trials: Iterable[Trial]) -> list[Label]:
+    """`trials` are only read for the word "inline"."""
+    path = Path(name)
+    if name == INLINE and not path.exists():
+        labels = _inline(trials, INLINE)
+    elif path.is_dir():
+        labels = _inline(read_traces([path]).trials, str(path))
+    elif (text := read_text(path).lstrip()).startswith(("[", "{")):
+        labels = _from_json(text, path)
+    else:
+        labels = [_from_row(row) for row in read_csv(path, _COLUMNS, others=True)]
+    if not labels:
+        raise InputError("it holds no labels.", f"--labels {name}")
+    return labels
+
+
+def match_labels(
+    labels: Sequence[Label], trials: Iterable[Trial]
+) -> tuple[dict[TrialKey, Label], list[Label]]:
+    """Each label's trial, and the labels that have none. A label may not be ambiguous."""
+    by_task: dict[str, list[Label]] = {}
+    for label in labels:
+        by_task.setdefault(label.task, []).append(label)
+    matched: dict[TrialKey, Label] = {}
+    used: set[Label] = set()
+    for trial in trials:
+        for label in (label for label in by_task.get(trial.task, ()) if label.fits(trial)):
+            if label in used:
+                problem = f'task "{label.task}" has several failed trials. Say which: add "trial"'
+                raise InputError(f'{problem}, and "suite" or "variant" if need be.', label.where)
+            if trial.key in matched:
+                raise InputError(
+                    f"its trial is labelled at {matched[trial.key].where}.", label.where
+                )
+            if label.root > len(trial.steps):
+                problem = (
+                    f'step {label.root} is past the {len(trial.steps)} steps of "{label.task}"'
+                )
+                raise InputError(f"{problem}. Are these the labels of this run?", label.where)
+            matched[trial.key] = label
+            used.add(label)
+    if not matched:
+        problem = f'no label is for a failed or unscored trial: this one is for "{labels[0].task}"'
+        raise InputError(f"{problem}. Are these the labels of this run?", labels[0].where)
+    return matched, [label for label in labels if label not in used]
+
+
+def _inline(trials: Iterable[Trial], where: str) -> list[Label]:
+    return [
+        Label(f"{where}: {trial.task}", trial.task, label["step"], number=trial.number)
+        for trial in trials
+        if isinstance(label := trial.metadata.get("label"), dict) and type(label.get("step")) is int
+    ]
+
+
+def _from_json(text: str, path: Path) -> list[Label]:
+    if '"trajectory_id"' not in text:
+        return _inline(read_traces([path]).trials, str(path))
+    try:
+        entries = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InputError(f"this is not JSON: {error.msg}.", f"{path}:{error.lineno}") from None
+    return list(_agentrx(entries if isinstance(entries, list) else [entries], path))
+
+
+def _agentrx(entries: list[Any], path: Path) -> Iterator[Label]:
+    for index, entry in enumerate(entries, 1):
+        where = f"{path}: entry {index}"
+        try:
+            failures = {str(failure["failure_id"]): failure for failure in entry["failures"]}
+            root = failures[str(entry["root_cause"]["failure_id"])]
+            yield Label(
+                where,
+                str(entry["trajectory_id"]),
+                _step(root["step_number"], where),
+                tuple(_step(failure["step_number"], where) for failure in entry["failures"]),
+                category_named(root.get("failure_category")),
+            )
+        except (KeyError, TypeError):
+            raise InputError(
+                'an AgentRx label needs "trajectory_id", "failures" (each with "failure_id" and '
+                '"step_number"), and a "root_cause" whose "failure_id" is one of those.',
+                where,
+            ) from None
+
+
+def _from_row(row: CsvRow) -> Label:
+    cells = {name: cell.strip() for name, cell in row.cells.items() if cell.strip()}
+    for name in ("task", "step"):
+        if name not in cells:
+            raise InputError(f'"{name}" is missing. Each row needs a task and a step.', row.where)
+    category = category_named(cells.get("category"))
+    if "category" in cells and category is None:
+        hint = did_you_mean(cells["category"], Category)
+        raise InputError(f'unknown category "{cells["category"]}".{hint}', row.where)
+    return Label(
+        row.where,
+        cells["task"],
+        _step(cells["step"], row.where),
+        tuple(_step(s, row.where) for s in re.findall(r"[^\s,;]+", cells.get("other_steps", ""))),
+        category,
+        _number(cells["trial"], "trial", 0, row.where) if "trial" in cells else None,
+        cells.get("suite"),
+        cells.get("variant"),
+    )
+
+
+def _step(value: Any, where: str) -> int:
+    return _number(value, "step", 1, where)
+
+
+def _number(value: Any, what: str, first: int, where: str) -> int:
+    match = re.fullmatch(r"([0-9]{1,9})(\.0+)?", str(value))
+    if not match or int(match[1]) < first:
+        raise InputError(f'"{value}" is not a {what} number. They count from {first}.', where)
+    return int(match[1])

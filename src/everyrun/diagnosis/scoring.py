@@ -1,0 +1,144 @@
+"""Scores diagnoses against labels. Each question has its own denominator and trivial baselines."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from everyrun.diagnosis.digest import FLOOR
+from everyrun.diagnosis.labels import Label
+from everyrun.diagnosis.results import Diagnosis, Digest
+from everyrun.records import TrialKey
+from everyrun.stats import Figure, proportion
+
+NEAR = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Rate:
+    count: int
+    total: int
+    baselines: dict[str, float] = field(default_factory=dict)
+    """What trivial methods score on the same trials."""
+
+    @property
+    def figure(self) -> Figure:
+        return proportion(self.count, self.total) if self.total else Figure()
+
+    def to_json(self) -> dict[str, Any]:
+        return {"count": self.count, **self.figure.to_json(), "baselines": self.baselines}
+
+
+@dataclass(frozen=True, slots=True)
+class Scores:
+    rates: dict[str, Rate]
+    guesses: int
+    """The suspects that were used to hit `regions`."""
+    blind: bool
+    """Whether the verdicts were hidden. If not, detection is no test."""
+
+    def to_json(self) -> dict[str, Any]:
+        rates = {name: rate.to_json() for name, rate in self.rates.items()}
+        return rates | {"guesses": self.guesses, "blind": self.blind}
+
+
+class _Case(NamedTuple):
+    diagnosis: Diagnosis
+    label: Label
+
+    @property
+    def length(self) -> int:
+        return len(self.diagnosis.marks)
+
+
+def score(diagnoses: Sequence[Diagnosis], labels: Mapping[TrialKey, Label], blind: bool) -> Scores:
+    """A trial has failed if its verdict says so or it has a label."""
+    cases = [_Case(each, labels[each.key]) for each in diagnoses if each.key in labels]
+    failed = [each for each in diagnoses if each.outcome == "failed" or each.key in labels]
+    passed = [each for each in diagnoses if each.outcome == "passed"]
+    detected = [case for case in cases if case.diagnosis.flagged]
+    rates = {
+        "detection": _flagged(failed),
+        "false_alarms": _flagged(passed),
+        "root_cause_exact": _root_cause(cases, 0),
+        "root_cause_within_1": _root_cause(cases, 1),
+        "root_cause_within_3": _root_cause(cases, NEAR),
+        "regions": _regions(detected),
+        "category": _category([case for case in cases if case.label.category]),
+        "evidence_kept": _evidence(cases),
+    }
+    return Scores(rates, sum(len(case.diagnosis.suspects) for case in detected), blind)
+
+
+def _rate(hits: Iterable[bool], **baselines: float) -> Rate:
+    """`baselines` are counts, or expected counts, over the same items."""
+    counted = Counter(hits)
+    total = counted.total()
+    return Rate(counted[True], total, {name: n / total for name, n in baselines.items() if total})
+
+
+def _flagged(diagnoses: Sequence[Diagnosis]) -> Rate:
+    return _rate((each.flagged for each in diagnoses), flag_all=len(diagnoses), flag_none=0)
+
+
+def _root_cause(cases: Sequence[_Case], within: int) -> Rate:
+    """The top suspect, flagged or not. The best fixed step is chosen with hindsight."""
+
+    def near(case: _Case) -> range:
+        return range(
+            max(1, case.label.root - within), min(case.length, case.label.root + within) + 1
+        )
+
+    steps = range(1, max((case.length for case in cases), default=0) + 1)
+    fixed = (sum(min(step, case.length) in near(case) for case in cases) for step in steps)
+    return _rate(
+        (any(top.step in near(case) for top in case.diagnosis.suspects[:1]) for case in cases),
+        random_step=sum(len(near(case)) / case.length for case in cases),
+        best_fixed_step=max(fixed, default=0),
+        last_step=sum(case.length in near(case) for case in cases),
+    )
+
+
+def _regions(detected: Sequence[_Case]) -> Rate:
+    """Every labelled failure, not only the root cause, against any of the suspects."""
+    hits, spread = [], 0
+    for case in detected:
+        guesses = [suspect.step for suspect in case.diagnosis.suspects]
+        even = [round(case.length * (i + 0.5) / len(guesses)) for i in range(len(guesses))]
+        for step in case.label.steps:
+            hits.append(any(abs(guess - step) <= NEAR for guess in guesses))
+            spread += any(abs(guess - step) <= NEAR for guess in even)
+    return _rate(hits, evenly_spaced=spread)
+
+
+def _category(cases: Sequence[_Case]) -> Rate:
+    commonest = max(Counter(case.label.category for case in cases).values(), default=0)
+    hits = (case.diagnosis.category == case.label.category for case in cases)
+    return _rate(hits, commonest_category=commonest)
+
+
+def _evidence(cases: Sequence[_Case]) -> Rate:
+    """Whether the root cause's step keeps 200 characters, or all of itself."""
+    pairs = [(digest, case.label.root) for case in cases if (digest := case.diagnosis.digest)]
+    return _rate(
+        (_kept(digest, step) >= min(FLOOR, _size(digest, step, step)) for digest, step in pairs),
+        cut_the_middle=sum(_survives_a_middle_cut(digest, step) for digest, step in pairs),
+    )
+
+
+def _kept(digest: Digest, step: int) -> int:
+    return sum(passage.end - passage.start for passage in digest.kept if passage.step == step)
+
+
+def _size(digest: Digest, first: int, last: int) -> int:
+    kept = sum(part.end - part.start for part in digest.kept if first <= part.step <= last)
+    return kept + sum(
+        part.end - part.start for part in digest.dropped if first <= part.step <= last
+    )
+
+
+def _survives_a_middle_cut(digest: Digest, step: int) -> bool:
+    start, end = _size(digest, 1, step - 1), _size(digest, 1, step)
+    cut_from, cut_to = digest.budget // 2, digest.characters - digest.budget // 2
+    lost = max(0, min(end, cut_to) - max(start, cut_from))
+    return end - start - lost >= min(FLOOR, end - start)

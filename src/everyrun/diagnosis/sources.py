@@ -1,0 +1,66 @@
+"""Opens a SOURCE: a stored run, a file or folder of traces, or a result that is already at hand."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from everyrun.files import missing_file
+from everyrun.records import InputError, Run, Trial
+from everyrun.store import Store, store_folder
+from everyrun.traces import read_traces
+
+
+class HasTrials(Protocol):
+    """Such as what `everyrun.run` returns."""
+
+    @property
+    def run(self) -> Run: ...
+    @property
+    def store(self) -> Path: ...
+    def trials(self) -> Iterable[Trial]: ...
+
+
+Source = str | os.PathLike[str] | HasTrials
+
+
+@dataclass(frozen=True, slots=True)
+class Opened:
+    run: Run
+    """Its id is empty if it is in no store."""
+    trials: Callable[[], Iterable[Trial]]
+    """Those of one task are adjacent."""
+    store: Path
+    skipped: list[str] = field(default_factory=list)
+    """The records that could not be read."""
+
+    @property
+    def name(self) -> str:
+        return self.run.id or self.run.source or ""
+
+
+def open_source(source: Source, store: str | Path | None) -> Opened:
+    """Files are read and not imported, so `latest` keeps its meaning."""
+    if not isinstance(source, str | os.PathLike):
+        if not hasattr(source, "trials"):
+            raise InputError(f"give a run's id, a path or a result, not {type(source).__name__}.")
+        return Opened(source.run, source.trials, store_folder(store or source.store))
+    name, folder = os.fspath(source), store_folder(store)
+    if not name.strip():
+        raise InputError("SOURCE is empty. Give a run, or a file or folder of traces.")
+    if source != "latest" and os.path.exists(name):  # noqa: PTH110 (a long name must not raise)
+        imported = read_traces([Path(name)])
+        order = {(p.suite, p.task, p.variant): index for index, p in enumerate(imported.run.plan)}
+        trials = sorted(imported.trials, key=lambda trial: (order[trial.key[:3]], trial.number))
+        return Opened(imported.run, lambda: trials, folder, imported.problems)
+    if not name.isalnum():
+        raise missing_file(Path(name))
+    with Store(folder, create=False) as opened:
+        run = opened.find(name)
+
+    def stored() -> Iterator[Trial]:
+        with Store(folder) as opened:
+            yield from opened.trials(run)
+
+    return Opened(run, stored, folder)

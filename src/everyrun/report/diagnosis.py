@@ -1,0 +1,184 @@
+"""The screen of `everyrun diagnose`: causes, suspects, what was left unread, and scores."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from everyrun.diagnosis import Diagnoses, Diagnosis, Digest, Rate
+from everyrun.records import BASE, Usage
+from everyrun.report import words
+from everyrun.report.screen import grid, indented
+from everyrun.report.words import count, one_line, percent
+
+_CAUSES_SHOWN = 12
+_TRIALS_SHOWN = 3
+_QUESTIONS = {
+    "detection": "Failed runs flagged",
+    "false_alarms": "False alarms on passed runs",
+    "root_cause_exact": "Root cause, exact",
+    "root_cause_within_1": "  within 1 step",
+    "root_cause_within_3": "  within 3 steps",
+    "regions": "Failure regions hit",
+    "category": "Category",
+    "evidence_kept": "Evidence kept",
+}
+
+
+def diagnosis_screen(result: Diagnoses, store_flag: Sequence[str] = ()) -> Group:
+    sections = [
+        _title(result),
+        _causes(result) if len(result.diagnoses) > _TRIALS_SHOWN else _trials(result),
+        _scores(result),
+        _full(result),
+        _costs(result),
+        _next_steps(result, store_flag),
+    ]
+    blocks = [Group(*lines) for section in sections if (lines := list(section))]
+    return Group(*(part for block in blocks for part in (Text(), block)))
+
+
+def spending(usage: Usage) -> str:
+    if not usage.calls:
+        return "no model calls"
+    spent = f"tokens {words.tokens(usage.tokens)}, cost {words.dollars(usage.cost)}"
+    return f"{count(usage.calls, 'model call')} ({spent})"
+
+
+def _title(result: Diagnoses) -> Iterator[RenderableType]:
+    causes = result.causes
+    failures = count(sum(cause.count for cause in causes), "failure")
+    yield Text(f"{one_line(result.source, 80)}: {failures}, {count(len(causes), 'cause')}", "bold")
+    diagnosed = Counter(each.outcome for each in result.diagnoses)
+    flagged = Counter(each.outcome for each in result.diagnoses if each.flagged)
+    parts = [f"{flagged[outcome]:,} of {n:,} {outcome}" for outcome, n in diagnosed.items()]
+    if parts:
+        yield Text(f"Trials flagged: {', '.join(parts)}.")
+    else:
+        yield Text("No trial is failed or unscored. --all looks at those that passed.")
+    if errored := result.trials["errored"]:
+        yield Text(f"{count(errored, 'errored trial')} left out: there the test broke.", "yellow")
+    if result.run.scripted:
+        yield Text(words.SCRIPTED, "yellow")
+
+
+def _name(diagnosis: Diagnosis) -> str:
+    variant = "" if diagnosis.variant == BASE else f" ({one_line(diagnosis.variant, 30)})"
+    return f"{one_line(diagnosis.task, 40)}{variant} trial {diagnosis.number}"
+
+
+def _causes(result: Diagnoses) -> Iterator[RenderableType]:
+    causes, table = result.causes, grid("right", "wrap")
+    for cause in causes[:_CAUSES_SHOWN]:
+        title = Text.assemble((one_line(cause.title), "bold"), (f"  {cause.category}", "dim"))
+        table.add_row(Text(f"{cause.count:,}", "red"), title)
+        example = cause.example
+        step = f", step {example.answer.step}" if example.suspects else ""
+        table.add_row(Text(), Text(f"{_name(example)}{step}: {one_line(example.root_cause)}"))
+    if rest := causes[_CAUSES_SHOWN:]:
+        failures = sum(cause.count for cause in rest)
+        table.add_row(Text(f"{failures:,}", "red"), Text(f"in {count(len(rest), 'rarer cause')}"))
+    if causes:
+        yield indented(table)
+
+
+def _trials(result: Diagnoses) -> Iterator[RenderableType]:
+    for each in result.diagnoses:
+        state = "flagged" if each.flagged else "not flagged"
+        yield Text.assemble((_name(each), "bold"), f"  {each.outcome}, {state}")
+        table = grid("right", "wrap")
+        if each.method == "judge" and each.judgement:
+            scores = ", ".join(f"{k} {v or '?'}/5" for k, v in each.judgement.scores.items())
+            table.add_row(Text("judge", "dim"), Text(one_line(each.root_cause, 400)))
+            table.add_row(Text("scores", "dim"), Text(one_line(scores)))
+        for suspect in each.suspects:
+            found = Text.assemble(one_line(suspect.evidence, 300), (f"  {suspect.category}", "dim"))
+            table.add_row(Text(f"step {suspect.step}", "red"), found)
+        if each.digest and each.digest.dropped:
+            table.add_row(Text("unread", "dim"), Text(_unread([each.digest])))
+        yield indented(table)
+
+
+def _unread(digests: Sequence[Digest]) -> str:
+    by_reason: Counter[str] = Counter()
+    for gap in (gap for digest in digests for gap in digest.dropped):
+        by_reason[gap.reason.replace("_", " ")] += gap.end - gap.start
+    return ", ".join(f"{size:,} {reason}" for reason, size in by_reason.most_common())
+
+
+def _scores(result: Diagnoses) -> Iterator[RenderableType]:
+    if result.scores is None:
+        return
+    table = grid("left", "right", "right", "left", "wrap")
+    for name, rate in result.scores.rates.items():
+        table.add_row(Text(_QUESTIONS[name]), *_cells(rate))
+    yield Text("Against the labels, with 95% intervals and trivial baselines", "bold")
+    yield indented(table)
+    guesses = f"{result.scores.guesses:,}"
+    yield indented(Text(f"Regions are those of flagged runs. Guesses used: {guesses}.", "dim"))
+    if not result.scores.blind:
+        note = "The verdicts were not hidden. Add --all to test detection and false alarms."
+        yield indented(Text(note, "yellow"))
+
+
+def _cells(rate: Rate) -> list[Text]:
+    figure = rate.figure
+    trivial = (f"{name.replace('_', ' ')} {value:.0%}" for name, value in rate.baselines.items())
+    return [
+        Text(f"{rate.count}/{rate.total}"),
+        Text(percent(figure.value), "bold"),
+        Text(words.interval(figure)),
+        Text(", ".join(trivial), "dim"),
+    ]
+
+
+def _full(result: Diagnoses) -> Iterator[RenderableType]:
+    if (full := result.full) is None:
+        return
+    shortened = count(full.compared, "shortened trial")
+    yield Text(f"The digest changed the answer in {len(full.changed)} of {shortened}", "bold")
+    for short, whole in full.changed:
+        line = f"{_name(short)}: {_answer(short)} from the digest; {_answer(whole)} from the whole"
+        yield indented(Text(line))
+    if full.unanswered:
+        yield indented(Text(f"{full.unanswered} more could not be compared.", "yellow"))
+
+
+def _answer(diagnosis: Diagnosis) -> str:
+    flagged, step, category = diagnosis.answer
+    return f"step {step}, {category}" if flagged else "no failure"
+
+
+def _costs(result: Diagnoses) -> Iterator[RenderableType]:
+    if not result.diagnoses:
+        return
+    sizes, digests = result.characters, [each.digest for each in result.diagnoses if each.digest]
+    unread = f" Left out: {dropped}." if (dropped := _unread(digests)) else ""
+    yield Text(f"Digests keep {sizes['kept']:,} of {sizes['traces']:,} characters.{unread}")
+    if cut := sum(digest.cut for digest in digests):
+        yield Text(f"{count(cut, 'digest')} had to lose whole steps. Raise --budget.", "yellow")
+    judge = f"Judged by {one_line(result.model)}" if result.model else "Ranked by signals"
+    reused = f", {result.reused:,} from the store" if result.reused else ""
+    yield Text(f"{judge} in {words.duration(result.seconds)}: {spending(result.usage)}{reused}.")
+    judgements = [each.judgement for each in result.diagnoses if each.judgement]
+    for problem, n in Counter(each.problem for each in judgements if each.problem).most_common(3):
+        fell_back = f"{count(n, 'trial')} fell back to the signals' ranking"
+        yield Text(f"{fell_back}: {one_line(problem)}", "yellow")
+    if rejected := sum(len(each.rejected) for each in judgements):
+        yield Text(
+            f"Steps or quotes from the judge that are not in the digest: {rejected}", "yellow"
+        )
+
+
+def _next_steps(result: Diagnoses, store_flag: Sequence[str]) -> Iterator[RenderableType]:
+    if not (causes := result.causes):
+        return
+    example = causes[0].example
+    several = len({planned.suite for planned in result.run.plan}) > 1
+    task = f"{example.suite}/{example.task}" if several else example.task
+    variant = [] if example.variant == BASE else ["--variant", example.variant]
+    if result.run.id:
+        show = words.command("show", result.source, task, example.number, *variant, *store_flag)
+        yield Text(f"Read the first example: {show}", "dim")
+    yield Text("--json has every trial's suspects, step marks, digest and ledger.", "dim")
