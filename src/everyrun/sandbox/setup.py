@@ -1,9 +1,9 @@
-"""The entries of `backend.setup`: SQL files, CSV files and commands."""
+"""The entries of `backend.setup`: SQL files, CSV files, commands and copies."""
 
 import re
 import subprocess
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from everyrun.files import read_csv
@@ -43,7 +43,19 @@ class CsvFile:
             for name, cell in cells.items():
                 if table.columns[name] == "number":
                     cells[name] = _number(cell.strip(), name, row.where)
-            yield row.where, table.fit(cells)
+            try:
+                fitted = table.fit(cells)
+            except InputError as error:
+                raise InputError(str(error), row.where) from None
+            yield row.where, fitted
+
+
+@dataclass(frozen=True, slots=True)
+class Copy:
+    """The schema and rows of an existing PostgreSQL database."""
+
+    url: str = field(repr=False)
+    where: str | None = None
 
 
 SetupStep = SqlFile | CsvFile | Command

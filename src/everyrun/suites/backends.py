@@ -1,13 +1,17 @@
 """Turns a suite's `backend` into a `Backend`."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from everyrun.files import Document
-from everyrun.records import InputError
+from everyrun.hosting import load_object
+from everyrun.records import InputError, Table
 from everyrun.sandbox import Backend, Command, CsvFile, SetupStep, SqlFile, SqliteBackend
-from everyrun.suites.backend_forms import BackendForm
+from everyrun.sandbox.python_backend import Hook, PythonBackend, System
+from everyrun.sandbox.setup import Copy
+from everyrun.suites.backend_forms import BackendForm, CopyForm, TableForm
 from everyrun.suites.forms import CommandForm
 from everyrun.suites.paths import files_named_by, find_files
 
@@ -26,19 +30,44 @@ class BackendReader:
     def where(self, *keys: str | int) -> str:
         return self.document.where("backend", *keys)
 
-    def setup(self) -> list[SetupStep]:
+    def setup(self) -> Iterator[SetupStep | Copy]:
         folder = self.document.path.parent
-        steps: list[SetupStep] = []
         for index, entry in enumerate(self.form.setup):
             where = self.where("setup", index)
-            if isinstance(entry, CommandForm):
-                steps.append(Command(tuple(entry.command), folder, entry.env, self.python, where))
-                self.files.extend(files_named_by(entry.command, folder))
-                continue
-            for path in find_files(folder, entry, where):
-                self.files.append(path)
-                steps.append(_setup_file(path, where))
-        return steps
+            if isinstance(entry, CopyForm):
+                yield Copy(entry.copy_of, where)
+            elif isinstance(entry, CommandForm):
+                self.files.extend([*files_named_by(entry.command, folder), *_migrations(folder)])
+                yield Command(tuple(entry.command), folder, entry.env, self.python, where)
+            else:
+                for path in find_files(folder, entry, where):
+                    self.files.append(path)
+                    yield _setup_file(path, where)
+
+    def hook(self, key: str, *parameters: str) -> Hook:
+        reference, folder, where = (
+            getattr(self.form, key),
+            self.document.path.parent,
+            self.where(key),
+        )
+        function = load_object(reference, folder, where)
+        try:
+            inspect.signature(function).bind(*parameters)
+            fits = not inspect.iscoroutinefunction(function)
+        except TypeError:
+            fits = False
+        if not fits:
+            signature = f"def {reference.rpartition(':')[2]}({', '.join(parameters)})"
+            raise InputError(f"{reference} must be a plain function: {signature}.", where)
+        source = reference.rpartition(":")[0].removesuffix(".py")
+        self.files.append(folder / f"{source}.py")
+        return Hook(reference, function)
+
+
+def _migrations(folder: Path) -> list[Path]:
+    """A migration tool names none of the files that it reads, and they decide the start state."""
+    found = (path for name in ("migrations", "alembic") for path in folder.glob(f"{name}/**/*"))
+    return sorted(path for path in found if path.suffix in (".py", ".sql"))
 
 
 def _setup_file(path: Path, where: str) -> SetupStep:
@@ -52,7 +81,55 @@ def _setup_file(path: Path, where: str) -> SetupStep:
 
 
 def _sqlite(reader: BackendReader) -> Backend:
-    return SqliteBackend(reader.setup(), reader.where("setup"))
+    steps = []
+    for step in reader.setup():
+        if isinstance(step, Copy):
+            raise InputError(
+                "`copy_of` is for `type: postgres`. To start from a SQLite file, run "
+                "`everyrun init DIR --from-db FILE --rows`.",
+                step.where,
+            )
+        steps.append(step)
+    return SqliteBackend(steps, reader.where("setup"))
 
 
-_BACKENDS: dict[str, Callable[[BackendReader], Backend]] = {"sqlite": _sqlite}
+def _postgres(reader: BackendReader) -> Backend:
+    require_psycopg(reader.where("type"))
+    from everyrun.sandbox.postgres import PostgresBackend
+
+    form = reader.form
+    assert form.url is not None
+    return PostgresBackend(form.url, list(reader.setup()), form.connections, reader.where("url"))
+
+
+def require_psycopg(where: str) -> None:
+    try:
+        import psycopg  # noqa: F401
+    except ImportError:
+        raise InputError(
+            "PostgreSQL needs an extra: pip install 'everyrun[postgres]'", where
+        ) from None
+
+
+def _python(reader: BackendReader) -> Backend:
+    form = reader.form
+    system = System(
+        reader.hook("reset", "folder"),
+        reader.hook("snapshot", "db"),
+        reader.hook("write", "db", "change") if form.write else None,
+        reader.hook("close", "db") if form.close else None,
+        {name: _table(name, table) for name, table in form.tables.items()},
+    )
+    return PythonBackend(system, form.copies, reader.where())
+
+
+def _table(name: str, form: TableForm) -> Table:
+    references = {column: target.rpartition(".")[::2] for column, target in form.references.items()}
+    return Table(name, dict.fromkeys(form.columns, "any"), tuple(form.key), references)
+
+
+_BACKENDS: dict[str, Callable[[BackendReader], Backend]] = {
+    "sqlite": _sqlite,
+    "postgres": _postgres,
+    "python": _python,
+}

@@ -1,0 +1,145 @@
+"""Where a database is, and how to connect to it without ever showing its password."""
+
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+from urllib.parse import quote, urlencode
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from everyrun.records import InputError, redact
+
+Connection = psycopg.Connection[tuple[Any, ...]]
+
+FORMATS = {
+    "timezone": "UTC",
+    "datestyle": "ISO",
+    "intervalstyle": "postgres",
+    "bytea_output": "hex",
+    "extra_float_digits": "1",
+}
+"""The settings that decide how a value is spelt. Rows are always read under these."""
+
+_OURS = FORMATS | {
+    "statement_timeout": "0",
+    "idle_session_timeout": "0",
+    "idle_in_transaction_session_timeout": "0",
+    "default_transaction_isolation": "read committed",
+    "jit": "off",
+    "row_security": "off",  # An error, where a policy would otherwise hide rows from the grader.
+}
+_URL = re.compile(r"postgres(?:ql)?(?:\+\w+)?://([^/]*)(/[^?]*)?(.*)", re.DOTALL)
+_FULL = re.compile(r"too many (clients|connections)|remaining connection slots")
+_SECONDS_TO_WAIT_FOR_A_SLOT = 30
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    parts: Mapping[str, str] = field(repr=False)
+    where: str | None = None
+
+    @classmethod
+    def parse(cls, url: str, where: str | None = None) -> Self:
+        """Takes libpq's URLs and SQLAlchemy's. No error quotes the URL, as libpq's own would."""
+        problem = InputError(
+            "this is not a PostgreSQL URL. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
+            'and percent-encode any "@", "/" or "%" in the password.',
+            where,
+        )
+        match = _URL.fullmatch(url.strip())
+        if not match or match[1].count("@") > 1 or "@" in (match[2] or ""):
+            raise problem
+        try:
+            parts = conninfo_to_dict("postgresql://" + "".join(match.groups("")))
+        except (psycopg.Error, UnicodeError):
+            raise problem from None
+        if not re.fullmatch(r"[\d,]*", str(parts.get("port", ""))):
+            raise problem
+        return cls({name: str(value) for name, value in parts.items()}, where)
+
+    def at(self, database: str) -> Self:
+        return replace(self, parts={**self.parts, "dbname": database})
+
+    def as_reached_by(self, db: Connection) -> Self:
+        """With all that came from PGHOST, .pgpass and the like, which other programs may lack."""
+        info = db.info
+        found = {"host": info.host, "port": info.port, "user": info.user, "password": info.password}
+        known = {name: str(value) for name, value in found.items() if value}
+        return replace(self, parts={**self.parts, **known})
+
+    @property
+    def url(self) -> str:
+        """In the form that libpq, psycopg, asyncpg and SQLAlchemy all read."""
+        rest = dict(self.parts)
+        login = quote(rest.pop("user", ""), safe="")
+        if "password" in rest:
+            login += ":" + quote(rest.pop("password"), safe="")
+        host = ""
+        if re.fullmatch(r"[\w.:-]+", rest.get("host", "")):  # A socket's folder stays in the query.
+            host = f"[{rest.pop('host')}]" if ":" in rest["host"] else rest.pop("host")
+            host += f":{rest.pop('port')}" if "port" in rest else ""
+        path = quote(rest.pop("dbname", ""), safe="")
+        query = urlencode(rest, quote_via=quote, safe="/")
+        return f"postgresql://{login}{'@' * bool(login)}{host}/{path}{'?' * bool(query)}{query}"
+
+    def without_password(self) -> Self:
+        return replace(self, parts={n: v for n, v in self.parts.items() if n != "password"})
+
+    def scrub(self, text: str) -> str:
+        """Another program's output without the password, unless that is the user's name too."""
+        password = self.parts.get("password", "")
+        telling = len(password) > 3 and password != self.parts.get("user")
+        return redact(text, (quote(password, safe=""), password) if telling else ())
+
+    def connect(self, **options: Any) -> Connection:
+        """A connection as an application would get it. Waits a while if the server is full."""
+        defaults = {"connect_timeout": "10", "client_encoding": "utf8"}
+        parts: dict[str, Any] = {**defaults, **self.parts, **options}
+        deadline = time.monotonic() + _SECONDS_TO_WAIT_FOR_A_SLOT
+        while True:
+            try:
+                return psycopg.connect(**parts)
+            except psycopg.OperationalError as error:
+                if not _FULL.search(str(error)) or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.2)
+
+    def open(self) -> Connection:
+        """A connection for our own statements: autocommit, $1 placeholders and fixed formats."""
+        db = self.connect(autocommit=True, cursor_factory=psycopg.RawCursor)
+        db.execute(
+            "SELECT set_config(name, value, false) FROM unnest($1::text[], $2::text[]) "
+            "AS wanted (name, value) WHERE current_setting(name, true) IS NOT NULL",
+            (list(_OURS), list(_OURS.values())),
+        )
+        return db
+
+    def reach(self) -> Connection:
+        """`open`, for the first time, when a failure means that the URL is wrong."""
+        try:
+            return self.open()
+        except (psycopg.Error, UnicodeError) as error:
+            cause = re.sub(r"^connection (failed|is bad): ", "", str(error).splitlines()[0])
+            raise InputError(
+                f"cannot connect to {self.without_password().url}: "
+                f"{' '.join(self.scrub(cause).split())}. Check the URL, and that the server is up.",
+                self.where,
+            ) from None
+
+
+def explain(error: psycopg.Error) -> str:
+    """The server's message and its detail, on one line and without a full stop."""
+    primary, detail = error.diag.message_primary, error.diag.message_detail
+    text = f"{primary} ({detail.rstrip('.')})" if primary and detail else primary or str(error)
+    return " ".join(text.split()).rstrip(".")
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: str) -> str:
+    return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"

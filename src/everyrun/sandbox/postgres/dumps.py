@@ -1,0 +1,55 @@
+"""Copies a database with pg_dump, which only reads, and does not mind who else is connected."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from everyrun.records import InputError
+from everyrun.sandbox.postgres.address import Address
+
+# Roles and tablespaces belong to the source's server, and a copy must never replicate.
+_PORTABLE = (
+    "--no-owner",
+    "--no-privileges",
+    "--no-tablespaces",
+    "--no-publications",
+    "--no-subscriptions",
+    "--no-security-labels",
+)
+
+
+def dump(source: Address, file: Path, *options: str) -> None:
+    _run(
+        "pg_dump", source, f"--file={file}", "--encoding=UTF8", "--lock-wait-timeout=60s", *options
+    )
+
+
+def restore(target: Address, file: Path) -> None:
+    _run("pg_restore", target, "--exit-on-error", "--no-comments", str(file))
+
+
+def _run(program: str, address: Address, *arguments: str) -> None:
+    # Other users can read a process's arguments, and not its environment.
+    password = {"PGPASSWORD": address.parts["password"]} if "password" in address.parts else {}
+    database = f"--dbname={address.without_password().url}"
+    result = subprocess.run(
+        [_find(program, address.where), database, "--no-password", *_PORTABLE, *arguments],
+        env=os.environ | password,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+    )
+    if result.returncode:
+        output = "\n".join(result.stderr.decode(errors="replace").strip().splitlines()[:6])
+        raise InputError(f"the database cannot be copied:\n{address.scrub(output)}", address.where)
+
+
+def _find(program: str, where: str | None) -> str:
+    installed = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{program}"))
+    if found := shutil.which(program) or (installed and str(installed[-1])):
+        return found
+    raise InputError(
+        f"copying a database needs {program}. Install PostgreSQL's client programs, in a version "
+        "no older than the server's.",
+        where,
+    )

@@ -1,0 +1,53 @@
+from contextlib import ExitStack
+
+import pytest
+from support.postgres import new_role, postgres_server
+
+from everyrun.records import Ignored
+from everyrun.sandbox import SqlFile
+from everyrun.sandbox.postgres import PostgresBackend
+
+
+@pytest.fixture(scope="session")
+def server():
+    with postgres_server() as url:
+        yield url
+
+
+@pytest.fixture
+def role(server, monkeypatch):
+    with new_role(server) as made:
+        monkeypatch.setenv("POSTGRES_URL", made.url)
+        yield made
+
+
+@pytest.fixture
+def cleanup(role):
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def start(role, tmp_path, cleanup):
+    """Starts a backend from a SQL script."""
+
+    def started(script, *more_steps, ignore=()):
+        (tmp_path / "schema.sql").write_text(script)
+        backend = PostgresBackend(role.url, [SqlFile(tmp_path / "schema.sql"), *more_steps])
+        cleanup.callback(backend.stop)
+        backend.start(tmp_path, Ignored(ignore))
+        return backend
+
+    return started
+
+
+@pytest.fixture
+def copy(start, cleanup):
+    """One trial's database, from a SQL script."""
+
+    def opened(script, given=None, **options):
+        database = start(script, **options).open(given or {})
+        cleanup.callback(database.close)
+        return database
+
+    return opened
