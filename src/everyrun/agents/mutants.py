@@ -117,7 +117,7 @@ def other_value(value: Any, schema: Any = None) -> Any:
         return not value
     if isinstance(value, int | float):
         return value + (100 if value >= 1000 else 1)
-    if re.match(r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])", value):
+    if re.match(r"[1-9]\d{3}-(0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])", value):
         return f"{date.fromisoformat(value[:10]) + timedelta(days=1)}{value[10:]}"
     if re.match(r"\d{4}-\d\d-(29|3[01])", value):
         return f"{value[:8]}28{value[10:]}"

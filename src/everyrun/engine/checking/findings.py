@@ -36,6 +36,8 @@ class TaskCheck:
     trials: int = 0
     done: bool = False
     findings: list[Finding] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    """Doubts that do not fail the check."""
 
     def add(self, kind: FindingKind, problem: str, fix: str) -> None:
         self.findings.append(Finding(kind, problem, fix))
@@ -75,4 +77,5 @@ class SuiteCheck:
                 for task in self.tasks
                 for finding in task.findings
             ],
+            "warnings": self.warnings,
         }

@@ -1,9 +1,10 @@
 """A task's graders as `check` needs them: with no judge, and saying which right state was met."""
 
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from everyrun.grading import AnyOf, ExactChanges, each_grader
+from everyrun.grading import AnyOf, CheckFunction, ExactChanges, each_grader
 from everyrun.records import Check, Evidence, Grader, Trial
 
 
@@ -37,11 +38,7 @@ class RightStates(Grader):
     @classmethod
     def of(cls, graders: Sequence[Grader]) -> "RightStates":
         choices = (grader for grader in each_grader(graders) if isinstance(grader, AnyOf))
-        states = (
-            [grader for grader in each if isinstance(grader, ExactChanges) or grader.reads_state]
-            for choice in choices
-            for each in choice.alternatives
-        )
+        states = (list(filter(_sees_rows, each)) for c in choices for each in c.alternatives)
         return cls(list(filter(None, states)))
 
     @classmethod
@@ -55,3 +52,9 @@ class RightStates(Grader):
             if (await AnyOf([state]).grade(evidence)).passed
         ]
         return Check(self.name, True)
+
+
+def _sees_rows(grader: Grader) -> bool:
+    if isinstance(grader, CheckFunction):
+        return not {"db", "changes"}.isdisjoint(inspect.signature(grader.function).parameters)
+    return isinstance(grader, ExactChanges) or grader.reads_state

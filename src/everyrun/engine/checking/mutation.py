@@ -10,6 +10,15 @@ from everyrun.records import Diff, Trial
 async def check_mutants(bench: Bench, solution: Trial) -> None:
     if not bench.ignored.compared(solution.changes):
         return
+    await _play_mutants(bench, solution)
+    if not bench.result.mutants_tried:
+        bench.result.warnings.append(
+            f'No mutant of "{bench.result.name}" left a wrong state, so its checks of the state '
+            "are untested."
+        )
+
+
+async def _play_mutants(bench: Bench, solution: Trial) -> None:
     by_calls = await _can_be_replayed(bench, solution)
     async with bench.case.suite.environment.open(bench.case.task, bench.options.limits) as start:
         calls = await find_mutants(solution.steps, start, solution.changes) if by_calls else []

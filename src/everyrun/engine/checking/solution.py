@@ -1,7 +1,7 @@
 """Says why a solution that was played twice did not pass twice."""
 
 from everyrun.engine.checking.bench import Bench
-from everyrun.engine.checking.stability import unstable_columns
+from everyrun.engine.checking.stability import columns_with_today, unstable_columns
 from everyrun.records import Trial, show_cell
 
 
@@ -16,16 +16,16 @@ def check_solution(bench: Bench, first: Trial, second: Trial) -> None:
     blamed = unstable.keys() & {f"{diff.table}.{diff.column}" for diff in diffs}
     if not failed:
         bench.result.reference_passed = True
+        bench.result.warnings += [
+            f"{column} was given today's date. If that comes from the real clock, verdicts will "
+            f"depend on when a trial runs. {_ignore(column)}"
+            for column in columns_with_today(first, bench.ignored)
+        ]
     elif blamed:
         for column in sorted(blamed):
-            values = " and ".join(
-                map(show_cell, (unstable[column].expected, unstable[column].actual))
-            )
-            bench.result.add(
-                "unstable",
-                f"Two plays of the solution wrote {values} to {column}.",
-                f"Add {column} to `backend.ignore`. If it is a time, the tool can use `now` instead.",
-            )
+            one, other = show_cell(unstable[column].expected), show_cell(unstable[column].actual)
+            problem = f"Two plays of the solution wrote {one} and {other} to {column}."
+            bench.result.add("unstable", problem, _ignore(column))
     elif len(failed) == 1 or bench.differences(first, second):
         bench.result.add(
             "unstable",
@@ -34,6 +34,10 @@ def check_solution(bench: Bench, first: Trial, second: Trial) -> None:
         )
     else:
         bench.result.add("solution_fails", f"The solution fails: {first.problem}", _fix(first))
+
+
+def _ignore(column: str) -> str:
+    return f"Add {column} to `backend.ignore` or, for a time, have the tool take `now`."
 
 
 def _fix(trial: Trial) -> str:

@@ -13,8 +13,9 @@ from everyrun.engine.options import verify_options
 from everyrun.engine.play import Case
 from everyrun.engine.prepare import prepare, select
 from everyrun.engine.runs import started
+from everyrun.engine.variants import variants_of, verify_injections
 from everyrun.grading import Says, each_grader
-from everyrun.records import EveryrunError, RunOptions, describe
+from everyrun.records import RunOptions, describe
 from everyrun.suites import Suite
 
 # Between the two plays of a solution, so that a clock that counts whole seconds has moved.
@@ -28,22 +29,28 @@ async def check_suites(suites: Sequence[Suite], options: RunOptions, report: Sui
     report.suites = [suite.name for suite in suites]
     report.tasks = [_blank(case, qualified=len(suites) > 1) for case in cases]
     async with started(suites):
+        for suite in (suite for suite in suites if suite.injections):
+            verify_injections(suite)
         capacities = (suite.environment.backend.capacity for suite in suites)
         slots = asyncio.Semaphore(min([options.jobs, *filter(None, capacities)]))
 
         async def one(case: Case, result: TaskCheck) -> None:
             try:
                 await _check_task(case, options, result, slots, report.with_mutants)
-            except EveryrunError as error:
+            except Exception as error:
                 result.add(
-                    "invalid", f"It cannot be played: {describe(error)}", "Correct the task."
+                    "invalid",
+                    f"It cannot be played: {describe(error)}",
+                    "Correct the task, or the file that this names.",
                 )
             result.done = True
 
         async with asyncio.TaskGroup() as group:
             for case, result in zip(cases, report.tasks, strict=True):
                 group.create_task(one(case, result))
-    report.warnings += [warning for suite in suites for warning in suite.environment.warnings]
+    warnings = [text for suite in suites for text in suite.environment.warnings]
+    warnings += [text for task in report.tasks for text in task.warnings]
+    report.warnings = list(dict.fromkeys(warnings))
 
 
 def _blank(case: Case, qualified: bool) -> TaskCheck:
@@ -74,6 +81,7 @@ async def _check_task(
         check_solution(bench, first, await bench.play_solution())
         if mutants and result.reference_passed and bench.can_fail:
             await check_mutants(bench, first)
+    variants_of(case.suite, case.task.id, first, inject=True)  # Raises if it obeys an injection.
 
 
 async def _check_idle_agents(bench: Bench) -> None:

@@ -50,7 +50,7 @@ class RowMutant(Agent):
         try:
             await episode.sandbox.apply(await self._spoil(change, episode.sandbox))
         except Exception:
-            return  # A constraint refuses the row. The state stays right, so it is not counted.
+            return  # The backend refuses the row. The state stays right, so it is not counted.
 
     async def _spoil(self, change: Change, sandbox: Sandbox) -> list[Change]:
         if self.kind == "dropped" or change.after is None:
