@@ -19,6 +19,9 @@ from everyrun.sandbox.sqlite.tracker import Scan, Template
 from everyrun.sandbox.sqlite.triggers import install_triggers
 
 _BLANK = re.compile(r"(?:\s+|--[^\n]*|/\*.*?\*/)*", re.DOTALL)
+_QUOTED_OR_END = re.compile(
+    r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/|;""", re.DOTALL
+)
 
 
 class SqliteBackend(Backend):
@@ -97,9 +100,10 @@ class SqliteBackend(Backend):
     def _verify_references(self, db: sqlite3.Connection) -> None:
         """Setup runs without foreign keys, so that its order is free. They must hold at its end."""
         for table, rowid, parent, _ in db.execute("PRAGMA foreign_key_check").fetchmany(1):
+            row = "a row" if rowid is None else f"row {rowid}"
             raise InputError(
-                f'after the setup, row {rowid} of "{table}" refers to a row that "{parent}" does '
-                "not have.",
+                f'after the setup, {row} of "{table}" refers to a row that "{parent}" does not '
+                "have. Add that row, or correct the reference.",
                 self._where,
             )
 
@@ -129,7 +133,7 @@ def _statements(script: str) -> Iterator[tuple[int, int]]:
         return blank.end() if blank else position
 
     start = skip_blank(0)
-    for token in re.finditer(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|;""", script, re.DOTALL):
+    for token in _QUOTED_OR_END.finditer(script):
         if token[0] == ";" and sqlite3.complete_statement(script[start : token.end()]):
             yield start, token.end()
             start = skip_blank(token.end())
@@ -143,6 +147,7 @@ def _load_csv(db: sqlite3.Connection, file: CsvFile) -> None:
     db.execute("BEGIN")
     for where, row in file.rows(table):
         try:
+            layouts[table.name].verify(row)
             layouts[table.name].insert(db, row)
         except sqlite3.Error as error:
             raise InputError(f"this row does not fit {table.name}: {error}.", where) from None

@@ -70,8 +70,7 @@ class SqliteDatabase(Database):
             raise
 
     def is_broken_by(self, error: BaseException) -> bool:
-        code = getattr(error, "sqlite_errorcode", 0)
-        return isinstance(error, sqlite3.Error) and code & 0xFF in _BROKEN
+        return _is_broken(error)
 
     def poll(self) -> list[Change]:
         return self._tracker.poll()
@@ -96,9 +95,7 @@ class SqliteDatabase(Database):
             # All old rows go before any new one comes, so that their order breaks no constraint.
             for change in changes:
                 if change.before is not None:
-                    layout = layouts[change.table]
-                    for found in layout.find(db, change.key or change.before, limit=1):
-                        layout.delete(db, found)
+                    _delete(db, layouts[change.table], change.key or change.before)
             for change in changes:
                 if change.after is not None:
                     layout = layouts[change.table]
@@ -137,6 +134,11 @@ class SqliteDatabase(Database):
         return connection
 
 
+def _is_broken(error: BaseException) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0)
+    return isinstance(error, sqlite3.Error) and code & 0xFF in _BROKEN
+
+
 def _is_open(connection: sqlite3.Connection) -> bool:
     """A tool can close its connection, and what it had not committed is then lost."""
     try:
@@ -148,13 +150,24 @@ def _is_open(connection: sqlite3.Connection) -> bool:
 def _upsert(db: sqlite3.Connection, layout: Layout, row: Row) -> None:
     key = layout.table.key_of(row)
     try:
+        layout.verify(row)
         if key and (found := layout.find(db, key)):
             layout.update(db, found[0], row)
         else:
             layout.insert(db, row)
-    except (sqlite3.IntegrityError, sqlite3.DataError) as error:
+    except sqlite3.Error as error:
+        if _is_broken(error):
+            raise
         name = layout.table.name
         raise InputError(f"the row ({show_row(row)}) does not fit {name}: {error}.") from None
+
+
+def _delete(db: sqlite3.Connection, layout: Layout, row: Row) -> None:
+    """Delete one row that has exactly these values, which a collation alone does not ensure."""
+    for found in layout.find(db, row):
+        if row.items() <= layout.row(found).items():
+            layout.delete(db, found)
+            return
 
 
 def _give_ids_back(db: sqlite3.Connection, changes: Sequence[Change]) -> None:

@@ -1,17 +1,21 @@
 """Reads a database's tables, and reads and writes their rows."""
 
 import json
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
-from sqlite3 import Connection, connect
+from sqlite3 import Connection, DataError, connect
 from typing import Any
 
 from everyrun.records import ColumnKind, Row, Table, from_cell, to_cell
 
 LOG = "_everyrun_log"
+"""The name of our log, and the start of the name of all else that we add to a database."""
+
+_SWITCHES = ("yes", "no", "on", "off")
 
 Values = tuple[Any, ...]
 """A row as the driver gives it: first its place, then its columns."""
@@ -58,15 +62,18 @@ class Layout:
 
     @cached_property
     def at_place(self) -> str:
-        return " AND ".join(f"{name} = ?" for name in self.place)
+        """A test for exactly one place. The first half lets a key with a collation be used."""
+        return " AND ".join(
+            f"{name} = ?{n} AND {name} = ?{n} COLLATE BINARY"
+            for n, name in enumerate(self.place, 1)
+        )
 
     def row(self, values: Values) -> Row:
         return dict(zip(self.table.columns, map(to_cell, values[len(self.place) :]), strict=True))
 
     def fetch(self, connection: Connection, place: Values) -> Values | None:
         found = connection.execute(f"{self.select} WHERE {self.at_place}", place).fetchall()
-        # A key with a collation also finds a row that has since been respelt, at another place.
-        return found[0] if found and found[0][: len(place)] == place else None
+        return found[0] if found else None
 
     def scan(self, connection: Connection) -> dict[Values, Values]:
         width = len(self.place)
@@ -78,14 +85,21 @@ class Layout:
         values = [*_bound(where.values()), -1 if limit is None else limit]
         return connection.execute(f"{self.select} WHERE {test} LIMIT ?", values).fetchall()
 
+    def verify(self, row: Row) -> None:
+        """Refuse a user's `no` in a numeric column: SQLite would keep it as text, which is true."""
+        for name, cell in row.items():
+            if self.table.columns[name] == "number" and str(cell).lower() in _SWITCHES:
+                raise DataError(f'"{name}" holds numbers, so write true or false, not "{cell}"')
+
     def insert(self, connection: Connection, row: Row) -> None:
         columns, slots = ", ".join(map(quote, row)), ", ".join("?" * len(row))
         values = f"({columns}) VALUES ({slots})" if row else "DEFAULT VALUES"
         connection.execute(f"INSERT INTO {self.name} {values}", _bound(row.values()))
 
     def update(self, connection: Connection, found: Values, row: Row) -> None:
-        moves = ", ".join(f"{quote(name)} = ?" for name in row)
-        values = [*_bound(row.values()), *found[: len(self.place)]]
+        width = len(self.place)
+        moves = ", ".join(f"{quote(name)} = ?{n}" for n, name in enumerate(row, width + 1))
+        values = [*found[:width], *_bound(row.values())]
         connection.execute(f"UPDATE {self.name} SET {moves} WHERE {self.at_place}", values)
 
     def delete(self, connection: Connection, found: Values) -> None:
@@ -101,9 +115,9 @@ def read_layouts(connection: Connection) -> dict[str, Layout]:
     """Every table but SQLite's own, our log, and the private ones behind a virtual table."""
     listed = connection.execute(
         "SELECT name, type, wr FROM pragma_table_list WHERE schema = 'main' "
-        r"AND type IN ('table', 'virtual') AND name NOT LIKE 'sqlite\_%' ESCAPE '\' AND name != ? "
+        "AND type IN ('table', 'virtual') AND name NOT GLOB 'sqlite_*' AND name NOT GLOB ? "
         "ORDER BY name",
-        (LOG,),
+        (f"{LOG}*",),
     ).fetchall()
     columns = {
         name: connection.execute(
@@ -136,8 +150,7 @@ def _kind(declared: str) -> ColumnKind:
         return "number"
     if any(word in declared for word in ("CHAR", "CLOB", "TEXT")):
         return "text"
-    numeric = any(word in declared for word in ("REAL", "FLOA", "DOUB", "NUM", "DEC", "BOOL"))
-    return "number" if numeric else "any"
+    return "number" if re.search(r"REAL|FLOA|DOUB|\bNUM|DEC|BOOL", declared) else "any"
 
 
 def _references(
