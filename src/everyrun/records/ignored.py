@@ -10,11 +10,11 @@ from everyrun.records.rows import Change, Row, Schema
 
 
 @lru_cache(maxsize=65_536)
-def _matches(name: str, patterns: tuple[str, ...], dotted_only: bool) -> bool:
+def _matches(name: str, patterns: tuple[str, ...], is_column: bool) -> bool:
     return any(
-        fnmatchcase(name.lower(), pattern.lower())
+        fnmatchcase(name.lower(), (pattern if is_column else pattern.removesuffix(".*")).lower())
         for pattern in patterns
-        if "." in pattern or not dotted_only
+        if "." in pattern or not is_column
     )
 
 
@@ -25,7 +25,7 @@ class Ignored:
     patterns: tuple[str, ...] = ()
 
     def table(self, table: str) -> bool:
-        return _matches(table, self.patterns, False) or _matches(f"{table}.*", self.patterns, True)
+        return _matches(table, self.patterns, False)
 
     def column(self, table: str, column: str) -> bool:
         return _matches(f"{table}.{column}", self.patterns, True)

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Literal
@@ -14,6 +15,8 @@ Row = dict[str, Any]
 """Column name to JSON value. `to_cell` tags the few values that JSON cannot hold."""
 
 ColumnKind = Literal["number", "text", "json", "any"]
+
+_NUMBER = re.compile(r"[-+]?(\d{1,400}(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 
 
 def to_cell(value: Any) -> Any:
@@ -35,10 +38,11 @@ def to_cell(value: Any) -> Any:
 def from_cell(cell: Any) -> Any:
     """The inverse of `to_cell`."""
     if isinstance(cell, dict) and len(cell) == 1:
-        if "$blob" in cell:
-            return bytes.fromhex(cell["$blob"])
-        if "$number" in cell:
-            return Decimal(cell["$number"])
+        with suppress(TypeError, ValueError, ArithmeticError):  # An agent's JSON can look alike.
+            if "$blob" in cell:
+                return bytes.fromhex(cell["$blob"])
+            if isinstance(cell.get("$number"), str):
+                return Decimal(cell["$number"])
     return cell
 
 
@@ -80,7 +84,7 @@ class Table:
 def fit_cell(value: Any, kind: ColumnKind) -> Any:
     if kind == "text" and isinstance(value, int | float):
         return str(value).lower()
-    if kind == "number" and isinstance(value, str) and re.fullmatch(r"-?\d+(\.\d+)?", value):
+    if kind == "number" and isinstance(value, str) and _NUMBER.fullmatch(value):
         return to_cell(Decimal(value))
     return float(value) if isinstance(value, float) else to_cell(value)
 

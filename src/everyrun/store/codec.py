@@ -1,7 +1,9 @@
 """Records to JSON and back."""
 
 import json
+import math
 import re
+from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from functools import cache
 from typing import Any, TypeVar
@@ -9,18 +11,36 @@ from typing import Any, TypeVar
 import orjson
 from pydantic import TypeAdapter
 
+from everyrun.records import redact
+
 T = TypeVar("T")
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_MAX_DEPTH = 200
+_MAX_INTEGER_BITS = 10_000
+# The parts of a trial that `regrade` compares again, where a link with a key is just data.
+_DATA = ("changes", "diffs", "arguments")
 
 
 def encode(record: Any) -> str:
+    """Strict JSON, whatever the record holds. NaN and the infinities become null."""
     try:
         return orjson.dumps(record, default=_plain).decode()
     except orjson.JSONEncodeError:
         # A model can write half an emoji or a 30-digit number, and orjson refuses both.
-        text = json.dumps(record, default=_plain, ensure_ascii=False, skipkeys=True)
-        return _SURROGATE.sub("\ufffd", text)
+        return whole_characters(json.dumps(_portable(record, 0), ensure_ascii=False))
+
+
+def encode_redacted(record: Any, secrets: tuple[str, ...]) -> str:
+    text = encode(record)
+    if redact(text, secrets) == text:
+        return text
+    return encode(_redacted(json.loads(text), secrets, in_data=False))
+
+
+def whole_characters(text: str) -> str:
+    """The text without lone surrogates, which UTF-8 cannot hold."""
+    return _SURROGATE.sub("\ufffd", text)
 
 
 def decode(kind: type[T], text: str | bytes) -> T:
@@ -36,4 +56,35 @@ def _adapter(kind: type[Any]) -> TypeAdapter[Any]:
 def _plain(value: Any) -> Any:
     if is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in fields(value)}
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, tuple | set | frozenset):
+        return list(value)
     return float(value) if isinstance(value, float) else str(value)
+
+
+def _portable(value: Any, depth: int) -> Any:
+    if depth > _MAX_DEPTH:
+        return "[nested too deeply]"
+    if isinstance(value, dict):
+        return {str(name): _portable(item, depth + 1) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_portable(item, depth + 1) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, int) and value.bit_length() > _MAX_INTEGER_BITS:
+        return hex(value)  # Python neither writes nor reads that many decimal digits.
+    return value if isinstance(value, str | int | None) else _portable(_plain(value), depth)
+
+
+def _redacted(value: Any, secrets: tuple[str, ...], *, in_data: bool) -> Any:
+    if isinstance(value, str):
+        return redact(value, secrets, urls=not in_data)
+    if isinstance(value, list):
+        return [_redacted(item, secrets, in_data=in_data) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        redact(name, secrets): _redacted(item, secrets, in_data=in_data or name in _DATA)
+        for name, item in value.items()
+    }

@@ -62,7 +62,7 @@ def _format(db: Connection, where: str) -> int:
         "SELECT *, (SELECT count(*) FROM sqlite_master) "
         "FROM pragma_application_id, pragma_user_version"
     ).fetchone()
-    if owner != APPLICATION_ID and tables:
+    if owner != APPLICATION_ID and (owner or version or tables):
         raise InputError("this is not an everyrun store. Choose another with --store.", where)
     if version > len(MIGRATIONS):
         raise InputError(

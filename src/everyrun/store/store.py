@@ -3,13 +3,14 @@
 import os
 import secrets
 import sqlite3
+import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from filelock import FileLock, Timeout
 
@@ -24,10 +25,13 @@ from everyrun.records import (
     redact,
     secrets_in,
 )
-from everyrun.store.codec import decode, encode
+from everyrun.store.codec import decode, encode_redacted, whole_characters
 from everyrun.store.migrations import migrate
 
+T = TypeVar("T")
+
 _KEY = "run = ? AND suite = ? AND task = ? AND variant = ? AND number = ?"
+_START_AFRESH = "Move it away, or choose another with --store."
 _VERDICT_FIELDS = [field.name for field in fields(Verdict)]
 
 
@@ -40,6 +44,7 @@ class Store:
         self.folder = store_folder(folder)
         self.path = self.folder / "results.db"
         self._secrets = secrets_in(os.environ)
+        self._lock = threading.RLock()
         if not create and not self.path.exists():
             raise InputError(f"there are no runs in {self.folder} yet. Try `everyrun demo`.")
         try:
@@ -49,7 +54,9 @@ class Store:
             self._db = _open(self.path)
         except (OSError, sqlite3.Error) as error:
             cause = getattr(error, "strerror", error)
-            raise InputError(f"the store cannot be opened: {cause}.", str(self.path)) from None
+            raise InputError(
+                f"the store cannot be opened: {cause}. {_START_AFRESH}", str(self.path)
+            ) from None
 
     def __enter__(self) -> Self:
         return self
@@ -84,11 +91,14 @@ class Store:
             self._update(run)
 
     def save(self, run: Run, trial: Trial) -> None:
-        """Commit one trial. It may replace an errored attempt, whose cost stays with the run."""
+        """Commit one trial. It may replace an errored attempt, whose cost stays with the run.
+
+        A graded trial is never replaced, as that would give the agent a second try.
+        """
         with self._writing():
             for (verdict,) in self._db.execute(
                 f"DELETE FROM trials WHERE {_KEY} AND outcome = 'errored' RETURNING verdict",
-                (run.id, *trial.key),
+                _bound(run.id, *trial.key),
             ).fetchall():
                 spent = decode(Verdict, verdict).usage
                 run.discarded_usage = add_by_role([run.discarded_usage, spent])
@@ -97,21 +107,23 @@ class Store:
 
     def runs(self) -> list[Run]:
         """Newest first."""
-        found = self._db.execute("SELECT record FROM runs ORDER BY seq DESC")
-        return [decode(Run, record) for (record,) in found]
+        found = self._read("SELECT record FROM runs ORDER BY seq DESC")
+        return [self._decode(Run, record) for (record,) in found]
 
     def find(self, reference: str) -> Run:
         """The run with that id or prefix, or `latest`."""
         if reference == "latest":
-            found = self._db.execute(
+            found = self._read(
                 "SELECT id, record FROM runs WHERE origin IN ('run', 'import', 'regrade') "
                 "ORDER BY seq DESC LIMIT 1"
-            ).fetchall()
+            )
         else:
-            found = self._db.execute(
+            # An empty reference is an unset variable in a script, and must not find the only run.
+            found = self._read(
                 "SELECT id, record FROM runs WHERE substr(id, 1, ?) = ?",
-                (len(reference), reference),
-            ).fetchall()
+                max(len(reference), 1),
+                reference,
+            )
         if len(found) > 1:
             ids = ", ".join(name for name, _ in found[:8])
             raise InputError(f'"{reference}" could be any of these runs: {ids}. Type more of it.')
@@ -119,11 +131,11 @@ class Store:
             raise InputError(
                 f'there is no run "{reference}" in {self.folder}. See `everyrun list`.'
             )
-        return decode(Run, found[0][1])
+        return self._decode(Run, found[0][1])
 
     def verdicts(self, run: Run) -> Iterator[Verdict]:
-        for (verdict,) in self._db.execute("SELECT verdict FROM trials WHERE run = ?", (run.id,)):
-            yield decode(Verdict, verdict)
+        for (verdict,) in self._read("SELECT verdict FROM trials WHERE run = ?", run.id):
+            yield self._decode(Verdict, verdict)
 
     def trials(
         self, run: Run, suite: str | None = None, task: str | None = None
@@ -131,24 +143,23 @@ class Store:
         """In the order of the plan, one task in memory at a time."""
         for planned in run.plan:
             if suite in (None, planned.suite) and task in (None, planned.task):
-                found = self._db.execute(
+                found = self._read(
                     "SELECT record FROM trials JOIN transcripts ON trial = id "
                     "WHERE run = ? AND suite = ? AND task = ? AND variant = ? ORDER BY number",
-                    (run.id, planned.suite, planned.task, planned.variant),
-                ).fetchall()
-                yield from (decode(Trial, record) for (record,) in found)
+                    *(run.id, planned.suite, planned.task, planned.variant),
+                )
+                yield from (self._decode(Trial, record) for (record,) in found)
 
     def original(self, run: Run, key: TrialKey) -> bytes | None:
         """The record that an imported trial was read from."""
-        found = self._db.execute(
-            f"SELECT original FROM trials JOIN transcripts ON trial = id WHERE {_KEY}",
-            (run.id, *key),
-        ).fetchone()
-        return bytes(found[0]) if found and found[0] else None
+        found = self._read(
+            f"SELECT original FROM trials JOIN transcripts ON trial = id WHERE {_KEY}", run.id, *key
+        )
+        return bytes(found[0][0]) if found and found[0][0] else None
 
     def analysis(self, key: str) -> str | None:
-        found = self._db.execute("SELECT record FROM analyses WHERE key = ?", (key,)).fetchone()
-        return str(found[0]) if found else None
+        found = self._read("SELECT record FROM analyses WHERE key = ?", key)
+        return str(found[0][0]) if found else None
 
     def save_analysis(self, key: str, record: Any) -> None:
         with self._writing():
@@ -170,14 +181,31 @@ class Store:
     @contextmanager
     def _writing(self) -> Iterator[None]:
         try:
-            with self._db:
+            with self._lock, self._db:
                 self._db.execute("BEGIN IMMEDIATE")
                 yield
-        except sqlite3.OperationalError as error:
+        except sqlite3.DatabaseError as error:
             raise StopRun(f"{self.path} cannot be written: {error}.") from error
 
+    def _read(self, sql: str, *values: Any) -> list[Any]:
+        """All rows at once: an open cursor would fail our next write once another process wrote."""
+        try:
+            with self._lock:
+                return self._db.execute(sql, _bound(*values)).fetchall()
+        except sqlite3.DatabaseError as error:
+            raise self._damaged(str(error)) from None
+
+    def _decode(self, kind: type[T], text: str) -> T:
+        try:
+            return decode(kind, text)
+        except ValueError as error:
+            raise self._damaged("a record cannot be read") from error
+
+    def _damaged(self, cause: str) -> InputError:
+        return InputError(f"the store is damaged: {cause}. {_START_AFRESH}", str(self.path))
+
     def _encode(self, record: Any) -> str:
-        return redact(encode(record), self._secrets)
+        return encode_redacted(record, self._secrets)
 
     def _update(self, run: Run) -> None:
         self._db.execute("UPDATE runs SET record = ? WHERE id = ?", (self._encode(run), run.id))
@@ -186,16 +214,23 @@ class Store:
         verdict = {name: getattr(trial, name) for name in _VERDICT_FIELDS}
         steps = [replace(step, raw=None) if step.raw else step for step in trial.steps]
         if original is not None:
-            original = redact(original.decode(errors="replace"), self._secrets).encode()
+            text = redact(original.decode(errors="surrogateescape"), self._secrets)
+            original = text.encode(errors="surrogateescape")
         added = self._db.execute(
-            "INSERT INTO trials (run, suite, task, variant, number, outcome, verdict) "
+            "INSERT OR IGNORE INTO trials (run, suite, task, variant, number, outcome, verdict) "
             "VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (run.id, *trial.key, trial.outcome, self._encode(verdict)),
+            _bound(run.id, *trial.key, trial.outcome, self._encode(verdict)),
         )
+        if not added.rowcount:
+            raise StopRun(f'Trial {trial.number} of "{trial.task}" is already in run {run.id}.')
         self._db.execute(
             "INSERT INTO transcripts VALUES (?, ?, ?)",
             (added.lastrowid, self._encode(replace(trial, steps=steps)), original),
         )
+
+
+def _bound(*values: Any) -> list[Any]:
+    return [whole_characters(value) if isinstance(value, str) else value for value in values]
 
 
 def _open(path: Path) -> sqlite3.Connection:
