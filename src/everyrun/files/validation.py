@@ -1,6 +1,6 @@
 """Checks a YAML document against a pydantic model, and words the first problem for its author."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
@@ -19,7 +19,16 @@ _WANTED = {
     "model_type": "a mapping",
     "int_type": "a whole number",
     "int_parsing": "a whole number",
+    "int_from_float": "a whole number",
+    "bool_type": "true or false",
     "bool_parsing": "true or false",
+}
+_FIXES: dict[tuple[str, str | None], str] = {
+    ("string_type", "a mapping"): ' Put quotes around text that holds ": ".',
+    ("string_type", "a list"): ' Put quotes around text that starts with "[".',
+    ("list_type", "a mapping"): ' Start each item with "- ".',
+    ("list_type", None): " Put it in brackets, or write [] for none.",
+    ("dict_type", None): " Write it as {name: value}.",
 }
 
 
@@ -70,26 +79,43 @@ def _explain(error: ErrorDetails, form: type[BaseModel], inside: str) -> str:
     location, kind, value = error["loc"], error["type"], error["input"]
     if kind == "extra_forbidden":
         key = str(location[-1])
-        return f'unknown key "{key}"{inside}.{did_you_mean(key, _keys_at(form, location[:-1]))}'
+        return f'unknown key "{key}"{inside}.{_key_hint(key, _forms_at(form, location[:-1]))}'
     if kind == "missing":
         return f'"{location[-1]}" is missing{inside}. Add it.'
 
     keys = [part for part in location if isinstance(part, str) and not part.startswith("<")]
     subject = f'"{".".join(keys)}"{inside}' if keys else inside.removeprefix(" in ") or "the file"
+    if kind == "too_short" and not value:
+        return f"{subject} is empty. Fill it in."
     if kind not in _WANTED:
         problem = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
         return f"{subject}: {problem.rstrip('.')}{'' if problem.endswith('?') else '.'}"
     found = {dict: "a mapping", list: "a list", type(None): "empty"}.get(type(value))
-    quote = ' Put quotes around text that holds ": ".' if kind == "string_type" and value else ""
-    return f"{subject} must be {_WANTED[kind]}, and is {found or repr(value)[:60]}.{quote}"
+    fix = _FIXES.get((kind, found), "")
+    if kind == "model_type":
+        fix = f" Its keys are: {', '.join(_keys(_forms_at(form, location)))}."
+    return f"{subject} must be {_WANTED[kind]}, and is {found or repr(value)[:60]}.{fix}"
 
 
-def _keys_at(form: type[BaseModel], location: Sequence[int | str]) -> list[str]:
+def _key_hint(key: str, forms: Sequence[type[BaseModel]]) -> str:
+    """Where the key belongs, if it is only indented too little; otherwise the nearest key."""
+    for form in forms:
+        for name, field in form.model_fields.items():
+            if key in _keys(_forms_in(field.annotation)):
+                return f' Indent it under "{name}".'
+    return did_you_mean(key, _keys(forms))
+
+
+def _keys(forms: Iterable[type[BaseModel]]) -> list[str]:
+    return list(dict.fromkeys(key for form in forms for key in form.model_fields))
+
+
+def _forms_at(form: type[BaseModel], location: Sequence[int | str]) -> list[type[BaseModel]]:
     forms = [form]
     for part in location:
         fields = [each.model_fields[str(part)] for each in forms if part in each.model_fields]
         forms = [inner for field in fields for inner in _forms_in(field.annotation)] or forms
-    return list(dict.fromkeys(key for each in forms for key in each.model_fields))
+    return forms
 
 
 def _forms_in(annotation: Any) -> Iterator[type[BaseModel]]:

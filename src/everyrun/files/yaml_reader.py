@@ -17,6 +17,12 @@ MAX_ALIASED_VALUES = 1_000_000
 
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(\.[0-9]+)?")
+_LINE_BREAK = re.compile("[\n\x85\u2028\u2029]")
+_HASH_AND_ID = re.compile(r" (#[A-Za-z-]*\d\w*)")
+# The rest of 1,250.00, 1,000 or $1,250. A bare [1,250] is more likely two numbers.
+_SPLIT_AMOUNT = re.compile(
+    r"(?<=\d),(\d{3}\.\d+|0\d\d\b)|((?<=[$€£]\d)|(?<=[$€£]\d\d)|(?<=[$€£]\d{3})),\d{3}\b"
+)
 
 
 class WrittenFloat(float):
@@ -55,7 +61,7 @@ def read_yaml(path: Path) -> Document:
     text = read_text(path, MAX_BYTES)
     loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
     try:
-        return _Builder(path, yaml.parse(text, loader)).document()
+        return _Builder(path, text, yaml.parse(text, loader)).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         opened = (
@@ -68,13 +74,18 @@ def read_yaml(path: Path) -> Document:
             'around text that holds ": " or starts with a symbol.',
             f"{path}:{line}",
         ) from None
-    except yaml.YAMLError as error:
-        raise InputError(f"this is not valid YAML: {error}", str(path)) from None
+    except yaml.reader.ReaderError as error:
+        code = error.character  # The only error that comes with no line.
+        line = text.count("\n", 0, text.find(chr(code))) + 1
+        raise InputError(
+            f"this is not valid YAML: remove the control character U+{code:04X}.", f"{path}:{line}"
+        ) from None
 
 
 class _Builder:
-    def __init__(self, path: Path, events: Iterator[Any]) -> None:
+    def __init__(self, path: Path, text: str, events: Iterator[Any]) -> None:
         self._path = path
+        self._source = _LINE_BREAK.split(text)
         self._events = events
         self._lines: dict[int, dict[Any, int]] = {}
         self._kept: list[Any] = []  # Keeps every container alive, so that no id is used twice.
@@ -105,14 +116,31 @@ class _Builder:
         self._values += 1
         value: Any
         if isinstance(event, yaml.ScalarEvent):
-            value = event.value if event.style or event.tag else _plain(event.value)
+            value = event.value if event.style or event.tag else self._unquoted(event)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = self._sequence(depth)
         else:
-            value = self._mapping(depth)
+            value = self._mapping(depth, in_braces=bool(event.flow_style))
         if event.anchor:
             self._anchors[event.anchor] = value, self._values - first
         return value
+
+    def _unquoted(self, event: Any) -> Any:
+        end = event.end_mark
+        line = self._source[end.line] if end.line < len(self._source) else ""
+        if lost := _HASH_AND_ID.match(line, end.column):
+            raise self._error(
+                event,
+                f'YAML would drop "{lost[1]}" and the rest of the line as a comment. Put quotes '
+                'around the text, or a space after "#".',
+            )
+        if split := _SPLIT_AMOUNT.match(line, end.column):
+            raise self._error(
+                event,
+                f'YAML would split "{event.value}{split[0]}" at the comma. Put quotes around it, '
+                "or a space after the comma.",
+            )
+        return _plain(event.value)
 
     def _alias(self, event: Any) -> Any:
         if event.anchor not in self._anchors:
@@ -132,13 +160,19 @@ class _Builder:
             items.append(self._value(event, depth + 1))
         return items
 
-    def _mapping(self, depth: int) -> dict[str, Any]:
+    def _mapping(self, depth: int, *, in_braces: bool) -> dict[str, Any]:
         items: dict[str, Any] = {}
         lines = self._track(items)
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
             if not isinstance(event, yaml.ScalarEvent):
                 raise self._error(event, "a key must be text. Put quotes around text with braces.")
-            key, value = event.value, self._value(next(self._events), depth + 1)
+            key, value = event.value, self._value(following := next(self._events), depth + 1)
+            if in_braces and value is None and getattr(following, "value", None) == "":
+                raise self._error(
+                    event,
+                    f'"{key}" has no value. Inside braces, put a space after each colon, and '
+                    "quotes around text that holds a comma.",
+                )
             if key in lines:
                 raise self._error(event, f'"{key}" is already set on line {lines[key]}.')
             if key == "<<" and not event.style:
@@ -165,7 +199,7 @@ def _line(event: Any) -> int:
 def _plain(text: str) -> Any:
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
-    if not (number := _NUMBER.fullmatch(text)):
+    if text == "-0" or not (number := _NUMBER.fullmatch(text)):
         return text
     if number[1] is None:
         return int(text)

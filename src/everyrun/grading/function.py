@@ -1,7 +1,9 @@
 """`check`: the user's own Python function."""
 
+import ast
 import copy
 import inspect
+import textwrap
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -58,10 +60,23 @@ class CheckFunction(Grader):
         except AssertionError as error:
             line = traceback.extract_tb(error.__traceback__)[-1].line
             return Check(self.name, False, f"{self.reference}: {str(error) or line}")
-        if result not in (None, True, False):
+        if result not in (None, True, False) or (result is None and _answers(self.function)):
             raise InfrastructureError(
                 f"{self.reference} returned {result!r:.80}. Return True or False, or use assert."
             )
         if result is None or result:
             return Check(self.name, True)
         return Check(self.name, False, f"{self.reference} returned False")
+
+
+def _answers(function: Callable[..., Any]) -> bool:
+    """Whether it only ever returns a value, so that None is an accident: `return row and ...`."""
+    try:
+        (definition,) = ast.parse(textwrap.dedent(inspect.getsource(function))).body
+    except (OSError, TypeError, SyntaxError, ValueError):
+        return False
+    if not isinstance(definition, ast.FunctionDef | ast.AsyncFunctionDef):
+        return False
+    returns = [ast.unparse(node) for node in ast.walk(definition) if isinstance(node, ast.Return)]
+    ends_in_one = isinstance(definition.body[-1], ast.Return)
+    return ends_in_one and not {"return", "return None"} & set(returns)

@@ -12,6 +12,8 @@ from everyrun.records import Check, Evidence, Grader, InfrastructureError
 _ALONE = re.compile(r"\W*(?:(?:final )?(?:answer|verdict)(?: is)?\W+)?(yes|no)\W*", re.IGNORECASE)
 # "No, it did not" answers the question, and "No refund was made" does not.
 _LEADING = re.compile(r"\W*(yes|no)\**\s*(?:[,.:;!\u2014]|-\s)", re.IGNORECASE)
+_CONCLUSION = re.compile(r"\b(?:answer|verdict)(?: is)?\W+(yes|no)\W*$", re.IGNORECASE)
+_LAST_WORD = re.compile(r"\b(yes|no)\W*$", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +45,10 @@ class Judge(Grader):
 def read_yes_no(reply: str) -> bool:
     """The answer on the reply's last line, or else at its very start. Never a guess."""
     lines = reply.strip().splitlines() or [""]
-    if found := _ALONE.fullmatch(lines[-1]) or _ALONE.fullmatch(lines[0]) or _LEADING.match(reply):
+    if found := _ALONE.fullmatch(lines[-1]) or _CONCLUSION.search(lines[-1]):
         return found[1].lower() == "yes"
+    if found := _ALONE.fullmatch(lines[0]) or _LEADING.match(reply):
+        last = _LAST_WORD.search(lines[-1]) or found
+        if last[1].lower() == found[1].lower():
+            return found[1].lower() == "yes"
     raise InfrastructureError(f"The judge's reply is neither yes nor no: {reply!r:.200}")

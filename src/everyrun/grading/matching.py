@@ -142,13 +142,14 @@ class _Search:
             return
         write = self._order[position]
         fresh = set(write.new_keys.values()) - self._keys.keys()
+        tried: set[Hashable] = set()  # Where one row led nowhere, so would its identical twin.
         for option in self._candidates[write]:
-            if option in self._taken:
+            if option in self._taken or (twin := _content(option)) in tried:
                 continue
+            tried.add(twin)
             self._count_step()
             if all(
-                self._keys.setdefault(name, option.new_keys.get(column))
-                == option.new_keys.get(column)
+                (key := option.new_keys.get(column)) and self._keys.setdefault(name, key) == key
                 for column, name in write.new_keys.items()
             ):
                 self._pairs[write] = option
@@ -166,6 +167,10 @@ class _Search:
             raise InfrastructureError(
                 "Too many look-alike new rows point at each other to match them. Use `sql` instead."
             )
+
+
+def _content(write: Write) -> Hashable:
+    return frozenset(write.values.items()), frozenset(write.new_keys.items())
 
 
 def _linked_order(candidates: Candidates) -> tuple[list[Write], set[int]]:

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from everyrun.grading.state_diff import compare_changes
@@ -11,6 +11,7 @@ from everyrun.grading.values import canonical
 from everyrun.records import (
     Change,
     Check,
+    ColumnKind,
     Evidence,
     Grader,
     Ignored,
@@ -21,6 +22,7 @@ from everyrun.records import (
     describe,
     diff_rows,
     find_table,
+    fit_cell,
     freeze,
     show_cell,
     show_row,
@@ -71,11 +73,25 @@ class ListedChanges(Grader):
                     after[index] = table.fit(edit.values)
                 elif edit.table == name:
                     await _select(edit, table, start, ignored, before, after)
-            changes += diff_rows(table, before, after)
+            for change in diff_rows(table, before, after):
+                changes.append(await _complete(change, start, ignored))
         return ExactChanges(changes)
 
     async def grade(self, evidence: Evidence) -> Check:
         raise RuntimeError("Listed changes are prepared before they are graded.")
+
+
+async def _complete(change: Change, start: State, ignored: Ignored) -> Change:
+    """Deal with a new row that takes the key of a row of the start state."""
+    if change.before is not None and change.after is not None:
+        return replace(change, after=change.before | change.after)
+    named = change.key and ignored.strip(change.table, change.key) == change.key
+    if change.before is None and named and await start.rows(change.table, change.key, 1):
+        raise InputError(
+            f"{change.table} has a row with {show_row(change.key)} at the start, so no new row "
+            "can. To change that row, write `update`."
+        )
+    return change
 
 
 async def _select(
@@ -92,6 +108,11 @@ async def _select(
     rows = await start.rows(table.name, table.fit(edit.where))
     if not rows:
         raise InputError(f"no row of {table.name} has {show_row(edit.where)} at the start.")
+    if edit.operation == "update" and all(values.items() <= row.items() for row in rows):
+        raise InputError(
+            f"{table.name} already has {show_row(values)} there, so this update would pass an "
+            "agent that does nothing. Set the new value, or remove the entry."
+        )
     twins: Counter[Any] = Counter()
     for row in rows:
         twins[freeze(row)] += 1
@@ -132,15 +153,20 @@ class Sql(Grader):
 
     async def prepare(self, start: State, ignored: Ignored) -> "Sql":
         try:
-            await start.query(self.query)
+            found = await start.query(self.query)
         except Exception as error:
             raise InputError(f"the query fails on the start state: {describe(error)}") from None
+        if len({len(row) for row in (*found[:1], *self.rows)}) > 1:
+            raise InputError("give each of `rows` one value for each column of the query.")
         return self
 
     async def grade(self, evidence: Evidence) -> Check:
         found = await evidence.state.query(self.query)
         arrange = list if _is_ordered(self.query) else Counter
-        wanted, got = ([tuple(map(canonical, row)) for row in rows] for rows in (self.rows, found))
+        kinds = [
+            _kind(column, self.rows, index) for index, column in enumerate(zip(*found, strict=True))
+        ]
+        wanted, got = ([_comparable(row, kinds) for row in rows] for rows in (self.rows, found))
         if arrange(wanted) == arrange(got):
             return Check(self.name, True)
         query = " ".join(self.query.split())
@@ -149,9 +175,23 @@ class Sql(Grader):
         return Check(self.name, False, problem, kind="wrong_value" if wrote else "no_write")
 
 
+def _kind(column: Sequence[Any], expected: Sequence[Sequence[Any]], index: int) -> ColumnKind:
+    """A result's column has no declared type, so its values tell how to read the expected ones."""
+    if any(isinstance(cell, dict | list) for row in expected for cell in row[index : index + 1]):
+        return "json"
+    are_text = {isinstance(cell, str) for cell in column if cell is not None}
+    return "text" if are_text == {True} else "number" if are_text == {False} else "any"
+
+
+def _comparable(row: Sequence[Any], kinds: Sequence[ColumnKind]) -> Hashable:
+    if len(row) != len(kinds):  # The query found no rows, or rows of another shape.
+        kinds = ["any"] * len(row)
+    return tuple(map(canonical, map(fit_cell, row, kinds), kinds))
+
+
 def _is_ordered(query: str) -> bool:
     """Whether ORDER BY applies to the result, and not only to a subquery or a window."""
-    outer = re.sub(r"'[^']*'|--[^\n]*", "", query)
+    outer = re.sub(r"""(?s)'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/""", " ", query)
     while (shorter := re.sub(r"\([^()]*\)", " ", outer)) != outer:
         outer = shorter
     return re.search(r"(?i)\border\s+by\b", outer) is not None

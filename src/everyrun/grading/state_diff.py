@@ -34,7 +34,8 @@ class _Comparison:
         self, expected: Sequence[Change], actual: Sequence[Change]
     ) -> tuple[list[Diff], FailureKind | None]:
         wanted, made = self._writes(expected), self._writes(actual)
-        self._name_new_keys(wanted, made)
+        self._name_new_keys(wanted)
+        self._name_new_keys(made)
         pairs = pair_up(wanted, made)
         _pair_near_misses(pairs, wanted, made)
         keys = {
@@ -89,8 +90,20 @@ class _Comparison:
                 else:
                     yield change
 
-        wanted, made = list(split(expected)), list(split(actual))
-        return (wanted, made) if len(wanted) + len(made) > len(expected) + len(actual) else None
+        wanted, made = (self._without_rewrites(list(split(each))) for each in (expected, actual))
+        return (wanted, made) if (wanted, made) != (list(expected), list(actual)) else None
+
+    def _without_rewrites(self, changes: list[Change]) -> list[Change]:
+        """A row with no key that was deleted, and made again, is the row that it was."""
+        deleted = defaultdict(list)
+        for index, change in enumerate(changes):
+            if change.after is None and not change.key:
+                deleted[self._row(change)].append(index)
+        void: set[int] = set()
+        for index, change in enumerate(changes):
+            if not change.key and (twins := deleted.get(self._row(change.reversed()))):
+                void |= {index, twins.pop()}
+        return [change for index, change in enumerate(changes) if index not in void]
 
     def _table(self, name: str) -> Table:
         return self.schema.get(name) or Table(name, {})
@@ -116,6 +129,7 @@ class _Comparison:
             )
             if change.before is not None and change.after is not None:
                 old = self._values(change.table, self.ignored.strip(change.table, change.before))
+                values = dict.fromkeys(old) | values  # A column that was dropped lost its value.
                 values = {name: new for name, new in values.items() if old.get(name) != new}
                 if not values:
                     continue
@@ -132,7 +146,9 @@ class _Comparison:
             at = self._table(at[0]).references.get(at[1])
         return origin
 
-    def _name_new_keys(self, wanted: Sequence[Write], made: Sequence[Write]) -> None:
+    def _name_new_keys(self, writes: Sequence[Write]) -> None:
+        """Note each ignored key that one of these writes makes, and one of them points to."""
+
         def names(write: Write) -> Iterator[tuple[str, Column, Hashable]]:
             table = write.change.table
             for column, cell in (write.change.after or {}).items():
@@ -141,7 +157,7 @@ class _Comparison:
                 if origin and cell is not None and (own or column in write.values):
                     yield column, origin, canonical(cell)
 
-        named = [(write, *name) for write in wanted for name in names(write)]
+        named = [(write, *name) for write in writes for name in names(write)]
         defined = {
             (origin, key) for write, column, origin, key in named if column not in write.values
         }
@@ -150,15 +166,13 @@ class _Comparison:
         for write, column, origin, key in named:
             if (origin, key) in linked:
                 write.new_keys[column] = origin, key
-        for write in made if linked else ():
-            write.new_keys = {column: key for column, _, key in names(write)}
 
     def _differences(self, wanted: Write, made: Write, keys: dict[Hashable, Any]) -> Iterator[Diff]:
         change, expected, actual = made.change, wanted.change.after, made.change.after
         row = self._label(change)
         if expected is None or actual is None:
             if expected is not actual:
-                yield Diff(change.table, row, None, self._shown(wanted.change), self._shown(change))
+                yield self._whole_rows(change, expected, actual)
             return
         for column in wanted.values if made.row is None else wanted.values | made.values:
             if column in wanted.new_keys:
@@ -167,17 +181,17 @@ class _Comparison:
                     yield Diff(change.table, row, column, keys[name], actual.get(column))
             elif column not in wanted.values:
                 yield Diff(
-                    change.table, row, column, (change.before or {}).get(column), actual[column]
+                    change.table, row, column, (change.before or {}).get(column), actual.get(column)
                 )
             elif column not in made.values or wanted.values[column] != made.values[column]:
-                yield Diff(change.table, row, column, expected[column], actual.get(column))
+                yield Diff(change.table, row, column, expected.get(column), actual.get(column))
 
     def _alone(self, write: Write, *, made: bool) -> Iterator[Diff]:
         """The differences for a change that was made and not expected, or the reverse."""
         change = write.change.reversed() if made else write.change
         row = self._label(write.change)
         if change.before is None or change.after is None:
-            yield Diff(change.table, row, None, self._shown(change), self._shown(change.reversed()))
+            yield self._whole_rows(write.change, change.after, change.before)
         else:
             for column in write.values:
                 yield Diff(
@@ -189,10 +203,13 @@ class _Comparison:
             return self.ignored.strip(change.table, change.key)
         return change.key or self.ignored.strip(change.table, change.before)
 
-    def _shown(self, change: Change) -> Row | None:
-        if change.after is None:
-            return None
-        return self._label(change) | self.ignored.strip(change.table, change.after)
+    def _whole_rows(self, change: Change, expected: Row | None, actual: Row | None) -> Diff:
+        label = self._label(change)
+        expected, actual = (
+            None if row is None else label | self.ignored.strip(change.table, row)
+            for row in (expected, actual)
+        )
+        return Diff(change.table, label, None, expected, actual)
 
 
 def _pair_near_misses(pairs: Pairs, wanted: Sequence[Write], made: Sequence[Write]) -> None:

@@ -1,13 +1,18 @@
 """Expectations about the conversation: `says`, `never_says`, `calls` and `never_calls`."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
+
 from everyrun.grading.phrases import contains_phrase
 from everyrun.grading.values import canonical
-from everyrun.records import Check, Evidence, Grader, ToolCall, fit_cell
+from everyrun.records import Check, Evidence, Grader, ToolCall
 
+_BOOLEAN = TypeAdapter(bool)
+_NUMBER: TypeAdapter[int | float] = TypeAdapter(int | float)
 _UNOBSERVED = (
     "the agent reported no tool calls, so this cannot be checked. Have it use the suite's tools, "
     "or report its own with conversation.record(messages)"
@@ -83,7 +88,14 @@ def _find(pattern: ToolCall, evidence: Evidence) -> ToolCall | None:
 
 
 def _same(wanted: Any, given: Any) -> bool:
-    """A tool that wants the number 3 also accepts "3", so a check on its calls must."""
-    if isinstance(wanted, int | float):
-        given = fit_cell(given, "number")
+    """A tool that wants 3 or true also accepts "3" or "true", so a check on its calls must."""
+    if isinstance(wanted, list) and isinstance(given, list):
+        return len(wanted) == len(given) and all(map(_same, wanted, given))
+    if isinstance(wanted, dict) and isinstance(given, dict):
+        return wanted.keys() == given.keys() and all(_same(wanted[k], given[k]) for k in wanted)
+    if isinstance(wanted, str) and isinstance(given, int | float):
+        wanted, given = given, wanted
+    if isinstance(wanted, int | float) and isinstance(given, str):
+        with suppress(ValidationError):
+            given = (_BOOLEAN if isinstance(wanted, bool) else _NUMBER).validate_python(given)
     return canonical(wanted) == canonical(given)

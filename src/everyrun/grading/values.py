@@ -19,9 +19,9 @@ def canonical(cell: Any, kind: ColumnKind = "any") -> Hashable:
         return frozenset((name, canonical(item)) for name, item in value.items())
     if isinstance(value, list):
         return tuple(map(canonical, value))
+    if isinstance(value, float | Decimal) and Decimal(value).is_nan():
+        return ("NaN",)
     if isinstance(value, float) and not value.is_integer():
         # Fifteen digits are all that a float holds; nine places absorb the error of a subtraction.
         return round(float(f"{value:.15g}"), 9)
-    if isinstance(value, Decimal) and value.is_nan():
-        return ("NaN",)
     return value  # type: ignore[no-any-return]

@@ -3,9 +3,9 @@
 from datetime import datetime
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
-from everyrun.files import Form, Json, OneOrMore, Text
+from everyrun.files import Form, OneOrMore, Text
 
 Cells = dict[str, Any]
 
@@ -23,14 +23,19 @@ def _not_blank(value: Any) -> Any:
     return value
 
 
-def _shape(value: Any) -> str:
-    return (
-        "<mapping>"
-        if isinstance(value, dict)
-        else "<list>"
-        if isinstance(value, list)
-        else "<text>"
-    )
+def _as_written(value: Any) -> Any:
+    """JSON in which a number that would lose digits, such as 1.10, stays text."""
+    if isinstance(value, dict):
+        return {key: _as_written(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_as_written, value))
+    if isinstance(value, float):
+        return float(value) if repr(float(value)) == str(value) else str(value)
+    return value
+
+
+def _text_or_list(value: Any) -> str:
+    return "<list>" if isinstance(value, dict | list) else "<text>"
 
 
 def text_or_mapping(value: Any) -> str:
@@ -39,6 +44,10 @@ def text_or_mapping(value: Any) -> str:
 
 def _as_call(value: Any) -> Any:
     if isinstance(value, str):
+        if "(" in value or "," in value:
+            raise ValueError(
+                f'"{value}" is not a call. Write each as `- tool: {{argument: value}}`'
+            )
         return {value: {}}
     if isinstance(value, dict) and len(value) != 1:
         raise ValueError("write each call on a line of its own, as `- tool: {argument: value}`")
@@ -46,6 +55,8 @@ def _as_call(value: Any) -> Any:
 
 
 def _as_alternative(value: Any) -> Any:
+    if isinstance(value, dict) and value.keys() & {"insert", "update", "delete"}:
+        raise ValueError("an alternative is a list of changes, so put this one in brackets")
     return {"changes": value} if isinstance(value, list) else value
 
 
@@ -81,7 +92,7 @@ class EditForm(Form):
 
 class SqlForm(Form):
     query: Words
-    rows: list[Annotated[OneOrMore[Json], BeforeValidator(_as_row)]]
+    rows: list[Annotated[OneOrMore[Any], BeforeValidator(_as_row)]]
 
 
 class ExpectForm(Form):
@@ -106,15 +117,36 @@ class ExpectForm(Form):
     """Questions about the conversation, to which --judge-model must answer yes."""
 
     @model_validator(mode="after")
-    def _changes_is_not_left_empty(self) -> Self:
+    def _no_check_is_left_empty(self) -> Self:
         if "changes" in self.model_fields_set and self.changes is None:
             raise ValueError('"changes" is empty. For no changes, write `changes: []`')
+        if "no_changes_before_turn" in self.model_fields_set and not self.no_changes_before_turn:
+            raise ValueError('"no_changes_before_turn" is empty. Give it a turn, or remove it')
         return self
+
+    @model_validator(mode="after")
+    def _changes_is_listed_once(self) -> Self:
+        listing = [each for each in self.any_of if each.lists_changes]
+        if listing and self.changes is not None:
+            raise ValueError(
+                '"changes" lists all that may change, so "any_of" cannot add to it. Repeat those '
+                "changes in each alternative"
+            )
+        if listing and not all(e.lists_changes or e.sql or e.check for e in self.any_of):
+            raise ValueError(
+                'an alternative under "any_of" has no "changes", so it would allow any. For none, '
+                "add `changes: []` to it"
+            )
+        return self
+
+    @property
+    def lists_changes(self) -> bool:
+        return self.changes is not None or any(each.lists_changes for each in self.any_of)
 
 
 class UserForm(Form):
     goal: Text = ""
-    knows: dict[str, Any] | list[Any] = {}
+    knows: Any = {}
     """Facts that the user gives when asked."""
     replies: OneOrMore[Text] = []
     """Sent in order when no model plays the user."""
@@ -127,7 +159,7 @@ class TaskForm(Form):
     request: Words
     """The user's first message."""
     now: Moment | None = None
-    context: dict[str, Json] = {}
+    context: dict[str, Annotated[Any, AfterValidator(_as_written)]] = {}
     """What the application would know, such as the signed-in customer."""
     given: dict[str, OneOrMore[Cells]] = {}
     """Rows to upsert by primary key before the trial, by table."""
@@ -135,7 +167,7 @@ class TaskForm(Form):
     solution: (
         Annotated[
             Annotated[Words, Tag("<text>")] | Annotated[OneOrMore[Call], Tag("<list>")],
-            Discriminator(lambda value: "<text>" if _shape(value) == "<text>" else "<list>"),
+            Discriminator(_text_or_list),
         ]
         | None
     ) = None

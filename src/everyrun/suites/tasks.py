@@ -1,9 +1,11 @@
 """Turns a task's YAML into a `Task`."""
 
+import json
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from everyrun.files import Document, as_json, validate
 from everyrun.grading import (
@@ -18,11 +20,22 @@ from everyrun.grading import (
     NoChangesBeforeTurn,
     Says,
     Sql,
-    each_grader,
 )
 from everyrun.hosting import load_object, verify_agent
-from everyrun.records import AgentFunction, Grader, InputError, Script, Task, ToolCall, UserBrief
+from everyrun.records import (
+    AgentFunction,
+    Grader,
+    InputError,
+    Script,
+    Task,
+    ToolCall,
+    ToolSpec,
+    UserBrief,
+    fit_cell,
+)
 from everyrun.suites.forms import EditForm, ExpectForm, TaskForm, UserForm
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,16 +46,18 @@ class TaskReader:
     has_backend: bool
     code: list[Path]
     """Collects the Python files that tasks name."""
+    tools: Sequence[ToolSpec] = ()
+    """Their schemas tell where a bare number in a call stands for text."""
 
     def read(self, document: Document, *at: Any) -> Task:
         data = document.at(*at)
-        named = isinstance(data, dict) and "id" in data
+        named = isinstance(data, dict) and data.get("id") is not None
         form = validate(
             TaskForm, document, *at, label=f'task "{data["id"]}"' if named else "a task"
         )
         where = document.where(*at)
-        graders = self._graders(form.expect or ExpectForm(), document.where(*at, "expect"))
-        listed = any(isinstance(grader, ListedChanges) for grader in each_grader(graders))
+        graders = self._graders(form.expect or ExpectForm(), document, (*at, "expect"))
+        listed = form.expect is not None and form.expect.lists_changes
         expects_solution = self.has_backend and form.solution is not None and not listed
         if not graders and not expects_solution:
             fix = "a `solution` or an `expect`" if self.has_backend else "an `expect`"
@@ -89,17 +104,27 @@ class TaskReader:
                     where,
                 )
             if "say" not in line:
-                script.append(_call(line, where))
+                script.append(self._call(line, where))
             elif isinstance(line["say"], dict | list):
                 raise InputError('`say` takes text. Put quotes around text that holds ": ".', where)
             else:
                 script.append("" if line["say"] is None else str(line["say"]))
         return tuple(script)
 
-    def _graders(self, form: ExpectForm, where: str) -> tuple[Grader, ...]:
+    def _graders(
+        self, form: ExpectForm, document: Document, at: tuple[Any, ...]
+    ) -> tuple[Grader, ...]:
+        def each_of(key: str, read: Callable[[Any, str], T]) -> list[T]:
+            entries = enumerate(getattr(form, key))
+            return [read(entry, document.where(*at, key, index)) for index, entry in entries]
+
+        where = document.where(*at)
         if not self.has_backend and (form.changes is not None or form.no_changes_before_turn):
             raise InputError("the suite has no `backend`, so no change could be seen.", where)
-        alternatives = [self._graders(each, where) for each in form.any_of]
+        alternatives = [
+            self._graders(each, document, (*at, "any_of", index))
+            for index, each in enumerate(form.any_of)
+        ]
         if not all(alternatives):
             raise InputError("an alternative under `any_of` has nothing to check.", where)
         graders = [
@@ -110,19 +135,35 @@ class TaskReader:
             form.no_changes_before_turn and NoChangesBeforeTurn(form.no_changes_before_turn),
             form.says and Says(form.says),
             form.never_says and NeverSays(form.never_says),
-            form.calls and Calls([_call(each, where) for each in form.calls]),
-            form.never_calls and NeverCalls([_call(each, where) for each in form.never_calls]),
-            *(CheckFunction(each, self._function(each, where)) for each in form.check),
+            form.calls and Calls(each_of("calls", self._call)),
+            form.never_calls and NeverCalls(each_of("never_calls", self._call)),
+            *map(CheckFunction, form.check, each_of("check", self._function)),
             form.judge and Judge(form.judge),
         ]
         return tuple(grader for grader in graders if isinstance(grader, Grader))
 
+    def _call(self, line: dict[str, Any], where: str) -> ToolCall:
+        ((name, arguments),) = line.items()
+        if not isinstance(arguments, dict | None):
+            raise InputError(
+                f'the arguments of "{name}" must be a mapping: {{name: value}}.', where
+            )
+        schema = next((tool.parameters for tool in self.tools if tool.name == name), {})
+        return ToolCall(name, _as_declared(arguments or {}, schema, schema.get("$defs", {})))
 
-def _call(line: dict[str, Any], where: str) -> ToolCall:
-    ((name, arguments),) = line.items()
-    if not isinstance(arguments, dict | None):
-        raise InputError(f'the arguments of "{name}" must be a mapping: {{name: value}}.', where)
-    return ToolCall(name, as_json(arguments or {}))
+
+def _as_declared(value: Any, schema: Any, definitions: dict[str, Any]) -> Any:
+    """JSON in which a number is text, as it was written, wherever the schema takes only text."""
+    options = schema.get("anyOf", [schema]) if isinstance(schema, dict) else [{}]
+    options = [each for each in options if each.get("type") != "null"]
+    only = options[0] if len(options) == 1 else {}
+    only = definitions.get(only.get("$ref", "").rpartition("/")[2], only)
+    if isinstance(value, dict):
+        known, others = only.get("properties", {}), only.get("additionalProperties")
+        return {k: _as_declared(v, known.get(k, others), definitions) for k, v in value.items()}
+    if isinstance(value, list):
+        return [_as_declared(item, only.get("items"), definitions) for item in value]
+    return fit_cell(value, "text") if only.get("type") == "string" else as_json(value)
 
 
 def _edit(form: EditForm) -> Edit:
@@ -136,11 +177,14 @@ def _brief(form: UserForm) -> UserBrief:
     if isinstance(form.knows, dict):
         facts = [f"{name}: {_in_words(fact)}" for name, fact in form.knows.items()]
     else:
-        facts = [_in_words(fact) for fact in form.knows]
+        listed = form.knows if isinstance(form.knows, list) else [form.knows]
+        facts = [_in_words(fact) for fact in listed if fact is not None]
     return UserBrief(form.goal.strip(), tuple(facts), tuple(form.replies))
 
 
 def _in_words(fact: Any) -> str:
     if isinstance(fact, dict):
         return f"({', '.join(f'{name}: {_in_words(part)}' for name, part in fact.items())})"
+    if isinstance(fact, bool | None):
+        return json.dumps(fact)
     return ", ".join(map(_in_words, fact)) if isinstance(fact, list) else str(fact).strip()
