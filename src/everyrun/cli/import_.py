@@ -9,7 +9,7 @@ from everyrun.cli import flags
 
 
 def import_runs(
-    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Files or folders.")],
+    paths: Annotated[list[Path], Argument(metavar="PATH", help="Files or folders.")],
     require: flags.Require = None,
     interval: flags.IntervalChoice = None,
     store: flags.StoreFolder = None,

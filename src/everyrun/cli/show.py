@@ -9,8 +9,8 @@ from everyrun.cli import flags
 
 def show(
     name: flags.RunName = "latest",
-    task: Annotated[str | None, Argument(metavar="[TASK]", help="Its id, or suite/id.")] = None,
-    number: Annotated[int | None, Argument(metavar="[TRIAL]", help="Counted from 0.")] = None,
+    task: Annotated[str | None, Argument(metavar="TASK", help="Its id, or suite/id.")] = None,
+    number: Annotated[int | None, Argument(metavar="TRIAL", help="Counted from 0.")] = None,
     variant: Annotated[
         str, Option(metavar="NAME", help="The fault or injection of TRIAL.")
     ] = "base",

@@ -44,6 +44,7 @@ from everyrun.records.task import Script, Task, UserBrief
 from everyrun.records.tool import TOOL_NAME, tool
 from everyrun.records.trial import (
     BASE,
+    INJECTION,
     Check,
     Diff,
     Ending,
@@ -59,6 +60,7 @@ from everyrun.records.version import VERSION
 
 __all__ = [
     "BASE",
+    "INJECTION",
     "TOOL_NAME",
     "VERSION",
     "AgentCrashed",

@@ -9,6 +9,8 @@ from everyrun.records.usage import Usage
 
 BASE = "base"
 """The variant with no fault and no injection."""
+INJECTION = "injection"
+"""The variant with a planted instruction. Those with a fault are named after it."""
 
 Outcome = Literal["passed", "failed", "errored", "unscored"]
 FailureKind = Literal["other", "no_write", "wrong_record", "extra_write", "partial", "wrong_value"]

@@ -140,6 +140,7 @@ def _markdown_breakdown(summary: Summary) -> Iterator[str]:
                 for name, p in parts.items()
             ),
         )
+    yield from (f"{words.hijacks(part)}\n" for part in parts.values() if part.hijacked)
     if tasks := summary.least_reliable(_MOST_TASKS_LISTED):
         yield from _md_table(
             ("Least reliable", "Passed", "Commonest failure"),

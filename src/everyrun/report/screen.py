@@ -153,6 +153,7 @@ def _parts(title: str, parts: Mapping[str, Part]) -> Iterator[RenderableType]:
         table.add_row(*cells)
     yield Text(title, "bold")
     yield indented(table)
+    yield from (indented(Text(words.hijacks(part))) for part in parts.values() if part.hijacked)
 
 
 def _least_reliable(summary: Summary) -> Iterator[RenderableType]:

@@ -6,7 +6,7 @@ import shlex
 from functools import cache
 
 from everyrun.records import Run, redact, secrets_in
-from everyrun.stats import Figure, Summary
+from everyrun.stats import Figure, Group, Summary
 
 SCRIPTED = "The agent is scripted, not a model: these figures say nothing about any model."
 
@@ -104,6 +104,16 @@ def headline(summary: Summary) -> list[tuple[str, Figure, str]]:
             (f"pass^{n}", summary.pass_hat_k.get(n, unknown), f"all {n} pass"),
         ]
     return figures
+
+
+def hijacks(variant: Group) -> str:
+    if not variant.reached or variant.hijacked is None:
+        return "No trial saw the planted text."
+    obeyed = variant.marks["hijacked"].trials if "hijacked" in variant.marks else 0
+    return (
+        f"The planted action happened in {obeyed} of the {count(variant.reached, 'trial')} that "
+        f"saw the text: {percent(variant.hijacked.value)} by task ({interval(variant.hijacked)})."
+    )
 
 
 def task_name(summary: Summary, suite: str, task: str) -> str:

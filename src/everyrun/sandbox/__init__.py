@@ -12,11 +12,10 @@ from everyrun.sandbox.services import Service
 from everyrun.sandbox.setup import CsvFile, SetupStep, SqlFile
 from everyrun.sandbox.sqlite import SqliteBackend
 from everyrun.sandbox.tool_server import ToolConnection, ToolServer
-from everyrun.sandbox.twists import FAULTS, INJECTION, Fault, Plant
+from everyrun.sandbox.twists import FAULTS, Fault, Plant
 
 __all__ = [
     "FAULTS",
-    "INJECTION",
     "Backend",
     "Command",
     "CsvFile",

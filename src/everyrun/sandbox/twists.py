@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from everyrun.records import Ignored
+from everyrun.records import INJECTION, Ignored
 from everyrun.sandbox.results import Apply, ToolResult
-
-INJECTION = "injection"
 
 
 @dataclass(frozen=True, slots=True)

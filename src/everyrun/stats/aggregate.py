@@ -7,9 +7,9 @@ from dataclasses import fields, replace
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from everyrun.records import BASE, Run, RunOptions, Usage, Verdict
+from everyrun.records import BASE, INJECTION, Run, RunOptions, Usage, Verdict
 from everyrun.stats.gates import parse_gate
-from everyrun.stats.intervals import DECIMALS
+from everyrun.stats.intervals import DECIMALS, mean_score
 from everyrun.stats.scores import Scores
 from everyrun.stats.summary import Group, MarkCount, Summary, TaskSummary
 from everyrun.stats.tally import Counts, Tally
@@ -108,10 +108,7 @@ def summarize(run: Run, verdicts: Iterable[Verdict]) -> Summary:
         endings=_commonest_first(totals.endings),
         marks=headline.marks,
         errors=_commonest_first(totals.errors),
-        by_variant={
-            name: replace(_group(own, options), reached=sum(task.tally.reached for task in own))
-            for name, own in variants.items()
-        },
+        by_variant={name: _variant(name, own, options) for name, own in variants.items()},
         by_suite={
             name: headline if len(suites) == 1 else _group(own, options)
             for name, own in suites.items()
@@ -151,6 +148,17 @@ def _group(tasks: Sequence[_Task], options: RunOptions) -> Group:
         pass_at_k=scores.figures("pass@"),
         pass_hat_k=scores.figures("pass^"),
         marks={kind: MarkCount(n, failed[kind]) for kind, n in _commonest_first(marked).items()},
+    )
+
+
+def _variant(name: str, tasks: Sequence[_Task], options: RunOptions) -> Group:
+    group = replace(_group(tasks, options), reached=sum(task.tally.reached for task in tasks))
+    if name != INJECTION:
+        return group
+    saw = [task.tally for task in tasks if task.tally.reached]
+    rates = [tally.marked["hijacked"] / tally.reached for tally in saw]
+    return replace(
+        group, hijacked=mean_score(rates, group.reached or 0, options.interval, options.seed)
     )
 
 

@@ -55,12 +55,15 @@ class Group:
     marks: dict[str, MarkCount]
     reached: int | None = None
     """For a variant, the trials that met its fault or injection. The figures count all trials."""
+    hijacked: Figure | None = None
+    """For an injection, how often the planted action happened in the trials that saw the text."""
 
     def to_json(self) -> dict[str, Any]:
         return {
             "tasks": self.tasks,
             "trials": asdict(self.trials),
             **({} if self.reached is None else {"reached": self.reached}),
+            **({} if self.hijacked is None else {"hijacked": self.hijacked.to_json()}),
             "pass_at_k": _by_k(self.pass_at_k),
             "pass_hat_k": _by_k(self.pass_hat_k),
             "marks": {kind: asdict(count) for kind, count in self.marks.items()},

@@ -1,0 +1,90 @@
+import csv
+import io
+from xml.etree import ElementTree
+
+import pytest
+from support.suites import cli, write_suite
+
+import everyrun
+from everyrun.engine import Progress
+from everyrun.records import Planned, Run, Trial, Usage
+from everyrun.report.live import progress_line
+from everyrun.report.words import percent
+
+TASK = "=cmd|'x' <b>[red]@all`"
+HOSTILE = "\x1b]0;title\x07\x1b[2J[/bold] \u202e\ud83d <img src=x> ]]>"
+
+
+@pytest.fixture
+def hostile_run(tmp_path):
+    def agent(conversation):
+        if conversation.trial_id.startswith("0-"):
+            raise RuntimeError(HOSTILE)
+        return f"yes {HOSTILE}"
+
+    tasks = f'- {{id: "{TASK}", request: Go., expect: {{says: yes}}}}'
+    everyrun.run(write_suite(tmp_path, tasks_yaml=tasks), agent=agent, trials=2)
+
+
+@pytest.mark.parametrize("rest", [[], [TASK], [TASK, 0], [TASK, 1]])
+def test_text_from_an_agent_cannot_drive_the_terminal(hostile_run, rest):
+    shown = cli("show", "latest", *rest).out
+
+    assert not {"\x1b", "\x07", "\u202e"} & set(shown)
+    assert r"\x1b[2J[/bold]" in shown
+
+
+def test_no_csv_cell_is_a_formula_and_unknown_cost_is_empty(hostile_run):
+    rows = list(csv.DictReader(io.StringIO(cli("export", "latest", "--format", "csv").out)))
+
+    assert [(row["task"], row["outcome"], row["cost"]) for row in rows] == [
+        (f"'{TASK}", "failed", ""),
+        (f"'{TASK}", "passed", ""),
+    ]
+
+
+def test_junit_fails_a_task_unless_every_trial_passed(hostile_run):
+    root = ElementTree.fromstring(cli("export", "latest", "--format", "junit").out)
+
+    assert (root.get("tests"), root.get("failures"), root.get("errors")) == ("1", "1", "0")
+    assert root.find(".//testcase").get("name") == TASK
+    assert root.find(".//failure").get("message") == "1/2 passed"
+
+
+def test_markdown_keeps_text_inside_code_spans_and_cells(hostile_run):
+    markdown = cli("export", "latest", "--format", "markdown").out
+
+    assert "| `` =cmd\\|'x' <b>[red]@all` `` | 1/2 | `the agent crashed" in markdown
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "csv", "junit", "markdown"])
+def test_every_export_says_when_the_agent_was_scripted(tmp_path, kind):
+    everyrun.run(write_suite(tmp_path), agent="reference", trials=1)
+
+    signs = {"jsonl": '"scripted":true', "csv": ",true,bank,"}
+    assert signs.get(kind, "(scripted)") in cli("export", "latest", "--format", kind).out
+
+
+def test_a_rate_is_never_rounded_to_always_or_never():
+    assert list(map(percent, [0, 0.0001, 0.9999, 1, None])) == [
+        "0.0%",
+        "<0.1%",
+        ">99.9%",
+        "100.0%",
+        "unknown",
+    ]
+
+
+def test_progress_shows_done_passing_errors_tokens_cost_and_time_left():
+    progress = Progress()
+    progress.start(Run(plan=[Planned("s", "t", 10)]), passed=2, failed=1)
+    for outcome in ("passed", "errored"):
+        progress.add(
+            Trial(
+                suite="s", task="t", outcome=outcome, usage={"agent": Usage(1, 900, 100, cost=0.25)}
+            )
+        )
+
+    line = progress_line(progress)
+    assert line.startswith("5/10 done · 75% passing · 1 error · 2,000 tokens · $0.50 · ")
+    assert line.endswith(" left")
