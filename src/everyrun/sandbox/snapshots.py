@@ -21,7 +21,7 @@ def read_snapshot(returned: Any) -> Snapshot:
     snapshot = {}
     for name, records in returned.items():
         listed = isinstance(records, Iterable) and not isinstance(records, Mapping | str)
-        rows = list(map(_cell, records)) if listed else [None]
+        rows: list[Any] = list(map(_cell, records)) if listed else [None]
         if not all(isinstance(row, dict) for row in rows):
             raise TypeError(f'{_SHAPE}, and "{name}" is no such list.')
         snapshot[str(name)] = rows
