@@ -21,6 +21,8 @@ from everyrun.sandbox import exported
 
 TRY_AGAIN = 75
 """EX_TEMPFAIL: the exit status that says that the agent's provider was down or throttling."""
+STOP_THE_RUN = 78
+"""EX_CONFIG: the exit status that says that no trial can work, as with a refused key."""
 
 _MAX_OUTPUT_BYTES = 32 * 2**20
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".sh", ".php", ".jar")
@@ -85,6 +87,8 @@ class CommandAgent(Agent):
             raise Outage(
                 f"The agent asked to be tried again. {last_line}".strip(), retry_after=wait
             )
+        if status == STOP_THE_RUN:
+            raise Refused(f"The agent asked to stop the run. {last_line}".strip())
         if status:
             raise AgentCrashed(f"it exited with status {status}. {last_line}\n{errors}".strip())
         return output
