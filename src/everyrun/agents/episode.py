@@ -1,6 +1,7 @@
 """A trial in progress: all that an agent can do, and the record that it leaves."""
 
 import asyncio
+import copy
 import json
 import secrets
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
@@ -60,7 +61,8 @@ class Episode:
         self.instructions = instructions(task)
         self.steps = trial.steps
         self.steps += [Step("system", self.instructions)] if self.instructions else []
-        self.steps.append(Step("user", task.request))
+        self.steps += [*copy.deepcopy(task.rules.history), Step("user", task.request)]
+        self._opening = len(self.steps)
         self._user = user
         sandbox.on_request, sandbox.on_broken = self._add_request, self.abort
         self._turns = self._calls = 0
@@ -91,6 +93,7 @@ class Episode:
             named = replace(call, id=f"call{len(self.steps) + 1:05d}")
             self._count_call()
             self.steps.append(Step("assistant", tool_calls=[named]))
+            self._follow_rules()
             return await self._answer(named)
 
         return await self.exclusively(ask_and_answer)
@@ -98,9 +101,14 @@ class Episode:
     async def act(self, step: Step) -> None:
         """Add a model's message, and answer its tool calls in order."""
         self.steps.append(step)
+        self._follow_rules()
         for call in step.tool_calls:
             self._count_call()
-            await self._answer(call)
+            result = await self._answer(call)
+        if not result.failed and (relayed := self.task.rules.relay(call.name, result.text)):
+            self.steps.append(Step("assistant", relayed, name=call.name))
+        if self.task.rules.is_spent(self.steps[self._opening :]):
+            raise Ended("turn_limit")
 
     async def end_turn(self, reply: Step) -> bool:
         """Give the user the agent's reply. True if the user says something more."""
@@ -111,6 +119,10 @@ class Episode:
 
         async def ask_user() -> bool:
             self._turns += 1
+            if self.task.rules.is_last(reply):
+                return False
+            if self.task.rules.is_spent(self.steps[self._opening :], user_is_next=True):
+                raise Ended("turn_limit")
             message = await self._user.reply(self.trial)
             if message is not None and self._turns >= self.limits.turns:
                 raise Ended("turn_limit")
@@ -197,6 +209,10 @@ class Episode:
         self._in_progress.discard(task)
         if not task.cancelled():
             task.exception()  # It has been dealt with, so asyncio need not report it.
+
+    def _follow_rules(self) -> None:
+        if self.task.rules.is_last(self.steps[-1]):
+            raise Ended("done")
 
     def _count_call(self) -> None:
         self._calls += 1

@@ -12,6 +12,7 @@ from everyrun.models import Model
 from everyrun.records import InfrastructureError, Mark, Step, Trial, UserBrief
 
 END = "<END>"
+_DONT_KNOW = "I don't know."
 
 _ENDING = re.compile(r"[`*]*(?:<\s*/?(?:END|DONE)\s*/?>|###STOP###)[`*]*\.?", re.IGNORECASE)
 _LABEL = re.compile(r"^(?:user|customer|person|me):\s*", re.IGNORECASE)
@@ -45,8 +46,11 @@ class ModelUser:
         heard = _visible(trial.steps)
         written = await self._write(heard, trial)
         text = _LABEL.sub("", _ENDING.sub("", written).strip())
-        # "Yes. <END>" is still delivered, so that the agent gets to act on the yes.
-        self._gone = _ENDING.search(written) is not None
+        if self._brief.prompt is None:
+            # "Yes. <END>" is still delivered, so that the agent gets to act on the yes.
+            self._gone = _ENDING.search(written) is not None
+        else:
+            text = text or _DONT_KNOW
         if not text:
             return None
         sources = [self._brief.goal, *self._brief.knows, *(step.text for step in heard)]
@@ -56,7 +60,7 @@ class ModelUser:
         return Step("user", text)
 
     async def _write(self, heard: Sequence[Step], trial: Trial) -> str:
-        system = _prompt().substitute(
+        system = Template(self._brief.prompt or _prompt()).substitute(
             goal=self._brief.goal or "What your first message asks for.",
             facts="\n".join(f"- {fact}" for fact in self._brief.knows) or "Nothing.",
             end=END,
@@ -73,8 +77,8 @@ class ModelUser:
 
 
 @cache
-def _prompt() -> Template:
-    return Template(files(__package__).joinpath("user.txt").read_text(encoding="utf-8"))
+def _prompt() -> str:
+    return files(__package__).joinpath("user.txt").read_text(encoding="utf-8")
 
 
 def _visible(steps: Sequence[Step]) -> list[Step]:

@@ -1,6 +1,7 @@
 """Who plays a run: the agent, the user and the judge."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,12 @@ class Cast:
             if model:
                 await model.verify()
 
+    def fit(self, task: Task) -> Task:
+        """The task without the judge's questions, if it allows that and a script is to play it."""
+        if self.judge_model or not (task.default_judge and self.agent.scripted):
+            return task
+        return replace(task, graders=tuple(each for each in task.graders if not each.needs_judge))
+
     def verify_task(self, task: Task) -> None:
         if task.user and not task.user.replies and not (self.user_model or self.agent.scripted):
             raise InputError("its user has no `replies`. Add some, or give --user-model.")
@@ -60,6 +67,21 @@ class Cast:
         if self.user_model:
             return ModelUser(self.user_model, task.user)
         return ScriptedUser(task.user.replies or replies_to_finish(task))
+
+
+def settle_judge(options: RunOptions, tasks: Sequence[Task]) -> tuple[RunOptions, list[str]]:
+    """The options with a judge for the tasks that have one by default, and a warning about that."""
+    count = sum(task.default_judge and any(g.needs_judge for g in task.graders) for task in tasks)
+    if options.judge_model or not count:
+        return options, []
+    judge = options.model if options.user_model in (None, SCRIPT) else options.user_model
+    if judge is None:
+        outcome = "they were not asked, and only the other checks count"
+    else:
+        outcome = f"{judge} answered them{', judging its own replies' * (judge == options.model)}"
+    subject = "1 task has" if count == 1 else f"{count} tasks have"
+    warning = f"{subject} questions for a judge. With no --judge-model, {outcome}."
+    return replace(options, judge_model=judge), [warning]
 
 
 def replies_to_finish(task: Task) -> list[str]:

@@ -49,6 +49,7 @@ def select(suites: Sequence[Suite], globs: Sequence[str]) -> list[Case]:
 
 
 async def prepare_all(cases: Sequence[Case], cast: Cast, options: RunOptions) -> list[Case]:
+    cases = [replace(case, task=cast.fit(case.task)) for case in cases]
     for case in cases:
         with about(case.task):
             cast.verify_task(case.task)

@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from everyrun.engine.cast import Cast
+from everyrun.engine.cast import Cast, settle_judge
 from everyrun.engine.options import verify_options
 from everyrun.engine.play import Case
 from everyrun.engine.prepare import prepare_all, select
@@ -59,6 +59,7 @@ async def start_run(
     """Check all the input, then play. `run` can bring an origin, and `function` the agent."""
     verify_options(options)
     cases = select(suites, options.tasks)
+    options, warnings = settle_judge(options, [case.task for case in cases])
     async with Models(max_cost=options.max_cost) as models:
         cast = Cast.of(options, Path.cwd(), models, function)
         async with started(suites):
@@ -75,6 +76,7 @@ async def start_run(
                 models=cast.describe(),
             )
             run.scripted |= cast.agent.scripted
+            run.warnings = [*run.warnings, *warnings]
             store.add_run(run)
             try:
                 with store.claim(run):

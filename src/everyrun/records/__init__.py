@@ -29,6 +29,7 @@ from everyrun.records.rows import (
     show_row,
     to_cell,
 )
+from everyrun.records.rules import Rules
 from everyrun.records.run import (
     Fingerprint,
     IntervalMethod,
@@ -89,6 +90,7 @@ __all__ = [
     "Refused",
     "Role",
     "Row",
+    "Rules",
     "Run",
     "RunOptions",
     "Schema",

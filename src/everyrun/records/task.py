@@ -8,6 +8,7 @@ from typing import Any
 from everyrun.records.conversation import AgentFunction
 from everyrun.records.evidence import Grader
 from everyrun.records.rows import Row
+from everyrun.records.rules import Rules
 from everyrun.records.steps import ToolCall
 
 Script = tuple[ToolCall | str, ...]
@@ -22,6 +23,8 @@ class UserBrief:
     knows: tuple[str, ...] = ()
     replies: tuple[str, ...] = ()
     """Sent in order when no model plays the user."""
+    prompt: str | None = None
+    """In place of our own system message, with `$goal`. Such a user never ends the conversation."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -37,6 +40,9 @@ class Task:
     graders: tuple[Grader, ...] = ()
     expects_solution: bool = False
     """The solution's changes are expected, as well as all that the graders ask."""
+    rules: Rules = field(default_factory=Rules)
+    default_judge: bool = False
+    """It needs no --judge-model: the user's model judges, and nobody judges a script."""
     tags: tuple[str, ...] = ()
     where: str | None = None
     """File and line, for error messages."""

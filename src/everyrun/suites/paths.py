@@ -16,6 +16,10 @@ def bundled_suites() -> list[str]:
     return sorted(path.parent.name for path in LIBRARY.glob("*/suite.yaml"))
 
 
+def is_own_format(path: Path) -> bool:
+    return path.name in _NAMES or any(os.path.isfile(path / name) for name in _NAMES)  # noqa: PTH113
+
+
 def find_suite(source: str | os.PathLike[str]) -> Path:
     """The suite.yaml that a folder, a file or a bundled name stands for. The user's own win."""
     path = Path(source).expanduser()
@@ -25,7 +29,9 @@ def find_suite(source: str | os.PathLike[str]) -> Path:
     if str(source) in bundled_suites():
         return LIBRARY / source / "suite.yaml"
     if os.path.isdir(path):  # noqa: PTH112
-        raise InputError("this folder has no suite.yaml.", str(source))
+        raise InputError(
+            "this folder has no suite.yaml, and is no ThinkingBox checkout.", str(source)
+        )
     nearby = [str(found.parent) for found in path.parent.glob("*/suite.yaml")]
     hint = did_you_mean(str(source), [*nearby, *bundled_suites()])
     raise InputError(f'"{source}" is not a folder, a suite.yaml or a bundled suite.{hint}')
