@@ -151,7 +151,8 @@ def test_a_command_can_report_its_steps_and_usage(tmp_path):
 
 @pytest.mark.parametrize(("status", "outcome"), [(1, "failed"), (75, "errored")])
 def test_a_commands_exit_status_tells_a_crash_from_an_outage(tmp_path, status, outcome):
-    code = f"import sys; print('{{\"retry_after\": 0}}'); print('why', file=sys.stderr); sys.exit({status})"
+    code = "import sys; print('{\"retry_after\": 0}'); print('why', file=sys.stderr)\n"
+    code += f"sys.exit({status})"
     trial = one_trial(tmp_path, command(script(tmp_path, code)))
 
     assert trial.outcome == outcome
@@ -199,7 +200,7 @@ def test_200_trials_at_once_see_nothing_of_each_other(tmp_path):
     tools = (
         "from everyrun import tool\n"
         "@tool\ndef mark(db, text: str):\n    db.execute('INSERT INTO marks VALUES (?)', (text,))\n"
-        "@tool\ndef marks(db):\n    return [text for (text,) in db.execute('SELECT * FROM marks')]\n"
+        "@tool\ndef marks(db):\n    return [row[0] for row in db.execute('SELECT * FROM marks')]\n"
     )
     suite = write_suite(
         tmp_path,

@@ -2,7 +2,7 @@ import asyncio
 from contextlib import asynccontextmanager
 
 import pytest
-from support.suites import FILES, write_suite
+from support.suites import write_suite
 
 import everyrun
 from everyrun.records import Limits
@@ -16,6 +16,7 @@ from pydantic import BaseModel, Field
 from everyrun import InfrastructureError, ToolError, tool
 if TYPE_CHECKING:
     from sqlite3 import Connection
+ENDLESS = "WITH n AS (SELECT 1 UNION ALL SELECT 1 FROM n) SELECT count(*) FROM n"
 EMPTY = "UPDATE wallets SET cents = 0 WHERE id = 1"
 """
 
@@ -93,7 +94,8 @@ async def test_a_tool_that_closes_its_connection_loses_its_write_and_breaks_noth
     "body",
     [
         "raise InfrastructureError('down')",
-        "db.execute('PRAGMA max_page_count = 1'); db.execute('UPDATE wallets SET holder = zeroblob(1e6)')",
+        "db.execute('PRAGMA max_page_count = 1'); "
+        "db.execute('UPDATE wallets SET holder = zeroblob(1e6)')",
     ],
 )
 async def test_a_broken_sandbox_is_not_the_agents_fault(tmp_path, body):
@@ -107,7 +109,7 @@ async def test_a_broken_sandbox_is_not_the_agents_fault(tmp_path, body):
     [
         "def act(db):\n    while True: pass",
         "async def act(db):\n    await asyncio.Event().wait()",
-        "def act(db):\n    db.execute('WITH n AS (SELECT 1 UNION ALL SELECT 1 FROM n) SELECT count(*) FROM n').fetchall()",
+        "def act(db):\n    db.execute(ENDLESS).fetchall()",
     ],
 )
 async def test_a_hung_tool_is_stopped_and_its_database_removed(tmp_path, hang):
@@ -142,15 +144,15 @@ others = threading.Semaphore(0)
 
 
 def test_an_agent_cannot_swallow_a_broken_tool(tmp_path):
-    tools = (
-        FILES["tools.py"]
-        + "    @tool\n        def act():\n            import everyrun\n            raise everyrun.InfrastructureError('down')"
-    )
+    tools = HEADER + "@tool\ndef pay():\n    raise InfrastructureError('down')"
 
     async def agent(conversation):
-        await asyncio.gather(conversation.call("act"), return_exceptions=True)
+        await asyncio.gather(conversation.call("pay"), return_exceptions=True)
         return "25"
 
-    (trial,) = everyrun.run(write_suite(tmp_path, tools_py=tools), agent=agent, trials=1).trials()
+    suite = write_suite(
+        tmp_path, tools_py=tools, tasks_yaml="- {id: t, request: Go., expect: {says: 25}}"
+    )
+    (trial,) = everyrun.run(suite, agent=agent, trials=1).trials()
 
     assert (trial.outcome, trial.problem) == ("errored", "down")
