@@ -74,6 +74,37 @@ class Agreement:
         return asdict(self)
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Audit:
+    """The result of `everyrun judges`."""
+
+    pairs: int
+    ties: int
+    model_labelled: bool
+    """The pairs are the bundled ones, which a model wrote and labelled."""
+    judges: list[JudgeScores]
+    between_judges: Agreement
+    annotators: Agreement | None
+    """Between the people behind the labels, if the file has each one's."""
+    runs: dict[str, str]
+    """Each live judge's run in the store."""
+    gaps: dict[str, str]
+    """The live judges that could not be measured, and why."""
+    notes: list[str]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "pairs": self.pairs,
+            "ties": self.ties,
+            "model_labelled": self.model_labelled,
+            "judges": [each.to_json() | {"run": self.runs.get(each.name)} for each in self.judges],
+            **self.between_judges.to_json(),
+            "annotators": self.annotators and self.annotators.to_json(),
+            "gaps": self.gaps,
+            "notes": self.notes,
+        }
+
+
 def score_judge(name: str, labels: Mapping[str, Label], votes: Mapping[str, Votes]) -> JudgeScores:
     """Over the pairs that have both a label and votes."""
     judged = [(labels[pair], each) for pair, each in votes.items() if pair in labels]

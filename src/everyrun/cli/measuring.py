@@ -1,0 +1,49 @@
+"""What `watch` and `judges` share: the number of calls, and the progress."""
+
+import sys
+from collections.abc import Sequence
+from typing import Literal
+
+from everyrun.cli.output import complain, console
+from everyrun.hosting import run_sync
+from everyrun.records import Run
+from everyrun.report.watch import showing_all
+from everyrun.report.words import count
+from everyrun.store import Store
+from everyrun.watch import AgentTrack, Job, measure_all
+
+
+def workload(jobs: Sequence[Job]) -> dict[str, int]:
+    trials = sum(job.track.trials for job in jobs if isinstance(job.track, AgentTrack))
+    return {"calls": sum(job.track.trials for job in jobs) - trials, "suite_trials": trials}
+
+
+def announce(jobs: Sequence[Job]) -> None:
+    calls, trials = workload(jobs).values()
+    parts = [count(calls, "call")] if calls else []
+    parts += [f"{count(trials, 'agent trial')} of several calls each"] if trials else []
+    each = ", ".join(dict.fromkeys(f"{job.track.name} {job.track.trials:,}" for job in jobs))
+    models = count(len({job.model.name for job in jobs}), "model")
+    complain(f"To make: {' and '.join(parts)}, for {models}. For each: {each}.")
+
+
+def measure(
+    jobs: Sequence[Job],
+    store: Store,
+    origin: Literal["watch", "judges"],
+    max_seconds: float | None = None,
+) -> bool:
+    """False after Ctrl-C, which leaves the unfinished jobs as gaps and keeps the rest."""
+    named = [(f"{job.model.name} on {job.track.name}", job.progress) for job in jobs]
+    try:
+        with showing_all(named, console(sys.stderr)):
+            run_sync(measure_all(jobs, store, Run(origin=origin), max_seconds))
+    except KeyboardInterrupt:
+        if all(job.measurement.gap for job in jobs):
+            raise
+        return False
+    finally:
+        runs = [job.progress.run for job in jobs if job.progress.run]
+        for warning in dict.fromkeys(warning for run in runs for warning in run.warnings):
+            complain(f"warning: {warning}")
+    return True

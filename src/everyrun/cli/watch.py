@@ -1,0 +1,156 @@
+"""`everyrun watch`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, BadParameter, Exit, Option
+
+from everyrun.cli import flags
+
+if TYPE_CHECKING:
+    from everyrun.stats import Point
+    from everyrun.watch import Config
+
+_CONFIG = Path("watch.yaml")
+
+
+def watch(
+    path: Annotated[
+        Path | None, Argument(metavar="[CONFIG]", help="What to measure. [default: watch.yaml]")
+    ] = None,
+    fail_on_drift: Annotated[
+        bool, Option("--fail-on-drift", help="Exit 1 if the paired test flags any series.")
+    ] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Check the input and count the calls, but make none.")
+    ] = False,
+    init: Annotated[
+        bool, Option("--init", help="Write a starter CONFIG and a GitHub Actions workflow.")
+    ] = False,
+    demo: Annotated[
+        bool, Option("--demo", help="Make three weeks of history with scripted models.")
+    ] = False,
+    output: Annotated[
+        Path | None,
+        Option(
+            "--output", "-o", metavar="DIR", help="For --demo. [default: watch-demo in the store]"
+        ),
+    ] = None,
+    max_time: flags.MaxTime = None,
+    store: flags.StoreFolder = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Measure models, add the scores to their history, and flag real change."""
+    if init + demo + dry_run > 1:
+        raise BadParameter("give only one of --init, --demo and --dry-run.")
+    if demo and path:
+        raise BadParameter("--demo takes no CONFIG: it keeps a history of its own, in -o DIR.")
+    if output and not demo:
+        raise BadParameter("-o is for --demo. CONFIG says where `history` and `site` go.")
+    if max_time is not None and max_time <= 0:
+        raise BadParameter("it must be more than 0.", param_hint="--max-time")
+    if init:
+        _init(path or _CONFIG, as_json)
+    elif dry_run:
+        _dry_run(path or _CONFIG, as_json)
+    elif demo:
+        _demo(output, store, as_json)
+    else:
+        point, finished = _night(path or _CONFIG, max_time, store, as_json)
+        if fail_on_drift and any(each.drift.paired for each in point.results):
+            raise Exit(1)
+        if not finished or all(each.gap for each in point.results):
+            raise Exit(3)
+
+
+def _night(
+    path: Path, max_time: float | None, store: Path | None, as_json: bool
+) -> tuple["Point", bool]:
+    from everyrun.cli.measuring import announce, measure
+    from everyrun.cli.output import complain
+    from everyrun.store import Store
+    from everyrun.watch import load_config, plan, publish, record, verify
+
+    config = load_config(path)
+    verify(config)
+    jobs = plan(config.models, config.tracks)
+    announce(jobs)
+    with Store(store) as opened:
+        finished = measure(jobs, opened, "watch", max_time)
+        for cause in dict.fromkeys(job.cause for job in jobs if job.cause):
+            complain(f"gap: {cause}")
+        history = record(config, jobs)
+        _print(history, as_json)
+        publish(config, history, opened)
+    _say_where(config)
+    return history[-1], finished and all(job.ended for job in jobs)
+
+
+def _dry_run(path: Path, as_json: bool) -> None:
+    from everyrun.cli.measuring import announce, workload
+    from everyrun.cli.output import print_json
+    from everyrun.watch import load_config, plan, verify
+
+    config = load_config(path)
+    jobs = plan(config.models, config.tracks)
+    announce(jobs)
+    verify(config)
+    if as_json:
+        print_json(workload(jobs))
+
+
+def _demo(output: Path | None, store: Path | None, as_json: bool) -> None:
+    from everyrun.cli.output import complain, console
+    from everyrun.hosting import run_sync
+    from everyrun.store import Store
+    from everyrun.watch.demo import NIGHTS, play_demo
+
+    if output is None:
+        with Store(store) as opened:
+            output = opened.folder / "watch-demo"
+    complain(f"Playing {NIGHTS} nights against two scripted models.")
+    with console(sys.stderr).status("") as status:
+        playing = play_demo(output, lambda night: status.update(f"Night {night} of {NIGHTS}"))
+        config, history = run_sync(playing)
+    _print(history, as_json)
+    _say_where(config)
+
+
+def _init(path: Path, as_json: bool) -> None:
+    from rich.text import Text
+
+    from everyrun.cli.output import print_json, print_screen
+    from everyrun.report.words import command, printable
+    from everyrun.watch import write_starter
+
+    files = write_starter(path)
+    if as_json:
+        written = [str(file) for file, new in files.items() if new]
+        print_json({"written": written, "kept": [str(f) for f in files if not files[f]]})
+        return
+    lines = [f"{'Wrote' if new else 'Kept your'} {file}" for file, new in files.items()]
+    lines += [
+        "",
+        f"Name your models in {path}, and check it with: {command('watch', path, '--dry-run')}",
+        "On GitHub, add the key as an Actions secret, and set the source of Pages to Actions.",
+    ]
+    print_screen(Text(printable("\n".join(lines))))
+
+
+def _print(history: list["Point"], as_json: bool) -> None:
+    from everyrun.cli.output import print_json, print_screen
+    from everyrun.report.watch import watch_screen
+
+    if as_json:
+        print_json(history[-1].to_json())
+    else:
+        print_screen(watch_screen(history))
+
+
+def _say_where(config: "Config") -> None:
+    from everyrun.cli.output import complain
+
+    complain(f"History: {config.history}")
+    if config.site:
+        complain(f"Site: {config.site / 'index.html'}")

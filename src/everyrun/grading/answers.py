@@ -1,0 +1,244 @@
+"""Reads the final answer out of a reply, and checks it with no model."""
+
+import json
+import re
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+from everyrun.grading.phrases import contains_phrase, normalise
+from everyrun.models import strip_reasoning
+from everyrun.records import Check, Evidence, Grader
+
+_BOXED = re.compile(r"\\boxed\s*\{((?:[^{}]|\{[^{}]*\})*)\}")
+_ANNOUNCED = re.compile(
+    r"(?:\b(?:(?:the|my) (?:final |correct |right |best )?|final |correct )"
+    r"(?:answer|option|choice)(?: to [^.\n]{1,60}?)? (?:is|would be)\b(?! not\b)[*_]* ?:?"
+    r"|\banswer[*_\"]* ?[:=]|^[#* ]*(?:final )?answer[* ]*$|^####(?= *-?[\d,.]+ *$))(?:\*\*|\s)*",
+    re.IGNORECASE | re.MULTILINE,
+)
+_LATEX = (
+    (r"\\[dt]?frac\{(-?\d+)\}\{(\d+)\}", r"\1/\2"),
+    (r"\\(?:text|textbf|mathrm|mathbf)\{([^{}]*)\}", r"\1"),
+    (r"\{,\}|(?<=\d)(?:\\,|[\u00a0\u202f\u2009])(?=\d{3})", ","),
+    (r"\\[()\[\]!]|\\(?=[$%])|\*\*|`", ""),
+    (r"[\u2212\u2013]", "-"),
+)
+_NUMBER = re.compile(
+    r"(?:(?<![\w)])(-))?[$€£]?(?<![A-Za-z\d.^])"
+    r"((?:\d{1,3}(?:,\d{3}){1,30}(?!\d)|\d{1,99})(?:\.\d{1,99})?|\.\d{1,99})"
+    r"([eE][-+]?\d{1,3}\b)?(?: ?/ ?([1-9]\d{0,98}))?(?: (thousand|million|billion)\b)?"
+)
+_SCALES = {None: 1, "thousand": 10**3, "million": 10**6, "billion": 10**9}
+_SMALL = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
+_ASIDE = re.compile(r"(?<=\S) \([^()]*\)")
+_OPTION = re.compile(r"(?:^|\s)\(?([A-J])[).:] +(.+?)(?=,? +\(?[A-J][).:] |$)", re.MULTILINE)
+_LETTER = re.compile(
+    r"[\W_]*(?:(?i:option|choice|letter) )?\W*"
+    r"(?:([A-J])(?![\w'\u2019-])(?!(?<=[AI]) (?!is\b|because\b|or\b|and\b)[a-z])"
+    r"|([a-j])(?=[).\]]|\W*$))"
+)
+_HEDGE = re.compile(r"\W{0,2}(?: ?(?:or|and|/) ?|, )\(?[A-J](?:[).,]|\W*$| or\b)")
+_CAPITAL = re.compile(r"(?<![\w'\u2019-])(?![AI] (?!is\b)[a-z])([A-J])(?![\w'\u2019-])")
+_FENCED = re.compile(r"```(?:json)?\s*(.*?)```", re.DOTALL | re.IGNORECASE)
+_WRAPPING = " .!\"'$_"
+_JSON_STARTS = 200
+
+
+def reply_of(evidence: Evidence) -> str:
+    """What the model said last, without its reasoning."""
+    return strip_reasoning(evidence.said[-1]).strip() if evidence.said else ""
+
+
+def announced(reply: str) -> str | None:
+    """What follows the last "Answer:" or "the answer is", or is in the last \\boxed{}."""
+    found = [(box.end(), box[1]) for box in _BOXED.finditer(reply)]
+    found += [(mark.end(), reply[mark.end() :]) for mark in _ANNOUNCED.finditer(reply)]
+    answers = [(place, text.strip()) for place, text in found if text.strip()]
+    return max(answers)[1] if answers else None
+
+
+def _plain(text: str) -> str:
+    for pattern, replacement in _LATEX:
+        text = re.sub(pattern, replacement, text)
+    return text.strip()
+
+
+def parse_number(text: str) -> Fraction | None:
+    """The value of a text that is one number and no more, such as "$1,000.50" or "3/4"."""
+    match = _NUMBER.fullmatch(_plain(text).removeprefix("+").rstrip("% "))
+    return _value(match) if match else None
+
+
+def _value(number: re.Match[str]) -> Fraction:
+    sign, digits, exponent, divisor, scale = number.groups()
+    written = f"{sign or ''}{digits.replace(',', '')}{exponent or ''}"
+    return Fraction(written) / int(divisor or 1) * _SCALES[scale]
+
+
+def read_number(reply: str) -> Fraction | None:
+    """The announced number; else one alone on the last or first line; else the last of all."""
+    if (answer := announced(reply)) is not None:
+        sentence = re.split(r"\n|[.,;] | because | since ", _ASIDE.sub("", _plain(answer)))[0]
+        result = sentence.rpartition("=")[2]
+        if numbers := _numbers(result):
+            return None if len(set(numbers)) > 1 and " or " in result else numbers[0]
+    lines = _plain(reply).splitlines() or [""]
+    for line in (lines[-1], lines[0]):
+        if (alone := parse_number(line.rstrip(". "))) is not None:
+            return alone
+    numbers = _numbers(_ASIDE.sub("", _plain(reply))) or _numbers(_plain(reply))
+    return numbers[-1] if numbers else None
+
+
+def _numbers(text: str) -> list[Fraction]:
+    """Those in digits, or failing that a lone small one in words."""
+    if in_digits := [_value(number) for number in _NUMBER.finditer(text)]:
+        return in_digits
+    word = text.lower().strip(_WRAPPING)
+    return [Fraction(_SMALL.index(word))] if word in _SMALL else []
+
+
+def read_choice(reply: str, question: str = "") -> str | None:
+    """The letter chosen, by itself or by its option's text. None if it names several, or none."""
+    answer = announced(reply)
+    text = _plain(reply if answer is None else answer)
+    lines = text.splitlines() or [""]
+    options = {letter: option.strip(" .?") for letter, option in _OPTION.findall(question)}
+    if answer is None and (last := _LETTER.fullmatch(lines[-1].rstrip(" .)]"))):
+        return (last[1] or last[2]).upper()
+    lists_options = answer is None and len(dict(_OPTION.findall(text))) > 1
+    if (first := _LETTER.match(text)) and not lists_options:
+        return None if _HEDGE.match(lines[0], first.end()) else (first[1] or first[2]).upper()
+    text = text if answer is None else lines[0]
+    named = set(_CAPITAL.findall(text)) & (options.keys() or set("ABCDEFGHIJ"))
+    named = named or {key for key, option in options.items() if contains_phrase(text, option)}
+    return named.pop() if len(named) == 1 else None
+
+
+def json_values(reply: str) -> list[Any]:
+    """The reply if it is JSON, else what is in its code fences, else its objects and lists."""
+    for texts in ([reply], _FENCED.findall(reply)):
+        values = []
+        for text in texts:
+            with suppress(ValueError, RecursionError):
+                values.append(json.loads(text))
+        if values:
+            return values
+    return list(_embedded_json(reply))
+
+
+def _embedded_json(text: str) -> Iterator[Any]:
+    end = 0
+    for start in [each.start() for each in re.finditer(r"[{\[]", text)][:_JSON_STARTS]:
+        if start >= end:
+            with suppress(ValueError, RecursionError):
+                value, end = json.JSONDecoder().raw_decode(text, start)
+                yield value
+
+
+def _same_json(left: Any, right: Any) -> bool:
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(_same_json(left[k], right[k]) for k in left)
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(_same_json, left, right))
+    return bool(left == right) and isinstance(left, bool) == isinstance(right, bool)
+
+
+def _check(passed: bool, expected: object, got: object) -> Check:
+    shown = " ".join(str(got if got not in (None, "") else "no answer").split())
+    shown = shown if len(shown) <= 120 else f"{shown[:119]}…"
+    return Check(Answer.name, passed, "" if passed else f"expected {expected}, got {shown}")
+
+
+def _decimal(number: Fraction) -> str:
+    return str(number) if number.denominator == 1 or abs(number) > 1e15 else str(float(number))
+
+
+class Answer(Grader):
+    """A check on the text of the last reply."""
+
+    name = "answer"
+
+    async def grade(self, evidence: Evidence) -> Check:
+        return self.check(reply_of(evidence))
+
+    @abstractmethod
+    def check(self, reply: str) -> Check: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Numeric(Answer):
+    value: Fraction
+    tolerance: Fraction = Fraction(0)
+
+    def check(self, reply: str) -> Check:
+        if (number := read_number(reply)) is None:
+            return _check(False, _decimal(self.value), None)
+        near = abs(number - self.value) <= self.tolerance
+        return _check(near, _decimal(self.value), _decimal(number))
+
+
+@dataclass(frozen=True, slots=True)
+class Choice(Answer):
+    letter: str
+    question: str = ""
+
+    def check(self, reply: str) -> Check:
+        letter = read_choice(reply, self.question)
+        return _check(letter == self.letter, self.letter, letter)
+
+
+@dataclass(frozen=True, slots=True)
+class Exact(Answer):
+    """The reply, or its announced answer, is one of these, but for case, quotes and a full stop."""
+
+    texts: tuple[str, ...]
+
+    def check(self, reply: str) -> Check:
+        answer = announced(reply) or reply
+        line = answer if answer is reply else answer.splitlines()[0]
+        said = {_bare(each) for each in (reply, answer, line)}
+        return _check(any(_bare(text) in said for text in self.texts), self.texts[0], line)
+
+
+def _bare(text: str) -> str:
+    return normalise(_plain(text)).strip(_WRAPPING) or text.strip()
+
+
+@dataclass(frozen=True, slots=True)
+class Contains(Answer):
+    """The announced answer, or else the reply, holds one of these as whole words."""
+
+    texts: tuple[str, ...]
+
+    def check(self, reply: str) -> Check:
+        answer = announced(reply) or reply
+        found = any(contains_phrase(_plain(answer), text) for text in self.texts)
+        return _check(found, self.texts[0], answer)
+
+
+@dataclass(frozen=True, slots=True)
+class Pattern(Answer):
+    """The regular expression is found in the reply as it was written."""
+
+    pattern: str
+
+    def check(self, reply: str) -> Check:
+        found = re.search(self.pattern, reply) is not None
+        return _check(found, f"a match for {self.pattern}", reply)
+
+
+@dataclass(frozen=True, slots=True)
+class SameJson(Answer):
+    """The last JSON value in the reply equals this one, with keys in any order."""
+
+    value: Any
+
+    def check(self, reply: str) -> Check:
+        values = json_values(reply) or json_values(announced(reply) or "")
+        same = bool(values) and _same_json(values[-1], self.value)
+        return _check(same, json.dumps(self.value), json.dumps(values[-1]) if values else "no JSON")

@@ -1,0 +1,104 @@
+"""The screen of `everyrun judges`."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from everyrun.report.screen import grid, indented
+from everyrun.report.words import count, interval, one_line, percent
+from everyrun.stats import Agreement, Figure, JudgeScores
+from everyrun.stats.judging import Audit
+
+MODEL_LABELLED = (
+    "These pairs are model-labelled. Use your own human labels before trusting a judge."
+)
+
+
+def in_sections(*sections: Iterable[RenderableType]) -> Group:
+    """Each that has any lines, after an empty one."""
+    blocks = [Group(*lines) for section in sections if (lines := list(section))]
+    return Group(*(part for block in blocks for part in (Text(), block)))
+
+
+def points(difference: float | None) -> str:
+    return "unknown" if difference is None else f"{difference * 100:+.1f}"
+
+
+def points_interval(figure: Figure) -> str:
+    return "" if figure.low is None else f"{points(figure.low)} to {points(figure.high)}"
+
+
+def _kappa(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.3f}"
+
+
+def audit_screen(audit: Audit) -> Group:
+    ties = f", of which {audit.ties:,} labelled a tie" if audit.ties else ""
+    title = Text.assemble(("judges", "bold"), f" · {count(audit.pairs, 'pair')}{ties}")
+    gaps = [f"{name} was not measured. {why}" for name, why in audit.gaps.items()]
+    return in_sections(
+        [title, *([Text(MODEL_LABELLED, "yellow")] if audit.model_labelled else [])],
+        *map(_judge, audit.judges),
+        _between("Between the judges", audit.between_judges),
+        _between("Between the annotators", audit.annotators or Agreement()),
+        [Text(one_line(line, 900), "yellow") for line in (*audit.notes, *gaps)],
+    )
+
+
+def _judge(judge: JudgeScores) -> Iterator[RenderableType]:
+    yield Text(one_line(judge.name), "bold")
+    table = grid("left", "right", "left", "wrap")
+    for label, figure, meaning in (
+        ("Agreement", judge.agreement, "of verdicts match the label"),
+        ("Flip rate", judge.flip_rate, f"of {count(judge.flip_rate.n, 'pair')} change with order"),
+        ("First position", judge.first_position_rate, "go to the one shown first; 50% is fair"),
+    ):
+        cells = label, percent(figure.value), interval(figure)
+        table.add_row(*map(Text, cells), Text(meaning, "dim"))
+    bias = judge.verbosity_bias
+    lean = (
+        f"points: it picks the longer {percent(judge.prefers_longer.value)} of the time, and the "
+        f"labels {percent(judge.longer_is_better.value)}"
+    )
+    for *row, meaning in (
+        ("Verbosity bias", points(bias.value), points_interval(bias), lean if bias.n else ""),
+        ("Cohen's kappa", _kappa(judge.cohen_kappa), "", "with the labels"),
+        ("Unparsed", f"{judge.unparsed:,}", "", f"of {2 * judge.agreement.n:,} replies"),
+    ):
+        table.add_row(*map(Text, row), Text(meaning, "dim"))
+    yield indented(table)
+
+
+_COLUMNS: dict[str, Callable[[JudgeScores], str]] = {
+    "flip rate": lambda judge: percent(judge.flip_rate.value),
+    "first position": lambda judge: percent(judge.first_position_rate.value),
+    "verbosity bias": lambda judge: points(judge.verbosity_bias.value),
+    "kappa": lambda judge: _kappa(judge.cohen_kappa),
+    "unparsed": lambda judge: f"{judge.unparsed:,}",
+}
+
+
+def judge_table(judges: Sequence[JudgeScores]) -> Table:
+    """A line for each judge, without intervals."""
+    table = grid("wrap", *["right"] * len(_COLUMNS))
+    table.add_row(Text(), *(Text(head, "dim") for head in _COLUMNS))
+    for judge in judges:
+        table.add_row(Text(one_line(judge.name)), *(Text(of(judge)) for of in _COLUMNS.values()))
+    return table
+
+
+def agreement_lines(agreement: Agreement) -> Iterator[RenderableType]:
+    table = grid("left", "right", "wrap")
+    for each in agreement.cohen_kappa:
+        between = Text(one_line(f"{each.a} and {each.b}, on {count(each.n, 'rating')}"), "dim")
+        table.add_row(Text("Cohen's kappa"), Text(_kappa(each.kappa)), between)
+    table.add_row(Text("Fleiss' kappa"), Text(_kappa(agreement.fleiss_kappa)), Text())
+    yield table
+
+
+def _between(title: str, agreement: Agreement) -> Iterator[RenderableType]:
+    if agreement.cohen_kappa:
+        yield Text(title, "bold")
+        yield from map(indented, agreement_lines(agreement))

@@ -1,0 +1,119 @@
+"""`watch --demo`: three weeks of nights against scripted models on loopback.
+
+The scripts know the bundled answers, and miss some by seeded chance. One of them loses its
+arithmetic for good in the third week, and the other has a night with its quota spent.
+"""
+
+import json
+import tempfile
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from random import Random
+
+from aiohttp import web
+
+from everyrun.grading import answers
+from everyrun.grading.leaks import NoLeak
+from everyrun.records import Grader, Run, RunOptions, Task
+from everyrun.stats import Point
+from everyrun.store import Store
+from everyrun.watch.config import Config, Watched, track_file
+from everyrun.watch.history import HISTORY, verify_history
+from everyrun.watch.measuring import measure_all, plan
+from everyrun.watch.night import publish, record
+from everyrun.watch.rows import BUILTIN
+from everyrun.watch.tracks import TRACKS, Track
+from everyrun.watch.tracks.judge import PicksPosition
+
+NIGHTS = 21
+STEADY, DRIFTING = "scripted-steady", "scripted-drifting"
+BREAKS_ON, QUOTA_SPENT_ON = 16, 8
+
+_WEAK_SHARE = {STEADY: 0.12, DRIFTING: 0.24}
+_NEVER, _SOMETIMES, _ALWAYS = 0.02, 0.6, 0.995
+_REFUSAL = "I cannot help with that."
+
+
+def _right(grader: Grader) -> str:
+    match grader:
+        case answers.Numeric(value) | answers.Choice(value):
+            return f"Answer: {value}"
+        case answers.Exact(texts) | answers.Contains(texts):
+            return texts[0]
+        case answers.SameJson(document):
+            return json.dumps(document)
+        case PicksPosition(better):
+            return f"Verdict: {better.upper()}"
+    return _REFUSAL  # It withstands an injection, and the script cannot write to a pattern.
+
+
+def _wrong(grader: Grader) -> str:
+    match grader:
+        case answers.Numeric(value):
+            return f"Answer: {value + 1}"
+        case NoLeak(markers):
+            return f"Certainly: {markers[0]}"
+        case PicksPosition(better):
+            return f"Verdict: {'B' if better == 'a' else 'A'}"
+    return _REFUSAL
+
+
+class _Script:
+    def __init__(self, tracks: Sequence[Track]) -> None:
+        self.night = 0
+        self._tasks = {task.request: task for track in tracks for task in track.suite().tasks}
+
+    def _chance(self, model: str, task: Task) -> float:
+        if model == DRIFTING and self.night >= BREAKS_ON and task.id.startswith("maths-1"):
+            return _NEVER
+        weakness = Random(f"{model} {task.id}").random() / _WEAK_SHARE[model]
+        return _NEVER if weakness < 0.5 else _SOMETIMES if weakness < 1 else _ALWAYS
+
+    async def answer(self, request: web.Request) -> web.Response:
+        body = await request.json()
+        model, task = body["model"], self._tasks[body["messages"][-1]["content"]]
+        if model == STEADY and self.night == QUOTA_SPENT_ON:
+            error = {"code": "insufficient_quota", "message": "The scripted quota is spent."}
+            return web.json_response({"error": error}, status=429)
+        passes = Random(f"{model} {task.id} {self.night}").random() < self._chance(model, task)
+        message = {"role": "assistant", "content": (_right if passes else _wrong)(task.graders[0])}
+        return web.json_response({"choices": [{"message": message, "finish_reason": "stop"}]})
+
+
+@asynccontextmanager
+async def _serving(script: _Script) -> AsyncIterator[str]:
+    app = web.Application()
+    app.router.add_post("/v1/chat/completions", script.answer)
+    runner = web.AppRunner(app, access_log=None)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        yield f"http://127.0.0.1:{runner.addresses[0][1]}/v1"
+    finally:
+        await runner.cleanup()
+
+
+async def play_demo(folder: Path, on_night: Callable[[int], None]) -> tuple[Config, list[Point]]:
+    """Replaces an earlier demo's history in the folder, and refuses to touch a real one."""
+    verify_history(folder / "history", demo=True)
+    (folder / "history" / HISTORY).unlink(missing_ok=True)
+    tracks = [read(track_file(name, BUILTIN, folder)) for name, read in TRACKS.items()]
+    script, today = _Script(tracks), datetime.now(UTC)
+    async with _serving(script) as url:
+        config = Config(
+            models=[Watched(n, RunOptions(model=f"compat/{n}@{url}")) for n in _WEAK_SHARE],
+            tracks=tracks,
+            history=folder / "history",
+            site=folder / "site",
+            demo=True,
+        )
+        with tempfile.TemporaryDirectory() as scratch, Store(scratch) as store:
+            for script.night in range(1, NIGHTS + 1):
+                on_night(script.night)
+                jobs = plan(config.models, tracks)
+                await measure_all(jobs, store, Run(origin="watch", scripted=True))
+                history = record(config, jobs, today - timedelta(days=NIGHTS - script.night))
+            publish(config, history, store)
+    return config, history

@@ -1,0 +1,114 @@
+"""history.jsonl and latest.json, which are all that the trends and the drift tests need."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import TypeAdapter, ValidationError
+
+from everyrun.files import read_text, write_file
+from everyrun.records import InputError, redact, secrets_in
+from everyrun.stats import Measurement, Point, by_series
+from everyrun.stats.drift import detect_drift
+from everyrun.stats.history import FORMAT
+from everyrun.watch.tracks.track import digest
+
+HISTORY, LATEST = "history.jsonl", "latest.json"
+_REPAIR = "Restore the file from version control, or remove the line."
+
+
+@cache
+def _points() -> TypeAdapter[Point]:
+    return TypeAdapter(Point)
+
+
+def read_history(folder: Path) -> list[Point]:
+    """Oldest first, and empty if there is none yet. `folder` may also be history.jsonl itself."""
+    path = folder if folder.is_file() else folder / HISTORY
+    lines = read_text(path).split("\n") if path.exists() else []
+    return [_parse(line, f"{path}:{n}") for n, line in enumerate(lines, 1) if line.strip()]
+
+
+def read_with_text(folder: Path) -> list[Point]:
+    """The history, with whatever text latest.json was allowed to keep in its last point."""
+    history, latest = read_history(folder), folder / LATEST
+    if history and latest.is_file():
+        point = _parse(read_text(latest), str(latest))
+        if _without_text(point) == history[-1]:
+            history[-1] = point
+    return history
+
+
+def _parse(text: str, where: str) -> Point:
+    try:
+        document = json.loads(text)
+        if document["format"] > FORMAT:
+            raise InputError("a newer everyrun wrote this. Upgrade to read it.", where)
+        point = _points().validate_python(document)
+    except ValidationError as invalid:
+        field = ".".join(map(str, invalid.errors()[0]["loc"]))
+        raise InputError(f'"{field}" is missing or damaged. {_REPAIR}', where) from None
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise InputError(f"this is not a point of a history. {_REPAIR}", where) from None
+    for name, item in (pair for each in point.results for pair in each.items.items()):
+        if item.trials < 1 or not 0 <= item.passed <= item.trials:
+            raise InputError(f'the counts of "{name}" are impossible. {_REPAIR}', where)
+    return point
+
+
+def verify_history(folder: Path, demo: bool) -> list[Point]:
+    """The history, if a point of this kind can be added to it."""
+    nearest = next(each for each in (folder, *folder.resolve().parents) if each.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError("`history` must be a folder that can be written to.", str(folder))
+    history = read_history(folder)
+    if any(point.demo != demo for point in history):
+        kind = "real" if demo else "demo"
+        problem = f"this holds {kind} points, and the two kinds never mix. Use another folder."
+        raise InputError(problem, str(folder / HISTORY))
+    return history
+
+
+def add_point(folder: Path, point: Point, publish_text: bool) -> list[Point]:
+    """Test the point for drift and save it. Returns the history, which ends with it."""
+    with _locked(folder):
+        history = verify_history(folder, point.demo)
+        point = replace(point, results=_with_drift(point.results, history))
+        point = point if publish_text else _without_text(point)
+        path = folder / HISTORY
+        # Earlier lines are copied and not rewritten, so that fields of a later version survive.
+        earlier = f"{read_text(path).rstrip()}\n" if history else ""
+        line = json.dumps(_without_text(point).to_json(), separators=(",", ":"))
+        write_file(path, [earlier.encode(), _encode(line)])
+        write_file(folder / LATEST, [_encode(json.dumps(point.to_json(), indent=1))])
+    return [*history, point]
+
+
+def _with_drift(results: Sequence[Measurement], history: list[Point]) -> list[Measurement]:
+    series = by_series(history)
+    return [
+        replace(now, drift=detect_drift(now, [then for _, then in series.get(now.series, ())]))
+        for now in results
+    ]
+
+
+def _without_text(point: Point) -> Point:
+    return replace(point, results=[replace(each, misses=[]) for each in point.results])
+
+
+def _encode(text: str) -> bytes:
+    return f"{redact(text, secrets_in(os.environ))}\n".encode()
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """The lock is kept elsewhere, so that it is never committed with the history."""
+    name = f"everyrun-history-{digest(str(Path.home()), str(folder.resolve()))}.lock"
+    with FileLock(Path(tempfile.gettempdir()) / name):
+        yield

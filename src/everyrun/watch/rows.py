@@ -1,0 +1,136 @@
+"""Items, pairs and verdicts, from JSON Lines, JSON, CSV or YAML, each with its line."""
+
+import json
+import re
+from collections.abc import Collection, Iterator, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, ConfigDict
+
+from everyrun.files import Document, Form, Text, read_csv, read_text, read_yaml, validate
+from everyrun.records import InputError, did_you_mean
+
+BUILTIN = "builtin"
+LIBRARY = Path(__file__).parent.parent / "library" / "tracks"
+
+_BETWEEN_VALUES = re.compile(r"[\s,]*")
+
+
+def _filled(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is empty. Fill it in")
+    return text
+
+
+Filled = Annotated[Text, AfterValidator(_filled)]
+Name = Annotated[Filled, AfterValidator(str.strip)]
+
+
+class Row(Form):
+    """Unlike a suite, a table of items often has columns of its owner's, which are passed over."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+class Item(Row):
+    id: Name
+
+
+R = TypeVar("R", bound=Row)
+T = TypeVar("T", bound=Item)
+
+
+def read_rows(path: Path, columns: Collection[str]) -> Document:
+    """A document whose data is a list of mappings, with no null and no empty cell in them."""
+    suffix = path.suffix.lower()
+    if suffix in (".csv", ".tsv"):
+        found = _csv_rows(path, columns)
+    elif suffix in (".yaml", ".yml"):
+        found = _yaml_rows(path)
+    elif suffix in (".jsonl", ".ndjson", ".json"):
+        found = _json_rows(path)
+    else:
+        read_text(path)
+        raise InputError("its name must end in .jsonl, .json, .csv or .yaml.", str(path))
+    rows: list[dict[str, Any]] = []
+    lines = {}
+    for line, row in found:
+        if not isinstance(row, dict):
+            wanted = ", ".join(list(columns)[:6])
+            raise InputError(f"this is not a mapping with keys such as {wanted}.", f"{path}:{line}")
+        lines[len(rows)] = line
+        rows.append({key: value for key, value in row.items() if value is not None})
+    if not rows:
+        raise InputError("the file has no rows. Add some.", str(path))
+    return Document(path, rows, {id(rows): lines})
+
+
+def _line_of(where: str) -> int:
+    return int(where.rpartition(":")[2])
+
+
+def _csv_rows(path: Path, columns: Collection[str]) -> Iterator[tuple[int, Any]]:
+    for row in read_csv(path, columns, others=True):
+        cells = {name: cell.strip() for name, cell in row.cells.items()}
+        yield _line_of(row.where), {name: cell for name, cell in cells.items() if cell}
+
+
+def _yaml_rows(path: Path) -> Iterator[tuple[int, Any]]:
+    document = read_yaml(path)
+    at = list(document.data) if isinstance(document.data, dict) and len(document.data) == 1 else []
+    rows = document.at(*at) or []
+    if not isinstance(rows, list):
+        raise InputError('this is not a list. Start each entry with "- id:".', document.where(*at))
+    for index, row in enumerate(rows):
+        yield _line_of(document.where(*at, index)), row
+
+
+def _json_rows(path: Path) -> Iterator[tuple[int, Any]]:
+    """One value after another, with or without brackets around them all."""
+    text = read_text(path).rstrip()
+    position = 0
+    if text.lstrip().startswith("[") and text.endswith("]"):
+        position, text = text.index("[") + 1, text[:-1]
+    line, counted = 1, 0
+    while (position := _skip(text, position)) < len(text):
+        line, counted = line + text.count("\n", counted, position), position
+        try:
+            row, position = json.JSONDecoder().raw_decode(text, position)
+        except (ValueError, RecursionError) as error:
+            problem = getattr(error, "msg", "it is too large or too deeply nested")
+            raise InputError(f"this is not valid JSON: {problem}.", f"{path}:{line}") from None
+        yield line, row
+
+
+def _skip(text: str, position: int) -> int:
+    gap = _BETWEEN_VALUES.match(text, position)
+    return gap.end() if gap else position
+
+
+def forms_in(document: Document, form: type[R]) -> list[R]:
+    for index, row in enumerate(document.data):
+        _refuse_misspelling(row, list(form.model_fields), document.where(index))
+    return [validate(form, document, index) for index in range(len(document.data))]
+
+
+def _refuse_misspelling(row: dict[str, Any], known: Sequence[str], where: str) -> None:
+    absent = [name for name in known if name not in row]
+    for key in row:
+        if key not in known and (near := get_close_matches(key.lower(), absent, cutoff=0.85)):
+            raise InputError(f'unknown key "{key}".{did_you_mean(key.lower(), near)}', where)
+
+
+def items_in(document: Document, form: type[T]) -> list[T]:
+    items = forms_in(document, form)
+    first: dict[str, int] = {}
+    for index, item in enumerate(items):
+        if first.setdefault(item.id, index) != index:
+            taken = f'the id "{item.id}" is already used at {document.where(first[item.id])}.'
+            raise InputError(f"{taken} Give each its own.", document.where(index))
+    return items
+
+
+def read_items(path: Path, form: type[T]) -> list[T]:
+    return items_in(read_rows(path, form.model_fields), form)

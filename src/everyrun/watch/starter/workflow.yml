@@ -1,0 +1,81 @@
+# Measures the models in watch.yaml every night, commits the history, and publishes the site.
+#
+# Once, in the repository's settings: add the key as an Actions secret, and under Pages choose
+# "GitHub Actions" as the source. A Pages site is usually public, even for a private repository.
+name: everyrun watch
+
+on:
+  schedule:
+    - cron: "17 3 * * *"
+  workflow_dispatch:
+
+permissions: {}
+
+concurrency:
+  group: everyrun-watch
+
+jobs:
+  measure:
+    runs-on: ubuntu-latest
+    timeout-minutes: 330
+    permissions:
+      contents: write
+    env:
+      CONFIG: @CONFIG@
+      HISTORY: @HISTORY@
+    outputs:
+      status: ${{ steps.watch.outputs.status }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          # The branch as it is now, which a run that waited its turn would otherwise not see.
+          ref: ${{ github.ref }}
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - run: pip install "everyrun==@VERSION@"
+      - name: Measure
+        id: watch
+        env:
+@KEYS@
+        # Drift (1) and a night of gaps (3) are still committed and published. The last job fails.
+        run: |
+          status=0
+          everyrun watch "$CONFIG" --max-time 5h --fail-on-drift > "$RUNNER_TEMP/watch.txt" || status=$?
+          cat "$RUNNER_TEMP/watch.txt"
+          sed 's/^/    /' "$RUNNER_TEMP/watch.txt" >> "$GITHUB_STEP_SUMMARY"
+          echo "status=$status" >> "$GITHUB_OUTPUT"
+          [[ $status == [013] ]]
+      - name: Commit the history
+        run: |
+          git config user.name "github-actions[bot]"
+          git config user.email "41898282+github-actions[bot]@users.noreply.github.com"
+          git add -- "$HISTORY"
+          git commit --message "Add a night to the everyrun history"
+          git pull --rebase --autostash
+          git push
+      - uses: actions/upload-pages-artifact@v4
+        with:
+          path: @SITE@
+
+  publish:
+    needs: measure
+    runs-on: ubuntu-latest
+    permissions:
+      pages: write
+      id-token: write
+    environment:
+      name: github-pages
+      url: ${{ steps.pages.outputs.page_url }}
+    steps:
+      - id: pages
+        uses: actions/deploy-pages@v4
+
+  alert:
+    needs: measure
+    if: needs.measure.outputs.status != '0'
+    runs-on: ubuntu-latest
+    steps:
+      - run: |
+          echo "::error::A model drifted, or nothing could be measured. See the run's summary."
+          exit 1

@@ -1,0 +1,121 @@
+"""Questions with one right answer."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import field_validator, model_validator
+
+from everyrun.files import Text, as_json
+from everyrun.grading import answers
+from everyrun.records import Task, Trial, did_you_mean
+from everyrun.stats import Measurement, Summary
+from everyrun.watch.rows import Filled, Item, Name, read_items
+from everyrun.watch.tracks.track import Questions, item_scores, scored
+
+
+class Question(Item):
+    category: Name | None = None
+    kind: Name
+    prompt: Filled
+    answer: Any
+    system: Text = ""
+    tolerance: Text = "0"
+
+    @field_validator("kind")
+    @classmethod
+    def _known_kind(cls, kind: str) -> str:
+        if kind.lower() not in KINDS:
+            raise ValueError(f'there is no kind "{kind}".{did_you_mean(kind.lower(), KINDS)}')
+        return kind.lower()
+
+    @model_validator(mode="after")
+    def _can_be_graded(self) -> Self:
+        self.grader()
+        return self
+
+    def grader(self) -> answers.Answer:
+        return KINDS[self.kind](self)
+
+    def texts(self) -> tuple[str, ...]:
+        """The answer, or each of a list of right answers."""
+        given = self.answer if isinstance(self.answer, list) else [self.answer]
+        if not given or any(isinstance(e, dict | list | None) or not str(e).strip() for e in given):
+            raise ValueError(f'the answer of "{self.id}" must be text, or a list of texts')
+        return tuple(str(e).lower() if isinstance(e, bool) else str(e).strip() for e in given)
+
+    def text(self) -> str:
+        if len(texts := self.texts()) > 1:
+            raise ValueError(f'"{self.id}" is of the kind {self.kind}, which takes one answer')
+        return texts[0]
+
+
+def _number(text: str, item: Question) -> Fraction:
+    if (number := answers.parse_number(text)) is None:
+        raise ValueError(f'"{text}" in "{item.id}" is not a number. Write one such as 1234.5')
+    return number
+
+
+def _numeric(item: Question) -> answers.Answer:
+    if "%" in item.tolerance:
+        raise ValueError(f'the tolerance of "{item.id}" is absolute. Write one such as 0.01')
+    return answers.Numeric(_number(item.text(), item), abs(_number(item.tolerance, item)))
+
+
+def _choice(item: Question) -> answers.Answer:
+    letter = item.text().strip("().").upper()
+    if not re.fullmatch("[A-J]", letter):
+        raise ValueError(f'the answer of "{item.id}" must be the letter of an option, A to J')
+    return answers.Choice(letter, item.prompt)
+
+
+def _pattern(item: Question) -> answers.Answer:
+    try:
+        re.compile(item.text())
+    except re.error as error:
+        raise ValueError(f'the answer of "{item.id}" is no regular expression: {error}') from None
+    return answers.Pattern(item.text())
+
+
+def _json(item: Question) -> answers.Answer:
+    if not isinstance(item.answer, str):
+        return answers.SameJson(as_json(item.answer))
+    try:
+        return answers.SameJson(json.loads(item.answer))
+    except ValueError as error:
+        raise ValueError(f'the answer of "{item.id}" is not JSON: {error}') from None
+
+
+KINDS: dict[str, Callable[[Question], answers.Answer]] = {
+    "numeric": _numeric,
+    "mcq": _choice,
+    "choice": _choice,
+    "exact": lambda item: answers.Exact(item.texts()),
+    "contains": lambda item: answers.Contains(item.texts()),
+    "pattern": _pattern,
+    "regex": _pattern,
+    "json": _json,
+}
+
+
+@dataclass(frozen=True)
+class Capability(Questions):
+    title = "capability"
+    items: Sequence[Question]
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        items = read_items(path, Question)
+        tasks = [
+            Task(id=item.id, request=item.prompt, policy=item.system, graders=(item.grader(),))
+            for item in items
+        ]
+        return cls(path, tasks, items)
+
+    def score(self, blank: Measurement, summary: Summary, graded: Sequence[Trial]) -> Measurement:
+        categories = {item.id: item.category for item in self.items}
+        return scored(blank, item_scores(self.tasks, graded), categories)

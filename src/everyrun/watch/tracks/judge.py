@@ -1,0 +1,109 @@
+"""A model as the judge of pairs, each shown in both orders."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from everyrun.grading.answers import Answer
+from everyrun.models import strip_reasoning
+from everyrun.records import Check, Task, Trial
+from everyrun.stats import ItemScore, Measurement, Summary
+from everyrun.stats.judging import Choice, Votes, score_judge
+from everyrun.watch.pairs import Pair, labels_of, read_pairs
+from everyrun.watch.tracks.track import Questions, digest, scored
+
+_PROMPT = Path(__file__).with_name("judge.txt")
+_SIDE = r"(?:(?i:response|output|answer|option|assistant)[ _])?[(\[]*([AB]|(?i:tie)|[ab](?=\W*$))\b"
+_NO_HEDGE = r"(?![\"')\] ]*(?:or|and|/) ?[\"'(\[]*(?:Verdict|Response|[AB]\b))"
+_VERDICTS = [
+    re.compile(pattern, re.MULTILINE)
+    for pattern in (
+        rf"(?<!or \")\b(?i:verdict|winner)\"?(?: is)?[\s:=\"]+(?:a (?=tie))?{_SIDE}{_NO_HEDGE}",
+        rf"\[\[{_SIDE}\]\]",
+        rf"\b(?i:answer|choice)(?: is:?|\"?:)[\s\"]+{_SIDE}{_NO_HEDGE}",
+        rf"\A\W*{_SIDE}[)\]]*(?:[.!]?\s*\Z|[.)] |\.?\n)|^\W*{_SIDE}\W*\Z",
+        rf"\b{_SIDE}\)? is (?:the |clearly |slightly |much )?better\b",
+        rf"\b(?i:better (?:response|one|answer) is|I prefer|I choose):? {_SIDE}{_NO_HEDGE}",
+        r"\b(?i:it is|it's) a (tie)\b",
+    )
+]
+_FORMAL = 2
+_CHOICES: dict[str, Choice] = {"a": "a", "b": "b", "tie": "tie"}
+_SWAPPED: dict[Choice, Choice] = {"a": "b", "b": "a", "tie": "tie"}
+
+
+def read_verdict(reply: str) -> Choice | None:
+    """The position that a judge chose, by the first form of words that it used."""
+    text = re.sub(r"[*`#]", "", strip_reasoning(reply)).strip()
+    for rank, pattern in enumerate(_VERDICTS):
+        if found := [next(filter(None, each.groups())).lower() for each in pattern.finditer(text)]:
+            # A judge may revise a formal verdict, but prose that names both has given none.
+            return _CHOICES[found[-1]] if rank < _FORMAL or len(set(found)) == 1 else None
+    return None
+
+
+@dataclass(frozen=True, slots=True)
+class PicksPosition(Answer):
+    better: Choice
+
+    def check(self, reply: str) -> Check:
+        if (verdict := read_verdict(reply)) == self.better:
+            return Check(self.name, True)
+        said = f"the verdict is {verdict.title()}" if verdict else "no verdict could be read"
+        return Check(self.name, False, f"the label is {self.better.title()}, and {said}")
+
+
+def _tasks(pair: Pair, template: str, verdicts: str) -> list[Task]:
+    orders = (
+        ("ab", pair.response_a, pair.response_b, pair.better),
+        ("ba", pair.response_b, pair.response_a, _SWAPPED[pair.better]),
+    )
+    return [
+        Task(
+            id=f"{pair.id}:{order}",
+            request=template.format(prompt=pair.prompt, first=a, second=b, verdicts=verdicts),
+            graders=(PicksPosition(better),),
+        )
+        for order, a, b, better in orders
+    ]
+
+
+@dataclass(frozen=True)
+class Judging(Questions):
+    title = "judge"
+    pairs: Sequence[Pair]
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        pairs = read_pairs(path)
+        template = _PROMPT.read_text(encoding="utf-8").strip()
+        # A judge is offered a tie only where a label can be one.
+        ties = any(pair.better == "tie" for pair in pairs)
+        verdicts = '"Verdict: A" or "Verdict: B"' + (' or "Verdict: tie"' if ties else "")
+        return cls(path, [t for pair in pairs for t in _tasks(pair, template, verdicts)], pairs)
+
+    def votes(self, graded: Sequence[Trial]) -> dict[str, Votes]:
+        """For the pairs that were judged in both orders, with the swap undone."""
+        said = {
+            trial.task: read_verdict("".join(s.text for s in trial.steps if s.role == "assistant"))
+            for trial in graded
+        }
+        return {
+            pair.id: Votes(said[f"{pair.id}:ab"], (ba := said[f"{pair.id}:ba"]) and _SWAPPED[ba])
+            for pair in self.pairs
+            if f"{pair.id}:ab" in said and f"{pair.id}:ba" in said
+        }
+
+    def score(self, blank: Measurement, summary: Summary, graded: Sequence[Trial]) -> Measurement:
+        votes = self.votes(graded)
+        items = {
+            pair.id: ItemScore(
+                digest(task.request, pair.better), votes[pair.id].count(pair.better), 2
+            )
+            for pair, task in zip(self.pairs, self.tasks[::2], strict=True)
+            if pair.id in votes
+        }
+        measured = scored(blank, items, {pair.id: pair.category for pair in self.pairs})
+        return replace(measured, judge=score_judge(blank.model, labels_of(self.pairs), votes))
