@@ -50,6 +50,7 @@ def rows(tmp_path):
     "text",
     [
         'id,full_name\n007,"Lee, Ana"\n',
+        'id, full_name\n007, "Lee, Ana"\n',
         "ID; Full Name\n007;Lee, Ana",
         "sep=;\nfull-name;id;;\nLee, Ana;007;;\n;;;\n",
         "People, by id\n\nid\tfull_name\n\n007\tLee, Ana\n",

@@ -158,7 +158,7 @@ def test_given_rows_are_upserted_and_are_not_changes(start):
     ("row", "message"),
     [
         ({"name": "pot"}, "UNIQUE"),
-        ({"id": 1, "sold": "no"}, "write true or false"),
+        ({"id": 1, "sold": "no"}, "true or false"),
         ({"id": 1, "loud": "CUP"}, "generated column"),
     ],
 )
@@ -174,7 +174,13 @@ def test_a_csv_keeps_text_as_written_and_names_the_line_of_a_bad_row(start):
         [4, "1.10", None],
     ]
     with pytest.raises(InputError, match=r"items\.csv:3: .*true or false"):
-        start(csv="name,sold\njug,1\nmug,No\n")
+        start(csv="name,sold\njug,1\nmug,#DIV/0!\n")
+
+
+def test_a_type_that_only_sounds_numeric_can_hold_text(start):
+    row = {"a": "1 day", "b": "(1, 2)", "c": "yes"}
+    database, _ = start("CREATE TABLE t (a INTERVAL, b POINT, c ENUM)", {"t": [row]})
+    assert database.rows("t", {}) == [row]
 
 
 def test_a_bad_statement_is_named_by_its_line_whatever_comes_before_it(start):

@@ -30,7 +30,7 @@ IN_A_TASK = [
     ("solution:\n  - say: Hi\n  - pay: {}", 5, "Add a `user`"),
     ("solution: []\ngiven: {wallet: [{id: 1}]}", 1, 'Did you mean "wallets"?'),
     ("solution: []\ngiven: {wallets: [{id: 9}]}", 1, "NOT NULL constraint failed: wallets.holder"),
-    ("solution: []\ngiven: {wallets: [{id: 1, locked: no}]}", 1, "write true or false"),
+    ("solution: []\ngiven: {wallets: [{id: 1, locked: no}]}", 1, "Write a number, true or false"),
     ("solution: []\ngiven: {payments: {payer: 9, payee: 1, cents: 1}}", 1, "does not exist"),
 ]
 IN_EXPECT = [

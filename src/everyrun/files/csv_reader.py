@@ -43,7 +43,9 @@ def read_csv(path: Path, columns: Collection[str], *, others: bool = False) -> I
             raise InputError(f'the column "{name}" is named twice.', where)
 
     named = {index for index, cell in enumerate(header) if cell.strip()}
-    for line, cells in _records(text, delimiter, path):
+    # A header of "id, name" shows that the space belongs to the delimiter, and not to the value.
+    spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
+    for line, cells in _records(text, delimiter, spaced, path):
         if line <= header_line or not any(cell.strip() for cell in cells):
             continue
         if any(cell.strip() for index, cell in enumerate(cells) if index not in named):
@@ -70,8 +72,12 @@ def _find_header(text: str, known: Collection[str]) -> tuple[str, int, list[str]
     return found
 
 
-def _records(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True)
+def _records(
+    text: str, delimiter: str, spaced: bool, path: Path
+) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(
+        io.StringIO(text), delimiter=delimiter, skipinitialspace=spaced, strict=True
+    )
     line = 1
     try:
         for cells in reader:

@@ -15,8 +15,6 @@ from everyrun.records import ColumnKind, Row, Table, from_cell, to_cell
 LOG = "_everyrun_log"
 """The name of our log, and the start of the name of all else that we add to a database."""
 
-_SWITCHES = ("yes", "no", "on", "off")
-
 Values = tuple[Any, ...]
 """A row as the driver gives it: first its place, then its columns."""
 
@@ -86,10 +84,13 @@ class Layout:
         return connection.execute(f"{self.select} WHERE {test} LIMIT ?", values).fetchall()
 
     def verify(self, row: Row) -> None:
-        """Refuse a user's `no` in a numeric column: SQLite would keep it as text, which is true."""
+        """Refuse a user's `no` or `n/a` in a numeric column: SQLite would keep it as text."""
         for name, cell in row.items():
-            if self.table.columns[name] == "number" and str(cell).lower() in _SWITCHES:
-                raise DataError(f'"{name}" holds numbers, so write true or false, not "{cell}"')
+            if self.table.columns[name] == "number" and isinstance(cell, str):
+                raise DataError(
+                    f'"{name}" holds numbers, and "{cell}" is text. Write a number, true or false, '
+                    "or leave it out"
+                )
 
     def insert(self, connection: Connection, row: Row) -> None:
         columns, slots = ", ".join(map(quote, row)), ", ".join("?" * len(row))
@@ -146,7 +147,7 @@ def _kind(declared: str) -> ColumnKind:
     declared = declared.upper()
     if "JSON" in declared:
         return "json"
-    if "INT" in declared:
+    if re.search(r"(?<!PO)INT(?!ERVAL)", declared):
         return "number"
     if any(word in declared for word in ("CHAR", "CLOB", "TEXT")):
         return "text"
