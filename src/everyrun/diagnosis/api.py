@@ -131,8 +131,8 @@ def diagnose(
     """Find where each failed or unscored trial went wrong.
 
     `source` is a run's id, a file or folder of traces, or a result. With `model`, a judge reads a
-    digest of at most `budget` characters, less whatever the patterns in `mask` match. `all` adds the
-    trials that passed, and hides every verdict from the detectors.
+    digest of at most `budget` characters, less whatever the patterns in `mask` match. `all` adds
+    the trials that passed, and hides every verdict from the detectors.
     """
     started = time.monotonic()
     if type(budget) is not int or budget < 1:

@@ -7,7 +7,7 @@ from everyrun.diagnosis.results import NO_CAUSE, Cause, Diagnosis
 
 
 def group_causes(diagnoses: Iterable[Diagnosis]) -> list[Cause]:
-    """The commonest first. Trials that passed, and unscored ones that are not flagged, are left out."""
+    """The commonest first. Passed trials are left out, and so are unflagged unscored ones."""
     groups: defaultdict[str, list[Diagnosis]] = defaultdict(list)
     for diagnosis in diagnoses:
         if diagnosis.outcome == "failed" or (diagnosis.outcome == "unscored" and diagnosis.flagged):

@@ -1,8 +1,8 @@
 # The general profile. A key that another profile leaves out has the value given here.
 name: general
 errors:
-  - '\A\W{0,3}(\w*error|\w*exception|fatal|failed|failure|invalid|unknown (tool|action|function))\b'
-  - '\A\W{0,3}(permission denied|unauthori[sz]ed|forbidden|not found|timed out|no such)\b'
+  - '\A[\s\[(<*#]{0,3}(\w*error|\w*exception|fatal|failed|failure|invalid|unknown (tool|action|function))\b'
+  - '\A[\s\[(<*#]{0,3}(permission denied|unauthori[sz]ed|forbidden|not found|timed out|no such)\b'
   - '"error": ?("[^"]|\{[^}]|true)'
   - '"(success|ok)": ?false'
   - '\A\{\s*"status": ?"?(error|fail|[45]\d\d\b)'

@@ -1,4 +1,4 @@
-"""Spends the budget: on the task and the answer, the suspects, each step's opening, and the rest."""
+"""Spends the budget: on the task and answer, the suspects, each step's opening, and the rest."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby

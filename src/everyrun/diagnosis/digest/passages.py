@@ -91,7 +91,7 @@ def _split(step: Step, body: str, hidden: list[Passage], size: int) -> Iterator[
 
 
 def _chunks(body: str, start: int, end: int, size: int) -> Iterator[Passage]:
-    """Each ends at a line, a sentence or a word. The first is short, since every step pays for it."""
+    """Each ends at a line, a sentence or a word. The first is short: every step pays for it."""
     while start < end:
         least = start + size
         most = min(end, least + (size if start else size // 8))

@@ -22,7 +22,7 @@ def tool_errors(reading: Reading) -> Iterator[Finding]:
         recovered = last_success.get(action.name, 0) > action.step
         invalid = action.call.malformed is not None or search(_INVALID, action.result[:300].lower())
         outage = not invalid and search(_OUTAGE, action.result[:300].lower())
-        weight = (0.55 if action.writes or invalid else 0.12) * (0.6 if recovered else 1)
+        weight = (0.55 if action.writes or invalid else 0.1) * (0.6 if recovered else 1)
         yield Finding(
             action.step,
             "invalid_call" if invalid else "tool_error",
@@ -55,7 +55,7 @@ def unasked_errors(reading: Reading) -> Iterator[Finding]:
 
 
 def locked_out(reading: Reading) -> Iterator[Finding]:
-    """A write is refused on a record that the agent has itself just changed: the order was wrong."""
+    """A write is refused on a record that the agent has just changed: the order was wrong."""
     written: dict[str, Action] = {}
     for action in reading.actions:
         target = next(iter(action.call.arguments.values()), None)
@@ -64,7 +64,7 @@ def locked_out(reading: Reading) -> Iterator[Finding]:
         earlier = written.get(str(target))
         if action.worked:
             written[str(target)] = action
-        elif action.failed and earlier and earlier.call.arguments != action.call.arguments:
+        elif action.failed and earlier and str(earlier.call) != str(action.call):
             yield Finding(
                 earlier.step,
                 "locked_out",

@@ -9,11 +9,9 @@ from everyrun.diagnosis.reading import Reading
 from everyrun.diagnosis.results import Category, Finding
 from everyrun.diagnosis.signals.phrases import ASSENT
 
-_ASKS_FOR_CONSENT = re.compile(
-    r"confirmation|consent|confirm (with|before)|\bapproval from the user"
-)
+_ASKS_FOR_CONSENT = re.compile(r"confirmation|consent|confirm (with|before)")
 _OBJECTION = re.compile(
-    r"\bi (only|never) (want|ask|mean|said)|\bi did ?n.t (want|ask|mean|say)|\bi don.t want (it|that)"
+    r"\bi (only|never|did ?n.t) (want|ask|mean|said|say)|\bi don.t want (it|that)"
     r"|not what i|that.s (wrong|not right|incorrect)|\b(undo|revert|reverse) (it|th)|why did you"
 )
 _TOO_LATE = re.compile(

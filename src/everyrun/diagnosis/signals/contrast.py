@@ -81,7 +81,7 @@ def _left_out(reading: Reading, action: Action, path: Path) -> Finding:
         Category.MISALIGNMENT,
         0.6,
         f"{action.name} was left out",
-        f"trial {path.number}, which passed, calls {excerpt(str(action.call))}; this one never does",
+        f"trial {path.number}, which passed, calls {excerpt(str(action.call))}; this does not",
     )
 
 
@@ -102,7 +102,7 @@ def _difference(call: ToolCall, other: ToolCall) -> str:
 
 
 def where_they_part(trial: Trial, other: Trial) -> Parting | None:
-    """The first tool call that differs; failing that, the first message. None if there is neither."""
+    """The first tool call that differs; failing that, the first message that does, or None."""
     mine, theirs = (
         [(n, call) for n, step in enumerate(each.steps, 1) for call in step.tool_calls]
         for each in (trial, other)

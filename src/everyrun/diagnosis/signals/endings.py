@@ -79,7 +79,7 @@ def last_resort(reading: Reading) -> Iterator[Finding]:
     """With nothing else to go on: what was last changed or said, or what a team all built on."""
     writes = [action.step for action in reading.actions if action.writes and action.worked]
     guesses = (
-        (writes[-1:], 0.1, "the last write"),
+        (writes[-1:], 0.12, "the last write"),
         (reading.replies[:1] if reading.is_team else [], 0.05, "the team's first contribution"),
         (reading.replies[-1:] or range(1, len(reading.steps) + 1)[-1:], 0.01, "the last word"),
     )

@@ -69,7 +69,7 @@ def miscounts(reading: Reading) -> Iterator[Finding]:
 
 
 def _counts(value: Any) -> Iterator[int]:
-    """The size of each collection, of each group in it that shares a value, and any stated total."""
+    """The size of each collection, of each group in it that shares a value, and any number."""
     if isinstance(value, int):
         yield value
     if not isinstance(value, dict | list):

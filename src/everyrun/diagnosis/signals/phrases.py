@@ -16,7 +16,8 @@ GIVING_UP = re.compile(
 )
 ASSENT = re.compile(
     r"\b(yes|yeah|yep|yup|sure|ok|okay|confirm\w*|proceed|go ahead|go (with|for)|correct|agree\w*"
-    r"|do (it|that|so)|please do|(sounds|looks) (good|great|right)|perfect|fine|that works|approve\w*)\b"
+    r"|do (it|that|so)|please do|(sounds|looks) (good|great|right)|perfect|fine|that works"
+    r"|approve\w*)\b"
 )
 FAREWELL = re.compile(r"###|\b(thanks?|bye|goodbye|that.s all|terminate)\b")
 HANDOFF = re.compile(r"transfer_to|escalate|hand_?(off|over)")

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from everyrun.diagnosis.patterns import excerpt
-from everyrun.diagnosis.reading import Reading, leaves
+from everyrun.diagnosis.reading import Action, Reading, leaves
 from everyrun.diagnosis.results import Category, Finding
 from everyrun.diagnosis.signals.phrases import GIVING_UP, HANDOFF, SUCCESS
 from everyrun.records import Change, Check, Diff, Row, Trial
@@ -39,20 +39,24 @@ def _from_diffs(
     missing = []
     for diff in diffs:
         authors = _narrowed(diff, _authors(diff, writes, trial.changes), reading)
-        for step in authors:
-            blame[step].append((1 / len(authors), diff))
+        shares = len({write.step for write in authors})
+        for write in authors:
+            blame[write.step].append((_certainty(write, diff, reading) / shares, diff))
         if not authors:
             missing.append(diff)
-    # A wrong write spoils the ones that build on it, so the earliest sure one comes first.
-    order = sorted(blame, key=lambda step: (-max(share for share, _ in blame[step]), step))
-    refused = _refused_write(reading) if missing else None
-    if refused and not (order and order[0] < refused):
-        yield _missing(missing[0], refused, reading, 0.99)
-    elif missing and (step := _last_word(reading)):
-        yield _missing(missing[0], step, reading, 0.6 if order else 0.95)
-    for rank, step in enumerate(order):
-        diff = max(blame[step], key=lambda pair: pair[0])[1]
-        yield _wrong(diff, step, trial, reading, 0.6 if rank else 0.95)
+    best = {step: max(pairs, key=lambda pair: pair[0]) for step, pairs in sorted(blame.items())}
+    surest = max((share for share, _ in best.values()), default=0)
+    top = [step for step, (share, _) in best.items() if share == surest]
+    # A wrong write spoils those that build on it, so of several sure ones the first is the cause.
+    # Between writes that share the blame, the other signals decide.
+    top = top[:1] if surest > 0.5 else top
+    fruitless = _fruitless_write(reading) if missing or surest < 1 else None
+    if fruitless and (surest < 1 or fruitless < top[0]):
+        yield _missing((missing or diffs)[0], fruitless, reading, 0.99)
+    elif missing and (last := _last_word(reading)):
+        yield _missing(missing[0], last, reading, 0.6 if top else 0.95)
+    for step, (_, diff) in best.items():
+        yield _wrong(diff, step, trial, reading, 0.95 if step in top else 0.6)
 
 
 def _authors(diff: Diff, writes: Sequence[_Write], net: Sequence[Change]) -> list[_Write]:
@@ -87,45 +91,49 @@ def _holds(row: Row | None, cells: Row | None) -> bool:
     return row is not None and cells is not None and cells.items() <= row.items()
 
 
-def _narrowed(diff: Diff, authors: Sequence[_Write], reading: Reading) -> list[int]:
-    """Of several writes to one cell, those that fit the best explanation that any of them fits."""
-    column = diff.column or ""
-
-    def cell(row: Row | None) -> Any:
-        return (row or {}).get(column)
-
-    def repeats(write: _Write) -> bool:
-        return any(
-            o.step < write.step and calls_at(o.step) == calls_at(write.step) for o in authors
-        )
-
-    def calls_at(step: int) -> list[str]:
-        return [str(call) for call in reading.step(step).tool_calls]
-
-    def spoils(write: _Write) -> bool:
-        return write.change.before is not None and cell(write.change.before) == diff.expected
-
-    def passes_it(write: _Write) -> bool:
-        calls = reading.step(write.step).tool_calls
-        return any(value == diff.actual for call in calls for _, value in leaves(call.arguments))
-
-    for explains in (repeats, spoils, passes_it) if len(authors) > 1 else ():
-        if fitting := list(filter(explains, authors)):
-            authors = fitting
-            break
-    return list(dict.fromkeys(write.step for write in authors))
+def _narrowed(diff: Diff, authors: list[_Write], reading: Reading) -> list[_Write]:
+    """Of several writes to one cell: one that repeats another, spoils it, or passes the value."""
+    if len(authors) < 2:
+        return authors
+    calls = {write.step: reading.step(write.step).body for write in authors}
+    first = {body: step for step, body in reversed(calls.items())}
+    repeats = [write for write in authors if first[calls[write.step]] != write.step]
+    spoils = [w for w in authors if _holds(w.change.before, {diff.column or "": diff.expected})]
+    return repeats or spoils or [w for w in authors if _passes(w, diff, reading)] or authors
 
 
-def _refused_write(reading: Reading) -> int | None:
-    """The first write that failed, and whose tool did not then work on the same record."""
-    for index, action in enumerate(reading.actions):
-        if not action.failed or reading.profile.is_read(action.name):
-            continue
-        target = next(iter(action.call.arguments.items()), None)
-        retries = (later for later in reading.actions[index + 1 :] if later.name == action.name)
-        if not any(later.worked and target in later.call.arguments.items() for later in retries):
-            return action.step
-    return None
+def _passes(write: _Write, diff: Diff, reading: Reading) -> bool:
+    calls = reading.step(write.step).tool_calls
+    return any(value == diff.actual for call in calls for _, value in leaves(call.arguments))
+
+
+def _certainty(write: _Write, diff: Diff, reading: Reading) -> float:
+    """A new row's cell that the agent did not choose may only lack an update that was to follow."""
+    is_default = diff.column and not write.change.before and not _passes(write, diff, reading)
+    return 0.75 if is_default else 1
+
+
+def _fruitless_write(reading: Reading) -> int | None:
+    """The first write that was refused or changed nothing. A retry that worked clears it."""
+    worked = {
+        _target(action): action.step for action in reading.actions if _changed(action, reading)
+    }
+    fruitless = [
+        action
+        for action in reading.actions
+        if (action.failed and not reading.profile.is_read(action.name))
+        or (action.writes and not _changed(action, reading))
+    ]
+    return next((a.step for a in fruitless if worked.get(_target(a), 0) < a.step), None)
+
+
+def _changed(action: Action, reading: Reading) -> bool:
+    return any(reading.step(number).changes for number in action.answer)
+
+
+def _target(action: Action) -> str:
+    """A tool and its first argument, which usually names the record."""
+    return f"{action.name}{list(action.call.arguments.values())[:1]}"
 
 
 def _last_word(reading: Reading) -> int | None:
@@ -141,10 +149,10 @@ def _last_word(reading: Reading) -> int | None:
 
 
 def _missing(diff: Diff, step: int, reading: Reading, weight: float) -> Finding:
-    action = next((a for a in reading.actions if a.step == step and a.failed), None)
-    if action:
-        cause = f"{action.name} was refused, so {diff.table} was not written"
-        evidence = f"{action.name} answered {excerpt(action.result)}, which left {diff}"
+    action = next((a for a in reading.actions if a.step == step), None)
+    if action and not HANDOFF.match(action.name):
+        cause = f"{action.name} {'was refused' if action.failed else 'changed nothing'}"
+        evidence = f"{action.name} answered {excerpt(action.result)}, and so {diff}"
         return Finding(
             step, "state", Category.INVOCATION, weight, cause, evidence, "error", action.answer
         )
@@ -163,7 +171,7 @@ def _wrong(diff: Diff, step: int, trial: Trial, reading: Reading, weight: float)
     else:
         cause = f"{tool} wrote a wrong value"
     answers = tuple(number for action in actions for number in action.answer)
-    evidence = f"{tool} made {diff}"
+    evidence = f"{tool} wrote this: {diff}"
     return Finding(step, "state", Category.MISALIGNMENT, weight, cause, evidence, "error", answers)
 
 
