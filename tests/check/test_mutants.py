@@ -100,6 +100,12 @@ def test_an_alternative_that_checks_no_state_is_no_right_state(mutate):
     assert report["mutants"] == {"tried": 2, "caught": 0}
 
 
+def test_a_lax_alternative_is_found_beside_a_judged_one(mutate):
+    lax = "{sql: {query: SELECT count(*) FROM payments, rows: [[1]]}}"
+    expect = f"{{any_of: [{{changes: [], judge: [Polite]}}, {lax}]}}"
+    assert mutate(NOTE, expect)["mutants"] == {"tried": 2, "caught": 1}
+
+
 def test_a_function_that_uses_the_tools_has_its_calls_mutated(mutate):
     report = mutate("'solve.py:with_tools'", solve_py=AROUND_THE_TOOLS)
     assert report["mutants"] == {"tried": 3, "caught": 3}

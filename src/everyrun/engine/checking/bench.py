@@ -51,7 +51,8 @@ class Bench:
         )
 
     async def _play(self, agent: Agent, graders: Sequence[Grader]) -> Trial:
-        task = replace(self.case.task, graders=(*graders, RightStates.of(graders)))
+        probe = RightStates.of(self.case.task.graders)
+        task = replace(self.case.task, graders=(*graders, probe))
         trial = self.case.trial()
         await play(trial, replace(self.case, task=task), Cast(agent), self.options)
         self.result.trials += 1
