@@ -10,6 +10,7 @@ import pytest
 from support.suites import FILES, MORE_TASKS, cli, write_suite
 
 import everyrun
+from everyrun.grading.values import canonical
 
 LEDGER = Path(__file__).parents[3] / "shared" / "examples" / "ledger"
 
@@ -186,3 +187,11 @@ def test_a_hung_statement_errors_its_trial_and_leaves_no_database(role, tmp_path
     everyrun.run(folder, agent="reference", trials=1, tool_timeout=0.2)
     assert [trial["outcome"] for trial in trials()] == ["errored"]
     assert role.databases() == []
+
+
+def test_a_numeric_is_compared_to_its_last_digit(copy, start):
+    database = copy("CREATE TABLE t (n numeric); INSERT INTO t VALUES (0.000000000001000)")
+    table = start("CREATE TABLE t (n numeric)").schema["t"]
+    (stored,) = database.rows("t", {})
+    assert canonical(stored) == canonical(table.fit({"n": "0.000000000001"}))
+    assert canonical(stored) != canonical(table.fit({"n": "0.000000000002"}))

@@ -96,7 +96,7 @@ class Address:
 
     def connect(self, **options: Any) -> Connection:
         """A connection as an application would get it. Waits a while if the server is full."""
-        defaults = {"connect_timeout": "10", "client_encoding": "utf8"}
+        defaults = {"connect_timeout": "10", "client_encoding": "utf8", "keepalives_idle": "60"}
         parts: dict[str, Any] = {**defaults, **self.parts, **options}
         deadline = time.monotonic() + _SECONDS_TO_WAIT_FOR_A_SLOT
         while True:

@@ -18,7 +18,8 @@ _DAY_OR_MONTH_FIRST = re.compile(r"\s*\d{1,2}[/.-]\d{1,2}[/.-]\d{2,4}\b")
 
 
 def _number(digits: str) -> Any:
-    return to_cell(Decimal(digits))
+    """Without the zeros at its end, so that 1.10 and 1.1 are one cell at any length."""
+    return to_cell(Decimal(re.sub(r"(\.\d+?)0+$", r"\1", digits)))
 
 
 def decode(text: str) -> Any:
@@ -85,7 +86,15 @@ class TypedTable(Table):
             elif name in self.types and value is not None:
                 # A float from YAML still has the digits that it was written with.
                 fitted[name] = self._cast(name, value if isinstance(value, float) else fitted[name])
-        return fitted
+        return self.exact(fitted)
+
+    def exact(self, row: Row) -> Row:
+        """Floats are compared to 15 digits and 9 places. A numeric with more must not be one."""
+        for name, cell in row.items():
+            numeric = isinstance(cell, float) and self.types.get(name, "").startswith("numeric")
+            if numeric and round(float(f"{cell:.15g}"), 9) != cell:
+                row[name] = {"$number": f"{Decimal(repr(cell)):f}"}
+        return row
 
     def _cast(self, column: str, value: Any) -> Any:
         assert self.cast is not None
@@ -94,7 +103,7 @@ class TypedTable(Table):
             raise InputError(f'"{value}" in {place} is ambiguous. Write it as 2026-03-16.')
         try:
             return self.cast(value, kind)
-        except psycopg.DataError as error:
+        except (psycopg.DataError, psycopg.ProgrammingError) as error:
             if isinstance(value, str | int) and (column in self.key or column in self.references):
                 return value  # It may be a name for a new row's key, as in `id: A`.
             raise InputError(

@@ -107,7 +107,7 @@ class Layout:
     def row(self, text: str) -> Row:
         """A partition may keep its columns in another order."""
         row = decode(text)
-        return {name: row[name] for name in self.table.columns if name in row} | row  # type: ignore[no-any-return]
+        return self.table.exact({n: row[n] for n in self.table.columns if n in row} | row)
 
     def find(
         self, db: Connection, where: Row, limit: int | None = None
