@@ -69,12 +69,12 @@ class TestContext:
                     break
             return
         if text:
-            self.messages.append(Text(role, text, {"tag": "direct" if name else "text"}))
+            self.messages.append(Text(role, text, {"tag": "direct" if step["direct"] else "text"}))
         if calls := [ToolCall(**call) for call in step["calls"]]:
             self.messages.append(ParallelToolCall(calls))
         if own and role == "assistant":
             self.tool_calls += [ToolCallResponse(c, ToolResponse(c.name, "", c.id)) for c in calls]
-            if name:
+            if step["direct"]:
                 self.tool_direct_responses.append(text)
             elif text:
                 self.response = text

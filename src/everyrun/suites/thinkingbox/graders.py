@@ -8,7 +8,7 @@ from string import Template
 from typing import Any
 
 from everyrun.grading import read_yes_no
-from everyrun.records import Check, Evidence, Grader, Step, Trial
+from everyrun.records import Check, Evidence, Grader, Rules, Step, Trial
 from everyrun.sandbox import Sandbox
 from everyrun.suites.thinkingbox.cases import Code
 from everyrun.suites.thinkingbox.database import ReportedDatabase, first_own_step
@@ -48,7 +48,7 @@ class PythonTest(Grader):
             "fixtures": self.fixtures,
             "seconds": session.seconds,
             "trial": {
-                "steps": list(map(_plain, trial.steps)),
+                "steps": [_plain(step, session.world.rules) for step in trial.steps],
                 "first": first_own_step(trial, session),
                 "init_result": session.init_results,
                 "session_id": session.id,
@@ -88,10 +88,13 @@ async def _ask(judge: Callable[[str], Awaitable[str]], material: str, question: 
     return read_yes_no(await judge(prompt.substitute(material=material, question=question)))
 
 
-def _plain(step: Step) -> dict[str, Any]:
+def _plain(step: Step, rules: Rules) -> dict[str, Any]:
     calls = [{"name": c.name, "arguments": c.arguments, "id": c.id} for c in step.tool_calls]
     fields = {name: getattr(step, name) for name in ("role", "text", "name", "call_id")}
-    return fields | {"calls": calls}
+    return fields | {
+        "calls": calls,
+        "direct": step.role == "assistant" and step.name in rules.relays,
+    }
 
 
 def _note(trial: Trial, result: Result) -> None:
