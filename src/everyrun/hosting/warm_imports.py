@@ -121,12 +121,13 @@ class Imports:
 
     def _on_variable(self, name: str | None) -> None:
         """`name` is None when the whole environment is read."""
+        if name is not None and name not in self._variables and not name.startswith("EVERYRUN_"):
+            return
         # FastMCP reads it all, and keeps only the variables that bear its own name.
-        if name is None and next(_packages_importing(), None) == "fastmcp":
-            if any(each.upper().startswith("FASTMCP_") for each in self._variables):
-                self._strike_off("reads its settings")
-        elif name is None or name in self._variables or name.startswith("EVERYRUN_"):
+        if next(_packages_importing(), None) != "fastmcp":
             self._strike_off(f"reads {name or 'the whole environment'}")
+        if any(each.upper().startswith("FASTMCP_") for each in self._variables):
+            self._strike_off("reads its settings")
 
     def _on_argument(self) -> None:
         if self._args_vary:
@@ -174,12 +175,12 @@ def _tripwires(
     on_variable: Callable[[str | None], None], on_argument: Callable[[], None]
 ) -> Iterator[None]:
     """The callbacks run before the read, so a module never acts on a value that is missing."""
-    variables, arguments = os.environ, sys.argv
-    environ, argv = type(variables), type(arguments)
+    arguments = sys.argv
+    environ, argv = type(os.environ), type(arguments)
 
     class Environ(environ):  # type: ignore[misc, valid-type]
         def __getitem__(self, name: str) -> Any:
-            on_variable(name)
+            on_variable(os.fsdecode(name))
             return super().__getitem__(name)
 
         def __iter__(self) -> Any:
@@ -201,11 +202,13 @@ def _tripwires(
 
     for method in ("__iter__", "__len__", "__contains__", "copy", "index", "pop"):
         setattr(Argv, method, tripping(method))
-    variables.__class__, arguments.__class__ = Environ, Argv
+    os.environ.__class__ = os.environb.__class__ = Environ
+    arguments.__class__ = Argv
     try:
         yield
     finally:
-        variables.__class__, arguments.__class__ = environ, argv
+        os.environ.__class__ = os.environb.__class__ = environ
+        arguments.__class__ = argv
 
 
 def _package(module: str) -> str:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
 from everyrun.files import Form, OneOrMore, Text
 from everyrun.sandbox.commands import placeholders
@@ -10,28 +10,18 @@ from everyrun.suites.backend_forms import BackendForm
 from everyrun.suites.forms import EditForm, Moment, Words, text_or_mapping
 
 
-def _quoted(value: Any) -> Any:
-    """YAML reads a bare {db_url} as a mapping with one empty key."""
-    if isinstance(value, dict) and list(value.values()) == [None]:
-        raise ValueError(f'put quotes around the placeholder: "{{{next(iter(value))}}}"')
-    return value
-
-
-Template = Annotated[Text, BeforeValidator(_quoted)]
-
-
 class ServerForm(Form):
     """An MCP server. {db_url}, {db_path}, {now}, {python} and ${NAME} are filled in."""
 
-    command: list[Template] = []
+    command: list[Text] = []
     """A program and its arguments, started for each trial."""
-    env: dict[str, Template] = {}
+    env: dict[str, Text] = {}
     """Variables for the command. It inherits ours, except those that hold keys."""
     warm: bool = False
     """Import a Python server's libraries once, and fork it for each trial."""
-    url: Template | None = None
+    url: Text | None = None
     """Where it serves HTTP. With `command`, both must use the {port} that each trial is given."""
-    headers: dict[str, Template] = {}
+    headers: dict[str, Text] = {}
     transport: Literal["streamable-http", "sse"] = "streamable-http"
 
     @model_validator(mode="after")

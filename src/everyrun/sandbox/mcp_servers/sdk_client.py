@@ -22,6 +22,7 @@ from everyrun.sandbox.mcp_servers.messages import Message, RpcError, encode, lis
 _SECONDS_TO_CLOSE = 2.0
 _LARGEST_EVENT = 256 * 2**20
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_REPLY_TYPES = ("application/json", "text/event-stream")
 _LOST = (exceptions.ConnectionClosedError, exceptions.SessionNotFoundError)
 
 # Without a handler, the SDK prints a traceback for each failure that is already in a trial's error.
@@ -47,9 +48,7 @@ class SdkClient:
         async def page_at(cursor: str | None) -> Message:
             return await self._ask(lambda client: client.list_tools(cursor=cursor))
 
-        tools = await list_tools(page_at)
-        self._refusal = None
-        return tools
+        return await list_tools(page_at)
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> Message:
         plain = json.loads(encode(arguments))
@@ -128,14 +127,17 @@ class SdkClient:
 
     async def _on_response(self, response: httpx2.Response) -> None:
         """The SDK words a gateway's 502 as a JSON-RPC error, which would pass for the tool's."""
-        if response.request.method == "POST" and response.status_code >= 400:
-            with suppress(ValueError, TypeError, LookupError):
-                body = json.loads(await response.aread())
-                if body["jsonrpc"] and body["id"] is not None and body["error"]:
-                    return
-            self._refusal = f"answered HTTP {response.status_code} {response.reason_phrase}"
-        elif response.request.method == "POST" and response.status_code < 300:
-            self._refusal = None
+        request = response.request
+        sent = json.loads(await request.aread()) if request.method == "POST" else {}
+        if "id" not in sent or "method" not in sent:
+            return
+        kind = response.headers.get("content-type", "").lower().partition(";")[0]
+        if response.is_success:
+            is_mcp = self._sse or (response.status_code != 202 and kind in _REPLY_TYPES)
+        else:
+            is_mcp = _is_an_error_reply(await response.aread())
+        status = f"HTTP {response.status_code} {response.reason_phrase}"
+        self._refusal = None if is_mcp else f"answered {status}, and not in MCP,"
 
     async def _is_listening(self) -> bool:
         address = urlsplit(self._url)
@@ -154,11 +156,18 @@ class SdkClient:
         return self._refusal or f"failed ({describe(error)})"
 
 
+def _is_an_error_reply(body: bytes) -> bool:
+    with suppress(ValueError, TypeError, LookupError):
+        reply = json.loads(body)
+        return bool(reply["jsonrpc"] and reply["error"] and reply["id"] is not None)
+    return False
+
+
 def _is_an_answer(error: Exception) -> bool:
-    """Whether the server sent this error. The SDK makes up others for replies it cannot read."""
+    """Whether the server sent this error. The SDK makes one up for a reply that it cannot read."""
     if not isinstance(error, MCPError) or isinstance(error, _LOST):
         return False
-    return error.code not in (types.PARSE_ERROR, types.INVALID_REQUEST)
+    return error.code != types.PARSE_ERROR
 
 
 @cache
