@@ -4,6 +4,7 @@ They are known by name, so that none of those SDKs need be installed.
 """
 
 import math
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,11 +14,26 @@ _SDKS = {
     *("openai", "anthropic", "groq", "cerebras", "together", "mistralai", "cohere", "ollama"),
     *("litellm", "pydantic_ai", "google", "botocore", "azure"),
 }
-_UNREACHABLE = {
-    *("APIConnectionError", "APITimeoutError", "ModelAPIError", "ServiceRequestError"),
-    *("EndpointConnectionError", "ConnectTimeoutError", "ReadTimeoutError"),
+# These say enough without a status: there was no answer, or the error came inside a stream.
+_UNAVAILABLE = {
+    *("APIConnectionError", "APITimeoutError", "ServiceRequestError", "EndpointConnectionError"),
+    *("ConnectTimeoutError", "ReadTimeoutError", "ModelConnectionError", "ModelTimeoutError"),
+    *("ModelRequestTimeout", "ModelRateLimitError", "ModelUnavailableError", "ModelServerError"),
+    *("OpenAIResponsesServerError", "IncompleteStreamError"),
 }
-_SPENT = ("insufficient_quota", "credit balance is too low", "_limit_exceeded'", "spend_limit")
+_BUSY_TYPES = ("overloaded_error", "rate_limit_error", "api_error", "server_error")
+_GENERATION_PATHS = ("/chat/completions", "/responses", "/messages")
+_SPENT = re.compile(
+    "insufficient_quota|credit balance is too low|credit_balance_exhausted|billing_hard_limit"
+    "|(usage|spend)_limit_(exceeded|reached)|reached your specified [a-z ]*usage limits"
+)
+_NO_KEY = re.compile(r"[A-Z]_API_KEY\W+environment variable|resolve authentication method")
+# Whatever their status, these are about what the agent sent or wrote, which earns no second try.
+_AGENTS_DOING = re.compile(
+    "tool_use_failed|error parsing tool call|failed to parse (tool call|input at pos)"
+    "|exceed_context_size_error|was flagged",
+    re.IGNORECASE,
+)
 
 
 def as_outage(error: BaseException) -> Outage | StopRun | None:
@@ -26,19 +42,43 @@ def as_outage(error: BaseException) -> Outage | StopRun | None:
         text = " ".join(describe(cause).split())[:500]
         if isinstance(cause, InfrastructureError):
             return Outage(text, retry_after=cause.retry_after)
-        classes = [kind for kind in type(cause).__mro__ if kind.__module__.split(".")[0] in _SDKS]
-        if not classes:
-            continue
-        status = _status(cause)
-        if status == 401 or (status == 404 and "model" in text):
-            return Refused(f"The agent's provider refuses its key or its model: {text}")
-        if status == 402 or any(sign in text.replace("rate_limit", "") for sign in _SPENT):
-            return StopRun(f"The agent's provider says that its quota is spent: {text}")
-        if status in (408, 429) or (status or 0) >= 500:
-            return Outage(text, retry_after=_retry_after(cause))
-        if status is None and any(kind.__name__ in _UNREACHABLE for kind in classes):
-            return Outage(text)
+        names = {kind.__name__ for kind in type(cause).__mro__ if _is_from_sdk(kind)}
+        if (names or isinstance(cause, TypeError)) and _NO_KEY.search(text):
+            return Refused(f"The agent has no key for its provider: {text}")
+        if names and _AGENTS_DOING.search(text):
+            return None
+        if names and (meaning := _interpret(cause, names, text)):
+            return meaning
     return None
+
+
+def _is_from_sdk(kind: type) -> bool:
+    package = kind.__module__.partition(".")[0]
+    return package in _SDKS or package.startswith("langchain")
+
+
+def _interpret(error: BaseException, names: set[str], text: str) -> Outage | StopRun | None:
+    status = _status(error)
+    if status == 402 or "ModelQuotaExceededError" in names or (status and _SPENT.search(text)):
+        return StopRun(f"The agent's provider says that its quota is spent: {text}")
+    if status in (401, 403) or (status == 404 and ("model" in text or _asked_for_a_reply(error))):
+        return Refused(f"The agent's provider refuses its key, its model or its URL: {text}")
+    if status in (408, 429) or (status or 0) >= 500:
+        return Outage(text, retry_after=_retry_after(error))
+    if status in (None, 200) and (names & _UNAVAILABLE or _error_type(error) in _BUSY_TYPES):
+        return Outage(text, retry_after=_retry_after(error))
+    return None
+
+
+def _asked_for_a_reply(error: Any) -> bool:
+    url = getattr(getattr(error, "request", None), "url", "")
+    return str(url).partition("?")[0].endswith(_GENERATION_PATHS)
+
+
+def _error_type(error: Any) -> Any:
+    body = getattr(error, "body", None)
+    body = body.get("error", body) if isinstance(body, dict) else None
+    return body.get("type") if isinstance(body, dict) else None
 
 
 def _causes(error: BaseException) -> Iterator[BaseException]:
@@ -65,6 +105,8 @@ def _status(error: Any) -> int | None:
 
 def _retry_after(error: BaseException) -> float | None:
     for cause in _causes(error):
+        if (seconds := read_seconds(getattr(cause, "retry_after", None))) is not None:
+            return seconds
         if headers := getattr(getattr(cause, "response", None), "headers", None):
             if (milliseconds := read_seconds(headers.get("retry-after-ms"))) is not None:
                 return milliseconds / 1000

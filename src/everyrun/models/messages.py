@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from everyrun.models.dialects import as_chat
 from everyrun.models.reasoning import split_reasoning
 from everyrun.models.shapes import encode, field
 from everyrun.records import InputError, Step, ToolCall, ToolSpec
@@ -101,11 +102,15 @@ def fresh_ids(taken: set[str], prefix: str = "call") -> Iterator[str]:
 
 
 def steps_from_chat(messages: Iterable[Any]) -> list[Step]:
-    """Steps from messages, as dicts or SDK objects. Missing and repeated call ids are replaced."""
+    """Steps from messages, as dicts or a framework's objects.
+
+    Missing and repeated call ids are replaced.
+    """
     steps: list[Step] = []
     taken: set[str] = set()
     unanswered: list[tuple[str, ToolCall]] = []
-    for number, message in enumerate(messages, 1):
+    numbered = ((n, each) for n, given in enumerate(messages, 1) for each in as_chat(given))
+    for number, message in numbered:
         role = field(message, "role")
         if role == "assistant":
             step = read_assistant(message)
@@ -118,8 +123,8 @@ def steps_from_chat(messages: Iterable[Any]) -> list[Step]:
             step = Step("user" if role == "user" else "system", text_of(field(message, "content")))
         else:
             raise InputError(
-                f"message {number} has the role {role!r}. Give Chat Completions messages, "
-                'whose role is "system", "user", "assistant" or "tool".'
+                f"message {number} has the role {role!r}. Give a list of Chat Completions, "
+                "Anthropic, LangChain or Pydantic AI messages, or of Responses items."
             )
         steps.append(step)
     return steps

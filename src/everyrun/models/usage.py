@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
@@ -43,17 +44,34 @@ _REASONING = _paths(
     "output_tokens_details.reasoning_tokens",
     "output_tokens_details.thinking_tokens",
     "output_token_details.reasoning",
+    "output_reasoning_tokens",
     "details.reasoning_tokens",
     "reasoning_tokens",
 )
 _CALLS = _paths("requests", "calls", "successful_requests")
 _COST = _paths("cost", "total_cost")
+_DECIMAL = re.compile(r"\d+(\.\d+)?(E-\d+)?", re.ASCII)
 
 
 def read_usage(usage: Any, model: str | None = None) -> Usage:
-    """What a dict or object reports. Without a `cost` of its own, it is priced by `model`."""
+    """What a dict or object reports, or the sum of a list of those, or of a dict of them by model.
+
+    Without a `cost` of its own, it is priced by `model`.
+    """
+    if isinstance(usage, list | tuple):
+        return sum((read_usage(each, model) for each in usage), Usage())
+    if _is_by_model(usage):
+        return sum((read_usage(each, model or name) for name, each in usage.items()), Usage())
     known = _number(usage, _COST) is not None
-    return priced_usage(usage, _price_by_name(model) if model and not known else None)
+    read = priced_usage(usage, _price_by_name(model) if model and not known else None)
+    # Frameworks count a reply that came without usage as no tokens at all.
+    unmeasured = field(usage, "unmeasured_requests") or (read.tokens == 0 and not known)
+    return Usage.unknown(read.calls) if unmeasured and read.calls else read
+
+
+def _is_by_model(usage: Any) -> bool:
+    parts = usage.values() if isinstance(usage, Mapping) else ()
+    return bool(parts) and all(_count(part, _INPUT) is not None for part in parts)
 
 
 def priced_usage(reported: Any, price: Price | None, tier: str | None = None) -> Usage:
@@ -83,6 +101,8 @@ def priced_usage(reported: Any, price: Price | None, tier: str | None = None) ->
 def _number(source: Any, paths: Paths) -> float | None:
     for path in paths:
         value = field(source, *path)
+        if type(value) is str and _DECIMAL.fullmatch(value):  # A Decimal that came as JSON.
+            value = float(value)
         if type(value) in (int, float, Decimal) and math.isfinite(value) and value >= 0:
             return float(value)
     return None

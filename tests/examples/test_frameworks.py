@@ -1,0 +1,149 @@
+"""The example agents, each on its real framework. Only the model is scripted."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support.scripted import CUT, Raw, ScriptedServer, calls, error, in_order
+from support.suites import cli
+
+import everyrun
+
+ROOT = Path(__file__).parents[2]
+EXAMPLES = ROOT / "examples" / "agents"
+MODEL = "gpt-4o-mini"
+INPUT_PRICE, OUTPUT_PRICE = 0.15e-6, 0.6e-6
+QUIET = {
+    "LANGSMITH_TRACING": "false",
+    "LANGCHAIN_TRACING_V2": "false",
+    "OPENAI_AGENTS_DISABLE_TRACING": "true",
+    "OTEL_SDK_DISABLED": "true",
+    "FASTMCP_CHECK_FOR_UPDATES": "off",
+    "PYDANTIC_AI_NO_BANNER": "1",
+}
+
+# What must have been built; whether everyrun runs from it; and the flags that name the agent.
+AGENTS = {
+    "pydantic-ai": (".venv-agents", True, ["--agent", "pydantic-ai/agent.py:agent"]),
+    "openai-agents": (".venv-agents", True, ["--agent", "openai-agents/agent.py:agent"]),
+    "langgraph": (".venv-langgraph", False, ["--agent", "langgraph/agent.py:agent"]),
+    "node": ("examples/agents/node/node_modules", False, ["--agent", "cmd:node node/agent.mjs"]),
+}
+
+TAKEN = ("book_room", {"room": "Birch", "hour": 10, "employee": "Mei"})
+FREE = ("book_room", {"room": "Birch", "hour": 15, "employee": "Mei"})
+CONVERSATION = [
+    calls(("list_bookings", {})),
+    "At what time?",
+    calls(TAKEN, text="One moment."),
+    calls(FREE),
+    "Birch is yours at 3 pm.\n",
+]
+
+
+def built(name):
+    if not (ROOT / name / ".stamp").exists():
+        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        stop(f"{name} is not built: run .ci/examples")
+    return ROOT / name
+
+
+def play(name, server, *, apart=False):
+    """One trial of a task of two turns."""
+    environment, hosts_everyrun, flags = AGENTS[name]
+    environment, python = built(environment), sys.executable
+    if hosts_everyrun and not apart:
+        python = environment / "bin" / "python"
+    elif name != "node":
+        flags = [*flags, "--python", environment]
+    provider = {"OPENAI_MODEL": MODEL, "OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "scripted"}
+    return subprocess.run(
+        [python, "-m", "everyrun", "run", "rooms", "--task", "book-*", "-n", "1", "--json", *flags],
+        cwd=EXAMPLES,
+        env=os.environ | QUIET | provider,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+
+
+def final(status, **fields):
+    """An error that the SDK does not retry by itself."""
+    return error(status, headers={"x-should-retry": "false", "retry-after": "0"}, **fields)
+
+
+def assert_played_well(finished, server):
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    trial = everyrun.load_run().trial("book-after-asking", 0)
+    assert trial.outcome == "passed", trial.error or trial.problem
+    assert [(step.role, step.text.strip()[:12], len(step.tool_calls)) for step in trial.steps] == [
+        ("system", "You book mee", 0),
+        ("user", "Book Birch f", 0),
+        ("assistant", "", 1),
+        ("tool", trial.steps[3].text[:12], 0),
+        ("assistant", "At what time", 0),
+        ("user", "At 3 pm.", 0),
+        ("assistant", "One moment.", 1),
+        ("tool", "Error: Birch", 0),
+        ("assistant", "", 1),
+        ("tool", "booked", 0),
+        ("assistant", "Birch is you", 0),
+    ]
+    usage = trial.usage["agent"]
+    assert (usage.input_tokens, usage.output_tokens) == (500, 50)
+    assert usage.cost == pytest.approx(500 * INPUT_PRICE + 50 * OUTPUT_PRICE)
+    last_request = json.dumps(server.requests[-1])
+    for remembered in (
+        "meeting rooms",
+        "Book Birch for me",
+        "Omar",
+        "At what time?",
+        "is taken at",
+    ):
+        assert last_request.count(remembered) == 1, remembered
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_outages_are_restarts_and_the_history_and_tokens_are_recorded_once(name):
+    # The first attempt gets as far as writing, which a restart on the same database would trip on.
+    outages = [calls(FREE), final(429), final(503), CUT, CUT, CUT]
+    with ScriptedServer(in_order(*outages, *CONVERSATION)) as server:
+        finished = play(name, server)
+    assert_played_well(finished, server)
+    assert len(server.requests) == len(outages) + len(CONVERSATION)
+
+
+@pytest.mark.parametrize("name", ["pydantic-ai", "openai-agents"])
+def test_a_frameworks_objects_are_read_from_another_process_too(name):
+    with ScriptedServer(in_order(*CONVERSATION)) as server:
+        finished = play(name, server, apart=True)
+    assert_played_well(finished, server)
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_a_refused_key_stops_the_run(name):
+    with ScriptedServer(in_order(final(401, message="Incorrect API key"))) as server:
+        finished = play(name, server)
+    assert (finished.returncode, len(server.requests)) == (2, 1)
+    assert "Incorrect API key" in finished.stderr
+
+
+def test_a_model_that_answers_with_nothing_gets_no_second_try():
+    empty = Raw({"id": "x", "object": "chat.completion", "created": 1, "model": MODEL})
+    with ScriptedServer(in_order(empty, *CONVERSATION)) as server:
+        finished = play("pydantic-ai", server)
+    assert json.loads(finished.stdout)["endings"] == {"crashed": 1}
+
+
+def test_langgraphs_environment_has_the_old_mcp_and_no_everyrun():
+    installed = [path.name for path in built(".venv-langgraph").glob("lib/*/*/*.dist-info")]
+    assert any(name.startswith("mcp-1.") for name in installed)
+    assert not any(name.startswith("everyrun") for name in installed)
+
+
+def test_the_suite_passes_its_own_check():
+    checked = cli("check", EXAMPLES / "rooms", "--json")
+    assert (checked.status, checked.json["reference_passed"]) == (0, 3)
