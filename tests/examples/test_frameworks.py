@@ -131,11 +131,11 @@ def test_a_refused_key_stops_the_run(name):
     assert "Incorrect API key" in finished.stderr
 
 
-def test_a_model_that_answers_with_nothing_gets_no_second_try():
+def test_a_providers_reply_with_no_choices_is_an_outage():
     empty = Raw({"id": "x", "object": "chat.completion", "created": 1, "model": MODEL})
     with ScriptedServer(in_order(empty, *CONVERSATION)) as server:
         finished = play("pydantic-ai", server)
-    assert json.loads(finished.stdout)["endings"] == {"crashed": 1}
+    assert_played_well(finished, server)
 
 
 def test_langgraphs_environment_has_the_old_mcp_and_no_everyrun():

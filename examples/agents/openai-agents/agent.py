@@ -1,4 +1,4 @@
-"""An OpenAI Agents SDK agent. It is entered once for each trial, and `turn` answers each message."""
+"""An OpenAI Agents SDK agent. It is entered once for each trial; `turn` answers each message."""
 
 import os
 from contextlib import asynccontextmanager

@@ -14,20 +14,21 @@ _SDKS = {
     *("openai", "anthropic", "groq", "cerebras", "together", "mistralai", "cohere", "ollama"),
     *("litellm", "pydantic_ai", "google", "botocore", "azure"),
 }
-# These say enough without a status: there was no answer, or the error came inside a stream.
+# These say enough without a status: no answer came, or a broken one, or an error in a stream.
 _UNAVAILABLE = {
     *("APIConnectionError", "APITimeoutError", "ServiceRequestError", "EndpointConnectionError"),
     *("ConnectTimeoutError", "ReadTimeoutError", "ModelConnectionError", "ModelTimeoutError"),
     *("ModelRequestTimeout", "ModelRateLimitError", "ModelUnavailableError", "ModelServerError"),
-    *("OpenAIResponsesServerError", "IncompleteStreamError"),
+    *("ModelEmptyResponseError", "ModelInvalidResponseError", "IncompleteStreamError"),
+    *("OpenAIResponsesServerError", "OpenAIStreamServerError"),
 }
-_BUSY_TYPES = ("overloaded_error", "rate_limit_error", "api_error", "server_error")
+_BUSY_CODES = {"overloaded_error", "rate_limit_error", "api_error", "server_error"}
 _GENERATION_PATHS = ("/chat/completions", "/responses", "/messages")
 _SPENT = re.compile(
     "insufficient_quota|credit balance is too low|credit_balance_exhausted|billing_hard_limit"
     "|(usage|spend)_limit_(exceeded|reached)|reached your specified [a-z ]*usage limits"
 )
-_NO_KEY = re.compile(r"[A-Z]_API_KEY\W+environment variable|resolve authentication method")
+_NO_KEY = re.compile(r"[A-Z]_KEY\W+environment variable|resolve authentication method")
 # Whatever their status, these are about what the agent sent or wrote, which earns no second try.
 _AGENTS_DOING = re.compile(
     "tool_use_failed|error parsing tool call|failed to parse (tool call|input at pos)"
@@ -43,9 +44,9 @@ def as_outage(error: BaseException) -> Outage | StopRun | None:
         if isinstance(cause, InfrastructureError):
             return Outage(text, retry_after=cause.retry_after)
         names = {kind.__name__ for kind in type(cause).__mro__ if _is_from_sdk(kind)}
-        if (names or isinstance(cause, TypeError)) and _NO_KEY.search(text):
+        if (names or isinstance(cause, TypeError)) and not _status(cause) and _NO_KEY.search(text):
             return Refused(f"The agent has no key for its provider: {text}")
-        if names and _AGENTS_DOING.search(text):
+        if names and _AGENTS_DOING.search(f"{_codes(cause)} {text}"):
             return None
         if names and (meaning := _interpret(cause, names, text)):
             return meaning
@@ -58,14 +59,17 @@ def _is_from_sdk(kind: type) -> bool:
 
 
 def _interpret(error: BaseException, names: set[str], text: str) -> Outage | StopRun | None:
-    status = _status(error)
-    if status == 402 or "ModelQuotaExceededError" in names or (status and _SPENT.search(text)):
+    status, codes = _status(error), _codes(error)
+    spent = "ModelQuotaExceededError" in names or _SPENT.search(f"{codes} {text if status else ''}")
+    if status == 402 or spent:
         return StopRun(f"The agent's provider says that its quota is spent: {text}")
-    if status in (401, 403) or (status == 404 and ("model" in text or _asked_for_a_reply(error))):
+    # The agent's own tools may use these SDKs too, and ask for a file that is not theirs.
+    about_the_model = "model" in text or _asked_for_a_reply(error)
+    if status == 401 or (status in (403, 404) and about_the_model):
         return Refused(f"The agent's provider refuses its key, its model or its URL: {text}")
     if status in (408, 429) or (status or 0) >= 500:
         return Outage(text, retry_after=_retry_after(error))
-    if status in (None, 200) and (names & _UNAVAILABLE or _error_type(error) in _BUSY_TYPES):
+    if status in (None, 200) and (names & _UNAVAILABLE or codes & _BUSY_CODES):
         return Outage(text, retry_after=_retry_after(error))
     return None
 
@@ -75,10 +79,11 @@ def _asked_for_a_reply(error: Any) -> bool:
     return str(url).partition("?")[0].endswith(_GENERATION_PATHS)
 
 
-def _error_type(error: Any) -> Any:
+def _codes(error: Any) -> set[str]:
+    """The `type` and `code` in the provider's reply, which the error's text may leave out."""
     body = getattr(error, "body", None)
     body = body.get("error", body) if isinstance(body, dict) else None
-    return body.get("type") if isinstance(body, dict) else None
+    return {str(body.get(name)) for name in ("type", "code")} if isinstance(body, dict) else set()
 
 
 def _causes(error: BaseException) -> Iterator[BaseException]:
