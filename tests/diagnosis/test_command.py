@@ -57,6 +57,14 @@ def test_a_trial_with_no_steps_has_no_suspect(tmp_path):
     assert "1 failure" in cli("diagnose", trace).out
 
 
+def test_a_key_in_an_error_is_not_printed(tmp_path):
+    key = "sk-" + "a1" * 16
+    trial = talk(user("Go."), call("pay", f"Error: {key} is refused"), says("Sorry."))
+    out = cli("diagnose", save(tmp_path / "t.jsonl", trial), "--json").out
+    assert "[masked] is refused" in out
+    assert key not in out
+
+
 def test_trace_text_stays_text_on_the_screen(tmp_path):
     trial = talk(user("Go."), call("pay", "Error: \x1b[2J[red]no[/red]"), says("Sorry."))
     out = cli("diagnose", save(tmp_path / "t.jsonl", trial)).out

@@ -159,9 +159,19 @@ def diagnose(
         for reading, diagnosis in examined:
             digest = make_digest(reading, diagnosis, masker, budget)
             result.diagnoses.append(replace(diagnosis, digest=digest))
+    result.diagnoses = [_masked(diagnosis, masker) for diagnosis in result.diagnoses]
     result.scores = score(result.diagnoses, answers, all) if answers else None
     result.seconds = round(time.monotonic() - started, 3)
     return result
+
+
+def _masked(diagnosis: Diagnosis, masker: Masker) -> Diagnosis:
+    """Evidence quotes the trial, and tends to end up in tickets and CI logs."""
+    return replace(
+        diagnosis,
+        suspects=[replace(s, evidence=masker.apply(s.evidence)) for s in diagnosis.suspects],
+        findings=[replace(f, evidence=masker.apply(f.evidence)) for f in diagnosis.findings],
+    )
 
 
 def _labels(name: str | Path, opened: Opened, warnings: list[str]) -> dict[TrialKey, Label]:

@@ -19,7 +19,6 @@ from everyrun.records import InfrastructureError, Refused, Step, StopRun, Usage,
 from everyrun.store import Store, decode
 
 _SMALLEST_BUDGET = 500
-_TOO_LARGE = "the request is too large for the model"
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,7 +123,7 @@ class Judge:
                     return _Reply(completion.step.text, completion.usage, digest.budget)
             budget = len(digest.text) // 2
             if not shrink or budget < _SMALLEST_BUDGET:
-                raise RequestTooLarge(_TOO_LARGE)
+                raise RequestTooLarge("the request is too large for the model")
             digest = make_digest(reading, diagnosis, self._masker, budget)
 
     def _prompt(self, reading: Reading, digest: Digest) -> list[Step]:

@@ -11,6 +11,14 @@ from everyrun.diagnosis.signals.phrases import GIVING_UP, HANDOFF, SUCCESS
 from everyrun.records import Change, Check, Diff, Row, Trial
 
 _MOST_DIFFS = 200
+_CHECKS = {
+    "says": "something was left unsaid",
+    "never_says": "something forbidden was said",
+    "calls": "a required call was left out",
+    "never_calls": "a forbidden call was made",
+    "no_changes_before_turn": "a write came before consent",
+    "agent": "the agent crashed",
+}
 
 
 class _Write(NamedTuple):
@@ -28,7 +36,7 @@ def state(trial: Trial, reading: Reading) -> Iterator[Finding]:
         if check.diffs:
             yield from _from_diffs(check.diffs[:_MOST_DIFFS], writes, trial, reading)
         elif step := _step_of(check, writes, reading):
-            cause = f"the `{check.name}` check failed"
+            cause = _CHECKS.get(check.name, f"the `{check.name}` check failed")
             yield Finding(step, "check", Category.ADHERENCE, 0.85, cause, check.message, "error")
 
 
