@@ -57,6 +57,12 @@ MaxTime = Annotated[
     float | None,
     Option("--max-time", metavar="TIME", parser=seconds, help="Stop after this long: 20m, 5h."),
 ]
+StopEarly = Annotated[
+    bool,
+    Option(
+        "--stop-early", help="End a task at its first failure, and the run once gates are settled."
+    ),
+]
 Python = Annotated[
     str | None,
     Option("--python", metavar="PATH", help="The interpreter for your own agent or servers."),

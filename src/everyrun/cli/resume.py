@@ -12,6 +12,7 @@ def resume(
     name: flags.RunName = "latest",
     jobs: flags.Jobs = None,
     require: flags.Require = None,
+    stop_early: flags.StopEarly = False,
     max_cost: flags.MaxCost = None,
     max_time: flags.MaxTime = None,
     tool_timeout: Annotated[
@@ -26,8 +27,8 @@ def resume(
 ) -> None:
     """Play a run's errored and missing trials.
 
-    Graded trials are never played again. A cap on cost or time holds for one command, so give it
-    again if you want one.
+    Graded trials are never played again. --max-cost, --max-time and --stop-early hold for one
+    command, so give them again if you want them.
     """
     from everyrun.cli.playing import finish, play
     from everyrun.engine import load_run, resume_run
@@ -40,4 +41,8 @@ def resume(
         else replace(options.limits, tool_seconds=tool_timeout)
     )
     run.options = replace(options, max_cost=max_cost, max_seconds=max_time, limits=limits)
-    finish(play(lambda *rest: resume_run(run, *rest, force=force), store), store, as_json)
+    finish(
+        play(lambda *rest: resume_run(run, *rest, force=force, stop_early=stop_early), store),
+        store,
+        as_json,
+    )

@@ -55,6 +55,7 @@ def run(
         bool, Option("--isolate", help="Give a Python agent a process of its own for each trial.")
     ] = False,
     require: flags.Require = None,
+    stop_early: flags.StopEarly = False,
     interval: flags.IntervalChoice = None,
     max_cost: flags.MaxCost = None,
     max_time: flags.MaxTime = None,
@@ -94,6 +95,7 @@ def run(
         seed=seed,
         faults=tuple(fault or ()),
         inject=inject,
+        stop_early=stop_early,
         python=find_python(python),
         isolate=isolate,
         max_cost=max_cost,

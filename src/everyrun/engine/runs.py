@@ -14,6 +14,7 @@ from everyrun.engine.session import Session
 from everyrun.files import changed_files, git_commit
 from everyrun.models import Models
 from everyrun.records import (
+    MASK,
     AgentFunction,
     Fingerprint,
     InputError,
@@ -21,6 +22,7 @@ from everyrun.records import (
     Refused,
     Run,
     RunOptions,
+    mask_fields,
 )
 from everyrun.store import Store
 from everyrun.suites import Suite, load_suite
@@ -67,7 +69,7 @@ async def start_run(
             await cast.verify()
             run = replace(
                 run or Run(),
-                options=replace(options, suites=tuple(suite.source for suite in suites)),
+                options=_for_the_record(options, suites),
                 plan=_plan(cases, options),
                 suites=[suite.fingerprint for suite in suites],
                 agent_code=cast.agent.code,
@@ -80,7 +82,9 @@ async def start_run(
             store.add_run(run)
             try:
                 with store.claim(run):
-                    await Session(store, run, cases, cast, models, progress).play()
+                    await Session(
+                        store, run, cases, cast, models, progress, options.stop_early
+                    ).play()
             except Refused:
                 store.remove_empty_run(run)
                 raise
@@ -93,24 +97,29 @@ async def resume_run(
     progress: Progress,
     *,
     force: bool = False,
-    function: AgentFunction | None = None,
+    stop_early: bool = False,
 ) -> Run:
     """Play the errored and missing trials, with `run.options`, and never a graded one."""
     if not run.options.suites or run.directory is None:
         raise InputError(
             f"run {run.id} was imported, or is an exported file, so it cannot be resumed."
         )
-    options = run.options
+    options = run.options = replace(run.options, stop_early=run.options.stop_early or stop_early)
+    if MASK in repr(options):
+        raise InputError(
+            f"run {run.id} had a key in its flags, which was not stored, so it cannot be resumed. "
+            "Pass keys in environment variables."
+        )
     verify_options(options)
     with store.claim(run):
         suites = load_suites(options.suites, options.python)
         async with Models(max_cost=options.max_cost) as models:
-            cast = Cast.of(options, Path(run.directory), models, function)
+            cast = Cast.of(options, Path(run.directory), models, None)
             _accept_changes(run, suites, cast.agent.code, force)
             async with started(suites):
                 cases = await prepare_all(planned_cases(run, suites), cast, options)
                 await cast.verify()
-                await Session(store, run, cases, cast, models, progress).play()
+                await Session(store, run, cases, cast, models, progress, stop_early).play()
     return run
 
 
@@ -121,6 +130,11 @@ def planned_cases(run: Run, suites: Sequence[Suite]) -> list[Case]:
         if (suite, task) not in cases:
             raise InputError(f'run {run.id} has the task "{task}", and {suite} no longer does.')
     return [cases[key] for key in wanted]
+
+
+def _for_the_record(options: RunOptions, suites: Sequence[Suite]) -> RunOptions:
+    settings = replace(options.settings, extra_body=mask_fields(options.settings.extra_body))
+    return replace(options, suites=tuple(suite.source for suite in suites), settings=settings)
 
 
 def _plan(cases: Sequence[Case], options: RunOptions) -> list[Planned]:

@@ -47,16 +47,18 @@ class Scheduler:
         self._failure: BaseException | None = None
 
     async def run(self, keys: Iterator[TrialKey]) -> None:
-        upcoming = next(keys, None)
+        more = True
         try:
-            while not self._failure and (upcoming or self._running or self._waiting):
+            while not self._failure and (more or self._running or self._waiting):
                 now = time.monotonic()
                 has_room = len(self._running) < int(self._allowed) and now >= self._paused_until
                 if has_room and self._waiting and self._waiting[0][0] <= now:
                     self._start(heapq.heappop(self._waiting)[2])
-                elif has_room and upcoming and len(self._running) + len(self._waiting) < self._jobs:
-                    self._start(_Job(upcoming))
-                    upcoming = next(keys, None)
+                elif has_room and more and len(self._running) + len(self._waiting) < self._jobs:
+                    key = next(keys, None)
+                    more = key is not None
+                    if key is not None:
+                        self._start(_Job(key))
                 else:
                     await self._wait(now)
         finally:

@@ -1,19 +1,26 @@
 """Plays the trials that a run still lacks, and stores each as it ends."""
 
 import asyncio
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
+from everyrun.engine.agenda import Agenda
 from everyrun.engine.cast import Cast
 from everyrun.engine.play import Case, play
 from everyrun.engine.progress import Progress
 from everyrun.engine.schedule import Scheduler
 from everyrun.models import Models
-from everyrun.records import Refused, Run, StopRun, Trial, TrialKey, add_by_role
+from everyrun.records import Refused, Run, StopRun, Trial, add_by_role
+from everyrun.stats import summarize
 from everyrun.store import Store
 
 ERRORS_IN_A_ROW = 100
+
+
+class _Settled(StopRun):
+    """No trial that is left could change any gate."""
 
 
 class Session:
@@ -25,27 +32,35 @@ class Session:
         cast: Cast,
         models: Models,
         progress: Progress,
+        stop_early: bool,
     ) -> None:
+        """`stop_early` is for this session. The run's own option says how to read its trials."""
         self._store = store
         self._run = run
         self._cases = {(case.suite.name, case.task.id): case for case in cases}
         self._cast = cast
         self._models = models
         self._progress = progress
+        self._agenda = Agenda(run.plan, store.verdicts(run), stop_early)
+        self._stop_early = stop_early
+        self._next_look_at_gates = 0.0
         self._graded = self._errors_in_a_row = 0
         self._wrote = self._should_have_written = False
 
     async def play(self) -> None:
         """Returns when the run is done or stopped, but raises a Refused before any result."""
         run, options = self._run, self._run.options
-        keys = self._remaining()
-        run.stopped = None
+        run.stopped, run.settled = None, False
+        self._progress.start(run, self._agenda.passed, self._agenda.failed)
+        _allow_more_open_files()
         scheduler = Scheduler(self._play, self._keep, self._discard, self._jobs())
         try:
             async with asyncio.timeout(options.max_seconds):
-                await scheduler.run(keys)
+                await scheduler.run(iter(self._agenda))
         except TimeoutError:
             run.stopped = f"The time limit of {options.max_seconds:g} s was reached."
+        except _Settled:
+            run.settled = True
         except StopRun as stop:
             run.stopped = str(stop)
             if isinstance(stop, Refused) and not self._graded:
@@ -60,23 +75,6 @@ class Session:
         capacities = (case.suite.environment.backend.capacity for case in self._cases.values())
         return min([self._run.options.jobs, *filter(None, capacities)])
 
-    def _remaining(self) -> Iterator[TrialKey]:
-        """Trial 0 of every task, then trial 1, and so on: a run that is cut off covers them all."""
-        plan = self._run.plan
-        graded = {
-            v.key: v.outcome for v in self._store.verdicts(self._run) if v.outcome != "errored"
-        }
-        outcomes = Counter(graded.values())
-        self._progress.start(self._run, outcomes["passed"], outcomes["failed"])
-        return (
-            key
-            for number in range(max(planned.trials for planned in plan))
-            for planned in plan
-            if number < planned.trials
-            and (key := TrialKey(planned.suite, planned.task, planned.variant, number))
-            not in graded
-        )
-
     async def _play(self, trial: Trial) -> None:
         self._models.check_budget()
         await play(trial, self._cases[trial.suite, trial.task], self._cast, self._run.options)
@@ -84,6 +82,7 @@ class Session:
     def _keep(self, trial: Trial) -> None:
         self._store.save(self._run, trial)
         self._progress.add(trial)
+        self._agenda.note(trial)
         self._wrote |= bool(trial.changes)
         self._should_have_written |= trial.failure_kind == "no_write"
         errored = trial.outcome == "errored"
@@ -93,6 +92,18 @@ class Session:
             raise StopRun(f"{ERRORS_IN_A_ROW} trials in a row errored. The last: {trial.problem}")
         if self._run.options.max_cost and any(usage.cost is None for usage in trial.usage.values()):
             raise StopRun("A trial's cost is not known, so --max-cost cannot be kept.")
+        if self._stop_early and self._run.options.require and self._gates_are_settled():
+            raise _Settled
+
+    def _gates_are_settled(self) -> bool:
+        """Only once every task has its trial 0, so that pass@1 owes nothing to the stop."""
+        if self._progress.done < self._next_look_at_gates:
+            return False
+        # A summary reads every verdict, so look again only when the run has grown by a twentieth.
+        self._next_look_at_gates = self._progress.done * 1.05
+        summary = summarize(self._run, self._store.verdicts(self._run))
+        settled = all(gate.status != "incomplete" for gate in summary.gates)
+        return settled and summary.pass_at_k[1].worst is None
 
     def _discard(self, trial: Trial) -> None:
         spent = {role: usage for role, usage in trial.usage.items() if usage.calls}
@@ -101,7 +112,8 @@ class Session:
     def _wrap_up(self) -> None:
         run = self._run
         if self._progress.passed + self._progress.failed == self._progress.planned:
-            run.stopped = None
+            run.stopped, run.settled = None, False
+            run.options = replace(run.options, stop_early=False)  # Every figure is unbiased now.
         environments = [case.suite.environment for case in self._cases.values()]
         warnings = [*self._models.warnings, *(w for each in environments for w in each.warnings)]
         own_connection = self._cast.agent.external or (
@@ -119,6 +131,17 @@ class Session:
             self._store.update_run(run)
         except StopRun as stop:
             run.stopped = run.stopped or str(stop)
+
+
+def _allow_more_open_files() -> None:
+    """Each trial holds several, and the usual soft limit is 1,024, or 256 on macOS."""
+    with suppress(ImportError, OSError, ValueError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = 65_536 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
+        if 0 <= soft < wanted:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _merged(earlier: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]:

@@ -1,8 +1,9 @@
-"""The one door from sync code into the async engine."""
+"""The one door from sync code into async code."""
 
 import asyncio
+import threading
 from collections.abc import Coroutine
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -16,14 +17,18 @@ def run_sync(work: Coroutine[Any, Any, T]) -> T:
     """
     loop = asyncio.new_event_loop()
     task = loop.create_task(work)
+    finished: Future[T] = Future()
 
-    def serve() -> T:
-        with asyncio.Runner(loop_factory=lambda: loop) as runner:
-            return runner.get_loop().run_until_complete(task)
+    def serve() -> None:
+        try:
+            with asyncio.Runner(loop_factory=lambda: loop) as runner:
+                result = runner.get_loop().run_until_complete(task)
+        except BaseException as error:
+            finished.set_exception(error)
+        else:
+            finished.set_result(result)
 
-    executor = ThreadPoolExecutor(1, "everyrun-engine")
-    finished = executor.submit(serve)
-    executor.shutdown(wait=False)
+    threading.Thread(target=serve, name="everyrun-engine", daemon=True).start()
     try:
         wait([finished])
     except BaseException:

@@ -12,7 +12,7 @@ from everyrun.models.prices import Price
 from everyrun.models.shapes import field
 from everyrun.models.usage import priced_usage
 from everyrun.models.wire import Finish, Reply
-from everyrun.records import Step, ToolCall, ToolSpec, Usage, is_secret_name
+from everyrun.records import Step, ToolCall, ToolSpec, Usage, mask_fields
 
 _CONTINUATIONS = 8
 _SEEN = {"versions": "model", "system_fingerprints": "system_fingerprint", "hosts": "provider"}
@@ -47,7 +47,7 @@ class Model:
             "model": self.name,
             "protocol": wire.protocol,
             "base_url": wire.endpoint.base_url or None,
-            "parameters": _without_secrets(wire.parameters),
+            "parameters": mask_fields(wire.parameters),
             **{name: sorted(values) for name, values in self._seen.items()},
         }
 
@@ -134,11 +134,3 @@ def _joined(first: Reply, rest: Reply) -> Reply:
         reasoning="\n".join(filter(None, [first.step.reasoning, rest.step.reasoning])) or None,
     )
     return Reply(step, rest.finish, first.items + rest.items, rest.paused)
-
-
-def _without_secrets(parameters: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: _without_secrets(value) if isinstance(value, dict) else value
-        for name, value in parameters.items()
-        if not is_secret_name(name.replace("-", "_")) and name.lower() != "authorization"
-    }

@@ -39,7 +39,7 @@ from everyrun.records.run import (
     Run,
     RunOptions,
 )
-from everyrun.records.secrets import is_secret_name, redact, secrets_in
+from everyrun.records.secrets import MASK, is_secret_name, mask_fields, redact, secrets_in
 from everyrun.records.steps import Role, Step, ToolCall, ToolSpec
 from everyrun.records.task import Script, Task, UserBrief
 from everyrun.records.tool import TOOL_NAME, tool
@@ -62,6 +62,7 @@ from everyrun.records.version import VERSION
 __all__ = [
     "BASE",
     "INJECTION",
+    "MASK",
     "TOOL_NAME",
     "VERSION",
     "AgentCrashed",
@@ -117,6 +118,7 @@ __all__ = [
     "freeze",
     "from_cell",
     "is_secret_name",
+    "mask_fields",
     "redact",
     "secrets_in",
     "show_cell",

@@ -113,4 +113,6 @@ class Run:
     """By role: what was spent on attempts that errored or were cut off, and so are not kept."""
     stopped: str | None = None
     """Why it ended before every trial was played."""
+    settled: bool = False
+    """--stop-early ended it because no trial that was left could change any gate."""
     warnings: list[str] = field(default_factory=list)

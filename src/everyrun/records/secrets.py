@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
 MASK = "[redacted]"
 
@@ -42,3 +43,12 @@ def redact(text: str, secrets: tuple[str, ...], *, urls: bool = True) -> str:
     if not urls or "://" not in text:
         return text
     return _URL_KEY.sub(rf"\1{MASK}", _URL_PASSWORD.sub(rf"\1{MASK}", text))
+
+
+def mask_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """A request's fields, without the values of those whose names say that they hold a key."""
+    masked = {n: mask_fields(v) if isinstance(v, dict) else v for n, v in fields.items()}
+    for name in masked:
+        if is_secret_name(name.replace("-", "_")) or name.lower() == "authorization":
+            masked[name] = MASK
+    return masked

@@ -1,19 +1,17 @@
 """The result of `everyrun check`, and its progress, on a terminal."""
 
-import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 from rich.console import Console, Group, RenderableType
-from rich.live import Live
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 from everyrun.engine.checking import SuiteCheck, TaskCheck
+from everyrun.report.live import live
 from everyrun.report.words import count, one_line
 
-_LOG_EVERY_SECONDS = 10
 _FINDINGS_PER_TASK = 5
 _NAMES_SHOWN = 8
 
@@ -76,21 +74,5 @@ def _progress(report: SuiteCheck) -> Text:
     return Text(f"Checked {done:,}/{len(report.tasks):,} tasks · {trials} · {findings}")
 
 
-@contextmanager
-def showing_check(report: SuiteCheck, console: Console) -> Iterator[None]:
-    """One line that updates on a terminal. In a log, a line now and then."""
-    if console.is_interactive:
-        with Live(console=console, get_renderable=lambda: _progress(report), transient=True):
-            yield
-        return
-    over = threading.Event()
-
-    def log() -> None:
-        while not over.wait(_LOG_EVERY_SECONDS):
-            console.print(_progress(report))
-
-    threading.Thread(target=log, daemon=True).start()
-    try:
-        yield
-    finally:
-        over.set()
+def showing_check(report: SuiteCheck, console: Console) -> AbstractContextManager[None]:
+    return live(console, lambda: _progress(report))

@@ -1,8 +1,8 @@
 """Progress while a run is going."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -13,6 +13,7 @@ from everyrun.engine import Progress
 from everyrun.report import words
 
 _LOG_EVERY_SECONDS = 15
+_PREPARING = "Getting ready…"
 
 
 def progress_line(progress: Progress) -> str:
@@ -28,19 +29,28 @@ def progress_line(progress: Progress) -> str:
     return " · ".join(parts)
 
 
+def showing(progress: Progress, console: Console) -> AbstractContextManager[None]:
+    def line() -> Text:
+        run = progress.run
+        return Text(f"run {run.id}: {progress_line(progress)}" if run else _PREPARING)
+
+    return live(console, line, lambda: _bar(progress))
+
+
 @contextmanager
-def showing(progress: Progress, console: Console) -> Iterator[None]:
-    """A bar on a terminal. In a log, a line now and then."""
+def live(
+    console: Console, line: Callable[[], Text], display: Callable[[], RenderableType] | None = None
+) -> Iterator[None]:
+    """On a terminal, the display or else the line, kept up to date. In a log, a line at times."""
     if console.is_interactive:
-        with Live(console=console, get_renderable=lambda: _bar(progress), transient=True):
+        with Live(console=console, get_renderable=display or line, transient=True):
             yield
         return
     over = threading.Event()
 
     def log() -> None:
         while not over.wait(_LOG_EVERY_SECONDS):
-            if progress.run:
-                console.print(Text(f"run {progress.run.id}: {progress_line(progress)}"))
+            console.print(line())
 
     threading.Thread(target=log, daemon=True).start()
     try:
@@ -51,7 +61,7 @@ def showing(progress: Progress, console: Console) -> Iterator[None]:
 
 def _bar(progress: Progress) -> RenderableType:
     if progress.run is None:
-        return Text("Checking the suite…", "dim")
+        return Text(_PREPARING, "dim")
     title = Text(f"{words.suite_names(progress.run)} · {words.subject(progress.run)}", "bold")
     bar = ProgressBar(progress.planned, progress.done, width=60)
     return Group(title, bar, Text(), Text(progress_line(progress)))

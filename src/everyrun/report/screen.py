@@ -107,7 +107,7 @@ def _trial_counts(summary: Summary) -> str:
 
 
 def _consistency(summary: Summary) -> str:
-    if not summary.trials.graded:
+    if not summary.trials.graded or summary.always is None:
         return ""
     if summary.sometimes is None:
         return f"{summary.always} always pass"
@@ -177,6 +177,7 @@ def _gates(summary: Summary) -> Iterator[RenderableType]:
 
 def _trouble(summary: Summary) -> Iterator[RenderableType]:
     lines = [f"Stopped: {summary.run.stopped}"] if summary.run.stopped else []
+    lines += ["Stopped early: no further trial could change a gate."] if summary.run.settled else []
     errors = list(summary.errors.items())
     lines += [f"{count(n, 'trial')} errored, not scored: {problem}" for problem, n in errors[:3]]
     if errors[3:]:
@@ -203,7 +204,10 @@ def _next_steps(summary: Summary, store_flag: Sequence[str]) -> Iterator[Rendera
             )
         )
     if not summary.complete and run.directory:
-        steps.append(("Finish it", ["resume", run.id]))
+        flag = ["--stop-early"] if run.options.stop_early else []
+        steps.append(("Finish it", ["resume", run.id, *flag]))
+    elif summary.trials.skipped and run.directory:
+        steps.append(("Play the skipped trials", ["resume", run.id]))
     for label, arguments in steps:
         suggested = words.command(*arguments, *store_flag)
         yield Text.assemble(f"{label}: ", (suggested, "cyan"), overflow="ignore", no_wrap=True)

@@ -121,7 +121,15 @@ def summarize(run: Run, verdicts: Iterable[Verdict]) -> Summary:
         gates=[],
         scores=_scores(base, options),
     )
-    return replace(summary, gates=[parse_gate(text).evaluate(summary) for text in options.require])
+    summary = replace(summary, gates=[parse_gate(g).evaluate(summary) for g in options.require])
+    return _as_settled(summary) if run.settled else summary
+
+
+def _as_settled(summary: Summary) -> Summary:
+    """What was left was skipped on purpose. A task cut off before it could fail proves nothing."""
+    trials = summary.trials
+    skipped = replace(trials, skipped=trials.skipped + trials.missing, missing=0)
+    return replace(summary, trials=skipped, always=None, sometimes=None, never=None)
 
 
 def _split(tasks: Sequence[_Task], by: str) -> dict[str, list[_Task]]:

@@ -82,7 +82,7 @@ class Summary:
     trials: Counts
     pass_at_k: dict[int, Figure]
     pass_hat_k: dict[int, Figure]
-    always: int
+    always: int | None
     """Tasks whose graded trials all passed. A task with no graded trial is in none of the three."""
     sometimes: int | None
     never: int | None
@@ -140,6 +140,7 @@ class Summary:
             "scripted": run.scripted,
             "stop_early": options.stop_early,
             "interval": options.interval,
+            "settled": run.settled,
             "complete": self.complete,
             "stopped": run.stopped,
             "warnings": list(run.warnings),
