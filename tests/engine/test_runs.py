@@ -241,3 +241,22 @@ def test_a_broken_solution_is_refused_before_any_model_call(tmp_path):
 
     assert (done.status, server.requests) == (2, [])
     assert 'tasks.yaml:1: task "pay-ben"' in done.err
+
+
+def test_forbidding_a_tool_that_a_model_could_never_call_is_refused(tmp_path):
+    suite = write_suite(
+        tmp_path, tasks_yaml=FILES["tasks.yaml"] + "        never_calls: wire_money"
+    )
+    with ScriptedServer(pays) as server:
+        done = cli("run", suite, "--model", server.model)
+
+    assert (done.status, 'there is no tool "wire_money"' in done.err) == (2, True)
+
+
+def test_a_key_among_the_extra_fields_is_sent_and_not_stored(tmp_path):
+    with ScriptedServer(pays) as server:
+        options = {"trials": 1, "extra_body": {"api_key": KEY}}
+        everyrun.run(write_suite(tmp_path), model=server.model, **options)
+
+    assert server.requests[0]["api_key"] == KEY
+    assert KEY not in cli("export", "latest").out

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from typing import TypeVar
 
-from everyrun.agents import Episode, Flaky, Reference, ScriptedUser
+from everyrun.agents import Episode, Flaky, ModelAgent, Reference, ScriptedUser
 from everyrun.engine.cast import Cast, replies_to_finish
 from everyrun.engine.play import Case
 from everyrun.engine.variants import variants_of, verify_injections
@@ -59,10 +59,11 @@ async def prepare_all(cases: Sequence[Case], cast: Cast, options: RunOptions) ->
     for case in {case.suite.name: case for case in cases}.values():
         await _verify_variants(case, options)
     rehearse = isinstance(cast.agent, Flaky) or bool(options.faults) or options.inject
+    own_tools = not isinstance(cast.agent, ModelAgent)
 
     async def one(case: Case) -> Case:
         with about(case.task):
-            prepared, rehearsal = await prepare(case, options.limits, rehearse)
+            prepared, rehearsal = await prepare(case, options.limits, rehearse, own_tools)
             if options.faults or options.inject:
                 variants = variants_of(case.suite, case.task.id, rehearsal, options.inject)
                 prepared = replace(prepared, variants=variants)
@@ -73,12 +74,14 @@ async def prepare_all(cases: Sequence[Case], cast: Cast, options: RunOptions) ->
     return await in_parallel(one, cases)
 
 
-async def prepare(case: Case, limits: Limits, rehearse: bool = False) -> tuple[Case, Trial | None]:
+async def prepare(
+    case: Case, limits: Limits, rehearse: bool = False, own_tools: bool = True
+) -> tuple[Case, Trial | None]:
     """The case with its expected rows worked out, and its solution's trial if that was played."""
     task, environment = case.task, case.suite.environment
     limits = replace(limits, turns=_NO_LIMIT, calls=_NO_LIMIT, seconds=Limits().seconds)
     async with environment.open(task, limits) as sandbox:
-        _verify_tool_names(task, sandbox)
+        _verify_tool_names(task, sandbox, own_tools)
         graders = await prepare_graders(task.graders, sandbox, environment.ignored)
         rehearsal = None
         if task.expects_solution or (rehearse and task.solution is not None):
@@ -138,7 +141,7 @@ async def _verify_variants(case: Case, options: RunOptions) -> None:
                 await sandbox.apply([])  # A backend that cannot take a write back says so now.
 
 
-def _verify_tool_names(task: Task, sandbox: Sandbox) -> None:
+def _verify_tool_names(task: Task, sandbox: Sandbox, own_tools: bool) -> None:
     names = [tool.name for tool in sandbox.tools]
     for line in task.solution if isinstance(task.solution, tuple) else ():
         if isinstance(line, ToolCall) and line.name not in names:
@@ -148,7 +151,9 @@ def _verify_tool_names(task: Task, sandbox: Sandbox) -> None:
     for grader in each_grader(task.graders):
         for call in grader.calls if isinstance(grader, Calls | NeverCalls) else ():
             tool = next((tool for tool in sandbox.tools if tool.name == call.name), None)
-            if tool is None and (hint := _near(call.name, names)):
+            may_exist = own_tools or call.name.partition(" ")[0] in sandbox.services
+            if tool is None and (get_close_matches(call.name, names, cutoff=0.85) or not may_exist):
+                hint = did_you_mean(call.name, names)
                 raise InputError(f'{grader.name}: there is no tool "{call.name}".{hint}')
             known = tool.parameters.get("properties") if tool else None
             for argument in call.arguments.keys() - known if known else ():
@@ -156,10 +161,6 @@ def _verify_tool_names(task: Task, sandbox: Sandbox) -> None:
                 raise InputError(
                     f'{grader.name}: "{call.name}" has no argument "{argument}".{hint}'
                 )
-
-
-def _near(name: str, names: Sequence[str]) -> str:
-    return did_you_mean(name, get_close_matches(name, names, cutoff=0.85))
 
 
 def _verify_rehearsal(rehearsal: Trial) -> None:

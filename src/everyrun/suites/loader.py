@@ -15,8 +15,7 @@ from everyrun.suites.paths import LIBRARY, find_files
 from everyrun.suites.servers import read_server, server_files
 from everyrun.suites.suite import Suite
 from everyrun.suites.suite_forms import ServerForm, SuiteForm
-from everyrun.suites.tasks import TaskReader
-from everyrun.suites.tasks import _edit as read_edit
+from everyrun.suites.tasks import TaskReader, read_edit
 
 
 def read_suite(path: Path, python: str) -> Suite:
@@ -39,7 +38,8 @@ def read_suite(path: Path, python: str) -> Suite:
         environment.where = reader.where("ignore")
 
     policy = _read_policy(form, document, files)
-    task_reader = TaskReader(folder, policy, form.now, form.backend is not None, files)
+    specs = [tool.spec for tool in environment.tools]
+    task_reader = TaskReader(folder, policy, form.now, form.backend is not None, files, specs)
     tasks = [task_reader.read(*place) for place in _task_places(form, document, files)]
     _verify_tasks(tasks, environment)
     return Suite(

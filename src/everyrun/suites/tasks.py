@@ -129,7 +129,7 @@ class TaskReader:
             raise InputError("an alternative under `any_of` has nothing to check.", where)
         graders = [
             form.changes is not None
-            and ListedChanges([_edit(each) for each in form.changes or ()]),
+            and ListedChanges([read_edit(each) for each in form.changes or ()]),
             alternatives and AnyOf(alternatives),
             *(Sql(each.query, each.rows) for each in form.sql),
             form.no_changes_before_turn and NoChangesBeforeTurn(form.no_changes_before_turn),
@@ -166,7 +166,7 @@ def _as_declared(value: Any, schema: Any, definitions: dict[str, Any]) -> Any:
     return fit_cell(value, "text") if only.get("type") == "string" else as_json(value)
 
 
-def _edit(form: EditForm) -> Edit:
+def read_edit(form: EditForm) -> Edit:
     operation: Any = next(
         name for name in ("insert", "update", "delete") if getattr(form, name) is not None
     )
