@@ -3,7 +3,8 @@
     python benchmarks/thinkingbox.py CHECKOUT PYTHON [--tb PATH/bin/tb] [--only cpu|memory|cold]
 
 PYTHON has the dataset's servers installed, and `tb` is ThinkingBox's own command. The model is a
-script in this process, which answers at once with the task's golden calls. Its CPU is not counted.
+script in this process, which answers at once with the task's golden calls. Its CPU is not counted,
+and nor is that of the search server, which both sides share.
 """
 
 import argparse
@@ -157,7 +158,7 @@ class Bench:
         paths[1].write_text(json.dumps([task.id for task in self.tasks]))
         infer = ["infer", "-c", paths[0], "--test-list", paths[1], "-o", paths[2], "-a", "think"]
         infer += ["-d", self.checkout / "dataset", "-r", str(trials), "-b", "4"]
-        with search_held(), self.proxy(port):
+        with self.proxy(port):
             done = subprocess.run([self.tb, *infer], capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         results = [json.loads(line)["test_result"] for line in paths[2].read_text().splitlines()]
@@ -180,7 +181,7 @@ class Bench:
     def cpu(self):
         """Two runs of each, so that what a trial costs is told from what starting costs."""
         each = {}
-        for name, work, many in [("everyrun", self.ours, 20), ("tb infer", self.theirs, 2)]:
+        for name, work, many in [("everyrun", self.ours, 11), ("tb infer", self.theirs, 2)]:
             if name == "everyrun" or self.tb:
                 one, all_ = cpu_of(work, 1), cpu_of(work, many)
                 each[name] = (all_ - one) / ((many - 1) * len(self.tasks))
@@ -235,8 +236,9 @@ def main():
     parser.add_argument("--each", type=int, default=2, help="tasks from each domain")
     parser.add_argument("--only", choices=["cpu", "memory", "cold"])
     options = parser.parse_args()
-    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    with tempfile.TemporaryDirectory() as folder:
+    with search_held(), tempfile.TemporaryDirectory() as folder:
+        # Only now, or the search server, which other runs may share, would become our child.
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         bench = Bench(options, Path(folder))
         print(f"{len(bench.tasks)} tasks, scripted model")
         for part in [options.only] if options.only else ["cpu", "memory", "cold"]:

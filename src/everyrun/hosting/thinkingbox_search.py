@@ -87,7 +87,7 @@ class StandIn(ThreadingTCPServer):
                 return 200, {"name": name}
             case "POST", "collections", name, "documents" if name in self.collections:
                 self.collections[name].append(dict(body))
-                return 201, body
+                return 201, {"id": body.get("id")}
             case "POST", "multi_search":
                 searches = [query | each for each in body["searches"]]
                 if all(each.get("collection") in self.collections for each in searches):

@@ -4,6 +4,7 @@ A connection to the socket is one test. It sends a line of JSON with the test an
 line for each server's effects. It is sent questions for the judge, if any, and then the result.
 """
 
+import gc
 import inspect
 import io
 import json
@@ -112,6 +113,7 @@ def main(address: str, *packages: str) -> None:
     with _Server(address, _Test) as server:
         print(json.dumps([name for name in packages if not find_spec(name)]), flush=True)
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Nobody reads the pipe any more.
+        gc.freeze()  # Or each child's collector would touch, and so copy, every shared page.
         server.serve_forever()
 
 

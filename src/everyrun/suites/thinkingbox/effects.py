@@ -132,8 +132,10 @@ def _row(item: Any) -> Row:
 def _table(name: str, versions: Sequence[list[Row]]) -> Table:
     """Its key is `id`, or else its first column, if that tells the rows of each version apart."""
     columns: dict[str, Any] = {column: "any" for rows in versions for row in rows for column in row}
+    several = any(len(rows) > 1 for rows in versions)
     for column in ("id", *list(columns)[:1]):
-        if column in columns and column != "value" and all(_is_key(column, v) for v in versions):
+        likely = column.endswith(("id", "key")) or (several and column != "value")
+        if likely and column in columns and all(_is_key(column, rows) for rows in versions):
             return Table(name, columns, (column,))
     return Table(name, columns)
 

@@ -33,7 +33,11 @@ def tool_server(form: ServerForm, root: Path, python: str, where: str) -> ToolSe
 
 def environment(root: Path) -> dict[str, str]:
     """What the dataset's processes are given, besides our own environment."""
-    return {"THINKINGBOX_DATA": str(root), "FASTMCP_CHECK_FOR_UPDATES": "off"}
+    return {
+        "THINKINGBOX_DATA": str(root),
+        "FASTMCP_CHECK_FOR_UPDATES": "off",
+        "FASTMCP_ENABLE_RICH_LOGGING": "false",  # Colouring its first line is a tenth of a trial.
+    }
 
 
 def packages(servers: Mapping[str, ServerForm]) -> list[str]:
