@@ -76,6 +76,7 @@ def test_trace_text_stays_text_on_the_screen(tmp_path):
     [
         (["--mask", "("], "--mask: '(' is not a regular expression"),
         (["--mask", "a*"], "matches empty text"),
+        (["--max-cost", "0"], "not an amount above 0"),
         (["--compare-full"], "it needs --model"),
         (["--profile", "none.yaml"], "there is no file none.yaml"),
         (["--labels", "inline"], "it holds no labels"),

@@ -4,7 +4,7 @@ import pytest
 from diagnosis.talks import call, one, refused_refund, says, talk, user
 
 from everyrun.diagnosis import Category, diagnose_trials, group_causes, where_they_part
-from everyrun.records import Step, ToolCall
+from everyrun.records import Check, Step, ToolCall
 
 ASK = user("Cancel order A-1001, please.")
 CANCEL = {"order": "A-1001"}
@@ -84,6 +84,12 @@ def test_a_write_needs_a_yes_only_where_the_policy_asks_for_one():
     assert one(talk(ASK, *write, policy=strict)).suspects[0].signal == "unconfirmed_write"
     assert not one(talk(ASK, *write)).findings
     assert not one(talk(ASK, says("Sure?"), user("Yes."), *write, policy=strict)).findings
+
+
+def test_a_check_that_names_no_step_does_not_outrank_a_refused_write():
+    failed = [Check("judge", False, "not helpful")]
+    trial = talk(ASK, call("cancel", "Error: closed", **CANCEL), says("Sorry."), checks=failed)
+    assert [(s.step, s.signal) for s in one(trial).suspects] == [(3, "tool_error"), (5, "check")]
 
 
 def test_a_malformed_call_is_invalid():

@@ -137,6 +137,8 @@ def diagnose(
     started = time.monotonic()
     if type(budget) is not int or budget < 1:
         raise InputError(f"{budget!r} is not a whole number of characters above 0.", "--budget")
+    if max_cost is not None and not max_cost > 0:
+        raise InputError(f"{max_cost} is not an amount above 0.", "--max-cost")
     if compare_full and not model:
         raise InputError("it needs --model: the signals read the whole trial.", "--compare-full")
     rules = choose_profile(profile, mask)

@@ -9,7 +9,7 @@ from everyrun.diagnosis.results import Diagnosis, Finding, Level, Suspect
 from everyrun.diagnosis.signals import SIGNALS
 from everyrun.diagnosis.signals.contrast import Path, contrast
 from everyrun.diagnosis.signals.endings import last_resort
-from everyrun.diagnosis.signals.state import state
+from everyrun.diagnosis.signals.state import PROOF, state
 from everyrun.records import Trial
 
 MAX_SUSPECTS = 3
@@ -55,7 +55,7 @@ def _suspects(findings: Sequence[Finding]) -> list[Suspect]:
     scores: dict[int, tuple[float, float]] = {}
     earlier: set[str] = set()
     for step, here in sorted(by_step.items()):
-        proof = max((f.weight for f in here if f.signal in ("state", "check")), default=0)
+        proof = max((f.weight for f in here if f.signal == "state" or f.weight >= PROOF), default=0)
         scores[step] = proof, _combined(here) * _ECHO ** len(earlier)
         earlier |= {finding.signal for finding in here if finding.weight >= _SERIOUS}
     ranked = sorted(scores, key=scores.__getitem__, reverse=True)[:MAX_SUSPECTS]

@@ -10,6 +10,9 @@ from everyrun.diagnosis.results import Category, Finding
 from everyrun.diagnosis.signals.phrases import GIVING_UP, HANDOFF, SUCCESS
 from everyrun.records import Change, Check, Diff, Row, Trial
 
+PROOF = 0.85
+"""The least weight of a finding that a check ties to its step."""
+
 _MOST_DIFFS = 200
 _CHECKS = {
     "says": "something was left unsaid",
@@ -35,9 +38,10 @@ def state(trial: Trial, reading: Reading) -> Iterator[Finding]:
     for check in reading.failed_checks:
         if check.diffs:
             yield from _from_diffs(check.diffs[:_MOST_DIFFS], writes, trial, reading)
-        elif step := _step_of(check, writes, reading):
+        elif step := (named := _step_of(check, writes, reading)) or _last_word(reading):
             cause = _CHECKS.get(check.name, f"the `{check.name}` check failed")
-            yield Finding(step, "check", Category.ADHERENCE, 0.85, cause, check.message, "error")
+            weight = PROOF if named else 0.5
+            yield Finding(step, "check", Category.ADHERENCE, weight, cause, check.message, "error")
 
 
 def _from_diffs(
@@ -184,7 +188,7 @@ def _wrong(diff: Diff, step: int, trial: Trial, reading: Reading, weight: float)
 
 
 def _step_of(check: Check, writes: Sequence[_Write], reading: Reading) -> int | None:
-    """For a check with no diff: the call or the words that it names, a write, or the last word."""
+    """For a check with no diff: the call or the words that it names, or the write at fault."""
     if check.name == "never_calls":
         return next((a.step for a in reading.actions if str(a.call) in check.message), None)
     if check.name == "never_says":
@@ -196,4 +200,4 @@ def _step_of(check: Check, writes: Sequence[_Write], reading: Reading) -> int | 
         return writes[0].step
     if writes and check.kind not in (None, "other", "no_write"):
         return writes[-1].step
-    return _last_word(reading)
+    return None
