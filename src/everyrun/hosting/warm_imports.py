@@ -176,9 +176,10 @@ def _tripwires(
 ) -> Iterator[None]:
     """The callbacks run before the read, so a module never acts on a value that is missing."""
     arguments = sys.argv
-    environ, argv = type(os.environ), type(arguments)
+    environ: Any = type(os.environ)
+    argv = type(arguments)
 
-    class Environ(environ):  # type: ignore[misc, valid-type]
+    class Environ(environ):  # type: ignore[misc]
         def __getitem__(self, name: str) -> Any:
             on_variable(os.fsdecode(name))
             return super().__getitem__(name)
