@@ -276,3 +276,13 @@ def test_polls_add_up_to_a_brute_force_diff_however_transactions_interleave(star
             backend.release(database)
 
     check()
+
+
+def test_a_poll_reads_only_the_new_part_of_the_log(copy):
+    database = copy(SHOP)
+    commit(database, "INSERT INTO notes SELECT generate_series(1, 2000); ANALYZE")
+    reads = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_all_tables WHERE relname = 'log'"
+    with database._observer.transaction():
+        ((before,),) = database._observer.execute(reads)
+        assert len(commit(database, "DELETE FROM parts")) == 2
+        assert database._observer.execute(reads).fetchall() == [(before + 2,)]

@@ -35,7 +35,10 @@ class PostgresDatabase(Database):
         self._layouts = template.layouts
         self._writer: Connection | None = None
         self._observer = address.open()
-        self._observer.execute("SET lock_timeout = '20ms'; SET synchronous_commit = off")
+        # After one large transaction, the planner would read the whole log at every poll.
+        self._observer.execute(
+            "SET lock_timeout = '20ms'; SET enable_seqscan = off; SET synchronous_commit = off"
+        )
         self._tracker = Tracker(self._observer, template)
 
     def give(self, given: Mapping[str, list[Row]]) -> None:
@@ -138,7 +141,7 @@ class PostgresDatabase(Database):
     @contextmanager
     def _patiently(self) -> Iterator[Connection]:
         with self._observer.transaction():
-            self._observer.execute("SET LOCAL lock_timeout = '10s'")
+            self._observer.execute("SET LOCAL lock_timeout = '10s'; SET LOCAL enable_seqscan = on")
             yield self._observer
 
     def _unblock(self) -> None:

@@ -53,12 +53,10 @@ _SHAPES = f"""
     FROM ({USER_TABLES}) AS t
 """
 
-# The upper bound excludes nothing. Without it the planner reads the whole log, and not its index.
 _READ = f"""
     SELECT pg_current_snapshot()::text, ({_SHAPES}), (
         SELECT json_agg(ARRAY[name, old, new] ORDER BY ctid) FROM {_LOG}
-        WHERE xact BETWEEN pg_snapshot_xmax($1::pg_snapshot)
-                       AND pg_snapshot_xmax(pg_current_snapshot())
+        WHERE xact >= pg_snapshot_xmax($1::pg_snapshot)
            OR xact = ANY (ARRAY(SELECT pg_snapshot_xip($1))))
 """
 
