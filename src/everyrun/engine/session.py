@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -52,7 +51,6 @@ class Session:
         run, options = self._run, self._run.options
         run.stopped, run.settled = None, False
         self._progress.start(run, self._agenda.passed, self._agenda.failed)
-        _allow_more_open_files()
         scheduler = Scheduler(self._play, self._keep, self._discard, self._jobs())
         try:
             async with asyncio.timeout(options.max_seconds):
@@ -103,7 +101,7 @@ class Session:
         self._next_look_at_gates = self._progress.done * 1.05
         summary = summarize(self._run, self._store.verdicts(self._run))
         settled = all(gate.status != "incomplete" for gate in summary.gates)
-        return settled and summary.pass_at_k[1].worst is None
+        return settled and summary.pass_at_k[1].n == summary.tasks
 
     def _discard(self, trial: Trial) -> None:
         spent = {role: usage for role, usage in trial.usage.items() if usage.calls}
@@ -131,17 +129,6 @@ class Session:
             self._store.update_run(run)
         except StopRun as stop:
             run.stopped = run.stopped or str(stop)
-
-
-def _allow_more_open_files() -> None:
-    """Each trial holds several, and the usual soft limit is 1,024, or 256 on macOS."""
-    with suppress(ImportError, OSError, ValueError):
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = 65_536 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
-        if 0 <= soft < wanted:
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _merged(earlier: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]:

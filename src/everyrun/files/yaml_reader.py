@@ -171,7 +171,7 @@ class _Builder:
                 raise self._error(
                     event,
                     f'"{key}" has no value. Inside braces, put a space after each colon, and '
-                    "quotes around text that holds a comma.",
+                    'quotes around text that holds a comma, or a placeholder such as "{db_url}".',
                 )
             if key in lines:
                 raise self._error(event, f'"{key}" is already set on line {lines[key]}.')

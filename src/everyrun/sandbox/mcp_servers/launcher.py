@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 from everyrun.hosting import child_process
@@ -13,7 +13,6 @@ from everyrun.sandbox.mcp_servers.connection import Process
 from everyrun.sandbox.mcp_servers.forking import CannotFork, ForkServer
 
 _STARTS_AT_ONCE = 4 * (os.cpu_count() or 1)
-_OPEN_FILES = 10_240
 
 
 class Launcher:
@@ -31,7 +30,6 @@ class Launcher:
         if os.name != "posix":
             raise InputError("starting a server needs Linux, macOS or WSL.", self.command.where)
         self.command.verify()
-        _allow_more_files()
         self._scratch, self._warnings = scratch, warnings
         self._warm = self._wants_warm
         self._forker: ForkServer | None = None
@@ -93,14 +91,3 @@ class Launcher:
     def _warn(self, problem: str) -> None:
         if (warning := f"The MCP server `{self.command}` {problem}.") not in self._warnings:
             self._warnings.append(warning)
-
-
-def _allow_more_files() -> None:
-    """Each trial's server takes three, and the usual limit is 1,024, or 256 on macOS."""
-    import resource
-
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
-    if 0 <= soft < wanted:
-        with suppress(OSError, ValueError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
