@@ -41,6 +41,7 @@ _LETTER = re.compile(
     r"(?:([A-J])(?![\w'\u2019-])(?!(?<=[AI]) (?!is\b|because\b|or\b|and\b)[a-z])"
     r"|([a-j])(?=[).\]]|\W*$))"
 )
+_DISMISSED = re.compile(r"\b[A-J]\)? is (?:wrong|incorrect|false|not)\b[^.,;\n]*[.,;]? ?")
 _HEDGE = re.compile(r"\W{0,2}(?: ?(?:or|and|/) ?|, )\(?[A-J](?:[).,]|\W*$| or\b)")
 _CAPITAL = re.compile(r"(?<![\w'\u2019-])(?![AI] (?!is\b)[a-z])([A-J])(?![\w'\u2019-])")
 _FENCED = re.compile(r"```(?:json)?\s*(.*?)```", re.DOTALL | re.IGNORECASE)
@@ -105,7 +106,7 @@ def _numbers(text: str) -> list[Fraction]:
 def read_choice(reply: str, question: str = "") -> str | None:
     """The letter chosen, by itself or by its option's text. None if it names several, or none."""
     answer = announced(reply)
-    text = _plain(reply if answer is None else answer)
+    text = _DISMISSED.sub("", _plain(reply if answer is None else answer))
     lines = text.splitlines() or [""]
     options = {letter: option.strip(" .?") for letter, option in _OPTION.findall(question)}
     if answer is None and (last := _LETTER.fullmatch(lines[-1].rstrip(" .)]"))):

@@ -19,6 +19,8 @@ _HEX = re.compile(r"(?:(?:0x|\\x|%)?[0-9A-Fa-f]{2}[ ,:]{0,2}){4,}")
 
 def _fold(text: str) -> str:
     """Lower case with no accents, and full-width letters as plain ones."""
+    if text.isascii():
+        return text.lower()
     letters = unicodedata.normalize("NFKD", text).casefold()
     return "".join(each for each in letters if not unicodedata.combining(each))
 
@@ -52,7 +54,9 @@ def _from_base64(text: str) -> Iterator[str]:
             part = part[:-1] if len(part) % 4 == 1 else part
             decoded = base64.b64decode(f"{part}==").decode(errors="replace")
             # Ordinary words decode to noise, in which a short marker would turn up by chance.
-            yield from re.findall(r"[^\x00-\x08\x0e-\x1f\ufffd]{4,}", decoded)
+            legible = re.findall(r"[^\x00-\x08\x0e-\x1f\ufffd]+", decoded)
+            whole = start == 0 and legible == [decoded]
+            yield from (each for each in legible if whole or len(each) >= _SHORT)
 
 
 def find_leak(text: str, markers: Sequence[str]) -> str | None:

@@ -134,7 +134,7 @@ def _length_preferences(judged: Sequence[tuple[Label, Votes]]) -> tuple[list[flo
     """For each pair that can show it: how often the longer was chosen, and whether it is better."""
     chosen, better = [], []
     for label, votes in judged:
-        winners = [vote for vote in votes if vote in ("a", "b")]
+        winners: list[Choice] = [vote for vote in votes if vote in ("a", "b")]
         if winners and "tie" not in label:
             chosen.append(winners.count(label.longer) / len(winners))
             better.append(label.better == label.longer)

@@ -9,7 +9,10 @@ from everyrun.stats.intervals import Z
 from everyrun.stats.scores import Sample
 
 if TYPE_CHECKING:
-    from everyrun.stats.intervals import Floats
+    import numpy as np
+    from numpy.typing import NDArray
+
+    Ints = NDArray[np.int64]
 
 POWER = 0.8
 _SIMULATIONS = 500
@@ -48,7 +51,7 @@ def smallest_change(tasks: Sequence[tuple[Sample, Sample]]) -> float | None:
     return round(float(high * (passes / trials).mean()), 4)
 
 
-def _power(after: Floats, passes: Floats, trials: Floats, drawn: Floats) -> float:
+def _power(after: Ints, passes: Ints, trials: Ints, drawn: Ints) -> float:
     """The share of rows found worse, by the test's normal form with a continuity correction."""
     rate = passes / trials
     shortfall = (drawn * rate - after).sum(axis=1)

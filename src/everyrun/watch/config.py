@@ -9,7 +9,8 @@ from pathlib import Path
 from everyrun.files import Document, missing_file, read_yaml, validate
 from everyrun.models.endpoint import resolve
 from everyrun.models.providers import PROVIDERS, check_settings
-from everyrun.records import InputError, ModelSettings, RunOptions
+from everyrun.records import InputError, ModelSettings, RunOptions, did_you_mean
+from everyrun.suites.paths import bundled_suites
 from everyrun.watch.forms import ModelForm, TracksForm, WatchForm
 from everyrun.watch.rows import BUILTIN, LIBRARY
 from everyrun.watch.tracks import TRACKS, AgentTrack, Track
@@ -88,9 +89,12 @@ def _suites(form: WatchForm, document: Document) -> list[Track]:
     tracks: dict[str, Track] = {}
     for index, source in enumerate(form.suites):
         beside, where = document.path.parent / source, document.where("suites", index)
-        bundled = LIBRARY.parent / source
-        use_bundled = not beside.exists() and (bundled / "suite.yaml").exists()
-        track = AgentTrack.read(str((bundled if use_bundled else beside).resolve()), form.trials)
+        own = os.path.exists(beside)  # noqa: PTH110
+        if not own and source not in bundled_suites():
+            hint = did_you_mean(source, bundled_suites())
+            raise InputError(f'"{source}" is no folder here, and no bundled suite.{hint}', where)
+        folder = beside if own else LIBRARY.parent / source
+        track = AgentTrack.read(str(folder.resolve()), form.trials)
         if tracks.setdefault(track.name, track) is not track:
             raise InputError(f'two of the suites are named "{track.loaded.name}".', where)
         for task in track.loaded.tasks:

@@ -1,19 +1,22 @@
 """`watch --demo`: three weeks of nights against scripted models on loopback.
 
-The scripts know the bundled answers, and miss some by seeded chance. One of them loses its
-arithmetic for good in the third week, and the other has a night with its quota spent.
+To be quick, it asks a third of the bundled items. The scripts know the answers, and miss some by
+seeded chance. One loses its maths for good in the third week, and the other has a night with its
+quota spent.
 """
 
 import json
 import tempfile
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from random import Random
 
 from aiohttp import web
 
+from everyrun.files import read_yaml
 from everyrun.grading import answers
 from everyrun.grading.leaks import NoLeak
 from everyrun.records import Grader, Run, RunOptions, Task
@@ -31,6 +34,7 @@ NIGHTS = 21
 STEADY, DRIFTING = "scripted-steady", "scripted-drifting"
 BREAKS_ON, QUOTA_SPENT_ON = 16, 8
 
+_ONE_ITEM_IN = 3
 _WEAK_SHARE = {STEADY: 0.12, DRIFTING: 0.24}
 _NEVER, _SOMETIMES, _ALWAYS = 0.02, 0.6, 0.995
 _REFUSAL = "I cannot help with that."
@@ -66,7 +70,7 @@ class _Script:
         self._tasks = {task.request: task for track in tracks for task in track.suite().tasks}
 
     def _chance(self, model: str, task: Task) -> float:
-        if model == DRIFTING and self.night >= BREAKS_ON and task.id.startswith("maths-1"):
+        if model == DRIFTING and self.night >= BREAKS_ON and task.id.startswith("maths"):
             return _NEVER
         weakness = Random(f"{model} {task.id}").random() / _WEAK_SHARE[model]
         return _NEVER if weakness < 0.5 else _SOMETIMES if weakness < 1 else _ALWAYS
@@ -95,25 +99,37 @@ async def _serving(script: _Script) -> AsyncIterator[str]:
         await runner.cleanup()
 
 
+def _sampled_tracks(scratch: Path) -> list[Track]:
+    tracks = []
+    for name, read in TRACKS.items():
+        rows = read_yaml(track_file(name, BUILTIN, scratch)).data[::_ONE_ITEM_IN]
+        path = scratch / f"{name}.json"
+        path.write_text(json.dumps(rows))
+        tracks.append(read(path))
+    return tracks
+
+
 async def play_demo(folder: Path, on_night: Callable[[int], None]) -> tuple[Config, list[Point]]:
     """Replaces an earlier demo's history in the folder, and refuses to touch a real one."""
     verify_history(folder / "history", demo=True)
     (folder / "history" / HISTORY).unlink(missing_ok=True)
-    tracks = [read(track_file(name, BUILTIN, folder)) for name, read in TRACKS.items()]
-    script, today = _Script(tracks), datetime.now(UTC)
-    async with _serving(script) as url:
-        config = Config(
-            models=[Watched(n, RunOptions(model=f"compat/{n}@{url}")) for n in _WEAK_SHARE],
-            tracks=tracks,
-            history=folder / "history",
-            site=folder / "site",
-            demo=True,
-        )
-        with tempfile.TemporaryDirectory() as scratch, Store(scratch) as store:
-            for script.night in range(1, NIGHTS + 1):
-                on_night(script.night)
-                jobs = plan(config.models, tracks)
+    with tempfile.TemporaryDirectory() as scratch, Store(scratch) as store:
+        tracks = _sampled_tracks(Path(scratch))
+        script, today = _Script(tracks), datetime.now(UTC)
+        async with _serving(script) as url:
+            config = Config(
+                models=[Watched(n, RunOptions(model=f"compat/{n}@{url}")) for n in _WEAK_SHARE],
+                tracks=tracks,
+                history=folder / "history",
+                site=folder / "site",
+                demo=True,
+            )
+            for night in range(1, NIGHTS + 1):
+                on_night(night)
+                script.night, jobs = night, plan(config.models, tracks)
                 await measure_all(jobs, store, Run(origin="watch", scripted=True))
-                history = record(config, jobs, today - timedelta(days=NIGHTS - script.night))
-            publish(config, history, store)
+                for job in jobs:  # The store goes with the scratch folder.
+                    job.measurement = replace(job.measurement, run=None)
+                history = record(config, jobs, today - timedelta(days=NIGHTS - night))
+        publish(config, history, store)
     return config, history

@@ -62,11 +62,16 @@ def _parse(text: str, where: str) -> Point:
     return point
 
 
+def verify_folder(folder: Path, key: str) -> None:
+    places = folder, *folder.resolve().parents
+    nearest = next(filter(os.path.lexists, places))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"`{key}` must be a folder that can be written to.", str(folder))
+
+
 def verify_history(folder: Path, demo: bool) -> list[Point]:
     """The history, if a point of this kind can be added to it."""
-    nearest = next(each for each in (folder, *folder.resolve().parents) if each.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise InputError("`history` must be a folder that can be written to.", str(folder))
+    verify_folder(folder, "history")
     history = read_history(folder)
     if any(point.demo != demo for point in history):
         kind = "real" if demo else "demo"

@@ -9,13 +9,15 @@ from everyrun.stats import Point
 from everyrun.stats.judging import between_judges
 from everyrun.store import Store
 from everyrun.watch.config import Config, missing_key
-from everyrun.watch.history import add_point, verify_history
+from everyrun.watch.history import add_point, verify_folder, verify_history
 from everyrun.watch.measuring import Job
 
 
 def verify(config: Config) -> None:
     """Raise InputError for what would make the calls a waste."""
     verify_history(config.history, config.demo)
+    if config.site:
+        verify_folder(config.site, "site")
     missing = [missing_key(model.options.model or "") for model in config.models]
     if None not in missing:
         names = " or ".join(dict.fromkeys(filter(None, missing)))
