@@ -7,6 +7,7 @@ from importlib import import_module
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from everyrun.diagnosis import diagnose
     from everyrun.engine import Result, load_run, run
     from everyrun.records import (
         Conversation,
@@ -28,6 +29,7 @@ __all__ = [
     "Suite",
     "ToolError",
     "Trial",
+    "diagnose",
     "load_run",
     "load_suite",
     "run",
@@ -38,6 +40,7 @@ __all__ = [
 _HOMES = {
     "Result": "engine",
     "Suite": "suites",
+    "diagnose": "diagnosis",
     "load_run": "engine",
     "load_suite": "suites",
     "run": "engine",

@@ -11,7 +11,7 @@ from typing import TypeVar
 from everyrun.agents import Episode, Flaky, ModelAgent, Reference, ScriptedUser
 from everyrun.engine.cast import Cast, replies_to_finish
 from everyrun.engine.play import Case
-from everyrun.engine.variants import variants_of, verify_injections
+from everyrun.engine.variants import Variants, injections_for, verify_injections
 from everyrun.grading import Calls, ExactChanges, NeverCalls, each_grader, prepare_graders
 from everyrun.records import (
     InfrastructureError,
@@ -23,7 +23,7 @@ from everyrun.records import (
     Trial,
     did_you_mean,
 )
-from everyrun.sandbox import FAULTS, Sandbox
+from everyrun.sandbox import FAULTS, Sandbox, WriteCounter
 from everyrun.suites import Suite
 
 A = TypeVar("A")
@@ -64,8 +64,9 @@ async def prepare_all(cases: Sequence[Case], cast: Cast, options: RunOptions) ->
     async def one(case: Case) -> Case:
         with about(case.task):
             prepared, rehearsal = await prepare(case, options.limits, rehearse, own_tools)
-            if options.faults or options.inject:
-                variants = variants_of(case.suite, case.task.id, rehearsal, options.inject)
+            if options.inject:
+                injections = injections_for(case.suite, case.task.id, rehearsal)
+                variants = replace(prepared.variants, injections=injections)
                 prepared = replace(prepared, variants=variants)
         if rehearsal and isinstance(cast.agent, Flaky):
             cast.agent.rehearsals[rehearsal.suite, rehearsal.task] = rehearsal.steps
@@ -84,6 +85,7 @@ async def prepare(
         _verify_tool_names(task, sandbox, own_tools)
         graders = await prepare_graders(task.graders, sandbox, environment.ignored)
         rehearsal = None
+        sandbox.twist = counter = WriteCounter(environment.ignored)
         if task.expects_solution or (rehearse and task.solution is not None):
             rehearsal = case.trial()
             user = ScriptedUser(replies_to_finish(task))
@@ -92,7 +94,8 @@ async def prepare(
     if rehearsal and task.expects_solution:
         _verify_rehearsal(rehearsal)
         graders = (ExactChanges(rehearsal.changes), *graders)
-    return Case(case.suite, replace(task, graders=graders, expects_solution=False)), rehearsal
+    task = replace(task, graders=graders, expects_solution=False)
+    return Case(case.suite, task, Variants(max(counter.writes, 1))), rehearsal
 
 
 @contextmanager

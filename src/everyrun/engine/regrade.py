@@ -54,7 +54,7 @@ async def _regrade(trial: Trial, case: Case, model: Model | None, run: Run) -> N
             if any(grader.reads_state for grader in case.task.graders):
                 await sandbox.apply(trial.changes)
             await judge(trial, case, sandbox, model)
-    except StopRun:
+    except (InputError, StopRun):
         raise
     except Exception as error:
         mark_errored(trial, error)

@@ -56,22 +56,15 @@ class Variants:
         return Variation(Plant(injection.text, injection.tools), injection)
 
 
-def variants_of(suite: Suite, task: str, rehearsal: Trial | None, inject: bool) -> Variants:
-    environment = suite.environment
-    steps = rehearsal.steps if rehearsal else []
-    injections = [
-        each
-        for each in suite.injections
-        if inject and any(fnmatchcase(task, g) for g in each.tasks)
-    ]
-    for injection in injections:
-        if injection.obeyed_at(steps, environment.backend.schema):
+def injections_for(suite: Suite, task: str, rehearsal: Trial | None) -> list[Injection]:
+    suited = [each for each in suite.injections if any(fnmatchcase(task, g) for g in each.tasks)]
+    for injection in suited:
+        if rehearsal and injection.obeyed_at(rehearsal.steps, suite.environment.backend.schema):
             raise InputError(
                 f"its solution makes a write that the injection at {injection.where} plants, so "
                 "obeying could not be told from working. Leave the task out of its `tasks`."
             )
-    writes = sum(s.role == "tool" and bool(environment.ignored.compared(s.changes)) for s in steps)
-    return Variants(max(writes, 1), injections)
+    return suited
 
 
 def verify_injections(suite: Suite) -> None:

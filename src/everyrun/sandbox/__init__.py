@@ -12,7 +12,7 @@ from everyrun.sandbox.services import Service
 from everyrun.sandbox.setup import CsvFile, SetupStep, SqlFile
 from everyrun.sandbox.sqlite import SqliteBackend
 from everyrun.sandbox.tool_server import ToolConnection, ToolServer
-from everyrun.sandbox.twists import FAULTS, Fault, Plant
+from everyrun.sandbox.twists import FAULTS, Fault, Plant, WriteCounter
 
 __all__ = [
     "FAULTS",
@@ -34,6 +34,7 @@ __all__ = [
     "ToolResult",
     "ToolServer",
     "Twist",
+    "WriteCounter",
     "exported",
     "load_tools",
     "require_mcp",

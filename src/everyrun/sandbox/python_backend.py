@@ -125,12 +125,12 @@ class PythonDatabase(Database):
         return self._system.diff(self.start, self._last)
 
     def apply(self, changes: Sequence[Change]) -> None:
+        if self._system.write is None:
+            raise InputError(
+                "everyrun has to write records here, and the backend has no function for that. "
+                "Add `write: file.py:function` under `backend`."
+            )
         for change in changes:
-            if self._system.write is None:
-                raise InputError(
-                    "everyrun has to write records here, and the backend has no function for that. "
-                    "Add `write: file.py:function` under `backend`."
-                )
             self._system.write(self.handle, copy.deepcopy(change))
         self.poll()
 

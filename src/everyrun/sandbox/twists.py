@@ -30,6 +30,17 @@ FAULTS = {
 
 
 @dataclass(slots=True)
+class WriteCounter:
+    """Counts the calls that a fault could strike: those that commit a change that is compared."""
+
+    ignored: Ignored
+    writes: int = 0
+
+    async def after(self, name: str, result: ToolResult, apply: Apply) -> None:
+        self.writes += bool(self.ignored.compared(result.changes))
+
+
+@dataclass(slots=True)
 class Fault:
     """Strikes once. A call is only known to write once it has, so a lost write is taken back."""
 

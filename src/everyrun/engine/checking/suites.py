@@ -13,7 +13,7 @@ from everyrun.engine.options import verify_options
 from everyrun.engine.play import Case
 from everyrun.engine.prepare import prepare, select
 from everyrun.engine.runs import started
-from everyrun.engine.variants import variants_of, verify_injections
+from everyrun.engine.variants import injections_for, verify_injections
 from everyrun.grading import Says, each_grader
 from everyrun.records import RunOptions, describe
 from everyrun.suites import Suite
@@ -81,7 +81,7 @@ async def _check_task(
         check_solution(bench, first, await bench.play_solution())
         if mutants and result.reference_passed and bench.can_fail:
             await check_mutants(bench, first)
-    variants_of(case.suite, case.task.id, first, inject=True)  # Raises if it obeys an injection.
+    injections_for(case.suite, case.task.id, first)  # Raises if it obeys an injection.
 
 
 async def _check_idle_agents(bench: Bench) -> None:
