@@ -62,8 +62,9 @@ class Conversation(ABC):
     ) -> None:
         """Report the agent's own tool calls, and the tokens that it used.
 
-        `messages` are Chat Completions messages. `usage` has input and output token counts under
-        any of their usual names, and may have `cost`; otherwise `model` is used to price it.
+        `messages` are those of Chat Completions, Responses, Anthropic, LangChain or Pydantic AI.
+        `usage` has input and output token counts under any of their usual names, and may have
+        `cost`; otherwise `model` is used to price it.
         """
 
 
