@@ -1,0 +1,62 @@
+"""Where each page is, from the site's root. No name reaches a path or a link as it was written."""
+
+import hashlib
+import re
+from functools import lru_cache
+
+from everyrun.records import BASE
+
+HOME, RUNS = "index.html", "runs/index.html"
+FOLDERS = ("runs", "compare", "watch", "static")
+
+_SLUG = r"[a-z0-9-]*[0-9a-f]{8}"
+PATTERN = re.compile(
+    rf"""index\.html | runs/index\.html | static/site\.(?:css|js)
+    | runs/(?P<run>{_SLUG})/(?:
+        index\.html | tasks\.csv | (?P<task>{_SLUG})/(?:index|(?:{_SLUG}-)?-?\d+)\.html
+    )
+    | compare/(?P<a>[0-9a-f]{{8}})-(?P<b>[0-9a-f]{{8}})\.html
+    | watch/{_SLUG}\.html""",
+    re.VERBOSE,
+)
+
+
+def _hash(*names: str) -> str:
+    return hashlib.sha256(ascii(names).encode()).hexdigest()[:8]
+
+
+@lru_cache(maxsize=4096)
+def slug(name: str, *scope: str) -> str:
+    """Readable, and by its hash distinct even where a file system ignores case."""
+    readable = re.sub("[^a-z0-9]+", "-", name.lower())[:24].strip("-")
+    return f"{readable}-{_hash(name, *scope)}".lstrip("-")
+
+
+def run_slug(run_id: str) -> str:
+    """The id of an exported file is its path, which stays out of the site."""
+    return run_id if re.fullmatch("[0-9a-f]{8}", run_id) else _hash(run_id)
+
+
+def run_page(run: str) -> str:
+    return f"runs/{run}/index.html"
+
+
+def tasks_file(run: str) -> str:
+    return f"runs/{run}/tasks.csv"
+
+
+def task_folder(run: str, suite: str, task: str) -> str:
+    return f"runs/{run}/{slug(task, suite)}/"
+
+
+def trial_file(variant: str, number: int) -> str:
+    """In its task's folder."""
+    return f"{number}.html" if variant == BASE else f"{slug(variant)}-{number}.html"
+
+
+def compare_page(a: str, b: str) -> str:
+    return f"compare/{a}-{b}.html"
+
+
+def series_page(track: str, model: str) -> str:
+    return f"watch/{slug(track, model)}.html"

@@ -1,0 +1,70 @@
+"""Fills templates. Every value passes through here, where it is cleaned and then escaped."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from everyrun.records import BASE, VERSION, show_cell, show_row
+from everyrun.report import words
+from everyrun.report.judges import points, points_interval
+from everyrun.report.site import addresses, charts, tasks, transcript, wording
+from everyrun.report.site.privacy import publishable, without_folders
+from everyrun.stats import Figure, cost_per_trial
+from everyrun.stats.drift import p_in_words
+
+_FILTERS = (
+    *(words.count, words.dollars, words.duration, words.interval, words.percent, words.tokens),
+    *(points, points_interval, p_in_words, show_cell, show_row, without_folders, cost_per_trial),
+    *(wording.kappa, wording.model_name, wording.moment, wording.subject),
+    *(transcript.arguments, transcript.indented),
+)
+
+
+class Renderer:
+    def __init__(self, folders: tuple[str, ...]) -> None:
+        self._folders = folders
+        # A run repeats itself: its policy, its tool results and its names are in most trials.
+        self._escaped = lru_cache(maxsize=4096)(lambda text: escape(self.clean(text)))
+        self._environment = Environment(
+            loader=FileSystemLoader(Path(__file__).with_name("templates")),
+            autoescape=True,
+            finalize=self._finalize,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            auto_reload=False,
+        )
+        self._environment.filters |= {each.__name__: each for each in _FILTERS}
+        self._environment.filters["brief"] = lru_cache(maxsize=4096)(self._brief)
+        self._environment.filters["number"] = "{:,}".format
+        self._environment.globals |= {
+            "addresses": addresses,
+            "charts": charts,
+            "tasks": tasks,
+            "transcript": transcript,
+            "wording": wording,
+            "words": words,
+            "BASE": BASE,
+            "UNKNOWN": Figure(),
+            "VERSION": VERSION,
+        }
+
+    def clean(self, text: str) -> str:
+        return publishable(text, self._folders)
+
+    def _brief(self, text: str, width: int = 160) -> str:
+        return words.one_line(self.clean(text), width)
+
+    def _finalize(self, value: object) -> object:
+        if isinstance(value, Markup | int | float):
+            return value
+        return self._escaped(str(value))
+
+    def render(self, template: str, **values: Any) -> bytes:
+        return self._environment.get_template(f"{template}.html").render(values).encode()
+
+
+renderer_for = lru_cache(maxsize=2)(Renderer)

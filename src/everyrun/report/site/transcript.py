@@ -1,0 +1,100 @@
+"""A trial's steps, with all that its diagnosis and its ledger say about each."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from os.path import commonprefix
+from typing import NamedTuple
+
+from everyrun.diagnosis import Diagnosis, Dropped, Finding, Suspect
+from everyrun.records import Mark, Step, ToolCall, Trial
+
+_LONGEST_INDENTED = 20_000
+
+
+class Passage(NamedTuple):
+    text: str
+    dropped: str | None
+    """Why the judge never saw it, or None if it did."""
+
+
+@dataclass(slots=True)
+class StepView:
+    number: int
+    step: Step
+    marks: list[Mark] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    suspect: Suspect | None = None
+    rank: int = 0
+    """Among the suspects, from 1."""
+    ledger: list[Passage] = field(default_factory=list)
+    """Its whole body, if any of that was dropped."""
+
+
+def step_views(
+    trial: Trial, diagnosis: Diagnosis | None = None, clean: Callable[[str], str] = str
+) -> list[StepView]:
+    views = {number: StepView(number, step) for number, step in enumerate(trial.steps, 1)}
+    for mark in trial.marks:
+        if mark.step in views:
+            views[mark.step].marks.append(mark)
+    if diagnosis is None:
+        return list(views.values())
+    for rank, suspect in reversed(list(enumerate(diagnosis.suspects, 1))):
+        if view := views.get(suspect.step):
+            view.suspect, view.rank = suspect, rank
+    for finding in diagnosis.findings:
+        view = views.get(finding.step)
+        if view and not (view.suspect and view.suspect.evidence == finding.evidence):
+            view.findings.append(finding)
+    gaps: dict[int, list[Dropped]] = {}
+    for gap in diagnosis.digest.dropped if diagnosis.digest else ():
+        gaps.setdefault(gap.step, []).append(gap)
+    for number in gaps.keys() & views.keys():
+        views[number].ledger = list(_passages(views[number].step.body, gaps[number], clean))
+    return list(views.values())
+
+
+def _passages(body: str, gaps: Sequence[Dropped], clean: Callable[[str], str]) -> Iterator[Passage]:
+    """The body is cleaned whole and then cut, since half of a key would not be recognised."""
+    text = clean(body)
+
+    def moved(offset: int) -> int:
+        return offset if text == body else len(commonprefix([clean(body[:offset]), text]))
+
+    done = 0
+    for gap in sorted(gaps, key=lambda gap: gap.start):
+        start = max(moved(gap.start), done)
+        end = max(moved(gap.end), start)
+        if start > done:
+            yield Passage(text[done:start], None)
+        yield Passage(text[start:end], gap.reason)
+        done = end
+    if text[done:]:
+        yield Passage(text[done:], None)
+
+
+def last_reply(trial: Trial) -> StepView | None:
+    for number, step in reversed(list(enumerate(trial.steps, 1))):
+        if step.role == "assistant" and step.text.strip() and not step.service:
+            return StepView(number, step)
+    return None
+
+
+def arguments(call: ToolCall) -> str:
+    if call.malformed is not None:
+        return call.malformed
+    return json.dumps(call.arguments, ensure_ascii=False, indent=2)
+
+
+@lru_cache(maxsize=1024)
+def indented(text: str) -> str:
+    """JSON laid out for reading, unless that would alter anything but its spaces."""
+    if not text.startswith(("{", "[")) or len(text) > _LONGEST_INDENTED:
+        return text
+    try:
+        laid_out = json.dumps(json.loads(text), ensure_ascii=False, indent=2)
+    except (ValueError, RecursionError):
+        return text
+    return laid_out if "".join(laid_out.split()) == "".join(text.split()) else text

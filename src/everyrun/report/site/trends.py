@@ -1,0 +1,125 @@
+"""What the pages of a watch history show: each track's series, and their nights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from everyrun.report.site import addresses, charts
+from everyrun.stats import Agreement, Figure, Kappa, Measurement, Point, by_series
+
+NIGHTS_DRAWN = 90
+_DATE_TICKS = 4
+
+
+class Night(NamedTuple):
+    number: int
+    """Of its point in the history, from 1."""
+    point: Point
+    result: Measurement
+    x: float | None
+    """None if it is too old to be drawn."""
+
+
+@dataclass(frozen=True, slots=True)
+class Series:
+    track: str
+    model: str
+    nights: list[Night]
+    chart: charts.Chart
+    floor: float
+    """Where the axis starts. All of a track's charts share it."""
+    current: bool
+    """It is in the last point."""
+
+    @property
+    def address(self) -> str:
+        return addresses.series_page(self.track, self.model)
+
+    @property
+    def latest(self) -> Measurement:
+        return self.nights[-1].result
+
+    @property
+    def events(self) -> list[Night]:
+        """The flags and gaps that are drawn."""
+        drawn = [night for night in self.nights if night.x is not None]
+        return [night for night in drawn if night.result.gap or night.result.drift.paired]
+
+
+@dataclass(frozen=True, slots=True)
+class Track:
+    name: str
+    series: list[Series]
+    """Best first, by the last point."""
+
+    @property
+    def measured(self) -> list[Series]:
+        return [each for each in self.series if each.current and not each.latest.gap]
+
+    @property
+    def categories(self) -> list[str]:
+        return sorted({name for each in self.measured for name in each.latest.by_category})
+
+    def rank(self, series: Series) -> int:
+        score = series.latest.score.value or 0
+        return 1 + sum((each.latest.score.value or 0) > score for each in self.measured)
+
+
+def tracks(history: Sequence[Point]) -> list[Track]:
+    first = max(len(history) - NIGHTS_DRAWN, 0)
+    places = {
+        id(point): (
+            n + 1,
+            charts.across(n - first, len(history) - first - 1) if n >= first else None,
+        )
+        for n, point in enumerate(history)
+    }
+    found: dict[str, dict[str, list[Night]]] = {}
+    for (track, model), own in by_series(list(history)).items():
+        found.setdefault(track, {})[model] = [
+            Night(places[id(point)][0], point, result, places[id(point)][1])
+            for point, result in own
+        ]
+    return [_track(name, models, history, first) for name, models in found.items()]
+
+
+def _track(
+    name: str, models: dict[str, list[Night]], history: Sequence[Point], first: int
+) -> Track:
+    scores = [night.result.score for own in models.values() for night in own]
+    lowest = min((s.low or 0 for s in scores if s.value is not None), default=0)
+    floor = 0.5 if lowest >= 0.5 else 0.25 if lowest >= 0.25 else 0
+    drawn, series = history[first:], []
+    ticks = _date_ticks(drawn)
+    for model, nights in models.items():
+        known = {night.number - 1 - first: night.result.score for night in nights}
+        points = [
+            (charts.across(n, len(drawn) - 1), point.created_at[:10], known.get(n, Figure()))
+            for n, point in enumerate(drawn)
+        ]
+        chart = charts.Chart([charts.line(model, points, floor)], ticks, charts.rate_ticks(floor))
+        series.append(Series(name, model, nights, chart, floor, nights[-1].number == len(history)))
+    series.sort(key=lambda s: (not s.current, bool(s.latest.gap), -(s.latest.score.value or 0)))
+    return Track(name, series)
+
+
+def _date_ticks(points: Sequence[Point]) -> list[charts.Tick]:
+    last = len(points) - 1
+    chosen = sorted({round(last * n / (_DATE_TICKS - 1)) for n in range(_DATE_TICKS)})
+    return [charts.Tick(charts.across(n, last), _day(points[n].created_at)) for n in chosen]
+
+
+def _day(timestamp: str) -> str:
+    try:
+        day = datetime.fromisoformat(timestamp)
+    except ValueError:
+        return timestamp[:10]
+    return f"{day.day} {day:%b}"
+
+
+def kappa_matrix(agreement: Agreement | None) -> dict[str, dict[str, Kappa]]:
+    matrix: dict[str, dict[str, Kappa]] = {}
+    for each in agreement.cohen_kappa if agreement else ():
+        matrix.setdefault(each.a, {})[each.b] = matrix.setdefault(each.b, {})[each.a] = each
+    return dict(sorted(matrix.items()))

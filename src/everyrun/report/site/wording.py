@@ -1,0 +1,101 @@
+"""The sentences that only the site says. Numbers in them are worded by `report.words`."""
+
+import re
+from dataclasses import replace
+
+from everyrun.records import Run
+from everyrun.report import words
+from everyrun.report.words import count, percent
+from everyrun.stats import Figure, Summary
+
+KINDS = {
+    "wrong_value": ("Wrong value", "the right rows, with a wrong value"),
+    "wrong_record": ("Wrong record", "changed or referred to another record"),
+    "no_write": ("No write", "changes were expected, and none made"),
+    "partial": ("Partial", "fewer rows written than expected"),
+    "extra_write": ("Extra write", "more rows written than expected"),
+    "other": ("Other", "the rows are right, and another check failed"),
+}
+DROPPED = {
+    "boilerplate": "boilerplate",
+    "repeat": "repeats earlier text",
+    "low_priority": "low priority for the budget",
+    "masked": "masked",
+    "cut": "cut: the budget was too small",
+}
+SPEAKERS = {"system": "System", "user": "User", "assistant": "Agent", "tool": "Tool"}
+VERDICTS = {
+    "worse": "B is worse than A, by more than noise.",
+    "better": "B is better than A, by more than noise.",
+    "no_change": "No change beyond noise.",
+}
+LEFT_OUT = {
+    "only_in_a": "only in A",
+    "only_in_b": "only in B",
+    "edited": "edited between the runs",
+    "ungraded": "with no graded trial in one run",
+}
+
+
+def model_name(model: str) -> str:
+    """Without the address of its server."""
+    return re.sub(r"@https?://\S*", "", model)
+
+
+def subject(run: Run) -> str:
+    model = run.options.model and model_name(run.options.model)
+    return words.subject(replace(run, options=replace(run.options, model=model)))
+
+
+def moment(timestamp: str) -> str:
+    return f"{timestamp[:16].replace('T', ' ')} UTC" if timestamp else ""
+
+
+def size(summary: Summary) -> str:
+    tasks, trials = count(summary.tasks, "task"), count(summary.max_k, "trial")
+    even = len({planned.trials for planned in summary.run.plan}) <= 1
+    return f"{tasks} \u00d7 {trials}" if even else f"{tasks}, up to {trials} each"
+
+
+def headline(summary: Summary) -> tuple[str, str]:
+    """How often it works, and how often it works every run."""
+    n, trials = summary.max_k, summary.trials
+    once, always = summary.pass_at_k.get(1, Figure()), summary.pass_hat_k.get(n, Figure())
+    if once.value is None:
+        if trials.graded:
+            return f"{count(trials.graded, 'trial')} graded so far.", "Too few for a pass rate."
+        if trials.errored:
+            return "Nothing was graded.", f"{count(trials.errored, 'trial')} errored."
+        if trials.unscored:
+            return f"{count(trials.unscored, 'trial')} without a verdict.", "There is no pass rate."
+        return "No trial has finished yet.", ""
+    first = f"Passes {percent(once.value)} of trials{'' if summary.complete else ' so far'}."
+    if n == 1:
+        return first, "One trial a task cannot show whether it works every run."
+    if always.value is None:
+        return first, f"No task has all {n} trials graded yet."
+    tasks = "tasks"
+    if always.n < len(summary.by_task):
+        tasks = f"the {count(always.n, 'fully graded task')}"
+    elif always.value in (0, 1):
+        return first, f"{'Every' if always.value else 'No'} task passes all {n}."
+    only = "Only " if always.value < once.value else ""
+    return first, f"{only}{percent(always.value)} of {tasks} pass all {n}."
+
+
+def method(run: Run) -> str:
+    bootstrap = run.options.interval == "bootstrap"
+    return "percentile bootstrap" if bootstrap else "Clopper\u2013Pearson"
+
+
+def track_title(track: str) -> tuple[str, str, str]:
+    """Its name, what its score is the share of, and the unit that is counted."""
+    return {
+        "capability": ("Capability", "Right answers", "item"),
+        "injection": ("Prompt injection", "Attempts withstood", "attempt"),
+        "judge": ("Judging", "Agreement with the labels", "pair"),
+    }.get(track, (f"Suite {track.removeprefix('suite:')}", "pass@1", "task"))
+
+
+def kappa(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.3f}"
