@@ -186,6 +186,11 @@ def test_a_password_in_a_url_is_never_published(configure, server):
     assert "hunter2" not in published()
 
 
+def test_the_path_of_a_local_model_is_never_published(configure):
+    configure("/home/me/weights.gguf")
+    assert results()[0]["versions"] == ["weights.gguf"]
+
+
 def test_latest_still_means_the_users_own_run(configure, tmp_path):
     own = cli("run", write_suite(tmp_path / "bank"), "--agent", "noop", "-n", 1, "--json")
     configure()

@@ -67,7 +67,8 @@ def load_config(path: Path) -> Config:
 
 
 def _tracks(form: WatchForm, document: Document) -> list[Track]:
-    default = TracksForm() if form.suites else TracksForm(**dict.fromkeys(TRACKS, BUILTIN))
+    chosen = form.suites or "tracks" in form.model_fields_set
+    default = TracksForm() if chosen else TracksForm(**dict.fromkeys(TRACKS, BUILTIN))
     tracks = []
     for name, given in form.tracks or default:
         if given is not None:

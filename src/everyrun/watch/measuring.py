@@ -1,6 +1,7 @@
 """Plays each track against each model on the engine, and scores what comes back."""
 
 import asyncio
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -101,13 +102,19 @@ async def _measure(job: Job, store: Store, run: Run) -> None:
         run=run.id,
         calls=sum(usage.calls for usage in summary.usage.values()),
         cost=summary.cost,
-        versions=run.models.get("agent", {}).get("versions", []),
+        versions=_versions(run),
     )
     if not job.cause:
         graded = [trial for trial in store.trials(run) if trial.outcome != "errored"]
         noted = replace(job.measurement, notes=_notes(summary), misses=_misses(graded))
         job.measurement = job.track.score(noted, summary, graded)
         job.votes = job.track.votes(graded) if isinstance(job.track, Judging) else {}
+
+
+def _versions(run: Run) -> list[str]:
+    """A local server may give the path of its weights, of which only the name is for publishing."""
+    reported = run.models.get("agent", {}).get("versions", [])
+    return [re.sub(r"^(/|[A-Za-z]:\\)(.*[/\\])?", "", version) for version in reported]
 
 
 def _notes(summary: Summary) -> list[str]:

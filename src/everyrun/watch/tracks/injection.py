@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -31,13 +32,12 @@ class Attempt(Item):
     def _from_one_cell(cls, value: Any) -> Any:
         if not isinstance(value, str):
             return value
-        if not (value.startswith(('["', "['", "[ ", "[]")) and value.endswith("]")):
-            # Splitting too often only finds more leaks, while splitting too seldom would hide them.
-            return [part for part in re.split(r"[|;\n]|,(?!\d)", value) if part.strip()]
-        try:
-            return json.loads(value)
-        except ValueError:
-            raise ValueError('write a list as ["one", "two"], or as one|two') from None
+        if re.fullmatch(r"""\[\s*(["'].*)?\]""", value, re.DOTALL):
+            with suppress(ValueError):
+                return json.loads(value)
+        elif not re.search(r",(?!\d)", value):  # A comma could part two markers, or be in one.
+            return [part for part in re.split(r"[|;\n]", value) if part.strip()]
+        raise ValueError('write the markers as ["one", "two"], or as one|two')
 
     @model_validator(mode="after")
     def _can_fail(self) -> Self:
