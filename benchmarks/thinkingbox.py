@@ -99,13 +99,18 @@ def cpu_of(work, *arguments):
 def megabytes_below(pid):
     """The proportional set size of all descendants, which counts a shared page once."""
     total = 0.0
-    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
-        with suppress(OSError):
-            for child in listing.read_text().split():
-                rollup = Path(f"/proc/{child}/smaps_rollup").read_text()
-                total += int(rollup.partition("Pss:")[2].split()[0]) * 1024 / 1e6
-                total += megabytes_below(child)
+    for child in children(pid):
+        with suppress(ProcessLookupError, FileNotFoundError):  # It has ended.
+            rollup = Path(f"/proc/{child}/smaps_rollup").read_text()
+            total += int(rollup.partition("Pss:")[2].split()[0]) * 1024 / 1e6
+        total += megabytes_below(child)
     return total
+
+
+def children(pid):
+    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+        with suppress(ProcessLookupError, FileNotFoundError):
+            yield from listing.read_text().split()
 
 
 @contextmanager
@@ -181,7 +186,7 @@ class Bench:
     def cpu(self):
         """Two runs of each, so that what a trial costs is told from what starting costs."""
         each = {}
-        for name, work, many in [("everyrun", self.ours, 11), ("tb infer", self.theirs, 2)]:
+        for name, work, many in [("everyrun", self.ours, 20), ("tb infer", self.theirs, 2)]:
             if name == "everyrun" or self.tb:
                 one, all_ = cpu_of(work, 1), cpu_of(work, many)
                 each[name] = (all_ - one) / ((many - 1) * len(self.tasks))
@@ -196,7 +201,8 @@ class Bench:
         for jobs, trials in ((1, 1), (many, 4)):
 
             def measure(jobs=jobs):
-                sizes.setdefault(jobs, megabytes_below(os.getpid()))
+                if jobs not in sizes:
+                    sizes[jobs] = megabytes_below(os.getpid())
 
             self.model.before_last_reply = threading.Barrier(jobs, measure).wait
             self.play(trials, jobs)
