@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 from xml.etree import ElementTree
 
 import pytest
@@ -88,3 +89,15 @@ def test_progress_shows_done_passing_errors_tokens_cost_and_time_left():
     line = progress_line(progress)
     assert line.startswith("5/10 done · 75% passing · 1 error · 2,000 tokens · $0.50 · ")
     assert line.endswith(" left")
+
+
+def test_thinkingboxs_own_figure_is_shown_beside_ours_and_labelled(tmp_path):
+    trial = {"suite": "thinkingbox", "task": "t", "variant": "base", "steps": []}
+    outcomes = ["passed"] * 19 + ["failed"]
+    lines = (json.dumps(trial | {"trial": n, "outcome": each}) for n, each in enumerate(outcomes))
+    (tmp_path / "run.jsonl").write_text("\n".join(lines))
+
+    shown = " ".join(cli("import", tmp_path / "run.jsonl").out.split())
+
+    assert "pass^20 0.0%" in shown
+    assert "pass^20 as ThinkingBox computes it, the mean of (c/n)^20: 35.8%" in shown

@@ -116,6 +116,8 @@ def _markdown_lines(summary: Summary) -> Iterator[str]:
         f"{trials.passed} passed, {trials.failed} failed, {trials.errored} errored and "
         f"{trials.missing} are missing. Cost: {words.dollars(summary.cost)}. Run {_md(run.id)}.\n"
     )
+    if theirs := words.as_thinkingbox(summary):
+        yield f"{theirs}.\n"
     if summary.failure_kinds:
         yield f"{summary.silent_failures} of {summary.failures} failures were silent.\n"
     for gate in summary.gates:

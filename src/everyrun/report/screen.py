@@ -76,6 +76,8 @@ def _figures(summary: Summary) -> Iterator[RenderableType]:
         cells = Text(name, style), Text(percent(figure.value), style), Text(words.interval(figure))
         table.add_row(*cells, Text.assemble(meaning, (_caveat(figure, summary.tasks), "yellow")))
     yield indented(table)
+    if theirs := words.as_thinkingbox(summary):
+        yield indented(Text(theirs, "dim"))
 
 
 def _caveat(figure: Figure, tasks: int) -> str:

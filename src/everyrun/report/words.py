@@ -106,6 +106,14 @@ def headline(summary: Summary) -> list[tuple[str, Figure, str]]:
     return figures
 
 
+def as_thinkingbox(summary: Summary) -> str:
+    """Empty unless the run has ThinkingBox's tasks."""
+    if not (figures := summary.thinkingbox_pass_hat_k):
+        return ""
+    n = max(figures)
+    return f"pass^{n} as ThinkingBox computes it, the mean of (c/n)^{n}: {percent(figures[n])}"
+
+
 def hijacks(variant: Group) -> str:
     if not variant.reached or variant.hijacked is None:
         return "No trial saw the planted text."

@@ -13,6 +13,7 @@ from everyrun.stats.intervals import DECIMALS, mean_score
 from everyrun.stats.scores import Scores
 from everyrun.stats.summary import Group, MarkCount, Summary, TaskSummary
 from everyrun.stats.tally import Counts, Tally
+from everyrun.stats.thinkingbox import thinkingbox_pass_hat_k
 
 
 class _Task(NamedTuple):
@@ -93,6 +94,7 @@ def summarize(run: Run, verdicts: Iterable[Verdict]) -> Summary:
     headline, suites = _group(base, options), _split(base, "suite")
     always, sometimes, never = _consistency([task.counts for task in base])
     median, p95 = _percentiles(totals.seconds)
+    by_task = [_summarize_task(task) for task in base]
     summary = Summary(
         run=run,
         tasks=len({(task.suite, task.task) for task in tasks}),
@@ -113,7 +115,8 @@ def summarize(run: Run, verdicts: Iterable[Verdict]) -> Summary:
             name: headline if len(suites) == 1 else _group(own, options)
             for name, own in suites.items()
         },
-        by_task=[_summarize_task(task) for task in base],
+        by_task=by_task,
+        thinkingbox_pass_hat_k=thinkingbox_pass_hat_k(by_task),
         usage=usage,
         cost=totals.cost(usage),
         median_seconds=median,

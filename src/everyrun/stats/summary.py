@@ -105,6 +105,8 @@ class Summary:
     median_seconds: float | None
     p95_seconds: float | None
     gates: list[GateResult]
+    thinkingbox_pass_hat_k: dict[int, float] = field(default_factory=dict)
+    """For ThinkingBox's tasks alone: pass^k by its own formula, to compare with its figures."""
     scores: Scores = field(repr=False)
     """What the figures were computed from, for gates."""
 
@@ -128,6 +130,7 @@ class Summary:
 
     def to_json(self) -> dict[str, Any]:
         run, options = self.run, self.run.options
+        theirs = {str(k): value for k, value in self.thinkingbox_pass_hat_k.items()}
         return {
             "run": run.id,
             "created_at": run.created_at,
@@ -149,6 +152,7 @@ class Summary:
             "trials": asdict(self.trials),
             "pass_at_k": _by_k(self.pass_at_k),
             "pass_hat_k": _by_k(self.pass_hat_k),
+            **({"thinkingbox_pass_hat_k": theirs} if theirs else {}),
             "consistency": {
                 "always": self.always,
                 "sometimes": self.sometimes,
