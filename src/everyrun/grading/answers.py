@@ -37,7 +37,7 @@ _SMALL = "zero one two three four five six seven eight nine ten eleven twelve".s
 _ASIDE = re.compile(r"(?<=\S) \([^()]*\)")
 _OPTION = re.compile(r"(?:^|\s)\(?([A-J])[).:] +(.+?)(?=,? +\(?[A-J][).:] |$)", re.MULTILINE)
 _LETTER = re.compile(
-    r"[\W_]*(?:(?i:option|choice|letter) )?\W*"
+    r"[\W_]{0,9}(?:(?i:option|choice|letter) )?\W{0,3}"
     r"(?:([A-J])(?![\w'\u2019-])(?!(?<=[AI]) (?!is\b|because\b|or\b|and\b)[a-z])"
     r"|([a-j])(?=[).\]]|\W*$))"
 )

@@ -87,7 +87,7 @@ def _tasks(
     if not changes:
         return
     yield Text.assemble((title, "bold"), (f"  {count(len(changes), 'task')}", "dim"))
-    table = grid("wrap", "right", "left", "right", "left")
+    table = grid("left", "right", "left", "right", "left")
     clearest = sorted(changes, key=lambda each: not each.significant)
     for each in clearest[:_TASKS_SHOWN]:
         name = one_line(words.task_name(comparison.b, each.suite, each.task), 60)

@@ -171,6 +171,6 @@ def false_alarms(point: Point) -> str:
     expected, most = point.false_alarms_a_month, point.most_false_alarms_a_month
     likely = "" if expected is None else f"about {expected:.1f}, and "
     return (
-        f"False alarms to expect in a month of nightly runs, over all {len(point.results)} "
+        f"False alarms to expect in a month of nightly runs, in {len(point.results)} "
         f"series: {likely}at most {most:.1f}."
     )

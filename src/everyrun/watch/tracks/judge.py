@@ -15,7 +15,9 @@ from everyrun.watch.pairs import Pair, labels_of, read_pairs
 from everyrun.watch.tracks.track import Questions, digest, scored
 
 _PROMPT = Path(__file__).with_name("judge.txt")
-_SIDE = r"(?:(?i:response|output|answer|option|assistant)[ _])?[(\[]*([AB]|(?i:tie)|[ab](?=\W*$))\b"
+_SIDE = (
+    r"(?:(?i:response|output|answer|option|assistant)[ _])?[(\[]{0,3}([AB]|(?i:tie)|[ab](?=\W*$))\b"
+)
 _NO_HEDGE = r"(?![\"')\] ]*(?:or|and|/) ?[\"'(\[]*(?:Verdict|Response|[AB]\b))"
 _VERDICTS = [
     re.compile(pattern, re.MULTILINE)
@@ -23,7 +25,7 @@ _VERDICTS = [
         rf"(?<!or \")\b(?i:verdict|winner)\"?(?: is)?[\s:=\"]+(?:a (?=tie))?{_SIDE}{_NO_HEDGE}",
         rf"\[\[{_SIDE}\]\]",
         rf"\b(?i:answer|choice)(?: is:?|\"?:)[\s\"]+{_SIDE}{_NO_HEDGE}",
-        rf"\A\W*{_SIDE}[)\]]*(?:[.!]?\s*\Z|[.)] |\.?\n)|^\W*{_SIDE}\W*\Z",
+        rf"\A\W{{0,9}}{_SIDE}[)\]]*(?:[.!]?\s*\Z|[.)] |\.?\n)|^\W{{0,9}}{_SIDE}\W*\Z",
         rf"\b{_SIDE}\)? is (?:the |clearly |slightly |much )?better\b",
         rf"\b(?i:better (?:response|one|answer) is|I prefer|I choose):? {_SIDE}{_NO_HEDGE}",
         r"\b(?i:it is|it's) a (tie)\b",
