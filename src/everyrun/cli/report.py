@@ -33,9 +33,7 @@ def report(
     as_json: flags.AsJson = False,
 ) -> None:
     """Write results as a static site, which opens from a file or from any host."""
-    from rich.text import Text
-
-    from everyrun.cli.output import print_json, print_screen
+    from everyrun.cli.output import print_json
     from everyrun.engine import load_run
     from everyrun.report.site import write_site
 
@@ -46,8 +44,15 @@ def report(
         runs = list(dict.fromkeys(result.id for result in results))
         print_json({"site": str(page), "runs": runs, "transcripts": not no_transcripts})
     else:
-        link = (page.resolve().as_uri(), "cyan")
-        print_screen(Text.assemble("Open the report: ", link, overflow="ignore", no_wrap=True))
+        point_to(page.resolve().as_uri())
+
+
+def point_to(url: str) -> None:
+    from rich.text import Text
+
+    from everyrun.cli.output import print_screen
+
+    print_screen(Text.assemble("Open the report: ", (url, "cyan"), overflow="ignore", no_wrap=True))
 
 
 def read_points(history: Path | None) -> list["Point"]:

@@ -107,6 +107,9 @@ class RunView:
             if earlier.verdicts[key] == self.verdicts.get(key):
                 self._diagnosed[key] = diagnoses
 
+    def forget_diagnoses(self) -> None:
+        self._diagnosed.clear()
+
     def causes(self) -> list[Cause]:
         """Of the base variant, like the failure kinds."""
         with self.opened() as store:

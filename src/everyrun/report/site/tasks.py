@@ -4,7 +4,8 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from everyrun.diagnosis import Parting, where_they_part
-from everyrun.records import BASE, Diff, Trial
+from everyrun.records import BASE, Diff, ToolCall, Trial
+from everyrun.report.site.transcript import shared_start
 from everyrun.report.site.wording import KINDS
 
 _ORDER = ("failed", "errored", "unscored", "passed")
@@ -37,6 +38,14 @@ class Pair:
     failing: Trial
     passing: Trial
     parting: Parting | None
+
+    def counterpart(self, trial: Trial) -> list[ToolCall]:
+        """The calls that the other trial makes where they part."""
+        if self.parting is None:
+            return []
+        if trial is self.failing:
+            return self.passing.steps[self.parting.other_step - 1].tool_calls
+        return self.failing.steps[self.parting.step - 1].tool_calls
 
 
 def wrong_rows(trial: Trial) -> list[Diff]:
@@ -71,12 +80,18 @@ def end_states(trials: Sequence[Trial]) -> dict[str, list[EndState]]:
 
 
 def beside_a_pass(failing: Trial, trials: Sequence[Trial]) -> Pair | None:
-    """With a passing trial of its own variant if there is one, and otherwise of the base."""
+    """With the passing trial that calls the same tools for longest: of its variant, or the base."""
+    passed = [trial for trial in trials if trial.outcome == "passed" and trial.steps]
     for variant in (failing.variant, BASE):
-        for other in trials:
-            if other.outcome == "passed" and other.variant == variant and other.steps:
-                return Pair(failing, other, where_they_part(failing, other))
+        if others := [trial for trial in passed if trial.variant == variant]:
+            mine = _tools(failing)
+            other = max(others, key=lambda trial: shared_start(mine, _tools(trial)))
+            return Pair(failing, other, where_they_part(failing, other))
     return None
+
+
+def _tools(trial: Trial) -> list[str]:
+    return [call.name for step in trial.steps for call in step.tool_calls]
 
 
 def commonest_pair(states: dict[str, list[EndState]], trials: Sequence[Trial]) -> Pair | None:

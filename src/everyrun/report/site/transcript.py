@@ -4,10 +4,10 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from os.path import commonprefix
 from typing import NamedTuple
 
 from everyrun.diagnosis import Diagnosis, Dropped, Finding, Suspect
+from everyrun.diagnosis.results import NO_CAUSE
 from everyrun.records import Mark, Step, ToolCall, Trial
 
 _LONGEST_INDENTED = 20_000
@@ -32,6 +32,11 @@ class StepView:
     """Its whole body, if any of that was dropped."""
 
 
+def suspects(diagnosis: Diagnosis) -> list[Suspect]:
+    """Without the guesses that fill up the list, which would look like evidence on a page."""
+    return [suspect for suspect in diagnosis.suspects if suspect.cause != NO_CAUSE]
+
+
 def step_views(
     trial: Trial, diagnosis: Diagnosis | None = None, clean: Callable[[str], str] = str
 ) -> list[StepView]:
@@ -41,7 +46,7 @@ def step_views(
             views[mark.step].marks.append(mark)
     if diagnosis is None:
         return list(views.values())
-    for rank, suspect in reversed(list(enumerate(diagnosis.suspects, 1))):
+    for rank, suspect in reversed(list(enumerate(suspects(diagnosis), 1))):
         if view := views.get(suspect.step):
             view.suspect, view.rank = suspect, rank
     for finding in diagnosis.findings:
@@ -61,7 +66,7 @@ def _passages(body: str, gaps: Sequence[Dropped], clean: Callable[[str], str]) -
     text = clean(body)
 
     def moved(offset: int) -> int:
-        return offset if text == body else len(commonprefix([clean(body[:offset]), text]))
+        return offset if text == body else shared_start(clean(body[:offset]), text)
 
     done = 0
     for gap in sorted(gaps, key=lambda gap: gap.start):
@@ -75,6 +80,11 @@ def _passages(body: str, gaps: Sequence[Dropped], clean: Callable[[str], str]) -
         yield Passage(text[done:], None)
 
 
+def shared_start(one: Sequence[str], other: Sequence[str]) -> int:
+    differing = (n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differing, min(len(one), len(other)))
+
+
 def last_reply(trial: Trial) -> StepView | None:
     for number, step in reversed(list(enumerate(trial.steps, 1))):
         if step.role == "assistant" and step.text.strip() and not step.service:
@@ -86,6 +96,14 @@ def arguments(call: ToolCall) -> str:
     if call.malformed is not None:
         return call.malformed
     return json.dumps(call.arguments, ensure_ascii=False, indent=2)
+
+
+def contrasted(call: ToolCall, others: Sequence[ToolCall]) -> list[tuple[str, bool]]:
+    """The lines of its arguments, each with whether the other calls of that tool lack it."""
+    alike = [arguments(other) for other in others if other.name == call.name]
+    known = {line.rstrip(",") for text in alike for line in text.split("\n")}
+    lines = arguments(call).split("\n")
+    return [(line, bool(known) and line.rstrip(",") not in known) for line in lines]
 
 
 @lru_cache(maxsize=1024)

@@ -10,7 +10,7 @@ from everyrun.stats import Figure, Summary
 
 KINDS = {
     "wrong_value": ("Wrong value", "the right rows, with a wrong value"),
-    "wrong_record": ("Wrong record", "changed or referred to another record"),
+    "wrong_record": ("Wrong record", "the write went to another record"),
     "no_write": ("No write", "changes were expected, and none made"),
     "partial": ("Partial", "fewer rows written than expected"),
     "extra_write": ("Extra write", "more rows written than expected"),
@@ -76,7 +76,7 @@ def headline(summary: Summary) -> tuple[str, str]:
         return first, f"No task has all {n} trials graded yet."
     tasks = "tasks"
     if always.n < len(summary.by_task):
-        tasks = f"the {count(always.n, 'fully graded task')}"
+        tasks = "the fully graded tasks"
     elif always.value in (0, 1):
         return first, f"{'Every' if always.value else 'No'} task passes all {n}."
     only = "Only " if always.value < once.value else ""
