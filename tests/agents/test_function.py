@@ -10,6 +10,7 @@ import pytest
 from support.suites import FILES, MORE_TASKS, PAY_BEN, write_suite
 
 import everyrun
+from everyrun.agents.clock import Clock
 
 
 def play(tmp_path, agent, files=None, **options):
@@ -17,6 +18,14 @@ def play(tmp_path, agent, files=None, **options):
         write_suite(tmp_path, **files or {}), agent=agent, **{"trials": 1} | options
     )
     return result, list(result.trials())
+
+
+@pytest.fixture
+def time_is_up(monkeypatch):
+    """Agents have time until this is set, however slow the machine is."""
+    event = threading.Event()
+    monkeypatch.setattr(Clock, "left", property(lambda _: 0 if event.is_set() else 0.01))
+    return event
 
 
 def pay_directly(conversation):
@@ -97,29 +106,34 @@ def test_an_agent_cannot_swallow_its_call_limit(tmp_path):
 
 
 @pytest.mark.parametrize("flavour", ["sync", "async"])
-def test_a_hung_agent_is_graded_as_it_stands(tmp_path, flavour):
+def test_a_hung_agent_is_graded_as_it_stands(tmp_path, flavour, time_is_up):
     def sync_agent(conversation):
         conversation.call_sync(*PAY_BEN)
+        time_is_up.set()
         while True:
             time.sleep(0.01)
 
     async def async_agent(conversation):
         await conversation.call(*PAY_BEN)
+        time_is_up.set()
         await asyncio.Event().wait()
 
-    _, (trial,) = play(tmp_path, sync_agent if flavour == "sync" else async_agent, trial_timeout=1)
+    _, (trial,) = play(tmp_path, sync_agent if flavour == "sync" else async_agent)
 
     assert (trial.outcome, trial.ended, trial.failure_kind) == ("failed", "time_limit", "other")
 
 
-def test_trials_that_another_holds_up_by_blocking_the_loop_are_not_failed(tmp_path):
-    async def agent(conversation):
-        await asyncio.sleep(0.1)
-        time.sleep(2 if conversation.trial_id.startswith("0-") else 0)
-        await asyncio.sleep(0.2)
-        return f"{await conversation.call(*PAY_BEN)} 25"
+def test_trials_that_another_holds_up_by_blocking_the_loop_are_not_failed(tmp_path, time_is_up):
+    both_in = asyncio.Barrier(2)
 
-    _, trials = play(tmp_path, agent, trials=2, trial_timeout=1.5)
+    async def agent(conversation):
+        await both_in.wait()
+        if conversation.trial_id.startswith("0-"):
+            time.sleep(1)
+            time_is_up.set()
+        await asyncio.Event().wait()
+
+    _, trials = play(tmp_path, agent, trials=2, trial_timeout=1)
 
     assert trials[1].outcome == "errored"
     assert "--isolate" in trials[1].problem

@@ -273,3 +273,26 @@ def test_serve_grades_what_a_client_did_and_lists_what_it_could_not_hear(tmp_pat
         ("changes", False),
         ("says", None),
     ]
+
+
+def test_serve_ends_by_itself_when_its_sandbox_breaks(tmp_path):
+    tools = "import everyrun\n@everyrun.tool\ndef pay():\n"
+    tools += "    raise everyrun.InfrastructureError('down')"
+    suite = write_suite(
+        tmp_path, tools_py=tools, tasks_yaml="- {id: t, request: Go., expect: {changes: []}}"
+    )
+    with spawn("serve", suite, "--task", "t", "--json") as process:
+        url = next(line.split()[1] for line in process.stderr if line.startswith("MCP:"))
+        with suppress(OSError):  # It may be gone before it has answered.
+            agent_kinds.over_mcp(url)("pay", {})
+        trial = json.loads(process.communicate()[0])
+
+    assert (process.returncode, trial["problem"]) == (3, "down")
+
+
+def test_a_script_that_runs_its_own_agent_is_not_run_again_by_loading_that_agent(tmp_path):
+    suite = write_suite(tmp_path / "suite")
+    code = f"import everyrun\ndef agent(): ...\neveryrun.run({str(suite)!r}, agent=agent)\n"
+    done = cli("run", suite, "--agent", f"{script(tmp_path, code)}:agent")
+
+    assert (done.status, "agent.py:3" in done.err, "__main__" in done.err) == (2, True, True)

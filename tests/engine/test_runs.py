@@ -119,6 +119,20 @@ def test_an_interrupt_or_a_kill_loses_no_finished_trial(tmp_path, logged, blow, 
     assert list(scratch.iterdir()) == []
 
 
+def test_a_resume_that_is_killed_keeps_the_warning_that_it_was_forced(tmp_path, logged):
+    (tmp_path / "hang").touch()
+    cli(*logged, "--max-time", "1ms")
+    (tmp_path / "policy.md").write_text("Another policy.")
+    (tmp_path / "log").write_text("")
+    with spawn("resume", "latest", "--force") as process:
+        while 3 not in played(tmp_path):
+            assert process.poll() is None, process.stderr.read()
+            time.sleep(0.02)
+        process.kill()
+
+    assert "policy.md changed" in everyrun.load_run().run.warnings[0]
+
+
 @pytest.mark.parametrize("file", ["policy.md", "agent.py", "tools.py"])
 def test_resume_refuses_changed_code_unless_forced(tmp_path, logged, file):
     (tmp_path / "down").touch()

@@ -11,6 +11,7 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any, ClassVar
 
+from everyrun.agents.episode import Episode
 from everyrun.records import AgentCrashed, InfrastructureError
 
 _BEAT_SECONDS = 0.1
@@ -26,14 +27,14 @@ class AgentLoop:
         self._beating = False
         self._last_beat = time.monotonic()
         self._lost = 0.0
-        threading.Thread(target=self._loop.run_forever, name="everyrun-agents", daemon=True).start()
+        threading.Thread(target=self._serve, name="everyrun-agents", daemon=True).start()
 
     @classmethod
     def shared(cls) -> "AgentLoop":
         cls._shared = cls._shared or cls()
         return cls._shared
 
-    async def run(self, agent: Coroutine[Any, Any, None], time_limit: float) -> None:
+    async def run(self, agent: Coroutine[Any, Any, None], episode: Episode) -> None:
         """Await the agent. If this is cancelled, so is the agent, which gets time to clean up."""
         if not self._agents:
             self._last_beat = time.monotonic()
@@ -49,7 +50,8 @@ class AgentLoop:
             if done.cancelled():
                 raise AgentCrashed("CancelledError") from None
             self._loop.call_soon_threadsafe(lambda: [task.cancel() for task in tasks if task])
-            held_up = self._blocked_seconds() - blocked > max(time_limit / 4, 5 * _BEAT_SECONDS)
+            tolerated = max(episode.limits.seconds / 4, 5 * _BEAT_SECONDS)
+            held_up = episode.clock.left <= 0 and self._blocked_seconds() - blocked > tolerated
             await self._wait_for_cleanup(done)
             if held_up and (others or self._arrivals > arrival):
                 raise InfrastructureError(
@@ -60,11 +62,18 @@ class AgentLoop:
         finally:
             self._agents -= 1
 
+    def _serve(self) -> None:
+        while True:
+            # From any task, these two also stop the loop, and with it every other trial's agent.
+            with suppress(SystemExit, KeyboardInterrupt):
+                self._loop.run_forever()
+
     async def _wait_for_cleanup(self, done: "asyncio.Future[None]") -> None:
         done.add_done_callback(lambda _: done.cancelled() or done.exception())
         with suppress(asyncio.CancelledError):
             await asyncio.wait([done], timeout=_CLEANUP_SECONDS)
-        if not done.done() and time.monotonic() - self._last_beat > _CLEANUP_SECONDS:
+        stuck = not done.done() and time.monotonic() - self._last_beat > _CLEANUP_SECONDS
+        if stuck and AgentLoop._shared is self:
             AgentLoop._shared = None  # It may never run again, so later trials get a new one.
 
     async def _host(

@@ -22,6 +22,8 @@ def name_of(function: AgentFunction) -> str:
     """How `--agent` would name a function. One with no such name cannot be resumed by it."""
     plain = inspect.unwrap(function)
     name = getattr(plain, "__qualname__", type(plain).__name__)
+    if name.isidentifier() and getattr(plain, "__globals__", {}).get(name) is not function:
+        name = f"<{name}>"  # The bare name is its class's, or that of the function that it wraps.
     code = getattr(plain, "__code__", None)
     return f"{code.co_filename if code else type(plain).__module__}:{name}"
 

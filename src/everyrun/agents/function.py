@@ -20,14 +20,18 @@ class FunctionAgent(Agent):
     charge: Charge | None = None
 
     async def play(self, episode: Episode) -> None:
-        loop = asyncio.get_running_loop()
+        loop, abandoned = asyncio.get_running_loop(), False
 
         def send(method: str, *arguments: Any) -> Future[Any]:
-            if episode.is_over:
+            # An agent that is being stopped can still report what it has spent.
+            if abandoned or (episode.is_over and method != "record"):
                 raise Ended("done")
             return asyncio.run_coroutine_threadsafe(getattr(gateway, method)(*arguments), loop)
 
         async with open_gateway(episode, self.charge) as gateway:
             conversation = RelayedConversation(gateway.facts(), send)
             agent = drive(self.function, conversation, conversation.end_turn)
-            await AgentLoop.shared().run(agent, episode.limits.seconds)
+            try:
+                await AgentLoop.shared().run(agent, episode)
+            finally:
+                abandoned = True

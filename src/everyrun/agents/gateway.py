@@ -81,9 +81,15 @@ class Gateway:
             async with self._mcp_lock:
                 if self._episode.is_over:
                     raise Ended("done")
-                if self._mcp_url is None:
-                    self._mcp_url = await self._stack.enter_async_context(serving_mcp(self))
+                self._mcp_url = self._mcp_url or await self._serve_mcp()
         return self._mcp_url
+
+    async def _serve_mcp(self) -> str:
+        try:
+            return await self._stack.enter_async_context(serving_mcp(self))
+        except Exception as error:
+            self._episode.abort(error)  # Or the agent, which gets it next, would seem to crash.
+            raise
 
     async def record(self, messages: Sequence[Any] | None, usage: Any, model: str | None) -> None:
         try:

@@ -101,7 +101,7 @@ def _headers(values: Mapping[str, str]) -> dict[str, str]:
 def _reply_in(answer: Any) -> str:
     try:
         (step,) = steps_from_chat([{**answer["choices"][0]["message"], "role": "assistant"}])
-    except (LookupError, TypeError):
+    except (LookupError, TypeError, ValueError):
         raise AgentCrashed(f"its answer has no choices[0].message: {answer!r:.200}") from None
     if step.tool_calls and not step.text:
         raise Refused(

@@ -10,7 +10,7 @@ from everyrun.engine.options import find_python
 from everyrun.engine.progress import Progress
 from everyrun.engine.results import Result
 from everyrun.engine.runs import load_suites, start_run
-from everyrun.hosting import run_sync
+from everyrun.hosting import refuse_while_loading, run_sync
 from everyrun.records import AgentFunction, IntervalMethod, Limits, ModelSettings, RunOptions
 from everyrun.store import Store
 from everyrun.suites import Suite
@@ -54,6 +54,7 @@ def run(
     function. Bad input raises InputError before any trial. Failed trials and failed gates raise
     nothing: see `Result.exit_status`.
     """
+    refuse_while_loading()
     options = RunOptions(
         model=model,
         agent=name_of(agent) if callable(agent) else agent,

@@ -54,7 +54,9 @@ async def play(trial: Trial, case: Case, cast: Cast, options: RunOptions) -> Non
     except (Outage, StopRun):
         raise
     except Exception as error:
-        mark_errored(trial, error)
+        # Trouble in removing the sandbox must not turn a verdict into a second try.
+        if trial.outcome == "unscored":
+            mark_errored(trial, error)
     finally:
         trial.seconds = round(time.monotonic() - started, 4)
 

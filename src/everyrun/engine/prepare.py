@@ -109,7 +109,7 @@ def about(task: Task) -> Iterator[None]:
 
 async def in_parallel(work: Callable[[A], Awaitable[B]], items: Iterable[A]) -> list[B]:
     """Results in order, a few at a time. Of several errors, the earliest item's is raised."""
-    pending = enumerate(items)
+    pending = enumerate(list(items))  # Read here, so that an error in reading is raised as it is.
     results: dict[int, B] = {}
     errors: dict[int, Exception] = {}
 

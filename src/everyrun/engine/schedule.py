@@ -96,6 +96,10 @@ class Scheduler:
         try:
             await self._play(trial)
         except Outage as outage:
+            if (wait := outage.retry_after or 0) > LONGEST_WAIT_SECONDS:
+                self._discard(trial)
+                message = f"The agent's provider asks for a wait of {wait:.0f} s: {outage}"
+                raise StopRun(message) from None
             if self._start_again(job, outage, started):
                 self._discard(trial)
                 return
@@ -122,8 +126,6 @@ class Scheduler:
             return False
         if wait is None:
             wait = FIRST_WAIT_SECONDS * 2 ** (job.fruitless - 1)
-        elif wait > LONGEST_WAIT_SECONDS:
-            raise StopRun(f"The agent's provider asks for a wait of {wait:.0f} s: {outage}")
         else:
             self._paused_until = max(self._paused_until, now + wait)
         heapq.heappush(self._waiting, (now + wait, next(self._order), job))

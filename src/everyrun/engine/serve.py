@@ -28,7 +28,10 @@ class _Visitor(Agent):
     async def play(self, episode: Episode) -> None:
         async with open_gateway(episode) as gateway:
             self.announce(episode.task, await gateway.values())
-            await asyncio.to_thread(self.done.wait)
+            try:
+                await asyncio.to_thread(self.done.wait)
+            finally:
+                self.done.set()  # If the sandbox broke, the waiting thread would block the exit.
 
 
 async def serve_task(suite: Suite, name: str, announce: Announce, done: threading.Event) -> Trial:

@@ -50,6 +50,8 @@ class Session:
         """Returns when the run is done or stopped, but raises a Refused before any result."""
         run, options = self._run, self._run.options
         run.stopped, run.settled = None, False
+        # Now, or a kill would keep a resume's trials and lose its --stop-early and its warnings.
+        self._store.update_run(run)
         self._progress.start(run, self._agenda.passed, self._agenda.failed)
         scheduler = Scheduler(self._play, self._keep, self._discard, self._jobs())
         try:

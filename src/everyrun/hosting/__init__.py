@@ -4,7 +4,7 @@ The standard library only, since this package also runs inside users' own interp
 """
 
 from everyrun.hosting.child import child_command
-from everyrun.hosting.code import load_module, load_object
+from everyrun.hosting.code import load_module, load_object, refuse_while_loading
 from everyrun.hosting.door import run_sync
 from everyrun.hosting.driver import drive, verify_agent
 from everyrun.hosting.outages import read_seconds
@@ -24,6 +24,7 @@ __all__ = [
     "load_module",
     "load_object",
     "read_seconds",
+    "refuse_while_loading",
     "run_sync",
     "tail",
     "verify_agent",

@@ -4,6 +4,9 @@ import hashlib
 import importlib
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -12,6 +15,7 @@ from everyrun.records import InputError, describe, did_you_mean
 
 _loaded: dict[Path, tuple[bytes, ModuleType]] = {}
 _search_paths: set[str] = set()
+_is_loading = ContextVar("is_loading", default=False)
 
 
 def load_module(path: Path, where: str | None = None) -> ModuleType:
@@ -33,7 +37,8 @@ def load_module(path: Path, where: str | None = None) -> ModuleType:
     module.__file__ = str(path)
     try:
         # Compiled here because cached bytecode misses an edit made within the same second.
-        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+        with _loading():
+            exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
         raise _failed_import(error, path) from None
     _loaded[path] = source, module
@@ -49,13 +54,29 @@ def load_object(reference: str, folder: Path, where: str | None = None) -> Any:
     else:
         _search_first(folder.resolve())
         try:
-            module = importlib.import_module(source)
+            with _loading():
+                module = importlib.import_module(source)
         except (Exception, SystemExit) as error:
             raise InputError(f'cannot import "{source}": {describe(error)}', where) from None
     if not hasattr(module, name):
         public = [key for key, value in vars(module).items() if callable(value) and key[0] != "_"]
         raise InputError(f'{source} has no "{name}".{did_you_mean(name, public)}', where)
     return getattr(module, name)
+
+
+def refuse_while_loading() -> None:
+    """A script that both defines an agent and runs it would start a run each time it is loaded."""
+    if _is_loading.get():
+        raise RuntimeError('put everyrun.run under `if __name__ == "__main__":`')
+
+
+@contextmanager
+def _loading() -> Iterator[None]:
+    token = _is_loading.set(True)
+    try:
+        yield
+    finally:
+        _is_loading.reset(token)
 
 
 def _search_first(folder: Path) -> None:

@@ -1,5 +1,6 @@
 """Plays a user's agent function, whether it is sync or async, and a context manager or not."""
 
+import asyncio
 import inspect
 import traceback
 from collections.abc import Awaitable, Callable
@@ -41,7 +42,9 @@ async def drive(
                 result = await _invoke(function, conversation, worker)
             while await end_turn(_as_reply(result)):
                 result = await _invoke(function, conversation, worker)
-    except (Exception, SystemExit) as error:
+    except (asyncio.CancelledError, GeneratorExit):
+        raise
+    except BaseException as error:
         raise as_outage(error) or AgentCrashed(_report(error)) from None
     finally:
         worker.stop()
