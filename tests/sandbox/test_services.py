@@ -1,7 +1,12 @@
 import json
 import sys
+import textwrap
+import time
 import urllib.error
 import urllib.request
+from contextlib import closing
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
 import pytest
 from support.scripted import ScriptedServer, calls, in_order
@@ -127,3 +132,41 @@ def test_faults_strike_requests_to_services(suite):
         "lost_reply": ("504", "extra_write"),
         "lost_write": ("201", "no_write"),
     }
+
+
+SLOW_FAKE = """
+    import pathlib, sqlite3, time
+    from contextlib import closing
+    HERE = pathlib.Path(__file__).parent
+
+    async def app(scope, receive, send):
+        if scope["type"] == "http" and b"500" not in (await receive())["body"]:
+            (HERE / "asked").touch()
+            while not (HERE / "go on").exists():
+                time.sleep(0.01)
+            time.sleep(0.3)
+        with closing(sqlite3.connect(scope["state"]["db_path"])) as db, db:
+            db.execute("INSERT INTO refunds (cents) VALUES (500)")
+        await send({"type": "http.response.start", "status": 201})
+"""
+
+
+@pytest.mark.parametrize(
+    ("hangs", "verdict"), [(False, ("failed", "extra_write")), (True, ("errored", None))]
+)
+def test_a_request_that_the_agent_gave_up_on_is_seen_through_before_grading(suite, hangs, verdict):
+    (suite / "fakes.py").write_text(textwrap.dedent(SLOW_FAKE))
+
+    def agent(conversation):
+        post(conversation, {"cents": 500})
+        url = urlsplit(conversation.services["payments"])
+        with closing(HTTPConnection(url.netloc)) as impatient:
+            impatient.request("POST", f"{url.path}/refunds", "{}")
+            while not (suite / "asked").exists():
+                time.sleep(0.01)
+        if not hangs:
+            (suite / "go on").touch()
+
+    (trial,) = everyrun.run(suite, agent=agent, trials=1, tool_timeout=3 if hangs else 60).trials()
+
+    assert (trial.outcome, trial.failure_kind) == verdict

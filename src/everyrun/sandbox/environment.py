@@ -64,7 +64,7 @@ class Environment:
                 served = TrialService(service, sandbox)
                 stack.callback(served.stop)
                 url = stack.enter_context(self._loopback.serving(served.handle))
-                sandbox.services[service.name] = url
+                sandbox.add_service(service.name, url, served)
             for server in self.servers:
                 connecting = server.connect(sandbox.values(), limits.tool_seconds)
                 connection = await stack.enter_async_context(connecting)

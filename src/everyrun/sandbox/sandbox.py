@@ -23,6 +23,7 @@ from everyrun.records import (
 from everyrun.sandbox.backend import Database
 from everyrun.sandbox.python_tools import PythonTool, result_text
 from everyrun.sandbox.results import Apply, ToolResult, Twist, in_time
+from everyrun.sandbox.services import TrialService
 from everyrun.sandbox.tool_server import ToolConnection
 
 T = TypeVar("T")
@@ -50,6 +51,7 @@ class Sandbox:
         self._task = task
         self._worker = worker
         self._sources: dict[str, PythonTool | ToolConnection] = {}
+        self._served: list[TrialService] = []
         self._observing = threading.Lock()
 
     def add_tool(self, spec: ToolSpec, source: PythonTool | ToolConnection) -> None:
@@ -57,6 +59,10 @@ class Sandbox:
             raise InputError(f'two entries of `tools` both have a tool named "{spec.name}".')
         self._sources[spec.name] = source
         self.tools.append(spec)
+
+    def add_service(self, name: str, url: str, service: TrialService) -> None:
+        self.services[name] = url
+        self._served.append(service)
 
     def values(self) -> dict[str, str]:
         """What a program is told about the trial, as placeholders and in its environment."""
@@ -103,7 +109,12 @@ class Sandbox:
             return self.database.poll()
 
     async def finish(self) -> tuple[list[Change], list[Change]]:
-        """A last poll, and the trial's net changes."""
+        """A last poll, and the trial's net changes.
+
+        A request that the agent stopped waiting for may yet write, so it is seen through first.
+        """
+        for service in self._served:
+            await service.close()
 
         def job() -> tuple[list[Change], list[Change]]:
             with self._observing:

@@ -63,14 +63,26 @@ class TrialService:
         self._sandbox = sandbox
         self._worker = Worker()
         self._one_at_a_time = asyncio.Lock()
+        self._closed = False
+        self._broken_by: Exception | None = None
+
+    async def close(self) -> None:
+        """Answer the requests that have arrived, and no more. Raises if one of them broke it."""
+        async with self._one_at_a_time:
+            self._closed = True
+        if self._broken_by:
+            raise self._broken_by
 
     def stop(self) -> None:
+        self._closed = True
         self._worker.stop()
 
     async def handle(self, request: Request) -> Response:
         sandbox, name = self._sandbox, self._service.name
         call = ToolCall(f"{name} {request.method} {request.path}", _arguments(request))
         async with self._one_at_a_time:
+            if self._closed:
+                return Response(404, b"The trial has ended.")
             try:
                 work = self._worker.run(self._answer, request)
                 response, result = await in_time(
@@ -79,6 +91,7 @@ class TrialService:
                 untouched = result.text
                 await sandbox.twist_result(call.name, result, self._apply)
             except Exception as error:
+                self._closed, self._broken_by = True, error
                 sandbox.on_broken(error)
                 return Response(502, describe(error).encode())
             sandbox.on_request(name, call, result)
