@@ -178,3 +178,11 @@ def test_the_ledger_example_runs_unchanged(agent, passed):
     summary = cli("run", SHARED / "examples/ledger", "--agent", agent, "-n", 1, "--json").json
 
     assert (summary["trials"]["passed"], summary["trials"]["errored"]) == (passed, 0)
+
+
+def test_a_reader_that_has_gone_does_not_hide_a_failed_gate(slips_once):
+    with spawn(*slips_once, "--require", "pass^4>0") as process:
+        process.stdout.close()
+        errors = process.stderr.read()
+
+    assert (process.returncode, "BrokenPipe" in errors) == (1, False)

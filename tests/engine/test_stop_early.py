@@ -1,8 +1,9 @@
-import time
+import threading
 
 from support.suites import PAY_BEN, cli, write_suite
 
 import everyrun
+from everyrun.engine.agenda import Agenda
 
 AGENT = f"""
     def agent(conversation):
@@ -33,11 +34,14 @@ def test_a_task_ends_at_its_first_failure_and_resume_completes_the_run(tmp_path)
     )
 
 
-def test_a_later_trial_that_fails_sooner_hides_no_earlier_one(tmp_path):
+def test_a_later_trial_that_fails_sooner_hides_no_earlier_one(tmp_path, monkeypatch):
+    note, one_is_graded = Agenda.note, threading.Event()
+    monkeypatch.setattr(Agenda, "note", lambda *given: (note(*given), one_is_graded.set()))
+
     def agent(conversation):
         if conversation.trial_id.startswith("3-"):
             return "No."
-        time.sleep(0.2)
+        one_is_graded.wait()
         return f"{conversation.call_sync(*PAY_BEN)} 25"
 
     result = everyrun.run(write_suite(tmp_path), agent=agent, trials=20, jobs=4, stop_early=True)
@@ -53,3 +57,11 @@ def test_the_run_ends_once_its_gates_are_settled(tmp_path):
     assert trials["passed"] == 3
     assert done.json["pass_at_k"]["1"]["n"] == 3
     assert done.json["pass_hat_k"]["20"]["value"] is done.json["consistency"]["always"] is None
+
+
+def test_a_gate_that_a_settled_run_leaves_open_does_not_exit_0(tmp_path):
+    cli(*suite_failing_at(tmp_path, 1, 998, 999), "-n", 20, "--require", "pass^20>=0.9")
+
+    for command in ("show", "regrade"):
+        done = cli(command, "latest", "--require", "pass^20>=0.5", "--json")
+        assert (done.status, done.json["gates"][0]["status"]) == (3, "incomplete")

@@ -48,15 +48,29 @@ def print_screen(screen: RenderableType) -> None:
     out = console(_results[-1])
     with out.capture() as captured:
         out.print(screen, crop=False)
-    out.file.write("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()))
+    with _writing() as results:
+        results.write("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()))
 
 
 def print_json(document: Any) -> None:
-    print(redact(json.dumps(document, indent=2), secrets_in(os.environ)), file=_results[-1])
+    with _writing() as results:
+        print(redact(json.dumps(document, indent=2), secrets_in(os.environ)), file=results)
 
 
 def print_bytes(chunks: Iterable[bytes]) -> None:
-    _results[-1].buffer.writelines(chunks)
+    with _writing() as results:
+        results.buffer.writelines(chunks)
+
+
+@contextmanager
+def _writing() -> Iterator[TextIO]:
+    """A reader that has seen enough, such as `head`, must not change the exit status."""
+    try:
+        yield _results[-1]
+        _results[-1].flush()
+    except BrokenPipeError:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), _results[-1].fileno())
 
 
 def complain(message: str) -> None:

@@ -46,9 +46,10 @@ class Result:
     @property
     def exit_status(self) -> int:
         """As the command's: 1 if a gate failed, else 3 if trials are left to resume, else 0."""
-        if any(gate.status == "failed" for gate in self.summary.gates):
+        gates = {gate.status for gate in self.summary.gates}
+        if "failed" in gates:
             return 1
-        return 0 if self.summary.complete else 3
+        return 0 if self.summary.complete and "incomplete" not in gates else 3
 
     def trials(self, task: str | None = None) -> Iterator[Trial]:
         """Every trial with its steps, or those of one task, named as `id` or `suite/id`."""
