@@ -18,6 +18,7 @@ lint: .venv/dev
 
 docs: .venv/core
 	$(BIN)/python docs/generate_cli.py
+	$(BIN)/python -m everyrun.suites.schemas
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "everyrun needs Python 3.11 or later. Try: make PYTHON=python3.11")'

@@ -10,17 +10,46 @@ from typing import Annotated, Any
 
 import typer
 
-from everyrun.cli import demo, export, import_, list_, regrade, resume, run, show
+from everyrun.cli import (
+    check,
+    compare,
+    demo,
+    diagnose,
+    export,
+    import_,
+    init,
+    judges,
+    list_,
+    profile,
+    regrade,
+    report,
+    resume,
+    run,
+    serve,
+    show,
+    view,
+    watch,
+)
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo.demo,
+    "init": init.init,
+    "check": check.check,
     "run": run.run,
     "resume": resume.resume,
     "regrade": regrade.regrade,
     "list": list_.list_runs,
     "show": show.show,
+    "serve": serve.serve,
     "import": import_.import_runs,
     "export": export.export,
+    "profile": profile.profile,
+    "diagnose": diagnose.diagnose,
+    "compare": compare.compare,
+    "judges": judges.judges,
+    "watch": watch.watch,
+    "report": report.report,
+    "view": view.view,
 }
 
 app = typer.Typer(
