@@ -154,7 +154,7 @@ def test_several_suites_are_reported_one_by_one(tmp_path):
 def test_help_imports_nothing_heavy():
     code = (
         "import sys; from everyrun.cli import app\n"
-        "app(['run', '--help'], standalone_mode=False)\n"
+        "app(['--help'], standalone_mode=False)\n"
         "print(*{'pydantic', 'aiohttp', 'numpy', 'rich', 'yaml', 'asyncio'} & set(sys.modules))"
     )
     output = subprocess.run(
