@@ -123,18 +123,19 @@ def test_a_hung_agent_is_graded_as_it_stands(tmp_path, flavour, time_is_up):
     assert (trial.outcome, trial.ended, trial.failure_kind) == ("failed", "time_limit", "other")
 
 
-def test_trials_that_another_holds_up_by_blocking_the_loop_are_not_failed(tmp_path, time_is_up):
+def test_a_trial_that_blocks_the_loop_fails_and_those_it_holds_up_do_not(tmp_path, time_is_up):
     both_in = asyncio.Barrier(2)
 
     async def agent(conversation):
         await both_in.wait()
         if conversation.trial_id.startswith("0-"):
-            time.sleep(1)
+            time.sleep(3)
             time_is_up.set()
         await asyncio.Event().wait()
 
-    _, trials = play(tmp_path, agent, trials=2, trial_timeout=1)
+    _, trials = play(tmp_path, agent, trials=2, trial_timeout=8)
 
+    assert (trials[0].outcome, trials[0].ended) == ("failed", "time_limit")
     assert trials[1].outcome == "errored"
     assert "--isolate" in trials[1].problem
 

@@ -16,6 +16,7 @@ from everyrun.records import AgentCrashed, InfrastructureError
 
 _BEAT_SECONDS = 0.1
 _CLEANUP_SECONDS = 3
+_SAMPLES = 100
 
 
 class AgentLoop:
@@ -44,14 +45,21 @@ class AgentLoop:
         done = asyncio.wrap_future(
             asyncio.run_coroutine_threadsafe(self._host(agent, tasks), self._loop)
         )
+        limit, its_own = episode.limits.seconds, 0.0
         try:
-            await asyncio.shield(done)
+            while not done.done():
+                # Sampled, so that an agent that hangs the loop itself is not excused by that.
+                since = time.monotonic()
+                await asyncio.wait([done], timeout=max(limit / _SAMPLES, _BEAT_SECONDS))
+                if asyncio.current_task(self._loop) in tasks:
+                    its_own += time.monotonic() - since
+            done.result()
         except asyncio.CancelledError:
             if done.cancelled():
                 raise AgentCrashed("CancelledError") from None
             self._loop.call_soon_threadsafe(lambda: [task.cancel() for task in tasks if task])
-            tolerated = max(episode.limits.seconds / 4, 5 * _BEAT_SECONDS)
-            held_up = episode.clock.left <= 0 and self._blocked_seconds() - blocked > tolerated
+            by_others = self._blocked_seconds() - blocked - its_own
+            held_up = episode.clock.left <= 0 and by_others > max(limit / 4, 5 * _BEAT_SECONDS)
             await self._wait_for_cleanup(done)
             if held_up and (others or self._arrivals > arrival):
                 raise InfrastructureError(
