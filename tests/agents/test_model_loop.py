@@ -5,6 +5,7 @@ from support.scripted import Say, ScriptedServer, calls, error, in_order
 from support.suites import PAY_BEN, write_suite
 
 import everyrun
+from everyrun.agents import ModelAgent
 
 
 def play(tmp_path, respond, **options):
@@ -80,11 +81,19 @@ def test_a_slow_model_runs_out_of_time(tmp_path):
     assert (trial.outcome, trial.ended) == ("failed", "time_limit")
 
 
-def test_waiting_on_a_rate_limit_is_not_the_agents_time(tmp_path):
-    throttled = error(429, headers={"retry-after-ms": "2200"})
-    trial, _ = play(tmp_path, in_order(throttled, calls(PAY_BEN), "Paid 25."), trial_timeout=2)
+def test_waiting_on_a_rate_limit_is_not_the_agents_time(tmp_path, monkeypatch):
+    play_episode, used = ModelAgent.play, []
+
+    async def timed(agent, episode):
+        await play_episode(agent, episode)
+        used.append(episode.limits.seconds - episode.clock.left)
+
+    monkeypatch.setattr(ModelAgent, "play", timed)
+    throttled = error(429, headers={"retry-after-ms": "1000"})
+    trial, _ = play(tmp_path, in_order(throttled, calls(PAY_BEN), "Paid 25."))
 
     assert (trial.outcome, trial.ended) == ("passed", "done")
+    assert used[0] < trial.seconds - 0.99
 
 
 def test_an_outage_errors_the_trial_and_is_not_scored(tmp_path):

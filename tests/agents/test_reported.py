@@ -1,3 +1,5 @@
+from datetime import date
+
 import pytest
 from support.suites import FILES, MORE_TASKS, PAY_BEN, write_suite
 
@@ -151,3 +153,14 @@ def test_usage_may_be_a_list_or_keyed_by_model():
 def test_a_reply_that_came_without_usage_makes_the_total_unknown(usage):
     read = read_usage(usage, "gpt-4o-mini")
     assert (read.tokens, read.cost) == (None, None)
+
+
+def test_reported_arguments_that_are_not_json_become_text(tmp_path):
+    def agent(conversation):
+        conversation.call_sync(*PAY_BEN)
+        conversation.record(exchange("note", {"day": date(2026, 3, 16), "tags": {"rent"}}))
+        return "Paid 25."
+
+    trial = play(tmp_path, agent)
+    assert trial.outcome == "passed"
+    assert trial.steps[4].tool_calls[0].arguments["day"] == "2026-03-16"

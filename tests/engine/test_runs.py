@@ -274,3 +274,18 @@ def test_a_key_among_the_extra_fields_is_sent_and_not_stored(tmp_path):
 
     assert server.requests[0]["api_key"] == KEY
     assert KEY not in cli("export", "latest").out
+
+
+@pytest.mark.parametrize("door", ["command", "function"])
+def test_an_agent_that_changes_the_working_directory_loses_no_result(tmp_path, monkeypatch, door):
+    code = f"import os\nos.chdir('bank')\ndef agent(c):\n    return c.call_sync(*{PAY_BEN}) + ' 25'"
+    suite = write_suite(tmp_path / "bank", agent_py=code)
+    monkeypatch.chdir(tmp_path)
+    agent = "bank/agent.py:agent"
+    if door == "command":
+        summary = cli("run", suite, "--agent", agent, "-n", 1, "--store", "here", "--json").json
+    else:
+        summary = everyrun.run(suite, agent=agent, trials=1, store="here").to_json()
+
+    assert summary["trials"]["passed"] == 1
+    assert everyrun.load_run(store=tmp_path / "here").run.directory == str(tmp_path)

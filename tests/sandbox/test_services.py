@@ -140,11 +140,11 @@ SLOW_FAKE = """
     HERE = pathlib.Path(__file__).parent
 
     async def app(scope, receive, send):
-        if scope["type"] == "http" and b"500" not in (await receive())["body"]:
-            (HERE / "asked").touch()
-            while not (HERE / "go on").exists():
-                time.sleep(0.01)
-            time.sleep(0.3)
+        assert scope["type"] == "http"
+        (HERE / "asked").touch()
+        while not (HERE / "go on").exists():
+            time.sleep(0.01)
+        time.sleep(0.3)
         with closing(sqlite3.connect(scope["state"]["db_path"])) as db, db:
             db.execute("INSERT INTO refunds (cents) VALUES (500)")
         await send({"type": "http.response.start", "status": 201})
@@ -156,9 +156,11 @@ SLOW_FAKE = """
 )
 def test_a_request_that_the_agent_gave_up_on_is_seen_through_before_grading(suite, hangs, verdict):
     (suite / "fakes.py").write_text(textwrap.dedent(SLOW_FAKE))
+    text = (suite / "suite.yaml").read_text()
+    refusal = text.replace("solution: [refund: {cents: 500}]", "expect: {changes: []}")
+    (suite / "suite.yaml").write_text(refusal)
 
     def agent(conversation):
-        post(conversation, {"cents": 500})
         url = urlsplit(conversation.services["payments"])
         with closing(HTTPConnection(url.netloc)) as impatient:
             impatient.request("POST", f"{url.path}/refunds", "{}")
@@ -167,6 +169,6 @@ def test_a_request_that_the_agent_gave_up_on_is_seen_through_before_grading(suit
         if not hangs:
             (suite / "go on").touch()
 
-    (trial,) = everyrun.run(suite, agent=agent, trials=1, tool_timeout=3 if hangs else 60).trials()
+    (trial,) = everyrun.run(suite, agent=agent, trials=1, tool_timeout=1 if hangs else 60).trials()
 
     assert (trial.outcome, trial.failure_kind) == verdict

@@ -1,10 +1,12 @@
 import asyncio
+import threading
 from contextlib import asynccontextmanager
 
 import pytest
 from support.suites import write_suite
 
 import everyrun
+from everyrun.hosting import Worker
 from everyrun.records import Limits
 
 HEADER = """
@@ -156,3 +158,14 @@ def test_an_agent_cannot_swallow_a_broken_tool(tmp_path):
     (trial,) = everyrun.run(suite, agent=agent, trials=1).trials()
 
     assert (trial.outcome, trial.problem) == ("errored", "down")
+
+
+async def test_a_function_that_had_yet_to_start_when_its_trial_ended_is_not_started():
+    worker, ended, started = Worker(), threading.Event(), []
+    worker.run(ended.wait)
+    late = worker.run(worker.call, lambda: started.append(True))
+    worker.stop()
+    ended.set()
+    await asyncio.gather(late, return_exceptions=True)
+
+    assert started == []

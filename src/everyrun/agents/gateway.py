@@ -2,8 +2,10 @@
 
 import asyncio
 import copy
+import json
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from typing import Any
 
 from pydantic_core import to_json
@@ -93,7 +95,7 @@ class Gateway:
 
     async def record(self, messages: Sequence[Any] | None, usage: Any, model: str | None) -> None:
         try:
-            steps = None if messages is None else steps_from_chat(messages)
+            steps = None if messages is None else list(map(_as_json, steps_from_chat(messages)))
             spent = None if usage is None else read_usage(usage, model)
         except InputError as error:
             raise self.cannot_serve(f"What the agent reports cannot be read: {error}") from None
@@ -111,3 +113,12 @@ class Gateway:
         """Stops the run: a mistake in how the agent is wired up says nothing about the agent."""
         self._episode.abort(refusal := Refused(str(error)))
         return refusal
+
+
+def _as_json(step: Step) -> Step:
+    """An agent's own calls may have dates and other objects among their arguments."""
+    calls = [
+        replace(call, arguments=json.loads(json.dumps(call.arguments, default=str)))
+        for call in step.tool_calls
+    ]
+    return replace(step, tool_calls=calls)

@@ -12,20 +12,21 @@ from everyrun.engine import Progress, Result
 from everyrun.hosting import run_sync
 from everyrun.records import Run
 from everyrun.report import showing, summary_screen
-from everyrun.store import Store
+from everyrun.store import Store, store_folder
 
 
 def play(work: Callable[[Store, Progress], Coroutine[Any, Any, Run]], store: Path | None) -> Result:
     """After Ctrl-C, the result is what had been finished."""
     progress = Progress()
-    with Store(store) as opened, showing(progress, console(sys.stderr)):
+    folder = store_folder(store).absolute()  # Users' code may change the working directory.
+    with Store(folder) as opened, showing(progress, console(sys.stderr)):
         try:
             run = run_sync(work(opened, progress))
         except KeyboardInterrupt:
             if progress.run is None:
                 raise
             run = progress.run
-    return Result(run, opened.folder)
+    return Result(run, folder)
 
 
 def print_summary(result: Result, store: Path | None, as_json: bool) -> None:

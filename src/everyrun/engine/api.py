@@ -12,7 +12,7 @@ from everyrun.engine.results import Result
 from everyrun.engine.runs import load_suites, start_run
 from everyrun.hosting import refuse_while_loading, run_sync
 from everyrun.records import AgentFunction, IntervalMethod, Limits, ModelSettings, RunOptions
-from everyrun.store import Store
+from everyrun.store import Store, store_folder
 from everyrun.suites import Suite
 
 _DEFAULT = RunOptions()
@@ -77,11 +77,12 @@ def run(
         max_seconds=max_time,
     )
     sources = [suite] if isinstance(suite, str | os.PathLike | Suite) else suite
+    folder = store_folder(store).resolve()  # Users' code may change the working directory.
     suites = load_suites(sources, options.python)
-    with Store(store) as opened:
+    with Store(folder) as opened:
         function = agent if callable(agent) else None
         finished = run_sync(start_run(suites, options, opened, Progress(), function))
-    return Result(finished, opened.folder.resolve())
+    return Result(finished, folder)
 
 
 def _several(given: str | Sequence[str]) -> tuple[str, ...]:

@@ -62,8 +62,9 @@ async def start_run(
     verify_options(options)
     cases = select(suites, options.tasks)
     options, warnings = settle_judge(options, [case.task for case in cases])
+    folder = Path.cwd()  # Before the agent is loaded, which may change it.
     async with Models(max_cost=options.max_cost) as models:
-        cast = Cast.of(options, Path.cwd(), models, function)
+        cast = Cast.of(options, folder, models, function)
         async with started(suites):
             cases = await prepare_all(cases, cast, options)
             await cast.verify()
@@ -73,8 +74,8 @@ async def start_run(
                 plan=_plan(cases, options),
                 suites=[suite.fingerprint for suite in suites],
                 agent_code=cast.agent.code,
-                directory=str(Path.cwd()),
-                git_commit=git_commit(Path.cwd()),
+                directory=str(folder),
+                git_commit=git_commit(folder),
                 models=cast.describe(),
             )
             run.scripted |= cast.agent.scripted

@@ -24,7 +24,7 @@ class Worker:
         self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._thread: threading.Thread | None = None
         self._runner: asyncio.Runner | None = None
-        self._interruptible = False
+        self._interruptible = self._stopped = False
         self._guard = threading.Lock()
         self._started = self._finished = 0
 
@@ -60,8 +60,11 @@ class Worker:
     def call(self, function: Callable[[], T | Awaitable[T]]) -> T: ...
     def call(self, function: Callable[[], T | Awaitable[T]]) -> T:
         """From inside a job, call a user's function, sync or async, so that `stop` can end it."""
-        self._interruptible = True
         try:
+            with self._guard:
+                if self._stopped:
+                    raise Abandoned
+                self._interruptible = True
             result = function()
             if inspect.isawaitable(result):
                 self._runner = self._runner or asyncio.Runner()
@@ -74,6 +77,7 @@ class Worker:
     def stop(self) -> None:
         """End the thread after its jobs. A user's function that is still running is interrupted."""
         with self._guard:
+            self._stopped = True
             if self._interruptible and self._thread and self._thread.ident:
                 # Otherwise an endless loop would compete with every other trial for good.
                 thread = ctypes.c_ulong(self._thread.ident)
