@@ -11,15 +11,22 @@ import shutil
 import statistics
 import tempfile
 import time
+import uuid
 from dataclasses import replace
 from itertools import cycle, islice
 from pathlib import Path
 
 import everyrun
 from everyrun.engine import Result
-from everyrun.records import Run
+from everyrun.records import Run, Step
 from everyrun.report.site import write_site
 from everyrun.store import Store
+
+
+def reworded(step: Step) -> Step:
+    """No two of a model's messages are alike, so the site must not gain by a script's being so."""
+    spoken = step.role in ("user", "assistant") and step.text
+    return replace(step, text=f"{step.text} ({uuid.uuid4().hex[:8]})") if spoken else step
 
 
 def large_run(store: Path, tasks: int) -> Result:
@@ -29,7 +36,7 @@ def large_run(store: Path, tasks: int) -> Result:
     plan = [replace(each, task=f"{each.task}-{n}") for n, each in enumerate(originals)]
     run = Run(scripted=True, options=played.run.options, plan=plan)
     copies = (
-        replace(trial, task=new.task)
+        replace(trial, task=new.task, steps=[reworded(step) for step in trial.steps])
         for old, new in zip(originals, plan, strict=True)
         for trial in trials[old.task]
     )

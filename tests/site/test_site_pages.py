@@ -56,8 +56,14 @@ def test_the_run_page_gives_the_gap_in_words_and_the_worst_task_first(samples, t
         ({"a": "..."}, "No trial has finished yet."),
         ({"a": "EEE"}, "Nothing was graded. 3 trials errored."),
         ({"a": "UU"}, "2 trials without a verdict."),
-        ({"a": "PF."}, "Passes 50.0% of trials so far. No task has all 3 trials graded yet."),
-        ({"a": "PP", "b": "FE"}, "so far. 100.0% of the fully graded tasks pass all 2."),
+        ({"a": "PF."}, "Passes 50.0% of trials so far. No task passes all 3."),
+        ({"a": "PP."}, "so far. Too early to say how many tasks pass all 3."),
+        ({"a": "PP", "b": "PE"}, "50.0% to 100.0% of tasks will pass all 2."),
+        ({"a": "PP", "b": "F"}, "100.0% of the tasks with 2 trials pass all 2."),
+        (
+            {"a": "PP", "b": "FE"},
+            "The average task passes 50.0% of its trials. 50.0% of tasks pass",
+        ),
         ({"a": "PP"}, "Passes 100.0% of trials. Every task passes all 2."),
         ({"a": "PF"}, "Passes 50.0% of trials. No task passes all 2."),
         ({"a": "P"}, "One trial a task cannot show"),
@@ -112,6 +118,21 @@ def test_a_task_groups_its_trials_and_marks_the_argument_where_they_part(samples
     assert marked == ['"cents": 2517', '"cents": 2500']
 
 
+def test_each_trial_shows_its_own_steps_and_marks_its_own_cell(samples, tmp_path):
+    trials = [samples.trial("a", number, "P") for number in range(3)]
+    trials[1].steps[2].tool_calls[0].arguments["cents"] = 2500.0
+    trials[2].steps[3].changes = []
+    write_site(tmp_path, results=[samples.store(Run(plan=[Planned("bank", "a", 3)]), trials)])
+
+    pages = [one(tmp_path, f"runs/*/a-*/{number}.html").read_text() for number in range(3)]
+    steps = [page.partition('id="conversation"')[2] for page in pages]
+    assert [("2500.0" in each, "insert" in each) for each in steps] == [
+        (False, True), (True, True), (False, False),
+    ]  # fmt: skip
+    current = [re.findall(r'aria-current="page" title="Trial (\d)', page) for page in pages]
+    assert current == [["0"], ["1"], ["2"]]
+
+
 def test_runs_are_ranked_at_a_k_that_all_have_and_compared_task_by_task(samples, tmp_path):
     before = samples.run({"a": "P" * 12, "b": "P" * 12}, options={"model": "compat/old"})
     after = samples.run({"a": "F" * 10, "b": "P" * 10}, options={"model": "compat/new"}, cost=0.002)
@@ -125,6 +146,22 @@ def test_runs_are_ranked_at_a_k_that_all_have_and_compared_task_by_task(samples,
     comparison = text_of(tmp_path / "compare" / f"{before.id}-{after.id}.html")
     assert "B is worse than A, by more than noise. 1 task did worse in B" in comparison
     assert "a more than noise A 12/12 B 0/10" in comparison
+
+
+def test_a_run_cannot_lead_by_leaving_its_hard_tasks_unfinished(samples, tmp_path):
+    cut = samples.run({"a": "PP", "b": "PE", "c": "EE"}, options={"model": "compat/cut"})
+    whole = samples.run({"a": "PP", "b": "PP", "c": "PF"}, options={"model": "compat/whole"})
+
+    board = text_of(write_site(tmp_path, results=[cut, whole]))
+
+    assert re.findall(r"(\d) compat/(\w+) 3 tasks", board) == [("1", "whole"), ("2", "cut")]
+    assert "from 1 of 3 tasks 33.3% at worst, 100.0% at best" in board
+
+
+def test_curves_end_where_tasks_drop_out(samples):
+    chart = charts.curves(samples.run({"a": "PPPP", "b": "PF.."}).summary)
+
+    assert [[dot.label for dot in line.dots] for line in chart.lines] == [["1", "2"], ["1", "2"]]
 
 
 def test_the_watch_page_says_what_each_figure_is_out_of(samples, tmp_path):

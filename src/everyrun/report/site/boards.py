@@ -1,5 +1,6 @@
 """Several runs, ranked against those of the same suites."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,7 +11,7 @@ from everyrun.report.site import charts
 from everyrun.report.site.runs import RunView
 from everyrun.stats import Figure, Summary, cost_per_trial
 
-_COST_TICKS = 4
+_COST_TICKS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,12 +40,13 @@ class Board:
         most = max((cost for cost, _ in known), default=0)
         if len(known) < 2 or not most:
             return [], []
-        step = charts.round_step(most * 1e4 / _COST_TICKS) / 1e4
+        step = charts.round_step(most * 1e6 / _COST_TICKS) / 1e6
+        last, decimals = math.ceil(most / step), max(-math.floor(math.log10(step)), 2)
         ticks = [
-            charts.Tick(charts.across(index, _COST_TICKS), words.dollars(index * step))
-            for index in range(_COST_TICKS + 1)
+            charts.Tick(charts.across(index, last), f"${index * step:,.{decimals}f}")
+            for index in range(last + 1)
         ]
-        return [(charts.across(cost, step * _COST_TICKS), entry) for cost, entry in known], ticks
+        return [(charts.across(cost, step * last), entry) for cost, entry in known], ticks
 
 
 def boards(views: Sequence[RunView]) -> list[Board]:
@@ -63,10 +65,7 @@ def _board(summaries: Sequence[Summary]) -> Board:
         each.run.id: (each.pass_at_k.get(1, Figure()), each.pass_hat_k.get(k, Figure()))
         for each in summaries
     }
-    scores = {
-        run: (-1 if always.value is None else always.value, once.value or 0)
-        for run, (once, always) in figures.items()
-    }
+    scores = {run: (_assured(always), _assured(once)) for run, (once, always) in figures.items()}
     ranked = sorted(summaries, key=lambda summary: scores[summary.run.id], reverse=True)
     best, previous = ids.index(ranked[0].run.id), {b: a for a, b in pairwise(ids)}
     entries = []
@@ -83,8 +82,17 @@ def _board(summaries: Sequence[Summary]) -> Board:
     return Board(words.suite_names(summaries[0].run), k, entries, list(_warnings(summaries)))
 
 
+def _assured(figure: Figure) -> float:
+    """What a run is ranked by, so that it cannot rise by leaving its hard tasks unfinished."""
+    if figure.value is None:
+        return -1
+    return figure.value if figure.worst is None else figure.worst
+
+
 def _warnings(summaries: Sequence[Summary]) -> Iterator[str]:
     runs = [summary.run for summary in summaries]
+    if len(runs) > 1 and not all(summary.complete for summary in summaries):
+        yield "An incomplete run is ranked as if its errored and missing trials had failed."
     plans = {
         frozenset((p.suite, p.task, p.digest) for p in r.plan if p.variant == BASE) for r in runs
     }

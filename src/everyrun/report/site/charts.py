@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
-from everyrun.stats import Figure, Group, Summary
+from everyrun.stats import Figure, Summary
 
-_LABEL_HEIGHT = 13
+_LABEL_HEIGHT = 17
+_LEAST_COVERAGE = 0.9
 _MOST_DOTS = 31
 
 
@@ -96,11 +97,15 @@ def _band(dots: Sequence[Dot], floor: float) -> str:
     return f"M{'L'.join(edge)}Z" if edge else ""
 
 
-def curves(results: Summary | Group) -> Chart | None:
-    """pass@k and pass^k against k, or None where there is no curve to draw."""
-    n = max(results.pass_hat_k, default=0)
+def curves(results: Summary) -> Chart | None:
+    """pass@k and pass^k against k, or None where there is no curve to draw.
+
+    They end where over a tenth of the tasks drop out, as a change of tasks would bend them.
+    """
+    least = _LEAST_COVERAGE * results.pass_hat_k.get(1, Figure()).n
+    n = max((k for k, figure in results.pass_hat_k.items() if figure.n >= least), default=0)
     lines = [
-        line(name, [(across(k - 1, n - 1), str(k), figure) for k, figure in figures.items()])
+        line(name, [(across(k - 1, n - 1), str(k), f) for k, f in figures.items() if k <= n])
         for name, figures in (("pass@", results.pass_at_k), ("pass^", results.pass_hat_k))
     ]
     if not (lines := [each for each in lines if len(each.dots) > 1]):

@@ -87,7 +87,8 @@ class Site:
         if self._history:
             yield from self._watch_pages()
         elif len(self._runs) == 1:
-            yield addresses.HOME, partial(self._run, *self._runs.values(), addresses.HOME)
+            (view,) = self._runs.values()
+            yield addresses.HOME, partial(self._run, view, addresses.HOME)
         else:
             yield addresses.HOME, partial(self._leaderboard, addresses.HOME)
 

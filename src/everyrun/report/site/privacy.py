@@ -12,7 +12,7 @@ from everyrun.report.site.addresses import run_slug
 from everyrun.report.words import printable
 
 _FOLDERS = re.compile(
-    r"""(?<![\w:/.…])/(?:[^\s/"':]+/)+ | (?<=://)/(?:[^\s/"']+/)+ | (?<=File\ ")[^"\n]*[/\\]
+    r"""(?<=File\ ")[^"\n]*[/\\] | (?<![\w:/.…])/(?:[^\s/"':]+/)+ | (?<=://)/(?:[^\s/"']+/)+
     | \b[A-Za-z]:\\(?:[^\\\n"':]+\\)+""",
     re.VERBOSE,
 )

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -38,7 +38,7 @@ class GridRow:
     position: int
     """In the suite."""
     folder: str
-    cells: list[Cell]
+    cells: tuple[Cell, ...]
     tags: list[str]
     """The filters that it meets."""
 
@@ -120,7 +120,7 @@ class RunView:
         found = (each for key in self.verdicts for each in self._diagnosed.get(key, ()))
         return group_causes(each for each in found if each.variant == BASE)
 
-    def cells(self, key: TaskKey) -> dict[str, list[Cell]]:
+    def cells(self, key: TaskKey) -> dict[str, tuple[Cell, ...]]:
         """For each variant of the task, one for each trial that was planned or played."""
         planned = self._plan.get(key, {})
         played: dict[str, dict[int, Verdict]] = {variant: {} for variant in planned}
@@ -128,7 +128,7 @@ class RunView:
             played.setdefault(verdict.variant, {})[verdict.number] = verdict
         return {name: self._cells(own, planned.get(name, 0)) for name, own in played.items()}
 
-    def _cells(self, played: dict[int, Verdict], planned: int) -> list[Cell]:
+    def _cells(self, played: dict[int, Verdict], planned: int) -> tuple[Cell, ...]:
         failed = [number for number, verdict in played.items() if verdict.outcome == "failed"]
         stop = min(failed) if failed and self.run.options.stop_early else planned
         absent = [number for number in range(planned) if number not in played]
@@ -142,7 +142,7 @@ class RunView:
             )
             for number, each in played.items()
         ]
-        return sorted(cells)
+        return tuple(sorted(cells))
 
     def grid(self, causes: list[Cause]) -> list[GridRow]:
         """The least reliable first, then those with errors, then the rest."""
@@ -164,6 +164,16 @@ class RunView:
                 -row.task.errored,
             ),
         )
+
+    def failing_under(self, variant: str) -> list[tuple[TaskKey, tuple[Cell, ...]]]:
+        """The tasks that failed under a fault or an injection, the most often first."""
+        failures = Counter(
+            key
+            for key, verdicts in self.verdicts.items()
+            for verdict in verdicts
+            if (verdict.variant, verdict.outcome) == (variant, "failed")
+        )
+        return [(key, self.cells(key)[variant]) for key, _ in failures.most_common()]
 
     def tasks_csv(self) -> str:
         text = io.StringIO()

@@ -97,4 +97,4 @@ def _tools(trial: Trial) -> list[str]:
 def commonest_pair(states: dict[str, list[EndState]], trials: Sequence[Trial]) -> Pair | None:
     examples = (state.example for own in states.values() for state in own)
     failing = next((each for each in examples if each.outcome == "failed" and each.steps), None)
-    return failing and beside_a_pass(failing, trials)
+    return beside_a_pass(failing, trials) if failing else None

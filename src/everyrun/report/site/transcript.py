@@ -1,7 +1,7 @@
 """A trial's steps, with all that its diagnosis and its ledger say about each."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -30,6 +30,24 @@ class StepView:
     """Among the suspects, from 1."""
     ledger: list[Passage] = field(default_factory=list)
     """Its whole body, if any of that was dropped."""
+
+    @property
+    def likeness(self) -> Hashable | None:
+        """The same for steps that look the same. None if a diagnosis or a mark sets it apart."""
+        if self.marks or self.findings or self.suspect or self.ledger:
+            return None
+        step = self.step
+        calls = repr([(call.name, call.arguments, call.malformed) for call in step.tool_calls])
+        speaker = step.role, step.name, step.service
+        return (
+            self.number,
+            speaker,
+            step.text,
+            step.reasoning,
+            step.failed,
+            calls,
+            repr(step.changes),
+        )
 
 
 def suspects(diagnosis: Diagnosis) -> list[Suspect]:

@@ -57,30 +57,55 @@ def size(summary: Summary) -> str:
     return f"{tasks} \u00d7 {trials}" if even else f"{tasks}, up to {trials} each"
 
 
+def task_label(name: str) -> str:
+    """A bare number would not be read as a name."""
+    return f"Task {name}" if name.isdecimal() else name
+
+
 def headline(summary: Summary) -> tuple[str, str]:
     """How often it works, and how often it works every run."""
-    n, trials = summary.max_k, summary.trials
-    once, always = summary.pass_at_k.get(1, Figure()), summary.pass_hat_k.get(n, Figure())
-    if once.value is None:
-        if trials.graded:
-            return f"{count(trials.graded, 'trial')} graded so far.", "Too few for a pass rate."
-        if trials.errored:
-            return "Nothing was graded.", f"{count(trials.errored, 'trial')} errored."
-        if trials.unscored:
-            return f"{count(trials.unscored, 'trial')} without a verdict.", "There is no pass rate."
-        return "No trial has finished yet.", ""
-    first = f"Passes {percent(once.value)} of trials{'' if summary.complete else ' so far'}."
+    trials, once = summary.trials, summary.pass_at_k.get(1, Figure())
+    if once.value is not None:
+        return _how_often(summary, once.value), _every_run(summary, once.value)
+    if trials.graded:
+        return f"{count(trials.graded, 'trial')} graded.", "There is no pass rate to give."
+    if trials.errored:
+        return "Nothing was graded.", f"{count(trials.errored, 'trial')} errored."
+    if trials.unscored:
+        return f"{count(trials.unscored, 'trial')} without a verdict.", "There is no pass rate."
+    return "No trial has finished yet.", ""
+
+
+def _how_often(summary: Summary, once: float) -> str:
+    """pass@1 is the share of all trials only where every task has as many."""
+    so_far = " so far" if any(task.missing for task in summary.by_task) else ""
+    if summary.run.options.stop_early:
+        return f"Passes {percent(once)} of first trials{so_far}."
+    if len({task.graded for task in summary.by_task if task.graded}) > 1:
+        return f"The average task passes {percent(once)} of its trials{so_far}."
+    return f"Passes {percent(once)} of trials{so_far}."
+
+
+def _every_run(summary: Summary, once: float) -> str:
+    """The tasks that happen to be finished say little of the rest, so bounds stand in for them."""
+    n = summary.max_k
+    always = summary.pass_hat_k.get(n, Figure())
     if n == 1:
-        return first, "One trial a task cannot show whether it works every run."
-    if always.value is None:
-        return first, f"No task has all {n} trials graded yet."
-    tasks = "tasks"
-    if always.n < len(summary.by_task):
-        tasks = "the fully graded tasks"
-    elif always.value in (0, 1):
-        return first, f"{'Every' if always.value else 'No'} task passes all {n}."
-    only = "Only " if always.value < once.value else ""
-    return first, f"{only}{percent(always.value)} of {tasks} pass all {n}."
+        return "One trial a task cannot show whether it works every run."
+    share, tasks = always.value, "tasks"
+    if always.worst is not None:
+        if always.best == 1 and not always.worst:
+            return f"Too early to say how many tasks pass all {n}."
+        if always.worst != always.best:
+            return f"{percent(always.worst)} to {percent(always.best)} of tasks will pass all {n}."
+        share = always.worst
+    if share is None:
+        return f"No task has {n} graded trials."
+    if any(t.graded + t.skipped + t.errored + t.missing < n for t in summary.by_task):
+        tasks = f"the tasks with {n} trials"
+    elif share in (0, 1):
+        return f"{'Every' if share else 'No'} task passes all {n}."
+    return f"{'Only ' if share < once else ''}{percent(share)} of {tasks} pass all {n}."
 
 
 def method(run: Run) -> str:
