@@ -127,7 +127,7 @@ def samples():
 @pytest.fixture
 def served(samples):
     """The address of a server of the test's store."""
-    with SiteServer(LiveSite(samples.folder, list), 0) as server:
+    with SiteServer(LiveSite(samples.folder), 0) as server:
         thread = threading.Thread(target=server.serve_forever, args=[0.01])
         thread.start()
         yield server.url

@@ -1,11 +1,13 @@
 import csv
 import html
+import json
 import re
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urldefrag
 
 import pytest
+from support.scripted import ScriptedServer, in_order
 from support.suites import cli, write_suite
 
 from everyrun.diagnosis import Dropped
@@ -87,7 +89,10 @@ def test_trials_that_stopping_early_left_out_are_not_called_missing(samples, tmp
 
 
 def test_every_link_leads_to_a_page_and_a_place_on_it(samples, tmp_path):
-    results = [samples.run(TASKS, variants=(BASE, "lost_reply")), samples.run({"slips": "PPE."})]
+    results = [
+        samples.run(TASKS, variants=(BASE, "lost_reply")),
+        samples.run({"slips": "PPE.", "sk-1 looks like a key": "F"}),
+    ]
     write_site(tmp_path, results=results, history=samples.history())
 
     reached = {tmp_path / "index.html"}
@@ -133,6 +138,28 @@ def test_each_trial_shows_its_own_steps_and_marks_its_own_cell(samples, tmp_path
     assert current == [["0"], ["1"], ["2"]]
 
 
+def test_a_trial_shows_the_stored_judgement_and_what_that_judge_never_saw(samples, tmp_path):
+    result = samples.run({"a": "F"})
+    reply = {
+        "failed": True,
+        "category": "Invalid Invocation",
+        "root_cause": "It <b>overpaid</b>.",
+        "scores": {"task": 1},
+        "suspects": [{"step": 5, "quote": "I paid 25.00"}],
+    }
+    with ScriptedServer(in_order(json.dumps(reply))) as judge:
+        assert cli("diagnose", result.id, "--model", judge.model, "--mask", "Ben").status == 0
+
+    write_site(tmp_path, results=[result])
+
+    text = text_of(one(tmp_path, "runs/*/a-*/0.html"))
+    assert "It <b>overpaid</b>." in text
+    assert "Show what the judge never saw" in text
+    assert "Pay Not seen: maskedBen 25.00." in text
+    assert "I paid 25.00. Top suspect I paid 25.00" in text
+    assert "127.0.0.1" not in text
+
+
 def test_runs_are_ranked_at_a_k_that_all_have_and_compared_task_by_task(samples, tmp_path):
     before = samples.run({"a": "P" * 12, "b": "P" * 12}, options={"model": "compat/old"})
     after = samples.run({"a": "F" * 10, "b": "P" * 10}, options={"model": "compat/new"}, cost=0.002)
@@ -168,8 +195,10 @@ def test_the_watch_page_says_what_each_figure_is_out_of(samples, tmp_path):
     text = text_of(write_site(tmp_path, history=samples.history()))
 
     assert "Drift in 1 of 6 series." in text
-    assert re.search(r"Defence by attack family .* role_play 75.0% [\d.% to]+, of 4 attempts", text)
-    assert re.search(r"Flip rate [^%]*0% is fair 50.0% [\d.% to]+, of 2 pairs", text)
+    assert re.search(
+        r"Defence by attack family .* role_play 75.0% of 4 attempts 19.4% to 99.4%", text
+    )
+    assert re.search(r"Flip rate [^%]*0% is fair 50.0% of 2 pairs", text)
     assert "0.625 4 verdicts" in text
 
 
@@ -236,7 +265,10 @@ def test_local_paths_and_keys_stay_out(samples, tmp_path):
     trial = samples.trial("a", 0, "E")
     trial.problem = "cannot open /srv/acme/data/shop.db"
     trial.error = 'File "/opt/my acme/agent.py", line 3\nFile "C:\\Users\\acme\\tools.py"'
-    trial.steps = [Step("tool", "see /data/acme/notes.txt, /v1/orders/7, pg://u:hunter22x@db/shop")]
+    trial.steps = [
+        Step("tool", "see /data/acme/notes.txt, /v1/orders/7, pg://u:hunter22x@db/shop"),
+        Step("user", "My key is sk-acme0123456789abcdef."),
+    ]
     options = RunOptions(agent="/srv/acme/agent.py:run", model="compat/m@http://acme.test/v1")
     run = Run(options=options, plan=[Planned("bank", "a", 1)], directory="/data/acme")
     exported = tmp_path / "acme.jsonl"

@@ -36,7 +36,7 @@ def view(
         with Store(store, create=False) as opened:
             start = run_page(opened.find(name).id)
     read_points(history)
-    site = LiveSite(store_folder(store), lambda: read_points(history))
+    site = LiveSite(store_folder(store), history, read_points)
     with SiteServer(site, port or 0) as server, suppress(KeyboardInterrupt):
         complain(f"Serving {store_folder(store)} at {server.url}{start}\nPress Ctrl-C to stop.")
         if sys.stderr.isatty() and not no_open:

@@ -5,6 +5,7 @@ import re
 from functools import lru_cache
 
 from everyrun.records import BASE
+from everyrun.report.site.privacy import publishable
 
 HOME, RUNS = "index.html", "runs/index.html"
 FOLDERS = ("runs", "compare", "watch", "static")
@@ -28,8 +29,11 @@ def _hash(*names: str) -> str:
 @lru_cache(maxsize=4096)
 def slug(name: str, *scope: str) -> str:
     """Readable, and by its hash distinct even where a file system ignores case."""
-    readable = re.sub("[^a-z0-9]+", "-", name.lower())[:24].strip("-")
-    return f"{readable}-{_hash(name, *scope)}".lstrip("-")
+    readable = re.sub("[^a-z0-9]+", "-", publishable(name, ()).lower())[:24].strip("-")
+    digest = _hash(name, *scope)
+    whole = f"{readable}-{digest}".lstrip("-")
+    # What looks like a key would be masked in a link.
+    return whole if publishable(whole, ()) == whole else digest
 
 
 def run_slug(run_id: str) -> str:

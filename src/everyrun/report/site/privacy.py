@@ -1,14 +1,15 @@
-"""Keeps the paths of the machine that made a site out of it."""
+"""Keeps keys, and the paths of the machine that made a site, out of it."""
 
 import re
 import sys
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
+from everyrun.diagnosis.masking import Masker
 from everyrun.engine import Result
 from everyrun.records import Run
-from everyrun.report.site.addresses import run_slug
 from everyrun.report.words import printable
 
 _FOLDERS = re.compile(
@@ -16,6 +17,7 @@ _FOLDERS = re.compile(
     | \b[A-Za-z]:\\(?:[^\\\n"':]+\\)+""",
     re.VERBOSE,
 )
+_masker = cache(Masker)
 
 
 def without_folders(text: str) -> str:
@@ -35,19 +37,20 @@ def local_folders(results: Iterable[Result]) -> tuple[str, ...]:
 
 
 def publishable(text: str, folders: tuple[str, ...]) -> str:
-    text = printable(text)
+    """A site travels further than a terminal, so other people's keys go too, by their shape."""
+    text = _masker().apply(printable(text))
     for folder in folders:
         if folder in text:
             text = re.sub(rf"(?<![\w.]){re.escape(folder)}(?![\w-])", "…", text)
     return text
 
 
-def published(run: Run) -> Run:
-    """The run as its pages may describe it."""
+def published(run: Run, name: str) -> Run:
+    """The run as its pages may describe it, with `name` for its id."""
     agent = run.options.agent and without_folders(run.options.agent)
     return replace(
         run,
-        id=run_slug(run.id),
+        id=name,
         options=replace(run.options, agent=agent),
         stopped=run.stopped and without_folders(run.stopped),
         warnings=[without_folders(warning) for warning in run.warnings],

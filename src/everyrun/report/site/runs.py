@@ -46,7 +46,7 @@ class GridRow:
 class RunView:
     def __init__(self, result: Result) -> None:
         self._result, self._loaded = result, result._loaded
-        self.run = published(result.run)
+        self.run = published(result.run, addresses.run_slug(result.id))
         self._diagnosed: dict[TaskKey, list[Diagnosis]] = {}
 
     @contextmanager

@@ -84,7 +84,10 @@ def _passages(body: str, gaps: Sequence[Dropped], clean: Callable[[str], str]) -
     text = clean(body)
 
     def moved(offset: int) -> int:
-        return offset if text == body else shared_start(clean(body[:offset]), text)
+        if text == body:
+            return offset
+        start = clean(body[:offset])
+        return len(start) if text.startswith(start) else shared_start(start, text)
 
     done = 0
     for gap in sorted(gaps, key=lambda gap: gap.start):

@@ -14,7 +14,7 @@ KINDS = {
     "no_write": ("No write", "changes were expected, and none made"),
     "partial": ("Partial", "fewer rows written than expected"),
     "extra_write": ("Extra write", "more rows written than expected"),
-    "other": ("Other", "the rows are right, and another check failed"),
+    "other": ("Another check", "no row is wrong, but another check failed"),
 }
 DROPPED = {
     "boilerplate": "boilerplate",

@@ -98,6 +98,8 @@ async function catchUp() {
   replaceMain(page.getElementById("main"));
   document.querySelector(".badge")?.remove();
   document.querySelector(".bar").append(...page.querySelectorAll(".badge"));
+  const [nav, newer] = [document, page].map((each) => each.querySelector(".bar nav"));
+  if (!nav.isEqualNode(newer)) nav.replaceWith(newer);
   document.title = page.title;
   document.body.dataset.stamp = page.body.dataset.stamp;
 }
