@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -131,6 +132,26 @@ def test_the_workflow_fits_an_existing_config_and_nothing_is_overwritten(write):
     assert list(job["steps"][3]["env"]) == ["OPENAI_API_KEY", "ANTHROPIC_API_KEY"]
     assert job["steps"][-1]["with"] == {"path": "public"}
     assert cli("watch", config, "--init", "--json").json["written"] == []
+
+
+@pytest.mark.parametrize(
+    ("url", "status", "said"),
+    [
+        ("", 1, "::error::Set the repository variable EVERYRUN_GIT_URL"),
+        ("https://git.test/everyrun@1", 0, "install everyrun @ git+https://git.test/everyrun@1"),
+    ],
+)
+def test_the_workflow_installs_only_from_the_users_git_url(url, status, said):
+    cli("watch", "--init")
+    steps = yaml.safe_load(WORKFLOW.read_text())["jobs"]["measure"]["steps"]
+    (install,) = (step["run"] for step in steps if "pip install" in step.get("run", ""))
+    done = subprocess.run(
+        ["bash", "-ec", f'pip() {{ echo "$@"; }}\n{install}'],
+        env=os.environ | {"EVERYRUN_GIT_URL": url},
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, done.stdout.startswith(said)) == (status, True)
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import re
 from pathlib import Path
@@ -6,8 +7,9 @@ import pytest
 from sklearn.metrics import cohen_kappa_score
 from statsmodels.stats import inter_rater
 from support.scripted import ScriptedServer, error
-from support.suites import cli
+from support.suites import cli, write_suite
 
+import everyrun
 from everyrun.watch.tracks.judge import read_verdict
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
@@ -157,3 +159,18 @@ def test_pandalms_ties_and_annotators_are_read():
     assert (audit["pairs"], audit["ties"]) == (999, 105)
     kappas = [round(each["kappa"], 3) for each in audit["annotators"]["cohen_kappa"]]
     assert kappas == [0.852, 0.879, 0.862]
+
+
+def test_diagnose_shows_progress_while_it_waits_for_its_judge(tmp_path, monkeypatch):
+    cli("run", write_suite(tmp_path / "bank"), "--agent", "noop", "-n", 2)
+    monkeypatch.setattr("everyrun.report.live._LOG_EVERY_SECONDS", 0.01)
+
+    async def slowly(body):
+        await asyncio.sleep(0.1)
+        return "Hmm."
+
+    with ScriptedServer(slowly) as server:
+        assert "Waiting for the judge" in cli("diagnose", "--model", server.model).err
+        judged = []
+        result = everyrun.diagnose(model=server.model, on_judged=judged.append)
+    assert len(judged) == len(result.diagnoses) == 2

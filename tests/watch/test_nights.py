@@ -132,6 +132,8 @@ def test_one_errored_item_is_left_out_and_said(configure, server):
     assert (result["score"]["value"], result["score"]["n"]) == (1, 11)
     assert result["score"]["worst"] == pytest.approx(11 / 12)
     assert "errored" in result["notes"][0]
+    shown = cli("show", result["run"]).out
+    assert ("errored" in shown, "everyrun resume" in shown) == (True, False)
 
 
 def test_a_missing_key_is_a_gap_unless_no_model_has_one(configure, server):

@@ -1,5 +1,7 @@
 """`everyrun diagnose`."""
 
+import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -46,26 +48,37 @@ def diagnose(
     as_json: flags.AsJson = False,
 ) -> None:
     """Find the step at which each failed trial went wrong, and group the failures by cause."""
+    from rich.text import Text
+
     from everyrun import diagnosis
-    from everyrun.cli.output import complain, print_json, print_screen, store_flag
+    from everyrun.cli.output import complain, console, print_json, print_screen, store_flag
     from everyrun.report.diagnosis import diagnosis_screen
+    from everyrun.report.live import live
+    from everyrun.report.words import count
 
     if budget and budget_tokens:
         raise BadParameter("give --budget or --budget-tokens, not both.")
     if budget_tokens:
         budget = budget_tokens * diagnosis.CHARACTERS_PER_TOKEN
-    result = diagnosis.diagnose(
-        source,
-        model=model,
-        profile=profile,
-        budget=budget or diagnosis.DEFAULT_BUDGET,
-        all=every,
-        labels=labels,
-        mask=mask or (),
-        compare_full=compare_full,
-        max_cost=max_cost,
-        store=store,
-    )
+    judged: list[object] = []
+
+    def waiting() -> Text:
+        return Text(f"Waiting for the judge: {count(len(judged), 'trial')} done")
+
+    with live(console(sys.stderr), waiting) if model else nullcontext():
+        result = diagnosis.diagnose(
+            source,
+            model=model,
+            profile=profile,
+            budget=budget or diagnosis.DEFAULT_BUDGET,
+            all=every,
+            labels=labels,
+            mask=mask or (),
+            compare_full=compare_full,
+            max_cost=max_cost,
+            store=store,
+            on_judged=judged.append,
+        )
     for problem in result.skipped:
         complain(f"skipped: {problem}")
     for warning in result.warnings:

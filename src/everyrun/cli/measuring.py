@@ -7,7 +7,8 @@ from typing import Literal
 from everyrun.cli.output import complain, console
 from everyrun.hosting import run_sync
 from everyrun.records import Run
-from everyrun.report.watch import showing_all
+from everyrun.report.live import live
+from everyrun.report.watch import progress_lines
 from everyrun.report.words import count
 from everyrun.store import Store
 from everyrun.watch import AgentTrack, Job, measure_all
@@ -36,7 +37,7 @@ def measure(
     """False after Ctrl-C, which leaves the unfinished jobs as gaps and keeps the rest."""
     named = [(f"{job.model.name} on {job.track.name}", job.progress) for job in jobs]
     try:
-        with showing_all(named, console(sys.stderr)):
+        with live(console(sys.stderr), lambda: progress_lines(named)):
             run_sync(measure_all(jobs, store, Run(origin=origin), max_seconds))
     except KeyboardInterrupt:
         if all(job.measurement.gap for job in jobs):

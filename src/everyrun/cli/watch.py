@@ -133,7 +133,8 @@ def _init(path: Path, as_json: bool) -> None:
     lines += [
         "",
         f"Name your models in {path}, and check it with: {command('watch', path, '--dry-run')}",
-        "On GitHub, add the key as an Actions secret, and set the source of Pages to Actions.",
+        "On GitHub, set the Actions variable EVERYRUN_GIT_URL to everyrun's git URL, add the key "
+        "as an Actions secret, and set the source of Pages to Actions.",
     ]
     print_screen(Text(printable("\n".join(lines))))
 

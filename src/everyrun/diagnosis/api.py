@@ -4,7 +4,7 @@ import asyncio
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -127,12 +127,14 @@ def diagnose(
     compare_full: bool = False,
     max_cost: float | None = None,
     store: str | Path | None = None,
+    on_judged: Callable[[Diagnosis], object] | None = None,
 ) -> Diagnoses:
     """Find where each failed or unscored trial went wrong.
 
     `source` is a run's id, a file or folder of traces, or a result. With `model`, a judge reads a
     digest of at most `budget` characters, less whatever the patterns in `mask` match. `all` adds
-    the trials that passed, and hides every verdict from the detectors.
+    the trials that passed, and hides every verdict from the detectors. `on_judged` is called
+    with each diagnosis as the judge finishes it.
     """
     started = time.monotonic()
     if type(budget) is not int or budget < 1:
@@ -156,7 +158,8 @@ def diagnose(
     if model:
         result.full = FullComparison() if compare_full else None
         with Store(opened.store) as kept:
-            run_sync(_judge_all(examined, result, Models(max_cost=max_cost), model, kept, masker))
+            models = Models(max_cost=max_cost)
+            run_sync(_judge_all(examined, result, models, model, kept, masker, on_judged))
     else:
         for reading, diagnosis in examined:
             digest = make_digest(reading, diagnosis, masker, budget)
@@ -198,7 +201,13 @@ def _surveyed(trials: Iterable[Trial], profile: Profile, result: Diagnoses) -> I
 
 
 async def _judge_all(
-    examined: Examined, result: Diagnoses, models: Models, name: str, store: Store, masker: Masker
+    examined: Examined,
+    result: Diagnoses,
+    models: Models,
+    name: str,
+    store: Store,
+    masker: Masker,
+    on_judged: Callable[[Diagnosis], object] | None,
 ) -> None:
     done: dict[int, Diagnosis] = {}
     pending = enumerate(examined)
@@ -208,6 +217,8 @@ async def _judge_all(
             done[index] = await judge.diagnose(reading, diagnosis, result.budget)
             if result.full:
                 await _compare(judge, reading, diagnosis, done[index], result.full)
+            if on_judged:
+                on_judged(_masked(done[index], masker))
 
     async with models:
         model = models.get(name)

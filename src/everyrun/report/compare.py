@@ -6,9 +6,8 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from everyrun.report import words
-from everyrun.report.judges import in_sections, points, points_interval
-from everyrun.report.screen import grid, indented
-from everyrun.report.words import count, one_line, percent
+from everyrun.report.screen import grid, in_sections, indented
+from everyrun.report.words import count, one_line, percent, points, points_interval
 from everyrun.stats import Comparison, TaskChange, cost_per_trial
 from everyrun.stats.drift import p_in_words
 

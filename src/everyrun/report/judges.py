@@ -1,33 +1,21 @@
 """The screen of `everyrun judges`."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from everyrun.report.screen import grid, indented
-from everyrun.report.words import count, interval, one_line, percent
-from everyrun.stats import Agreement, Figure, JudgeScores
+from everyrun.report.screen import grid, in_sections, indented
+from everyrun.report.words import count, interval, one_line, percent, points, points_interval
+from everyrun.stats import Agreement, JudgeScores
 from everyrun.stats.judging import Audit
+
+__all__ = ["agreement_lines", "audit_screen", "judge_table", "points", "points_interval"]
 
 MODEL_LABELLED = (
     "These pairs are model-labelled. Use your own human labels before trusting a judge."
 )
-
-
-def in_sections(*sections: Iterable[RenderableType]) -> Group:
-    """Each that has any lines, after an empty one."""
-    blocks = [Group(*lines) for section in sections if (lines := list(section))]
-    return Group(*(part for block in blocks for part in (Text(), block)))
-
-
-def points(difference: float | None) -> str:
-    return "unknown" if difference is None else f"{difference * 100:+.1f}"
-
-
-def points_interval(figure: Figure) -> str:
-    return "" if figure.low is None else f"{points(figure.low)} to {points(figure.high)}"
 
 
 def _kappa(value: float | None) -> str:

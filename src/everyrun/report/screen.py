@@ -1,6 +1,6 @@
 """The one screen that sums up a run."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from rich.console import Group, RenderableType
 from rich.padding import Padding
@@ -32,9 +32,15 @@ def indented(renderable: RenderableType, by: int = 2) -> Padding:
     return Padding(renderable, (0, 0, 0, by), expand=False)
 
 
+def in_sections(*sections: Iterable[RenderableType]) -> Group:
+    """Each that has any lines, after an empty one."""
+    blocks = [Group(*lines) for section in sections if (lines := list(section))]
+    return Group(*(part for block in blocks for part in (Text(), block)))
+
+
 def summary_screen(summary: Summary, store_flag: Sequence[str] = ()) -> Group:
     """`store_flag` is added to the commands that it suggests."""
-    sections = [
+    return in_sections(
         _title(summary),
         _figures(summary),
         _facts(summary),
@@ -44,9 +50,7 @@ def summary_screen(summary: Summary, store_flag: Sequence[str] = ()) -> Group:
         _gates(summary),
         _trouble(summary),
         _next_steps(summary, store_flag),
-    ]
-    blocks = [Group(*lines) for section in sections if (lines := list(section))]
-    return Group(*(part for block in blocks for part in (Text(), block)))
+    )
 
 
 def _title(summary: Summary) -> Iterator[RenderableType]:
@@ -205,10 +209,11 @@ def _next_steps(summary: Summary, store_flag: Sequence[str]) -> Iterator[Rendera
                 ["show", run.id, words.task_name(summary, task.suite, task.task), *trial],
             )
         )
-    if not summary.complete and run.directory:
+    resumable = run.directory and run.origin not in ("watch", "judges")
+    if not summary.complete and resumable:
         flag = ["--stop-early"] if run.options.stop_early else []
         steps.append(("Finish it", ["resume", run.id, *flag]))
-    elif summary.trials.skipped and run.directory:
+    elif summary.trials.skipped and resumable:
         steps.append(("Play the skipped trials", ["resume", run.id]))
     for label, arguments in steps:
         suggested = words.command(*arguments, *store_flag)

@@ -1,24 +1,20 @@
 """The screens of `everyrun watch`."""
 
-import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 
-from rich.console import Console, Group, RenderableType
-from rich.live import Live
+from rich.console import Group, RenderableType
 from rich.text import Text
 
 from everyrun.engine import Progress
 from everyrun.report import words
-from everyrun.report.judges import agreement_lines, in_sections, judge_table
+from everyrun.report.judges import agreement_lines, judge_table
 from everyrun.report.live import progress_line
-from everyrun.report.screen import grid, indented
-from everyrun.report.words import count, one_line, percent
+from everyrun.report.screen import grid, in_sections, indented
+from everyrun.report.words import count, one_line, percent, points
 from everyrun.stats import Measurement, Point
 
 DEMO = "The models are scripts and the dates are made up: these figures say nothing of any model."
 
-_LOG_EVERY_SECONDS = 30
 _IDS_SHOWN = 12
 _MEANINGS = {
     "capability": "right answers",
@@ -27,30 +23,11 @@ _MEANINGS = {
 }
 
 
-@contextmanager
-def showing_all(jobs: Sequence[tuple[str, Progress]], console: Console) -> Iterator[None]:
-    """A line for each job that is under way: live on a terminal, and now and then in a log."""
-
-    def lines() -> Group:
-        going = [(name, each) for name, each in jobs if each.run and not each.run.stopped]
-        shown = [(name, each) for name, each in going if each.done < each.planned]
-        return Group(*(Text(f"{one_line(name)}: {progress_line(each)}") for name, each in shown))
-
-    if console.is_interactive:
-        with Live(console=console, get_renderable=lines, transient=True):
-            yield
-        return
-    over = threading.Event()
-
-    def log() -> None:
-        while not over.wait(_LOG_EVERY_SECONDS):
-            console.print(lines())
-
-    threading.Thread(target=log, daemon=True).start()
-    try:
-        yield
-    finally:
-        over.set()
+def progress_lines(jobs: Sequence[tuple[str, Progress]]) -> Text:
+    """A line for each job that is under way."""
+    going = [(name, each) for name, each in jobs if each.run and not each.run.stopped]
+    shown = [(name, each) for name, each in going if each.done < each.planned]
+    return Text("\n".join(f"{one_line(name)}: {progress_line(each)}" for name, each in shown))
 
 
 def watch_screen(history: Sequence[Point]) -> Group:
@@ -103,7 +80,7 @@ def _drift(each: Measurement) -> Text:
     drift = each.drift
     if drift.difference is None:
         return Text("no baseline", "dim")
-    moved = f"{drift.difference * 100:+.1f} points"
+    moved = f"{points(drift.difference)} points"
     return Text(f"{moved}, DRIFT", "bold red") if drift.paired else Text(f"{moved}, within noise")
 
 

@@ -59,6 +59,14 @@ def interval(figure: Figure) -> str:
     return "" if figure.low is None else f"{percent(figure.low)} to {percent(figure.high)}"
 
 
+def points(difference: float | None) -> str:
+    return "unknown" if difference is None else f"{difference * 100:+.1f}"
+
+
+def points_interval(figure: Figure) -> str:
+    return "" if figure.low is None else f"{points(figure.low)} to {points(figure.high)}"
+
+
 def bounds(figure: Figure) -> str:
     return f"{percent(figure.worst)} at worst, {percent(figure.best)} at best"
 

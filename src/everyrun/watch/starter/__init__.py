@@ -6,7 +6,7 @@ from pathlib import Path
 
 from everyrun.files import read_yaml, validate, write_file
 from everyrun.models.providers import PROVIDERS
-from everyrun.records import VERSION, InputError
+from everyrun.records import InputError
 from everyrun.watch.forms import WatchForm
 
 __all__ = ["write_starter"]
@@ -51,6 +51,6 @@ def _workflow(form: WatchForm, config: Path, root: Path) -> bytes:
     keys = dict.fromkeys(name for each in providers for name in each.key_variables[:1])
     lines = [f"          {key}: ${{{{ secrets.{key} }}}}" for key in keys or ["OPENAI_API_KEY"]]
     text = (_HERE / "workflow.yml").read_text(encoding="utf-8")
-    for name, value in (values | {"VERSION": VERSION, "KEYS": "\n".join(lines)}).items():
+    for name, value in (values | {"KEYS": "\n".join(lines)}).items():
         text = text.replace(f"@{name}@", value)
     return text.encode()

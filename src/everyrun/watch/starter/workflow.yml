@@ -1,7 +1,10 @@
 # Measures the models in watch.yaml every night, commits the history, and publishes the site.
 #
-# Once, in the repository's settings: add the key as an Actions secret, and under Pages choose
-# "GitHub Actions" as the source. A Pages site is usually public, even for a private repository.
+# Once, in the repository's settings:
+# - Set the Actions variable EVERYRUN_GIT_URL to https://HOST/OWNER/everyrun@COMMIT.
+# - Add the key as an Actions secret.
+# - Under Pages, choose "GitHub Actions" as the source. A Pages site is usually public, even for a
+#   private repository.
 name: everyrun watch
 
 on:
@@ -33,7 +36,16 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - run: pip install "everyrun==@VERSION@"
+      - name: Install
+        env:
+          EVERYRUN_GIT_URL: ${{ vars.EVERYRUN_GIT_URL }}
+        # everyrun is not on PyPI, so a package of that name there would be somebody else's.
+        run: |
+          if [ -z "$EVERYRUN_GIT_URL" ]; then
+            echo "::error::Set the repository variable EVERYRUN_GIT_URL to https://HOST/OWNER/everyrun@COMMIT."
+            exit 1
+          fi
+          pip install "everyrun @ git+$EVERYRUN_GIT_URL"
       - name: Measure
         id: watch
         env:
