@@ -145,3 +145,15 @@ def test_the_schemas_accept_short_forms_and_refuse_a_misspelt_key():
     assert problems("suite", {"tools": "tools.py", "tasks": task}) == []
     assert problems("suite", {"tasks": [task | {"expects": {}}]})
     assert problems("suite", {"tasks": [task], "backend": {"type": "oracle"}})
+
+
+def test_the_password_of_a_foreign_server_is_not_kept(role, tmp_path):
+    role.admin(f"ALTER ROLE {role.name} SUPERUSER")
+    mapping = """
+        CREATE FOREIGN DATA WRAPPER wrapper; CREATE SERVER crm FOREIGN DATA WRAPPER wrapper;
+        CREATE USER MAPPING FOR PUBLIC SERVER crm OPTIONS (password E'hunter'';\\n);\\nhunter');
+    """
+    url = role.create_database(f"{role.name}_shop", POSTGRES + mapping)
+    assert cli("init", tmp_path, "--from-db", url).status == 0
+    assert "hunter" not in text_of(tmp_path)
+    assert "CREATE TABLE shop.orders" in text_of(tmp_path)

@@ -10,7 +10,7 @@ import sqlalchemy
 from support.suites import cli, write_suite
 
 from everyrun.records import Ignored, InputError
-from everyrun.sandbox import CsvFile
+from everyrun.sandbox import Command, CsvFile
 from everyrun.sandbox.postgres import Address, PostgresBackend
 from everyrun.sandbox.postgres.server import Server, database_name
 from everyrun.sandbox.setup import Copy
@@ -18,7 +18,7 @@ from everyrun.sandbox.setup import Copy
 TABLE = "CREATE TABLE t (id serial PRIMARY KEY, n int)"
 
 
-def refusal(tmp_path, role, setup="[schema.sql]", url="${POSTGRES_URL}", **files):
+def refusal(tmp_path, role, setup="[schema.sql]", url="${POSTGRES_URL}", kept=(), **files):
     """The message of a run that must stop before any trial, and leave nothing behind."""
     suite = f"backend:\n  type: postgres\n  url: {url}\n  setup: {setup}\n"
     folder = write_suite(
@@ -28,7 +28,7 @@ def refusal(tmp_path, role, setup="[schema.sql]", url="${POSTGRES_URL}", **files
     assert result.status == 2
     assert result.err.count("error:") == 1
     assert role.password not in result.err + result.out
-    assert role.databases() == []
+    assert role.databases() == list(kept)
     return result.err
 
 
@@ -173,3 +173,36 @@ def test_the_sweep_takes_a_crashed_runs_databases_and_no_others(role, cleanup):
     assert role.databases() == kept
     with pytest.raises(ValueError, match="did not create"):
         live.drop(live.address.at(look_alike))
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "DROP DATABASE IF EXISTS {};",  # How `pg_dump --clean --create` begins.
+        "alter /* it */ database {} rename to gone;",
+        "CREATE DATABASE {}_too;",
+    ],
+)
+def test_a_script_cannot_touch_another_database(tmp_path, role, statement):
+    role.create_database(name := f"{role.name}_shop")
+    script = f"{TABLE};\n{statement.format(name)}\n"
+    assert "schema.sql:2: " in refusal(tmp_path, role, kept=[name], schema_sql=script)
+
+
+def test_a_command_is_pointed_away_from_the_database_of_our_environment(
+    tmp_path, role, start, monkeypatch
+):
+    own = role.create_database(name := f"{role.name}_shop")
+    parts = Address.parse(own).parts
+    monkeypatch.setenv("PGDATABASE", name)
+    env = {f"PG{key.upper()}": parts[key] for key in ("host", "port", "user", "password")}
+    migrate = "import psycopg; psycopg.connect(autocommit=True).execute('CREATE TABLE made ()')"
+    assert "made" in start(TABLE, Command(("python", "-c", migrate), tmp_path, env)).schema
+    with psycopg.connect(own) as db:
+        assert db.execute("SELECT to_regclass('made')").fetchall() == [(None,)]
+
+
+def test_the_password_of_a_client_key_is_not_shown():
+    address = Address.parse("postgresql://me:hunter2@127.0.0.1/db?sslpassword=hunter3")
+    assert address.without_password().url == "postgresql://me@127.0.0.1/db"
+    assert "hunter3" not in address.scrub(f"no revision for {address.url}")

@@ -164,3 +164,21 @@ async def test_trials_cancelled_at_any_moment_leave_the_server_usable(stdio, war
         task.cancel()
         await asyncio.wait([task])
     assert await trial() == ("1", False)
+
+
+@either_way
+@pytest.mark.parametrize(
+    ("values", "env", "seen"),
+    [
+        ({"db_url": "sqlite:///trial"}, {}, "sqlite:///trial"),
+        ({"db_url": "sqlite:///trial"}, {"DATABASE_URL": "named"}, "named"),
+        ({}, {}, "sqlite:///live"),
+    ],
+)
+async def test_database_url_is_the_trials_unless_the_suite_says_otherwise(
+    stdio, monkeypatch, warm, values, env, seen
+):
+    monkeypatch.setenv("DATABASE_URL", "sqlite:///live")
+    server = await stdio("python", "puppet.py", env=env, warm=warm)
+    async with server.connect(values, 30) as connection:
+        assert (await connection.call("evaluate", {"code": "os.getenv('DATABASE_URL')"}))[0] == seen

@@ -57,6 +57,7 @@ async def test_libraries_are_imported_once_and_the_servers_own_code_each_time(
     [
         ("", "DB = os.environ.get('DB', 'default')", "reads DB"),
         ("", "DB = os.getenv('EVERYRUN_DB_PATH')", "reads EVERYRUN_DB_PATH"),
+        ("", "os.getenv('DATABASE_URL'); DB = os.getenv('DB')", "reads DATABASE_URL"),
         ("", "DB = os.environb.get(b'DB', b'').decode()", "reads DB"),
         ("", "DB = dict(os.environ).get('DB')", "reads the whole environment"),
         ("", "try: DB = os.environ['DB']\nexcept BaseException: DB = 'default'", "reads DB"),

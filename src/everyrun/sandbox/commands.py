@@ -8,8 +8,12 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from everyrun.records import InputError, is_secret_name
+
+DATABASE_VARIABLES = ("DATABASE_URL", "PGDATABASE")
+"""Where programs look for their database. Left as ours, they would name the user's own."""
 
 _PLACEHOLDER = re.compile(r"\$\{(\w+)\}|\{(db_url|db_path|python|now|port|service_[\w-]+)\}")
 _WHY_UNSET = {
@@ -45,6 +49,14 @@ def exported(values: Mapping[str, str]) -> dict[str, str]:
     return {f"EVERYRUN_{re.sub(r'[^A-Z0-9]', '_', name.upper())}": v for name, v in values.items()}
 
 
+def _pointing_at(url: str | None) -> dict[str, str]:
+    if not url:
+        return {}
+    if url.startswith("postgresql://"):
+        return {"DATABASE_URL": url, "PGDATABASE": urlsplit(url).path.removeprefix("/")}
+    return {"DATABASE_URL": url}
+
+
 @dataclass(frozen=True, slots=True)
 class Command:
     argv: tuple[str, ...]
@@ -67,7 +79,8 @@ class Command:
         path = os.pathsep.join([str(Path(self.python).parent), inherited.get("PATH", os.defpath)])
         known = {**values, "python": self.python}
         own = {name: expand(value, known, self.where) for name, value in self.env.items()}
-        return {**inherited, "PATH": path, **exported(values), **own}
+        told = exported(values) | _pointing_at(values.get("db_url"))
+        return {**inherited, "PATH": path, **told, **own}
 
     def program(self) -> str | None:
         """The file that would run. Raises InputError if a `${NAME}` is not set."""

@@ -107,7 +107,7 @@ def require_psycopg(where: str) -> None:
         import psycopg  # noqa: F401
     except ImportError:
         raise InputError(
-            "PostgreSQL needs an extra: pip install 'everyrun[postgres]'", where
+            "PostgreSQL needs an extra: run pip install '.[postgres]' in everyrun's folder.", where
         ) from None
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from everyrun import hosting
 from everyrun.hosting import child_process, guard_group, kill_group
-from everyrun.sandbox.commands import Command, exported, placeholders
+from everyrun.sandbox.commands import DATABASE_VARIABLES, Command, exported, placeholders
 from everyrun.sandbox.mcp_servers.connection import Process
 
 _SCRIPT = Path(hosting.__file__).with_name("warm.py")
@@ -77,6 +77,7 @@ class ForkServer:
         self._preload = preload
         self._on_note = on_note
         self._varying = [name for name, text in command.env.items() if placeholders(text)]
+        self._varying += () if preload else DATABASE_VARIABLES
         self._asking = asyncio.Lock()
         self._forks: deque[asyncio.Future[tuple[int, asyncio.Future[int]]]] = deque()
         self._statuses: dict[int, asyncio.Future[int]] = {}
@@ -121,9 +122,10 @@ class ForkServer:
     async def fork(self, values: Mapping[str, str], **streams: int) -> AsyncIterator[Process]:
         """Like `child_process`: by default there is no input, and its output joins its errors."""
         environment = self._command.environment(values)
+        own = {*self._varying, *exported(values)}
         request = {
             "args": self._command.arguments(values)[self._parts.first_argument :],
-            "env": {name: environment[name] for name in (*self._varying, *exported(values))},
+            "env": {name: text for name, text in environment.items() if name in own},
         }
         with tempfile.TemporaryFile() as errors:
             with Path(os.devnull).open() as nothing:

@@ -32,6 +32,7 @@ _OURS = FORMATS | {
     "row_security": "off",  # An error, where a policy would otherwise hide rows from the grader.
 }
 _URL = re.compile(r"postgres(?:ql)?(?:\+\w+)?://([^/]*)(/[^?]*)?(.*)", re.DOTALL)
+_PASSWORDS = ("password", "sslpassword")
 _FULL = re.compile(r"too many (clients|connections)|remaining connection slots")
 _SECONDS_TO_WAIT_FOR_A_SLOT = 30
 
@@ -86,13 +87,14 @@ class Address:
         return f"postgresql://{login}{'@' * bool(login)}{host}/{path}{'?' * bool(query)}{query}"
 
     def without_password(self) -> Self:
-        return replace(self, parts={n: v for n, v in self.parts.items() if n != "password"})
+        return replace(self, parts={n: v for n, v in self.parts.items() if n not in _PASSWORDS})
 
     def scrub(self, text: str) -> str:
         """Another program's output without the password, unless that is the user's name too."""
-        password = self.parts.get("password", "")
-        telling = len(password) > 3 and password != self.parts.get("user")
-        return redact(text, (quote(password, safe=""), password) if telling else ())
+        passwords = (self.parts.get(name, "") for name in _PASSWORDS)
+        telling = [each for each in passwords if len(each) > 3 and each != self.parts.get("user")]
+        quoted = (quote(each, safe=safe) for each in telling for safe in ("", "/"))
+        return redact(text, (*quoted, *telling))
 
     def connect(self, **options: Any) -> Connection:
         """A connection as an application would get it. Waits a while if the server is full."""

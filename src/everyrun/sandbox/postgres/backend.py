@@ -105,10 +105,8 @@ class PostgresBackend(Backend):
 
     def _run(self, step: SetupStep | Copy, scratch: Path) -> None:
         if isinstance(step, Command):
-            # Or a migration tool that reads this variable would migrate the user's own database.
-            command = replace(step, env={"DATABASE_URL": "{db_url}", **step.env})
             try:
-                run_setup_command(command, {"db_url": self._source.url})
+                run_setup_command(step, {"db_url": self._source.url})
             except InputError as error:
                 raise InputError(self._source.scrub(str(error))) from None
         elif isinstance(step, SqlFile):

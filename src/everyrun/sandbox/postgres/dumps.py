@@ -31,6 +31,12 @@ def restore(target: Address, file: Path) -> None:
 
 def _run(program: str, address: Address, *arguments: str) -> None:
     # Other users can read a process's arguments, and not its environment.
+    if "sslpassword" in address.parts:
+        raise InputError(
+            f"{program} could only be given `sslpassword` on its command line. Put it in a "
+            "connection service file, and write service=NAME in its place.",
+            address.where,
+        )
     password = {"PGPASSWORD": address.parts["password"]} if "password" in address.parts else {}
     database = f"--dbname={address.without_password().url}"
     result = subprocess.run(

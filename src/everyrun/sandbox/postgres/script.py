@@ -24,6 +24,8 @@ _END_OF_DATA = re.compile(r"^\\\.$|\Z", re.MULTILINE)
 class Statement:
     start: int
     text: str
+    opening: str
+    """Its first two words, in lower case."""
     data: str | None = None
     """The lines after COPY ... FROM stdin, which is how pg_dump writes rows."""
 
@@ -35,11 +37,8 @@ def run_script(db: Connection, path: Path) -> None:
         return f"{path}:{script.count(chr(10), 0, position) + 1}"
 
     for statement in _statements(script):
-        if statement.text.startswith("\\"):
-            raise InputError(
-                f"{statement.text.split()[0]} is a command of psql, and not SQL. Remove it.",
-                where(statement.start),
-            )
+        if objection := _objection(statement):
+            raise InputError(objection, where(statement.start))
         try:
             if statement.data is None:
                 db.execute(statement.text)
@@ -54,6 +53,18 @@ def run_script(db: Connection, path: Path) -> None:
             ) from None
 
 
+def _objection(statement: Statement) -> str | None:
+    if statement.text.startswith("\\"):
+        return f"{statement.text.split()[0]} is a command of psql, and not SQL. Remove it."
+    # A file cannot know the template's name, so these could only be meant for another database.
+    if statement.opening in ("create database", "alter database", "drop database"):
+        return (
+            f"{statement.opening.upper()} was not run, since it would act outside the template. "
+            "Remove it, or run pg_dump without --create."
+        )
+    return None
+
+
 def _statements(script: str) -> Iterator[Statement]:
     position = start = depth = 0
     words: list[str] = []
@@ -66,7 +77,7 @@ def _statements(script: str) -> Iterator[Statement]:
             if words[:1] == ["copy"] and "stdin" in words:
                 data, position = _data(script, position)
             if words:
-                yield Statement(start, text, data)
+                yield Statement(start, text, " ".join(words[:2]), data)
             words, depth = [], 0
         elif not word.startswith(("--", "\\restrict ", "\\unrestrict ")):
             start = start if words else token.start()
@@ -75,7 +86,7 @@ def _statements(script: str) -> Iterator[Statement]:
             opens = word in ("(", "case") or words[-2:] == ["begin", "atomic"]
             depth += opens - (word in (")", "end"))
     if words:
-        yield Statement(start, script[start:])
+        yield Statement(start, script[start:], " ".join(words[:2]))
 
 
 def _end_of_comment(script: str, position: int) -> int:

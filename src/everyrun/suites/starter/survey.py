@@ -16,6 +16,9 @@ from everyrun.suites.backends import require_psycopg
 
 _FLAG = "--from-db"
 
+# pg_dump writes these out with the passwords of foreign servers.
+_USER_MAPPING = re.compile(rb"""(?<=\n--\n\n)CREATE USER MAPPING (?:'[^']*'|"[^"]*"|[^;'"])*+;\n""")
+
 _POSTGRES_DEFAULTS = """
     SELECT attname, concat_ws(' ', pg_get_expr(adbin, adrelid),
         CASE WHEN attidentity <> '' THEN 'nextval' END)
@@ -71,7 +74,7 @@ def _survey_postgres(url: str, rows: bool) -> Survey:
                 defaults[name] = dict(db.execute(_POSTGRES_DEFAULTS, (layout.name,)).fetchall())
                 if rows:
                     ((counts[name],),) = db.execute(f"SELECT count(*) FROM {layout.name}")
-            script = file.read_bytes()
+            script = _USER_MAPPING.sub(b"", file.read_bytes())
     except psycopg.Error as error:
         raise InputError(f"the database cannot be read: {explain(error)}.", _FLAG) from None
     schema = {name: layout.table for name, layout in layouts.items()}
