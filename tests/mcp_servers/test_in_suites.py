@@ -1,4 +1,7 @@
 import json
+import socket
+import sqlite3
+from contextlib import closing
 
 import pytest
 from support.suites import FILES, MORE_TASKS, cli, write_suite
@@ -105,3 +108,21 @@ def test_a_bad_server_stops_the_run_before_any_trial(folder, entry, problem):
 def test_a_servers_code_is_in_the_fingerprint(folder, target):
     entry = SERVER.replace("bank.py", target.replace("FOLDER", str(folder)))
     assert {"bank.py", "wire.py"} <= load_suite(bank(folder, entry)).fingerprint.files.keys()
+
+
+@pytest.mark.parametrize(
+    "entry", ["{command: [python, bank.py]}", '{url: "http://127.0.0.1:PORT"}']
+)
+def test_check_stops_at_a_server_that_cannot_start(folder, entry):
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        output = cli("check", bank(folder, entry.replace("PORT", str(silent.getsockname()[1]))))
+    assert (output.status, output.out, output.err.count("The MCP server")) == (2, "", 1)
+
+
+def test_check_warns_of_a_server_that_writes_to_another_database(folder):
+    with closing(sqlite3.connect(folder / "other.db")) as db:
+        db.executescript(FILES["schema.sql"])
+    suite = bank(folder, SERVER.replace("{db_path}", "other.db"), FILES["tasks.yaml"])
+    (warning,) = cli("check", suite, "--json").json["warnings"]
+    assert "another database" in warning

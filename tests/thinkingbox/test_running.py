@@ -5,7 +5,7 @@ import json
 import pytest
 from support.scripted import ScriptedServer, calls, in_order
 from support.suites import cli
-from thinkingbox.dataset import FILES, write_dataset, write_test
+from thinkingbox.dataset import FILES, SERVER, write_dataset, write_test
 
 LEND = "lending_desk_group1.py:test_lend"
 REFUSE = "lending_desk_group1.py:test_refuse"
@@ -304,6 +304,9 @@ def test_check_names_what_doing_nothing_passes_and_skips_mutants_of_free_text(ch
 
     assert (report["reference_passed"], report["noop_passed"]) == (2, [REFUSE])
     assert report["mutants"]["tried"] == report["mutants"]["caught"] > 3
+    (finding,) = report["findings"]
+    assert "`says`" not in finding["fix"]
+    assert "x.response" in finding["fix"]
 
 
 def test_a_lost_reply_can_strike_and_other_faults_are_refused(checkout):
@@ -311,3 +314,38 @@ def test_a_lost_reply_can_strike_and_other_faults_are_refused(checkout):
 
     assert cli(*run, "lost_reply", "--json").json["by_variant"]["lost_reply"]["reached"] == 1
     assert "cannot take a write back" in cli(*run, "error").err
+
+
+def test_calls_of_a_history_that_share_an_id_are_each_made(tmp_path):
+    def exchange(book, metadata):
+        call = {"T": "ToolCall", "name": "lend", "id": "c", "metadata": metadata}
+        answer = {"T": "ToolResponse", "name": "lend", "content": "ok", "id": "c"}
+        return [call | {"arguments": {"book": book, "reader": "Bo"}}, answer]
+
+    messages = [*exchange("B3", {"error": "no"}), *exchange("B1", {}), *exchange("B2", {})]
+    files = {"dataset/test_case/extra.meta.yaml": json.dumps({"$history": {"old": messages}})}
+    body = 'assert [b["holder"] for b in x.effects["library"]["books"].values()] == ["Bo", "Bo"]'
+    test = write_test(tmp_path, body, "history: 'old:0:'", files=files)
+
+    assert cli("run", test, "--agent", "noop", "-n", 1, "--json").json["trials"]["passed"] == 1
+
+
+def test_only_the_first_text_of_a_server_s_reply_is_read(tmp_path):
+    server = SERVER.read_text().replace(
+        "indent=1)}]", 'indent=1)}, {"type": "text", "text": "PS"}]'
+    )
+    test = write_test(tmp_path, "assert x.effects['library']", files={"servers/library.py": server})
+    trial, requests, _ = play(test, calls(GOLDEN[0]), "Lent.")
+
+    assert trial["outcome"] == "passed"
+    assert json.loads(requests[1]["messages"][-1]["content"])["holder"] == "Ana"
+
+
+def test_a_variable_in_a_server_s_command_is_passed_and_not_shown(tmp_path, monkeypatch):
+    monkeypatch.setenv("DESK_PIN", "hunter2")
+    command = ["{python}", "-c", "import sys; sys.exit(len(sys.argv[1]))", "{env[DESK_PIN]}"]
+    servers = json.dumps({"servers": {"library": {"command": command}}})
+    result = cli("check", write_dataset(tmp_path, {"servers/servers.yaml": servers}))
+
+    assert "exited with status 7" in result.err
+    assert "hunter2" not in result.out + result.err

@@ -1,8 +1,9 @@
 """A loaded suite."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from everyrun.grading import Injection
 from everyrun.records import Fingerprint, Task
@@ -20,6 +21,9 @@ class Suite:
     start_state: str = ""
     """A hash of what builds the template."""
     injections: Sequence[Injection] = ()
+
+    fixes: ClassVar[Mapping[str, str]] = {}
+    """By kind of finding, what `check` advises for a format that has no `expect` or `ignore`."""
 
     def digest(self, task: Task) -> str:
         """Changes when stored trials of the task no longer start from what it describes."""

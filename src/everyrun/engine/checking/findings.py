@@ -1,5 +1,6 @@
 """What `check` learns about each task."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -27,7 +28,10 @@ class TaskCheck:
     """As `--task` takes it."""
     where: str | None
     has_solution: bool
+    fixes: Mapping[str, str] = field(default_factory=dict)
+    """The suite's own advice, which takes the place of the usual."""
     reference_passed: bool = False
+    solution_wrote: bool = False
     mutants_tried: int = 0
     """Those that left a wrong state."""
     mutants_caught: int = 0
@@ -40,7 +44,7 @@ class TaskCheck:
     """Doubts that do not fail the check."""
 
     def add(self, kind: FindingKind, problem: str, fix: str) -> None:
-        self.findings.append(Finding(kind, problem, fix))
+        self.findings.append(Finding(kind, problem, self.fixes.get(kind, fix)))
 
 
 @dataclass(slots=True)

@@ -18,7 +18,8 @@ def check_solution(bench: Bench, first: Trial, second: Trial) -> None:
         bench.result.reference_passed = True
         bench.result.warnings += [
             f"{column} was given today's date. If that comes from the real clock, verdicts will "
-            f"depend on when a trial runs. {_ignore(column)}"
+            "depend on when a trial runs. "
+            f"{bench.result.fixes.get('unstable', _ignore(column))}"
             for column in columns_with_today(first, bench.ignored)
         ]
     elif blamed:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 
 from everyrun.agents import Noop
 from everyrun.engine.checking.bench import Bench
@@ -11,15 +12,20 @@ from everyrun.engine.checking.solution import check_solution
 from everyrun.engine.checking.wrong_agents import Reciter
 from everyrun.engine.options import verify_options
 from everyrun.engine.play import Case
-from everyrun.engine.prepare import prepare, select
+from everyrun.engine.prepare import about, prepare, select
 from everyrun.engine.runs import started
 from everyrun.engine.variants import injections_for, verify_injections
 from everyrun.grading import Says, each_grader
-from everyrun.records import RunOptions, describe
+from everyrun.records import InputError, Limits, RunOptions, describe
 from everyrun.suites import Suite
 
 # Between the two plays of a solution, so that a clock that counts whole seconds has moved.
 _TICK_SECONDS = 1.01
+_TASKS_TO_TRY = 3
+_NOTHING_WRITTEN = (
+    "No solution changed a row, so no check of the state was tested. If one should have, an MCP "
+    "server is writing to another database than the trial's own, or does not commit."
+)
 
 
 async def check_suites(suites: Sequence[Suite], options: RunOptions, report: SuiteCheck) -> None:
@@ -31,6 +37,8 @@ async def check_suites(suites: Sequence[Suite], options: RunOptions, report: Sui
     async with started(suites):
         for suite in (suite for suite in suites if suite.injections):
             verify_injections(suite)
+        for suite in suites:
+            await _verify_opens([case for case in cases if case.suite is suite], options.limits)
         capacities = (suite.environment.backend.capacity for suite in suites)
         slots = asyncio.Semaphore(min([options.jobs, *filter(None, capacities)]))
 
@@ -50,7 +58,26 @@ async def check_suites(suites: Sequence[Suite], options: RunOptions, report: Sui
                 group.create_task(one(case, result))
     warnings = [text for suite in suites for text in suite.environment.warnings]
     warnings += [text for task in report.tasks for text in task.warnings]
+    for suite in (suite for suite in suites if suite.environment.servers):
+        own = [task for case, task in zip(cases, report.tasks, strict=True) if case.suite is suite]
+        solved = any(task.has_solution for task in own) and suite.environment.backend.schema
+        if solved and not any(task.solution_wrote for task in own):
+            warnings.append(_NOTHING_WRITTEN)
     report.warnings = list(dict.fromkeys(warnings))
+
+
+async def _verify_opens(cases: Sequence[Case], limits: Limits) -> None:
+    """A server that starts for none of the first tasks is a fault of the suite as a whole."""
+    errors = []
+    for case in cases[:_TASKS_TO_TRY]:
+        try:
+            with about(case.task):
+                async with case.suite.environment.open(replace(case.task, given={}), limits):
+                    return
+        except InputError as error:
+            errors.append(error)
+    if errors:
+        raise errors[0]
 
 
 def _blank(case: Case, qualified: bool) -> TaskCheck:
@@ -59,6 +86,7 @@ def _blank(case: Case, qualified: bool) -> TaskCheck:
         f"{case.suite.name}/{task.id}" if qualified else task.id,
         task.where,
         has_solution=task.solution is not None,
+        fixes=case.suite.fixes,
         needs_judge=any(grader.needs_judge for grader in task.graders),
     )
 
@@ -75,6 +103,7 @@ async def _check_task(
             await _check_idle_agents(bench)
     if first is None:
         return
+    result.solution_wrote = bool(first.changes)
     if bench.ignored.compared(first.changes):
         await asyncio.sleep(_TICK_SECONDS)
     async with slots:

@@ -51,10 +51,12 @@ class Connection:
         except RpcError as error:
             raise self._broken(f"refused to list its tools: {error}") from None
 
-    async def call(self, name: str, arguments: Mapping[str, Any]) -> tuple[str, bool]:
+    async def call(
+        self, name: str, arguments: Mapping[str, Any], *, first_text_only: bool = False
+    ) -> tuple[str, bool]:
         async def ask() -> tuple[str, bool]:
             try:
-                return read_result(await self._client.call(name, arguments))
+                return read_result(await self._client.call(name, arguments), first_text_only)
             except RpcError as error:
                 return f"Error: {error}", True
 

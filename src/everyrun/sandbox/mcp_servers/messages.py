@@ -52,15 +52,17 @@ def _tool_spec(tool: Any) -> ToolSpec:
     raise InfrastructureError(f"lists a tool with no name or a bad schema: {str(tool)[:200]}")
 
 
-def read_result(result: Message) -> tuple[str, bool]:
+def read_result(result: Message, first_text_only: bool) -> tuple[str, bool]:
     """A call's result as text, and whether it is an error."""
     if result.get("resultType") == "input_required":
         return "Error: The tool asked its client for input, and this client has none.", True
     if not isinstance(blocks := result.get("content") or [], list):
         raise InfrastructureError("sent a result whose content is not a list")
     parts = list(map(_block_text, blocks))
-    has_text = any(block.get("type") == "text" and block["text"] for block in blocks)
-    if not has_text and (structured := result.get("structuredContent")) is not None:
+    texts = [block["text"] for block in blocks if block.get("type") == "text"]
+    if texts and first_text_only:
+        parts = texts[:1]
+    elif not any(texts) and (structured := result.get("structuredContent")) is not None:
         parts = [*filter(None, parts), json.dumps(structured, ensure_ascii=False)]
     return "\n".join(parts), bool(result.get("isError"))
 

@@ -7,7 +7,8 @@ from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass
 
 from everyrun.records import Ignored, Limits, Schema, Task, ToolSpec
-from everyrun.sandbox import Environment, Sandbox, ToolServer
+from everyrun.sandbox import Environment, Sandbox
+from everyrun.sandbox.mcp_servers import McpServer
 from everyrun.sandbox.scratch import scratch_folder
 from everyrun.suites.thinkingbox.database import ReportedDatabase
 from everyrun.suites.thinkingbox.effects import has_start_state
@@ -30,7 +31,7 @@ class DatasetEnvironment(Environment):
     def __init__(
         self,
         worlds: Mapping[str, World],
-        servers: Mapping[str, ToolServer],
+        servers: Mapping[str, McpServer],
         searching: bool,
         runner: Runner,
     ) -> None:

@@ -41,7 +41,7 @@ def _find(message_id: str, messages: Sequence[dict[str, Any]], where: str) -> in
 
 def _steps(messages: Sequence[dict[str, Any]]) -> tuple[Step, ...]:
     steps = []
-    errored = set()
+    errored: set[str] = set()
     for message in messages:
         metadata = message.get("metadata") or {}
         if message["T"] == "ToolResponse":
@@ -49,7 +49,7 @@ def _steps(messages: Sequence[dict[str, Any]]) -> tuple[Step, ...]:
             step = Step("tool", message["content"], [], message["name"], message["id"], failed)
         elif message["T"] != "Text":
             calls = message.get("tool_calls", [message])
-            errored |= {call["id"] for call in calls if (call.get("metadata") or {}).get("error")}
+            errored = {call["id"] for call in calls if (call.get("metadata") or {}).get("error")}
             step = Step(
                 "assistant", "", [ToolCall(c["name"], c["arguments"], c["id"]) for c in calls]
             )

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel
 
@@ -55,6 +55,17 @@ _CHECKS = (_GOLDEN, "rubrics", "rubrics_yesno")
 @dataclass(frozen=True, slots=True)
 class _Dataset(Suite):
     worlds: Mapping[str, World] = field(default_factory=dict)
+
+    fixes: ClassVar[Mapping[str, str]] = {
+        "solution_fails": "Correct the golden calls or the test, whichever is wrong.",
+        "unstable": "Have the server fix its clock and ids, or leave them out of its comparison.",
+        "noop_passes": "If the task needs a change, add it to the golden calls. If none is right, "
+        "have the test assert something of `x.response` or `x.tool_calls`.",
+        "recital_passes": "Have the test look in `x.response` for something that no row holds.",
+        "mutant_survives": "If only one value is right, have the test check it in `x.effects`.",
+        "errored": "A test must fail an `assert` on a wrong state, and raise nothing else. A "
+        "server must not hang or die.",
+    }
 
     def digest(self, task: Task) -> str:
         world = self.worlds[task.id]

@@ -6,20 +6,22 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from everyrun.records import InputError
-from everyrun.sandbox import Command, ToolServer
-from everyrun.sandbox.mcp_servers import StdioServer
+from everyrun.sandbox import Command
+from everyrun.sandbox.mcp_servers import HttpServer, McpServer, StdioServer
 from everyrun.suites.thinkingbox.forms import ServerForm
 
 COLD = "EVERYRUN_COLD_SERVERS"
 
 
-def tool_server(form: ServerForm, root: Path, python: str, where: str) -> ToolServer:
+def tool_server(form: ServerForm, root: Path, python: str, where: str) -> McpServer:
     if form.type == "mcp-remote":
         return _remote(form, where)
     if not form.command:
         raise InputError("`command` is missing. Add it.", where)
+    # Filled in only as the server starts, so that no message about it shows a variable's value.
+    variables = {name: f"${{{name}}}" for name in os.environ}
     try:
-        argv = tuple(part.format(python=python, env=os.environ) for part in form.command)
+        argv = tuple(part.format(python=python, env=variables) for part in form.command)
     except (LookupError, ValueError, AttributeError) as error:
         raise InputError(
             f"`command` can use {{python}}, and {{env[NAME]}} for a variable that is set, but not "
@@ -47,9 +49,7 @@ def packages(servers: Mapping[str, ServerForm]) -> list[str]:
     return sorted({module[1] for module in modules if module})
 
 
-def _remote(form: ServerForm, where: str) -> ToolServer:
-    from everyrun.sandbox.mcp_servers import HttpServer
-
+def _remote(form: ServerForm, where: str) -> McpServer:
     if form.credential is not None:
         raise InputError("`credential` is not supported. Give a token in `headers`.", where)
     if not form.endpoint:

@@ -11,7 +11,7 @@ from typing import Any
 import orjson
 
 from everyrun.records import InfrastructureError, Rules, Step, ToolCall, ToolSpec
-from everyrun.sandbox import ToolConnection, ToolServer
+from everyrun.sandbox.mcp_servers import Connection, McpServer
 from everyrun.suites.thinkingbox.effects import Effects, Json
 from everyrun.suites.thinkingbox.forms import ToolForm
 
@@ -36,7 +36,7 @@ class Session:
     """The servers start at the first call, so opening a task only to look at it costs nothing."""
 
     def __init__(
-        self, world: World, servers: Mapping[str, ToolServer], seconds: float, blind: set[str]
+        self, world: World, servers: Mapping[str, McpServer], seconds: float, blind: set[str]
     ) -> None:
         """`blind` servers are asked for their effects at the start too, as they report no start."""
         self.id = str(uuid.uuid4())
@@ -46,7 +46,7 @@ class Session:
         self.init_results: dict[str, Json] = {}
         self._servers = servers
         self._blind = blind
-        self._connections: dict[str, ToolConnection] = {}
+        self._connections: dict[str, Connection] = {}
         self._owners: dict[str, str] = {}
         self._at_start: dict[str, Json] = {}
         self._effects: Effects | None = None
@@ -148,7 +148,7 @@ class Session:
         spec = self._spec(server, name)
         if spec and name.startswith("__") and _SESSION_ID in spec.parameters.get("properties", ()):
             arguments = {**arguments, _SESSION_ID: self.id}
-        return await self._connections[server].call(name, arguments)
+        return await self._connections[server].call(name, arguments, first_text_only=True)
 
     def _spec(self, server: str, name: str) -> ToolSpec | None:
         return next((tool for tool in self._connections[server].tools if tool.name == name), None)
@@ -156,10 +156,13 @@ class Session:
 
 def answered_calls(steps: Sequence[Step], *, failed: bool) -> Iterator[ToolCall]:
     """The calls that reached a tool, with or without those that it failed."""
-    calls = {call.id: call for step in steps for call in step.tool_calls if call.malformed is None}
+    waiting: list[ToolCall] = []  # Of the last message alone, since ids may be used again.
     for step in steps:
-        if step.role == "tool" and step.call_id in calls and (failed or not step.failed):
-            yield calls[step.call_id]
+        waiting = list(step.tool_calls) or waiting
+        if call := next((call for call in waiting if call.id == step.call_id), None):
+            waiting.remove(call)
+            if call.malformed is None and (failed or not step.failed):
+                yield call
 
 
 def _as_object(text: str) -> Json | None:
