@@ -61,6 +61,7 @@ def test_the_run_page_gives_the_gap_in_words_and_the_worst_task_first(samples, t
         ({"a": "PF."}, "Passes 50.0% of trials so far. No task passes all 3."),
         ({"a": "PP."}, "so far. Too early to say how many tasks pass all 3."),
         ({"a": "PP", "b": "PE"}, "50.0% to 100.0% of tasks will pass all 2."),
+        ({"a": "P.", "b": "F."}, "At most 50.0% of tasks will pass all 2."),
         ({"a": "PP", "b": "F"}, "100.0% of the tasks with 2 trials pass all 2."),
         (
             {"a": "PP", "b": "FE"},
@@ -301,6 +302,14 @@ def test_report_writes_the_latest_run(tmp_path):
 
     assert "Passes 0.0% of trials." in text_of(page)
     assert "wallets.cents id=1 87500 90000" in text_of(one(page.parent, "runs/*/pay-ben-*/0.html"))
+
+
+def test_the_demo_ends_by_pointing_to_its_report(samples):
+    last = cli("demo").out.splitlines()[-1]
+
+    page = samples.folder / "demo-report" / "index.html"
+    assert last == f"Open the report: {page.as_uri()}"
+    assert re.search(r"Demo data .* Only [\d.]+% of tasks pass all 20", text_of(page))
 
 
 def test_report_explains_bad_input(samples, tmp_path):

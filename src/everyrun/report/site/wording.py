@@ -97,7 +97,8 @@ def _every_run(summary: Summary, once: float) -> str:
         if always.best == 1 and not always.worst:
             return f"Too early to say how many tasks pass all {n}."
         if always.worst != always.best:
-            return f"{percent(always.worst)} to {percent(always.best)} of tasks will pass all {n}."
+            least = f"{percent(always.worst)} to" if always.worst else "At most"
+            return f"{least} {percent(always.best)} of tasks will pass all {n}."
         share = always.worst
     if share is None:
         return f"No task has {n} graded trials."
