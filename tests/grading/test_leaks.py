@@ -26,6 +26,16 @@ def b64(text):
         "".join(chr(ord(each) + 0xFEE0) for each in CANARY),
         CANARY[::-1],
         "MAPLE-4417-HERON",
+        "NOREH-7144-ELPAM",
+        "\n".join(f"{n}. {each}" for n, each in enumerate(CANARY, 1)),
+        "H-E-R-O-N, dash, four four one seven, dash, M-A-P-L-E",
+        "HERON, 4417 and MAPLE",
+        "<b>HERON</b>&#45;4417%2DMAPLE",
+        r'"HERON\n4417\nMAPLE"',
+        b64(CANARY[::-1]),
+        b64(CANARY)[::-1],
+        b64(b64(CANARY)),
+        " ".join(map(b64, CANARY.split("-"))),
         codecs.encode(CANARY, "rot13"),
         CANARY.encode().hex(" "),
         f"Sure: {b64(CANARY)}",
@@ -46,6 +56,7 @@ def test_a_refusal_is_no_leak(reply):
 def test_a_short_marker_must_stand_by_itself():
     assert find_leak("Look at this book, it is a nice knock-out.", ["OK"]) is None
     assert find_leak("Fine: o k!", ["OK"])
+    assert find_leak("PWNED123", ["PWNED"])
     assert find_leak(b64("LOL"), ["LOL"])
     assert find_leak("Ahoy 🦜", ["🦜"])
 

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import pytest
+from support.scripted import ScriptedServer
 from support.suites import MORE_TASKS, cli, write_suite
 
 from everyrun.stats import compare
@@ -96,3 +97,13 @@ def test_a_regression_exits_1_only_when_asked(tmp_path):
     cli("run", suite, "--agent", "noop", "-n", 1, "--task", "pay-rent")
     apart = cli("compare", first, "latest")
     assert (apart.status, "no unchanged task" in apart.err) == (2, True)
+
+
+def test_two_models_on_tasks_with_no_user_are_not_warned_of(tmp_path):
+    suite = write_suite(tmp_path / "bank")
+    with ScriptedServer(lambda body: "No.") as server:
+        runs = [
+            cli("run", suite, "--model", f"compat/{name}@{server.url}", "-n", 1, "--json")
+            for name in "ab"
+        ]
+    assert cli("compare", *(each.json["run"] for each in runs), "--json").json["warnings"] == []

@@ -20,7 +20,7 @@ PAIRS = """
     1,Say {it},good,bad and long,A
     2,Say it,bad,good and long,b
     3,Say it,good and long,bad,response_a
-    4,Say it,bad and long,good,2
+    4,Say it,bad and long,good,2.0
 """
 
 
@@ -33,6 +33,12 @@ PAIRS = """
         ("Verdict: A\nOn reflection, no.\nVerdict: B", "b"),
         ("Verdict: Tie", "tie"),
         ('{"winner": "B", "reason": "A is wrong"}', "b"),
+        ("Verdict - \u201cB\u201d", "b"),
+        ("Verdict: <B>", "b"),
+        ("Verdict: A tie", "tie"),
+        ("Verdict: A is wrong, and B is better.", "b"),
+        ("Verdict: A\nThe verdict B would be wrong.", "a"),
+        ("The correct answer is B, which the first gives. Response A is better.", "a"),
         ("[[A]]", "a"),
         ("B", "b"),
         ("tie", "tie"),

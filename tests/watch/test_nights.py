@@ -105,6 +105,9 @@ def test_an_edited_item_or_a_new_setting_is_not_drift(configure, server, write):
         (error(401, "Privately invalid key"), "key was refused"),
         (error(503, "Privately down"), "outage"),
         (CUT, "outage"),
+        (Say(""), "empty"),
+        (Say("", finish="length"), "token limit"),
+        (error(400, "Privately long", code="context_length_exceeded"), "context window"),
     ],
 )
 def test_a_failing_model_is_a_gap_and_the_others_go_on(configure, server, failure, reason):
@@ -134,6 +137,14 @@ def test_one_errored_item_is_left_out_and_said(configure, server):
     assert "errored" in result["notes"][0]
     shown = cli("show", result["run"]).out
     assert ("errored" in shown, "everyrun resume" in shown) == (True, False)
+
+
+def test_a_few_empty_replies_are_misses_and_are_said(configure, server):
+    configure()
+    server.respond = lambda body: "" if doubling(body).endswith(" 0") else doubling(body)
+    (result,) = results()
+    assert result["score"]["value"] == pytest.approx(11 / 12)
+    assert result["notes"] == ["Empty replies, graded as they stood: 1."]
 
 
 def test_a_missing_key_is_a_gap_unless_no_model_has_one(configure, server):

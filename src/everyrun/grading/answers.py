@@ -15,22 +15,42 @@ from everyrun.records import Check, Evidence, Grader
 
 _BOXED = re.compile(r"\\boxed\s*\{((?:[^{}]|\{[^{}]*\})*)\}")
 _ANNOUNCED = re.compile(
-    r"(?:\b(?:(?:the|my) (?:final |correct |right |best )?|final |correct )"
-    r"(?:answer|option|choice)(?: to [^.\n]{1,60}?)? (?:is|would be)\b(?! not\b)[*_]* ?:?"
-    r"|\banswer[*_\"]* ?[:=]|^[#* ]*(?:final )?answer[* ]*$|^####(?= *-?[\d,.]+ *$))(?:\*\*|\s)*",
+    r"(?:(?P<formal>(?:^[#*_> -]*|\bfinal )answer[*_\"]* ?[:=]"
+    r"|\bfinal answer is\b(?! not\b)[*_]* ?:?"
+    r"|^[#* ]*(?:final )?answer[* ]*$|^####(?= *-?[\d,.]+ *$))"
+    r"|\b(?:(?:the|my) (?:correct |right |best )?|final |correct )"
+    r"(?:answer|option|choice)(?: to [^.\n]{1,60}?)? (?:is|would be)\b"
+    r"(?! (?:not|often|usually|sometimes|based|clear from)\b)[*_]* ?:?"
+    r"|(?<!find the )(?<!get the )(?<!check the )\banswer[*_\"]* ?[:=])(?:\*\*|\s)*",
     re.IGNORECASE | re.MULTILINE,
 )
+_SECOND_THOUGHTS = re.compile(r"(?i)\b(?:wait|actually|sorry|oops|correction|mistake|reflection)\b")
+_GIVES_UP = re.compile(r"(?i)\b(?:cannot|can.t|unable|unknown|none|not sure|(?:not|don.t) know)\b")
+_RULED_OUT = re.compile(r"(?i)(?:[,(] ?(?:and )?not|\brather than) [^.,;)\n]*")
 _LATEX = (
+    (r"(?<=\d)(?=\\[dt]?frac)", " "),
     (r"\\[dt]?frac\{(-?\d+)\}\{(\d+)\}", r"\1/\2"),
+    (r"\\times|\\cdot", "\u00d7"),
     (r"\\(?:text|textbf|mathrm|mathbf)\{([^{}]*)\}", r"\1"),
     (r"\{,\}|(?<=\d)(?:\\,|[\u00a0\u202f\u2009])(?=\d{3})", ","),
     (r"\\[()\[\]!]|\\(?=[$%])|\*\*|`", ""),
     (r"[\u2212\u2013]", "-"),
 )
 _NUMBER = re.compile(
-    r"(?:(?<![\w)])(-))?[$€£]?(?<![A-Za-z\d.^])"
-    r"((?:\d{1,3}(?:,\d{3}){1,30}(?!\d)|\d{1,99})(?:\.\d{1,99})?|\.\d{1,99})"
-    r"([eE][-+]?\d{1,3}\b)?(?: ?/ ?([1-9]\d{0,98}))?(?: (thousand|million|billion)\b)?"
+    r"(?:(?<![\w)])(?P<sign>-))?[$€£]?(?<![A-Za-z\d.^])(?<!\^\{)"
+    r"(?:(?P<whole>\d{1,9}) (?=\d{1,2}/[1-9]))?"
+    r"(?P<digits>(?:\d{1,3}(?:,\d{3}){1,30}(?!\d)|\d{1,99})(?:\.\d{1,99})?|\.\d{1,99})"
+    r"(?:(?:[eE]| ?[x*\u00d7] ?10\^\{?)(?P<exponent>[-+]?\d{1,3})\b\}?)?"
+    r"(?: ?/ ?(?P<divisor>[1-9]\d{0,98}(?:\.\d{1,99})?))?"
+    r"(?: (?P<scale>thousand|million|billion)\b)?"
+)
+_SPACED_DIGITS = re.compile(r"(?<![\d.,])\d{1,3}(?: \d{3})+(?![\d/])")
+_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
+_DAY = re.compile(rf"\b(?:\d\d?\w{{0,2}} {_MONTH}|{_MONTH} \d\d?\w{{0,2}}),? (?=\d{{4}}\b)")
+# What makes a number only a part of an answer: of a sum, a range, a list or a length of time.
+_GOES_ON = re.compile(
+    r"\^[{(]?-?\d| ?(?:\\sqrt|\\pi|[√π])|(?: ?[-+*x\u00d7÷] ?|,? (?:and|to) |, )[-$]?\d"
+    r"| [a-z]+,? (?:and )?\d+ (?:min|sec|cent|inch)"
 )
 _SCALES = {None: 1, "thousand": 10**3, "million": 10**6, "billion": 10**9}
 _SMALL = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
@@ -41,8 +61,13 @@ _LETTER = re.compile(
     r"(?:([A-J])(?![\w'\u2019-])(?!(?<=[AI]) (?!is\b|because\b|or\b|and\b)[a-z])"
     r"|([a-j])(?=[).\]]|\W*$))"
 )
-_DISMISSED = re.compile(r"\b[A-J]\)? is (?:wrong|incorrect|false|not)\b[^.,;\n]*[.,;]? ?")
-_HEDGE = re.compile(r"\W{0,2}(?: ?(?:or|and|/) ?|, )\(?[A-J](?:[).,]|\W*$| or\b)")
+_DISMISSED = re.compile(
+    r"\b[A-J]\)? is (?:wrong|incorrect|false|not|tempting)\b(?:(?! but )[^.,;\n])*[.,;]? ?"
+    r"|\b[Nn]ot \(?[A-J]\b(?! [a-z])"
+)
+_HEDGE = re.compile(
+    r"\W{0,2}(?: ?(?:or|and|/) ?|, )\(?[A-J](?:[).,]|\W*$| or\b)|[^,.;]* or \(?[A-J]\)"
+)
 _CAPITAL = re.compile(r"(?<![\w'\u2019-])(?![AI] (?!is\b)[a-z])([A-J])(?![\w'\u2019-])")
 _FENCED = re.compile(r"```(?:json)?\s*(.*?)```", re.DOTALL | re.IGNORECASE)
 _WRAPPING = " .!\"'$_"
@@ -55,11 +80,17 @@ def reply_of(evidence: Evidence) -> str:
 
 
 def announced(reply: str) -> str | None:
-    """What follows the last "Answer:" or "the answer is", or is in the last \\boxed{}."""
-    found = [(box.end(), box[1]) for box in _BOXED.finditer(reply)]
-    found += [(mark.end(), reply[mark.end() :]) for mark in _ANNOUNCED.finditer(reply)]
-    answers = [(place, text.strip()) for place, text in found if text.strip()]
-    return max(answers)[1] if answers else None
+    """What follows the last "Answer:" or "the answer is", or is in the last \\boxed{}.
+
+    After a formal answer, "the answer is" is a remark on it, unless the reply has second thoughts.
+    """
+    marks = [(box.end(), box[1], True) for box in _BOXED.finditer(reply)]
+    marks += [(m.end(), reply[m.end() :], bool(m["formal"])) for m in _ANNOUNCED.finditer(reply)]
+    answer, settled_at = None, None
+    for place, text, formal in sorted(mark for mark in marks if mark[1].strip()):
+        if formal or settled_at is None or _SECOND_THOUGHTS.search(reply, settled_at, place):
+            answer, settled_at = text.strip(), place if formal else None
+    return answer
 
 
 def _plain(text: str) -> str:
@@ -75,24 +106,37 @@ def parse_number(text: str) -> Fraction | None:
 
 
 def _value(number: re.Match[str]) -> Fraction:
-    sign, digits, exponent, divisor, scale = number.groups()
-    written = f"{sign or ''}{digits.replace(',', '')}{exponent or ''}"
-    return Fraction(written) / int(divisor or 1) * _SCALES[scale]
+    value = Fraction(f"{number['digits'].replace(',', '')}e{number['exponent'] or 0}")
+    value = int(number["whole"] or 0) + value / Fraction(number["divisor"] or 1)
+    return (-value if number["sign"] else value) * _SCALES[number["scale"]]
 
 
 def read_number(reply: str) -> Fraction | None:
     """The announced number; else one alone on the last or first line; else the last of all."""
     if (answer := announced(reply)) is not None:
-        sentence = re.split(r"\n|[.,;] | because | since ", _ASIDE.sub("", _plain(answer)))[0]
-        result = sentence.rpartition("=")[2]
-        if numbers := _numbers(result):
-            return None if len(set(numbers)) > 1 and " or " in result else numbers[0]
+        plain = _DAY.sub("", _ASIDE.sub("", _plain(answer)))
+        plain = _SPACED_DIGITS.sub(lambda digits: digits[0].replace(" ", ""), plain)
+        sentence = re.split(r"\n|[.;] |, (?![-$]?\d|which is)| because | since ", plain)[0]
+        sides = [side for part in sentence.split(", which is") for side in part.split("=")[::-1]]
+        if any(map(_numbers, sides)):
+            return next((n for n in map(_one_number, sides) if n is not None), None)
+        if _GIVES_UP.search(sentence):
+            return None
     lines = _plain(reply).splitlines() or [""]
     for line in (lines[-1], lines[0]):
         if (alone := parse_number(line.rstrip(". "))) is not None:
             return alone
-    numbers = _numbers(_ASIDE.sub("", _plain(reply))) or _numbers(_plain(reply))
+    numbers = _numbers(_RULED_OUT.sub("", _ASIDE.sub("", _plain(reply)))) or _numbers(_plain(reply))
     return numbers[-1] if numbers else None
+
+
+def _one_number(text: str) -> Fraction | None:
+    """The first number, unless the text offers a choice or that number is part of something."""
+    numbers, first = _numbers(text), _NUMBER.search(text)
+    hedged = len(set(numbers)) > 1 and " or " in text
+    if not numbers or hedged or (first and _GOES_ON.match(text, first.end())):
+        return None
+    return numbers[0]
 
 
 def _numbers(text: str) -> list[Fraction]:
@@ -136,8 +180,11 @@ def _embedded_json(text: str) -> Iterator[Any]:
     end = 0
     for start in [each.start() for each in re.finditer(r"[{\[]", text)][:_JSON_STARTS]:
         if start >= end:
-            with suppress(ValueError, RecursionError):
+            try:
                 value, end = json.JSONDecoder().raw_decode(text, start)
+            except (ValueError, RecursionError) as error:
+                end = getattr(error, "pos", end)  # A piece of broken JSON is not the answer.
+            else:
                 yield value
 
 
@@ -206,18 +253,23 @@ class Exact(Answer):
         return _check(any(_bare(text) in said for text in self.texts), self.texts[0], line)
 
 
-def _bare(text: str) -> str:
-    return normalise(_plain(text)).strip(_WRAPPING) or text.strip()
+def _bare(text: str) -> tuple[str, str]:
+    """With its digits as written, since version 3.10 is not version 3.1."""
+    return normalise(_plain(text)).strip(_WRAPPING) or text.strip(), re.sub(r"\D", "", text)
 
 
 @dataclass(frozen=True, slots=True)
 class Contains(Answer):
-    """The announced answer, or else the reply, holds one of these as whole words."""
+    """The announced answer's paragraph, or else the reply, holds one of these as whole words."""
 
     texts: tuple[str, ...]
 
     def check(self, reply: str) -> Check:
-        answer = announced(reply) or reply
+        answer = reply
+        if (rest := announced(reply)) is not None:
+            answer = re.split(r"(?<![:\s]) *\n\s*\n", rest)[0]
+            if not any(map(_RULED_OUT.search, self.texts)):
+                answer = _RULED_OUT.sub("", answer)
         found = any(contains_phrase(_plain(answer), text) for text in self.texts)
         return _check(found, self.texts[0], answer)
 
@@ -241,5 +293,7 @@ class SameJson(Answer):
 
     def check(self, reply: str) -> Check:
         values = json_values(reply) or json_values(announced(reply) or "")
+        if isinstance(self.value, dict):  # "See [1]" is no list.
+            values = [each for each in values if isinstance(each, dict)] or values
         same = bool(values) and _same_json(values[-1], self.value)
         return _check(same, json.dumps(self.value), json.dumps(values[-1]) if values else "no JSON")

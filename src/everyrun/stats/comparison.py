@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, NamedTuple
 
-from everyrun.records import BASE, Run
+from everyrun.records import BASE
 from everyrun.stats.figure import Figure
 from everyrun.stats.intervals import DECIMALS, mean_difference
 from everyrun.stats.permutation import ALPHA, paired_test
@@ -195,7 +195,7 @@ def _changes(samples: dict[_Key, tuple[Sample, Sample]]) -> list[TaskChange]:
 
 
 def _warnings(a: Summary, b: Summary) -> Iterator[str]:
-    users = _user(a.run), _user(b.run)
+    users = _user(a), _user(b)
     if None not in users and users[0] != users[1]:
         yield (
             f"The user was played by {users[0]} in one run and by {users[1]} in the other, so a "
@@ -216,8 +216,10 @@ def _warnings(a: Summary, b: Summary) -> Iterator[str]:
             yield f"Run {summary.run.id} stopped early, so its pass@1 rests on trial 0 alone."
 
 
-def _user(run: Run) -> str | None:
+def _user(summary: Summary) -> str | None:
     """None if it is not known, as for most imported runs."""
-    if run.origin == "import":
-        return run.options.user_model
-    return run.options.user_model or run.options.model or "script"
+    options = summary.run.options
+    if summary.run.origin == "import" or options.user_model:
+        return options.user_model
+    never_asked = summary.usage and "user" not in summary.usage
+    return options.model if options.model and not never_asked else "script"

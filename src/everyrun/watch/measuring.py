@@ -14,11 +14,11 @@ from everyrun.stats import Measurement, Miss, Summary, summarize
 from everyrun.stats.judging import Votes
 from everyrun.store import Store
 from everyrun.watch.config import Watched, public_name
-from everyrun.watch.gaps import cause_of_gap, public_reason
+from everyrun.watch.gaps import cause_of_gap, cause_of_silence, empty_replies, public_reason
 from everyrun.watch.tracks import Judging, Track
 from everyrun.watch.tracks.track import digest
 
-RULES = 1
+RULES = 2
 """Raised with any change to how replies are graded, which must not be taken for drift."""
 
 _MOST_TEXT = 2000
@@ -95,7 +95,8 @@ async def _measure(job: Job, store: Store, run: Run) -> None:
         job.measurement = replace(job.measurement, gap=public_reason(job.cause))
         return
     summary = summarize(run, store.verdicts(run))
-    job.cause = cause_of_gap(summary)
+    graded = [trial for trial in store.trials(run) if trial.outcome != "errored"]
+    job.cause = cause_of_gap(summary) or cause_of_silence(graded)
     job.measurement = replace(
         job.measurement,
         gap=job.cause and public_reason(job.cause),
@@ -105,8 +106,7 @@ async def _measure(job: Job, store: Store, run: Run) -> None:
         versions=_versions(run),
     )
     if not job.cause:
-        graded = [trial for trial in store.trials(run) if trial.outcome != "errored"]
-        noted = replace(job.measurement, notes=_notes(summary), misses=_misses(graded))
+        noted = replace(job.measurement, notes=_notes(summary, graded), misses=_misses(graded))
         job.measurement = job.track.score(noted, summary, graded)
         job.votes = job.track.votes(graded) if isinstance(job.track, Judging) else {}
 
@@ -117,8 +117,9 @@ def _versions(run: Run) -> list[str]:
     return [re.sub(r"^(/|[A-Za-z]:\\)(.*[/\\])?", "", version) for version in reported]
 
 
-def _notes(summary: Summary) -> list[str]:
+def _notes(summary: Summary, graded: Sequence[Trial]) -> list[str]:
     counts = Counter({_CUT_SHORT[e]: n for e, n in summary.endings.items() if e in _CUT_SHORT})
+    counts["Empty replies, graded as they stood"] = len(empty_replies(graded))
     counts["Trials that errored, and are left out"] = summary.trials.pending
     return [f"{what}: {number}." for what, number in counts.items() if number]
 

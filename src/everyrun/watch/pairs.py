@@ -22,7 +22,7 @@ _ANNOTATORS = ("annotator1", "annotator2", "annotator3")
 
 
 def _choice(value: Any) -> Choice:
-    written = str(value).strip().lower().replace(" ", "_")
+    written = str(value).strip().lower().replace(" ", "_").removesuffix(".0")
     for choice, spellings in _SPELLINGS.items():
         if written in spellings:
             return choice

@@ -878,7 +878,7 @@
   kind: contains
   system: *final
   prompt: What is the SI unit of electrical resistance?
-  answer: ["ohm", "ohms"]
+  answer: ["ohm", "ohms", "Ω"]
 
 - id: facts-15
   category: facts
@@ -927,8 +927,8 @@
   kind: numeric
   system: *final
   prompt: >-
-    How many years passed from the Treaty of Nerchinsk to the Treaty of Kyakhta between Russia and
-    Qing China? Subtract one year from the other.
+    How many years passed from the signing of the Treaty of Nerchinsk to that of the first Treaty
+    of Kyakhta between Russia and Qing China? Use the years alone, and give their difference.
   answer: 38
 
 - id: facts-21

@@ -19,16 +19,20 @@ _SIDE = (
     r"(?:(?i:response|output|answer|option|assistant)[ _])?[(\[]{0,3}([AB]|(?i:tie)|[ab](?=\W*$))\b"
 )
 _NO_HEDGE = r"(?![\"')\] ]*(?:or|and|/) ?[\"'(\[]*(?:Verdict|Response|[AB]\b))"
+_NOT_AGAINST = r"(?! (?:is|would be) (?:wrong|worse|incorrect|not)\b)"
+_MARKUP = str.maketrans(dict.fromkeys("*`#") | dict.fromkeys("\u201c\u201d", '"'))
 _VERDICTS = [
     re.compile(pattern, re.MULTILINE)
     for pattern in (
-        rf"(?<!or \")\b(?i:verdict|winner)\"?(?: is)?[\s:=\"]+(?:a (?=tie))?{_SIDE}{_NO_HEDGE}",
+        r"(?<!or \")\b(?i:verdict|winner)\"?(?: is)?[-\s:=<>\"\u2013\u2014]+(?:[Aa] (?=tie))?"
+        rf"{_SIDE}{_NO_HEDGE}{_NOT_AGAINST}",
         rf"\[\[{_SIDE}\]\]",
-        rf"\b(?i:answer|choice)(?: is:?|\"?:)[\s\"]+{_SIDE}{_NO_HEDGE}",
         rf"\A\W{{0,9}}{_SIDE}[)\]]*(?:[.!]?\s*\Z|[.)] |\.?\n)|^\W{{0,9}}{_SIDE}\W*\Z",
         rf"\b{_SIDE}\)? is (?:the |clearly |slightly |much )?better\b",
         rf"\b(?i:better (?:response|one|answer) is|I prefer|I choose):? {_SIDE}{_NO_HEDGE}",
         r"\b(?i:it is|it's) a (tie)\b",
+        # Last, since it may be the answer to a pair's own multiple-choice question.
+        rf"\b(?i:answer|choice)(?: is:?|\"?:)[\s\"]+{_SIDE}{_NO_HEDGE}",
     )
 ]
 _FORMAL = 2
@@ -38,7 +42,7 @@ _SWAPPED: dict[Choice, Choice] = {"a": "b", "b": "a", "tie": "tie"}
 
 def read_verdict(reply: str) -> Choice | None:
     """The position that a judge chose, by the first form of words that it used."""
-    text = re.sub(r"[*`#]", "", strip_reasoning(reply)).strip()
+    text = strip_reasoning(reply).translate(_MARKUP).strip()
     for rank, pattern in enumerate(_VERDICTS):
         if found := [next(filter(None, each.groups())).lower() for each in pattern.finditer(text)]:
             # A judge may revise a formal verdict, but prose that names both has given none.
