@@ -9,6 +9,8 @@ from support.scripted import STALL, Say, ScriptedServer, calls, error, in_order
 from support.suites import FILES, MORE_TASKS, PAY_BEN, cli, spawn, write_suite
 
 import everyrun
+from everyrun.records import Run
+from everyrun.store import Store
 
 KEY = "sk-test-0123456789abcdef"
 
@@ -289,3 +291,13 @@ def test_an_agent_that_changes_the_working_directory_loses_no_result(tmp_path, m
 
     assert summary["trials"]["passed"] == 1
     assert everyrun.load_run(store=tmp_path / "here").run.directory == str(tmp_path)
+
+
+@pytest.mark.parametrize("command", ["resume", "regrade"])
+def test_a_run_made_by_watch_is_neither_resumed_nor_regraded(command):
+    with Store() as store:
+        store.add_run(run := Run(origin="watch"))
+
+    done = cli(command, run.id)
+
+    assert (done.status, "made by `everyrun watch`" in done.err) == (2, True)

@@ -7,7 +7,7 @@ from everyrun.agents import Noop
 from everyrun.engine.cast import Cast
 from everyrun.engine.play import Case, judge, mark_errored
 from everyrun.engine.prepare import in_parallel, prepare_all
-from everyrun.engine.runs import load_suites, planned_cases, started
+from everyrun.engine.runs import load_suites, planned_cases, refuse_measurement, started
 from everyrun.models import Model, Models
 from everyrun.records import VERSION, InputError, Run, StopRun, Trial
 from everyrun.stats import parse_gate
@@ -20,6 +20,7 @@ async def regrade_run(
 ) -> Run:
     """A new run with the trials of `old`. Its options name the suites, the judge and the gates."""
     options = old.options
+    refuse_measurement(old)
     if not options.suites:
         raise InputError(f"run {old.id} was imported from another tool, so it has no suite.")
     for text in options.require:

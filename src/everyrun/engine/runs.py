@@ -101,6 +101,7 @@ async def resume_run(
     stop_early: bool = False,
 ) -> Run:
     """Play the errored and missing trials, with `run.options`, and never a graded one."""
+    refuse_measurement(run)
     if not run.options.suites or run.directory is None:
         raise InputError(
             f"run {run.id} was imported, or is an exported file, so it cannot be resumed."
@@ -122,6 +123,11 @@ async def resume_run(
                 await cast.verify()
                 await Session(store, run, cases, cast, models, progress, stop_early).play()
     return run
+
+
+def refuse_measurement(run: Run) -> None:
+    if run.origin in ("watch", "judges"):
+        raise InputError(f"run {run.id} was made by `everyrun {run.origin}`. Run that again.")
 
 
 def planned_cases(run: Run, suites: Sequence[Suite]) -> list[Case]:

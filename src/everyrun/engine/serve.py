@@ -9,12 +9,11 @@ from everyrun.agents import Agent, Episode, open_gateway
 from everyrun.engine.cast import Cast
 from everyrun.engine.play import play
 from everyrun.engine.prepare import about, prepare, select
-from everyrun.grading import AnyOf, Judge, NeverSays, NoChangesBeforeTurn, Says, each_grader
+from everyrun.grading import AnyOf, NeverSays, NoChangesBeforeTurn, Says, each_grader
 from everyrun.records import Check, Grader, InputError, Limits, RunOptions, Task, Trial
 from everyrun.sandbox import require_mcp
 from everyrun.suites import Suite
 
-_NEED_THE_CONVERSATION = (Says, NeverSays, NoChangesBeforeTurn, Judge)
 _NO_LIMIT = 10**9
 
 Announce = Callable[[Task, Mapping[str, str]], None]
@@ -48,9 +47,7 @@ async def serve_task(suite: Suite, name: str, announce: Announce, done: threadin
         task = replace(case.task, user=None, graders=tuple(_observable(graders)))
         trial = case.trial()
         await play(trial, replace(case, task=task), Cast(_Visitor(announce, done)), options)
-    unheard = [
-        each.name for each in each_grader(graders) if isinstance(each, _NEED_THE_CONVERSATION)
-    ]
+    unheard = [each.name for each in each_grader(graders) if _needs_the_conversation(each)]
     trial.checks += [
         Check(each, None, "not checked: it needs the conversation") for each in unheard
     ]
@@ -59,9 +56,14 @@ async def serve_task(suite: Suite, name: str, announce: Announce, done: threadin
     return trial
 
 
+def _needs_the_conversation(grader: Grader) -> bool:
+    judged = grader.needs_judge and not isinstance(grader, AnyOf)
+    return judged or isinstance(grader, Says | NeverSays | NoChangesBeforeTurn)
+
+
 def _observable(graders: Sequence[Grader]) -> Iterator[Grader]:
     for grader in graders:
         if isinstance(grader, AnyOf):
             yield AnyOf([list(_observable(each)) for each in grader.alternatives])
-        elif not isinstance(grader, _NEED_THE_CONVERSATION):
+        elif not _needs_the_conversation(grader):
             yield grader
