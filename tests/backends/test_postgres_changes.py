@@ -286,3 +286,12 @@ def test_a_poll_reads_only_the_new_part_of_the_log(copy):
         ((before,),) = database._observer.execute(reads)
         assert len(commit(database, "DELETE FROM parts")) == 2
         assert database._observer.execute(reads).fetchall() == [(before + 2,)]
+
+
+def test_a_cascade_that_reaches_no_row_sets_off_no_trigger_as_a_write_is_taken_back(copy):
+    database = copy(
+        f"{AUDITED} CREATE TRIGGER audit AFTER DELETE ON parts EXECUTE FUNCTION audit()"
+    )
+    commit(database, "INSERT INTO items (name) VALUES ('nib')")
+    database.apply([change.reversed() for change in database.net_changes()])
+    assert database.net_changes() == []

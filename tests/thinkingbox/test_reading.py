@@ -68,11 +68,18 @@ def test_module_settings_hold_for_later_tests_and_skipped_tests_are_counted(tmp_
             "!bot_instructions: Be brief."
         def left_out(x):
             "!tags: [skip]"
+        "!tags: [c]"
+        def last(x):
+            "!query: Third"
     '''
     path = "dataset/test_case/more.py"
     suite = load_suite(write_dataset(tmp_path, {path: source}) / path)
 
-    assert [(t.request, t.tags) for t in suite.tasks] == [("First", ("a", "b")), ("Second", ("a",))]
+    assert [(t.request, t.tags) for t in suite.tasks] == [
+        ("First", ("a", "b")),
+        ("Second", ("a",)),
+        ("Third", ("c",)),
+    ]
     assert suite.tasks[1].policy.endswith("Lend only what is in.\nBe brief.")
     assert suite.environment.warnings == ["Tests tagged `skip` were left out: 1."]
 

@@ -101,9 +101,9 @@ def test_only_the_agent_or_the_reply_limit_ends_the_conversation(checkout):
     assert (trial["ended"], trial["outcome"], len(requests)) == ("turn_limit", "failed", 5)
 
 
-def test_an_end_turn_tool_stops_its_whole_batch_and_the_test_sees_the_calls(tmp_path):
+def test_an_end_turn_tool_stops_its_whole_batch_and_the_test_sees_it_alone(tmp_path):
     body = """
-        assert [c.tool_call.name for c in x.tool_calls] == ["lend", "RaiseAlarm"]
+        assert [c.tool_call.name for c in x.tool_calls] == ["RaiseAlarm"]
         assert x.tool_calls[0].tool_response.content == ""
         assert x.effects["library"]["books"]["B1"]["holder"] is None
     """
@@ -148,10 +148,9 @@ def test_history_precedes_the_query_and_its_calls_are_part_of_the_start_state(tm
             - {T: Text, role: user, content: Left out too., message_id: b}
     """
     body = 'assert x.effects["library"]["books"]["B2"]["holder"] == "Bo" and not x.tool_calls'
+    body += ' and x.response == "Lent."'
     files = {"dataset/test_case/extra.meta.yaml": meta}
-    trial, requests, _ = play(
-        write_test(tmp_path, body, "history: earlier:a:b", files=files), "Hi."
-    )
+    trial, requests, _ = play(write_test(tmp_path, body, "history: earlier:a:b", files=files), "")
 
     roles = [message["role"] for message in requests[0]["messages"]]
     assert roles == ["system", "user", "assistant", "tool", "assistant", "user"]

@@ -46,6 +46,7 @@ class TestContext:
         self,
         steps: Sequence[dict[str, Any]],
         first: int,
+        end_tools: Sequence[str],
         effects: dict[str, Any],
         init_result: dict[str, Any],
         session_id: str,
@@ -56,28 +57,35 @@ class TestContext:
         self.tool_calls: list[ToolCallResponse] = []
         self.tool_direct_responses: list[str] = []
         self.response = ""
+        waiting: list[ToolCall] = []
         for index, step in enumerate(steps):
-            self._add(step, own=index >= first)
+            if step["role"] == "tool":
+                self._add_response(step, waiting)
+            elif (calls := self._add_message(step)) and index >= first:
+                waiting = list(calls)
+                # Of a batch that is not run, only the call that ended the conversation counts.
+                ending = (call for call in calls if call.name in end_tools)
+                self.tool_calls += [
+                    ToolCallResponse(c, ToolResponse(c.name, "", c.id)) for c in ending
+                ]
 
-    def _add(self, step: dict[str, Any], *, own: bool) -> None:
-        role, text, name = step["role"], step["text"], step["name"]
-        if role == "tool":
-            self.messages.append(response := ToolResponse(name, text, step["call_id"]))
-            for pair in reversed(self.tool_calls):
-                if pair.tool_call.id == response.id:
-                    pair.tool_response = response
-                    break
-            return
+    def _add_response(self, step: dict[str, Any], waiting: list[ToolCall]) -> None:
+        self.messages.append(response := ToolResponse(step["name"], step["text"], step["call_id"]))
+        if call := next((call for call in waiting if call.id == response.id), None):
+            waiting.remove(call)
+            self.tool_calls.append(ToolCallResponse(call, response))
+
+    def _add_message(self, step: dict[str, Any]) -> list[ToolCall]:
+        role, text = step["role"], step["text"]
         if text:
             self.messages.append(Text(role, text, {"tag": "direct" if step["direct"] else "text"}))
         if calls := [ToolCall(**call) for call in step["calls"]]:
             self.messages.append(ParallelToolCall(calls))
-        if own and role == "assistant":
-            self.tool_calls += [ToolCallResponse(c, ToolResponse(c.name, "", c.id)) for c in calls]
-            if step["direct"]:
-                self.tool_direct_responses.append(text)
-            elif text:
-                self.response = text
+        if step["direct"]:
+            self.tool_direct_responses.append(text)
+        elif text and role == "assistant":
+            self.response = text
+        return calls
 
     def _said(self) -> list[Text]:
         return [m for m in self.messages if isinstance(m, Text) and m.role != "system"]

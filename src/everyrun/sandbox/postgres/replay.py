@@ -16,12 +16,15 @@ from everyrun.sandbox.postgres.address import Connection, identifier
 from everyrun.sandbox.postgres.cells import encode
 from everyrun.sandbox.postgres.layout import OUR_SCHEMA, Layout
 
+# A cascade sets off the statement triggers of a table that refers to these, even with no row.
 _TRIGGERS = f"""
     SELECT format('ALTER TABLE ONLY %s DISABLE TRIGGER %I', tgrelid::regclass, tgname),
            format('ALTER TABLE ONLY %s ENABLE %s TRIGGER %I', tgrelid::regclass,
                   CASE tgenabled WHEN 'A' THEN 'ALWAYS' END, tgname)
-    FROM pg_trigger WHERE tgrelid = ANY ($1::oid[]) AND tgenabled IN ('O', 'A')
+    FROM pg_trigger WHERE tgenabled IN ('O', 'A')
     AND NOT tgisinternal AND NOT starts_with(tgname, '{OUR_SCHEMA}')
+    AND (tgrelid = ANY ($1::oid[]) OR tgtype & 1 = 0 AND tgrelid IN (
+        SELECT conrelid FROM pg_constraint WHERE confrelid = ANY ($1::oid[])))
 """
 _FOREIGN_KEYS = """
     SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname),

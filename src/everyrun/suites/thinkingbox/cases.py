@@ -61,7 +61,7 @@ class PythonFile:
         defaults: dict[str, Any] = {}
         for node in _parse(text, path).body:
             if _has_settings(node):
-                defaults = _overlay(defaults, self._settings(node))
+                defaults = defaults | self._settings(node)
             elif isinstance(node, ast.FunctionDef) and _has_settings(node.body[0]):
                 if node.name in self._tests:
                     first = self._tests[node.name][0].lineno

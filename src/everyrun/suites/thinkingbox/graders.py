@@ -50,6 +50,7 @@ class PythonTest(Grader):
             "trial": {
                 "steps": [_plain(step, session.world.rules) for step in trial.steps],
                 "first": first_own_step(trial, session),
+                "end_tools": sorted(session.world.rules.end_tools),
                 "init_result": session.init_results,
                 "session_id": session.id,
             },
