@@ -6,6 +6,9 @@ import textwrap
 import pytest
 from support.suites import FILES, cli, write_suite
 
+from everyrun import load_suite
+from everyrun.records import InputError
+
 HEAD = "- id: t\n  request: Pay.\n"
 UPDATE = "{{update: {}, where: {}, set: {}}}".format
 
@@ -107,3 +110,17 @@ def test_a_mistake_is_explained_before_any_trial(tmp_path, file, text, line, say
     (message,) = output.err.splitlines()
     assert re.match(rf"error: \S*{file}:{line}: ", message)
     assert says in message
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ('backend: {setup: [{command: ["a\\0b"]}]}', "cannot hold a NUL"),
+        ("backend: {setup: [{command: [python], env: {A=B: c}}]}", "not the name of a variable"),
+        ("backend: {type: python, reset: 'builtins:dict', snapshot: a}", "plain function"),
+        ("services: {pay: 'builtins:dict'}", "not an ASGI app"),
+    ],
+)
+def test_what_cannot_be_run_is_refused_at_its_line(tmp_path, line, message):
+    with pytest.raises(InputError, match=f"suite.yaml:1: .*{message}"):
+        load_suite(write_suite(tmp_path, suite_yaml=f"{line}\ntasks: [tasks.yaml]"))

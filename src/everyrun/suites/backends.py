@@ -54,7 +54,7 @@ class BackendReader:
         try:
             inspect.signature(function).bind(*parameters)
             fits = not inspect.iscoroutinefunction(function)
-        except TypeError:
+        except (TypeError, ValueError):  # The second is for a built-in, which has no signature.
             fits = False
         if not fits:
             signature = f"def {reference.rpartition(':')[2]}({', '.join(parameters)})"

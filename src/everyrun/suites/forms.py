@@ -175,7 +175,19 @@ class TaskForm(Form):
     expect: ExpectForm | None = None
 
 
+def verify_command(command: list[str], env: dict[str, str]) -> None:
+    if any("\0" in text for text in (*command, *env, *env.values())):
+        raise ValueError("a command cannot hold a NUL character")
+    if bad := [name for name in env if not name or "=" in name]:
+        raise ValueError(f'"{bad[0]}" is not the name of a variable. Write NAME: value')
+
+
 class CommandForm(Form):
     command: list[Text] = Field(min_length=1)
     """A program and its arguments. {db_url}, {db_path} and ${NAME} are filled in."""
     env: dict[str, Text] = {}
+
+    @model_validator(mode="after")
+    def _can_be_run(self) -> Self:
+        verify_command(self.command, self.env)
+        return self

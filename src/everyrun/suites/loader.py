@@ -95,15 +95,18 @@ def _read_services(form: SuiteForm, document: Document, files: list[Path]) -> li
     for name, reference in form.services.items():
         where = document.where("services", name)
         app = load_object(reference, document.path.parent, where)
-        if not callable(app) or _is_wsgi(app):
+        if not _may_be_asgi(app):
             raise InputError(f"{reference} is not an ASGI app. Wrap a WSGI app in a2wsgi.", where)
         files.append(document.path.parent / reference.rpartition(":")[0])
         services.append(Service(name, app, where))
     return services
 
 
-def _is_wsgi(app: Any) -> bool:
-    return len(inspect.signature(app).parameters) == 2
+def _may_be_asgi(app: Any) -> bool:
+    try:
+        return len(inspect.signature(app).parameters) != 2  # A WSGI app takes two.
+    except (TypeError, ValueError):
+        return False
 
 
 def _read_injections(form: SuiteForm, document: Document) -> list[Injection]:

@@ -7,7 +7,7 @@ from pydantic import Discriminator, Field, Tag, model_validator
 from everyrun.files import Form, OneOrMore, Text
 from everyrun.sandbox.commands import placeholders
 from everyrun.suites.backend_forms import BackendForm
-from everyrun.suites.forms import EditForm, Moment, Words, text_or_mapping
+from everyrun.suites.forms import EditForm, Moment, Words, text_or_mapping, verify_command
 
 
 class ServerForm(Form):
@@ -28,10 +28,7 @@ class ServerForm(Form):
     def _fits_together(self) -> Self:
         if not self.command and self.url is None:
             raise ValueError("an MCP server needs a `command` or a `url`")
-        if any("\0" in text for text in (*self.command, *self.env, *self.env.values())):
-            raise ValueError("a command cannot hold a NUL character")
-        if bad := [name for name in self.env if not name or "=" in name]:
-            raise ValueError(f'"{bad[0]}" is not the name of a variable. Write NAME: value')
+        verify_command(self.command, self.env)
         needs = {"env": "command", "warm": "command", "headers": "url", "transport": "url"}
         for key, other in needs.items():
             if key in self.model_fields_set and not getattr(self, other):
