@@ -5,6 +5,7 @@ from everyrun.sandbox.commands import Command, exported
 from everyrun.sandbox.environment import Environment
 from everyrun.sandbox.mcp_endpoint import require_mcp, serving_mcp
 from everyrun.sandbox.no_backend import NoBackend
+from everyrun.sandbox.open_files import trials_that_fit
 from everyrun.sandbox.python_tools import PythonTool, load_tools
 from everyrun.sandbox.results import ToolResult, Twist
 from everyrun.sandbox.sandbox import Sandbox
@@ -39,4 +40,5 @@ __all__ = [
     "load_tools",
     "require_mcp",
     "serving_mcp",
+    "trials_that_fit",
 ]

@@ -70,6 +70,10 @@ class Backend(ABC):
     """Known after `start`."""
     capacity: int | None = None
     """The most copies that can be in use at once, if there is a limit. Known after `start`."""
+    copy_bytes: int | None = None
+    """The disk that one copy takes, if the backend can tell. Known after `start`."""
+    connections: int = 0
+    """The connections to a database server that one trial may hold."""
 
     @abstractmethod
     def start(self, scratch: Path, ignored: Ignored) -> None:

@@ -11,13 +11,12 @@ from everyrun.records import Ignored, InputError, Limits, Row, Task, find_table
 from everyrun.sandbox.backend import Backend, Database
 from everyrun.sandbox.loopback import Loopback
 from everyrun.sandbox.no_backend import NoBackend
+from everyrun.sandbox.open_files import allow_more_open_files
 from everyrun.sandbox.python_tools import PythonTool
 from everyrun.sandbox.sandbox import Sandbox
 from everyrun.sandbox.scratch import scratch_folder
 from everyrun.sandbox.services import Service, TrialService
 from everyrun.sandbox.tool_server import ToolServer
-
-_OPEN_FILES = 10_240
 
 
 @dataclass
@@ -35,7 +34,7 @@ class Environment:
     @asynccontextmanager
     async def started(self) -> AsyncIterator[None]:
         """Build the template and start what trials share. Undo it all afterwards."""
-        _allow_more_open_files()
+        allow_more_open_files()
         async with AsyncExitStack() as stack:
             scratch = stack.enter_context(scratch_folder())
             await stack.enter_async_context(self._template(scratch))
@@ -111,14 +110,3 @@ class Environment:
         # A copy that cannot be removed now goes with the template, and must not cost a verdict.
         with suppress(Exception):
             await asyncio.shield(closing)
-
-
-def _allow_more_open_files() -> None:
-    """Each trial holds several, and the usual soft limit is 1,024, or 256 on macOS."""
-    with suppress(ImportError, OSError, ValueError):
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
-        if 0 <= soft < wanted:
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

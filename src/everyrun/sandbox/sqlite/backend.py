@@ -60,6 +60,7 @@ class SqliteBackend(Backend):
         }
         self._template = Template(reader, layouts, logged, unlogged, skipped, schema_version)
         self.schema = {name: layout.table for name, layout in layouts.items()}
+        self.copy_bytes = self._path.stat().st_size
 
     def open(self, given: Mapping[str, list[Row]]) -> Database:
         assert self._template is not None
