@@ -296,3 +296,11 @@ def test_a_script_that_runs_its_own_agent_is_not_run_again_by_loading_that_agent
     done = cli("run", suite, "--agent", f"{script(tmp_path, code)}:agent")
 
     assert (done.status, "agent.py:3" in done.err, "__main__" in done.err) == (2, True, True)
+
+
+def test_a_program_finds_the_trials_database_where_it_would_find_its_own(tmp_path, monkeypatch):
+    monkeypatch.setenv("DATABASE_URL", "sqlite:///production.db")
+    trial = one_trial(tmp_path, """cmd:sh -c 'echo "$DATABASE_URL $EVERYRUN_DB_URL"'""")
+
+    usual, ours = trial.steps[-1].text.split()
+    assert usual == ours

@@ -33,8 +33,9 @@ class Injection:
 
 def _is_made_by(edit: Edit, change: Change, table: Table) -> bool:
     def holds(row: Row | None, wanted: Row) -> bool:
+        kinds, cells = table.columns, row or {}
         return all(
-            canonical((row or {}).get(name), table.columns[name]) == canonical(cell, table.columns[name])
+            canonical(cells.get(name), kinds[name]) == canonical(cell, kinds[name])
             for name, cell in table.fit(wanted).items()
         )
 

@@ -27,7 +27,7 @@ class LiteLLM:
         try:
             import litellm
         except ImportError:
-            fix = "it needs the litellm extra: pip install 'everyrun[litellm]'"
+            fix = "it needs the litellm extra: run pip install '.[litellm]' in everyrun's folder"
             raise InputError(fix, endpoint.name) from None
         litellm.telemetry = False
         litellm.suppress_debug_info = True

@@ -45,8 +45,9 @@ def expand(text: str, values: Mapping[str, str], where: str | None = None) -> st
 
 
 def exported(values: Mapping[str, str]) -> dict[str, str]:
-    """`db_url` as EVERYRUN_DB_URL, and so on."""
-    return {f"EVERYRUN_{re.sub(r'[^A-Z0-9]', '_', name.upper())}": v for name, v in values.items()}
+    """`db_url` as EVERYRUN_DB_URL and so on, and also in `DATABASE_VARIABLES`."""
+    ours = {f"EVERYRUN_{re.sub(r'[^A-Z0-9]', '_', name.upper())}": v for name, v in values.items()}
+    return ours | _pointing_at(values.get("db_url"))
 
 
 def _pointing_at(url: str | None) -> dict[str, str]:
@@ -79,8 +80,7 @@ class Command:
         path = os.pathsep.join([str(Path(self.python).parent), inherited.get("PATH", os.defpath)])
         known = {**values, "python": self.python}
         own = {name: expand(value, known, self.where) for name, value in self.env.items()}
-        told = exported(values) | _pointing_at(values.get("db_url"))
-        return {**inherited, "PATH": path, **told, **own}
+        return {**inherited, "PATH": path, **exported(values), **own}
 
     def program(self) -> str | None:
         """The file that would run. Raises InputError if a `${NAME}` is not set."""
