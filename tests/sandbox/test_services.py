@@ -172,3 +172,14 @@ def test_a_request_that_the_agent_gave_up_on_is_seen_through_before_grading(suit
     (trial,) = everyrun.run(suite, agent=agent, trials=1, tool_timeout=1 if hangs else 60).trials()
 
     assert (trial.outcome, trial.failure_kind) == verdict
+
+
+def test_there_is_a_warning_when_even_the_solutions_writes_never_arrive(suite):
+    assert everyrun.run(suite, agent="reference", trials=1).run.warnings == []
+
+    (suite / "fakes.py").write_text(
+        (suite / "fakes.py").read_text().replace("as db, db:", "as db:")
+    )
+    (warning,) = everyrun.run(suite, agent="reference", trials=1).run.warnings
+
+    assert "those changed no row" in warning

@@ -1,6 +1,7 @@
 """Gets tasks ready, so that whatever is wrong with one shows before any money is spent."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -61,6 +62,8 @@ async def prepare_all(cases: Sequence[Case], cast: Cast, options: RunOptions) ->
     rehearse = isinstance(cast.agent, Flaky) or bool(options.faults) or options.inject
     own_tools = not isinstance(cast.agent, ModelAgent)
 
+    solutions: dict[str, list[Trial]] = defaultdict(list)
+
     async def one(case: Case) -> Case:
         with about(case.task):
             prepared, rehearsal = await prepare(case, options.limits, rehearse, own_tools)
@@ -70,9 +73,27 @@ async def prepare_all(cases: Sequence[Case], cast: Cast, options: RunOptions) ->
                 prepared = replace(prepared, variants=variants)
         if rehearsal and isinstance(cast.agent, Flaky):
             cast.agent.rehearsals[rehearsal.suite, rehearsal.task] = rehearsal.steps
+        if rehearsal and case.task.expects_solution:
+            solutions[case.suite.name].append(rehearsal)
         return prepared
 
-    return await in_parallel(one, cases)
+    prepared = await in_parallel(one, cases)
+    for suite in {case.suite.name: case.suite for case in cases}.values():
+        _warn_if_nothing_is_written(suite, solutions[suite.name])
+    return prepared
+
+
+def _warn_if_nothing_is_written(suite: Suite, solutions: Sequence[Trial]) -> None:
+    """If a server's writes never arrive, the solution's are lost too, and any agent passes."""
+    environment = suite.environment
+    called = any(step.tool_calls for trial in solutions for step in trial.steps)
+    wrote = any(trial.changes for trial in solutions)
+    if (environment.servers or environment.services) and called and not wrote:
+        environment.warnings.append(
+            f"In {suite.name}, tasks expect their solutions' changes, and those changed no row. If "
+            "they should have, a server is writing to another database or does not commit, and "
+            "these passes mean nothing. If not, write `changes: []`."
+        )
 
 
 async def prepare(
