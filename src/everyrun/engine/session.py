@@ -76,7 +76,7 @@ class Session:
         return min([self._run.options.jobs, *filter(None, capacities)])
 
     async def _play(self, trial: Trial) -> None:
-        self._models.check_budget()
+        self._models.budget.check()
         await play(trial, self._cases[trial.suite, trial.task], self._cast, self._run.options)
 
     def _keep(self, trial: Trial) -> None:

@@ -20,9 +20,9 @@ class Models:
 
     def __init__(self, *, max_cost: float | None = None) -> None:
         self.warnings: list[str] = []
-        self._budget = Budget(max_cost)
+        self.budget = Budget(max_cost)
         self._http = Http()
-        self._limiters: dict[tuple[str, str], Limiter] = {}
+        self._limiters: dict[str, Limiter] = {}
         self._models: dict[tuple[str, str], Model] = {}
 
     async def __aenter__(self) -> Self:
@@ -33,15 +33,16 @@ class Models:
 
     @property
     def spent(self) -> Usage:
-        return self._budget.spent
+        return self.budget.spent
 
     def charge(self, usage: Usage) -> None:
         """Count what a user's own agent reports towards the total and the cap."""
-        self._budget.charge(usage)
+        self.budget.charge(usage)
 
-    def check_budget(self) -> None:
-        """Raise StopRun if the cap has been reached, as the next call to a model would."""
-        self._budget.check()
+    def limiter(self, provider: str) -> Limiter:
+        if provider not in self._limiters:
+            self._limiters[provider] = Limiter()
+        return self._limiters[provider]
 
     def get(self, spec: str, settings: ModelSettings = _DEFAULTS) -> Model:
         """The model that PROVIDER/NAME[@BASE_URL] names. Nothing is sent."""
@@ -52,15 +53,15 @@ class Models:
 
     def _create(self, endpoint: Endpoint, settings: ModelSettings) -> Model:
         check_settings(endpoint.provider, endpoint.model, settings)
-        limiter = self._limiters.setdefault((endpoint.provider, endpoint.base_url), Limiter())
-        caller = Caller(endpoint, settings, self._http, limiter, self._budget, self._warn)
+        limiter = self.limiter(f"{endpoint.provider}@{endpoint.base_url}")
+        caller = Caller(endpoint, settings, self._http, limiter, self.budget, self._warn)
         price = _price(endpoint)
-        if price is None and self._budget.cap is not None:
+        if price is None and self.budget.cap is not None:
             problem = "its price is not known, so --max-cost cannot be kept. Use --max-time."
             raise InputError(problem, endpoint.name)
         if ignores_temperature(endpoint.provider, settings):
             self._warn(endpoint.say("DeepSeek ignores the temperature while thinking is on."))
-        return Model(caller, price, self._budget, self._warn)
+        return Model(caller, price, self.budget, self._warn)
 
     def _warn(self, message: str) -> None:
         if message not in self.warnings:

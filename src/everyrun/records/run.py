@@ -54,6 +54,10 @@ class RunOptions:
     python: str | None = None
     isolate: bool = False
     jobs: int = 16
+    processes: int | None = 1
+    """None for as many as help, where the suite and the agent are known to allow it."""
+    cluster: str | None = None
+    """The address of a Dask scheduler, whose workers then play all the trials."""
     max_cost: float | None = None
     max_seconds: float | None = None
 

@@ -42,14 +42,16 @@ def read_suite(path: Path, python: str) -> Suite:
     task_reader = TaskReader(folder, policy, form.now, form.backend is not None, files, specs)
     tasks = [task_reader.read(*place) for place in _task_places(form, document, files)]
     _verify_tasks(tasks, environment)
+    bundled = folder.parent == LIBRARY
     return Suite(
         name,
-        folder.name if folder.parent == LIBRARY else str(path.resolve()),
+        folder.name if bundled else str(path.resolve()),
         tasks,
         environment,
         fingerprint(name, folder, [*files, *setup_files]),
         fingerprint(name, folder, setup_files, git=False).hash,
         _read_injections(form, document),
+        folder=None if bundled else folder.resolve(),
     )
 
 

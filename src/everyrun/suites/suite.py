@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import ClassVar
 
 from everyrun.grading import Injection
@@ -21,6 +22,8 @@ class Suite:
     start_state: str = ""
     """A hash of what builds the template."""
     injections: Sequence[Injection] = ()
+    folder: Path | None = field(default=None, kw_only=True)
+    """The user's folder that it was read from, which the fingerprint's names are relative to."""
 
     fixes: ClassVar[Mapping[str, str]] = {}
     """By kind of finding, what `check` advises for a format that has no `expect` or `ignore`."""

@@ -93,9 +93,8 @@ def read_dataset(checkout: Checkout, path: Path, python: str) -> Suite:
     name = stem if stem.startswith(PREFIX) else f"{PREFIX}_{stem}"
     servers = checkout.servers_hash()
     fingerprint = _fingerprint(name, checkout.root, [selection, *reader.files], servers)
-    return _Dataset(
-        name, str(selection), tasks, environment, fingerprint, servers, (), reader.worlds
-    )
+    described = name, str(selection), tasks, environment, fingerprint, servers
+    return _Dataset(*described, worlds=reader.worlds, folder=checkout.root)
 
 
 class _Reader:
