@@ -145,7 +145,7 @@ def test_an_unknown_cost_stops_a_capped_run():
     capped = Models(max_cost=1)
     capped.charge(Usage.unknown())
     with pytest.raises(StopRun, match="unknown"):
-        capped.check_budget()
+        capped.budget.check()
 
 
 async def test_a_rejected_tool_call_has_no_known_cost_and_does_not_stop_a_capped_run(serve):
