@@ -8,7 +8,14 @@ from everyrun.hosting.code import load_module, load_object, refuse_while_loading
 from everyrun.hosting.door import run_sync
 from everyrun.hosting.driver import drive, verify_agent
 from everyrun.hosting.outages import read_seconds
-from everyrun.hosting.processes import Child, child_process, guard_group, kill_group, tail
+from everyrun.hosting.processes import (
+    Child,
+    child_process,
+    guard_group,
+    kill_group,
+    run_child,
+    tail,
+)
 from everyrun.hosting.relay import RelayedConversation
 from everyrun.hosting.worker import Worker
 
@@ -25,6 +32,7 @@ __all__ = [
     "load_object",
     "read_seconds",
     "refuse_while_loading",
+    "run_child",
     "run_sync",
     "tail",
     "verify_agent",

@@ -1,6 +1,6 @@
 """Child processes that never outlive ours, even after `kill -9`.
 
-Each leads a process group. A small reaper holds the list of groups, and kills them all when its
+A small reaper holds the list of children and their process groups, and kills them all when its
 standard input closes, which the kernel does however we die. Where there is /proc, it also kills
 whatever bears our mark in its environment: a child that it had yet to hear of, or a daemon.
 """
@@ -22,12 +22,12 @@ from typing import IO, Any
 
 _REAPER = """
 import glob, os, signal, sys
-groups = set()
+targets = set()  # As kill(2) takes them: a group is its leader's id, negated.
 for line in sys.stdin:
-    (groups.add if line[0] == "+" else groups.discard)(int(line[1:]))
-for group in groups:
+    (targets.add if line[0] == "+" else targets.discard)(int(line[1:]))
+for target in targets:
     try:
-        os.killpg(group, signal.SIGKILL)
+        os.kill(target, signal.SIGKILL)
     except OSError:
         pass
 mark, killed, before = sys.argv[1].encode(), set(), None
@@ -93,13 +93,37 @@ def _tell_reaper(line: str) -> None:
 
 def guard_group(leader: int) -> None:
     """See to it that this process group dies with us."""
-    _tell_reaper(f"+{leader}\n")
+    _tell_reaper(f"+{-leader}\n")
 
 
 def kill_group(leader: int) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(leader, signal.SIGKILL)
-    _tell_reaper(f"-{leader}\n")
+    _tell_reaper(f"-{-leader}\n")
+
+
+def run_child(
+    argv: Sequence[str], env: Mapping[str, str], folder: Path | None = None
+) -> tuple[int, str]:
+    """Run a program to its end, for its status and output. Raises OSError if it cannot start.
+
+    It stays in our process group, where Ctrl-C reaches it: the thread that waits cannot be stopped.
+    """
+    _tell_reaper("")
+    with tempfile.TemporaryFile() as output:  # A pipe would be held open by any daemon it starts.
+        process = subprocess.Popen(
+            argv,
+            env={**env, _MARK: _token},
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+        )
+        _tell_reaper(f"+{process.pid}\n")
+        status = process.wait()
+        _tell_reaper(f"-{process.pid}\n")
+        output.seek(0)
+        return status, output.read().decode(errors="replace").strip()
 
 
 def tail(file: IO[bytes]) -> str:

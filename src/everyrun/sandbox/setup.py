@@ -1,12 +1,12 @@
 """The entries of `backend.setup`: SQL files, CSV files, commands and copies."""
 
 import re
-import subprocess
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from everyrun.files import read_csv
+from everyrun.hosting import run_child
 from everyrun.records import InputError, Row, Schema, Table, did_you_mean
 from everyrun.sandbox.commands import Command
 
@@ -73,19 +73,13 @@ def _number(cell: str, column: str, where: str) -> str:
 def run_setup_command(command: Command, values: Mapping[str, str]) -> None:
     """Run a migration tool against the template. `values` has its `db_url` and `db_path`."""
     try:
-        result = subprocess.run(
-            command.arguments(values),
-            env=command.environment(values),
-            cwd=command.folder,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
+        status, output = run_child(
+            command.arguments(values), command.environment(values), command.folder
         )
     except OSError as error:
         raise InputError(f"cannot start `{command}`: {error.strerror}.", command.where) from None
-    if result.returncode:
-        output = "\n".join(result.stdout.decode(errors="replace").strip().splitlines()[-12:])
+    if status:
+        output = "\n".join(output.splitlines()[-12:])
         raise InputError(
-            f"the setup command `{command}` exited with status {result.returncode}:\n{output}",
-            command.where,
+            f"the setup command `{command}` exited with status {status}:\n{output}", command.where
         )

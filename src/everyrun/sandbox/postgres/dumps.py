@@ -2,9 +2,9 @@
 
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
+from everyrun.hosting import run_child
 from everyrun.records import InputError
 from everyrun.sandbox.postgres.address import Address
 
@@ -39,14 +39,12 @@ def _run(program: str, address: Address, *arguments: str) -> None:
         )
     password = {"PGPASSWORD": address.parts["password"]} if "password" in address.parts else {}
     database = f"--dbname={address.without_password().url}"
-    result = subprocess.run(
+    status, output = run_child(
         [_find(program, address.where), database, "--no-password", *_PORTABLE, *arguments],
-        env=os.environ | password,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
+        os.environ | password,
     )
-    if result.returncode:
-        output = "\n".join(result.stderr.decode(errors="replace").strip().splitlines()[:6])
+    if status:
+        output = "\n".join(output.splitlines()[:6])
         raise InputError(f"the database cannot be copied:\n{address.scrub(output)}", address.where)
 
 
