@@ -13,6 +13,7 @@ from everyrun.sandbox.loopback import Loopback
 from everyrun.sandbox.no_backend import NoBackend
 from everyrun.sandbox.open_files import allow_more_open_files
 from everyrun.sandbox.python_tools import PythonTool
+from everyrun.sandbox.room import stopping_when_full
 from everyrun.sandbox.sandbox import Sandbox
 from everyrun.sandbox.scratch import scratch_folder
 from everyrun.sandbox.services import Service, TrialService
@@ -55,6 +56,7 @@ class Environment:
         opened: list[Database] = []
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._destroy, opened, worker)
+            stack.enter_context(stopping_when_full())
             await worker.run(lambda: opened.append(self._copy(task.given)))
             sandbox = Sandbox(task, opened[0], worker, self.backend.schema, limits.tool_seconds)
             for tool in self.tools:

@@ -23,6 +23,7 @@ from everyrun.records import (
 from everyrun.sandbox.backend import Database
 from everyrun.sandbox.python_tools import PythonTool, result_text
 from everyrun.sandbox.results import Apply, ToolResult, Twist, in_time
+from everyrun.sandbox.room import Room
 from everyrun.sandbox.services import TrialService
 from everyrun.sandbox.tool_server import ToolConnection
 
@@ -53,6 +54,7 @@ class Sandbox:
         self._sources: dict[str, PythonTool | ToolConnection] = {}
         self._served: list[TrialService] = []
         self._observing = threading.Lock()
+        self._room = Room()
 
     def add_tool(self, spec: ToolSpec, source: PythonTool | ToolConnection) -> None:
         if spec.name in self._sources:
@@ -115,6 +117,7 @@ class Sandbox:
         """
         for service in self._served:
             await service.close()
+        self._room.verify()
 
         def job() -> tuple[list[Change], list[Change]]:
             with self._observing:

@@ -1,12 +1,18 @@
-"""The temporary folder that holds a run's databases, and the sweep of those a crash left."""
+"""The temporary folder that holds a run's databases, and the sweep of those a crash left.
+
+A folder is in use while its lock is held. A kill can come at any point of making or removing one,
+so the sweep takes every other, and a run whose new folder it took makes another.
+"""
 
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
+
+from everyrun.sandbox.room import stopping_when_full
 
 _PREFIX = "everyrun-scratch-"
 
@@ -14,20 +20,23 @@ _PREFIX = "everyrun-scratch-"
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """A private folder, locked for as long as this process lives or needs it."""
-    _sweep()
-    folder = Path(tempfile.mkdtemp(prefix=_PREFIX))
-    try:
-        with FileLock(folder / "lock", thread_local=False):
-            # Marked only once it is locked, so that no sweep takes a folder that is just starting.
-            (folder / "ready").touch()
-            yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+    with ExitStack() as stack, stopping_when_full():
+        _sweep()
+        while True:
+            folder = Path(tempfile.mkdtemp(prefix=_PREFIX))
+            stack.callback(shutil.rmtree, folder, ignore_errors=True)
+            with suppress(Timeout, FileNotFoundError):
+                # Locking makes a folder that was swept again, and no longer private. This tells.
+                (folder / "new").touch()
+                stack.enter_context(FileLock(folder / "lock", timeout=0, thread_local=False))
+                (folder / "new").unlink()
+                break
+        yield folder
 
 
 def _sweep() -> None:
     for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
-        with suppress(OSError):  # A lock that is held raises TimeoutError, which is an OSError.
-            if not folder.is_symlink() and (folder / "ready").exists():
+        with suppress(OSError):  # A lock that is held raises Timeout, which is an OSError.
+            if not folder.is_symlink():
                 with FileLock(folder / "lock", timeout=0):
                     shutil.rmtree(folder, ignore_errors=True)

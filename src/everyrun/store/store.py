@@ -1,5 +1,6 @@
 """The results database: one SQLite file, shared safely between processes."""
 
+import errno
 import os
 import secrets
 import sqlite3
@@ -32,6 +33,8 @@ T = TypeVar("T")
 
 _KEY = "run = ? AND suite = ? AND task = ? AND variant = ? AND number = ?"
 _START_AFRESH = "Move it away, or choose another with --store."
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_NO_ROOM_SQLITE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE)
 _VERDICT_FIELDS = [field.name for field in fields(Verdict)]
 
 
@@ -53,6 +56,8 @@ class Store:
                 (self.folder / ".gitignore").write_text("*\n")
             self._db = _open(self.path)
         except (OSError, sqlite3.Error) as error:
+            if _is_for_lack_of_room(error):
+                raise self._unwritable(error) from None
             cause = getattr(error, "strerror", error)
             raise InputError(
                 f"the store cannot be opened: {cause}. {_START_AFRESH}", str(self.path)
@@ -173,6 +178,8 @@ class Store:
             lock.acquire()
         except Timeout:
             raise InputError(f"run {run.id} is being played by another process.") from None
+        except OSError as error:
+            raise self._unwritable(error) from None
         try:
             yield
         finally:
@@ -185,7 +192,12 @@ class Store:
                 self._db.execute("BEGIN IMMEDIATE")
                 yield
         except sqlite3.DatabaseError as error:
-            raise StopRun(f"{self.path} cannot be written: {error}.") from error
+            raise self._unwritable(error) from error
+
+    def _unwritable(self, error: Exception) -> StopRun:
+        cause = getattr(error, "strerror", error)
+        advice = " Make room on its disk. What it holds is safe." * _is_for_lack_of_room(error)
+        return StopRun(f"{self.path} cannot be written: {cause}.{advice}")
 
     def _read(self, sql: str, *values: Any) -> list[Any]:
         """All rows at once: an open cursor would fail our next write once another process wrote."""
@@ -227,6 +239,12 @@ class Store:
             "INSERT INTO transcripts VALUES (?, ?, ?)",
             (added.lastrowid, self._encode(replace(trial, steps=steps)), original),
         )
+
+
+def _is_for_lack_of_room(error: Exception) -> bool:
+    if isinstance(error, OSError):
+        return error.errno in _NO_ROOM
+    return getattr(error, "sqlite_errorcode", None) in _NO_ROOM_SQLITE
 
 
 def _bound(*values: Any) -> list[Any]:

@@ -1,0 +1,81 @@
+"""Stops a run whose trials have no room to write, since that is not the agent's doing."""
+
+import errno
+import os
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from everyrun.records import Refused, StopRun
+
+_LEAST_BYTES = 2**20
+_FULL_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# SQLite reports a quota or a limit on file size only as a write that failed.
+_FULL_SQLITE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE)
+_FULL_POSTGRES = "53100"
+
+_shortages: list[str] = []
+"""Each time that this process found a disk full."""
+
+
+class Room:
+    """The temporary folder's free space, over the life of one trial.
+
+    A server or an agent with a connection of its own does not tell us why its write failed, so the
+    disk itself is asked. A trial that ends makes room, so what one finds holds for all in flight.
+    """
+
+    def __init__(self) -> None:
+        self._seen = len(_shortages)
+
+    def verify(self) -> None:
+        if shortage := _measure():
+            _shortages.append(shortage)
+        if len(_shortages) > self._seen:
+            raise StopRun(_shortages[-1])
+
+
+@contextmanager
+def stopping_when_full() -> Iterator[None]:
+    """Turns an error that a full disk explains into StopRun. Leave it before removing any file."""
+    try:
+        yield
+    except Exception as error:
+        explained = isinstance(error, StopRun) and not isinstance(error, Refused)
+        if explained or not (shortage := _shortage_behind(error) or _measure()):
+            raise
+        _shortages.append(shortage)
+        raise StopRun(shortage) from error
+
+
+def _measure() -> str | None:
+    try:
+        disk = shutil.disk_usage(tempfile.gettempdir())
+    except OSError as error:
+        return _no_room(str(error.strerror)) if tempfile.tempdir is None else None
+    # A file system that keeps no count reports a total of 0.
+    return _no_room("less than 1 MB is free") if disk.total and disk.free < _LEAST_BYTES else None
+
+
+def _shortage_behind(error: BaseException | None) -> str | None:
+    for _ in range(20):  # A chain of causes can be a loop.
+        if error is None:
+            break
+        if isinstance(error, OSError) and error.errno in _FULL_ERRNOS:
+            return _no_room(os.strerror(error.errno))
+        if getattr(error, "sqlite_errorcode", None) in _FULL_SQLITE:
+            return _no_room(str(error))
+        if getattr(error, "sqlstate", None) == _FULL_POSTGRES:
+            return "The PostgreSQL server's disk is full. Make room on it, or lower -j."
+        error = error.__cause__ or error.__context__
+    return None
+
+
+def _no_room(cause: str) -> str:
+    folder = tempfile.tempdir or "the temporary folder"
+    return (
+        f"There is no room in {folder} for the trials' files ({cause}). Make room on that disk, "
+        "lower -j, or set TMPDIR to another folder."
+    )
