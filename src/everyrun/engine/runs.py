@@ -106,14 +106,16 @@ async def resume_run(
         raise InputError(
             f"run {run.id} was imported, or is an exported file, so it cannot be resumed."
         )
-    options = run.options = replace(run.options, stop_early=run.options.stop_early or stop_early)
-    if MASK in repr(options):
+    if MASK in repr(run.options):
         raise InputError(
             f"run {run.id} had a key in its flags, which was not stored, so it cannot be resumed. "
             "Pass keys in environment variables."
         )
-    verify_options(options)
+    verify_options(run.options)
     with store.claim(run):
+        # Read again, since another process may have played it until a moment ago.
+        asked, run = run.options, store.find(run.id)
+        options = run.options = replace(asked, stop_early=run.options.stop_early or stop_early)
         suites = load_suites(options.suites, options.python)
         async with Models(max_cost=options.max_cost) as models:
             cast = Cast.of(options, Path(run.directory), models, None)
