@@ -1,8 +1,6 @@
-"""Builds the SQLite template, and copies it for each trial."""
+"""Builds the SQLite template, and gives each trial a copy."""
 
-import itertools
 import re
-import shutil
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
@@ -13,6 +11,7 @@ from everyrun.records import Ignored, InputError, Row
 from everyrun.sandbox.backend import Backend, Database
 from everyrun.sandbox.commands import Command
 from everyrun.sandbox.setup import CsvFile, SetupStep, SqlFile, run_setup_command
+from everyrun.sandbox.sqlite.copies import Copies
 from everyrun.sandbox.sqlite.database import SqliteDatabase
 from everyrun.sandbox.sqlite.layout import open_reader, read_layouts
 from everyrun.sandbox.sqlite.tracker import Scan, Template
@@ -28,7 +27,6 @@ class SqliteBackend(Backend):
     def __init__(self, setup: Sequence[SetupStep], where: str | None = None) -> None:
         self._setup = setup
         self._where = where
-        self._numbers = itertools.count()
         self._template: Template | None = None
 
     def start(self, scratch: Path, ignored: Ignored) -> None:
@@ -61,12 +59,11 @@ class SqliteBackend(Backend):
         self._template = Template(reader, layouts, logged, unlogged, skipped, schema_version)
         self.schema = {name: layout.table for name, layout in layouts.items()}
         self.copy_bytes = self._path.stat().st_size
+        self._copies = Copies(self._path)
 
     def open(self, given: Mapping[str, list[Row]]) -> Database:
         assert self._template is not None
-        path = self._path.with_name(f"trial-{next(self._numbers)}.db")
-        shutil.copyfile(self._path, path)
-        database = SqliteDatabase(path, self._template)
+        database = SqliteDatabase(self._copies.take(), self._template)
         try:
             if given:
                 database.give(given)
@@ -77,8 +74,8 @@ class SqliteBackend(Backend):
         return database
 
     def release(self, database: Database) -> None:
-        for suffix in ("", "-wal", "-shm"):
-            Path(f"{database.path}{suffix}").unlink(missing_ok=True)
+        assert database.path is not None
+        self._copies.give_back(database.path)
 
     def stop(self) -> None:
         if self._template is not None:

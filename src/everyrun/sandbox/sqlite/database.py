@@ -126,7 +126,7 @@ class SqliteDatabase(Database):
     def close(self) -> None:
         if self._writer is not None:
             self._writer.close()
-        self._observer.close()
+        self._observer.close()  # Last, or the writer would checkpoint and the copy not be reused.
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self.path, check_same_thread=False)

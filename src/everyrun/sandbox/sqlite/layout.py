@@ -31,7 +31,8 @@ def to_sql(cell: Any) -> Any:
 
 
 def open_reader(path: Path, *, immutable: bool = False) -> Connection:
-    options = "immutable=1" if immutable else "mode=rw"
+    """A connection that cannot write to the file, not even the checkpoint of the last to close."""
+    options = "immutable=1" if immutable else "mode=ro"
     connection = connect(
         f"{path.as_uri()}?{options}", uri=True, isolation_level=None, check_same_thread=False
     )
