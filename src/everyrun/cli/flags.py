@@ -46,6 +46,20 @@ IntervalChoice = Annotated[Interval | None, Option("--interval", help="How inter
 Jobs = Annotated[
     int | None, Option("--jobs", "-j", metavar="N", help="Trials at once. [default: 16]")
 ]
+Processes = Annotated[
+    int | None,
+    Option(
+        "--processes",
+        metavar="N",
+        help="Share the trials among N processes. [default: more than one if that helps]",
+    ),
+]
+Cluster = Annotated[
+    str | None,
+    Option(
+        "--cluster", metavar="ADDRESS", help="Play the trials on this Dask scheduler's workers."
+    ),
+]
 Seed = Annotated[int, Option("--seed", metavar="N", help="Seeds all that everyrun itself draws.")]
 JudgeModel = Annotated[
     str | None, Option("--judge-model", metavar="MODEL", help="Answers `judge` questions.")

@@ -1,18 +1,19 @@
 """What the commands that make a run share: the progress, the summary and the exit status."""
 
 import sys
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 import typer
 
 from everyrun.cli.output import complain, console, print_json, print_screen, store_flag
-from everyrun.engine import Progress, Result
+from everyrun.engine import Progress, Result, forecast_run
 from everyrun.hosting import run_sync
-from everyrun.records import Run
-from everyrun.report import showing, summary_screen
+from everyrun.records import Run, RunOptions
+from everyrun.report import forecast_screen, showing, summary_screen
 from everyrun.store import Store, store_folder
+from everyrun.suites import Suite
 
 
 def play(work: Callable[[Store, Progress], Coroutine[Any, Any, Run]], store: Path | None) -> Result:
@@ -38,6 +39,13 @@ def print_summary(result: Result, store: Path | None, as_json: bool) -> None:
         complain(f"warning: {warning}")
     if as_json and result.run.stopped:
         complain(f"stopped: {result.run.stopped}")
+
+
+def print_forecast(
+    suites: Sequence[Suite], options: RunOptions, store: Path | None, as_json: bool
+) -> None:
+    forecast = run_sync(forecast_run(suites, options, store))
+    print_json(forecast.to_json()) if as_json else print_screen(forecast_screen(forecast))
 
 
 def finish(result: Result, store: Path | None, as_json: bool) -> NoReturn:

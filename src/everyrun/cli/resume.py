@@ -11,6 +11,8 @@ from everyrun.cli import flags
 def resume(
     name: flags.RunName = "latest",
     jobs: flags.Jobs = None,
+    processes: flags.Processes = None,
+    cluster: flags.Cluster = None,
     require: flags.Require = None,
     stop_early: flags.StopEarly = False,
     max_cost: flags.MaxCost = None,
@@ -27,8 +29,8 @@ def resume(
 ) -> None:
     """Play a run's errored and missing trials.
 
-    Graded trials are never played again. --max-cost, --max-time and --stop-early hold for one
-    command, so give them again if you want them.
+    Graded trials are never played again. --max-cost, --max-time, --stop-early, --processes and
+    --cluster hold for one command, so give them again if you want them.
     """
     from everyrun.cli.playing import finish, play
     from everyrun.engine import load_run, resume_run
@@ -40,7 +42,8 @@ def resume(
         if tool_timeout is None
         else replace(options.limits, tool_seconds=tool_timeout)
     )
-    run.options = replace(options, max_cost=max_cost, max_seconds=max_time, limits=limits)
+    options = replace(options, processes=processes, cluster=cluster, limits=limits)
+    run.options = replace(options, max_cost=max_cost, max_seconds=max_time)
     finish(
         play(lambda *rest: resume_run(run, *rest, force=force, stop_early=stop_early), store),
         store,

@@ -28,6 +28,8 @@ def run(
     ] = None,
     trials: Annotated[int, Option("--trials", "-n", metavar="N", help="Trials of each task.")] = 20,
     jobs: flags.Jobs = None,
+    processes: flags.Processes = None,
+    cluster: flags.Cluster = None,
     task: Annotated[
         list[str] | None, Option("--task", metavar="GLOB", help="Only these tasks. Repeatable.")
     ] = None,
@@ -75,11 +77,14 @@ def run(
     tool_timeout: Annotated[
         float, Option(metavar="TIME", parser=seconds, help="When a tool counts as hung.")
     ] = 60,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Play nothing. Say what the run would need and cost.")
+    ] = False,
     store: flags.StoreFolder = None,
     as_json: flags.AsJson = False,
 ) -> None:
     """Play every task many times, grade the database, and report pass^k."""
-    from everyrun.cli.playing import finish, play
+    from everyrun.cli.playing import finish, play, print_forecast
     from everyrun.engine import find_python, load_suites, start_run
     from everyrun.records import Limits, ModelSettings, RunOptions
 
@@ -98,10 +103,15 @@ def run(
         stop_early=stop_early,
         python=find_python(python),
         isolate=isolate,
+        processes=processes,
+        cluster=cluster,
         max_cost=max_cost,
         max_seconds=max_time,
     ).but(jobs=jobs, require=require, interval=interval)
     loaded = load_suites(suites, options.python)
+    if dry_run:
+        print_forecast(loaded, options, store, as_json)
+        return
     finish(play(lambda *rest: start_run(loaded, options, *rest), store), store, as_json)
 
 

@@ -1,6 +1,7 @@
 """Plays trials, many at once, and stores them: `run`, `resume` and `regrade`."""
 
 from everyrun.engine.api import run
+from everyrun.engine.forecast import Forecast, forecast_run
 from everyrun.engine.options import find_python
 from everyrun.engine.prepare import in_parallel
 from everyrun.engine.progress import Progress
@@ -10,9 +11,11 @@ from everyrun.engine.runs import load_suites, resume_run, start_run
 from everyrun.engine.serve import serve_task
 
 __all__ = [
+    "Forecast",
     "Progress",
     "Result",
     "find_python",
+    "forecast_run",
     "import_run",
     "in_parallel",
     "load_run",

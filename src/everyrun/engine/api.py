@@ -11,7 +11,14 @@ from everyrun.engine.progress import Progress
 from everyrun.engine.results import Result
 from everyrun.engine.runs import load_suites, start_run
 from everyrun.hosting import refuse_while_loading, run_sync
-from everyrun.records import AgentFunction, IntervalMethod, Limits, ModelSettings, RunOptions
+from everyrun.records import (
+    AgentFunction,
+    InputError,
+    IntervalMethod,
+    Limits,
+    ModelSettings,
+    RunOptions,
+)
 from everyrun.store import Store, store_folder
 from everyrun.suites import Suite
 
@@ -25,6 +32,8 @@ def run(
     agent: str | AgentFunction | None = None,
     trials: int = _DEFAULT.trials,
     jobs: int = _DEFAULT.jobs,
+    processes: int = 1,
+    cluster: str | None = None,
     tasks: str | Sequence[str] = (),
     seed: int = _DEFAULT.seed,
     user_model: str | None = None,
@@ -73,10 +82,14 @@ def run(
         require=_several(require),
         interval=interval,
         jobs=jobs,
+        processes=processes,
+        cluster=cluster,
         max_cost=max_cost,
         max_seconds=max_time,
     )
     sources = [suite] if isinstance(suite, str | os.PathLike | Suite) else suite
+    if (cluster or processes > 1) and any(isinstance(each, Suite) for each in sources):
+        raise InputError("workers read a suite from its files, so give its path and not a Suite.")
     folder = store_folder(store).resolve()  # Users' code may change the working directory.
     suites = load_suites(sources, options.python)
     with Store(folder) as opened:

@@ -2,14 +2,19 @@
 
 import math
 import shutil
+from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 
 from everyrun.records import InputError, ModelSettings, RunOptions, did_you_mean
-from everyrun.sandbox import FAULTS
+from everyrun.sandbox import FAULTS, trials_that_fit
 from everyrun.stats import parse_gate
+from everyrun.suites import Suite
 
 MAX_TRIALS = 10_000
+MAX_PLANNED = 1_000_000
 MAX_JOBS = 10_000
+MAX_PROCESSES = 256
 
 
 def find_python(given: str | Path | None) -> str | None:
@@ -31,10 +36,16 @@ def verify_options(options: RunOptions) -> None:
         )
     if options.agent and options.settings != ModelSettings():
         raise InputError("--temperature and the other request options apply to --model only.")
+    if options.cluster and (options.processes or 1) > 1:
+        raise InputError("give --cluster or --processes, not both. Start more Dask workers.")
+    if options.cluster and not find_spec("distributed"):
+        fix = "it needs an extra: run pip install '.[cluster]' in everyrun's folder."
+        raise InputError(fix, "--cluster")
     limits = options.limits
     for flag, value, most in (
         ("-n", options.trials, MAX_TRIALS),
         ("-j", options.jobs, MAX_JOBS),
+        ("--processes", options.processes, MAX_PROCESSES),
         ("--max-turns", limits.turns, math.inf),
         ("--max-calls", limits.calls, math.inf),
         ("--trial-timeout", limits.seconds, math.inf),
@@ -51,3 +62,18 @@ def verify_options(options: RunOptions) -> None:
             raise InputError(f'there is no fault "{kind}".{did_you_mean(kind, FAULTS)}', "--fault")
     for text in options.require:
         parse_gate(text).validate(options)
+
+
+def verify_size(trials: int) -> None:
+    if trials > MAX_PLANNED:
+        raise InputError(
+            f"this run would have {trials:,} trials, and the most is {MAX_PLANNED:,}. Lower -n, or "
+            "split it with --task."
+        )
+
+
+def jobs_that_fit(options: RunOptions, suites: Sequence[Suite]) -> int:
+    """-j, within the backends' capacity and the limit on open files. The suites must be started."""
+    capacities = [suite.environment.backend.capacity for suite in suites]
+    files = None if options.cluster else trials_that_fit() * (options.processes or 1)
+    return min(filter(None, [options.jobs, files, *capacities]))

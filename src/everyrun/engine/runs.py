@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from everyrun.engine.cast import Cast, settle_judge
-from everyrun.engine.options import verify_options
+from everyrun.engine.options import verify_options, verify_size
 from everyrun.engine.play import Case
 from everyrun.engine.prepare import prepare_all, select
 from everyrun.engine.progress import Progress
-from everyrun.engine.session import Session
+from everyrun.engine.session import Session, Stage
 from everyrun.files import changed_files, git_commit
 from everyrun.models import Models
 from everyrun.records import (
@@ -59,15 +59,35 @@ async def start_run(
     run: Run | None = None,
 ) -> Run:
     """Check all the input, then play. `run` can bring an origin, and `function` the agent."""
+    async with staged(suites, options, function, run) as (run, stage):
+        await stage.cast.verify()
+        store.add_run(run)
+        try:
+            with store.claim(run):
+                await Session(store, run, stage, progress).play()
+        except Refused:
+            store.remove_empty_run(run)
+            raise
+    return run
+
+
+@asynccontextmanager
+async def staged(
+    suites: Sequence[Suite],
+    options: RunOptions,
+    function: AgentFunction | None = None,
+    run: Run | None = None,
+) -> AsyncIterator[tuple[Run, Stage]]:
+    """A new run that is ready to play. No provider has been asked, and nothing has been stored."""
     verify_options(options)
     cases = select(suites, options.tasks)
+    verify_size(len(cases) * options.trials * (1 + len(set(options.faults)) + options.inject))
     options, warnings = settle_judge(options, [case.task for case in cases])
     folder = Path.cwd()  # Before the agent is loaded, which may change it.
     async with Models(max_cost=options.max_cost) as models:
         cast = Cast.of(options, folder, models, function)
         async with started(suites):
             cases = await prepare_all(cases, cast, options)
-            await cast.verify()
             run = replace(
                 run or Run(),
                 options=_for_the_record(options, suites),
@@ -80,16 +100,7 @@ async def start_run(
             )
             run.scripted |= cast.agent.scripted
             run.warnings = [*run.warnings, *warnings]
-            store.add_run(run)
-            try:
-                with store.claim(run):
-                    await Session(
-                        store, run, cases, cast, models, progress, options.stop_early
-                    ).play()
-            except Refused:
-                store.remove_empty_run(run)
-                raise
-    return run
+            yield run, Stage(options, cases, cast, models)
 
 
 async def resume_run(
@@ -118,12 +129,13 @@ async def resume_run(
         options = run.options = replace(asked, stop_early=run.options.stop_early or stop_early)
         suites = load_suites(options.suites, options.python)
         async with Models(max_cost=options.max_cost) as models:
-            cast = Cast.of(options, Path(run.directory), models, None)
+            cast = Cast.of(options, Path(run.directory or ""), models, None)
             _accept_changes(run, suites, cast.agent.code, force)
             async with started(suites):
                 cases = await prepare_all(planned_cases(run, suites), cast, options)
                 await cast.verify()
-                await Session(store, run, cases, cast, models, progress, stop_early).play()
+                stage = Stage(replace(options, stop_early=stop_early), cases, cast, models)
+                await Session(store, run, stage, progress).play()
     return run
 
 

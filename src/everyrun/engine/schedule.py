@@ -69,6 +69,11 @@ class Scheduler:
         if self._failure:
             raise self._failure
 
+    def stop(self, error: BaseException | None) -> None:
+        """Have `run` cancel the trials in flight and raise this, unless it is None."""
+        self._failure = self._failure or error
+        self._changed.set()
+
     async def _wait(self, now: float) -> None:
         due = [self._paused_until, *(when for when, _, _ in self._waiting[:1])]
         self._changed.clear()
@@ -85,9 +90,7 @@ class Scheduler:
 
     def _finished(self, task: "asyncio.Task[None]") -> None:
         self._running.discard(task)
-        error = None if task.cancelled() else task.exception()
-        self._failure = self._failure or error
-        self._changed.set()
+        self.stop(None if task.cancelled() else task.exception())
 
     async def _attempt(self, job: _Job) -> None:
         suite, task, variant, number = job.key

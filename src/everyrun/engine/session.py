@@ -3,15 +3,18 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from everyrun.engine.agenda import Agenda
 from everyrun.engine.cast import Cast
+from everyrun.engine.options import jobs_that_fit
 from everyrun.engine.play import Case, play
 from everyrun.engine.progress import Progress
 from everyrun.engine.schedule import Scheduler
+from everyrun.engine.workers import Crew, recruited
 from everyrun.models import Models
-from everyrun.records import Refused, Run, StopRun, Trial, add_by_role
+from everyrun.records import Refused, Run, RunOptions, StopRun, Trial, add_by_role
 from everyrun.stats import summarize
 from everyrun.store import Store
 
@@ -22,41 +25,49 @@ class _Settled(StopRun):
     """No trial that is left could change any gate."""
 
 
+class Stage(NamedTuple):
+    options: RunOptions
+    """As this command gave them. A run's own mask keys, and keep an earlier --stop-early."""
+    cases: Sequence[Case]
+    cast: Cast
+    models: Models
+
+
 class Session:
-    def __init__(
-        self,
-        store: Store,
-        run: Run,
-        cases: Sequence[Case],
-        cast: Cast,
-        models: Models,
-        progress: Progress,
-        stop_early: bool,
-    ) -> None:
-        """`stop_early` is for this session. The run's own option says how to read its trials."""
+    def __init__(self, store: Store, run: Run, stage: Stage, progress: Progress) -> None:
+        options, cases, cast, models = stage
         self._store = store
         self._run = run
         self._cases = {(case.suite.name, case.task.id): case for case in cases}
         self._cast = cast
         self._models = models
         self._progress = progress
-        self._agenda = Agenda(run.plan, store.verdicts(run), stop_early)
-        self._stop_early = stop_early
+        self._agenda = Agenda(run.plan, store.verdicts(run), options.stop_early)
+        self._options = options
+        self._suites = list({case.suite.name: case.suite for case in cases}.values())
+        self._scheduler = Scheduler(
+            self._play, self._keep, self._discard, jobs_that_fit(options, self._suites)
+        )
+        here = None if options.cluster else self._play_here
+        self._crew = Crew(models, here, self._discard, self._scheduler.stop)
         self._next_look_at_gates = 0.0
         self._graded = self._errors_in_a_row = 0
         self._wrote = self._should_have_written = False
 
     async def play(self) -> None:
         """Returns when the run is done or stopped, but raises a Refused before any result."""
-        run, options = self._run, self._run.options
+        run, options = self._run, self._options
         run.stopped, run.settled = None, False
         # Now, or a kill would keep a resume's trials and lose its --stop-early and its warnings.
         self._store.update_run(run)
         self._progress.start(run, self._agenda.passed, self._agenda.failed)
-        scheduler = Scheduler(self._play, self._keep, self._discard, self._jobs())
+        folder = Path(run.directory or "")
         try:
-            async with asyncio.timeout(options.max_seconds):
-                await scheduler.run(iter(self._agenda))
+            async with (
+                recruited(self._crew, options, folder, self._suites, self._cast, self._progress),
+                asyncio.timeout(options.max_seconds),
+            ):
+                await self._scheduler.run(iter(self._agenda))
         except TimeoutError:
             run.stopped = f"The time limit of {options.max_seconds:g} s was reached."
         except _Settled:
@@ -71,13 +82,12 @@ class Session:
         finally:
             self._wrap_up()
 
-    def _jobs(self) -> int:
-        capacities = (case.suite.environment.backend.capacity for case in self._cases.values())
-        return min([self._run.options.jobs, *filter(None, capacities)])
-
     async def _play(self, trial: Trial) -> None:
         self._models.budget.check()
-        await play(trial, self._cases[trial.suite, trial.task], self._cast, self._run.options)
+        await self._crew.play(trial)
+
+    async def _play_here(self, trial: Trial) -> None:
+        await play(trial, self._cases[trial.suite, trial.task], self._cast, self._options)
 
     def _keep(self, trial: Trial) -> None:
         self._store.save(self._run, trial)
@@ -90,9 +100,9 @@ class Session:
         self._errors_in_a_row = self._errors_in_a_row + 1 if errored else 0
         if self._errors_in_a_row == ERRORS_IN_A_ROW:
             raise StopRun(f"{ERRORS_IN_A_ROW} trials in a row errored. The last: {trial.problem}")
-        if self._run.options.max_cost and any(usage.cost is None for usage in trial.usage.values()):
+        if self._options.max_cost and any(usage.cost is None for usage in trial.usage.values()):
             raise StopRun("A trial's cost is not known, so --max-cost cannot be kept.")
-        if self._stop_early and self._run.options.require and self._gates_are_settled():
+        if self._options.stop_early and self._options.require and self._gates_are_settled():
             raise _Settled
 
     def _gates_are_settled(self) -> bool:
@@ -114,8 +124,9 @@ class Session:
         if self._progress.passed + self._progress.failed == self._progress.planned:
             run.stopped, run.settled = None, False
             run.options = replace(run.options, stop_early=False)  # Every figure is unbiased now.
-        environments = [case.suite.environment for case in self._cases.values()]
+        environments = [suite.environment for suite in self._suites]
         warnings = [*self._models.warnings, *(w for each in environments for w in each.warnings)]
+        warnings += [warning for notes in self._crew.notes for warning in notes.warnings]
         own_connection = self._cast.agent.external or (
             not self._cast.agent.scripted and any(each.servers for each in environments)
         )
@@ -125,8 +136,9 @@ class Session:
                 "trial's own (db_url or EVERYRUN_DB_URL), and not another one."
             )
         run.warnings = list(dict.fromkeys([*run.warnings, *warnings]))
-        for role, described in self._cast.describe().items():
-            run.models[role] = _merged(run.models.get(role, {}), described)
+        for models in (self._cast.describe(), *(notes.models for notes in self._crew.notes)):
+            for role, described in models.items():
+                run.models[role] = _merged(run.models.get(role, {}), described)
         try:
             self._store.update_run(run)
         except StopRun as stop:
@@ -134,7 +146,7 @@ class Session:
 
 
 def _merged(earlier: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]:
-    """Keeps the model versions that were seen before a resume."""
+    """Keeps the model versions that were seen before a resume, or by another worker."""
     return {
         name: sorted({*earlier.get(name, ()), *value}) if isinstance(value, list) else value
         for name, value in now.items()

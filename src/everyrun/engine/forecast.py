@@ -1,0 +1,105 @@
+"""What a run would take, worked out without playing it: `run --dry-run`."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from statistics import fmean
+
+from everyrun.engine.options import jobs_that_fit
+from everyrun.engine.runs import staged
+from everyrun.records import Run, RunOptions, Usage, Verdict
+from everyrun.store import Store, encode, store_folder
+from everyrun.suites import Suite
+
+_TRANSCRIPTS_TO_WEIGH = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Forecast:
+    """For all the planned trials, which --stop-early may not need. What is unknown is None."""
+
+    run: Run
+    at_once: int
+    connections: int
+    """To database servers."""
+    database_bytes: int | None
+    """The templates, and the copies that are in use at once."""
+    basis: str | None = None
+    """The earlier run that the rest is estimated from."""
+    store_bytes: int | None = None
+    cost: float | None = None
+    seconds: float | None = None
+
+    @property
+    def tasks(self) -> int:
+        return len({(planned.suite, planned.task) for planned in self.run.plan})
+
+    @property
+    def trials(self) -> int:
+        return sum(planned.trials for planned in self.run.plan)
+
+    def to_json(self) -> dict[str, object]:
+        names = (
+            "at_once",
+            "connections",
+            "database_bytes",
+            "store_bytes",
+            "cost",
+            "seconds",
+            "basis",
+        )
+        sizes = {"tasks": self.tasks, "trials": {"planned": self.trials}}
+        return sizes | {name: getattr(self, name) for name in names}
+
+
+async def forecast_run(
+    suites: Sequence[Suite], options: RunOptions, store: str | Path | None
+) -> Forecast:
+    async with staged(suites, options) as (run, _):
+        at_once = min(jobs_that_fit(options, suites), sum(each.trials for each in run.plan))
+    backends = [suite.environment.backend for suite in suites]
+    sizes = [backend.copy_bytes for backend in backends if backend.schema]
+    known = [size for size in sizes if size is not None]
+    disk = sum(known) * ((options.processes or 1) + at_once) if known == sizes else None
+    needs = run, at_once, at_once * max(backend.connections for backend in backends), disk
+    if not store_folder(store).exists():
+        return Forecast(*needs)
+    with Store(store) as opened:
+        for earlier in filter(lambda each: _is_like(each, run), opened.runs()):
+            graded = [v for v in opened.verdicts(earlier) if v.outcome in ("passed", "failed")]
+            if {planned.suite for planned in run.plan} <= {verdict.suite for verdict in graded}:
+                sample = islice(opened.trials(earlier), _TRANSCRIPTS_TO_WEIGH)
+                weight = fmean(len(encode(trial)) for trial in sample)
+                seconds = _total(run, graded, lambda verdict: verdict.seconds)
+                return Forecast(
+                    *needs,
+                    earlier.id,
+                    round(weight * sum(planned.trials for planned in run.plan)),
+                    _total(run, graded, lambda verdict: sum(verdict.usage.values(), Usage()).cost),
+                    seconds and seconds / at_once,
+                )
+    return Forecast(*needs)
+
+
+def _is_like(earlier: Run, run: Run) -> bool:
+    def cast(options: RunOptions) -> object:
+        names = options.model, options.agent, options.user_model, options.judge_model
+        return names, options.settings
+
+    return earlier.origin == "run" and cast(earlier.options) == cast(run.options)
+
+
+def _total(
+    run: Run, basis: Sequence[Verdict], measure: Callable[[Verdict], float | None]
+) -> float | None:
+    """Each task at its own mean, or at the mean of its suite's tasks if the basis lacks it."""
+    amounts: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for verdict in basis:
+        if (amount := measure(verdict)) is None:
+            return None
+        amounts[verdict.suite][verdict.task].append(amount)
+    means = {s: {task: fmean(a) for task, a in tasks.items()} for s, tasks in amounts.items()}
+    usual = {suite: fmean(tasks.values()) for suite, tasks in means.items()}
+    return sum(p.trials * means[p.suite].get(p.task, usual[p.suite]) for p in run.plan)
