@@ -30,6 +30,7 @@ from everyrun.sandbox.tool_server import ToolConnection
 T = TypeVar("T")
 
 MAX_RESULT_CHARACTERS = 1_000_000
+_IMMUTABLE = frozenset({str, int, float, bool, type(None)})
 
 
 class Sandbox:
@@ -150,7 +151,7 @@ class Sandbox:
         earlier = self.poll_here()
         try:
             # Copied, so that a tool cannot alter the transcript or what other trials are given.
-            bound = tool.bind(copy.deepcopy(arguments))
+            bound = tool.bind(_copied(arguments))
             with self.database.transaction() as db:
                 offered = {"db": db, **self._offered()}
                 bound |= {name: offered[name] for name in tool.wants if offered[name] is not None}
@@ -165,5 +166,12 @@ class Sandbox:
         return result
 
     def _offered(self) -> dict[str, Any]:
-        context = copy.deepcopy(self._task.context)
+        context = _copied(self._task.context)
         return {"now": self._task.now, "context": context, "services": dict(self.services)}
+
+
+def _copied(values: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A deep copy, which is slow to make and seldom needed."""
+    if type(values) is dict and all(type(value) in _IMMUTABLE for value in values.values()):
+        return dict(values)
+    return copy.deepcopy(values)

@@ -37,7 +37,6 @@ class SqliteDatabase(Database):
         self._inode = path.stat().st_ino
         self._writer: sqlite3.Connection | None = None
         self._observer = open_reader(path)
-        self._observer.execute("PRAGMA synchronous = OFF")
         self._tracker = Tracker(self._observer, template)
 
     def give(self, given: Mapping[str, list[Row]]) -> None:
@@ -76,9 +75,10 @@ class SqliteDatabase(Database):
         return self._tracker.poll()
 
     def net_changes(self) -> list[Change]:
-        if not self.path.exists() or self.path.stat().st_ino != self._inode:
-            raise InfrastructureError("The trial's database file was deleted or replaced.")
-        return self._tracker.net_changes()
+        with suppress(FileNotFoundError):
+            if self.path.stat().st_ino == self._inode:
+                return self._tracker.net_changes()
+        raise InfrastructureError("The trial's database file was deleted or replaced.")
 
     def apply(self, changes: Sequence[Change]) -> None:
         layouts = self._template.layouts
@@ -116,7 +116,9 @@ class SqliteDatabase(Database):
             return [list(map(to_cell, values)) for values in db.execute(sql)]
 
     def reader(self) -> closing[sqlite3.Connection]:
-        return closing(open_reader(self.path))
+        connection = open_reader(self.path)
+        connection.execute("PRAGMA query_only = ON")  # Nor to a database that it attaches.
+        return closing(connection)
 
     def interrupt(self) -> None:
         if self._writer is not None:

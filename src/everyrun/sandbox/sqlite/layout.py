@@ -36,7 +36,6 @@ def open_reader(path: Path, *, immutable: bool = False) -> Connection:
     connection = connect(
         f"{path.as_uri()}?{options}", uri=True, isolation_level=None, check_same_thread=False
     )
-    connection.execute("PRAGMA query_only = ON")
     connection.text_factory = lambda data: data.decode(errors="backslashreplace")
     return connection
 
@@ -68,7 +67,10 @@ class Layout:
         )
 
     def row(self, values: Values) -> Row:
-        return dict(zip(self.table.columns, map(to_cell, values[len(self.place) :]), strict=True))
+        return {
+            name: to_cell(value) if type(value) in (bytes, float) else value
+            for name, value in zip(self.table.columns, values[len(self.place) :], strict=True)
+        }
 
     def fetch(self, connection: Connection, place: Values) -> Values | None:
         found = connection.execute(f"{self.select} WHERE {self.at_place}", place).fetchall()

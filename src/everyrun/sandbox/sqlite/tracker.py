@@ -2,12 +2,15 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from sqlite3 import Connection
 
 from everyrun.records import Change, Row, diff_rows
 from everyrun.sandbox.sqlite.layout import LOG, Layout, Values, read_layouts
+
+_REMEMBERED_ROWS = 1024
 
 Overlay = dict[Values, Values | None]
 """The rows of one table that differ from the template, by place. None is a deleted row."""
@@ -21,7 +24,7 @@ class Scan:
     rows: Mapping[Values, Values]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Template:
     """The database that every copy started from. It holds the old values of untouched rows."""
 
@@ -33,6 +36,17 @@ class Template:
     skipped: frozenset[str]
     schema_version: int
     lock: threading.Lock = field(default_factory=threading.Lock)
+
+    @cached_property
+    def original(self) -> Callable[[int, Values], Values | None]:
+        """The row at a place of a logged table. A task's trials all touch much the same rows."""
+
+        @lru_cache(_REMEMBERED_ROWS)
+        def fetch(index: int, place: Values) -> Values | None:
+            with self.lock:
+                return self.logged[index].fetch(self.connection, place)
+
+        return fetch
 
 
 class Tracker:
@@ -103,12 +117,8 @@ class Tracker:
         return changes
 
     def _known(self, index: int, overlay: Overlay, places: Iterable[Values]) -> Overlay:
-        layout, template = self._template.logged[index], self._template.connection
-        with self._template.lock:
-            return {
-                place: overlay[place] if place in overlay else layout.fetch(template, place)
-                for place in places
-            }
+        original = self._template.original
+        return {p: overlay[p] if p in overlay else original(index, p) for p in places}
 
     def _give_up_the_log(self) -> None:
         self._scans, self._start_scans = dict(self._scans), dict(self._start_scans)
