@@ -1,11 +1,15 @@
 """`everyrun resume`."""
 
 from dataclasses import replace
-from typing import Annotated
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from everyrun.cli import flags
+
+if TYPE_CHECKING:
+    from everyrun.records import RunOptions
 
 
 def resume(
@@ -35,17 +39,13 @@ def resume(
     from everyrun.cli.playing import finish, play
     from everyrun.engine import load_run, resume_run
 
+    def amend(options: "RunOptions") -> "RunOptions":
+        options = options.but(jobs=jobs, require=require)
+        if tool_timeout is not None:
+            options = replace(options, limits=replace(options.limits, tool_seconds=tool_timeout))
+        options = replace(options, processes=processes, cluster=cluster)
+        return replace(options, max_cost=max_cost, max_seconds=max_time)
+
     run = load_run(name, store=store).run
-    options = run.options.but(jobs=jobs, require=require)
-    limits = (
-        options.limits
-        if tool_timeout is None
-        else replace(options.limits, tool_seconds=tool_timeout)
-    )
-    options = replace(options, processes=processes, cluster=cluster, limits=limits)
-    run.options = replace(options, max_cost=max_cost, max_seconds=max_time)
-    finish(
-        play(lambda *rest: resume_run(run, *rest, force=force, stop_early=stop_early), store),
-        store,
-        as_json,
-    )
+    work = partial(resume_run, run, amend=amend, force=force, stop_early=stop_early)
+    finish(play(work, store), store, as_json)

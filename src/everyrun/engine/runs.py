@@ -1,6 +1,6 @@
 """Starts a run, or resumes one."""
 
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -108,10 +108,11 @@ async def resume_run(
     store: Store,
     progress: Progress,
     *,
+    amend: Callable[[RunOptions], RunOptions] = lambda options: options,
     force: bool = False,
     stop_early: bool = False,
 ) -> Run:
-    """Play the errored and missing trials, with `run.options`, and never a graded one."""
+    """Play the errored and missing trials, and never a graded one. `amend` changes its options."""
     refuse_measurement(run)
     if not run.options.suites or run.directory is None:
         raise InputError(
@@ -122,11 +123,11 @@ async def resume_run(
             f"run {run.id} had a key in its flags, which was not stored, so it cannot be resumed. "
             "Pass keys in environment variables."
         )
-    verify_options(run.options)
     with store.claim(run):
         # Read again, since another process may have played it until a moment ago.
-        asked, run = run.options, store.find(run.id)
-        options = run.options = replace(asked, stop_early=run.options.stop_early or stop_early)
+        run = store.find(run.id)
+        verify_options(asked := amend(run.options))
+        options = run.options = replace(asked, stop_early=asked.stop_early or stop_early)
         suites = load_suites(options.suites, options.python)
         async with Models(max_cost=options.max_cost) as models:
             cast = Cast.of(options, Path(run.directory or ""), models, None)
