@@ -12,3 +12,8 @@ def own_store_and_no_keys(tmp_path_factory, monkeypatch):
     for name in list(os.environ):
         if is_secret_name(name) or name.endswith("_BASE_URL"):
             monkeypatch.delenv(name)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="Run tests/resilience at full length.")
+    parser.addoption("--seed", type=int, default=0, help="For the chances in tests/resilience.")

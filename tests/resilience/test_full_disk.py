@@ -1,0 +1,110 @@
+"""A limit on the size of files stands in for a full disk, and where allowed a tmpfs is one."""
+
+import shutil
+import subprocess
+
+import pytest
+from support.bench import export, verdicts
+from support.suites import FILES, cli
+
+WRITES_BULK_IN_ONE_TRIAL = {
+    "tools_py": FILES["tools.py"]
+    .replace("@tool", "import itertools\n        CALLS = itertools.count()\n        @tool", 1)
+    .replace(
+        'return "paid"',
+        """if next(CALLS) == 5:
+                db.execute("CREATE TABLE big AS SELECT zeroblob(3000000)")
+                db.execute("DROP TABLE big")
+            return "paid"
+        """,
+    ),
+}
+
+
+def files_up_to(kilobytes):
+    return ["sh", "-c", f'ulimit -f {kilobytes * 2} && exec "$@"', "sh"]
+
+
+def small_disk_at(folder):
+    """Seen only by the command, and gone with it."""
+    script = 'mount -t tmpfs -o size=4m tmpfs "$0" && exec "$@"'
+    through = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, folder]
+    if not shutil.which("unshare") or subprocess.run([*through, "true"], check=False).returncode:
+        pytest.skip("this user may not mount a tmpfs")
+    return through
+
+
+def assert_one_message(done, *parts):
+    assert (done.status, done.err.count("\n")) == (3, 1), done.err
+    assert all(str(part) in done.err for part in parts), done.err
+
+
+def assert_resume_completes(bench, expected):
+    """Returns how many trials the stopped run had kept."""
+    kept, begun = export("latest"), len(bench.diary())
+    resumed = cli("resume")
+
+    assert verdicts(kept).items() < expected.items()
+    assert resumed.status == 0, resumed.err
+    assert verdicts(export("latest")) == expected
+    assert sorted(key for key, _ in bench.diary()[begun:]) == sorted(expected.keys() - kept.keys())
+    assert list(bench.temp.iterdir()) == []
+    return len(kept)
+
+
+def test_a_full_store_stops_the_run_and_resume_completes_it(bench, chance, long):
+    command = bench.write(trials=30)
+    expected = bench.undisturbed(command)
+    for _ in range(10 if long else 1):
+        limit = files_up_to(chance.randint(200, 400))
+        done = bench.finish(bench.start(*command, "-j", 4, through=limit))
+
+        assert_one_message(done, bench.store, "Make room")
+        assert assert_resume_completes(bench, expected) == sum(
+            done.json["trials"][outcome] for outcome in ("passed", "failed")
+        )
+        shutil.rmtree(bench.store)
+
+
+def test_a_store_with_no_room_to_open_is_not_called_damaged(bench):
+    command = bench.write()
+    expected = bench.undisturbed(command)
+    cli(*command, "--stop-early", "-j", 1)
+
+    assert_one_message(bench.finish(bench.start("resume", through=files_up_to(1))), "Make room")
+    assert_resume_completes(bench, expected)
+
+
+def test_no_room_for_a_tools_write_stops_the_run_and_fails_no_trial(bench):
+    command = bench.write(**WRITES_BULK_IN_ONE_TRIAL)
+    expected = bench.undisturbed(command)
+    done = bench.finish(bench.start(*command, "-j", 1, through=files_up_to(1000)))
+
+    assert_one_message(done, bench.temp, "TMPDIR")
+    assert 0 < assert_resume_completes(bench, expected) < 10
+
+
+def test_no_room_for_the_template_is_not_blamed_on_the_suite(bench):
+    bulk = "CREATE TABLE bulk (data BLOB); INSERT INTO bulk VALUES (zeroblob(3000000));"
+    command = bench.write(schema_sql=FILES["schema.sql"] + bulk)
+
+    done = bench.finish(bench.start(*command, through=files_up_to(1000)))
+
+    assert_one_message(done, bench.temp, "TMPDIR")
+    assert list(bench.temp.iterdir()) == []
+
+
+@pytest.mark.parametrize("kind", ["mcp", "cmd", "sqlite"])
+def test_a_full_temporary_folder_fails_no_trial_whoever_was_writing(bench, kind, long):
+    if kind != "mcp" and not long:
+        pytest.skip("only with --long")
+    through = small_disk_at(bench.temp)
+    command = bench.write(kind)
+    expected = bench.undisturbed(command)
+    (fill := bench.folder / "fill-3").write_text(str(bench.temp / "filler"))
+
+    done = bench.finish(bench.start(*command, "-j", 2, through=through))
+    fill.unlink()
+
+    assert_one_message(done, bench.temp, "TMPDIR")
+    assert assert_resume_completes(bench, expected) > 0
