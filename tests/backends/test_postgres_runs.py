@@ -139,7 +139,7 @@ TYPES = {
               - {insert: lines, row: {invoice: A, '100% "odd" name': x}}
             sql:
               query: SELECT due, final, customer FROM billing.invoices WHERE state::text LIKE 'o%'
-              rows: [["2026-03-16T10:00:00+00:00", true, a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11]]
+              rows: [["2026-03-16T13:00:00+03:00", true, a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11]]
     """,
 }
 

@@ -16,6 +16,7 @@ from everyrun.records import (
     Grader,
     Ignored,
     InputError,
+    Instant,
     Row,
     State,
     Table,
@@ -166,7 +167,12 @@ class Sql(Grader):
         kinds = [
             _kind(column, self.rows, index) for index, column in enumerate(zip(*found, strict=True))
         ]
-        wanted, got = ([_comparable(row, kinds) for row in rows] for rows in (self.rows, found))
+        timed = {i for row in found for i, cell in enumerate(row) if isinstance(cell, Instant)}
+        expected = [
+            [Instant.read(cell) if i in timed else cell for i, cell in enumerate(row)]
+            for row in self.rows
+        ]
+        wanted, got = ([_comparable(row, kinds) for row in rows] for rows in (expected, found))
         if arrange(wanted) == arrange(got):
             return Check(self.name, True)
         query = " ".join(self.query.split())

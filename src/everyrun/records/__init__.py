@@ -19,6 +19,7 @@ from everyrun.records.ignored import Ignored
 from everyrun.records.rows import (
     Change,
     ColumnKind,
+    Instant,
     Row,
     Schema,
     Table,
@@ -81,6 +82,7 @@ __all__ = [
     "Ignored",
     "InfrastructureError",
     "InputError",
+    "Instant",
     "IntervalMethod",
     "Limits",
     "Mark",

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -17,6 +18,20 @@ Row = dict[str, Any]
 ColumnKind = Literal["number", "text", "json", "any"]
 
 _NUMBER = re.compile(r"[-+]?(\d{1,400}(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
+
+
+class Instant(str):
+    """A query's result that is a moment, and not text that looks like one. It is spelt in UTC."""
+
+    @classmethod
+    def read(cls, cell: Any) -> Any:
+        """With no offset it is UTC. What is not a time in ISO 8601 is returned as it is."""
+        try:
+            moment = datetime.fromisoformat(cell)
+            moment = moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+        except (TypeError, ValueError, OverflowError):
+            return cell
+        return cls(re.sub(r"(\.\d*?[1-9])0+\b", r"\1", moment.isoformat()))
 
 
 def to_cell(value: Any) -> Any:

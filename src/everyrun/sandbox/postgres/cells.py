@@ -5,13 +5,13 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import date, time
+from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
 
 import psycopg
 
-from everyrun.records import InputError, Row, Table, from_cell, show_cell, to_cell
+from everyrun.records import InputError, Instant, Row, Table, from_cell, show_cell, to_cell
 from everyrun.sandbox.postgres.address import Connection, explain
 
 _DAY_OR_MONTH_FIRST = re.compile(r"\s*\d{1,2}[/.-]\d{1,2}[/.-]\d{2,4}\b")
@@ -46,6 +46,8 @@ def result_cell(value: Any) -> Any:
     """A value of a query's result, spelt as it is in a row."""
     if isinstance(value, list | tuple):
         return list(map(result_cell, value))
+    if isinstance(value, datetime) and value.tzinfo:
+        return Instant.read(value.isoformat())
     if isinstance(value, date | time):
         return re.sub(r"(\.\d*?[1-9])0+\b", r"\1", value.isoformat())
     if isinstance(value, bytes):
