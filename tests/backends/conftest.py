@@ -31,9 +31,10 @@ def cleanup(role):
 def start(role, tmp_path, cleanup):
     """Starts a backend from a SQL script."""
 
-    def started(script, *more_steps, ignore=()):
+    def started(script, *more_steps, ignore=(), **options):
         (tmp_path / "schema.sql").write_text(script)
-        backend = PostgresBackend(role.url, [SqlFile(tmp_path / "schema.sql"), *more_steps])
+        steps = [SqlFile(tmp_path / "schema.sql"), *more_steps]
+        backend = PostgresBackend(role.url, steps, **options)
         cleanup.callback(backend.stop)
         backend.start(tmp_path, Ignored(ignore))
         return backend

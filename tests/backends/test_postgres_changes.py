@@ -137,14 +137,26 @@ def test_given_rows_may_come_before_those_that_they_refer_to(copy):
     assert database.net_changes() == []
 
 
-def test_given_rows_that_do_not_fit_are_bad_input(start, role):
+def test_given_rows_that_do_not_fit_are_bad_input(start):
     backend = start(SHOP)
-    before = role.databases()
     with pytest.raises(InputError, match=r"\(id=3, item=8\) refers to no existing row"):
         backend.open({"parts": [{"id": 3, "item": 8}]})
     with pytest.raises(InputError, match="does not fit items: duplicate key"):
-        backend.open({"items": [{"id": 3, "name": "pen"}]})
-    assert role.databases() == before
+        backend.open({"items": [{"id": 30}, {"id": 3, "name": "pen"}]})
+    with closing(backend.open({})) as database:
+        assert commit(database, "INSERT INTO items DEFAULT VALUES") == [
+            "insert items: id=3, name=null, stock=null"
+        ]
+
+
+def test_json_null_is_applied_where_a_column_may_not_be_null(copy):
+    database = copy(
+        "CREATE TABLE t (id int PRIMARY KEY, data jsonb NOT NULL);"
+        "INSERT INTO t VALUES (1, 'null'), (2, 'null')"
+    )
+    commit(database, "UPDATE t SET data = '1' WHERE id = 1; DELETE FROM t WHERE id = 2")
+    database.apply([change.reversed() for change in database.net_changes()])
+    assert database.query("SELECT jsonb_typeof(data) FROM t") == [["null"], ["null"]]
 
 
 def test_a_write_is_taken_back_with_its_id_while_the_agent_has_a_read_open(copy, connect):
@@ -213,10 +225,9 @@ def histories(statements):
     return st.lists(move, min_size=8, max_size=25)
 
 
-def everything(url):
+def everything(db):
     """The brute-force reading. None while a table is locked."""
-    with suppress(psycopg.errors.LockNotAvailable), psycopg.connect(url) as db:
-        db.execute("SET lock_timeout = 1")
+    with suppress(psycopg.errors.LockNotAvailable), db.transaction():
         tables = db.execute(
             "SELECT relname FROM pg_class WHERE relkind IN ('r', 'p') AND NOT relispartition "
             "AND relnamespace = 'public'::regnamespace"
@@ -249,9 +260,12 @@ def test_polls_add_up_to_a_brute_force_diff_however_transactions_interleave(star
     @given(histories(WRITES + RARE + schema_changes))
     def check(history):
         database = backend.open({})
-        agents = [psycopg.connect(database.url, options="-c lock_timeout=1") for _ in range(3)]
+        reader, *agents = (
+            psycopg.connect(database.url, options="-c lock_timeout=1", prepare_threshold=None)
+            for _ in range(4)
+        )
         try:
-            first = state = everything(database.url)
+            first = state = everything(reader)
             for number, sql, a, b, commits in history:
                 try:
                     agents[number].execute(sql.format(a=a, b=b))
@@ -260,18 +274,18 @@ def test_polls_add_up_to_a_brute_force_diff_however_transactions_interleave(star
                 except psycopg.Error:
                     agents[number].rollback()
                 state = after(state, database.poll())
-                assert everything(database.url) in (state, None)
+                assert everything(reader) in (state, None)
             for agent in agents:
                 agent.commit()
             state, net = after(state, database.poll()), database.net_changes()
-            assert state == after(first, net) == everything(database.url)
+            assert state == after(first, net) == everything(reader)
             if not schema_changes:
                 database.apply([change.reversed() for change in net])
-                assert everything(database.url) == first
+                assert everything(reader) == first
                 database.apply(net)
-                assert everything(database.url) == state
+                assert everything(reader) == state
         finally:
-            for each in (*agents, database):
+            for each in (reader, *agents, database):
                 each.close()
             backend.release(database)
 

@@ -134,7 +134,7 @@ def test_a_copy_only_reads_its_source_and_minds_no_open_connection(role, tmp_pat
 
 
 def test_a_copy_goes_although_the_agent_left_a_pool_open(start, role):
-    backend = start(TABLE)
+    backend = start(TABLE, reuse=False)
     before = role.databases()
     database = backend.open({})
     engine = sqlalchemy.create_engine(database.url)
@@ -150,7 +150,9 @@ def test_a_copy_goes_although_the_agent_left_a_pool_open(start, role):
 
 def test_capacity_follows_the_connection_limit(start, role):
     role.admin(f"ALTER ROLE {role.name} CONNECTION LIMIT 20")
-    assert start(TABLE).capacity == 2
+    backend = start(TABLE)
+    assert (backend.capacity, backend.connections) == (2, 8)
+    assert 2**22 < backend.copy_bytes < 2**24
     role.admin(f"ALTER ROLE {role.name} CONNECTION LIMIT 6")
     with pytest.raises(InputError, match="a trial needs 8"):
         start(TABLE)

@@ -18,7 +18,12 @@ from urllib.parse import urlsplit
 import psycopg
 import pytest
 
-_SETTINGS = "-c listen_addresses=127.0.0.1 -c unix_socket_directories= -c fsync=off"
+_SETTINGS = (
+    "-c listen_addresses=127.0.0.1 -c unix_socket_directories= -c max_prepared_transactions=2 "
+    "-c fsync=off -c full_page_writes=off -c wal_level=minimal -c max_wal_senders=0 "
+    # SCRAM would cost more than all else that a connection does, and tests make thousands.
+    "-c shared_buffers=32MB -c password_encryption=md5"
+)
 
 
 @dataclass
@@ -86,7 +91,7 @@ def postgres_server():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     try:
-        options = ("--no-sync", "--no-locale", "--encoding=UTF8", "--auth=password")
+        options = ("--no-sync", "--no-locale", "--encoding=UTF8", "--auth=md5")
         run("initdb", "--username=postgres", f"--pwfile={folder / 'password'}", *options)
         run("pg_ctl", "start", "--wait", "-l", folder / "log", "-o", f"-p {port} {_SETTINGS}")
         try:

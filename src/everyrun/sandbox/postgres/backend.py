@@ -1,8 +1,8 @@
-"""Builds the PostgreSQL template, and copies it for each trial."""
+"""Builds the PostgreSQL template, and gives each trial a copy of it."""
 
 import threading
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,16 +14,19 @@ from everyrun.sandbox.commands import Command, expand
 from everyrun.sandbox.postgres.address import Address, Connection, explain
 from everyrun.sandbox.postgres.cells import Caster
 from everyrun.sandbox.postgres.database import PostgresDatabase
+from everyrun.sandbox.postgres.doubts import beyond_undo
 from everyrun.sandbox.postgres.dumps import dump, restore
-from everyrun.sandbox.postgres.layout import read_layouts
-from everyrun.sandbox.postgres.log import install_log
+from everyrun.sandbox.postgres.layout import Layout, read_layouts
+from everyrun.sandbox.postgres.log import install_log, read_log
+from everyrun.sandbox.postgres.pool import Pool
 from everyrun.sandbox.postgres.script import run_script
 from everyrun.sandbox.postgres.server import Server, read_settings, write_settings
 from everyrun.sandbox.postgres.tracker import Template
+from everyrun.sandbox.postgres.undo import Inexact, Undo
 from everyrun.sandbox.setup import Copy, CsvFile, SetupStep, SqlFile, run_setup_command
 
 _OUR_CONNECTIONS = 3
-"""For each trial: one that watches, one for tools, and one now and then to copy, check or drop."""
+"""For each trial: one that watches, one for tools, and one now and then to copy, check or undo."""
 
 
 class PostgresBackend(Backend):
@@ -33,11 +36,14 @@ class PostgresBackend(Backend):
         setup: Sequence[SetupStep | Copy],
         connections: int = 5,
         where: str | None = None,
+        reuse: bool = True,
     ) -> None:
         """`connections` is how many the agent and the services may hold in one trial."""
         self._url = url
         self._setup = setup
         self._connections = connections
+        self.connections = _OUR_CONNECTIONS + connections
+        self._reuse = reuse
         self._where = where
         self._started = False
 
@@ -52,11 +58,13 @@ class PostgresBackend(Backend):
             for step in self._setup:
                 self._run(step, scratch)
             with self._source.open() as db:
-                self._template = self._finish(db, ignored)
-                self._settings = read_settings(db)
+                layouts = self._finish(db, ignored)
+                ((self.copy_bytes,),) = db.execute("SELECT pg_database_size(current_database())")
+                undo = _plan_undo(db, layouts, self.copy_bytes) if self._reuse else None
+                self._template = Template(layouts, read_log(db), ignored, self._original_rows)
+                settings = read_settings(db)
             self._server.seal(self._source)
-            # Made now, so that a template that cannot be copied is found before any trial.
-            self._original = self._server.create(self._source, self._settings)
+            self._pool = Pool(self._server, self._source, settings, self._template, undo)
         except psycopg.Error as error:
             raise InputError(
                 f"the template cannot be built: {explain(error)}.", self._where
@@ -66,8 +74,7 @@ class PostgresBackend(Backend):
     def open(self, given: Mapping[str, list[Row]]) -> Database:
         self._slots.acquire()
         try:
-            address = self._server.create(self._source, self._settings)
-            database = PostgresDatabase(address, self._template)
+            database = PostgresDatabase(self._pool.take())
         except psycopg.Error as error:
             self._slots.release()
             raise InfrastructureError(f"The template cannot be copied: {explain(error)}") from None
@@ -83,7 +90,10 @@ class PostgresBackend(Backend):
     def release(self, database: Database) -> None:
         assert isinstance(database, PostgresDatabase)
         try:
-            self._server.drop(database.address)
+            if database.at_rest:
+                self._pool.give_back(database.clean)
+            else:
+                self._server.drop(database.address)
         finally:
             self._slots.release()
 
@@ -93,7 +103,7 @@ class PostgresBackend(Backend):
             self._server.close()
 
     def _measure_capacity(self) -> int:
-        free, each = self._server.free_connections(), _OUR_CONNECTIONS + self._connections
+        free, each = self._server.free_connections(), self.connections
         if free < each:
             raise InputError(
                 f"the server has {max(free, 0)} connections free for this role, and a trial needs "
@@ -144,7 +154,7 @@ class PostgresBackend(Backend):
                     ) from None
             layout.advance_sequences(db)
 
-    def _finish(self, db: Connection, ignored: Ignored) -> Template:
+    def _finish(self, db: Connection, ignored: Ignored) -> dict[str, Layout]:
         layouts = read_layouts(db, self._cast)
         if not layouts:
             raise InputError(
@@ -161,9 +171,16 @@ class PostgresBackend(Backend):
                 )
         for layout in layouts.values():
             layout.advance_sequences(db)
-        return Template(layouts, install_log(db, layouts.values()), ignored, self._original_rows)
+        install_log(db, layouts.values())
+        return layouts
 
     def _original_rows(self, table: str) -> list[Row]:
-        """From a copy that no trial uses: a connection to the template would block copying."""
-        with self._original.open() as db:
+        with self._pool.original.open() as db:
             return self._template.layouts[table].scan(db)
+
+
+def _plan_undo(db: Connection, layouts: Mapping[str, Layout], size: int) -> Undo | None:
+    """None if every trial needs a fresh copy. The template is then as the setup left it."""
+    with suppress(psycopg.Error, Inexact), db.transaction():
+        return None if beyond_undo(db) else Undo(db, layouts.values(), size)
+    return None

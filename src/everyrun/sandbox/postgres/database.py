@@ -11,11 +11,12 @@ from psycopg.types.string import TextLoader
 
 from everyrun.records import Change, InfrastructureError, InputError, Row, show_row
 from everyrun.sandbox.backend import Database
-from everyrun.sandbox.postgres.address import Address, Connection, explain
+from everyrun.sandbox.postgres.address import Connection, explain
 from everyrun.sandbox.postgres.cells import result_cell
 from everyrun.sandbox.postgres.layout import Layout
+from everyrun.sandbox.postgres.pool import Clean
 from everyrun.sandbox.postgres.replay import replay
-from everyrun.sandbox.postgres.tracker import Template, Tracker
+from everyrun.sandbox.postgres.tracker import Tracker
 
 # Out of resources, shut down, an error of the system, and corruption.
 _BROKEN = ("53", "57P", "58", "XX001", "XX002")
@@ -29,17 +30,25 @@ _END_EXCLUSIVE_LOCKS = """
 
 
 class PostgresDatabase(Database):
-    def __init__(self, address: Address, template: Template) -> None:
+    def __init__(self, clean: Clean) -> None:
+        address, template = clean.address, clean.template
+        self.clean = clean
         self.address = address
         self.url = address.url
         self._layouts = template.layouts
         self._writer: Connection | None = None
+        self._interrupted = False
         self._observer = address.open()
         # After one large transaction, the planner would read the whole log at every poll.
         self._observer.execute(
             "SET lock_timeout = '20ms'; SET enable_seqscan = off; SET synchronous_commit = off"
         )
         self._tracker = Tracker(self._observer, template)
+
+    @property
+    def at_rest(self) -> bool:
+        """Whether its trial ended in good order, so that none of our threads can still use it."""
+        return self._observer.closed and not self._interrupted
 
     def give(self, given: Mapping[str, list[Row]]) -> None:
         """Upsert the task's rows, and make the result the start state."""
@@ -128,6 +137,7 @@ class PostgresDatabase(Database):
         return closing(db)
 
     def interrupt(self) -> None:
+        self._interrupted = True
         for db in (self._writer, self._observer):
             if db is not None:
                 with suppress(psycopg.Error):

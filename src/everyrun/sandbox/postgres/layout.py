@@ -46,7 +46,7 @@ _COLUMNS = """
         JOIN pg_type ON pg_type.oid = type AND typtype = 'd'
     )
     SELECT relation, attname, format_type(atttypid, atttypmod), attgenerated <> '',
-           format_type(type, modifier), typcategory, type < 16384
+           format_type(type, modifier), typcategory, type < 16384, attidentity = 'a', attnotnull
     FROM resolved JOIN pg_type ON pg_type.oid = type AND typtype <> 'd'
     JOIN pg_attribute ON attrelid = relation AND attnum = number
     ORDER BY relation, number
@@ -93,6 +93,9 @@ class Layout:
     """The tables that hold its rows."""
     declared: Mapping[str, str]
     generated: frozenset[str]
+    always: frozenset[str]
+    """Identity columns that no update may set."""
+    required: frozenset[str]
     sequences: Mapping[str, str]
 
     @property
@@ -103,6 +106,9 @@ class Layout:
     def record(self, columns: Iterable[str]) -> str:
         """The column list that turns JSON into values of these columns."""
         return ", ".join(f"{identifier(name)} {self.declared[name]}" for name in columns)
+
+    def moves(self, columns: Iterable[str]) -> str:
+        return ", ".join(f"{identifier(name)} = {self._value(name)}" for name in columns)
 
     def row(self, text: str) -> Row:
         """A partition may keep its columns in another order."""
@@ -135,13 +141,13 @@ class Layout:
     def insertion(self, columns: Iterable[str], rows: str) -> str:
         return (
             f"INSERT INTO {self.name} ({', '.join(map(identifier, columns))}) OVERRIDING SYSTEM "
-            f"VALUE SELECT * FROM json_to_recordset({rows}) AS w ({self.record(columns)})"
+            f"VALUE SELECT {', '.join(map(self._value, columns))} "
+            f"FROM json_to_recordset({rows}) AS w ({self.record(columns)})"
         )
 
     def update(self, db: Connection, key: Row, values: Row) -> None:
-        moves = ", ".join(f"{name} = w.{name}" for name in map(identifier, values))
         db.execute(
-            f"UPDATE {self.only} AS t SET {moves} FROM json_to_record($1) AS w "
+            f"UPDATE {self.only} AS t SET {self.moves(values)} FROM json_to_record($1) AS w "
             f"({self.record(key | values)}) "
             f"WHERE {' AND '.join(self._test(name, cell) for name, cell in key.items())}",
             (encode(key | values),),
@@ -156,6 +162,12 @@ class Layout:
                 "WHERE seqrelid = now.tableoid AND top <= seqmax "
                 "AND (top > last_value OR top = last_value AND NOT is_called)"
             )
+
+    def _value(self, column: str) -> str:
+        """JSON's null and NULL are one cell. Where NULL is not allowed, it is the former."""
+        value = f"w.{identifier(column)}"
+        is_json = self.table.columns[column] == "json"
+        return f"coalesce({value}, 'null')" if is_json and column in self.required else value
 
     def _test(self, column: str, cell: Any) -> str:
         name, is_json = identifier(column), self.table.columns[column] == "json"
@@ -175,12 +187,12 @@ def read_layouts(db: Connection, cast: Caster | None = None) -> dict[str, Layout
     for oid, name, sql_name, partitioned, family, leaves in tables:
         table = TypedTable(
             name,
-            {column: _kind(base, category) for column, _, _, base, category, _ in columns[oid]},
+            {column: _kind(base, category) for column, _, _, base, category, *_ in columns[oid]},
             tuple(column for column, parent, _ in keys[oid] if not parent),
             {own: (names[parent], other) for own, parent, other in keys[oid] if parent in names},
             {
                 column: base
-                for column, _, _, base, category, built_in in columns[oid]
+                for column, _, _, base, category, built_in, *_ in columns[oid]
                 if built_in and _has_spellings(base, category)
             },
             cast,
@@ -193,6 +205,8 @@ def read_layouts(db: Connection, cast: Caster | None = None) -> dict[str, Layout
             tuple(leaves or ()),
             {column: declared for column, declared, *_ in columns[oid]},
             frozenset(column for column, _, generated, *_ in columns[oid] if generated),
+            frozenset(column for column, *_, always, _ in columns[oid] if always),
+            frozenset(column for column, *_, required in columns[oid] if required),
             dict(sequences[oid]),
         )
     return layouts

@@ -11,30 +11,34 @@ from dataclasses import dataclass
 from everyrun.sandbox.postgres.address import FORMATS, Connection, literal
 from everyrun.sandbox.postgres.layout import OUR_SCHEMA, USER_TABLES, Layout
 
-_LOG = f"{OUR_SCHEMA}.log"
+LOG = f"{OUR_SCHEMA}.log"
 _SET_FORMATS = " ".join(f"SET {name} = '{value}'" for name, value in FORMATS.items())
 
 _INSTALL = f"""
     CREATE SCHEMA {OUR_SCHEMA};
-    CREATE TABLE {_LOG} (
-        xact xid8 NOT NULL DEFAULT pg_current_xact_id(), name text NOT NULL, old text, new text);
-    CREATE INDEX ON {_LOG} (xact);
+    CREATE TABLE {LOG} (
+        xact xid8 NOT NULL DEFAULT pg_current_xact_id(), name text NOT NULL, old text, new text,
+        -- For undoing: the rows' exact text, who wrote the old one, and where the new one lies.
+        heap oid, old_text text, new_text text, born xid, place tid);
+    CREATE INDEX ON {LOG} (xact);
     -- A tool that empties every table must neither fail nor erase the log.
-    CREATE RULE keep AS ON DELETE TO {_LOG} DO INSTEAD NOTHING;
-    CREATE RULE hold AS ON UPDATE TO {_LOG} DO INSTEAD NOTHING;
+    CREATE RULE keep AS ON DELETE TO {LOG} DO INSTEAD NOTHING;
+    CREATE RULE hold AS ON UPDATE TO {LOG} DO INSTEAD NOTHING;
     CREATE FUNCTION {OUR_SCHEMA}.note() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER
     SET search_path = pg_catalog {_SET_FORMATS} AS $$
     BEGIN
         IF TG_OP <> 'TRUNCATE' THEN
-            INSERT INTO {_LOG} (name, old, new) VALUES (TG_ARGV[0], to_json(OLD), to_json(NEW));
+            INSERT INTO {LOG} (name, old, new, heap, old_text, new_text, born, place)
+            VALUES (TG_ARGV[0], to_json(OLD), to_json(NEW),
+                    TG_RELID, OLD::text, NEW::text, OLD.xmin, NEW.ctid);
         ELSIF current_setting('transaction_isolation') = 'read committed'
               AND NOT row_security_active(TG_RELID) THEN
             EXECUTE format(
-                'INSERT INTO {_LOG} (name, old) SELECT $1, to_json(t.*) FROM ONLY %s AS t',
+                'INSERT INTO {LOG} (name, old) SELECT $1, to_json(t.*) FROM ONLY %s AS t',
                 TG_RELID::regclass) USING TG_ARGV[0];
         ELSE
             -- TRUNCATE also removes rows that this transaction cannot see.
-            INSERT INTO {_LOG} (name) VALUES (TG_ARGV[0]);
+            INSERT INTO {LOG} (name) VALUES (TG_ARGV[0]);
         END IF;
         RETURN NULL;
     END $$;
@@ -49,13 +53,13 @@ _SHAPES = f"""
         (SELECT string_agg(inhrelid || ':' || xmin, ' ' ORDER BY inhrelid) FROM pg_inherits
          WHERE inhparent = t.oid),
         (SELECT concat(relfilenode, ':', (SELECT sum(xmin::text::int8) FROM pg_enum))
-         FROM pg_class WHERE oid = to_regclass('{_LOG}'))))
+         FROM pg_class WHERE oid = to_regclass('{LOG}'))))
     FROM ({USER_TABLES}) AS t
 """
 
 _READ = f"""
     SELECT pg_current_snapshot()::text, ({_SHAPES}), (
-        SELECT json_agg(ARRAY[name, old, new] ORDER BY ctid) FROM {_LOG}
+        SELECT json_agg(ARRAY[name, old, new] ORDER BY ctid) FROM {LOG}
         WHERE xact >= pg_snapshot_xmax($1::pg_snapshot)
            OR xact = ANY (ARRAY(SELECT pg_snapshot_xip($1))))
 """
@@ -72,8 +76,7 @@ class Reading:
     """A table's name, and a row's JSON before and after. With neither, the log has a gap."""
 
 
-def install_log(db: Connection, layouts: Iterable[Layout]) -> Reading:
-    """Returns the reading that every copy starts from."""
+def install_log(db: Connection, layouts: Iterable[Layout]) -> None:
     statements = [_INSTALL]
     for layout in layouts:
         call = f"EXECUTE FUNCTION {OUR_SCHEMA}.note({literal(layout.table.name)})"
@@ -87,10 +90,14 @@ def install_log(db: Connection, layouts: Iterable[Layout]) -> Reading:
         ]
     for statement in statements:
         db.execute(statement)
-    return read_log(db, "1:1:")
 
 
-def read_log(db: Connection, since: str) -> Reading:
+def predates(transaction: str, snapshot: str) -> str:
+    """SQL for whether a transaction is older than any that began to write after a snapshot."""
+    return f"age({transaction}) > (SELECT age(pg_snapshot_xmax({snapshot}::pg_snapshot)::xid))"
+
+
+def read_log(db: Connection, since: str = "1:1:") -> Reading:
     """In one statement, and so from one snapshot. It takes no lock on a user's table."""
     ((snapshot, shapes, entries),) = db.execute(_READ, (since,), prepare=True)
     return Reading(snapshot, shapes or {}, entries or [])

@@ -12,12 +12,12 @@ from typing import Any
 from psycopg import errors
 
 from everyrun.records import Change, InfrastructureError, Row, freeze, show_row
-from everyrun.sandbox.postgres.address import Connection, identifier
+from everyrun.sandbox.postgres.address import Connection
 from everyrun.sandbox.postgres.cells import encode
 from everyrun.sandbox.postgres.layout import OUR_SCHEMA, Layout
 
 # A cascade sets off the statement triggers of a table that refers to these, even with no row.
-_TRIGGERS = f"""
+USER_TRIGGERS = f"""
     SELECT format('ALTER TABLE ONLY %s DISABLE TRIGGER %I', tgrelid::regclass, tgname),
            format('ALTER TABLE ONLY %s ENABLE %s TRIGGER %I', tgrelid::regclass,
                   CASE tgenabled WHEN 'A' THEN 'ALWAYS' END, tgname)
@@ -49,14 +49,14 @@ def replay(db: Connection, layouts: Mapping[str, Layout], changes: Sequence[Chan
 
     with db.transaction():
         db.execute("SET LOCAL lock_timeout = '5s'")
-        with _without(db, _TRIGGERS, ids):
+        with without(db, USER_TRIGGERS, ids):
             try:
                 with db.transaction():
                     _write(db, work, in_place=True)
             except (errors.UniqueViolation, errors.ExclusionViolation, errors.GeneratedAlways):
                 # Rows that swap a unique value must all go before any comes back. This way locks
                 # whole tables, so it is not the first choice.
-                with _without(db, _FOREIGN_KEYS, ids):
+                with without(db, _FOREIGN_KEYS, ids):
                     _write(db, work, in_place=False)
         for layout, listed in work:
             _give_ids_back(db, layout, listed)
@@ -64,7 +64,8 @@ def replay(db: Connection, layouts: Mapping[str, Layout], changes: Sequence[Chan
 
 
 @contextmanager
-def _without(db: Connection, query: str, tables: list[int]) -> Iterator[None]:
+def without(db: Connection, query: str, tables: list[int]) -> Iterator[None]:
+    """The query gives pairs of statements, which turn something off and on again."""
     switches = db.execute(query, (tables,)).fetchall()
     for off, _ in switches:
         db.execute(off)
@@ -109,7 +110,7 @@ def _steps(
     if deletes:
         yield f"DELETE FROM {layout.only} AS t USING {each} WHERE {_AT_PLACE}", deletes
     for columns, rows in updates.items():
-        moves = ", ".join(f"{name} = w.{name}" for name in map(identifier, columns))
+        moves = layout.moves(columns)
         values = f"json_to_record(e->'row') AS w ({layout.record(columns)})"
         yield f"UPDATE {layout.only} AS t SET {moves} FROM {each}, {values} WHERE {_AT_PLACE}", rows
     if inserts:
