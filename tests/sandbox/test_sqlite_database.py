@@ -91,6 +91,26 @@ def test_a_write_that_fires_no_trigger_is_still_seen(start):
     assert [change.after for change in database.poll()] == [{"data": {"$blob": "ff00"}}]
 
 
+def test_a_tools_own_write_to_a_blob_is_seen(start):
+    database, _ = start("CREATE TABLE t (data); INSERT INTO t VALUES (x'0000')")
+    with database.transaction() as db, db.blobopen("t", "data", 1) as blob:
+        blob.write(b"\xff")
+    assert [change.after for change in database.poll()] == [{"data": {"$blob": "ff00"}}]
+
+
+def test_a_refused_write_that_a_tool_catches_does_not_read_the_table(start):
+    database, _ = start()
+    statements = []
+    database._observer.set_trace_callback(statements.append)
+    with database.transaction() as db:
+        db.row_factory = lambda cursor, row: {}
+        with pytest.raises(sqlite3.IntegrityError):
+            db.execute("INSERT INTO items (name) VALUES ('cup')")
+    assert database.poll() == []
+    assert "BEGIN" in statements
+    assert [each for each in statements if "items" in each] == []
+
+
 def test_a_virtual_table_is_compared_without_its_private_tables(start):
     database, other = start(ITEMS + "CREATE VIRTUAL TABLE notes USING fts5(body);")
     other.executescript(f"BEGIN; {SELL_CUP}; INSERT INTO notes VALUES ('sold'); COMMIT")

@@ -203,6 +203,18 @@ def test_the_log_finds_what_brute_force_finds_and_apply_replays_it(backend, rows
         database.apply([change.reversed() for change in net])
         assert content(other) == start
         assert database.poll() == database.net_changes() == []
+        assert database._tracker._following_log
+        play(database, other, script)
+
+
+@examples(10)
+@given(givens, transactions(writes))
+def test_a_tool_that_carries_on_after_errors_never_has_whole_tables_compared(backend, rows, script):
+    with copy_of(backend, rows) as (database, _):
+        with database.transaction() as db:
+            pass
+        play(database, db, script)
+        assert database._tracker._following_log
 
 
 @examples(5)

@@ -17,6 +17,7 @@ from everyrun.records import (
 from everyrun.sandbox.backend import Database
 from everyrun.sandbox.sqlite.layout import LOG, Layout, open_reader, quote
 from everyrun.sandbox.sqlite.tracker import Template, Tracker
+from everyrun.sandbox.sqlite.writer import Writer
 
 _BROKEN = {
     sqlite3.SQLITE_CORRUPT,
@@ -25,6 +26,7 @@ _BROKEN = {
     sqlite3.SQLITE_NOMEM,
     sqlite3.SQLITE_NOTADB,
 }
+_TRIGGERS = "SELECT name, tbl_name, sql FROM sqlite_master WHERE type = 'trigger'"
 
 
 class SqliteDatabase(Database):
@@ -35,9 +37,9 @@ class SqliteDatabase(Database):
         self.url = f"sqlite:///{path}"
         self._template = template
         self._inode = path.stat().st_ino
-        self._writer: sqlite3.Connection | None = None
+        self._writer = Writer(path, first=True)
         self._observer = open_reader(path)
-        self._tracker = Tracker(self._observer, template)
+        self._tracker = Tracker(self._observer, template, lambda: self._writer.logged_everything())
 
     def give(self, given: Mapping[str, list[Row]]) -> None:
         """Upsert the task's rows, and make the result the start state."""
@@ -53,15 +55,14 @@ class SqliteDatabase(Database):
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        if self._writer is None or not _is_open(self._writer):
-            self._writer = self._connect()
-            self._writer.execute("PRAGMA foreign_keys = ON")
+        if not self._writer.is_open():
+            self._writer = Writer(self.path, first=False)
         db = self._writer
         db.row_factory = None
         db.execute("BEGIN")
         try:
             yield db
-            if _is_open(db):
+            if db.is_open():
                 db.commit()
         except BaseException:
             with suppress(sqlite3.Error):
@@ -81,30 +82,10 @@ class SqliteDatabase(Database):
         raise InfrastructureError("The trial's database file was deleted or replaced.")
 
     def apply(self, changes: Sequence[Change]) -> None:
-        layouts = self._template.layouts
-        if unknown := {change.table for change in changes} - set(layouts):
+        if unknown := {change.table for change in changes} - set(self._template.layouts):
             raise InfrastructureError(f"The suite's setup does not make the table {min(unknown)}.")
-        with closing(self._connect()) as db, db:
-            db.execute("BEGIN IMMEDIATE")
-            triggers = db.execute(
-                "SELECT name, sql FROM sqlite_master WHERE type = 'trigger' AND name NOT GLOB ?",
-                (f"{LOG}_*",),
-            ).fetchall()
-            for name, _ in triggers:
-                db.execute(f"DROP TRIGGER {quote(name)}")
-            # All old rows go before any new one comes, so that their order breaks no constraint.
-            for change in changes:
-                if change.before is not None:
-                    _delete(db, layouts[change.table], change.key or change.before)
-            for change in changes:
-                if change.after is not None:
-                    layout = layouts[change.table]
-                    layout.insert(
-                        db, {n: c for n, c in change.after.items() if n not in layout.generated}
-                    )
-            _give_ids_back(db, changes)
-            for _, sql in triggers:
-                db.execute(sql)
+        if changes:
+            self._write(changes)
         self.poll()
 
     def rows(self, table: str, where: Row, limit: int | None = None) -> list[Row]:
@@ -121,19 +102,41 @@ class SqliteDatabase(Database):
         return closing(connection)
 
     def interrupt(self) -> None:
-        if self._writer is not None:
-            with suppress(sqlite3.Error):
-                self._writer.interrupt()
+        with suppress(sqlite3.Error):
+            self._writer.interrupt()
 
     def close(self) -> None:
-        if self._writer is not None:
-            self._writer.close()
+        self._writer.close()
         self._observer.close()  # Last, or the writer would checkpoint and the copy not be reused.
 
-    def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self.path, check_same_thread=False)
-        connection.execute("PRAGMA synchronous = OFF")
-        return connection
+    def _write(self, changes: Sequence[Change]) -> None:
+        layouts = self._template.layouts
+        with closing(sqlite3.connect(self.path)) as db, db:
+            db.executescript("PRAGMA synchronous = OFF; BEGIN IMMEDIATE")
+            (old_version,) = db.execute("PRAGMA schema_version").fetchone()
+            theirs = db.execute(
+                f"{_TRIGGERS} AND name NOT GLOB '{LOG}_*' ORDER BY rowid"
+            ).fetchall()
+            _drop(db, theirs)
+            # All old rows go before any new one comes, so that their order breaks no constraint.
+            for change in changes:
+                if change.before is not None:
+                    _delete(db, layouts[change.table], change.key or change.before)
+            for change in changes:
+                if change.after is not None:
+                    layout = layouts[change.table]
+                    layout.insert(
+                        db, {n: c for n, c in change.after.items() if n not in layout.generated}
+                    )
+            _give_ids_back(db, changes)
+            # The newest trigger fires first, and one of theirs could stop ours by RAISE(IGNORE).
+            tables = {table.lower() for _, table, _ in theirs}
+            ours = [each for each in db.execute(_TRIGGERS) if each[1].lower() in tables]
+            _drop(db, ours)
+            for _, _, sql in theirs + ours:
+                db.execute(sql)
+            (new_version,) = db.execute("PRAGMA schema_version").fetchone()
+        self._tracker.excuse_schema_change(old_version, new_version)
 
 
 def _is_broken(error: BaseException) -> bool:
@@ -141,12 +144,9 @@ def _is_broken(error: BaseException) -> bool:
     return isinstance(error, sqlite3.Error) and code & 0xFF in _BROKEN
 
 
-def _is_open(connection: sqlite3.Connection) -> bool:
-    """A tool can close its connection, and what it had not committed is then lost."""
-    try:
-        return connection.total_changes >= 0
-    except sqlite3.ProgrammingError:
-        return False
+def _drop(db: sqlite3.Connection, triggers: Sequence[tuple[str, str, str]]) -> None:
+    for name, _, _ in triggers:
+        db.execute(f"DROP TRIGGER {quote(name)}")
 
 
 def _upsert(db: sqlite3.Connection, layout: Layout, row: Row) -> None:

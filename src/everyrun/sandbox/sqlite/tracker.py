@@ -52,13 +52,17 @@ class Template:
 class Tracker:
     """Follows the log, at a cost in proportion to the rows touched.
 
-    After a schema change, or a commit that left no entry in the log, it compares whole tables for
-    the rest of the trial.
+    After a schema change, or a commit that left no entry in the log and that `log_is_whole` cannot
+    vouch for, it compares whole tables for the rest of the trial.
     """
 
-    def __init__(self, connection: Connection, template: Template) -> None:
+    def __init__(
+        self, connection: Connection, template: Template, log_is_whole: Callable[[], bool]
+    ) -> None:
         self._connection = connection
         self._template = template
+        self._log_is_whole = log_is_whole
+        self._schema_version = template.schema_version
         self._following_log = True
         self._position = 0
         self._data_version = self._pragma("data_version")
@@ -72,15 +76,20 @@ class Tracker:
         self._start_overlay = {index: dict(rows) for index, rows in self._overlay.items()}
         self._start_scans = dict(self._scans)
 
+    def excuse_schema_change(self, old_version: int, new_version: int) -> None:
+        """The schema is the same at these two versions."""
+        if self._schema_version == old_version:
+            self._schema_version = new_version
+
     def poll(self) -> list[Change]:
         if self._pragma("data_version") == self._data_version:
             return []
         self._connection.execute("BEGIN")  # One snapshot, whatever is committed meanwhile.
         try:
-            same_schema = self._pragma("schema_version") == self._template.schema_version
+            same_schema = self._pragma("schema_version") == self._schema_version
             self._data_version = self._pragma("data_version")
             entries = self._new_entries() if self._following_log and same_schema else []
-            if self._following_log and not entries:
+            if self._following_log and not (entries or (same_schema and self._log_is_whole())):
                 self._give_up_the_log()
             return self._follow(entries) + self._rescan()
         finally:
