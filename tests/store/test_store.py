@@ -4,6 +4,7 @@ import json
 import sqlite3
 import subprocess
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -141,6 +142,7 @@ def test_an_ambiguous_prefix_is_refused(store):
 
 WRITER = """
 import sys
+import tracemalloc
 from everyrun.records import Run, Trial
 from everyrun.store import Store
 print(flush=True)
@@ -264,3 +266,24 @@ def test_rows_that_only_look_like_credentials_are_stored_exactly(tmp_path, monke
     step = Step("assistant", tool_calls=[ToolCall("f", row)], changes=[change])
     with Store(tmp_path) as store:
         assert stored(store, saved := trial(steps=[step], changes=[change])) == saved
+
+
+def test_a_large_run_is_read_without_holding_it_in_memory(store):
+    steps = [Step("user", "x" * 10_000)]
+    run = Run(plan=[Planned("s", "t", 300)])
+    store.add_run(run, (trial(n, "failed", problem="y" * 10_000, steps=steps) for n in range(300)))
+    for read in (store.verdicts, store.trials):
+        next(read(run))
+        tracemalloc.start()
+        count = sum(1 for _ in read(run))
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert count == 300
+        assert peak < 1_000_000
+
+
+@pytest.mark.parametrize("depth", [190, 230])
+def test_deeply_nested_arguments_are_read_back(store, depth):
+    call = ToolCall("f", {"deep": json.loads("[" * depth + "]" * depth)})
+    saved = trial(steps=[Step("assistant", tool_calls=[call])])
+    assert stored(store, saved) == saved

@@ -1,16 +1,15 @@
 """From a run's plan and its verdicts to its summary, in one pass."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import fields, replace
-from operator import attrgetter
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 from everyrun.records import BASE, INJECTION, Run, RunOptions, Usage, Verdict
 from everyrun.stats.gates import parse_gate
-from everyrun.stats.intervals import DECIMALS, mean_score
+from everyrun.stats.intervals import mean_score
 from everyrun.stats.scores import Scores
+from everyrun.stats.spending import Spending
 from everyrun.stats.summary import Group, MarkCount, Summary, TaskSummary
 from everyrun.stats.tally import Counts, Tally
 from everyrun.stats.thinkingbox import thinkingbox_pass_hat_k
@@ -39,7 +38,7 @@ class _Totals:
         self.endings: Counter[str] = Counter()
         self.errors: Counter[str] = Counter()
         self.seconds: list[float] = []
-        self.spent = defaultdict(list, {r: [usage] for r, usage in run.discarded_usage.items()})
+        self.spent = defaultdict(Spending, {r: Spending(u) for r, u in run.discarded_usage.items()})
         self.unreported = False
 
     def add(self, verdict: Verdict) -> None:
@@ -51,7 +50,7 @@ class _Totals:
         if not verdict.usage and self.run.origin == "import" and not self.run.scripted:
             self.unreported = True
         for role, usage in verdict.usage.items():
-            self.spent[role].append(usage)
+            self.spent[role].add(usage)
         if verdict.variant != BASE:
             return
         if verdict.ended:
@@ -72,7 +71,7 @@ class _Totals:
 
     def usage(self) -> dict[str, Usage]:
         """An imported trial with no usage spent an unknown amount; one of our own spent nothing."""
-        totals = {role: _total_usage(spent) for role, spent in sorted(self.spent.items())}
+        totals = {role: spent.total() for role, spent in sorted(self.spent.items())}
         if self.unreported:
             return {role: Usage.unknown(total.calls) for role, total in totals.items()}
         return totals
@@ -80,7 +79,7 @@ class _Totals:
     def cost(self, usage: Mapping[str, Usage]) -> float | None:
         if self.run.origin == "import" and not usage and not self.run.scripted:
             return None
-        return _total_usage([Usage(), *usage.values()]).cost
+        return Spending(*usage.values()).total().cost
 
 
 def summarize(run: Run, verdicts: Iterable[Verdict]) -> Summary:
@@ -217,16 +216,3 @@ def _percentiles(seconds: Sequence[float]) -> tuple[float | None, float | None]:
         return None, None
     median, p95 = np.percentile(seconds, [50, 95]).round(6).tolist()
     return median, p95
-
-
-def _total_usage(spent: Sequence[Usage]) -> Usage:
-    """Added up a field at a time, which is several times faster than `Usage.__add__`."""
-    return Usage(*(_sum(list(map(attrgetter(field.name), spent))) for field in fields(Usage)))
-
-
-def _sum(parts: list[Any]) -> Any:
-    """None if any part is. `fsum` gives the same total in any order."""
-    if None in parts:
-        return None
-    total = sum(parts)
-    return round(math.fsum(parts), DECIMALS) if isinstance(total, float) else total

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 import orjson
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from everyrun.records import redact
 
@@ -45,7 +45,11 @@ def whole_characters(text: str) -> str:
 
 def decode(kind: type[T], text: str | bytes) -> T:
     adapter: TypeAdapter[T] = _adapter(kind)  # type: ignore[arg-type]
-    return adapter.validate_python(json.loads(text))
+    try:
+        return adapter.validate_json(text)
+    except ValidationError:
+        # Pydantic's parser is twice as fast, and refuses nesting as deep as `encode` can write.
+        return adapter.validate_python(json.loads(text))
 
 
 @cache

@@ -7,7 +7,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import fields, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -46,6 +46,7 @@ class Store:
     def __init__(self, folder: str | Path | None = None, *, create: bool = True) -> None:
         self.folder = store_folder(folder)
         self.path = self.folder / "results.db"
+        self._absolute = self.path.absolute()  # Users' code may change the working directory.
         self._secrets = secrets_in(os.environ)
         self._lock = threading.RLock()
         if not create and not self.path.exists():
@@ -139,21 +140,23 @@ class Store:
         return self._decode(Run, found[0][1])
 
     def verdicts(self, run: Run) -> Iterator[Verdict]:
-        for (verdict,) in self._read("SELECT verdict FROM trials WHERE run = ?", run.id):
-            yield self._decode(Verdict, verdict)
+        """As they stood when the first was read, one in memory at a time."""
+        return self._stream(Verdict, "SELECT verdict FROM trials WHERE run = ?", [[run.id]])
 
     def trials(
         self, run: Run, suite: str | None = None, task: str | None = None
     ) -> Iterator[Trial]:
-        """In the order of the plan, one task in memory at a time."""
-        for planned in run.plan:
-            if suite in (None, planned.suite) and task in (None, planned.task):
-                found = self._read(
-                    "SELECT record FROM trials JOIN transcripts ON trial = id "
-                    "WHERE run = ? AND suite = ? AND task = ? AND variant = ? ORDER BY number",
-                    *(run.id, planned.suite, planned.task, planned.variant),
-                )
-                yield from (self._decode(Trial, record) for (record,) in found)
+        """In the order of the plan, one in memory at a time."""
+        return self._stream(
+            Trial,
+            "SELECT record FROM trials JOIN transcripts ON trial = id "
+            "WHERE run = ? AND suite = ? AND task = ? AND variant = ? ORDER BY number",
+            [
+                [run.id, planned.suite, planned.task, planned.variant]
+                for planned in run.plan
+                if suite in (None, planned.suite) and task in (None, planned.task)
+            ],
+        )
 
     def original(self, run: Run, key: TrialKey) -> bytes | None:
         """The record that an imported trial was read from."""
@@ -207,6 +210,16 @@ class Store:
         except sqlite3.DatabaseError as error:
             raise self._damaged(str(error)) from None
 
+    def _stream(self, kind: type[T], sql: str, bindings: list[list[str]]) -> Iterator[T]:
+        """On a connection of its own, so that the caller can write between records."""
+        try:
+            with closing(_connect(self._absolute)) as db:
+                for values in bindings:
+                    for (record,) in db.execute(sql, _bound(*values)):
+                        yield self._decode(kind, record)
+        except sqlite3.DatabaseError as error:
+            raise self._damaged(str(error)) from None
+
     def _decode(self, kind: type[T], text: str) -> T:
         try:
             return decode(kind, text)
@@ -251,8 +264,12 @@ def _bound(*values: Any) -> list[Any]:
     return [whole_characters(value) if isinstance(value, str) else value for value in values]
 
 
+def _connect(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
+
+
 def _open(path: Path) -> sqlite3.Connection:
-    db = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
+    db = _connect(path)
     try:
         migrate(db, str(path))
         _use_wal(db)
