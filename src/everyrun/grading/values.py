@@ -11,6 +11,8 @@ from everyrun.records import ColumnKind, from_cell
 
 def canonical(cell: Any, kind: ColumnKind = "any") -> Hashable:
     """A form in which equal values are equal and hash alike: 33 and 33.0, or 0.1 + 0.2 and 0.3."""
+    if type(cell) is int or (type(cell) is str and kind != "json"):
+        return cell
     if kind == "json" and isinstance(cell, str):
         with suppress(ValueError, RecursionError):
             cell = json.loads(cell)

@@ -100,6 +100,8 @@ def priced_usage(reported: Any, price: Price | None, tier: str | None = None) ->
 
 def _number(source: Any, paths: Paths) -> float | None:
     for path in paths:
+        if type(source) is dict and path[0] not in source:  # The usual case, so kept cheap.
+            continue
         value = field(source, *path)
         if type(value) is str and _DECIMAL.fullmatch(value):  # A Decimal that came as JSON.
             value = float(value)
