@@ -4,7 +4,7 @@ import shutil
 import subprocess
 
 import pytest
-from support.bench import export, verdicts
+from support.bench import SUITES, export, messages, verdicts
 from support.suites import FILES, cli
 
 WRITES_BULK_IN_ONE_TRIAL = {
@@ -35,7 +35,7 @@ def small_disk_at(folder):
 
 
 def assert_one_message(done, *parts):
-    assert (done.status, done.err.count("\n")) == (3, 1), done.err
+    assert (done.status, len(messages(done))) == (3, 1), done.err
     assert all(str(part) in done.err for part in parts), done.err
 
 
@@ -96,7 +96,7 @@ def test_no_room_for_the_template_is_not_blamed_on_the_suite(bench):
 
 @pytest.mark.parametrize("kind", ["mcp", "cmd", "sqlite"])
 def test_a_full_temporary_folder_fails_no_trial_whoever_was_writing(bench, kind, long):
-    if kind != "mcp" and not long:
+    if kind != "cmd" and not long:
         pytest.skip("only with --long")
     through = small_disk_at(bench.temp)
     command = bench.write(kind)
@@ -108,3 +108,19 @@ def test_a_full_temporary_folder_fails_no_trial_whoever_was_writing(bench, kind,
 
     assert_one_message(done, bench.temp, "TMPDIR")
     assert assert_resume_completes(bench, expected) > 0
+
+
+def test_a_postgres_server_that_says_its_disk_is_full_stops_the_run(bench, role):
+    refuse_a_second_payment = """
+        CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql
+            AS $$ BEGIN RAISE disk_full; END $$;
+        CREATE TRIGGER refuse AFTER UPDATE ON wallets FOR EACH ROW
+            WHEN (NEW.id = 2 AND NEW.cents > 2150) EXECUTE FUNCTION refuse();
+    """
+    schema = SUITES["postgres"]["schema_sql"] + refuse_a_second_payment
+
+    done = cli(*bench.write("postgres", schema_sql=schema), "-j", 1)
+
+    assert_one_message(done, "PostgreSQL server's disk is full")
+    assert (done.json["trials"]["errored"], done.json["trials"]["missing"]) == (0, 3)
+    assert role.databases() == []

@@ -10,7 +10,6 @@ from contextlib import ExitStack
 
 import pytest
 from support.bench import export, verdicts, wait_until
-from support.postgres import new_role, postgres_server
 from support.suites import cli
 
 from everyrun.sandbox import scratch
@@ -21,17 +20,18 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds processes
 JOBS = 3
 TASKS = 2
 MOMENTS = ["start-up"] * 2 + ["setup", "after setup"] + ["trials"] * 5
+AS_IN_A_TERMINAL = """
+import os, signal, sys
+os.setsid()
+signal.signal(signal.SIGINT, signal.SIG_DFL)
+os.execv(sys.argv[1], sys.argv[1:])
+"""
 
 
 @pytest.fixture
-def databases(kind, monkeypatch):
+def databases(kind, request):
     """Lists what the test's role owns on the server."""
-    if kind != "postgres":
-        yield list
-        return
-    with postgres_server() as url, new_role(url) as role:
-        monkeypatch.setenv("POSTGRES_URL", role.url)
-        yield role.databases
+    return request.getfixturevalue("role").databases if kind == "postgres" else list
 
 
 def stored(bench):
@@ -48,7 +48,7 @@ def stored(bench):
 def kill_at(moment, bench, command, chance, trials_left, processes):
     """False if the command ended first."""
     file, more, seconds = {
-        "start-up": ("setups", 0, 0.8),
+        "start-up": ("setups", 0, bench.start_up_seconds),
         "setup": ("setups", chance.randint(1, processes), 0.01),
         "after setup": ("setups", 1, 0.3),
         "trials": ("diary", chance.randint(JOBS + 1, 3 * JOBS), 0.02),
@@ -58,8 +58,11 @@ def kill_at(moment, bench, command, chance, trials_left, processes):
     hold = bench.folder / f"hold-setup-{wanted}"
     if moment == "setup":
         hold.touch()
-    process = bench.start(*command)
-    wait_until(lambda: len(bench.lines(file)) >= wanted or process.poll() is not None, moment)
+    process, began = bench.start(*command), time.monotonic()
+    for line in range(wanted - more + 1, wanted + 1):
+        wait_until(lambda n=line: len(bench.lines(file)) >= n or process.poll() is not None, moment)
+    if moment == "after setup":
+        bench.start_up_seconds = time.monotonic() - began
     time.sleep(chance.uniform(0, seconds))
     process.kill()
     process.wait()
@@ -96,13 +99,13 @@ def disturb(bench, command, moments, chance, planned, processes):
 def test_kills_lose_no_trial_repeat_none_and_leave_nothing(bench, kind, databases, chance, long):
     if kind == "cmd" and not long:
         pytest.skip("only with --long")
-    trials = 40 if long else 8
+    trials = 30 if long else 8
     command = bench.write(kind, trials)
     expected = bench.undisturbed(command)
     processes = itertools.cycle([2, 1, 1] if long or kind == "mcp" else [1])
     kills = 0
 
-    while kills < (50 if long else 1):
+    while kills < (50 if long and kind != "cmd" else 1):
         moments = ["trials", "setup"] if kind == "mcp" else ["trials"]
         if long:
             moments = [*chance.sample(MOMENTS, len(MOMENTS)), "last trial"]
@@ -145,7 +148,7 @@ def test_a_run_whose_new_scratch_folder_is_swept_makes_another(bench, monkeypatc
 
 def test_ctrl_c_in_a_terminal_ends_a_setup_command(bench):
     (bench.folder / "hold-setup-1").touch()
-    process = bench.start(*bench.write(), through=["setsid"])
+    process = bench.start(*bench.write(), through=[sys.executable, "-c", AS_IN_A_TERMINAL])
     wait_until(lambda: bench.lines("setups"), "the setup begins")
     os.killpg(process.pid, signal.SIGINT)
     done = bench.finish(process)

@@ -1,11 +1,10 @@
 """Several processes on one store."""
 
 import re
-import signal
 import time
 import urllib.request
 
-from support.bench import export, verdicts, wait_until
+from support.bench import export, messages, verdicts, wait_until
 from support.suites import cli
 
 from everyrun import engine
@@ -38,9 +37,9 @@ def test_two_runs_and_a_viewer_share_a_store_that_none_has_made_yet(bench, long)
         time.sleep(0.01 if long else 0.5)
     results = [bench.finish(run) for run in runs]
     at_the_end = browse()
-    viewer.send_signal(signal.SIGINT)
+    viewer.terminate()
 
-    assert [(done.status, done.err) for done in results] == [(0, "")] * 2
+    assert [(done.status, messages(done)) for done in results] == [(0, [])] * 2
     assert midway.keys() == {done.json["run"] for done in results}
     for id in midway:
         assert verdicts(export(id)) == expected

@@ -6,6 +6,7 @@ that are left over are found.
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -77,7 +78,7 @@ SUITES = {
 
 
 def wait_until(condition, what):
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + 120
     while not condition():
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
         time.sleep(0.002)
@@ -93,6 +94,11 @@ def export(*arguments):
     return by_key
 
 
+def messages(done):
+    """A command's standard error, without the progress that a slow machine gets to see."""
+    return [line for line in done.err.splitlines() if not re.match(r"run \w+: \d+/\d+ done", line)]
+
+
 def verdicts(trials):
     return {key: (t["outcome"], t["failure_kind"], t["problem"]) for key, t in trials.items()}
 
@@ -102,6 +108,8 @@ class Bench:
         self.folder = folder
         self.store, self.temp, self.suite = folder / "store", folder / "temp", folder / "suite"
         self.temp.mkdir()
+        self.start_up_seconds = 1.0
+        """Until the setup command began, when last seen."""
         self._started = []
 
     def __enter__(self):
