@@ -159,6 +159,16 @@ def test_a_commands_exit_status_tells_a_crash_from_an_outage(tmp_path, status, o
     assert "why" in trial.problem
 
 
+def test_a_reply_over_the_limit_fails_and_says_so(tmp_path, monkeypatch):
+    for kind in ("command", "remote"):
+        monkeypatch.setattr(f"everyrun.agents.{kind}.MAX_REPLY_BYTES", 100)
+    with service(lambda *_: (200, "x" * 101)) as url:
+        for agent in (url, command(script(tmp_path, "print('x' * 101)"))):
+            trial = one_trial(tmp_path, agent)
+            assert trial.outcome == "failed"
+            assert "over the limit" in trial.problem
+
+
 @pytest.mark.parametrize(("status", "outcome"), [(429, "passed"), (503, "passed"), (500, "failed")])
 def test_a_busy_service_is_tried_again_and_a_broken_one_fails(tmp_path, status, outcome):
     statuses = iter([status])

@@ -5,6 +5,9 @@ from abc import ABC, abstractmethod
 from everyrun.agents.episode import Episode
 from everyrun.records import Fingerprint
 
+MAX_REPLY_BYTES = 32 * 2**20
+TOO_LONG = f"its reply is over the limit of {MAX_REPLY_BYTES // 2**20} MiB."
+
 
 class Agent(ABC):
     scripted = False

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from everyrun.agents.agent import Agent
+from everyrun.agents.agent import MAX_REPLY_BYTES, TOO_LONG, Agent
 from everyrun.agents.episode import Episode
 from everyrun.agents.gateway import Charge, Gateway, open_gateway
 from everyrun.files import fingerprint
@@ -24,7 +24,6 @@ TRY_AGAIN = 75
 STOP_THE_RUN = 78
 """EX_CONFIG: the exit status that says that no trial can work, as with a refused key."""
 
-_MAX_OUTPUT_BYTES = 32 * 2**20
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".sh", ".php", ".jar")
 
 
@@ -80,7 +79,9 @@ class CommandAgent(Agent):
             except OSError as error:
                 raise Refused(f"{self._argv[0]} cannot be started: {error.strerror}.") from None
             stdout.seek(0)
-            output = stdout.read(_MAX_OUTPUT_BYTES).decode(errors="replace").strip()
+            if len(written := stdout.read(MAX_REPLY_BYTES + 1)) > MAX_REPLY_BYTES:
+                raise AgentCrashed(TOO_LONG)
+        output = written.decode(errors="replace").strip()
         last_line = errors.rpartition("\n")[2][:300]
         if status == TRY_AGAIN:
             wait = read_seconds(_as_object(output).get("retry_after"))

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from everyrun.agents.agent import Agent
+from everyrun.agents.agent import MAX_REPLY_BYTES, TOO_LONG, Agent
 from everyrun.agents.episode import Episode
 from everyrun.agents.gateway import Charge, open_gateway
 from everyrun.hosting import read_seconds
@@ -58,7 +58,7 @@ class RemoteAgent(Agent):
                 aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(sock_connect=30)) as session,
                 session.post(self._url, json=body, headers=headers, allow_redirects=False) as reply,
             ):
-                text = (await reply.read()).decode(errors="replace")
+                text = await _read(reply)
         except aiohttp.ClientError as error:
             # A service that drops one request has crashed on it. One that has gone is an outage.
             unreached = isinstance(error, aiohttp.ClientConnectorError | TimeoutError)
@@ -96,6 +96,15 @@ def _headers(values: Mapping[str, str]) -> dict[str, str]:
     }
     key = os.environ.get(KEY_VARIABLE, "").strip()
     return headers | ({"Authorization": f"Bearer {key}"} if key else {})
+
+
+async def _read(reply: Any) -> str:
+    content = bytearray()
+    async for chunk in reply.content.iter_any():
+        content += chunk
+        if len(content) > MAX_REPLY_BYTES:
+            raise AgentCrashed(TOO_LONG)
+    return content.decode(errors="replace")
 
 
 def _reply_in(answer: Any) -> str:

@@ -14,10 +14,10 @@ from everyrun.records import InfrastructureError, Mark, Step, Trial, UserBrief
 END = "<END>"
 _DONT_KNOW = "I don't know."
 
-_ENDING = re.compile(r"[`*]*(?:<\s*/?(?:END|DONE)\s*/?>|###STOP###)[`*]*\.?", re.IGNORECASE)
+_ENDING = re.compile(r"[`*]{0,9}(?:<\s*/?(?:END|DONE)\s*/?>|###STOP###)[`*]*\.?", re.IGNORECASE)
 _LABEL = re.compile(r"^(?:user|customer|person|me):\s*", re.IGNORECASE)
-_IDENTIFIER = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+|\d+\.\d+|[^\W_]*\d[^\W_]*")
-_LIST_NUMBER = re.compile(r"^\s*\d[.)]\s", re.MULTILINE)
+_IDENTIFIER = re.compile(r"[\w.+-]{1,64}+@[\w-]+(?:\.[\w-]+)+|\d+\.\d+|[^\W_\d]{0,64}+\d[^\W_]*")
+_LIST_NUMBER = re.compile(r"^[ \t]*\d[.)]\s", re.MULTILINE)
 
 
 class User(Protocol):

@@ -55,7 +55,7 @@ _GOES_ON = re.compile(
 _SCALES = {None: 1, "thousand": 10**3, "million": 10**6, "billion": 10**9}
 _SMALL = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
 _ASIDE = re.compile(r"(?<=\S) \([^()]*\)")
-_OPTION = re.compile(r"(?:^|\s)\(?([A-J])[).:] +(.+?)(?=,? +\(?[A-J][).:] |$)", re.MULTILINE)
+_OPTION = re.compile(r"(?:^|\s)\(?([A-J])[).:] ++(.+?)(?=,?(?<! ) +\(?[A-J][).:] |$)", re.MULTILINE)
 _LETTER = re.compile(
     r"[\W_]{0,9}(?:(?i:option|choice|letter) )?\W{0,3}"
     r"(?:([A-J])(?![\w'\u2019-])(?!(?<=[AI]) (?!is\b|because\b|or\b|and\b)[a-z])"
@@ -69,7 +69,7 @@ _HEDGE = re.compile(
     r"\W{0,2}(?: ?(?:or|and|/) ?|, )\(?[A-J](?:[).,]|\W*$| or\b)|[^,.;]* or \(?[A-J]\)"
 )
 _CAPITAL = re.compile(r"(?<![\w'\u2019-])(?![AI] (?!is\b)[a-z])([A-J])(?![\w'\u2019-])")
-_FENCED = re.compile(r"```(?:json)?\s*(.*?)```", re.DOTALL | re.IGNORECASE)
+_FENCED = re.compile(r"```(?:json)?+\s*+(.*?)```", re.DOTALL | re.IGNORECASE)
 _WRAPPING = " .!\"'$_"
 _JSON_STARTS = 200
 
@@ -84,13 +84,18 @@ def announced(reply: str) -> str | None:
 
     After a formal answer, "the answer is" is a remark on it, unless the reply has second thoughts.
     """
-    marks = [(box.end(), box[1], True) for box in _BOXED.finditer(reply)]
-    marks += [(m.end(), reply[m.end() :], bool(m["formal"])) for m in _ANNOUNCED.finditer(reply)]
-    answer, settled_at = None, None
-    for place, text, formal in sorted(mark for mark in marks if mark[1].strip()):
+    end = len(reply.rstrip())
+    marks = [(box.end(), box[1], True) for box in _BOXED.finditer(reply) if box[1].strip()]
+    marks += [(m.end(), "", bool(m["formal"])) for m in _ANNOUNCED.finditer(reply)]
+    chosen, settled_at = None, None
+    for place, boxed, formal in sorted(marks):
+        if not boxed and place >= end:
+            continue
         if formal or settled_at is None or _SECOND_THOUGHTS.search(reply, settled_at, place):
-            answer, settled_at = text.strip(), place if formal else None
-    return answer
+            chosen, settled_at = (place, boxed), place if formal else None
+        else:
+            settled_at = place  # So that no stretch is searched twice.
+    return None if chosen is None else (chosen[1] or reply[chosen[0] :]).strip()
 
 
 def _plain(text: str) -> str:
