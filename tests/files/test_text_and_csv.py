@@ -20,6 +20,12 @@ def test_an_unknown_encoding_is_never_guessed(tmp_path, encoding, where):
         read_text(tmp_path / "a")
 
 
+def test_a_workbook_is_named_as_one(tmp_path):
+    (tmp_path / "a.csv").write_bytes(b"PK\x03\x04\xff")
+    with pytest.raises(InputError, match="workbook"):
+        read_text(tmp_path / "a.csv")
+
+
 def test_a_missing_file_suggests_its_neighbour(tmp_path):
     (tmp_path / "policy.md").touch()
     with pytest.raises(InputError, match=r'Did you mean "policy\.md"'):
@@ -54,10 +60,24 @@ def rows(tmp_path):
         "ID; Full Name\n007;Lee, Ana",
         "sep=;\nfull-name;id;;\nLee, Ana;007;;\n;;;\n",
         "People, by id\n\nid\tfull_name\n\n007\tLee, Ana\n",
+        "id;full\xa0name\n007;Lee, Ana\n\ufeffid;full\xa0name\n",
     ],
 )
 def test_a_spreadsheets_habits_change_nothing(rows, text):
     assert rows(text) == [{"id": "007", "full_name": "Lee, Ana"}]
+
+
+def test_a_header_matches_however_its_accents_are_encoded(rows):
+    assert rows("Anne\u0301e\n2026\n", ["ann\xe9e"]) == [{"ann\xe9e": "2026"}]
+
+
+def test_columns_that_differ_only_in_spelling_keep_their_own_values(rows):
+    assert rows("a-b,a_b\n1,2\n", ["a_b", "a-b"]) == [{"a-b": "1", "a_b": "2"}]
+
+
+def test_a_misspelt_column_is_not_taken_for_another(rows):
+    with pytest.raises(InputError, match=r'"FullName"\. Did you mean "full_name"'):
+        rows("id,FullName\n1,Ana\n", others=True)
 
 
 def test_other_columns_can_be_let_through(rows):

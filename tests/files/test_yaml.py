@@ -38,6 +38,11 @@ def test_comments_and_tight_lists_that_are_meant_are_let_through(read):
     }
 
 
+def test_a_no_break_space_inside_text_is_kept(read):
+    data = read("a: 5\xa0€\nb: |\n  \xa0Note:\xa0x\nc: 'x\n  \xa0y'").data
+    assert data == {"a": "5\xa0€", "b": "\xa0Note:\xa0x\n", "c": "x \xa0y"}
+
+
 def test_a_key_that_is_written_wins_over_a_merged_one(read):
     data = read("base: &b {x: 1, y: 1}\nafter: {<<: *b, x: 2}\nbefore: {x: 2, <<: *b}").data
     assert data["after"] == data["before"] == {"x": 2, "y": 1}
@@ -50,6 +55,8 @@ def test_a_value_knows_its_line_or_the_nearest_above_it(read):
 
 
 BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
+LONG_BOMB = f"a: &a {'x' * 100_000}\nb: [{'*a, ' * 1001}]"
+DEEP_ALIAS = f"a: &a {'[' * 60}{']' * 60}\nb: {'[' * 60}*a{']' * 60}"
 
 
 @pytest.mark.parametrize(
@@ -65,7 +72,13 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n i
         ("a: [1,250.00]", ':1: .*"1,250.00"'),
         ("a: 1\nb: \x1b[0m", ":2: .*not valid YAML"),
         pytest.param("[" * 500 + "]" * 500, "nested more than", id="deep"),
-        pytest.param(BOMB, "aliases expand", id="bomb"),
+        pytest.param(BOMB, "aliases expand to over .* values", id="bomb"),
+        pytest.param(LONG_BOMB, ":2: aliases expand to over .* characters", id="long bomb"),
+        pytest.param(DEEP_ALIAS, ":2: .*nested more than", id="deep alias"),
+        ("a:\xa01\nb: 2", ":1: .*no-break space"),
+        ("a: 1\nb:\xa02\nc: 3", ":2: .*no-break space"),
+        ("a:\n\xa0\xa0b: 2", ":2: .*no-break space"),
+        ("a:\n  -\xa0b", ":2: .*no-break space"),
     ],
 )
 def test_what_would_be_lost_or_is_unsafe_is_refused(read, text, message):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from everyrun.diagnosis.replies import category_named
 from everyrun.diagnosis.results import Category
@@ -51,8 +52,8 @@ def read_labels(name: str | Path, trials: Iterable[Trial]) -> list[Label]:
         labels = _inline(trials, INLINE)
     elif path.is_dir():
         labels = _inline(read_traces([path]).trials, str(path))
-    elif (text := read_text(path).lstrip()).startswith(("[", "{")):
-        labels = _from_json(text, path)
+    elif _is_json(path):
+        labels = _from_json(read_text(path), path)
     else:
         labels = [_from_row(row) for row in read_csv(path, _COLUMNS, others=True)]
     if not labels:
@@ -66,11 +67,12 @@ def match_labels(
     """Each label's trial, and the labels that have none. A label may not be ambiguous."""
     by_task: dict[str, list[Label]] = {}
     for label in labels:
-        by_task.setdefault(label.task, []).append(label)
+        by_task.setdefault(normalize("NFC", label.task), []).append(label)
     matched: dict[TrialKey, Label] = {}
     used: set[Label] = set()
     for trial in trials:
-        for label in (label for label in by_task.get(trial.task, ()) if label.fits(trial)):
+        candidates = by_task.get(normalize("NFC", trial.task), ())
+        for label in (label for label in candidates if label.fits(trial)):
             if label in used:
                 problem = f'task "{label.task}" has several failed trials. Say which: add "trial"'
                 raise InputError(f'{problem}, and "suite" or "variant" if need be.', label.where)
@@ -99,6 +101,12 @@ def _inline(trials: Iterable[Trial], where: str) -> list[Label]:
     ]
 
 
+def _is_json(path: Path) -> bool:
+    if (suffix := path.suffix.lower()) in (".csv", ".tsv", ".json", ".jsonl"):
+        return suffix.startswith(".json")
+    return read_text(path).lstrip().startswith(("[", "{"))
+
+
 def _from_json(text: str, path: Path) -> list[Label]:
     if '"trajectory_id"' not in text:
         return _inline(read_traces([path]).trials, str(path))
@@ -106,6 +114,8 @@ def _from_json(text: str, path: Path) -> list[Label]:
         entries = json.loads(text)
     except json.JSONDecodeError as error:
         raise InputError(f"this is not JSON: {error.msg}.", f"{path}:{error.lineno}") from None
+    except (ValueError, RecursionError):
+        raise InputError("this JSON is too large or too deeply nested.", str(path)) from None
     return list(_agentrx(entries if isinstance(entries, list) else [entries], path))
 
 

@@ -1,25 +1,34 @@
 """Reads the files that users write (text, YAML, CSV, Python), with errors that name the line."""
 
-from everyrun.files.csv_reader import CsvRow, read_csv
+from everyrun.files.csv_reader import CsvRow, fold_name, near_name, read_csv
 from everyrun.files.fingerprint import changed_files, fingerprint, git_commit
-from everyrun.files.text import missing_file, read_text, write_file
+from everyrun.files.nesting import TOO_DEEP, is_too_deep
+from everyrun.files.text import MIB, missing_file, read_text, read_up_to, read_within, write_file
 from everyrun.files.validation import Form, Json, OneOrMore, Text, as_json, validate
-from everyrun.files.yaml_reader import Document, read_yaml
+from everyrun.files.yaml_reader import Document, WrittenFloat, read_yaml
 
 __all__ = [
+    "MIB",
+    "TOO_DEEP",
     "CsvRow",
     "Document",
     "Form",
     "Json",
     "OneOrMore",
     "Text",
+    "WrittenFloat",
     "as_json",
     "changed_files",
     "fingerprint",
+    "fold_name",
     "git_commit",
+    "is_too_deep",
     "missing_file",
+    "near_name",
     "read_csv",
     "read_text",
+    "read_up_to",
+    "read_within",
     "read_yaml",
     "validate",
     "write_file",

@@ -1,13 +1,16 @@
 """Text files, in whatever encoding and line ending they were saved."""
 
 import codecs
+import io
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import IO
 
 from everyrun.records import InputError, did_you_mean
 
-MAX_FILE_BYTES = 512 * 2**20
+MIB = 2**20
+MAX_FILE_BYTES = 512 * MIB
 
 
 def missing_file(path: Path, where: str | None = None) -> InputError:
@@ -15,16 +18,35 @@ def missing_file(path: Path, where: str | None = None) -> InputError:
     return InputError(f"there is no file {path}.{did_you_mean(path.name, siblings)}", where)
 
 
+def read_up_to(stream: IO[bytes], size: int) -> bytes:
+    """The stream's bytes, stopping at the first mebibyte that reaches `size`."""
+    buffer = io.BytesIO()
+    while buffer.tell() < size and (chunk := stream.read(MIB)):
+        buffer.write(chunk)
+    return buffer.getvalue()
+
+
+def read_within(path: Path, limit: int) -> bytes | None:
+    """The file's bytes, or None if there are more than `limit`. Raises OSError."""
+    if path.stat().st_size > limit:
+        return None
+    with path.open("rb") as file:
+        data = read_up_to(file, limit + 1)  # A pipe has no size to check beforehand.
+    return data if len(data) <= limit else None
+
+
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
     """The file's text, with \\n line endings. UTF-8, or UTF-16 with a byte order mark."""
     try:
-        if path.stat().st_size > limit:
-            raise InputError(f"the file is over the limit of {limit // 2**20} MiB.", str(path))
-        data = path.read_bytes()
+        data = read_within(path, limit)
     except FileNotFoundError:
         raise missing_file(path) from None
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}.", str(path)) from None
+    if data is None:
+        raise InputError(f"the file is over the limit of {limit // MIB} MiB. Split it.", str(path))
+    if data.startswith(b"PK\x03\x04"):
+        raise InputError("this is a workbook or a zip archive. Save it as CSV or text.", str(path))
 
     utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
@@ -33,7 +55,9 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError("this is not UTF-8. Save the file as UTF-8.", f"{path}:{line}") from None
     if "\0" in text:
-        raise InputError("this is not UTF-8 text. Save the file as UTF-8.", str(path))
+        line = text.count("\n", 0, text.index("\0")) + 1
+        problem = "this holds a NUL character, as UTF-16 does. Save the file as UTF-8, with none."
+        raise InputError(problem, f"{path}:{line}")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

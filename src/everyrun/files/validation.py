@@ -89,7 +89,8 @@ def _explain(error: ErrorDetails, form: type[BaseModel], inside: str) -> str:
         return f"{subject} is empty. Fill it in."
     if kind not in _WANTED:
         problem = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-        return f"{subject}: {problem.rstrip('.')}{'' if problem.endswith('?') else '.'}"
+        problem = f"{problem.rstrip('.')}{'' if problem.endswith('?') else '.'}"
+        return f"{subject}: {problem}" if keys or inside else problem
     found = {dict: "a mapping", list: "a list", type(None): "empty"}.get(type(value))
     fix = _FIXES.get((kind, found), "")
     if kind == "model_type":

@@ -9,16 +9,16 @@ from typing import Any
 import yaml
 
 from everyrun.files.text import read_text
+from everyrun.files.yaml_limits import MAX_BYTES, bounded_events
 from everyrun.records import InputError
-
-MAX_BYTES = 64 * 2**20
-MAX_DEPTH = 100
-MAX_ALIASED_VALUES = 1_000_000
 
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(\.[0-9]+)?")
 _LINE_BREAK = re.compile("[\n\x85\u2028\u2029]")
 _HASH_AND_ID = re.compile(r" (#[A-Za-z-]*\d\w*)")
+# Text copied from a web page has these for spaces, and YAML takes them for letters.
+_FALSE_SPACE = re.compile(r"(?:[ -]*|[ -]*[\w-]+:)\xa0")
+_USE_SPACES = "this line has a no-break space (U+00A0) where YAML needs a plain one. Retype it."
 # The rest of 1,250.00, 1,000 or $1,250. A bare [1,250] is more likely two numbers.
 _SPLIT_AMOUNT = re.compile(
     r"(?<=\d),(\d{3}\.\d+|0\d\d\b)|((?<=[$€£]\d)|(?<=[$€£]\d\d)|(?<=[$€£]\d{3})),\d{3}\b"
@@ -29,6 +29,12 @@ class WrittenFloat(float):
     """A float that prints as it was written, so that 1.10 is still "1.10" where text is wanted."""
 
     text: str
+
+    @classmethod
+    def of(cls, text: str) -> "WrittenFloat":
+        value = cls(text)
+        value.text = text
+        return value
 
     def __str__(self) -> str:
         return self.text
@@ -59,11 +65,13 @@ class Document:
 def read_yaml(path: Path) -> Document:
     """Only true, false, null and plain decimals are typed: `no`, `01234` and `12:30` are text."""
     text = read_text(path, MAX_BYTES)
-    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
     try:
-        return _Builder(path, text, yaml.parse(text, loader)).document()
+        return _Builder(path, text, bounded_events(text, path)).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        for mark in filter(None, (error.problem_mark, error.context_mark)):
+            if any(map(_FALSE_SPACE.match, _LINE_BREAK.split(text)[mark.line : mark.line + 1])):
+                raise InputError(_USE_SPACES, f"{path}:{mark.line + 1}") from None
         opened = (
             f" {error.context} from line {error.context_mark.line + 1}"
             if error.context_mark
@@ -89,14 +97,13 @@ class _Builder:
         self._events = events
         self._lines: dict[int, dict[Any, int]] = {}
         self._kept: list[Any] = []  # Keeps every container alive, so that no id is used twice.
-        self._anchors: dict[str, tuple[Any, int]] = {}
-        self._values = self._aliased = 0
+        self._anchors: dict[str, Any] = {}
 
     def document(self) -> Document:
         data = None
         for event in self._events:
             if isinstance(event, yaml.DocumentStartEvent):
-                value = self._value(next(self._events), 0)
+                value = self._value(next(self._events))
                 if data is not None and value is not None:
                     raise self._error(event, 'a second document starts here. Remove the "---".')
                 data = data if value is None else value
@@ -105,27 +112,31 @@ class _Builder:
     def _error(self, event: Any, message: str) -> InputError:
         return InputError(message, f"{self._path}:{_line(event)}")
 
-    def _value(self, event: Any, depth: int) -> Any:
+    def _value(self, event: Any) -> Any:
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event)
-        if depth > MAX_DEPTH:
-            raise self._error(event, f"this is nested more than {MAX_DEPTH} levels deep.")
         if event.tag not in (None, "!", "tag:yaml.org,2002:str"):
             raise self._error(event, f'the tag "{event.tag}" is not supported. Quote the value.')
-        first = self._values
-        self._values += 1
         value: Any
         if isinstance(event, yaml.ScalarEvent):
             value = event.value if event.style or event.tag else self._unquoted(event)
         elif isinstance(event, yaml.SequenceStartEvent):
-            value = self._sequence(depth)
+            value = self._sequence()
         else:
-            value = self._mapping(depth, in_braces=bool(event.flow_style))
+            value = self._mapping(in_braces=bool(event.flow_style))
         if event.anchor:
-            self._anchors[event.anchor] = value, self._values - first
+            self._anchors[event.anchor] = value
         return value
 
+    def _verify_spaces(self, event: Any) -> None:
+        if "\xa0" in event.value and not event.style:
+            start = event.start_mark
+            space = _FALSE_SPACE.match(self._source[start.line])
+            if space and start.column < space.end():
+                raise self._error(event, _USE_SPACES)
+
     def _unquoted(self, event: Any) -> Any:
+        self._verify_spaces(event)
         end = event.end_mark
         line = self._source[end.line] if end.line < len(self._source) else ""
         if lost := _HASH_AND_ID.match(line, end.column):
@@ -145,28 +156,24 @@ class _Builder:
     def _alias(self, event: Any) -> Any:
         if event.anchor not in self._anchors:
             raise self._error(event, f'"*{event.anchor}" names no anchor. If it is text, quote it.')
-        value, size = self._anchors[event.anchor]
-        self._values += size
-        self._aliased += size
-        if self._aliased > MAX_ALIASED_VALUES:
-            raise self._error(event, f"aliases expand to over {MAX_ALIASED_VALUES:,} values.")
-        return value
+        return self._anchors[event.anchor]
 
-    def _sequence(self, depth: int) -> list[Any]:
+    def _sequence(self) -> list[Any]:
         items: list[Any] = []
         lines = self._track(items)
         while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
             lines[len(items)] = _line(event)
-            items.append(self._value(event, depth + 1))
+            items.append(self._value(event))
         return items
 
-    def _mapping(self, depth: int, *, in_braces: bool) -> dict[str, Any]:
+    def _mapping(self, *, in_braces: bool) -> dict[str, Any]:
         items: dict[str, Any] = {}
         lines = self._track(items)
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
             if not isinstance(event, yaml.ScalarEvent):
                 raise self._error(event, "a key must be text. Put quotes around text with braces.")
-            key, value = event.value, self._value(following := next(self._events), depth + 1)
+            self._verify_spaces(event)
+            key, value = event.value, self._value(following := next(self._events))
             if in_braces and value is None and getattr(following, "value", None) == "":
                 raise self._error(
                     event,
@@ -201,8 +208,4 @@ def _plain(text: str) -> Any:
         return _WORDS[text.lower()]
     if text == "-0" or not (number := _NUMBER.fullmatch(text)):
         return text
-    if number[1] is None:
-        return int(text)
-    value = WrittenFloat(text)
-    value.text = text
-    return value
+    return int(text) if number[1] is None else WrittenFloat.of(text)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from everyrun.files import read_csv
+from everyrun.files import fold_name, read_csv
 from everyrun.hosting import run_child
 from everyrun.records import InputError, Row, Schema, Table, did_you_mean
 from everyrun.sandbox.commands import Command
@@ -27,8 +27,10 @@ class CsvFile:
 
     def table(self, schema: Schema) -> Table:
         name = self.path.stem
+        if name in schema:
+            return schema[name]
         for table in schema.values():
-            if table.name.lower() == name.lower():
+            if fold_name(table.name) == fold_name(name):
                 return table
         raise InputError(
             f'a CSV file is named after its table, and the setup before it made no table "{name}".'
@@ -39,10 +41,10 @@ class CsvFile:
     def rows(self, table: Table) -> Iterator[tuple[str, Row]]:
         """Each row with its file and line. Empty cells are left out, to take their defaults."""
         for row in read_csv(self.path, table.columns):
-            cells = {name: cell for name, cell in row.cells.items() if cell}
-            for name, cell in cells.items():
-                if table.columns[name] == "number":
-                    cells[name] = _number(cell.strip(), name, row.where)
+            cells = {}
+            for name, cell in row.cells.items():
+                if value := _value(cell, name, table, row.where):
+                    cells[name] = value
             try:
                 fitted = table.fit(cells)
             except InputError as error:
@@ -59,6 +61,16 @@ class Copy:
 
 
 SetupStep = SqlFile | CsvFile | Command
+
+
+def _value(cell: str, column: str, table: Table, where: str) -> str:
+    if cell in ("NULL", r"\N"):
+        raise InputError(
+            f'"{cell}" in the column "{column}" could be text or no value. Leave the cell empty '
+            "for no value, or insert the text from a SQL file.",
+            where,
+        )
+    return _number(cell.strip(), column, where) if table.columns[column] == "number" else cell
 
 
 def _number(cell: str, column: str, where: str) -> str:

@@ -63,7 +63,10 @@ def _read_policy(form: SuiteForm, document: Document, files: list[Path]) -> str:
         raise InputError("`policy` names a file. Move this text to policy.md.", where)
     paths = find_files(document.path.parent, form.policy, where)
     files += paths
-    return "\n\n".join(read_text(path).strip() for path in paths)
+    policy = "\n\n".join(read_text(path).strip() for path in paths)
+    if not policy.strip():
+        raise InputError(f"{form.policy} is empty. Fill it in, or remove `policy`.", where)
+    return policy
 
 
 def _read_tools(form: SuiteForm, document: Document, files: list[Path]) -> list[PythonTool]:

@@ -11,8 +11,9 @@ from typing import Any
 
 import zstandard
 
+from everyrun.files import MIB, read_up_to
 from everyrun.traces.fields import pick
-from everyrun.traces.files import MIB, check_expansion, decode, open_zstd, read_up_to
+from everyrun.traces.files import check_expansion, decode, open_zstd
 from everyrun.traces.format import Broken, Record, Unreadable
 from everyrun.traces.jsontext import parse_at
 

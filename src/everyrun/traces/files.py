@@ -11,10 +11,10 @@ from typing import IO, NamedTuple, cast
 
 import zstandard
 
+from everyrun.files import MIB, read_up_to, read_within
 from everyrun.records import InputError
 from everyrun.traces.format import Unreadable
 
-MIB = 2**20
 MAX_BYTES = 1024 * MIB
 MAX_EXPANSION = 250
 ALWAYS_UNPACKED = 64 * MIB
@@ -86,12 +86,11 @@ def _unpacked_name(path: Path) -> Path:
 def read_bytes(path: Path) -> bytes:
     """A file's content, unpacked if it is gzip or Zstandard."""
     try:
-        _check_size(path.stat().st_size)
-        with path.open("rb") as file:
-            data = read_up_to(file, MAX_BYTES + 1)  # A pipe has no size to check beforehand.
+        data = read_within(path, MAX_BYTES)
     except OSError as error:
         raise Unreadable(f"cannot be read: {error.strerror}") from None
-    _check_size(len(data))
+    if data is None:
+        raise _too_large()
     if data.startswith(_GZIP):
         return _unpack(lambda: cast(IO[bytes], gzip.open(io.BytesIO(data))), len(data))
     if data.startswith(_ZSTD):
@@ -103,22 +102,13 @@ def open_zstd(packed: IO[bytes]) -> IO[bytes]:
     return zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True)
 
 
-def read_up_to(stream: IO[bytes], size: int) -> bytes:
-    buffer = io.BytesIO()
-    while buffer.tell() < size and (chunk := stream.read(MIB)):
-        buffer.write(chunk)
-    return buffer.getvalue()
-
-
-def _check_size(size: int) -> None:
-    if size > MAX_BYTES:
-        raise Unreadable(
-            f"is over the limit of {MAX_BYTES // MIB} MiB. Split it into smaller files"
-        )
+def _too_large() -> Unreadable:
+    return Unreadable(f"is over the limit of {MAX_BYTES // MIB} MiB. Split it into smaller files")
 
 
 def check_expansion(unpacked: int, packed: int) -> None:
-    _check_size(unpacked)
+    if unpacked > MAX_BYTES:
+        raise _too_large()
     if unpacked > max(ALWAYS_UNPACKED, packed * MAX_EXPANSION):
         raise Unreadable(
             f"unpacks to over {MAX_EXPANSION} times its size, which is the limit. "

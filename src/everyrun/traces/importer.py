@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from everyrun.files import TOO_DEEP, is_too_deep
 from everyrun.records import InputError, Run, Trial, TrialKey, Usage
 from everyrun.traces.calls import link_calls
 from everyrun.traces.documents import read_records
@@ -12,7 +13,7 @@ from everyrun.traces.fields import kind_of
 from everyrun.traces.files import TraceFile, find_files, has_trace_suffix, may_be_trace, stem_of
 from everyrun.traces.format import Broken, Format, Found, Record, Unreadable
 from everyrun.traces.formats import EXPORT, FORMATS
-from everyrun.traces.jsontext import TOO_DEEP, is_too_deep, to_bytes
+from everyrun.traces.jsontext import to_bytes
 from everyrun.traces.numbering import name_tasks, number_trials
 from everyrun.traces.runs import describe_run
 

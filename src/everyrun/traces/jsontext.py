@@ -4,10 +4,8 @@ refuses the lone surrogates that cut-off model output contains."""
 import json
 from typing import Any
 
+from everyrun.files import TOO_DEEP, is_too_deep
 from everyrun.traces.format import Unreadable
-
-MAX_DEPTH = 100
-TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep, which is the limit"
 
 # NaN and Infinity are not JSON, but Python writes them. They are read as unknown.
 DECODER = json.JSONDecoder(parse_constant=lambda _: None)
@@ -23,20 +21,6 @@ def parse_at(text: str, start: int) -> tuple[Any, int]:
         raise
     except ValueError:
         raise Unreadable("holds a number with thousands of digits") from None
-
-
-def is_too_deep(value: Any) -> bool:
-    level = [value] if isinstance(value, dict | list) else []
-    for _ in range(MAX_DEPTH):
-        if not level:
-            break
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if type(parent) is dict else parent)
-            if type(child) is dict or type(child) is list
-        ]
-    return bool(level)
 
 
 def embedded(value: Any) -> Any:

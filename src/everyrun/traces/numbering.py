@@ -1,5 +1,6 @@
 """Gives every imported trial a key of its own, and makes the plan that they fill."""
 
+import unicodedata
 from collections import defaultdict
 from dataclasses import replace
 from itertools import takewhile
@@ -41,7 +42,8 @@ def _opening(trial: Trial) -> tuple[str, ...]:
 
 
 def _storable(name: str) -> str:
-    return name.encode(errors="backslashreplace").decode()
+    """With its accents composed, since a file name from macOS has them apart."""
+    return unicodedata.normalize("NFC", name).encode(errors="backslashreplace").decode()
 
 
 def number_trials(found: list[Found]) -> list[Planned]:

@@ -47,7 +47,7 @@ def read_with_text(folder: Path) -> list[Point]:
 
 def _parse(text: str, where: str) -> Point:
     try:
-        document = json.loads(text)
+        document = json.loads(text, parse_constant=int)  # Which refuses NaN and Infinity.
         if document["format"] > FORMAT:
             raise InputError("a newer everyrun wrote this. Upgrade to read it.", where)
         point = _points().validate_python(document)

@@ -2,20 +2,35 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator, Sequence
-from difflib import get_close_matches
+import unicodedata
+from collections.abc import Collection, Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, ConfigDict
 
-from everyrun.files import Document, Form, Text, read_csv, read_text, read_yaml, validate
+from everyrun.files import (
+    TOO_DEEP,
+    Document,
+    Form,
+    Text,
+    WrittenFloat,
+    fold_name,
+    is_too_deep,
+    near_name,
+    read_csv,
+    read_text,
+    read_yaml,
+    validate,
+)
 from everyrun.records import InputError, did_you_mean
 
 BUILTIN = "builtin"
 LIBRARY = Path(__file__).parent.parent / "library" / "tracks"
 
-_BETWEEN_VALUES = re.compile(r"[\s,]*")
+_BETWEEN_VALUES = re.compile(r"[\s,\ufeff]*")
+_JSON = json.JSONDecoder(parse_float=WrittenFloat.of)
 
 
 def _filled(text: str) -> str:
@@ -24,8 +39,12 @@ def _filled(text: str) -> str:
     return text
 
 
+def _name(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip())
+
+
 Filled = Annotated[Text, AfterValidator(_filled)]
-Name = Annotated[Filled, AfterValidator(str.strip)]
+Name = Annotated[Filled, AfterValidator(_name)]
 
 
 class Row(Form):
@@ -97,10 +116,12 @@ def _json_rows(path: Path) -> Iterator[tuple[int, Any]]:
     while (position := _skip(text, position)) < len(text):
         line, counted = line + text.count("\n", counted, position), position
         try:
-            row, position = json.JSONDecoder().raw_decode(text, position)
+            row, position = _JSON.raw_decode(text, position)
         except (ValueError, RecursionError) as error:
             problem = getattr(error, "msg", "it is too large or too deeply nested")
             raise InputError(f"this is not valid JSON: {problem}.", f"{path}:{line}") from None
+        if is_too_deep(row):
+            raise InputError(f"this is {TOO_DEEP}.", f"{path}:{line}")
         yield line, row
 
 
@@ -110,16 +131,20 @@ def _skip(text: str, position: int) -> int:
 
 
 def forms_in(document: Document, form: type[R]) -> list[R]:
+    known = tuple(form.model_fields)
     for index, row in enumerate(document.data):
-        _refuse_misspelling(row, list(form.model_fields), document.where(index))
+        if problem := _misspelling(tuple(row), known):
+            raise InputError(problem, document.where(index))
     return [validate(form, document, index) for index in range(len(document.data))]
 
 
-def _refuse_misspelling(row: dict[str, Any], known: Sequence[str], where: str) -> None:
-    absent = [name for name in known if name not in row]
-    for key in row:
-        if key not in known and (near := get_close_matches(key.lower(), absent, cutoff=0.85)):
-            raise InputError(f'unknown key "{key}".{did_you_mean(key.lower(), near)}', where)
+@lru_cache(maxsize=64)
+def _misspelling(keys: tuple[str, ...], known: tuple[str, ...]) -> str | None:
+    absent = [name for name in known if name not in keys]
+    for key in keys:
+        if key not in known and (near := near_name(key, absent)):
+            return f'unknown key "{key}".{did_you_mean(fold_name(key), near)}'
+    return None
 
 
 def items_in(document: Document, form: type[T]) -> list[T]:

@@ -1,5 +1,6 @@
 """The shapes of a dataset's YAML, which is typed as ThinkingBox types it: by YAML 1.1's rules."""
 
+from collections import deque
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -8,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic_core import to_jsonable_python
 
 from everyrun.files import Document, Form, read_text, validate
+from everyrun.files.yaml_limits import LOADER, MAX_BYTES, bounded_events
 from everyrun.records import InputError
 
 M = TypeVar("M", bound=BaseModel)
@@ -111,7 +113,8 @@ class YamlCasesForm(OpenForm):
 def parse_yaml(text: str, path: Path, first_line: int = 1) -> Any:
     """JSON values: a date that YAML made of bare digits is text again, as a server receives it."""
     try:
-        return to_jsonable_python(yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+        deque(bounded_events(text, path, first_line), maxlen=0)
+        return to_jsonable_python(yaml.load(text, LOADER))
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or error
@@ -120,7 +123,7 @@ def parse_yaml(text: str, path: Path, first_line: int = 1) -> Any:
 
 
 def load_yaml(path: Path) -> Any:
-    return parse_yaml(read_text(path), path)
+    return parse_yaml(read_text(path, MAX_BYTES), path)
 
 
 def as_form(form: type[M], data: Any, path: Path, line: int = 1, label: str = "") -> M:

@@ -17,6 +17,8 @@ from everyrun.stats import Measurement, Summary
 from everyrun.watch.rows import Filled, Item, Name, read_items
 from everyrun.watch.tracks.track import Questions, item_scores, scored
 
+_COMMA_OR_POINT = re.compile(r"([-+]?[0-9]{1,3}),([0-9]{3})")
+
 
 class Question(Item):
     category: Name | None = None
@@ -55,6 +57,9 @@ class Question(Item):
 
 
 def _number(text: str, item: Question) -> Fraction:
+    if comma := _COMMA_OR_POINT.fullmatch(text.strip()):
+        either = f"{comma[1]}.{comma[2]} or {int(comma[1] + comma[2])}"
+        raise ValueError(f'"{text}" in "{item.id}" could be {either}. Write the one that is meant')
     if (number := answers.parse_number(text)) is None:
         raise ValueError(f'"{text}" in "{item.id}" is not a number. Write one such as 1234.5')
     return number
