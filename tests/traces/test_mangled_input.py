@@ -5,6 +5,8 @@ import json
 import random
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from traces import samples
 from traces.test_export import EXPORTED
 from traces.test_files import eval_members, zipped, zipped_with_zstd
@@ -80,6 +82,31 @@ def test_values_of_the_wrong_type_never_crash_a_reader(read, name):
     rng = random.Random(name)
     readable = sum(check(read, mangled_value(DOCUMENTS[name], rng)) for _ in range(ROUNDS))
     assert readable > ROUNDS / 10  # Or the damage would stop at detection, and test little.
+
+
+KEYS = sorted({key for _, key in places(list(DOCUMENTS.values())) if isinstance(key, str)})
+ANY_JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.sampled_from(KEYS) | st.text(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS), inner),
+    max_leaves=8,
+)
+
+
+@settings(
+    max_examples=150,
+    deadline=None,
+    database=None,
+    derandomize=True,
+    suppress_health_check=list(HealthCheck),
+)
+@given(st.sampled_from(list(DOCUMENTS)), st.integers(0, 1000), ANY_JSON)
+def test_any_json_alone_or_inside_a_trace_never_crashes_a_reader(read, name, place, value):
+    check(read, json.dumps(value))
+    document = json.loads(json.dumps(DOCUMENTS[name]))
+    everywhere = list(places(document))
+    holder, key = everywhere[place % len(everywhere)]
+    holder[key] = value
+    check(read, json.dumps(document))
 
 
 @pytest.mark.parametrize("name", FILES)
