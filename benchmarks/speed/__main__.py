@@ -12,13 +12,18 @@ import re
 import statistics
 import subprocess
 import sys
+import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import contest
 from contest import HERE, Contestant, Work
 from measure import Cost
+
+from everyrun import load_run
+from everyrun.stats import proportion
 
 Rows = Iterator[Sequence[str]]
 """A table, heads first."""
@@ -51,33 +56,32 @@ def side_by_side(options: argparse.Namespace) -> Rows:
 
 
 def in_flight(options: argparse.Namespace) -> Rows:
-    """1,000 trials in flight, against a model that takes 1 s a call"""
-    yield "Trials", "Most calls at once", "Ideal", "Elapsed", "Share of ideal rate", "Peak memory"
+    """5,000 trials, 1,000 in flight, against a model that takes 1 s a call"""
+    yield "`--processes`", "Most calls at once", "Elapsed", "Share of ideal rate", "Peak memory"
     work = Work(tasks=250, at_once=1000, seconds=1)
-    cost, most = _once(contest.everyrun, work)
     ideal = work.requests * work.seconds / work.at_once
-    yield (
-        *(f"{work.total:,}", f"{most:,}", f"{ideal:.1f} s", f"{cost.elapsed:.1f} s"),
-        *(f"{ideal / cost.elapsed:.0%}", f"{cost.megabytes:.0f} MB"),
-    )
+    for count in (1, 2):
+        cost, most = _once(partial(contest.everyrun, processes=count), work)
+        yield (
+            *(str(count), f"{most:,}", f"{cost.elapsed:.1f} s"),
+            *(f"{ideal / cost.elapsed:.0%}", f"{cost.megabytes:.0f} MB"),
+        )
 
 
 def long_run(options: argparse.Namespace) -> Rows:
-    """Long runs: 500 tasks, one tool call and a reply in each trial"""
-    yield "Trials", "Elapsed", "Peak memory", "x first", "`everyrun show`", "Store"
+    """Long runs of 500 tasks"""
+    yield "Trials", "Elapsed", "Peak memory", "x first", "Summary", "Store"
     first = None
     for trials in (20, 200):
-        work = Work(tasks=500, trials=trials, script="brief")
+        work = Work(tasks=500, trials=trials, script="right" if options.whole_trials else "talk")
         with TemporaryDirectory() as folder:
             cost, _ = contest.run(contest.everyrun, work, Path(folder))
-            shown, summary = contest.command(Path(folder), "show", "latest")
+            seconds = _seconds_to_summarize(Path(folder, ".everyrun"), work.total)
             stored = Path(folder, ".everyrun", "results.db").stat().st_size
-        if summary["trials"]["passed"] != work.total:
-            sys.exit(f"The store lacks some of the {work.total} trials: {summary['trials']}")
         first = first or cost.megabytes
         yield (
             *(f"{work.total:,}", f"{cost.elapsed:.0f} s", f"{cost.megabytes:.0f} MB"),
-            *(f"{cost.megabytes / first:.2f}", f"{shown.elapsed:.2f} s", f"{stored / 1e6:.0f} MB"),
+            *(f"{cost.megabytes / first:.2f}", f"{seconds:.2f} s", f"{stored / 1e6:.0f} MB"),
         )
 
 
@@ -149,6 +153,17 @@ def _medians(contestant: Contestant, *works: Work) -> list[Cost]:
     ]
 
 
+def _seconds_to_summarize(store: Path, trials: int) -> float:
+    """From the file to every figure, without the imports."""
+    proportion(1, 2)  # Imports NumPy and SciPy.
+    started = time.perf_counter()
+    summary = load_run(store=store).to_json()
+    seconds = time.perf_counter() - started
+    if summary["trials"]["passed"] != trials:
+        sys.exit(f"The store lacks some of the {trials} trials: {summary['trials']}")
+    return seconds
+
+
 def _machine() -> str:
     named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     processor = named[1] if named else platform.machine()
@@ -162,6 +177,11 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--peers", type=Path, metavar="VENV", help="holds the other harnesses")
     parser.add_argument("--install", action="store_true", help="first make VENV and install them")
     parser.add_argument("--postgres", metavar="URL", help="a server for the fixture part")
+    parser.add_argument(
+        "--whole-trials",
+        action="store_true",
+        help="give the long runs their database and five tool calls, which takes far longer",
+    )
     options = parser.parse_args()
     if unknown := [name for name in options.parts if name not in PARTS]:
         parser.error(f"there is no part {unknown[0]}. Choose from {', '.join(PARTS)}.")

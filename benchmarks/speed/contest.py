@@ -60,10 +60,10 @@ def script(python: str | Path, name: str) -> Contestant:
     return play
 
 
-def everyrun(work: Work, url: str, folder: Path) -> tuple[Cost, int]:
-    suite = write_suite(folder / "ledger", work.tasks, notes=work.script != "brief")
+def everyrun(work: Work, url: str, folder: Path, processes: int = 1) -> tuple[Cost, int]:
+    suite = write_suite(folder / "ledger", work.tasks, database=work.script != "talk")
     model = f"compat/scripted@{url}"
-    sizes = ["-n", work.trials, "-j", work.at_once]  # , "--processes", 1]
+    sizes = ["-n", work.trials, "-j", work.at_once, "--processes", processes]
     cost, summary = command(folder, "run", suite, "--model", model, *sizes)
     return cost, summary["trials"]["passed"]
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 _PR_SET_CHILD_SUBREAPER = 36
-_SAMPLE_SECONDS = 0.2
+_SAMPLE_SECONDS = 0.5
 _USUAL_OPEN_FILES = 1024
 
 

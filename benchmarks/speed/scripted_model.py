@@ -12,21 +12,19 @@ import sys
 
 import orjson
 from aiohttp import web
-
 from measure import allow_open_files
 from workload import Job
 
 
 def calls(script: str, job: Job) -> list[tuple[str, dict]]:
-    """`right` solves the task, `wrong` moves a cent too many, and `brief` only moves the money."""
+    """`right` solves the task, `wrong` moves a cent too many, and `talk` only replies."""
+    if script == "talk":
+        return []
     cents = job.cents + (script == "wrong")
-    move = ("transfer", {"source": job.source, "target": job.target, "cents": cents})
-    if script == "brief":
-        return [move]
     return [
         ("get_account", {"account": job.source}),
         ("get_account", {"account": job.target}),
-        move,
+        ("transfer", {"source": job.source, "target": job.target, "cents": cents}),
         ("add_note", {"account": job.source, "text": "moved"}),
         ("get_account", {"account": job.source}),
     ]

@@ -5,7 +5,6 @@ import json
 from pathlib import Path
 
 import aiohttp
-
 import workload
 
 TOOLS = {

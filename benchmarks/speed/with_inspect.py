@@ -4,14 +4,13 @@ from contextvars import ContextVar
 from pathlib import Path
 from sqlite3 import Connection
 
+import workload
 from inspect_ai import Task, eval
 from inspect_ai.dataset import Sample
 from inspect_ai.model import get_model
 from inspect_ai.scorer import CORRECT, INCORRECT, Score, Target, accuracy, scorer
 from inspect_ai.solver import Generate, TaskState, solver, system_message, use_tools
 from inspect_ai.tool import tool
-
-import workload
 
 given = workload.arguments()
 template = workload.build_template(Path.cwd())

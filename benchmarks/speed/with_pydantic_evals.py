@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from sqlite3 import Connection
 
+import workload
 from pydantic_ai import Agent, RunContext
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_evals import Case, Dataset
 from pydantic_evals.evaluators import Evaluator, EvaluatorContext
-
-import workload
 
 given = workload.arguments()
 template = workload.build_template(Path.cwd())
