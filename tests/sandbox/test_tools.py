@@ -169,3 +169,15 @@ async def test_a_function_that_had_yet_to_start_when_its_trial_ended_is_not_star
     await asyncio.gather(late, return_exceptions=True)
 
     assert started == []
+
+
+@pytest.mark.parametrize("brief", [False, True])
+async def test_a_job_can_wait_for_the_event_loop_and_later_jobs_keep_their_order(brief):
+    worker, go, order = Worker(brief=brief), threading.Event(), []
+    await worker.run(order.append, 0)
+    jobs = [worker.run(go.wait, 30), worker.run(order.append, 1), worker.run(int, "x")]
+    asyncio.get_running_loop().call_soon(go.set)
+    waited, _, refused = await asyncio.gather(*jobs, return_exceptions=True)
+    worker.stop()
+
+    assert (waited, order, type(refused), worker.busy) == (True, [0, 1], ValueError, False)

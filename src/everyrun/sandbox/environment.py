@@ -52,7 +52,7 @@ class Environment:
     @asynccontextmanager
     async def open(self, task: Task, limits: Limits) -> AsyncIterator[Sandbox]:
         """A fresh sandbox in the task's start state."""
-        worker = Worker()
+        worker = Worker(brief=not self.backend.connections)
         opened: list[Database] = []
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._destroy, opened, worker)

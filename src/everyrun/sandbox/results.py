@@ -32,7 +32,9 @@ class Twist(Protocol):
         """Alter the result of a call that has just run."""
 
 
-async def in_time(work: Awaitable[T], seconds: float, subject: str) -> T:
+async def in_time(work: "asyncio.Future[T]", seconds: float, subject: str) -> T:
+    if work.done():
+        return work.result()
     try:
         async with asyncio.timeout(seconds) as timeout:
             return await work

@@ -16,7 +16,10 @@ class Writer(sqlite3.Connection):
     def __init__(self, path: Path, *, first: bool) -> None:
         """`first` says that nobody else can have written to the file yet."""
         super().__init__(path, check_same_thread=False)
-        self.executescript("PRAGMA synchronous = OFF; PRAGMA foreign_keys = ON")
+        # The usual cache of 2 MB would be 2 GB for a thousand trials, and the system has its own.
+        self.executescript(
+            "PRAGMA synchronous = OFF; PRAGMA foreign_keys = ON; PRAGMA cache_size = -256"
+        )
         self._trusted_version = self._data_version() if first else None
 
     def blobopen(self, *arguments: Any, **options: Any) -> sqlite3.Blob:
