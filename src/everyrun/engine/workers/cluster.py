@@ -8,7 +8,7 @@ import logging
 import secrets
 from collections import Counter, deque
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
 from distributed import Client, Queue, worker_client
@@ -21,6 +21,8 @@ from everyrun.records import Refused, StopRun, describe
 
 _LOOK_SECONDS = 0.5
 _KEEP_ALIVE_SECONDS = 10
+_CUT_OFF = OSError, RuntimeError, AttributeError
+"""What a queue raises on a timeout, and at each stage of its client's losing the scheduler."""
 
 
 class _QueueLink:
@@ -45,7 +47,7 @@ class _QueueLink:
         while not self._received:
             try:
                 item = await self._inbox.get(timeout=SILENCE_SECONDS)
-            except OSError as error:  # TimeoutError is one.
+            except _CUT_OFF as error:
                 raise Lost(f"the line through the scheduler broke: {describe(error)}") from None
             if isinstance(item, str):
                 raise Lost(item)
@@ -54,7 +56,7 @@ class _QueueLink:
 
     async def close(self, cause: str) -> None:
         self._sending.cancel()
-        with suppress(OSError):
+        with suppress(*_CUT_OFF):
             async with asyncio.timeout(_KEEP_ALIVE_SECONDS):
                 await self._outbox.put(self._unsent)
                 await self._outbox.put(cause)
@@ -68,7 +70,7 @@ class _QueueLink:
         self._outbox.close()
 
     async def _keep_sending(self) -> None:
-        with suppress(OSError):  # `receive` reports it.
+        with suppress(*_CUT_OFF):  # `receive` reports it.
             while True:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._has_unsent.wait(), _KEEP_ALIVE_SECONDS)
@@ -155,7 +157,7 @@ class _Cluster:
     async def _watch(self, address: str, task: Any, line: _QueueLink) -> None:
         while address in self._members and not task.done():
             await asyncio.sleep(0.05)
-        with suppress(OSError):
+        with suppress(*_CUT_OFF):
             cause = "it left the cluster"
             if task.status == "error":
                 cause = describe(await task.exception()).partition("\n")[0].rstrip(".")
@@ -165,18 +167,33 @@ class _Cluster:
 
 @asynccontextmanager
 async def cluster_workers(address: str, crew: Crew, brief: Brief) -> AsyncIterator[None]:
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # We report what goes wrong.
-    try:
-        client = await Client(address, asynchronous=True, set_as_default=False, name="everyrun")
-    except Exception as error:
-        cause = describe(error.__cause__ or error).rstrip(".")
-        raise Refused(f"--cluster: no Dask scheduler answers at {address}: {cause}.") from None
-    async with client:
+    async with _connected(address) as client:
         cluster = _Cluster(client, crew, brief)
         await cluster.look()
         looking = asyncio.create_task(cluster.keep_looking())
         try:
+            await crew.muster()
             yield
         finally:
             looking.cancel()
             await crew.dismiss()
+
+
+@asynccontextmanager
+async def _connected(address: str) -> AsyncIterator[Any]:
+    def never(_: logging.LogRecord) -> bool:
+        return False
+
+    async with AsyncExitStack() as stack:
+        # What goes wrong is reported once, in our words, and not as Dask's tracebacks.
+        for handler in logging.getLogger("distributed").handlers:
+            handler.addFilter(never)
+            stack.callback(handler.removeFilter, never)
+        try:
+            client = Client(address, asynchronous=True, set_as_default=False, name="everyrun")
+            stack.push_async_callback(client.close)
+            await client
+        except Exception as error:
+            cause = describe(error.__cause__ or error).rstrip(".")
+            raise Refused(f"--cluster: no Dask scheduler answers at {address}: {cause}.") from None
+        yield client

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 
+from everyrun.engine.play import mark_errored
 from everyrun.engine.workers.link import Link, Lost
 from everyrun.engine.workers.messages import Brief, Notes
 from everyrun.engine.workers.station import Station
@@ -66,12 +67,11 @@ class Crew:
         self._tasks.add(task)
         return task
 
-    async def muster(self) -> None:
-        """Wait for the workers that are starting. Raises Refused if one of them cannot."""
+    async def muster(self) -> str | None:
+        """Wait for the workers that are starting. If one of them cannot, this returns why."""
         while self._starting:
             await self._change()
-        if self._unfit:
-            raise Refused(self._unfit)
+        return self._unfit
 
     async def play(self, trial: Trial) -> None:
         for _ in range(LOSSES):
@@ -79,7 +79,7 @@ class Crew:
                 return
             self._discard(trial)
             trial.usage = {}
-        raise InfrastructureError(f"{LOSSES} workers were lost while they played this trial.")
+        mark_errored(trial, InfrastructureError(f"{LOSSES} workers were lost while playing it."))
 
     async def dismiss(self) -> None:
         for task in self._tasks:
@@ -129,7 +129,7 @@ class Crew:
         except Exception as error:
             cause = str(error) if isinstance(error, Lost) else describe(error)
             if ready:
-                self._warnings.append(f"{name} was lost: {cause}. Its trials were played again.")
+                self._warnings.append(f"{name} was lost, with its trials in flight: {cause}.")
             else:
                 self._unfit = f"{name} cannot start: {cause}."
                 self._warnings.append(self._unfit)

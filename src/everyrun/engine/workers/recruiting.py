@@ -57,7 +57,8 @@ async def recruited(
             growing = asyncio.create_task(_grow(crew, brief, progress))
         for number in range(1, options.processes or 1):
             _enlist(crew, number, brief)
-        await crew.muster()
+        if unfit := await crew.muster():
+            raise Refused(unfit)
         yield
     finally:
         if growing:
@@ -91,15 +92,16 @@ def _is_self_contained(suites: Sequence[Suite], cast: Cast) -> bool:
 
 async def _grow(crew: Crew, brief: Brief, progress: Progress) -> None:
     """Add a process whenever this one, with its even share of the trials, fills a core."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    for number in range(1, min(cores or 1, MOST_UNASKED, brief.options.jobs)):
+    for number in range(1, min(_cores(), MOST_UNASKED, brief.options.jobs)):
         while await _share_of_a_core() < _BUSY or (progress.seconds_left or 0) < _WORTH_SECONDS:
             pass
         _enlist(crew, number, brief)
-        try:
-            await crew.muster()
-        except Refused:  # The run has a warning about it, and goes on as it was.
+        if await crew.muster():  # The run has a warning about it, and goes on as it was.
             return
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 async def _share_of_a_core() -> float:
