@@ -83,6 +83,7 @@ class Environment:
             yield
         finally:
             await asyncio.wait([building])
+            building.exception()  # After Ctrl-C nobody else reads it, and asyncio would print it.
             await asyncio.to_thread(self.backend.stop)
 
     def _copy(self, given: Mapping[str, list[Row]]) -> Database:
