@@ -103,7 +103,9 @@ def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
 
 
 for _name, _command in COMMANDS.items():
-    app.command(_name)(_with_exit_status(_command))
+    app.command(_name, short_help=(_command.__doc__ or "").partition("\n")[0])(
+        _with_exit_status(_command)
+    )
 
 
 def main() -> None:

@@ -19,13 +19,13 @@ class Result:
 
     run: Run
     store: Path
-    _loaded: Sequence[Trial] | None = None
+    exported: Sequence[Trial] | None = None
     """The trials of an exported file, which is not in the store."""
 
     @cached_property
     def summary(self) -> Summary:
-        if self._loaded is not None:
-            return summarize(self.run, self._loaded)
+        if self.exported is not None:
+            return summarize(self.run, self.exported)
         with Store(self.store) as store:
             return summarize(self.run, store.verdicts(self.run))
 
@@ -54,9 +54,9 @@ class Result:
     def trials(self, task: str | None = None) -> Iterator[Trial]:
         """Every trial with its steps, or those of one task, named as `id` or `suite/id`."""
         suite, task = self._find_task(task) if task is not None else (None, None)
-        if self._loaded is not None:
+        if self.exported is not None:
             yield from (
-                t for t in self._loaded if task is None or (t.suite, t.task) == (suite, task)
+                t for t in self.exported if task is None or (t.suite, t.task) == (suite, task)
             )
             return
         with Store(self.store) as store:

@@ -45,14 +45,14 @@ class GridRow:
 
 class RunView:
     def __init__(self, result: Result) -> None:
-        self._result, self._loaded = result, result._loaded
+        self._result = result
         self.run = published(result.run, addresses.run_slug(result.id))
         self._diagnosed: dict[TaskKey, list[Diagnosis]] = {}
 
     @contextmanager
     def opened(self) -> Iterator[Store | None]:
         """The store, unless the run is an exported file."""
-        if self._loaded is not None:
+        if self._result.exported is not None:
             yield None
             return
         with Store(self._result.store) as store:
@@ -63,7 +63,9 @@ class RunView:
         """In the plan's order. Figures and grid share this one reading of a run that may go on."""
         by_task: dict[TaskKey, list[Verdict]] = {key: [] for key in self._plan}
         with self.opened() as store:
-            for verdict in store.verdicts(self._result.run) if store else self._loaded or ():
+            for verdict in (
+                store.verdicts(self._result.run) if store else self._result.exported or ()
+            ):
                 by_task.setdefault((verdict.suite, verdict.task), []).append(verdict)
         return by_task
 

@@ -1,0 +1,164 @@
+command check: [--jobs, --json, --no-mutants, --python, --store, --task, -j, argument 1]
+command compare: [--fail-on-regression, --json, --store, argument 1, argument 2]
+command demo: [--json, --seed, --store]
+command diagnose: [--all, --budget, --budget-tokens, --compare-full, --json, --labels, --mask, --max-cost, --model,
+  --profile, --store, argument 1]
+command export: [--format, --output, --store, -o, argument 1]
+command import: [--interval, --json, --require, --store, argument 1]
+command init: [--from-db, --json, --rows, argument 1]
+command judges: [--jobs, --json, --max-tokens, --model, --reasoning-effort, --store, --temperature, --verdicts,
+  -j, argument 1]
+command list: [--json, --limit, --store]
+command profile: [--force, --json, --mask, --model, --output, --store, -o, argument 1]
+command pytest: [--everyrun-agent, --everyrun-isolate, --everyrun-jobs, --everyrun-judge-model, --everyrun-model,
+  --everyrun-python, --everyrun-trials, --everyrun-user-model]
+command regrade: [--force, --json, --judge-model, --require, --store, --suite, argument 1]
+command report: [--history, --json, --no-transcripts, --output, --store, -o, argument 1]
+command resume: [--cluster, --force, --jobs, --json, --max-cost, --max-time, --processes, --require, --stop-early,
+  --store, --tool-timeout, -j, argument 1]
+command run: [--agent, --cluster, --dry-run, --extra-body, --fault, --inject, --interval, --isolate, --jobs, --json,
+  --judge-model, --max-calls, --max-cost, --max-time, --max-tokens, --max-turns, --model, --processes, --python,
+  --reasoning-effort, --require, --seed, --stop-early, --store, --task, --temperature, --tool-timeout, --trial-timeout,
+  --trials, --user-model, -j, -n, argument 1]
+command serve: [--json, --python, --task, argument 1]
+command show: [--full, --interval, --json, --require, --store, --variant, argument 1, argument 2, argument 3]
+command view: [--history, --no-open, --port, --store, argument 1]
+command watch: [--demo, --dry-run, --fail-on-drift, --init, --json, --max-time, --output, --store, -o, argument
+    1]
+csv export: [cost, ended, failure_kind, input_tokens, outcome, output_tokens, problem, run, scripted, seconds, silent,
+  steps, suite, task, trial, variant]
+file suite.json: [any_of, backend, calls, changes, check, close, columns, command, connections, context, copies,
+  copy_of, delete, description, env, expect, given, goal, headers, id, ignore, injections, insert, judge, key, knows,
+  name, never_calls, never_says, no_changes_before_turn, now, policy, query, references, replies, request, reset,
+  row, rows, says, services, set, setup, snapshot, solution, sql, tables, tags, tasks, text, tools, transport, type,
+  update, url, user, warm, where, write, writes]
+file tasks.json: [any_of, calls, changes, check, context, delete, description, expect, given, goal, id, insert,
+  judge, knows, never_calls, never_says, no_changes_before_turn, now, query, replies, request, row, rows, says,
+  set, solution, sql, tags, update, user, where]
+file watch.schema.json: [capability, extra_body, history, injection, jobs, judge, judge_model, max_tokens, model,
+  models, name, publish_text, reasoning_effort, site, suites, temperature, tracks, trials, user_model]
+json FIGURE: [high, low, n, value]
+json check: [findings, judge_not_checked, mutants.caught, mutants.tried, noop_passed, recital_passed, reference_passed,
+  tasks, unverified, warnings]
+json compare: [a.agent, a.complete, a.cost, a.cost_per_trial, a.model, a.run, a.scripted, b.agent, b.complete, b.cost,
+  b.cost_per_trial, b.model, b.run, b.scripted, better, left_out.edited, left_out.only_in_a, left_out.only_in_b,
+  left_out.ungraded, p_value, pass_at_k.ANY.a, pass_at_k.ANY.b, pass_at_k.ANY.difference.FIGURE, pass_hat_k.ANY.a,
+  pass_hat_k.ANY.b, pass_hat_k.ANY.difference.FIGURE, regression, smallest_change, tasks, verdict, warnings, worse]
+json diagnose: [budget, causes.category, causes.cause, causes.count, causes.example.evidence, causes.example.step,
+  causes.example.suite, causes.example.task, causes.example.trial, causes.example.variant, causes.trials.suite,
+  causes.trials.task, causes.trials.trial, causes.trials.variant, characters.digests, characters.kept, characters.traces,
+  diagnoses.category, diagnoses.digest.budget, diagnoses.digest.characters, diagnoses.digest.cut, diagnoses.digest.dropped,
+  diagnoses.digest.kept.end, diagnoses.digest.kept.start, diagnoses.digest.kept.step, diagnoses.digest.text, diagnoses.findings.category,
+  diagnoses.findings.cause, diagnoses.findings.evidence, diagnoses.findings.level, diagnoses.findings.related, diagnoses.findings.signal,
+  diagnoses.findings.step, diagnoses.findings.weight, diagnoses.flagged, diagnoses.judge, diagnoses.marks, diagnoses.method,
+  diagnoses.outcome, diagnoses.root_cause, diagnoses.suite, diagnoses.suspects.category, diagnoses.suspects.cause,
+  diagnoses.suspects.evidence, diagnoses.suspects.signal, diagnoses.suspects.step, diagnoses.task, diagnoses.trial,
+  diagnoses.variant, full, model, model_calls, profile, reused, scores, scripted, seconds, skipped, source, trials.failed,
+  unanswered, usage.cache_write_tokens, usage.cached_tokens, usage.calls, usage.cost, usage.input_tokens, usage.output_tokens,
+  usage.reasoning_tokens, warnings]
+json export: [calls_observed, changes, changes.after, changes.before, changes.key, changes.table, checks.diffs,
+  checks.diffs.actual, checks.diffs.column, checks.diffs.expected, checks.diffs.row, checks.diffs.table, checks.kind,
+  checks.message, checks.name, checks.passed, ended, error, failure_kind, marks, marks.kind, marks.message, marks.step,
+  metadata, outcome, problem, run, run_info.agent_code, run_info.created_at, run_info.discarded_usage, run_info.git_commit,
+  run_info.id, run_info.models.agent.base_url, run_info.models.agent.hosts, run_info.models.agent.model, run_info.models.agent.parameters,
+  run_info.models.agent.protocol, run_info.models.agent.system_fingerprints, run_info.models.agent.versions, run_info.options.agent,
+  run_info.options.cluster, run_info.options.faults, run_info.options.inject, run_info.options.interval, run_info.options.isolate,
+  run_info.options.jobs, run_info.options.judge_model, run_info.options.limits.calls, run_info.options.limits.seconds,
+  run_info.options.limits.tool_seconds, run_info.options.limits.turns, run_info.options.max_cost, run_info.options.max_seconds,
+  run_info.options.model, run_info.options.processes, run_info.options.python, run_info.options.require, run_info.options.seed,
+  run_info.options.settings.extra_body, run_info.options.settings.max_tokens, run_info.options.settings.reasoning_effort,
+  run_info.options.settings.temperature, run_info.options.stop_early, run_info.options.suites, run_info.options.tasks,
+  run_info.options.trials, run_info.options.user_model, run_info.origin, run_info.plan.digest, run_info.plan.suite,
+  run_info.plan.task, run_info.plan.trials, run_info.plan.variant, run_info.scripted, run_info.settled, run_info.source,
+  run_info.stopped, run_info.suites.files, run_info.suites.git_commit, run_info.suites.hash, run_info.suites.name,
+  run_info.version, run_info.warnings, scripted, seconds, silent, started_at, steps.body, steps.call_id, steps.changes,
+  steps.changes.after, steps.changes.before, steps.changes.key, steps.changes.table, steps.failed, steps.fault,
+  steps.name, steps.reasoning, steps.role, steps.service, steps.source, steps.step, steps.text, steps.tool_calls,
+  steps.tool_calls.arguments, steps.tool_calls.id, steps.tool_calls.malformed, steps.tool_calls.name, suite, task,
+  trial, usage.agent.cache_write_tokens, usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost, usage.agent.input_tokens,
+  usage.agent.output_tokens, usage.agent.reasoning_tokens, variant]
+json judges: [annotators, cohen_kappa, fleiss_kappa, gaps, judges.agreement.FIGURE, judges.cohen_kappa, judges.first_position_rate.FIGURE,
+  judges.flip_rate.FIGURE, judges.longer_is_better.FIGURE, judges.name, judges.prefers_longer.FIGURE, judges.run,
+  judges.unparsed, judges.verbosity_bias.FIGURE, model_labelled, notes, pairs, ties]
+json run: [agent, by_suite.ANY.marks, by_suite.ANY.pass_at_k.ANY.FIGURE, by_suite.ANY.pass_hat_k.ANY.FIGURE, by_suite.ANY.tasks,
+  by_suite.ANY.trials.errored, by_suite.ANY.trials.failed, by_suite.ANY.trials.missing, by_suite.ANY.trials.passed,
+  by_suite.ANY.trials.planned, by_suite.ANY.trials.skipped, by_suite.ANY.trials.unscored, by_task.errored, by_task.example,
+  by_task.failed, by_task.first_failure, by_task.missing, by_task.passed, by_task.problem, by_task.problem_count,
+  by_task.skipped, by_task.suite, by_task.task, by_task.unscored, by_variant.ANY.marks.ANY.failed, by_variant.ANY.marks.ANY.trials,
+  by_variant.ANY.pass_at_k.ANY.FIGURE, by_variant.ANY.pass_hat_k.ANY.FIGURE, by_variant.ANY.reached, by_variant.ANY.tasks,
+  by_variant.ANY.trials.errored, by_variant.ANY.trials.failed, by_variant.ANY.trials.missing, by_variant.ANY.trials.passed,
+  by_variant.ANY.trials.planned, by_variant.ANY.trials.skipped, by_variant.ANY.trials.unscored, complete, consistency.always,
+  consistency.never, consistency.sometimes, cost, created_at, endings, errors, failure_kinds, failures, gates.status,
+  gates.text, gates.value, interval, judge_model, marks, model, origin, pass_at_k.ANY.FIGURE, pass_hat_k.ANY.FIGURE,
+  run, scripted, seconds.median, seconds.p95, seed, settled, silent_failures, stop_early, stopped, tasks, trials.errored,
+  trials.failed, trials.missing, trials.passed, trials.planned, trials.skipped, trials.unscored, usage.agent.cache_write_tokens,
+  usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost, usage.agent.input_tokens, usage.agent.output_tokens,
+  usage.agent.reasoning_tokens, user_model, warnings]
+json run --dry-run: [at_once, basis, connections, cost, database_bytes, seconds, store_bytes, tasks, trials.planned]
+json show TASK: [run, scripted, trials]
+json show TASK TRIAL: [calls_observed, changes.after, changes.before, changes.key, changes.table, checks.diffs,
+  checks.kind, checks.message, checks.name, checks.passed, ended, error, failure_kind, marks, metadata, outcome,
+  problem, run, scripted, seconds, silent, started_at, steps.body, steps.call_id, steps.changes, steps.changes.after,
+  steps.changes.before, steps.changes.key, steps.changes.table, steps.failed, steps.fault, steps.name, steps.reasoning,
+  steps.role, steps.service, steps.source, steps.step, steps.text, steps.tool_calls, steps.tool_calls.arguments,
+  steps.tool_calls.id, steps.tool_calls.malformed, steps.tool_calls.name, suite, task, trial, usage.agent.cache_write_tokens,
+  usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost, usage.agent.input_tokens, usage.agent.output_tokens,
+  usage.agent.reasoning_tokens, variant]
+json watch: [agreement, created_at, demo, false_alarms_a_month.at_most, false_alarms_a_month.expected, format, results.bootstrap.FIGURE,
+  results.by_category, results.by_category.ANY.FIGURE, results.calls, results.controls, results.cost, results.drift.baseline_runs,
+  results.drift.changed, results.drift.compared, results.drift.difference, results.drift.false_alarm_rate, results.drift.interval_rule,
+  results.drift.interval_rule_reason, results.drift.p_value, results.drift.paired, results.drift.paired_reason,
+  results.drift.worse, results.gap, results.items, results.judge, results.judge.agreement.FIGURE, results.judge.cohen_kappa,
+  results.judge.first_position_rate.FIGURE, results.judge.flip_rate.FIGURE, results.judge.longer_is_better.FIGURE,
+  results.judge.name, results.judge.prefers_longer.FIGURE, results.judge.unparsed, results.judge.verbosity_bias.FIGURE,
+  results.misses, results.model, results.notes, results.pass_hat_k, results.run, results.score.FIGURE, results.settings,
+  results.track, results.versions, version]
+python Cause: [category, count, example, title, to_json, trials]
+python Cause.to_json: [0.self]
+python Change: [after, before, changed_columns, key, operation, reversed, table]
+python Change.reversed: [0.self]
+python Check: [diffs, kind, message, name, passed]
+python Conversation: [call, call_sync, context, db_url, instructions, mcp_url, messages, now, policy, record, services,
+  tools, trial_id]
+python Conversation.call: [0.self, 1.name, 2.arguments=None]
+python Conversation.call_sync: [0.self, 1.name, 2.arguments=None]
+python Conversation.record: [0.self, 1.messages=None, 2.usage=None, model=None]
+python Diagnoses: [budget, causes, characters, diagnoses, exit_status, full, model, profile, reused, run, scores,
+  seconds, skipped, source, to_json, trials, unanswered, usage, warnings]
+python Diagnoses.to_json: [0.self]
+python Diagnosis: [answer, category, digest, findings, flagged, judgement, key, marks, method, number, outcome,
+  root_cause, suite, suspects, task, to_json, variant]
+python Diagnosis.to_json: [0.self]
+python Diff: [actual, column, expected, row, table]
+python EveryrunError: [Exception]
+python Figure: [best, high, low, n, to_json, value, worst]
+python Figure.to_json: [0.self]
+python InfrastructureError: [EveryrunError, Exception]
+python InfrastructureError(): [0.self, 1.message='', retry_after=None]
+python InputError: [EveryrunError, Exception]
+python Mark: [kind, message, step]
+python Result: [exit_status, exported, id, pass_at_k, pass_hat_k, run, store, summary, to_json, trial, trials]
+python Result.to_json: [0.self]
+python Result.trial: [0.self, 1.task, 2.number, 3.variant='base']
+python Result.trials: [0.self, 1.task=None]
+python Step: [body, call_id, changes, failed, fault, name, raw, reasoning, role, service, source, text, tool_calls]
+python Suite: [name, tasks]
+python Suspect: [category, cause, evidence, signal, step]
+python ToolCall: [arguments, id, malformed, name]
+python ToolError: [Exception]
+python Trial: [calls_observed, changes, checks, ended, error, failure_kind, key, marks, metadata, number, outcome,
+  problem, seconds, silent, spend, started_at, steps, suite, task, usage, variant]
+python Trial.spend: [0.self, 1.role, 2.usage]
+python Usage: [cache_write_tokens, cached_tokens, calls, cost, input_tokens, output_tokens, reasoning_tokens, tokens,
+  unknown]
+python diagnose: [0.source='latest', all=False, budget=50000, compare_full=False, labels=None, mask=(), max_cost=None,
+  model=None, on_judged=None, profile=None, store=None]
+python everyrun: [Conversation, EveryrunError, InfrastructureError, InputError, Result, Suite, ToolError, Trial,
+  diagnose, load_run, load_suite, run, tool]
+python load_run: [0.run='latest', store=None]
+python load_suite: [0.source, python=None]
+python run: [0.suite, agent=None, cluster=None, extra_body=None, faults=(), inject=False, interval='clopper-pearson',
+  isolate=False, jobs=16, judge_model=None, max_calls=100, max_cost=None, max_time=None, max_tokens=None, max_turns=20,
+  model=None, processes=1, python=None, reasoning_effort=None, require=(), seed=0, stop_early=False, store=None,
+  tasks=(), temperature=None, tool_timeout=60.0, trial_timeout=600.0, trials=20, user_model=None]
+python tool: [0.function=None, name=None]
