@@ -125,10 +125,8 @@ def test_after_any_writes_a_reused_copy_equals_the_template(start, monkeypatch, 
         with trial(backend) as database:
             assert identity(database) == copy, seed
             assert everything(database.url, places) == first, seed
-            assert (
-                database.query("SELECT label FROM kinds") == [["a"], ["b"], [None]]
-                or small_table < 0
-            )
+            if small_table > 0:
+                assert database.query("SELECT label FROM kinds") == [["a"], ["b"], [None]]
             assert database.poll() == []
 
 

@@ -77,7 +77,7 @@ def postgres_server():
         yield url
         return
     programs = _programs()
-    folder = Path(tempfile.mkdtemp(prefix="everyrun-test-postgres-"))
+    folder = Path(tempfile.mkdtemp(prefix="everyrun-test-postgres-", dir=_memory()))
     password = secrets.token_hex(8)
     (folder / "password").write_text(password)
     user = "postgres" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
@@ -100,6 +100,12 @@ def postgres_server():
             run("pg_ctl", "stop", "--mode=immediate")
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _memory():
+    """Making a database is mostly making files, which is much cheaper there."""
+    roomy = os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 2**31
+    return "/dev/shm" if roomy else None
 
 
 def _programs():

@@ -16,7 +16,7 @@ _UNLOGGED = f"""
     SELECT oid::regclass::text FROM pg_class
     WHERE relkind = 'r' AND NOT relisshared AND relpersistence <> 't'
       AND oid <> ALL ($1::oid[]) AND oid <> '{LOG}'::regclass
-      AND relnamespace <> 'information_schema'::regnamespace
+      AND relnamespace IS DISTINCT FROM to_regnamespace('information_schema')
       AND NOT (relnamespace = 'pg_catalog'::regnamespace AND relname IN
           ('pg_statistic', 'pg_statistic_ext_data', 'pg_largeobject', 'pg_user_mapping'))
 """

@@ -94,7 +94,7 @@ def install_log(db: Connection, layouts: Iterable[Layout]) -> None:
 
 def predates(transaction: str, snapshot: str) -> str:
     """SQL for whether a transaction is older than any that began to write after a snapshot."""
-    return f"age({transaction}) > (SELECT age(pg_snapshot_xmax({snapshot}::pg_snapshot)::xid))"
+    return f"age({transaction}) > age(pg_snapshot_xmax({snapshot}::pg_snapshot)::xid)"
 
 
 def read_log(db: Connection, since: str = "1:1:") -> Reading:
