@@ -5,7 +5,8 @@ from contextlib import suppress
 from fractions import Fraction
 from urllib.parse import quote
 
-from hypothesis import given, settings
+import pytest
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from everyrun.files import read_csv, read_yaml
@@ -80,11 +81,17 @@ def test_a_model_is_read_as_it_was_written_and_shown_without_its_password(name, 
     st.sampled_from(["", "compat/", "ollama/m", "compat/m@http://", "compat/m@http://u:"]),
     soup(*"@/:[]?#%. \n\udcff", "http://", "localhost", "@localhost", ":80", "99999", "::1"),
 )
+@example("compat/m@http://u:", "\udcff@localhost")
 def test_any_text_is_a_usable_model_or_is_refused(start, rest):
     with suppress(InputError):
         endpoint = resolve(start + rest)
         assert endpoint.model
         assert endpoint.url("chat/completions").startswith(("http://", "https://"))
+
+
+def test_a_password_is_not_shown_when_the_scheme_is_missing():
+    with pytest.raises(InputError, match=r"^compat/m: the base URL must"):
+        resolve("compat/m@me:hunter2@localhost/v1")
 
 
 @seeded

@@ -48,6 +48,14 @@ def test_a_suite_runs_from_paths_with_accents_spaces_and_url_characters(tmp_path
     assert list(tmp_path.iterdir()) == [home]
 
 
+def test_a_databases_url_holds_nothing_that_a_driver_would_misread(tmp_path, monkeypatch):
+    (home := tmp_path / "a%20b?c").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(home))
+    urls = []
+    everyrun.run(write_suite(home / "s"), agent=lambda c: urls.append(c.db_url) or "", trials=1)
+    assert not set(urls[0]) & set("%?")
+
+
 def test_an_empty_policy_is_refused(tmp_path):
     folder = write_suite(tmp_path / "bank")
     (folder / "policy.md").write_text("\n")

@@ -9,6 +9,7 @@ from fractions import Fraction
 from pathlib import Path
 
 import pytest
+from support.scripted import ScriptedServer
 from support.suites import FILES, write_suite
 
 import everyrun
@@ -16,6 +17,7 @@ from everyrun.agents.agent import MAX_REPLY_BYTES
 from everyrun.engine import options
 from everyrun.files import MIB, nesting, read_text, text, yaml_limits
 from everyrun.grading.answers import Numeric
+from everyrun.models import transport
 from everyrun.records import InputError
 from everyrun.sandbox import loopback, sandbox
 from everyrun.suites.thinkingbox.forms import parse_yaml
@@ -46,6 +48,7 @@ def test_the_table_of_limits_is_current():
         "Bad trace records in a row": f"{importer.MAX_BAD_IN_A_ROW:,}",
         "A tool's result": f"{sandbox.MAX_RESULT_CHARACTERS:,} characters",
         "A request to a trial's services or MCP URL": mib(loopback._MAX_BODY_BYTES),
+        "A model's reply, except through LiteLLM": mib(transport.MAX_ANSWER_BYTES),
         "The reply of a command or URL agent": mib(MAX_REPLY_BYTES),
         "Trials of a task, `-n`": f"{options.MAX_TRIALS:,}",
         "Trials in a run": f"{options.MAX_PLANNED:,}",
@@ -98,6 +101,15 @@ def test_a_reply_that_loops_is_graded_in_little_memory():
     grader = Numeric(Fraction(5))
     assert grader.check(reply).passed
     assert peak_of(lambda: grader.check(reply)) < 2 * MIB
+
+
+async def test_a_models_reply_over_the_limit_is_dropped(monkeypatch):
+    monkeypatch.setattr(transport, "MAX_ANSWER_BYTES", 10)
+    with ScriptedServer(None, models=["a", "b"]) as server:
+        http = transport.Http()
+        with pytest.raises(transport.NoAnswer, match="over the limit"):
+            await http.request(f"{server.url}/models", {}, None, 5)
+        await http.close()
 
 
 def test_a_tools_result_is_cut_at_the_limit_and_says_so(tmp_path):

@@ -162,7 +162,7 @@ async def test_verify_says_when_nothing_answers(models):
 def test_litellm_names_its_extra_when_missing(models, monkeypatch):
     monkeypatch.setattr("os.environ", {})
     monkeypatch.setitem(sys.modules, "litellm", None)
-    with pytest.raises(InputError, match=r"everyrun\[litellm\]"):
+    with pytest.raises(InputError, match=r"\.\[litellm\]"):
         models.get("litellm/bedrock/m")
 
 

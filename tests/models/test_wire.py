@@ -386,7 +386,7 @@ async def test_versions_and_fingerprints_are_kept_and_secrets_are_not(serve):
     await play(model)
     described = model.describe()
     assert (described["versions"], described["system_fingerprints"]) == (["m-1"], ["a", "b"])
-    assert described["parameters"] == {"seed": 1}
+    assert described["parameters"] == {"seed": 1, "api_key": "[redacted]"}
 
 
 async def test_broken_characters_and_long_prompts_travel(serve):

@@ -14,7 +14,7 @@ from everyrun.records import InputError, did_you_mean, redact, secrets_in
 WireName = Literal["chat", "responses", "anthropic"]
 
 # A name may hold an @ of its own, as Vertex's and Cloudflare's do.
-_BEFORE_URL = re.compile(r"@(?=\w+:/|localhost|[\w.-]+:\d|[\w-]+(?:\.[\w-]+)+(?:/|$)|$)")
+_BEFORE_URL = re.compile(r"@(?=\w+:/|localhost|[\w.-]+:(?:\d|[^@]*@)|[\w-]+(?:\.[\w-]+)+(?:/|$)|$)")
 _ROUTE = re.compile(r"/(chat/completions|responses|messages)$")
 _SECRET_PARAMETER = re.compile(r"key|token|secret|sig|code|password", re.IGNORECASE)
 
@@ -113,6 +113,7 @@ def _parse_url(address: str, head: str) -> SplitResult:
     try:
         url = urlsplit(address)
         usable = url.scheme in ("http", "https") and url.port != 0 and " " not in address
+        usable = usable and address.isprintable()
         if usable and url.hostname and url.hostname.encode("idna"):
             return url
     except ValueError:

@@ -11,8 +11,9 @@ from everyrun.models.endpoint import is_loopback
 from everyrun.records import VERSION, InputError, describe
 
 if TYPE_CHECKING:
-    from aiohttp import ClientSession
+    from aiohttp import ClientResponse, ClientSession
 
+MAX_ANSWER_BYTES = 32 * 2**20
 _CONNECT_SECONDS = 20
 
 
@@ -75,7 +76,7 @@ class Http:
                     allow_redirects=False,
                 ) as response,
             ):
-                return Answer(response.status, response.headers, await response.read())
+                return Answer(response.status, response.headers, await _read(response))
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise Unreachable(str(error)) from None
         except TimeoutError:
@@ -99,6 +100,15 @@ class Http:
         session, self._session = self._session, None
         if session is not None:
             await session.close()
+
+
+async def _read(response: "ClientResponse") -> bytes:
+    content = bytearray()
+    async for chunk in response.content.iter_any():
+        content += chunk
+        if len(content) > MAX_ANSWER_BYTES:
+            raise NoAnswer(f"the reply is over the limit of {MAX_ANSWER_BYTES // 2**20} MiB")
+    return bytes(content)
 
 
 def _payload(body: bytes) -> bytes | BytesIO:

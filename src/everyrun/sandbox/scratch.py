@@ -23,7 +23,7 @@ def scratch_folder() -> Iterator[Path]:
     with ExitStack() as stack, stopping_when_full():
         _sweep()
         while True:
-            folder = Path(tempfile.mkdtemp(prefix=_PREFIX))
+            folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=_home()))
             stack.callback(shutil.rmtree, folder, ignore_errors=True)
             with suppress(Timeout, FileNotFoundError):
                 # Locking makes a folder that was swept again, and no longer private. This tells.
@@ -34,8 +34,14 @@ def scratch_folder() -> Iterator[Path]:
         yield folder
 
 
+def _home() -> str:
+    """Its path goes into `db_url`, where one library reads these characters as a URL's own."""
+    usual = tempfile.gettempdir()
+    return "/tmp" if set(usual) & set("?#%") else usual
+
+
 def _sweep() -> None:
-    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+    for folder in Path(_home()).glob(f"{_PREFIX}*"):
         with suppress(OSError):  # A lock that is held raises Timeout, which is an OSError.
             if not folder.is_symlink():
                 with FileLock(folder / "lock", timeout=0):
