@@ -89,13 +89,14 @@ def fixture(options: argparse.Namespace) -> Rows:
     """Reset and grading for each trial, by the size of the fixture"""
     from fixture import SIZES, measure
 
-    yield "Backend", *(f"{rows:,} rows" for rows in SIZES), "Ratio"
+    yield "Backend", *(f"{rows:,} rows" for rows in SIZES), "Ratio", "Ratio of CPU"
     for name, url in {"SQLite": None, "PostgreSQL": options.postgres}.items():
         if name == "PostgreSQL" and not url:
-            yield name, "not run", "", ""
+            yield name, "not run", "", "", ""
             continue
-        small, large = (measure(rows, 100, url)[0] for rows in SIZES)
-        yield name, f"{small:.2f} ms", f"{large:.2f} ms", f"{large / small:.1f}"
+        (small, small_cpu), (large, large_cpu) = (measure(rows, 100, url) for rows in SIZES)
+        ratios = f"{large / small:.1f}", f"{large_cpu / small_cpu:.1f}"
+        yield name, f"{small:.2f} ms", f"{large:.2f} ms", *ratios
 
 
 def processes(options: argparse.Namespace) -> Rows:
