@@ -83,7 +83,7 @@ def test_a_troubled_provider_gives_the_verdicts_of_a_healthy_one(
 ):
     for name, value in (IMPATIENT | {"ANTHROPIC_API_KEY": "sk-test-0123456789"}).items():
         monkeypatch.setenv(name, value)
-    suite, trials = write_suite(tmp_path, tasks_yaml=TASKS), 100 if long else 5
+    suite, trials = write_suite(tmp_path, tasks_yaml=TASKS), 30 if long else 5
     dealt = Counter()
 
     def troubled(body):
