@@ -195,3 +195,18 @@ def test_a_numeric_is_compared_to_its_last_digit(copy, start):
     (stored,) = database.rows("t", {})
     assert canonical(stored) == canonical(table.fit({"n": "0.000000000001"}))
     assert canonical(stored) != canonical(table.fit({"n": "0.000000000002"}))
+
+
+@pytest.mark.parametrize(("reuse", "fresh"), [("true", False), ("false", True)])
+def test_a_suite_can_ask_for_a_fresh_copy_every_time(role, tmp_path, reuse, fresh):
+    suite = FILES["suite.yaml"].replace("ignore:", f"reuse: {reuse}\n          ignore:")
+    folder, copies = port(write_suite(tmp_path, suite_yaml=suite)), set()
+
+    def agent(conversation):
+        with psycopg.connect(conversation.db_url) as db:
+            copies.update(db.execute("SELECT oid FROM pg_database WHERE datname = current_catalog"))
+        return ""
+
+    everyrun.run(folder, agent=agent, trials=4, jobs=1)
+
+    assert (len(copies) == 4) == fresh

@@ -30,8 +30,8 @@ csv export: [cost, ended, failure_kind, input_tokens, outcome, output_tokens, pr
 file suite.json: [any_of, backend, calls, changes, check, close, columns, command, connections, context, copies,
   copy_of, delete, description, env, expect, given, goal, headers, id, ignore, injections, insert, judge, key, knows,
   name, never_calls, never_says, no_changes_before_turn, now, policy, query, references, replies, request, reset,
-  row, rows, says, services, set, setup, snapshot, solution, sql, tables, tags, tasks, text, tools, transport, type,
-  update, url, user, warm, where, write, writes]
+  reuse, row, rows, says, services, set, setup, snapshot, solution, sql, tables, tags, tasks, text, tools, transport,
+  type, update, url, user, warm, where, write, writes]
 file tasks.json: [any_of, calls, changes, check, context, delete, description, expect, given, goal, id, insert,
   judge, knows, never_calls, never_says, no_changes_before_turn, now, query, replies, request, row, rows, says,
   set, solution, sql, tags, update, user, where]

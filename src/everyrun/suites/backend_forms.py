@@ -9,7 +9,7 @@ from everyrun.suites.forms import CommandForm, Words, text_or_mapping
 
 _KEYS = {
     "sqlite": ("setup",),
-    "postgres": ("url", "setup", "connections"),
+    "postgres": ("url", "setup", "connections", "reuse"),
     "python": ("reset", "snapshot", "write", "close", "tables", "copies"),
 }
 _REQUIRED = {"postgres": ("url",), "python": ("reset", "snapshot")}
@@ -53,6 +53,8 @@ class BackendForm(Form):
     """postgres: a server, and a role that may create databases. ${NAME} is filled in."""
     connections: int = Field(default=5, ge=0)
     """postgres: how many connections the agent and the services may hold in one trial."""
+    reuse: bool = True
+    """postgres: undo a trial's writes and use its copy again. If false, copy for every trial."""
 
     reset: Words | None = None
     """python: file.py:function. Takes an empty folder, and returns `db` in its start state."""

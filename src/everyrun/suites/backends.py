@@ -99,7 +99,8 @@ def _postgres(reader: BackendReader) -> Backend:
 
     form = reader.form
     assert form.url is not None
-    return PostgresBackend(form.url, list(reader.setup()), form.connections, reader.where("url"))
+    setup, where = list(reader.setup()), reader.where("url")
+    return PostgresBackend(form.url, setup, form.connections, where, reuse=form.reuse)
 
 
 def require_psycopg(where: str) -> None:
