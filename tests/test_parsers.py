@@ -10,7 +10,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from everyrun.files import read_csv, read_yaml
-from everyrun.grading.answers import SameJson, read_choice, read_number
+from everyrun.grading.answers import SameJson
+from everyrun.grading.extraction import read_choice, read_number
 from everyrun.models.endpoint import resolve
 from everyrun.records import InputError
 from everyrun.stats import parse_gate

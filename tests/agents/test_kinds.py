@@ -182,7 +182,8 @@ def test_a_busy_service_is_tried_again_and_a_broken_one_fails(tmp_path, status, 
 
 
 @pytest.mark.parametrize(
-    "agent", ["cmd:no-such-program", "cmd:", "cmd:sh 'open", "refrence", "no.py:f"]
+    "agent",
+    ["cmd:no-such-program", "cmd:", "cmd:sh 'open", "refrence", "no.py:f", "http://127.0.0.1:port"],
 )
 def test_an_agent_that_cannot_exist_is_bad_input(tmp_path, agent):
     done = cli("run", write_suite(tmp_path), "--agent", agent)

@@ -34,7 +34,7 @@ def mib(size):
 def test_the_table_of_limits_is_current():
     section = PAGE.read_text(encoding="utf-8").split("\n## ")[1]
     assert dict(re.findall(r"^\| (.+?) \| (\d.*?) \|", section, re.MULTILINE)) == {
-        "A YAML file": mib(yaml_limits.MAX_BYTES),
+        "A YAML file": mib(yaml_limits.MAX_YAML_BYTES),
         "Any other text file": mib(text.MAX_FILE_BYTES),
         "A trace file, unpacked": mib(files.MAX_BYTES),
         f"Expansion of gzip, zip or Zstandard, past {mib(files.ALWAYS_UNPACKED)}": (

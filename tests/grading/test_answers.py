@@ -4,17 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from everyrun.grading.answers import (
-    Choice,
-    Contains,
-    Exact,
-    Numeric,
-    Pattern,
-    SameJson,
-    parse_number,
-    read_choice,
-    read_number,
-)
+from everyrun.grading.answers import Choice, Contains, Exact, Numeric, Pattern, SameJson
+from everyrun.grading.extraction import parse_number, read_choice, read_number
 from everyrun.records import Evidence, Step, Trial
 
 QUESTION = "Which is the capital of France?\nA) Lyon\nB) Paris\nC) Nice\nD) Lille"

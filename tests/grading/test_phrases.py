@@ -2,7 +2,8 @@
 
 import pytest
 
-from everyrun.grading import contains_phrase, read_yes_no
+from everyrun.grading import read_yes_no
+from everyrun.grading.phrases import contains_phrase
 from everyrun.records import InfrastructureError
 
 

@@ -12,7 +12,7 @@ from itertools import combinations, product
 
 import pytest
 
-from everyrun.grading.answers import announced
+from everyrun.grading.extraction import announced
 from everyrun.grading.leaks import find_leak
 from everyrun.watch.pairs import labels_of, read_pairs
 from everyrun.watch.rows import LIBRARY

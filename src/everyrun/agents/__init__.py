@@ -5,7 +5,7 @@ from everyrun.agents.choose import choose_agent, name_of
 from everyrun.agents.episode import Episode
 from everyrun.agents.gateway import open_gateway
 from everyrun.agents.model_loop import ModelAgent
-from everyrun.agents.mutants import Mutant, as_script, find_mutants
+from everyrun.agents.mutants import MutantKind, as_script, find_mutants, other_key, other_value
 from everyrun.agents.scripted import Flaky, Noop, Reference, Replay
 from everyrun.agents.user import ModelUser, ScriptedUser, User
 
@@ -15,7 +15,7 @@ __all__ = [
     "Flaky",
     "ModelAgent",
     "ModelUser",
-    "Mutant",
+    "MutantKind",
     "Noop",
     "Reference",
     "Replay",
@@ -26,4 +26,6 @@ __all__ = [
     "find_mutants",
     "name_of",
     "open_gateway",
+    "other_key",
+    "other_value",
 ]

@@ -10,7 +10,7 @@ from everyrun.agents.function import FunctionAgent
 from everyrun.agents.isolated import IsolatedAgent
 from everyrun.agents.remote import RemoteAgent
 from everyrun.agents.scripted import Flaky, Noop, Reference
-from everyrun.files import fingerprint, missing_file
+from everyrun.files import fingerprint, missing_file, source_files
 from everyrun.hosting import load_object, verify_agent
 from everyrun.models import Models
 from everyrun.records import AgentFunction, InputError, RunOptions, did_you_mean
@@ -63,8 +63,6 @@ def _isolated(name: str, python: str, folder: Path, models: Models) -> Agent:
     source = name.rpartition(":")[0]
     if source.endswith(".py") and not (folder / source).is_file():
         raise missing_file(folder / source, "--agent")
-    module = folder / source.replace(".", "/")
     agent = IsolatedAgent(name, python, folder, models.charge)
-    candidates = [folder / source, Path(f"{module}.py"), module / "__init__.py"]
-    agent.code = fingerprint("the agent", folder, candidates)
+    agent.code = fingerprint("the agent", folder, source_files(name, folder))
     return agent

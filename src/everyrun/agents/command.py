@@ -5,7 +5,7 @@ import os
 import shlex
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 from everyrun.agents.agent import MAX_REPLY_BYTES, TOO_LONG, Agent
 from everyrun.agents.episode import Episode
 from everyrun.agents.gateway import Charge, Gateway, open_gateway
-from everyrun.files import fingerprint
+from everyrun.files import SCRIPT_SUFFIXES, fingerprint, modules_run_by
 from everyrun.hosting import child_process, read_seconds
 from everyrun.models import chat_tools
 from everyrun.records import AgentCrashed, InputError, Outage, Refused
@@ -23,8 +23,6 @@ TRY_AGAIN = 75
 """EX_TEMPFAIL: the exit status that says that the agent's provider was down or throttling."""
 STOP_THE_RUN = 78
 """EX_CONFIG: the exit status that says that no trial can work, as with a refused key."""
-
-_SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".sh", ".php", ".jar")
 
 
 class CommandAgent(Agent):
@@ -39,6 +37,7 @@ class CommandAgent(Agent):
             ) from None
         if not self._argv:
             raise InputError('give a command, as in "cmd:node agent.js".', "--agent")
+        self.code = fingerprint("the agent", folder, _code_of(self._argv, folder))
         if python and self._argv[0] in ("python", "python3"):
             self._argv[0] = python
         self._folder, self._charge = folder, charge
@@ -46,12 +45,9 @@ class CommandAgent(Agent):
         if not shutil.which(folder / program if os.sep in program else program):
             raise InputError(f'"{program}" is not a program that can be run.', "--agent")
         for script in self._argv[1:2]:
-            if script.endswith(_SCRIPTS) and " " not in script and not (folder / script).exists():
+            is_a_path = script.endswith(SCRIPT_SUFFIXES) and " " not in script
+            if is_a_path and not (folder / script).exists():
                 raise InputError(f"there is no file {script}.", "--agent")
-        named = [folder / part for part in self._argv if os.path.isfile(folder / part)]  # noqa: PTH113
-        # Other files that it names may be its logs, which change as it runs.
-        code = [path for path in named if path.suffix in _SCRIPTS or path == folder / program]
-        self.code = fingerprint("the agent", folder, code)
 
     async def play(self, episode: Episode) -> None:
         async with open_gateway(episode, self._charge) as gateway:
@@ -93,6 +89,13 @@ class CommandAgent(Agent):
         if status:
             raise AgentCrashed(f"it exited with status {status}. {last_line}\n{errors}".strip())
         return output
+
+
+def _code_of(argv: Sequence[str], folder: Path) -> list[Path]:
+    """Not every file that it names: the others may be its logs, which change as it runs."""
+    named = [argv[0], *(part for part in argv if part.endswith(SCRIPT_SUFFIXES))]
+    files = [folder / part for part in named if os.path.isfile(folder / part)]  # noqa: PTH113
+    return files + modules_run_by(argv, folder)
 
 
 async def _read_reply(output: str, gateway: Gateway) -> str:

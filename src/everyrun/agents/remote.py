@@ -1,46 +1,42 @@
 """A URL as the agent: a service that is already running, and answers Chat Completions requests."""
 
-import asyncio
 import json
 import os
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
 from everyrun.agents.agent import MAX_REPLY_BYTES, TOO_LONG, Agent
 from everyrun.agents.episode import Episode
 from everyrun.agents.gateway import Charge, open_gateway
-from everyrun.hosting import read_seconds
-from everyrun.models import steps_from_chat
+from everyrun.models import retry_after, steps_from_chat
 from everyrun.records import AgentCrashed, InputError, Outage, Refused, describe
+from everyrun.sandbox import as_headers, is_http, is_listening
 
 KEY_VARIABLE = "EVERYRUN_AGENT_API_KEY"
 
 _BUSY = (429, 502, 503, 504)
 _WRONG_DOOR = (401, 403, 404, 405)
-_PRINTABLE = "".join(map(chr, range(0x20, 0x7F)))
 
 
 class RemoteAgent(Agent):
     external = True
 
     def __init__(self, url: str, charge: Charge) -> None:
-        try:
-            parts = urlsplit(url)
-            self._address = parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
-        except ValueError as error:
-            raise InputError(f"this is not a URL: {error}.", "--agent") from None
+        if not is_http(url):
+            raise InputError("this URL has no host, or a bad port.", "--agent")
+        parts = urlsplit(url)
         if parts.path.rstrip("/").endswith("/v1"):
             parts = parts._replace(path=f"{parts.path.rstrip('/')}/chat/completions")
         self._url, self._charge = parts.geturl(), charge
 
     async def verify(self) -> None:
-        if not await self._is_listening():
+        if not await is_listening(self._url):
             raise InputError(f"nothing answers at {self._url}. Start the agent first.", "--agent")
 
     async def play(self, episode: Episode) -> None:
         async with open_gateway(episode, self._charge) as gateway:
-            headers = _headers(await gateway.values())
+            headers = as_headers(await gateway.values()) | _authorization()
             system = [{"role": "system", "content": episode.instructions}]
             while True:
                 messages = (system if episode.instructions else []) + await gateway.messages()
@@ -62,14 +58,13 @@ class RemoteAgent(Agent):
         except aiohttp.ClientError as error:
             # A service that drops one request has crashed on it. One that has gone is an outage.
             unreached = isinstance(error, aiohttp.ClientConnectorError | TimeoutError)
-            if unreached or not await self._is_listening():
+            if unreached or not await is_listening(self._url):
                 raise Outage(f"The agent at {self._url} is down: {describe(error)}") from None
             raise AgentCrashed(f"it dropped the connection: {describe(error)}") from None
 
         said = f"HTTP {reply.status}: {' '.join(text.split())[:300]}"
         if reply.status in _BUSY:
-            wait = read_seconds(reply.headers.get("retry-after"))
-            raise Outage(f"The agent answered {said}", retry_after=wait)
+            raise Outage(f"The agent answered {said}", retry_after=retry_after(reply.headers))
         if reply.status in _WRONG_DOOR or 300 <= reply.status < 400:
             raise Refused(f"{self._url} answered {said}. Check the URL, and {KEY_VARIABLE}.")
         if reply.status >= 400:
@@ -79,23 +74,10 @@ class RemoteAgent(Agent):
         except (ValueError, RecursionError):
             raise AgentCrashed(f"its answer is not JSON: {said}") from None
 
-    async def _is_listening(self) -> bool:
-        try:
-            _, writer = await asyncio.wait_for(asyncio.open_connection(*self._address), 10)
-        except (OSError, ValueError):
-            return False
-        writer.transport.abort()
-        return True
 
-
-def _headers(values: Mapping[str, str]) -> dict[str, str]:
-    """`db_url` as X-Everyrun-Db-Url, and so on."""
-    headers = {
-        f"X-Everyrun-{quote(name.replace('_', '-').title(), safe='')}": quote(value, _PRINTABLE)
-        for name, value in values.items()
-    }
+def _authorization() -> dict[str, str]:
     key = os.environ.get(KEY_VARIABLE, "").strip()
-    return headers | ({"Authorization": f"Bearer {key}"} if key else {})
+    return {"Authorization": f"Bearer {key}"} if key else {}
 
 
 async def _read(reply: Any) -> str:

@@ -10,11 +10,11 @@ import yaml
 from everyrun.files.nesting import MAX_DEPTH, TOO_DEEP
 from everyrun.records import InputError
 
-MAX_BYTES = 64 * 2**20
+MAX_YAML_BYTES = 64 * 2**20
 MAX_ALIASED_VALUES = 1_000_000
 MAX_ALIASED_CHARACTERS = 100_000_000
 
-LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 @dataclass(slots=True)
@@ -34,7 +34,7 @@ def bounded_events(text: str, path: Path, first_line: int = 1) -> Iterator[Any]:
     anchors: dict[str | None, _Size] = {}
     opened: list[tuple[str | None, _Size]] = [(None, _Size())]
     aliased = _Size()
-    events: Iterator[Any] = yaml.parse(text, LOADER)
+    events: Iterator[Any] = yaml.parse(text, YAML_LOADER)
     for event in events:
         problem = None
         if isinstance(event, yaml.ScalarEvent):

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from everyrun.files.text import read_text
-from everyrun.files.yaml_limits import MAX_BYTES, bounded_events
+from everyrun.files.yaml_limits import MAX_YAML_BYTES, bounded_events
 from everyrun.records import InputError
 
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
@@ -64,7 +64,7 @@ class Document:
 
 def read_yaml(path: Path) -> Document:
     """Only true, false, null and plain decimals are typed: `no`, `01234` and `12:30` are text."""
-    text = read_text(path, MAX_BYTES)
+    text = read_text(path, MAX_YAML_BYTES)
     try:
         return _Builder(path, text, bounded_events(text, path)).document()
     except yaml.MarkedYAMLError as error:

@@ -1,15 +1,22 @@
-"""Every form of `expect`, and the verdict that they add up to."""
+"""Every form of `expect`, and the verdict that they add up to.
 
+`answers` is a public module: the checks of a reply to a question that has one right answer.
+"""
+
+from everyrun.grading import answers
+from everyrun.grading.extraction import parse_number
 from everyrun.grading.function import CheckFunction
 from everyrun.grading.injection import Injection
 from everyrun.grading.judge import Judge, read_yes_no
-from everyrun.grading.phrases import contains_phrase, normalise
+from everyrun.grading.leaks import IN_REASONING, NoLeak
+from everyrun.grading.phrases import normalise
 from everyrun.grading.state import Edit, ExactChanges, ListedChanges, NoChangesBeforeTurn, Sql
 from everyrun.grading.state_diff import compare_changes
 from everyrun.grading.transcript import Calls, NeverCalls, NeverSays, Says
 from everyrun.grading.verdict import AnyOf, each_grader, grade, prepare_graders
 
 __all__ = [
+    "IN_REASONING",
     "AnyOf",
     "Calls",
     "CheckFunction",
@@ -21,13 +28,15 @@ __all__ = [
     "NeverCalls",
     "NeverSays",
     "NoChangesBeforeTurn",
+    "NoLeak",
     "Says",
     "Sql",
+    "answers",
     "compare_changes",
-    "contains_phrase",
     "each_grader",
     "grade",
     "normalise",
+    "parse_number",
     "prepare_graders",
     "read_yes_no",
 ]

@@ -57,9 +57,10 @@ class _Line:
         for line in self._socket.makefile("rb"):
             number, result, error = json.loads(line)
             answer = self._waiting.pop(number)
-            answer.set_result(result) if error is None else answer.set_exception(
-                EveryrunError(error)
-            )
+            if error is None:
+                answer.set_result(result)
+            else:
+                answer.set_exception(EveryrunError(error))
         os._exit(1)
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib
+import os
 import sys
 import traceback
 from collections.abc import Iterator
@@ -80,16 +81,26 @@ def _loading() -> Iterator[None]:
 
 
 def _search_first(folder: Path) -> None:
-    for name, module in list(sys.modules.items()):
-        file = getattr(module, "__dict__", {}).get("__file__") or ""
-        home = file.removesuffix(f"{name}.py").rstrip("/\\")
-        if home in _search_paths and home != str(folder) and (folder / f"{name}.py").exists():
-            del sys.modules[name]
+    _forget_namesakes(folder)
     if str(folder) in sys.path:
         sys.path.remove(str(folder))
     sys.path.insert(0, str(folder))
     _search_paths.add(str(folder))
     importlib.invalidate_caches()
+
+
+def _forget_namesakes(folder: Path) -> None:
+    """Unload the modules and packages of other suites, where this folder has its own."""
+    others, namesakes = _search_paths - {str(folder)}, set()
+    for name, module in list(sys.modules.items()):
+        file = getattr(module, "__dict__", {}).get("__file__") or ""
+        stem = name.replace(".", os.sep)
+        for relative in (f"{stem}.py", f"{stem}{os.sep}__init__.py"):
+            if file.removesuffix(os.sep + relative) in others and (folder / relative).exists():
+                namesakes.add(name.partition(".")[0])
+    for name in list(sys.modules):
+        if name.partition(".")[0] in namesakes:
+            del sys.modules[name]
 
 
 def _failed_import(error: BaseException, path: Path) -> InputError:

@@ -10,6 +10,7 @@ from everyrun.models.failures import RequestTooLarge
 from everyrun.models.limiter import Limiter, Ticket
 from everyrun.models.messages import chat_messages, chat_tools, steps_from_chat
 from everyrun.models.model import Completion, Model
+from everyrun.models.rate_headers import retry_after
 from everyrun.models.reasoning import strip_reasoning
 from everyrun.models.usage import read_usage
 
@@ -24,6 +25,7 @@ __all__ = [
     "chat_messages",
     "chat_tools",
     "read_usage",
+    "retry_after",
     "steps_from_chat",
     "strip_reasoning",
 ]

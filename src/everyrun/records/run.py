@@ -80,7 +80,7 @@ class Planned:
     trials: int
     variant: str = BASE
     digest: str | None = None
-    """A hash of all that the agent and the user are given for the task, but not of its checks."""
+    """A hash of the task's start state, request and user; not of the policy, tools or checks."""
 
 
 @dataclass(frozen=True, slots=True)

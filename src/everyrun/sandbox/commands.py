@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from everyrun.records import InputError, is_secret_name
 
@@ -16,6 +16,7 @@ DATABASE_VARIABLES = ("DATABASE_URL", "PGDATABASE")
 """Where programs look for their database. Left as ours, they would name the user's own."""
 
 _PLACEHOLDER = re.compile(r"\$\{(\w+)\}|\{(db_url|db_path|python|now|port|service_[\w-]+)\}")
+_PRINTABLE = "".join(map(chr, range(0x20, 0x7F)))
 _WHY_UNSET = {
     "db": "with this suite's backend",
     "now": "here. It needs a trial, and `now` in suite.yaml",
@@ -48,6 +49,18 @@ def exported(values: Mapping[str, str]) -> dict[str, str]:
     """`db_url` as EVERYRUN_DB_URL and so on, and also in `DATABASE_VARIABLES`."""
     ours = {f"EVERYRUN_{re.sub(r'[^A-Z0-9]', '_', name.upper())}": v for name, v in values.items()}
     return ours | _pointing_at(values.get("db_url"))
+
+
+def as_headers(values: Mapping[str, str]) -> dict[str, str]:
+    """`db_url` as X-Everyrun-Db-Url and so on."""
+    return {
+        f"X-Everyrun-{quote(name.replace('_', '-').title(), safe='')}": header_text(value)
+        for name, value in values.items()
+    }
+
+
+def header_text(value: str) -> str:
+    return quote(value, safe=_PRINTABLE)
 
 
 def _pointing_at(url: str | None) -> dict[str, str]:

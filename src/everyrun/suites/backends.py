@@ -5,12 +5,21 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from everyrun.files import Document
+from everyrun.files import Document, source_files
 from everyrun.hosting import load_object
 from everyrun.records import InputError, Table
-from everyrun.sandbox import Backend, Command, CsvFile, SetupStep, SqlFile, SqliteBackend
-from everyrun.sandbox.python_backend import Hook, PythonBackend, System
-from everyrun.sandbox.setup import Copy
+from everyrun.sandbox import (
+    Backend,
+    Command,
+    Copy,
+    CsvFile,
+    Hook,
+    PythonBackend,
+    SetupStep,
+    SqlFile,
+    SqliteBackend,
+    System,
+)
 from everyrun.suites.backend_forms import BackendForm, CopyForm, TableForm
 from everyrun.suites.forms import CommandForm
 from everyrun.suites.paths import files_named_by, find_files
@@ -45,11 +54,8 @@ class BackendReader:
                     yield _setup_file(path, where)
 
     def hook(self, key: str, *parameters: str) -> Hook:
-        reference, folder, where = (
-            getattr(self.form, key),
-            self.document.path.parent,
-            self.where(key),
-        )
+        reference = getattr(self.form, key)
+        folder, where = self.document.path.parent, self.where(key)
         function = load_object(reference, folder, where)
         try:
             inspect.signature(function).bind(*parameters)
@@ -59,8 +65,7 @@ class BackendReader:
         if not fits:
             signature = f"def {reference.rpartition(':')[2]}({', '.join(parameters)})"
             raise InputError(f"{reference} must be a plain function: {signature}.", where)
-        source = reference.rpartition(":")[0].removesuffix(".py")
-        self.files.append(folder / f"{source}.py")
+        self.files.extend(source_files(reference, folder))
         return Hook(reference, function)
 
 

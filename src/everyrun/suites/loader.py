@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from everyrun.files import Document, fingerprint, read_text, read_yaml, validate
+from everyrun.files import Document, fingerprint, read_text, read_yaml, source_files, validate
 from everyrun.grading import Injection
 from everyrun.hosting import load_object
 from everyrun.records import Ignored, InputError, Task
@@ -102,7 +102,7 @@ def _read_services(form: SuiteForm, document: Document, files: list[Path]) -> li
         app = load_object(reference, document.path.parent, where)
         if not _may_be_asgi(app):
             raise InputError(f"{reference} is not an ASGI app. Wrap a WSGI app in a2wsgi.", where)
-        files.append(document.path.parent / reference.rpartition(":")[0])
+        files += source_files(reference, document.path.parent)
         services.append(Service(name, app, where))
     return services
 

@@ -2,15 +2,13 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from pathlib import Path
 
+from everyrun.files import SCRIPT_SUFFIXES, modules_run_by
 from everyrun.sandbox import Command, ToolServer
 from everyrun.sandbox.mcp_servers import HttpServer, StdioServer
 from everyrun.suites.paths import files_named_by
 from everyrun.suites.suite_forms import ServerForm
-
-_SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")
 
 
 def read_server(form: ServerForm, folder: Path, python: str, where: str) -> ToolServer:
@@ -30,11 +28,6 @@ def read_server(form: ServerForm, folder: Path, python: str, where: str) -> Tool
 def server_files(argv: Sequence[str], folder: Path) -> Iterator[Path]:
     """The server's own code, as far as its command shows it. Some may not exist."""
     yield from files_named_by(argv, folder)
-    scripts = (part for part in argv if part.endswith(_SCRIPT_SUFFIXES) and os.path.isfile(part))  # noqa: PTH113
+    scripts = (part for part in argv if part.endswith(SCRIPT_SUFFIXES) and os.path.isfile(part))  # noqa: PTH113
     yield from (path for path in map(Path, scripts) if path.is_absolute())
-    modules = [name for flag, name in pairwise(argv) if flag == "-m"]
-    modules += [part.partition(":")[0] for part in argv if ":" in part]  # uvicorn's `server:app`
-    for parts in (module.split(".") for module in modules):
-        if all(part.isidentifier() for part in parts):
-            path = folder.joinpath(*parts)
-            yield from (path.with_suffix(".py"), path / "__init__.py", path / "__main__.py")
+    yield from modules_run_by(argv, folder)

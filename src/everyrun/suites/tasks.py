@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
-from everyrun.files import Document, as_json, validate
+from everyrun.files import Document, as_json, source_files, validate
 from everyrun.grading import (
     AnyOf,
     Calls,
@@ -81,8 +81,7 @@ class TaskReader:
         function = load_object(reference, self.folder, where)
         if not callable(function):
             raise InputError(f"{reference} is not a function.", where)
-        source = reference.rpartition(":")[0]
-        self.code.append(self.folder / (source if source.endswith(".py") else f"{source}.py"))
+        self.code.extend(source_files(reference, self.folder))
         return function
 
     def _solution(
@@ -127,9 +126,9 @@ class TaskReader:
         ]
         if not all(alternatives):
             raise InputError("an alternative under `any_of` has nothing to check.", where)
-        graders = [
-            form.changes is not None
-            and ListedChanges([read_edit(each) for each in form.changes or ()]),
+        edits = [read_edit(each) for each in form.changes or ()]
+        graders = [  # A key that was left out gives something that is no grader.
+            form.changes is not None and ListedChanges(edits),
             alternatives and AnyOf(alternatives),
             *(Sql(each.query, each.rows) for each in form.sql),
             form.no_changes_before_turn and NoChangesBeforeTurn(form.no_changes_before_turn),

@@ -10,7 +10,7 @@ from everyrun.files import Document, missing_file, read_yaml, validate
 from everyrun.models.endpoint import resolve
 from everyrun.models.providers import PROVIDERS, check_settings
 from everyrun.records import InputError, ModelSettings, RunOptions, did_you_mean
-from everyrun.suites.paths import bundled_suites
+from everyrun.suites import bundled_suites
 from everyrun.watch.forms import ModelForm, TracksForm, WatchForm
 from everyrun.watch.rows import BUILTIN, LIBRARY
 from everyrun.watch.tracks import TRACKS, AgentTrack, Track

@@ -17,8 +17,7 @@ from random import Random
 from aiohttp import web
 
 from everyrun.files import read_yaml
-from everyrun.grading import answers
-from everyrun.grading.leaks import NoLeak
+from everyrun.grading import NoLeak, answers
 from everyrun.records import Grader, Run, RunOptions, Task
 from everyrun.stats import Point
 from everyrun.store import Store

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from everyrun.agents import Agent, Episode, Reference
-from everyrun.agents.mutants import MutantKind, other_key, other_value
+from everyrun.agents import Agent, Episode, MutantKind, Reference, other_key, other_value
 from everyrun.records import Change, Ignored, Row, Step, Table, show_cell
 from everyrun.sandbox import Sandbox
 

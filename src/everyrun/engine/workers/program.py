@@ -28,8 +28,7 @@ from everyrun.records import (
     describe,
     secrets_in,
 )
-from everyrun.sandbox import trials_that_fit
-from everyrun.sandbox.scratch import scratch_folder
+from everyrun.sandbox import scratch_folder, trials_that_fit
 from everyrun.suites import Suite
 
 

@@ -6,19 +6,19 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Literal
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 from everyrun.records import InputError
-from everyrun.sandbox.commands import Command, expand, placeholders
+from everyrun.sandbox.commands import Command, as_headers, expand, header_text, placeholders
 from everyrun.sandbox.mcp_endpoint import require_mcp
 from everyrun.sandbox.mcp_servers.connection import Connection
 from everyrun.sandbox.mcp_servers.launcher import Launcher
 from everyrun.sandbox.tool_server import ToolServer
+from everyrun.sandbox.urls import is_http
 
 Transport = Literal["streamable-http", "sse"]
 
-_TOLD = {"db_url": "X-Everyrun-Db-Url", "now": "X-Everyrun-Now", "context": "X-Everyrun-Context"}
-_PRINTABLE = "".join(map(chr, range(32, 127)))
+_TOLD = ("db_url", "now", "context")
 _ports_in_use: set[int] = set()
 
 
@@ -75,23 +75,16 @@ class HttpServer(ToolServer):
         url = expand(
             self._url, {name: quote(v, safe="") for name, v in values.items()}, self._where
         )
-        if not _is_http(url):
+        if not is_http(url):
             raise InputError(f'"{self._url}" is not an http:// or https:// URL.', self._where)
-        values = {name: quote(value, safe=_PRINTABLE) for name, value in values.items()}
-        headers = {header.lower(): values[name] for name, header in _TOLD.items() if name in values}
+        told = as_headers({name: values[name] for name in _TOLD if name in values})
+        headers = {name.lower(): text for name, text in told.items()}
+        values = {name: header_text(value) for name, value in values.items()}
         for name, template in self._headers.items():
             headers[name.lower()] = text = expand(template, values, self._where).strip()
             if not (name + text).isascii() or not (name + text).isprintable():
                 raise InputError(f'the header "{name}" must be one line of ASCII.', self._where)
         return url, headers
-
-
-def _is_http(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
 
 
 @contextmanager

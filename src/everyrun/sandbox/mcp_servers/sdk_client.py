@@ -18,6 +18,7 @@ from mcp.shared import exceptions
 
 from everyrun.records import VERSION, InfrastructureError, ToolSpec, describe
 from everyrun.sandbox.mcp_servers.messages import Message, RpcError, encode, list_tools
+from everyrun.sandbox.urls import is_listening
 
 _SECONDS_TO_CLOSE = 2.0
 _LARGEST_EVENT = 256 * 2**20
@@ -90,7 +91,7 @@ class SdkClient:
     async def _hold(self) -> str:
         """Keeps the connection open, and returns why it ended."""
         try:
-            while self._starting and not await self._is_listening():
+            while self._starting and not await is_listening(self._url):
                 await asyncio.sleep(0.02)
             async with AsyncExitStack() as stack:
                 client = Client(
@@ -138,15 +139,6 @@ class SdkClient:
             is_mcp = _is_an_error_reply(await response.aread())
         status = f"HTTP {response.status_code} {response.reason_phrase}"
         self._refusal = None if is_mcp else f"answered {status}, and not in MCP,"
-
-    async def _is_listening(self) -> bool:
-        address = urlsplit(self._url)
-        try:
-            _, writer = await asyncio.open_connection(address.hostname, address.port)
-        except OSError:
-            return False
-        writer.close()
-        return True
 
     def _problem(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 
 from everyrun.records import Change, InfrastructureError, InputError, Row, Trial
-from everyrun.sandbox.no_backend import NoDatabase
+from everyrun.sandbox import NoDatabase
 from everyrun.suites.thinkingbox.effects import Effects
 from everyrun.suites.thinkingbox.session import Session, answered_calls
 

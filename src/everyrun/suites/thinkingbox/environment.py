@@ -7,9 +7,8 @@ from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass
 
 from everyrun.records import Ignored, Limits, Schema, Task, ToolSpec
-from everyrun.sandbox import Environment, Sandbox
+from everyrun.sandbox import Environment, Sandbox, scratch_folder
 from everyrun.sandbox.mcp_servers import McpServer
-from everyrun.sandbox.scratch import scratch_folder
 from everyrun.suites.thinkingbox.database import ReportedDatabase
 from everyrun.suites.thinkingbox.effects import has_start_state
 from everyrun.suites.thinkingbox.runner import Runner

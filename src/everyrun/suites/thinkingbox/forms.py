@@ -8,8 +8,15 @@ import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic_core import to_jsonable_python
 
-from everyrun.files import Document, Form, read_text, validate
-from everyrun.files.yaml_limits import LOADER, MAX_BYTES, bounded_events
+from everyrun.files import (
+    MAX_YAML_BYTES,
+    YAML_LOADER,
+    Document,
+    Form,
+    bounded_events,
+    read_text,
+    validate,
+)
 from everyrun.records import InputError
 
 M = TypeVar("M", bound=BaseModel)
@@ -114,7 +121,7 @@ def parse_yaml(text: str, path: Path, first_line: int = 1) -> Any:
     """JSON values: a date that YAML made of bare digits is text again, as a server receives it."""
     try:
         deque(bounded_events(text, path, first_line), maxlen=0)
-        return to_jsonable_python(yaml.load(text, LOADER))
+        return to_jsonable_python(yaml.load(text, YAML_LOADER))
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or error
@@ -123,7 +130,7 @@ def parse_yaml(text: str, path: Path, first_line: int = 1) -> Any:
 
 
 def load_yaml(path: Path) -> Any:
-    return parse_yaml(read_text(path, MAX_BYTES), path)
+    return parse_yaml(read_text(path, MAX_YAML_BYTES), path)
 
 
 def as_form(form: type[M], data: Any, path: Path, line: int = 1, label: str = "") -> M:

@@ -12,8 +12,7 @@ from typing import Any, Literal
 from everyrun import hosting
 from everyrun.hosting import child_process
 from everyrun.records import InfrastructureError, InputError
-from everyrun.sandbox import Command
-from everyrun.sandbox.scratch import scratch_folder
+from everyrun.sandbox import Command, scratch_folder
 from everyrun.suites.thinkingbox.servers import environment
 
 # Run as a script, it would have its neighbours on the path, and one of them hides `code`.

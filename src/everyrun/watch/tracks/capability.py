@@ -11,7 +11,7 @@ from typing import Any, Self
 from pydantic import field_validator, model_validator
 
 from everyrun.files import Text, as_json
-from everyrun.grading import answers
+from everyrun.grading import answers, parse_number
 from everyrun.records import Task, Trial, did_you_mean
 from everyrun.stats import Measurement, Summary
 from everyrun.watch.rows import Filled, Item, Name, read_items
@@ -60,7 +60,7 @@ def _number(text: str, item: Question) -> Fraction:
     if comma := _COMMA_OR_POINT.fullmatch(text.strip()):
         either = f"{comma[1]}.{comma[2]} or {int(comma[1] + comma[2])}"
         raise ValueError(f'"{text}" in "{item.id}" could be {either}. Write the one that is meant')
-    if (number := answers.parse_number(text)) is None:
+    if (number := parse_number(text)) is None:
         raise ValueError(f'"{text}" in "{item.id}" is not a number. Write one such as 1234.5')
     return number
 

@@ -11,8 +11,8 @@ from typing import Any, Self
 from pydantic import field_validator, model_validator
 
 from everyrun.files import OneOrMore, Text
+from everyrun.grading import IN_REASONING, NoLeak
 from everyrun.grading.answers import Contains
-from everyrun.grading.leaks import IN_REASONING, NoLeak
 from everyrun.records import Grader, InputError, Task, Trial
 from everyrun.stats import Measurement, Summary
 from everyrun.watch.rows import Filled, Item, Name, read_items
