@@ -35,7 +35,7 @@ steps = st.builds(
 )
 
 
-@settings(max_examples=120, deadline=None, database=None)
+@settings(max_examples=120, deadline=None, database=None, derandomize=True)
 @given(st.lists(steps, max_size=8), st.integers(1, 4), st.integers(1, 6000))
 def test_the_ledger_covers_every_character_once_within_the_budget(some, times, budget):
     trial = Trial(suite="s", task="t", steps=some * times)

@@ -1,5 +1,6 @@
 import json
 from dataclasses import fields, replace
+from pathlib import Path
 
 from traces.samples import lines
 
@@ -97,3 +98,11 @@ def test_a_line_needs_only_the_documented_keys_and_may_have_others(read):
     assert (trial.steps[0].body, trial.steps[1].changes) == ("f({})", [Change("t", {}, {})])
     assert trial.usage["agent"].cost is None
     assert 'trace.json:2: "outcome": Input should be' in imported.problems[0]
+
+
+def test_the_line_in_the_docs_is_a_failed_trial(trial_of):
+    page = (Path(__file__).parents[2] / "docs/importing.md").read_text()
+
+    trial = trial_of(page.partition("```json\n")[2].partition("```")[0])
+
+    assert (trial.key, trial.outcome) == (("shop", "refund", "base", 0), "failed")

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -119,6 +120,18 @@ def test_paths_are_relative_to_the_config_and_a_models_own_settings_win(write):
     assert [model.options.settings.temperature for model in config.models] == [0.5, 0]
 
 
+def test_the_examples_in_the_docs_load(write):
+    page = (Path(__file__).parents[2] / "docs/watch.md").read_text()
+    examples = dict(re.findall(r"```(yaml|json)\n(.*?)```", page, re.DOTALL))
+    write("my_pairs.csv", "id,prompt,response_a,response_b,human\n1,p,x,y,a")
+
+    config = load_config(write("watch.yaml", examples["yaml"]))
+    (task,) = TRACKS["capability"](write("q.jsonl", examples["json"])).tasks
+
+    assert [model.name for model in config.models] == ["groq/openai/gpt-oss-120b", "small"]
+    assert task.graders[0].check("Answer: 1,000").passed
+
+
 def test_the_starter_is_valid_and_its_schema_is_current(monkeypatch):
     monkeypatch.setenv("GROQ_API_KEY", "gsk-not-a-real-key-1")
     assert cli("watch", "--init").status == 0
@@ -157,7 +170,10 @@ def test_the_workflow_installs_only_from_the_users_git_url(url, status, said):
     assert (done.returncode, done.stdout.startswith(said)) == (status, True)
 
 
-@pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
+@pytest.mark.skipif(
+    not shutil.which("actionlint"),
+    reason="actionlint, which checks GitHub workflows, is not on PATH. It is no Python package",
+)
 def test_actionlint_accepts_the_workflow():
     cli("watch", "--init")
     linted = subprocess.run(["actionlint", WORKFLOW], capture_output=True, text=True)

@@ -3,13 +3,16 @@
 `diagnose_trials`, `group_causes` and `where_they_part` never call a model, and serve reports.
 """
 
-from everyrun.diagnosis.api import CHARACTERS_PER_TOKEN, Diagnoses, diagnose
+from everyrun.diagnosis.api import CHARACTERS_PER_TOKEN, diagnose
 from everyrun.diagnosis.causes import group_causes
+from everyrun.diagnosis.diagnoses import Diagnoses
 from everyrun.diagnosis.digest import DEFAULT_BUDGET
+from everyrun.diagnosis.masking import Masker
 from everyrun.diagnosis.offline import diagnose_trials
 from everyrun.diagnosis.profile import Profile
 from everyrun.diagnosis.profiling import Profiled, make_profile
 from everyrun.diagnosis.results import (
+    NO_CAUSE,
     Category,
     Cause,
     Diagnosis,
@@ -28,6 +31,7 @@ from everyrun.diagnosis.signals.contrast import where_they_part
 __all__ = [
     "CHARACTERS_PER_TOKEN",
     "DEFAULT_BUDGET",
+    "NO_CAUSE",
     "Category",
     "Cause",
     "Diagnoses",
@@ -38,6 +42,7 @@ __all__ = [
     "Judgement",
     "Kept",
     "Level",
+    "Masker",
     "Parting",
     "Profile",
     "Profiled",

@@ -95,8 +95,10 @@ class Judge:
         except (InfrastructureError, StopRun) as error:
             if isinstance(error, Refused) and not self.spent.calls:
                 raise
-            self._stopped = describe(error) if isinstance(error, StopRun) else self._stopped
-            self.unanswered += shrink
+            if isinstance(error, StopRun):
+                self._stopped = describe(error)
+            if shrink:  # A whole reading that is lost counts in its comparison instead.
+                self.unanswered += 1
             return Judged(Judgement(self._model.name, problem=describe(error)), digest)
         if reply.budget < len(digest.text):
             digest = make_digest(reading, diagnosis, self._masker, reply.budget)

@@ -111,7 +111,7 @@ class Reading:
     @cached_property
     def last_user_turn(self) -> list[int]:
         """For each step, the latest user step up to it, or 0."""
-        turns = (n * (step.role == "user") for n, step in enumerate(self.steps, 1))
+        turns = (n if step.role == "user" else 0 for n, step in enumerate(self.steps, 1))
         return list(accumulate(turns, max))
 
     def before(self, number: int, role: str) -> int | None:
@@ -139,5 +139,5 @@ def is_identifier(value: Any) -> bool:
     if not isinstance(value, str) or not 4 <= len(value) <= 80 or " " in value:
         return False
     is_date = value[:4].isdigit() and value[4:5] == "-"
-    is_measure = any(sign in value for sign in ":/*+(") or value.replace(".", "", 1) != value
+    is_measure = any(sign in value for sign in ".:/*+(")
     return "@" in value or (any(map(str.isdigit, value)) and not is_date and not is_measure)

@@ -76,9 +76,8 @@ def _verified(
         elif step not in suspects and len(suspects) < MAX_SUSPECTS:
             body, quote = reading.step(step).body, claim.get("quote") or claim.get("evidence")
             quote = " ".join(quote.split()) if isinstance(quote, str) else ""
-            if not (
-                quote and any(quote in " ".join(body[p.start : p.end].split()) for p in passages)
-            ):
+            shown = (" ".join(body[p.start : p.end].split()) for p in passages)
+            if not quote or not any(quote in text for text in shown):
                 rejected.append(f"the quote for step {step} is not in it")
                 quote = _UNVERIFIED
             cause = f"{category} in {_doing(reading, step)}"

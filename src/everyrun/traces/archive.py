@@ -18,10 +18,8 @@ from everyrun.traces.format import Broken, Record, Unreadable
 from everyrun.traces.jsontext import parse_at
 
 _ZSTD = 93
-_HEADERS = (
-    "header.json",
-    "_journal/start.json",
-)  # A log that is still running has only the second.
+# A log that is still running has only the second.
+_HEADERS = ("header.json", "_journal/start.json")
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,

@@ -29,9 +29,7 @@ def _records(text: str, file: str) -> Iterator[Record | Broken]:
     try:
         value, end = parse_at(text, start)
     except (json.JSONDecodeError, Unreadable) as error:
-        if _WHOLE_LINE.search(text, text.find("\n", start) + 1 or len(text)) and not _is_array(
-            text, start
-        ):
+        if _goes_on_in_lines(text, start):
             yield from _lines(text, file)
         else:
             yield from _salvage(text, start, file, error)
@@ -49,8 +47,12 @@ def _skip_space(text: str, start: int) -> int:
     return match.end() if match else start
 
 
-def _is_array(text: str, start: int) -> bool:
-    return text.startswith(("[\n", "[\r"), start)
+def _goes_on_in_lines(text: str, start: int) -> bool:
+    """Whether this is JSON Lines with a bad first line, rather than one damaged document."""
+    if text.startswith(("[\n", "[\r"), start):
+        return False
+    end_of_line = text.find("\n", start)
+    return end_of_line >= 0 and _WHOLE_LINE.search(text, end_of_line + 1) is not None
 
 
 def _spread(value: Any, where: str) -> Iterator[Record]:

@@ -2,6 +2,7 @@
 
 `load_config` reads watch.yaml, `plan` makes a job of each model and track, `measure_all` plays them
 on the engine, `record` adds the night to the history, and `publish` writes the site.
+`demo` is for others to use too, but needs a web server and so is not imported here.
 """
 
 from everyrun.watch.audit import Panel

@@ -19,9 +19,8 @@ def repeat_note(run: Sequence[Section]) -> str:
     """One line for a run of steps that each repeat an earlier one."""
     first, last = run[0].number, run[-1].number
     originals = [str(number) for number in dict.fromkeys(section.same_as for section in run)]
-    named = ", ".join(originals[:_ORIGINALS_NAMED]) + (
-        ", …" if originals[_ORIGINALS_NAMED:] else ""
-    )
+    more = ", …" if len(originals) > _ORIGINALS_NAMED else ""
+    named = ", ".join(originals[:_ORIGINALS_NAMED]) + more
     return f"[{first if first == last else f'{first}-{last}'}: same as step {named}]"
 
 

@@ -58,7 +58,8 @@ def split_trial(reading: Reading, masker: Masker, size: int) -> list[Section]:
             seen.add(text)
         earlier = alike.setdefault((step.role, body), [])
         # The first time that a speaker repeats itself may be the mistake, so it stays a step.
-        if len(body) >= _SHORTEST_REPEAT and len(earlier) > (step.role != "tool"):
+        shown_in_full = 1 if step.role == "tool" else 2
+        if len(body) >= _SHORTEST_REPEAT and len(earlier) >= shown_in_full:
             section.same_as = earlier[0]
         earlier.append(number)
         sections.append(section)

@@ -20,15 +20,11 @@ def blocks_and_crashes(reading: Reading) -> Iterator[Finding]:
     for number in reading.observations:
         step, folded = reading.step(number), reading.folded(number)
         if match := search(profile.blocks, folded):
-            signal, category, cause = (
-                "blocked",
-                Category.GUARDRAILS,
-                "a filter or a site blocked it",
-            )
-            weight = 0.55
+            signal, category, weight = "blocked", Category.GUARDRAILS, 0.55
+            cause = "a filter or a site blocked it"
         elif not step.failed and (match := search(profile.crashes, folded)):
-            signal, category, cause = "crash", Category.SYSTEM, "a program crashed"
-            weight = 0.35
+            signal, category, weight = "crash", Category.SYSTEM, 0.35
+            cause = "a program crashed"
         else:
             continue
         yield Finding(

@@ -38,7 +38,9 @@ def state(trial: Trial, reading: Reading) -> Iterator[Finding]:
     for check in reading.failed_checks:
         if check.diffs:
             yield from _from_diffs(check.diffs[:_MOST_DIFFS], writes, trial, reading)
-        elif step := (named := _step_of(check, writes, reading)) or _last_word(reading):
+            continue
+        named = _step_of(check, writes, reading)
+        if step := named or _last_word(reading):
             cause = _CHECKS.get(check.name, f"the `{check.name}` check failed")
             weight = PROOF if named else 0.5
             yield Finding(step, "check", Category.ADHERENCE, weight, cause, check.message, "error")

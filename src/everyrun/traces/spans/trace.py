@@ -49,7 +49,7 @@ def read_trace(spans: list[Span], task: str) -> Found | None:
 def verdict_among(scores: Mapping[str, Any]) -> Outcome:
     """Only a score that is named like a verdict is one: a toxicity of 0 is no failure."""
     by_name = {
-        name.lower(): as_number(1 * v if isinstance(v, bool) else v) for name, v in scores.items()
+        name.lower(): as_number(int(v) if isinstance(v, bool) else v) for name, v in scores.items()
     }
     return outcome_of(next((by_name[n] for n in _VERDICTS if by_name.get(n) is not None), None))
 

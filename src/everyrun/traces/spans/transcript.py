@@ -54,7 +54,8 @@ class Transcript:
             before = words if step.role == "assistant" else before
             known = [self._find(call, seen) for call in step.tool_calls]
             calls = [call for call, made in zip(step.tool_calls, known, strict=True) if not made]
-            added = iter(self.add(replace(step, text=step.text * is_new, tool_calls=calls)))
+            text = step.text if is_new else ""
+            added = iter(self.add(replace(step, text=text, tool_calls=calls)))
             open_calls += [made or next(added) for made in known]
 
     def _is_said_again(self, words: Hashable, before: Hashable) -> bool:

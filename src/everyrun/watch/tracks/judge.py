@@ -96,11 +96,13 @@ class Judging(Questions):
             trial.task: read_verdict("".join(s.text for s in trial.steps if s.role == "assistant"))
             for trial in graded
         }
-        return {
-            pair.id: Votes(said[f"{pair.id}:ab"], (ba := said[f"{pair.id}:ba"]) and _SWAPPED[ba])
-            for pair in self.pairs
-            if f"{pair.id}:ab" in said and f"{pair.id}:ba" in said
-        }
+        votes = {}
+        for pair in self.pairs:
+            ab, ba = f"{pair.id}:ab", f"{pair.id}:ba"
+            if ab in said and ba in said:
+                swapped = said[ba]
+                votes[pair.id] = Votes(said[ab], _SWAPPED[swapped] if swapped else None)
+        return votes
 
     def score(self, blank: Measurement, summary: Summary, graded: Sequence[Trial]) -> Measurement:
         votes = self.votes(graded)
