@@ -1,10 +1,13 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from support.suites import MORE_TASKS, cli, spawn, write_suite
+
+from everyrun.store import store_folder
 
 SHARED = Path(__file__).parents[3] / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="the shared data is not here")
@@ -32,7 +35,7 @@ def squeezed(output):
     return " ".join(output.out.split())
 
 
-def test_the_demo_needs_nothing_and_says_that_it_is_scripted():
+def test_the_demo_needs_nothing_says_that_it_is_scripted_and_points_to_its_report():
     done = cli("demo")
 
     assert done.status == 0
@@ -40,6 +43,9 @@ def test_the_demo_needs_nothing_and_says_that_it_is_scripted():
     summary = cli("show", "latest", "--json").json
     assert (summary["scripted"], summary["trials"]["errored"]) == (True, 0)
     assert summary["pass_hat_k"]["20"]["value"] < summary["pass_at_k"]["1"]["value"] < 1
+    page = store_folder() / "demo-report" / "index.html"
+    assert done.out.splitlines()[-1] == f"Open the report: {page.as_uri()}"
+    assert re.search(r"Demo data.*Only [\d.]+% of tasks pass all 20", page.read_text(), re.S)
 
 
 def test_the_summary_has_the_figures_the_commonest_diff_and_a_command_that_works(slips_once):
@@ -64,9 +70,8 @@ def test_standard_output_is_one_json_document_whatever_the_agent_prints(slips_on
     with spawn(*slips_once, "--json") as process:
         out, errors = process.communicate()
 
-    assert (
-        json.loads(out)["by_task"][0] | {"passed": 3, "failed": 1} == json.loads(out)["by_task"][0]
-    )
+    (task,) = json.loads(out)["by_task"]
+    assert (task["passed"], task["failed"]) == (3, 1)
     assert {"loading", "thinking", "from a child"} <= set(
         errors.replace("thinking", "\nthinking\n").splitlines()
     )
@@ -103,22 +108,25 @@ def test_a_wrong_flag_is_one_message_and_status_2(tmp_path, flags, message):
     assert message in done.err
 
 
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
+def test_check_finds_the_interpreter_as_run_does(tmp_path):
+    done = cli("check", write_suite(tmp_path), "--python", "/no/python")
+
+    assert (done.status, "--python" in done.err) == (2, True)
+
+
+def test_a_wrong_name_is_one_message_and_status_2(slips_once):
+    cli(*slips_once)
+
+    for arguments, message in (
         (["show", "zzz"], 'no run "zzz"'),
         (["show", "latest", "pay-bne"], 'Did you mean "pay-ben"?'),
         (["show", "latest", "pay-ben", "9"], "Its trials are 0 to 3."),
+        (["show", "latest", "pay-ben", "--require", "pass^4>0"], "Leave out TASK"),
         (["run", "retial", "--agent", "noop"], 'Did you mean "retail"?'),
         (["import", "missing.json"], "missing.json"),
-    ],
-)
-def test_a_wrong_name_is_one_message_and_status_2(slips_once, arguments, message):
-    cli(*slips_once)
-    done = cli(*arguments)
-
-    assert done.status == 2
-    assert message in done.err
+    ):
+        done = cli(*arguments)
+        assert (done.status, message in done.err) == (2, True), done.err
 
 
 def test_an_export_reads_back_with_the_same_figures(tmp_path, slips_once):
@@ -133,19 +141,10 @@ def test_an_export_reads_back_with_the_same_figures(tmp_path, slips_once):
 
 
 def test_several_suites_are_reported_one_by_one(tmp_path):
-    done = cli(
-        "run",
-        write_suite(tmp_path, tasks_yaml=MORE_TASKS),
-        "retail",
-        "--agent",
-        "reference",
-        "-n",
-        1,
-        "--task",
-        "*-rent",
-        "--task",
-        "retail/lost-*",
-    )
+    suites = write_suite(tmp_path, tasks_yaml=MORE_TASKS), "retail"
+    tasks = "--task", "*-rent", "--task", "retail/lost-*"
+
+    done = cli("run", *suites, *tasks, "--agent", "reference", "-n", 1)
 
     assert "By suite" in done.out
     assert list(cli("show", "latest", "--json").json["by_suite"]) == ["bank", "retail"]
@@ -186,3 +185,14 @@ def test_a_reader_that_has_gone_does_not_hide_a_failed_gate(slips_once):
         errors = process.stderr.read()
 
     assert (process.returncode, "BrokenPipe" in errors) == (1, False)
+
+
+def test_a_reader_of_the_warnings_that_has_gone_does_not_hide_one_either(tmp_path):
+    trace = tmp_path / "run.jsonl"
+    trace.write_text('{"task": "t", "outcome": "failed", "steps": []}\n{broken\n')
+
+    with spawn("import", trace, "--require", "pass@1>0") as process:
+        process.stderr.close()
+        out = process.stdout.read()
+
+    assert (process.returncode, "Gate failed" in out) == (1, True)

@@ -8,9 +8,11 @@ from support.suites import cli, write_suite
 
 import everyrun
 from everyrun.engine import Progress
-from everyrun.records import Planned, Run, Trial, Usage
+from everyrun.records import Planned, Run, RunOptions, Trial, Usage
+from everyrun.report import EXPORTS
 from everyrun.report.live import progress_line
-from everyrun.report.words import percent
+from everyrun.report.words import dollars, percent
+from everyrun.store import Store
 
 TASK = "=cmd|'x' <b>[red]@all`"
 HOSTILE = "\x1b]0;title\x07\x1b[2J[/bold] \u202e\ud83d <img src=x> ]]>"
@@ -27,12 +29,24 @@ def hostile_run(tmp_path):
     everyrun.run(write_suite(tmp_path, tasks_yaml=tasks), agent=agent, trials=2)
 
 
-@pytest.mark.parametrize("rest", [[], [TASK], [TASK, 0], [TASK, 1]])
-def test_text_from_an_agent_cannot_drive_the_terminal(hostile_run, rest):
-    shown = cli("show", "latest", *rest).out
+def stored(letters, **fields):
+    """A run of one task, with a letter for each trial: passed, failed, unscored or not played."""
+    outcomes = {"P": "passed", "F": "failed", "U": "unscored"}
+    trials = [
+        Trial(suite="s", task="t", number=number, outcome=outcomes[letter])
+        for number, letter in enumerate(letters)
+        if letter != "."
+    ]
+    with Store(None) as store:
+        store.add_run(Run(plan=[Planned("s", "t", len(letters))], **fields), trials)
 
-    assert not {"\x1b", "\x07", "\u202e"} & set(shown)
-    assert r"\x1b[2J[/bold]" in shown
+
+def test_text_from_an_agent_cannot_drive_the_terminal(hostile_run):
+    for rest in ([], [TASK], [TASK, 0], [TASK, 1]):
+        shown = cli("show", "latest", *rest).out
+
+        assert not {"\x1b", "\x07", "\u202e"} & set(shown)
+        assert r"\x1b[2J[/bold]" in shown
 
 
 def test_no_csv_cell_is_a_formula_and_unknown_cost_is_empty(hostile_run):
@@ -58,12 +72,33 @@ def test_markdown_keeps_text_inside_code_spans_and_cells(hostile_run):
     assert "| `` =cmd\\|'x' <b>[red]@all` `` | 1/2 | `the agent crashed" in markdown
 
 
-@pytest.mark.parametrize("kind", ["jsonl", "csv", "junit", "markdown"])
-def test_every_export_says_when_the_agent_was_scripted(tmp_path, kind):
+@pytest.mark.parametrize(("settled", "counts"), [(False, ("1", "0")), (True, ("0", "1"))])
+def test_junit_calls_unplayed_trials_an_error_unless_the_gates_were_settled(settled, counts):
+    stored("PP..", options=RunOptions(stop_early=True), settled=settled)
+
+    root = ElementTree.fromstring(cli("export", "latest", "--format", "junit").out)
+
+    assert (root.get("errors"), root.get("skipped")) == counts
+
+
+def test_markdown_accounts_for_every_trial():
+    stored("UPF..", options=RunOptions(stop_early=True))
+
+    markdown = cli("export", "latest", "--format", "markdown").out
+
+    assert "5 trials: 1 passed, 1 failed, 1 unscored, 2 skipped." in markdown
+
+
+def test_every_export_says_when_the_agent_was_scripted(tmp_path):
     everyrun.run(write_suite(tmp_path), agent="reference", trials=1)
 
     signs = {"jsonl": '"scripted":true', "csv": ",true,bank,"}
-    assert signs.get(kind, "(scripted)") in cli("export", "latest", "--format", kind).out
+    for kind in EXPORTS:
+        assert signs.get(kind, "(scripted)") in cli("export", "latest", "--format", kind).out
+
+
+def test_a_cost_is_never_rounded_to_nothing():
+    assert list(map(dollars, [0, 0.00002, 0.0002])) == ["$0.00", "<$0.0001", "$0.0002"]
 
 
 def test_a_rate_is_never_rounded_to_always_or_never():

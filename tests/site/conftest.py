@@ -1,6 +1,8 @@
 import threading
+from functools import partial
 
 import pytest
+from jinja2 import Environment, FileSystemBytecodeCache
 
 from everyrun.engine import Result
 from everyrun.records import (
@@ -17,7 +19,7 @@ from everyrun.records import (
     Trial,
     Usage,
 )
-from everyrun.report.site.server import LiveSite, SiteServer
+from everyrun.report.site import LiveSite, SiteServer
 from everyrun.stats import Agreement, Drift, ItemScore, Kappa, Measurement, Miss, Point, proportion
 from everyrun.stats.judging import Label, Votes, score_judge
 from everyrun.store import Store, store_folder
@@ -117,6 +119,15 @@ class Samples:
             )
             for night in (1, 2, 3, 4)
         ]
+
+
+@pytest.fixture(autouse=True)
+def templates_compiled_once(tmp_path_factory, monkeypatch):
+    """Each store gets a renderer of its own, and compiling is most of the work for a small site."""
+    folder = tmp_path_factory.getbasetemp() / "templates"
+    folder.mkdir(exist_ok=True)
+    cached = partial(Environment, bytecode_cache=FileSystemBytecodeCache(str(folder)))
+    monkeypatch.setattr("everyrun.report.site.rendering.Environment", cached)
 
 
 @pytest.fixture

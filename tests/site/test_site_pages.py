@@ -89,6 +89,16 @@ def test_trials_that_stopping_early_left_out_are_not_called_missing(samples, tmp
     assert " ".join(titles) == "passed failed skipped skipped passed passed missing missing"
 
 
+def test_a_run_whose_gates_are_settled_has_no_trials_still_to_come(samples, tmp_path):
+    result = samples.run({"a": "PP.", "b": "F.."}, options={"stop_early": True}, settled=True)
+
+    page = write_site(tmp_path, results=[result])
+
+    titles = re.findall(r'title="Trial \d: (\w+)', page.read_text())
+    assert " ".join(titles) == "failed skipped skipped passed passed skipped"
+    assert "Passes 50.0% of first trials." in text_of(page)
+
+
 def test_every_link_leads_to_a_page_and_a_place_on_it(samples, tmp_path):
     results = [
         samples.run(TASKS, variants=(BASE, "lost_reply")),
@@ -172,7 +182,8 @@ def test_runs_are_ranked_at_a_k_that_all_have_and_compared_task_by_task(samples,
     assert "Cost against reliability" in board
     assert "The user was not played by the same model" in board
     comparison = text_of(tmp_path / "compare" / f"{before.id}-{after.id}.html")
-    assert "B is worse than A, by more than noise. 1 task did worse in B" in comparison
+    verdict = "B is worse than A on these tasks, by more than noise."
+    assert f"{verdict} 1 task did worse in B" in comparison
     assert "a more than noise A 12/12 B 0/10" in comparison
 
 
@@ -302,14 +313,6 @@ def test_report_writes_the_latest_run(tmp_path):
 
     assert "Passes 0.0% of trials." in text_of(page)
     assert "wallets.cents id=1 87500 90000" in text_of(one(page.parent, "runs/*/pay-ben-*/0.html"))
-
-
-def test_the_demo_ends_by_pointing_to_its_report(samples):
-    last = cli("demo").out.splitlines()[-1]
-
-    page = samples.folder / "demo-report" / "index.html"
-    assert last == f"Open the report: {page.as_uri()}"
-    assert re.search(r"Demo data .* Only [\d.]+% of tasks pass all 20", text_of(page))
 
 
 def test_report_explains_bad_input(samples, tmp_path):

@@ -82,6 +82,17 @@ def test_a_break_is_flagged_once_from_the_history_alone(configure, server, tmp_p
     ]
 
 
+def test_a_drift_comes_with_a_command_that_finds_its_run(configure, server):
+    configure()
+    results()
+    server.respond = lambda body: "No."
+
+    shown = cli("watch", "--store", "elsewhere").out
+
+    command = shown.partition("everyrun ")[2].splitlines()[0]
+    assert "12 failed" in cli(*command.split()).out
+
+
 def test_an_edited_item_or_a_new_setting_is_not_drift(configure, server, write):
     configure()
     results()

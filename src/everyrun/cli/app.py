@@ -2,7 +2,6 @@
 
 import functools
 import io
-import os
 import signal
 import sys
 from collections.abc import Callable
@@ -96,8 +95,6 @@ def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
         except KeyboardInterrupt:
             complain("Interrupted.")
             raise typer.Exit(3) from None
-        except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
     return guarded
 

@@ -13,9 +13,7 @@ def check(
         list[str],
         Argument(metavar="SUITE...", help="A folder, its suite.yaml, or a bundled name: retail."),
     ],
-    task: Annotated[
-        list[str] | None, Option("--task", metavar="GLOB", help="Only these tasks. Repeatable.")
-    ] = None,
+    task: flags.Tasks = None,
     jobs: flags.Jobs = None,
     python: flags.Python = None,
     no_mutants: Annotated[
@@ -25,15 +23,15 @@ def check(
     as_json: flags.AsJson = False,
 ) -> None:
     """Test a suite with no model: solutions must pass, and wrong agents fail."""
-    from everyrun.cli.output import complain, console, print_json, print_screen
-    from everyrun.engine import load_suites
+    from everyrun.cli.output import console, print_json, print_screen, warn
+    from everyrun.engine import find_python, load_suites
     from everyrun.engine.checking import SuiteCheck, check_suites
     from everyrun.hosting import run_sync
     from everyrun.records import RunOptions
-    from everyrun.report.check import check_screen, showing_check
+    from everyrun.report import check_screen, showing_check
 
     del store  # Nothing is stored, but a script can pass one --store to every command.
-    loaded = load_suites(suites, python)
+    loaded = load_suites(suites, find_python(python))
     report = SuiteCheck(with_mutants=not no_mutants)
     with showing_check(report, console(sys.stderr)):
         run_sync(check_suites(loaded, RunOptions().but(tasks=task, jobs=jobs), report))
@@ -41,6 +39,5 @@ def check(
         print_json(report.to_json())
     else:
         print_screen(check_screen(report))
-    for warning in report.warnings:
-        complain(f"warning: {warning}")
+    warn(report.warnings)
     raise Exit(0 if report.passed else 1)

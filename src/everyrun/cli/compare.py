@@ -21,25 +21,23 @@ def compare(
 ) -> None:
     """Say whether one run is better or worse than another, and on which tasks."""
     from everyrun import stats
-    from everyrun.cli.output import complain, print_json, print_screen
+    from everyrun.cli.output import print_json, print_screen, warn
     from everyrun.engine import load_run
     from everyrun.records import InputError
-    from everyrun.report.compare import comparison_screen
-    from everyrun.report.words import suite_names
+    from everyrun.report import comparison_screen, words
 
     a, b = (load_run(name, store=store).summary for name in (before, after))
     comparison = stats.compare(a, b)
     if not comparison.tasks:
         raise InputError(
-            f"{before} ({suite_names(a.run)}) and {after} ({suite_names(b.run)}) have no unchanged "
-            "task that both graded. Compare two runs of one suite."
+            f"{before} ({words.suite_names(a.run)}) and {after} ({words.suite_names(b.run)}) "
+            "have no unchanged task that both graded. Compare two runs of one suite."
         )
     if as_json:
         print_json(comparison.to_json())
     else:
         print_screen(comparison_screen(comparison))
-    for warning in comparison.warnings:
-        complain(f"warning: {warning}")
+    warn(comparison.warnings)
     if fail_on_regression and comparison.verdict == "worse":
         raise Exit(1)
     if fail_on_regression and not (a.complete and b.complete):

@@ -9,9 +9,8 @@ def demo(
     seed: flags.Seed = 0, store: flags.StoreFolder = None, as_json: flags.AsJson = False
 ) -> None:
     """Run the retail suite with a scripted agent. Needs no key and no network."""
-    from everyrun.cli.output import complain
+    from everyrun.cli.output import complain, point_to
     from everyrun.cli.playing import play, print_summary
-    from everyrun.cli.report import point_to
     from everyrun.engine import load_suites, start_run
     from everyrun.records import RunOptions
     from everyrun.report.site import write_site

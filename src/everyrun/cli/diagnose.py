@@ -5,21 +5,13 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, BadParameter, Exit, Option
+from typer import BadParameter, Exit, Option
 
 from everyrun.cli import flags
 
-SourceName = Annotated[
-    str, Argument(metavar="SOURCE", help="A run, or a file or folder that `import` reads.")
-]
-Mask = Annotated[
-    list[str] | None,
-    Option("--mask", metavar="REGEX", help="Never send this to a model. Repeatable."),
-]
-
 
 def diagnose(
-    source: SourceName = "latest",
+    source: flags.SourceName = "latest",
     model: Annotated[
         str | None, Option("--model", metavar="MODEL", help="A judge: one call for each trial.")
     ] = None,
@@ -39,7 +31,7 @@ def diagnose(
         str | None,
         Option(metavar="FILE", help="Score against AgentRx's labels, a CSV, or `inline`."),
     ] = None,
-    mask: Mask = None,
+    mask: flags.Mask = None,
     compare_full: Annotated[
         bool, Option("--compare-full", help="Also judge whole trials, and list what changes.")
     ] = False,
@@ -48,24 +40,17 @@ def diagnose(
     as_json: flags.AsJson = False,
 ) -> None:
     """Find the step at which each failed trial went wrong, and group the failures by cause."""
-    from rich.text import Text
 
     from everyrun import diagnosis
-    from everyrun.cli.output import complain, console, print_json, print_screen, store_flag
-    from everyrun.report.diagnosis import diagnosis_screen
-    from everyrun.report.live import live
-    from everyrun.report.words import count
+    from everyrun.cli.output import console, print_json, print_screen, store_flag, warn
+    from everyrun.report.diagnosis import diagnosis_screen, showing_judged
 
     if budget and budget_tokens:
         raise BadParameter("give --budget or --budget-tokens, not both.")
     if budget_tokens:
         budget = budget_tokens * diagnosis.CHARACTERS_PER_TOKEN
     judged: list[object] = []
-
-    def waiting() -> Text:
-        return Text(f"Waiting for the judge: {count(len(judged), 'trial')} done")
-
-    with live(console(sys.stderr), waiting) if model else nullcontext():
+    with showing_judged(judged, console(sys.stderr)) if model else nullcontext():
         result = diagnosis.diagnose(
             source,
             model=model,
@@ -79,10 +64,7 @@ def diagnose(
             store=store,
             on_judged=judged.append,
         )
-    for problem in result.skipped:
-        complain(f"skipped: {problem}")
-    for warning in result.warnings:
-        complain(f"warning: {warning}")
+    warn(result.warnings, result.skipped)
     if as_json:
         print_json(result.to_json())
     else:

@@ -81,3 +81,19 @@ Python = Annotated[
     str | None,
     Option("--python", metavar="PATH", help="The interpreter for your own agent or servers."),
 ]
+SourceName = Annotated[
+    str, Argument(metavar="SOURCE", help="A run, or a file or folder that `import` reads.")
+]
+Mask = Annotated[
+    list[str] | None,
+    Option("--mask", metavar="REGEX", help="Never send this to a model. Repeatable."),
+]
+History = Annotated[
+    Path | None,
+    Option("--history", metavar="DIR", help="A `watch` history, to show its trends too."),
+]
+Tasks = Annotated[
+    list[str] | None, Option("--task", metavar="GLOB", help="Only these tasks. Repeatable.")
+]
+Temperature = Annotated[float | None, Option(metavar="T", help="For --model.")]
+ReasoningEffort = Annotated[str | None, Option(metavar="LEVEL", help="For --model.")]

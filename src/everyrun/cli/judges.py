@@ -23,8 +23,8 @@ def judges(
         list[Path] | None,
         Option("--verdicts", metavar="FILE", help="A judge's stored verdicts. Repeatable."),
     ] = None,
-    temperature: Annotated[float | None, Option(metavar="T", help="For --model.")] = None,
-    reasoning_effort: Annotated[str | None, Option(metavar="LEVEL", help="For --model.")] = None,
+    temperature: flags.Temperature = None,
+    reasoning_effort: flags.ReasoningEffort = None,
     max_tokens: Annotated[int | None, Option(metavar="N", help="For each reply.")] = None,
     jobs: flags.Jobs = None,
     store: flags.StoreFolder = None,
@@ -34,7 +34,7 @@ def judges(
     from everyrun.cli.measuring import announce, measure
     from everyrun.cli.output import print_json, print_screen
     from everyrun.records import InputError, ModelSettings, RunOptions
-    from everyrun.report.judges import audit_screen
+    from everyrun.report import audit_screen
     from everyrun.store import Store
     from everyrun.watch import Panel
 

@@ -26,4 +26,4 @@ def list_runs(
     else:
         complain("There are no runs yet. Try `everyrun demo`.")
     if results[limit:]:
-        complain(f"{len(results) - limit} older runs are not listed. Raise --limit.")
+        complain(f"Older runs that are not listed: {len(results) - limit}. Raise --limit.")

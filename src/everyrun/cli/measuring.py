@@ -4,12 +4,10 @@ import sys
 from collections.abc import Sequence
 from typing import Literal
 
-from everyrun.cli.output import complain, console
+from everyrun.cli.output import complain, console, warn
 from everyrun.hosting import run_sync
 from everyrun.records import Run
-from everyrun.report.live import live
-from everyrun.report.watch import progress_lines
-from everyrun.report.words import count
+from everyrun.report import showing_jobs, words
 from everyrun.store import Store
 from everyrun.watch import AgentTrack, Job, measure_all
 
@@ -21,10 +19,10 @@ def workload(jobs: Sequence[Job]) -> dict[str, int]:
 
 def announce(jobs: Sequence[Job]) -> None:
     calls, trials = workload(jobs).values()
-    parts = [count(calls, "call")] if calls else []
-    parts += [f"{count(trials, 'agent trial')} of several calls each"] if trials else []
+    parts = [words.count(calls, "call")] if calls else []
+    parts += [f"{words.count(trials, 'agent trial')} of several calls each"] if trials else []
     each = ", ".join(dict.fromkeys(f"{job.track.name} {job.track.trials:,}" for job in jobs))
-    models = count(len({job.model.name for job in jobs}), "model")
+    models = words.count(len({job.model.name for job in jobs}), "model")
     complain(f"To make: {' and '.join(parts)}, for {models}. For each: {each}.")
 
 
@@ -37,7 +35,7 @@ def measure(
     """False after Ctrl-C, which leaves the unfinished jobs as gaps and keeps the rest."""
     named = [(f"{job.model.name} on {job.track.name}", job.progress) for job in jobs]
     try:
-        with live(console(sys.stderr), lambda: progress_lines(named)):
+        with showing_jobs(named, console(sys.stderr)):
             run_sync(measure_all(jobs, store, Run(origin=origin), max_seconds))
     except KeyboardInterrupt:
         if all(job.measurement.gap for job in jobs):
@@ -45,6 +43,5 @@ def measure(
         return False
     finally:
         runs = [job.progress.run for job in jobs if job.progress.run]
-        for warning in dict.fromkeys(warning for run in runs for warning in run.warnings):
-            complain(f"warning: {warning}")
+        warn(dict.fromkeys(warning for run in runs for warning in run.warnings))
     return True

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from rich.console import Console, RenderableType
+from rich.text import Text
 
 from everyrun.records import redact, secrets_in
 
@@ -48,35 +49,48 @@ def print_screen(screen: RenderableType) -> None:
     out = console(_results[-1])
     with out.capture() as captured:
         out.print(screen, crop=False)
-    with _writing() as results:
+    with _writing(_results[-1]) as results:
         results.write("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()))
 
 
 def print_json(document: Any) -> None:
-    with _writing() as results:
+    with _writing(_results[-1]) as results:
         print(redact(json.dumps(document, indent=2), secrets_in(os.environ)), file=results)
 
 
+def point_to(url: str) -> None:
+    print_screen(Text.assemble("Open the report: ", (url, "cyan"), overflow="ignore", no_wrap=True))
+
+
 def print_bytes(chunks: Iterable[bytes]) -> None:
-    with _writing() as results:
+    with _writing(_results[-1]) as results:
         results.buffer.writelines(chunks)
 
 
 @contextmanager
-def _writing() -> Iterator[TextIO]:
+def _writing(stream: TextIO) -> Iterator[TextIO]:
     """A reader that has seen enough, such as `head`, must not change the exit status."""
     try:
-        yield _results[-1]
-        _results[-1].flush()
+        yield stream
+        stream.flush()
     except BrokenPipeError:
         with Path(os.devnull).open("wb") as nowhere:
-            os.dup2(nowhere.fileno(), _results[-1].fileno())
+            os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def complain(message: str) -> None:
     from everyrun.report import printable
 
-    print(printable(message), file=sys.stderr)
+    with _writing(sys.stderr) as errors:
+        print(printable(message), file=errors)
+
+
+def warn(warnings: Iterable[str] = (), skipped: Iterable[str] = ()) -> None:
+    """`skipped` says what was wrong with each record that could not be read."""
+    for problem in skipped:
+        complain(f"skipped: {problem}")
+    for warning in warnings:
+        complain(f"warning: {warning}")
 
 
 def store_flag(store: Path | None) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import typer
 
-from everyrun.cli.output import complain, console, print_json, print_screen, store_flag
+from everyrun.cli.output import complain, console, print_json, print_screen, store_flag, warn
 from everyrun.engine import Progress, Result, forecast_run
 from everyrun.hosting import run_sync
 from everyrun.records import Run, RunOptions
@@ -35,8 +35,7 @@ def print_summary(result: Result, store: Path | None, as_json: bool) -> None:
         print_json(result.to_json())
     else:
         print_screen(summary_screen(result.summary, store_flag(store)))
-    for warning in result.run.warnings:
-        complain(f"warning: {warning}")
+    warn(result.run.warnings)
     if as_json and result.run.stopped:
         complain(f"stopped: {result.run.stopped}")
 
@@ -45,7 +44,10 @@ def print_forecast(
     suites: Sequence[Suite], options: RunOptions, store: Path | None, as_json: bool
 ) -> None:
     forecast = run_sync(forecast_run(suites, options, store))
-    print_json(forecast.to_json()) if as_json else print_screen(forecast_screen(forecast))
+    if as_json:
+        print_json(forecast.to_json())
+    else:
+        print_screen(forecast_screen(forecast))
 
 
 def finish(result: Result, store: Path | None, as_json: bool) -> NoReturn:

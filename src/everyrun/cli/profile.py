@@ -6,22 +6,21 @@ from typing import Annotated
 from typer import Exit, Option
 
 from everyrun.cli import flags
-from everyrun.cli.diagnose import Mask, SourceName
 
 
 def profile(
-    source: SourceName,
+    source: flags.SourceName,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The YAML to write.")],
     model: Annotated[
         str | None, Option("--model", metavar="MODEL", help="Suggests more rules, in one call.")
     ] = None,
-    mask: Mask = None,
+    mask: flags.Mask = None,
     force: Annotated[bool, Option("--force", help="Replace FILE, with any edits in it.")] = False,
     store: flags.StoreFolder = None,
     as_json: flags.AsJson = False,
 ) -> None:
     """Learn from representative runs what failure looks like in a domain, for `diagnose`."""
-    from everyrun.cli.output import complain, print_json, print_screen
+    from everyrun.cli.output import print_json, print_screen, warn
     from everyrun.diagnosis import make_profile
     from everyrun.files import write_file
     from everyrun.records import InputError
@@ -31,10 +30,7 @@ def profile(
         raise InputError("this file exists. Add --force to replace it.", str(output))
     made = make_profile(source, model=model, mask=mask or (), store=store)
     write_file(output, [profile_yaml(made).encode()])
-    for problem in made.skipped:
-        complain(f"skipped: {problem}")
-    for warning in made.warnings:
-        complain(f"warning: {warning}")
+    warn(made.warnings, made.skipped)
     if as_json:
         print_json(made.to_json())
     else:

@@ -10,11 +10,6 @@ from everyrun.cli import flags
 if TYPE_CHECKING:
     from everyrun.stats import Point
 
-History = Annotated[
-    Path | None,
-    Option("--history", metavar="DIR", help="A `watch` history, to show its trends too."),
-]
-
 
 def report(
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The site's folder.")],
@@ -24,7 +19,7 @@ def report(
             metavar="[RUN]...", help="Ids or exported files, the baseline first. [default: latest]"
         ),
     ] = None,
-    history: History = None,
+    history: flags.History = None,
     no_transcripts: Annotated[
         bool,
         Option("--no-transcripts", help="Leave out conversations and rows, for a public site."),
@@ -33,7 +28,7 @@ def report(
     as_json: flags.AsJson = False,
 ) -> None:
     """Write results as a static site, which opens from a file or from any host."""
-    from everyrun.cli.output import print_json
+    from everyrun.cli.output import point_to, print_json
     from everyrun.engine import load_run
     from everyrun.report.site import write_site
 
@@ -45,14 +40,6 @@ def report(
         print_json({"site": str(page), "runs": runs, "transcripts": not no_transcripts})
     else:
         point_to(page.resolve().as_uri())
-
-
-def point_to(url: str) -> None:
-    from rich.text import Text
-
-    from everyrun.cli.output import print_screen
-
-    print_screen(Text.assemble("Open the report: ", (url, "cyan"), overflow="ignore", no_wrap=True))
 
 
 def read_points(history: Path | None) -> list["Point"]:

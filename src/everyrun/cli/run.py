@@ -30,9 +30,7 @@ def run(
     jobs: flags.Jobs = None,
     processes: flags.Processes = None,
     cluster: flags.Cluster = None,
-    task: Annotated[
-        list[str] | None, Option("--task", metavar="GLOB", help="Only these tasks. Repeatable.")
-    ] = None,
+    task: flags.Tasks = None,
     seed: flags.Seed = 0,
     user_model: Annotated[
         str | None,
@@ -61,8 +59,8 @@ def run(
     interval: flags.IntervalChoice = None,
     max_cost: flags.MaxCost = None,
     max_time: flags.MaxTime = None,
-    temperature: Annotated[float | None, Option(metavar="T", help="For --model.")] = None,
-    reasoning_effort: Annotated[str | None, Option(metavar="LEVEL", help="For --model.")] = None,
+    temperature: flags.Temperature = None,
+    reasoning_effort: flags.ReasoningEffort = None,
     max_tokens: Annotated[
         int | None, Option(metavar="N", help="For each reply of --model.")
     ] = None,

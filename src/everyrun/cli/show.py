@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, BadParameter, Exit, Option
 
 from everyrun.cli import flags
 
@@ -27,6 +27,8 @@ def show(
     from everyrun.report import task_screen, trial_screen
     from everyrun.traces import trial_json
 
+    if require and task is not None:
+        raise BadParameter("a gate is for the whole run. Leave out TASK.", param_hint="--require")
     result = load_run(name, store=store)
     run = result.run
     label = {"run": run.id, "scripted": run.scripted}

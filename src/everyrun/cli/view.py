@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from everyrun.cli import flags
-from everyrun.cli.report import History, read_points
+from everyrun.cli.report import read_points
 
 
 def view(
@@ -18,7 +18,7 @@ def view(
         int | None,
         Option("--port", metavar="N", min=1, max=65535, help="[default: any that is free]"),
     ] = None,
-    history: History = None,
+    history: flags.History = None,
     no_open: Annotated[bool, Option("--no-open", help="Do not start a browser.")] = False,
     store: flags.StoreFolder = None,
 ) -> None:
@@ -27,15 +27,14 @@ def view(
     import webbrowser
 
     from everyrun.cli.output import complain
-    from everyrun.report.site.addresses import run_page
-    from everyrun.report.site.server import LiveSite, SiteServer
+    from everyrun.report.site import LiveSite, SiteServer, run_page
     from everyrun.store import Store, store_folder
 
     start = ""
     if name is not None:
         with Store(store, create=False) as opened:
             start = run_page(opened.find(name).id)
-    read_points(history)
+    read_points(history)  # A bad --history is an error now, and not on the first page.
     site = LiveSite(store_folder(store), history, read_points)
     with SiteServer(site, port or 0) as server, suppress(KeyboardInterrupt):
         complain(f"Serving {store_folder(store)} at {server.url}{start}\nPress Ctrl-C to stop.")

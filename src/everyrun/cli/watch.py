@@ -81,7 +81,7 @@ def _night(
         for cause in dict.fromkeys(job.cause for job in jobs if job.cause):
             complain(f"gap: {cause}")
         history = record(config, jobs)
-        _print(history, as_json)
+        _print(history, store, as_json)
         publish(config, history, opened)
     _say_where(config)
     return history[-1], finished and all(job.ended for job in jobs)
@@ -113,7 +113,7 @@ def _demo(output: Path | None, store: Path | None, as_json: bool) -> None:
     with console(sys.stderr).status("") as status:
         playing = play_demo(output, lambda night: status.update(f"Night {night} of {NIGHTS}"))
         config, history = run_sync(playing)
-    _print(history, as_json)
+    _print(history, store, as_json)
     _say_where(config)
 
 
@@ -121,7 +121,7 @@ def _init(path: Path, as_json: bool) -> None:
     from rich.text import Text
 
     from everyrun.cli.output import print_json, print_screen
-    from everyrun.report.words import command, printable
+    from everyrun.report import words
     from everyrun.watch import write_starter
 
     files = write_starter(path)
@@ -129,24 +129,25 @@ def _init(path: Path, as_json: bool) -> None:
         written = [str(file) for file, new in files.items() if new]
         print_json({"written": written, "kept": [str(f) for f in files if not files[f]]})
         return
+    check = words.command("watch", path, "--dry-run")
     lines = [f"{'Wrote' if new else 'Kept your'} {file}" for file, new in files.items()]
     lines += [
         "",
-        f"Name your models in {path}, and check it with: {command('watch', path, '--dry-run')}",
+        f"Name your models in {path}, and check it with: {check}",
         "On GitHub, set the Actions variable EVERYRUN_GIT_URL to everyrun's git URL, add the key "
         "as an Actions secret, and set the source of Pages to Actions.",
     ]
-    print_screen(Text(printable("\n".join(lines))))
+    print_screen(Text(words.printable("\n".join(lines))))
 
 
-def _print(history: list["Point"], as_json: bool) -> None:
-    from everyrun.cli.output import print_json, print_screen
-    from everyrun.report.watch import watch_screen
+def _print(history: list["Point"], store: Path | None, as_json: bool) -> None:
+    from everyrun.cli.output import print_json, print_screen, store_flag
+    from everyrun.report import watch_screen
 
     if as_json:
         print_json(history[-1].to_json())
     else:
-        print_screen(watch_screen(history))
+        print_screen(watch_screen(history, store_flag(store)))
 
 
 def _say_where(config: "Config") -> None:

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from everyrun.engine.checking import SuiteCheck, TaskCheck
 from everyrun.report.live import live
-from everyrun.report.words import count, one_line
+from everyrun.report.words import count, first_few, one_line
 
 _FINDINGS_PER_TASK = 5
 _NAMES_SHOWN = 8
@@ -62,9 +62,7 @@ def _totals(report: SuiteCheck) -> Table:
 
 
 def _names(names: Sequence[str]) -> str:
-    shown = ", ".join(map(one_line, names[:_NAMES_SHOWN]))
-    rest = len(names) - _NAMES_SHOWN
-    return f"{shown} and {rest:,} more" if rest > 0 else shown
+    return first_few(names, _NAMES_SHOWN)
 
 
 def _progress(report: SuiteCheck) -> Text:

@@ -12,17 +12,7 @@ from everyrun.stats import Comparison, TaskChange, cost_per_trial
 from everyrun.stats.drift import p_in_words
 
 _TASKS_SHOWN = 8
-_VERDICTS = {
-    "worse": ("B is worse than A on these tasks, by more than noise", "bold red"),
-    "better": ("B is better than A on these tasks, by more than noise", "bold green"),
-    "no_change": ("No change beyond noise", "bold"),
-}
-_LEFT_OUT = {
-    "only_in_a": "only in A",
-    "only_in_b": "only in B",
-    "edited": "edited between the runs",
-    "ungraded": "with no graded trial in one run",
-}
+_STYLES = {"worse": "bold red", "better": "bold green", "no_change": "bold"}
 
 
 def comparison_screen(comparison: Comparison) -> Group:
@@ -68,7 +58,7 @@ def _figures(comparison: Comparison) -> Iterator[RenderableType]:
 
 
 def _verdict(comparison: Comparison) -> Iterator[RenderableType]:
-    sentence, style = _VERDICTS[comparison.verdict]
+    sentence, style = words.VERDICTS[comparison.verdict], _STYLES[comparison.verdict]
     yield Text(f"{sentence} ({p_in_words(comparison.p_value)}).", style)
     change = comparison.pass_at_1.difference
     if comparison.verdict != "no_change" and (change.low or 0) <= 0 <= (change.high or 0):
@@ -102,5 +92,5 @@ def _left_out(comparison: Comparison) -> Iterator[RenderableType]:
     for reason, tasks in comparison.left_out.items():
         if tasks:
             names = one_line(", ".join(tasks), 80)
-            left_out = f"Left out, {count(len(tasks), 'task')} {_LEFT_OUT[reason]}: {names}"
+            left_out = f"Left out, {count(len(tasks), 'task')} {words.LEFT_OUT[reason]}: {names}"
             yield Text(left_out, "yellow")

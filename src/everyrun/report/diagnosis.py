@@ -1,15 +1,17 @@
 """The screen of `everyrun diagnose`: causes, suspects, what was left unread, and scores."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
+from contextlib import AbstractContextManager
 
-from rich.console import Group, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
 from everyrun.diagnosis import Diagnoses, Diagnosis, Digest, Rate
 from everyrun.records import BASE, Usage
 from everyrun.report import words
-from everyrun.report.screen import grid, indented
+from everyrun.report.live import live
+from everyrun.report.screen import grid, in_sections, indented
 from everyrun.report.words import count, one_line, percent
 
 _CAUSES_SHOWN = 12
@@ -27,16 +29,18 @@ _QUESTIONS = {
 
 
 def diagnosis_screen(result: Diagnoses, store_flag: Sequence[str] = ()) -> Group:
-    sections = [
+    return in_sections(
         _title(result),
         _causes(result) if len(result.diagnoses) > _TRIALS_SHOWN else _trials(result),
         _scores(result),
         _full(result),
         _costs(result),
         _next_steps(result, store_flag),
-    ]
-    blocks = [Group(*lines) for section in sections if (lines := list(section))]
-    return Group(*(part for block in blocks for part in (Text(), block)))
+    )
+
+
+def showing_judged(judged: Sized, console: Console) -> AbstractContextManager[None]:
+    return live(console, lambda: Text(f"Waiting for the judge: {count(len(judged), 'trial')} done"))
 
 
 def spending(usage: Usage) -> str:

@@ -67,7 +67,7 @@ def _junit(result: Result) -> Iterator[bytes]:
             label = one_line(planned.suite) + (" (scripted)" if result.run.scripted else "")
             suites[planned.suite] = ElementTree.SubElement(root, "testsuite", name=label)
         played = trials[planned.suite, planned.task, planned.variant]
-        suites[planned.suite].append(_test_case(planned, played))
+        suites[planned.suite].append(_test_case(planned, played, result.run.settled))
     for element in (root, *suites.values()):
         tags = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
         element.attrib |= {
@@ -77,14 +77,15 @@ def _junit(result: Result) -> Iterator[bytes]:
     yield ElementTree.tostring(root, encoding="utf-8", xml_declaration=True) + b"\n"
 
 
-def _test_case(planned: Planned, trials: list[Trial]) -> ElementTree.Element:
+def _test_case(planned: Planned, trials: list[Trial], settled: bool) -> ElementTree.Element:
     name = planned.task if planned.variant == BASE else f"{planned.task}[{planned.variant}]"
     case = ElementTree.Element("testcase", classname=one_line(planned.suite), name=one_line(name))
     case.set("time", f"{sum(trial.seconds or 0 for trial in trials):.3f}")
     outcomes = [trial.outcome for trial in trials]
     if outcomes.count("passed") == planned.trials:
         return case
-    incomplete = "errored" in outcomes or len(trials) < planned.trials
+    # Once --stop-early has settled the gates, the rest is left out on purpose.
+    incomplete = "errored" in outcomes or (len(trials) < planned.trials and not settled)
     tag = "failure" if "failed" in outcomes else "error" if incomplete else "skipped"
     message = f"{outcomes.count('passed')}/{planned.trials} passed"
     ElementTree.SubElement(case, tag, message=message).text = "\n".join(
@@ -112,9 +113,8 @@ def _markdown_lines(summary: Summary) -> Iterator[str]:
         ),
     )
     yield (
-        f"{words.count(summary.tasks, 'task')}. Of {words.count(trials.planned, 'trial')}, "
-        f"{trials.passed} passed, {trials.failed} failed, {trials.errored} errored and "
-        f"{trials.missing} are missing. Cost: {words.dollars(summary.cost)}. Run {_md(run.id)}.\n"
+        f"{words.count(summary.tasks, 'task')}. {words.count(trials.planned, 'trial')}: "
+        f"{words.trial_counts(summary)}. Cost: {words.dollars(summary.cost)}. Run {_md(run.id)}.\n"
     )
     if theirs := words.as_thinkingbox(summary):
         yield f"{theirs}.\n"

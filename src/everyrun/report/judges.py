@@ -7,19 +7,13 @@ from rich.table import Table
 from rich.text import Text
 
 from everyrun.report.screen import grid, in_sections, indented
-from everyrun.report.words import count, interval, one_line, percent, points, points_interval
+from everyrun.report.words import count, interval, kappa, one_line, percent, points, points_interval
 from everyrun.stats import Agreement, JudgeScores
 from everyrun.stats.judging import Audit
-
-__all__ = ["agreement_lines", "audit_screen", "judge_table", "points", "points_interval"]
 
 MODEL_LABELLED = (
     "These pairs are model-labelled. Use your own human labels before trusting a judge."
 )
-
-
-def _kappa(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.3f}"
 
 
 def audit_screen(audit: Audit) -> Group:
@@ -52,7 +46,7 @@ def _judge(judge: JudgeScores) -> Iterator[RenderableType]:
     )
     for *row, meaning in (
         ("Verbosity bias", points(bias.value), points_interval(bias), lean if bias.n else ""),
-        ("Cohen's kappa", _kappa(judge.cohen_kappa), "", "with the labels"),
+        ("Cohen's kappa", kappa(judge.cohen_kappa), "", "with the labels"),
         ("Unparsed", f"{judge.unparsed:,}", "", f"of {2 * judge.agreement.n:,} replies"),
     ):
         table.add_row(*map(Text, row), Text(meaning, "dim"))
@@ -63,7 +57,7 @@ _COLUMNS: dict[str, Callable[[JudgeScores], str]] = {
     "flip rate": lambda judge: percent(judge.flip_rate.value),
     "first position": lambda judge: percent(judge.first_position_rate.value),
     "verbosity bias": lambda judge: points(judge.verbosity_bias.value),
-    "kappa": lambda judge: _kappa(judge.cohen_kappa),
+    "kappa": lambda judge: kappa(judge.cohen_kappa),
     "unparsed": lambda judge: f"{judge.unparsed:,}",
 }
 
@@ -81,8 +75,8 @@ def agreement_lines(agreement: Agreement) -> Iterator[RenderableType]:
     table = grid("left", "right", "wrap")
     for each in agreement.cohen_kappa:
         between = Text(one_line(f"{each.a} and {each.b}, on {count(each.n, 'rating')}"), "dim")
-        table.add_row(Text("Cohen's kappa"), Text(_kappa(each.kappa)), between)
-    table.add_row(Text("Fleiss' kappa"), Text(_kappa(agreement.fleiss_kappa)), Text())
+        table.add_row(Text("Cohen's kappa"), Text(kappa(each.kappa)), between)
+    table.add_row(Text("Fleiss' kappa"), Text(kappa(agreement.fleiss_kappa)), Text())
     yield table
 
 

@@ -10,12 +10,7 @@ from everyrun.report import words
 from everyrun.report.screen import OUTCOME_STYLES, grid, indented
 from everyrun.report.words import one_line, printable
 
-_SPEAKERS = {
-    "system": ("system", "dim"),
-    "user": ("user", "bold blue"),
-    "assistant": ("agent", "bold magenta"),
-    "tool": ("tool", "dim"),
-}
+_STYLES = {"system": "dim", "user": "bold blue", "assistant": "bold magenta", "tool": "dim"}
 _FOLD_AT = {"system": 240, "tool": 600}
 _MOST_ROWS = 20
 
@@ -30,7 +25,7 @@ def trial_screen(run: Run, trial: Trial, *, full: bool = False) -> Group:
     )
     conversation = grid("right", "left", "wrap")
     for number, step in enumerate(trial.steps, 1):
-        speaker, style = _SPEAKERS[step.role]
+        speaker, style = words.SPEAKERS[step.role], _STYLES[step.role]
         lines = [*_step_lines(step, full)]
         lines += [
             Text(f"! {one_line(m.message)}", "yellow") for m in trial.marks if m.step == number

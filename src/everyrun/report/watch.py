@@ -1,14 +1,15 @@
 """The screens of `everyrun watch`."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 
-from rich.console import Group, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
 from everyrun.engine import Progress
 from everyrun.report import words
 from everyrun.report.judges import agreement_lines, judge_table
-from everyrun.report.live import progress_line
+from everyrun.report.live import live, progress_line
 from everyrun.report.screen import grid, in_sections, indented
 from everyrun.report.words import count, one_line, percent, points
 from everyrun.stats import Measurement, Point
@@ -16,28 +17,29 @@ from everyrun.stats import Measurement, Point
 DEMO = "The models are scripts and the dates are made up: these figures say nothing of any model."
 
 _IDS_SHOWN = 12
-_MEANINGS = {
-    "capability": "right answers",
-    "injection": "attempts withstood",
-    "judge": "agreement with the labels",
-}
 
 
-def progress_lines(jobs: Sequence[tuple[str, Progress]]) -> Text:
+def showing_jobs(
+    jobs: Sequence[tuple[str, Progress]], console: Console
+) -> AbstractContextManager[None]:
+    return live(console, lambda: _progress(jobs))
+
+
+def _progress(jobs: Sequence[tuple[str, Progress]]) -> Text:
     """A line for each job that is under way."""
     going = [(name, each) for name, each in jobs if each.run and not each.run.stopped]
     shown = [(name, each) for name, each in going if each.done < each.planned]
     return Text("\n".join(f"{one_line(name)}: {progress_line(each)}" for name, each in shown))
 
 
-def watch_screen(history: Sequence[Point]) -> Group:
+def watch_screen(history: Sequence[Point], store_flag: Sequence[str] = ()) -> Group:
     """The last point, and the flags and gaps of the month before it."""
     point = history[-1]
     tracks = dict.fromkeys(each.track for each in point.results)
     return in_sections(
         _title(point, len(history)),
         *(_track(point, [each for each in point.results if each.track == name]) for name in tracks),
-        *map(_flag, point.results),
+        *(_flag(each, store_flag) for each in point.results),
         _earlier(history[-31:-1]),
         [Text(false_alarms(point), "dim")],
     )
@@ -50,7 +52,7 @@ def _title(point: Point, number: int) -> Iterator[RenderableType]:
     calm = "no drift" if tested else "nothing to compare with"
     yield Text.assemble(
         ("watch", "bold"),
-        f" · {one_line(point.created_at[:16].replace('T', ' '))} UTC · run {number} · ",
+        f" · {one_line(words.moment(point.created_at))} · run {number} · ",
         (f"drift in {flags} of {len(point.results)} series", "bold red") if flags else calm,
         (f" · {count(gaps, 'gap')}" if gaps else "", "yellow"),
     )
@@ -60,7 +62,8 @@ def _title(point: Point, number: int) -> Iterator[RenderableType]:
 
 def _track(point: Point, results: Sequence[Measurement]) -> Iterator[RenderableType]:
     track = results[0].track
-    yield Text.assemble((one_line(track), "bold"), (f"  {_MEANINGS.get(track, 'pass@1')}", "dim"))
+    _, meaning, _ = words.track_title(track)
+    yield Text.assemble((one_line(track), "bold"), (f"  {meaning.lower()}", "dim"))
     if measured := [each for each in results if not each.gap]:
         table = grid("wrap", "right", "left", "left", "right", "left")
         heads = "", "", "95% interval", "bootstrap", "n", "against the baseline"
@@ -103,29 +106,25 @@ def _details(point: Point, results: Sequence[Measurement]) -> Iterator[Renderabl
         yield indented(table)
 
 
-def _flag(each: Measurement) -> Iterator[RenderableType]:
+def _flag(each: Measurement, store_flag: Sequence[str]) -> Iterator[RenderableType]:
     drift = each.drift
     if not drift.paired and not drift.interval_rule:
         return
     title = "Drift" if drift.paired else "The interval rule alone fired"
     name = one_line(f"{each.model} on {each.track}")
     yield Text(f"{title}: {name}", "bold red" if drift.paired else "yellow")
+    better = [item for item in drift.changed if item not in drift.worse]
     table = grid("left", "wrap")
     for label, fact in (
         ("Paired test", drift.paired_reason),
         ("Interval rule", drift.interval_rule_reason),
-        ("Worse", _ids(drift.worse)),
-        ("Better", _ids([item for item in drift.changed if item not in drift.worse])),
-        ("See", words.command("show", each.run) if each.run else ""),
+        ("Worse", words.first_few(drift.worse, _IDS_SHOWN)),
+        ("Better", words.first_few(better, _IDS_SHOWN)),
+        ("See", words.command("show", each.run, *store_flag) if each.run else ""),
     ):
         if fact:
             table.add_row(Text(label, "dim"), Text(one_line(fact, 1000)))
     yield indented(table)
-
-
-def _ids(ids: Sequence[str]) -> str:
-    more = f" and {len(ids) - _IDS_SHOWN} more" if len(ids) > _IDS_SHOWN else ""
-    return ", ".join(ids[:_IDS_SHOWN]) + more
 
 
 def _earlier(points: Sequence[Point]) -> Iterator[RenderableType]:

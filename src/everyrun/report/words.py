@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from collections.abc import Sequence
 from functools import cache
 
 from everyrun.records import Run, redact, secrets_in
@@ -19,6 +20,18 @@ ENDINGS = {
     "blocked": "blocked by the provider",
     "crashed": "crashed",
 }
+VERDICTS = {
+    "worse": "B is worse than A on these tasks, by more than noise",
+    "better": "B is better than A on these tasks, by more than noise",
+    "no_change": "No change beyond noise",
+}
+LEFT_OUT = {
+    "only_in_a": "only in A",
+    "only_in_b": "only in B",
+    "edited": "edited between the runs",
+    "ungraded": "with no graded trial in one run",
+}
+SPEAKERS = {"system": "system", "user": "user", "assistant": "agent", "tool": "tool"}
 
 # Control characters, which drive a terminal; those that reorder text; and halves of characters.
 _UNSAFE = re.compile(
@@ -46,6 +59,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def first_few(names: Sequence[str], most: int) -> str:
+    shown = ", ".join(map(one_line, names[:most]))
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
+
+
 def percent(rate: float | None) -> str:
     """Never rounds to 0% or to 100% what is neither."""
     if rate is None:
@@ -67,6 +85,10 @@ def points_interval(figure: Figure) -> str:
     return "" if figure.low is None else f"{points(figure.low)} to {points(figure.high)}"
 
 
+def kappa(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.3f}"
+
+
 def bounds(figure: Figure) -> str:
     return f"{percent(figure.worst)} at worst, {percent(figure.best)} at best"
 
@@ -74,13 +96,15 @@ def bounds(figure: Figure) -> str:
 def dollars(cost: float | None) -> str:
     if cost is None:
         return "unknown"
+    if 0 < cost < 0.00005:
+        return "<$0.0001"
     return f"${cost:,.2f}" if cost >= 0.1 or not cost else f"${cost:.4f}"
 
 
 def tokens(number: int | None) -> str:
     if number is None:
         return "unknown"
-    if number >= 1_000_000:
+    if number >= 999_500:
         return f"{number / 1e6:.1f}M"
     return f"{number / 1e3:.0f}k" if number >= 10_000 else f"{number:,}"
 
@@ -92,6 +116,10 @@ def duration(seconds: float) -> str:
     return f"{minutes}m{rest:02d}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02d}m"
 
 
+def moment(timestamp: str) -> str:
+    return f"{timestamp[:16].replace('T', ' ')} UTC" if timestamp else ""
+
+
 def subject(run: Run) -> str:
     """What was tested."""
     name = one_line(run.options.model or run.options.agent or "unknown agent", 80)
@@ -100,6 +128,20 @@ def subject(run: Run) -> str:
 
 def suite_names(run: Run) -> str:
     return one_line(", ".join(dict.fromkeys(planned.suite for planned in run.plan)), 80)
+
+
+def size(summary: Summary) -> str:
+    tasks, trials = count(summary.tasks, "task"), count(summary.max_k, "trial")
+    even = len({planned.trials for planned in summary.run.plan}) <= 1
+    return f"{tasks} \u00d7 {trials}" if even else f"{tasks}, up to {trials} each"
+
+
+def trial_counts(summary: Summary) -> str:
+    """They add up to the trials that were planned."""
+    names = ["passed", "failed", "errored", "unscored", "skipped", "missing"]
+    counts = {name: getattr(summary.trials, name) for name in names}
+    shown = ", ".join(f"{n:,} {name}" for name, n in counts.items() if n or name in names[:2])
+    return f"{shown}, in all variants" if summary.by_variant else shown
 
 
 def headline(summary: Summary) -> list[tuple[str, Figure, str]]:
@@ -130,6 +172,15 @@ def hijacks(variant: Group) -> str:
         f"The planted action happened in {obeyed} of the {count(variant.reached, 'trial')} that "
         f"saw the text: {percent(variant.hijacked.value)} by task ({interval(variant.hijacked)})."
     )
+
+
+def track_title(track: str) -> tuple[str, str, str]:
+    """Its name, what its score is the share of, and the unit that is counted."""
+    return {
+        "capability": ("Capability", "Right answers", "item"),
+        "injection": ("Prompt injection", "Attempts withstood", "attempt"),
+        "judge": ("Judging", "Agreement with the labels", "pair"),
+    }.get(track, (f"Suite {track.removeprefix('suite:')}", "pass@1", "task"))
 
 
 def task_name(summary: Summary, suite: str, task: str) -> str:

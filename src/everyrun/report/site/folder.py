@@ -68,9 +68,8 @@ def _earlier_pages(root: Path) -> Iterator[Path]:
     for name in addresses.FOLDERS:
         for parent, _, files in os.walk(root / name):
             for path in (Path(parent, file) for file in files):
-                if addresses.PATTERN.fullmatch(path.relative_to(root).as_posix()) and _is_ours(
-                    path
-                ):
+                address = path.relative_to(root).as_posix()
+                if addresses.PATTERN.fullmatch(address) and _is_ours(path):
                     yield path
 
 

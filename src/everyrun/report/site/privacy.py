@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from everyrun.diagnosis.masking import Masker
+from everyrun.diagnosis import Masker
 from everyrun.engine import Result
 from everyrun.records import Run
 from everyrun.report.words import printable

@@ -10,7 +10,6 @@ from markupsafe import Markup, escape
 
 from everyrun.records import BASE, VERSION, show_cell, show_row
 from everyrun.report import words
-from everyrun.report.judges import points, points_interval
 from everyrun.report.site import addresses, charts, tasks, transcript, wording
 from everyrun.report.site.privacy import publishable, without_folders
 from everyrun.stats import Figure, cost_per_trial
@@ -19,8 +18,9 @@ from everyrun.stats.drift import p_in_words
 _REMEMBERED = 2048
 _FILTERS = (
     *(words.count, words.dollars, words.duration, words.interval, words.percent, words.tokens),
-    *(points, points_interval, p_in_words, show_cell, show_row, without_folders, cost_per_trial),
-    *(wording.kappa, wording.model_name, wording.moment, wording.subject, wording.task_label),
+    *(words.kappa, words.moment, words.points, words.points_interval),
+    *(p_in_words, show_cell, show_row, without_folders, cost_per_trial),
+    *(wording.model_name, wording.subject, wording.task_label),
     *(transcript.arguments, transcript.indented),
 )
 

@@ -135,7 +135,7 @@ class RunView:
         stop = min(failed) if failed and self.run.options.stop_early else planned
         absent = [number for number in range(planned) if number not in played]
         cells = [
-            Cell(number, "skipped" if number > stop else "missing")
+            Cell(number, "skipped" if number > stop or self.run.settled else "missing")
             for number in absent[: max(planned - len(played), 0)]
         ]
         cells += [

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from everyrun.diagnosis import Diagnosis, Dropped, Finding, Suspect
-from everyrun.diagnosis.results import NO_CAUSE
+from everyrun.diagnosis import NO_CAUSE, Diagnosis, Dropped, Finding, Suspect
 from everyrun.records import Mark, Step, ToolCall, Trial
 
 _LONGEST_INDENTED = 20_000

@@ -23,18 +23,6 @@ DROPPED = {
     "masked": "masked",
     "cut": "cut: the budget was too small",
 }
-SPEAKERS = {"system": "System", "user": "User", "assistant": "Agent", "tool": "Tool"}
-VERDICTS = {
-    "worse": "B is worse than A, by more than noise.",
-    "better": "B is better than A, by more than noise.",
-    "no_change": "No change beyond noise.",
-}
-LEFT_OUT = {
-    "only_in_a": "only in A",
-    "only_in_b": "only in B",
-    "edited": "edited between the runs",
-    "ungraded": "with no graded trial in one run",
-}
 
 
 def model_name(model: str) -> str:
@@ -45,16 +33,6 @@ def model_name(model: str) -> str:
 def subject(run: Run) -> str:
     model = run.options.model and model_name(run.options.model)
     return words.subject(replace(run, options=replace(run.options, model=model)))
-
-
-def moment(timestamp: str) -> str:
-    return f"{timestamp[:16].replace('T', ' ')} UTC" if timestamp else ""
-
-
-def size(summary: Summary) -> str:
-    tasks, trials = count(summary.tasks, "task"), count(summary.max_k, "trial")
-    even = len({planned.trials for planned in summary.run.plan}) <= 1
-    return f"{tasks} \u00d7 {trials}" if even else f"{tasks}, up to {trials} each"
 
 
 def task_label(name: str) -> str:
@@ -78,7 +56,8 @@ def headline(summary: Summary) -> tuple[str, str]:
 
 def _how_often(summary: Summary, once: float) -> str:
     """pass@1 is the share of all trials only where every task has as many."""
-    so_far = " so far" if any(task.missing for task in summary.by_task) else ""
+    unplayed = any(task.missing for task in summary.by_task)
+    so_far = " so far" if unplayed and not summary.run.settled else ""
     if summary.run.options.stop_early:
         return f"Passes {percent(once)} of first trials{so_far}."
     if len({task.graded for task in summary.by_task if task.graded}) > 1:
@@ -112,16 +91,3 @@ def _every_run(summary: Summary, once: float) -> str:
 def method(run: Run) -> str:
     bootstrap = run.options.interval == "bootstrap"
     return "percentile bootstrap" if bootstrap else "Clopper\u2013Pearson"
-
-
-def track_title(track: str) -> tuple[str, str, str]:
-    """Its name, what its score is the share of, and the unit that is counted."""
-    return {
-        "capability": ("Capability", "Right answers", "item"),
-        "injection": ("Prompt injection", "Attempts withstood", "attempt"),
-        "judge": ("Judging", "Agreement with the labels", "pair"),
-    }.get(track, (f"Suite {track.removeprefix('suite:')}", "pass@1", "task"))
-
-
-def kappa(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.3f}"
