@@ -1,6 +1,7 @@
 """The table of commands, and the one place where an error becomes a message and a status."""
 
 import functools
+import gc
 import io
 import signal
 import sys
@@ -100,12 +101,12 @@ def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
 
 
 for _name, _command in COMMANDS.items():
-    app.command(_name, short_help=(_command.__doc__ or "").partition("\n")[0])(
-        _with_exit_status(_command)
-    )
+    _summary = (_command.__doc__ or "").partition("\n")[0]
+    app.command(_name, short_help=_summary)(_with_exit_status(_command))
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # At Python's 700, the collector keeps rereading trials in flight.
     # A CI job that is cancelled gets the same tidy end as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import islice
+from tempfile import TemporaryFile
 
 from everyrun.agents import Noop
 from everyrun.engine.cast import Cast
@@ -10,9 +12,12 @@ from everyrun.engine.prepare import in_parallel, prepare_all
 from everyrun.engine.runs import load_suites, planned_cases, refuse_measurement, started
 from everyrun.models import Model, Models
 from everyrun.records import VERSION, InputError, Run, StopRun, Trial
+from everyrun.sandbox import stopping_when_full
 from everyrun.stats import parse_gate
-from everyrun.store import Store
+from everyrun.store import Store, decode, encode
 from everyrun.suites import Suite
+
+_BATCH = 256
 
 
 async def regrade_run(
@@ -28,22 +33,27 @@ async def regrade_run(
     suites = load_suites(options.suites, options.python)
     cases = planned_cases(old, suites)
     warnings = _verify_same_start(old, cases, force)
-    async with Models() as models, started(suites):
-        model = models.get(options.judge_model) if options.judge_model else None
-        cast = Cast(Noop(), judge_model=model)
-        prepared = await prepare_all(cases, cast, replace(options, faults=(), inject=False))
-        await cast.verify()
-        by_task = {(case.suite.name, case.task.id): case for case in prepared}
+    # Through a file, so that the new run is stored whole or not at all, and is never all in memory.
+    with stopping_when_full(), TemporaryFile() as spool:
+        async with Models() as models, started(suites):
+            model = models.get(options.judge_model) if options.judge_model else None
+            cast = Cast(Noop(), judge_model=model)
+            prepared = await prepare_all(cases, cast, replace(options, faults=(), inject=False))
+            await cast.verify()
+            by_task = {(case.suite.name, case.task.id): case for case in prepared}
 
-        async def regrade(trial: Trial) -> Trial:
-            if trial.ended is not None:
-                await _regrade(trial, by_task[trial.suite, trial.task], model, old)
-            return trial
+            async def regrade(trial: Trial) -> bytes:
+                if trial.ended is not None:
+                    await _regrade(trial, by_task[trial.suite, trial.task], model, old)
+                return f"{encode(trial)}\n".encode()
 
-        regraded = await in_parallel(regrade, trials)
-    run = _successor(old, suites, warnings)
-    run.models |= cast.describe()
-    store.add_run(run, regraded)
+            remaining = iter(trials)
+            while lines := await in_parallel(regrade, islice(remaining, _BATCH)):
+                spool.writelines(lines)
+        run = _successor(old, suites, warnings)
+        run.models |= cast.describe()
+        spool.seek(0)
+        store.add_run(run, (decode(Trial, line) for line in spool))
     return run
 
 

@@ -12,6 +12,7 @@ from everyrun.sandbox.open_files import trials_that_fit
 from everyrun.sandbox.python_backend import Hook, PythonBackend, System
 from everyrun.sandbox.python_tools import PythonTool, load_tools
 from everyrun.sandbox.results import ToolResult, Twist
+from everyrun.sandbox.room import stopping_when_full
 from everyrun.sandbox.sandbox import Sandbox
 from everyrun.sandbox.scratch import scratch_folder
 from everyrun.sandbox.services import Service
@@ -55,5 +56,6 @@ __all__ = [
     "require_mcp",
     "scratch_folder",
     "serving_mcp",
+    "stopping_when_full",
     "trials_that_fit",
 ]
