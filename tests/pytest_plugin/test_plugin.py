@@ -1,11 +1,14 @@
-import os
+import io
 import subprocess
 import sys
+from contextlib import chdir, redirect_stderr, redirect_stdout
 
 import pytest
 from support.suites import MORE_TASKS, cli, write_suite
 
 from everyrun.engine import stored_runs
+
+OPTIONS = ["-p", "everyrun.pytest_plugin", "-p", "no:faulthandler", "-rA"]
 
 AGENTS = """
 import itertools
@@ -33,15 +36,22 @@ def project(tmp_path):
     return tmp_path
 
 
+@pytest.fixture(autouse=True)
+def only_our_plugin(monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("COLUMNS", "200")
+
+
 def run_pytest(folder, *arguments):
-    finished = subprocess.run(
-        [sys.executable, "-m", "pytest", "-p", "everyrun.pytest_plugin", "-rA", *arguments],
-        cwd=folder,
-        env=os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "COLUMNS": "200"},
-        capture_output=True,
-        text=True,
-        check=False,
-    )
+    """In this process, which is much faster than `spawn_pytest`."""
+    with chdir(folder), redirect_stdout(io.StringIO()) as out, redirect_stderr(out):
+        status = pytest.main([*OPTIONS, "--capture=sys", "--assert=plain", *arguments])
+    return status, out.getvalue()
+
+
+def spawn_pytest(folder, *arguments):
+    argv = [sys.executable, "-m", "pytest", *OPTIONS, *arguments]
+    finished = subprocess.run(argv, cwd=folder, capture_output=True, text=True, check=False)
     return finished.returncode, finished.stdout + finished.stderr
 
 
@@ -58,9 +68,13 @@ def test_a_failure_shows_the_count_the_diff_and_a_command_that_works(project):
     assert "89750" in cli(*command.split()).out
 
 
-@pytest.mark.parametrize("workers", [(), ("-p", "xdist", "-n", "2")], ids=["alone", "xdist"])
-def test_a_suites_tasks_are_one_run_and_a_script_is_labelled(project, workers):
-    status, out = run_pytest(project, "--everyrun-agent=reference", "--everyrun-trials=2", *workers)
+@pytest.mark.parametrize(
+    ("run", "workers"),
+    [(run_pytest, ()), (spawn_pytest, ("-p", "xdist", "-n", "2"))],
+    ids=["alone", "xdist"],
+)
+def test_a_suites_tasks_are_one_run_and_a_script_is_labelled(project, run, workers):
+    status, out = run(project, "--everyrun-agent=reference", "--everyrun-trials=2", *workers)
 
     (result,) = stored_runs()
     assert (status, result.summary.trials.passed) == (0, 6)
@@ -118,5 +132,5 @@ def test_a_project_that_names_no_agent_collects_and_imports_nothing(project):
         "    ours = {name for name in sys.modules if name.startswith('everyrun.')}\n"
         "    assert ours == {'everyrun.pytest_plugin', 'everyrun.pytest_plugin.options'}\n"
     )
-    status, out = run_pytest(project)
+    status, out = spawn_pytest(project)
     assert (status, "collected 1 item\n" in out) == (0, True)
