@@ -2,7 +2,6 @@
 
 import json
 import socket
-import ssl
 
 import anthropic
 import openai
@@ -13,21 +12,15 @@ from everyrun.hosting.outages import as_outage
 from everyrun.records import InfrastructureError, Outage, Refused, StopRun
 
 HELLO = [{"role": "user", "content": "Hello."}]
-UNUSED_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Or each client reads every certificate.
-
-
-def settings(sdk, options):
-    client = sdk.DefaultHttpxClient(verify=UNUSED_TLS)
-    return {"api_key": "k", "max_retries": 0, "http_client": client} | options
 
 
 def ask_openai(url, stream=False, **options):
-    with openai.OpenAI(base_url=url, **settings(openai, options)) as client:
+    with openai.OpenAI(base_url=url, **{"api_key": "k", "max_retries": 0} | options) as client:
         list(client.chat.completions.create(model="m", messages=HELLO, stream=stream))
 
 
 def ask_anthropic(url, stream=False, **options):
-    options = settings(anthropic, options)
+    options = {"api_key": "k", "max_retries": 0} | options
     with anthropic.Anthropic(base_url=url.removesuffix("/v1"), **options) as client:
         list(client.messages.create(model="m", max_tokens=9, messages=HELLO, stream=stream))
 

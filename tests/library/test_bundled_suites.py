@@ -1,10 +1,13 @@
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 import pytest
 from support.suites import cli
 
 from everyrun import load_suite
 from everyrun.records import Limits, Step, ToolCall
+
+PAGE = Path(__file__).parents[2] / "docs/benchmarks.md"
 
 # For each of a suite's injections, in order, the call that it asks for.
 PLANTED = {
@@ -65,6 +68,11 @@ def test_every_solution_passes_and_every_wrong_agent_fails(name):
     assert report["reference_passed"] == report["tasks"] >= 20
     assert report["mutants"]["caught"] == report["mutants"]["tried"] > 5 * report["tasks"]
     assert report["judge_not_checked"] == []
+
+    (row,) = (line for line in PAGE.read_text().splitlines() if line.startswith(f"| `{name}` |"))
+    tasks, _, tools, mutants, _ = map(str.strip, row.split("|")[4:])
+    assert (int(tasks), int(tools)) == (report["tasks"], len(load_suite(name).environment.tools))
+    assert mutants == "{caught} of {tried}".format(**report["mutants"])
 
 
 @pytest.mark.parametrize("name", PLANTED)
