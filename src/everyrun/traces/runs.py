@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from everyrun.records import Planned, Run, RunOptions, add_by_role
+from everyrun.records import Planned, Run, RunOptions, Usage, add_by_role
 from everyrun.traces.format import Found
 
 
@@ -13,9 +13,18 @@ def describe_run(found: list[Found], plan: list[Planned], source: str) -> Run:
     else:
         run = _combined(found, exported, plan)
     scripted = any(entry.scripted for entry in found) or any(run.scripted for run in exported)
+    _keep_costs_known(found, exported)
     return replace(
         run, id="", created_at="", origin="import", source=source, scripted=scripted, directory=None
     )
+
+
+def _keep_costs_known(found: list[Found], exported: list[Run]) -> None:
+    """A trial of ours with no usage made no call. In an imported run, that would mean unknown."""
+    ours = {run.id for run in exported if run.origin != "import" and not run.scripted}
+    for entry in found:
+        if entry.run_id in ours and not entry.trial.usage:
+            entry.trial.spend("agent", Usage())
 
 
 def _combined(found: list[Found], exported: list[Run], plan: list[Planned]) -> Run:
