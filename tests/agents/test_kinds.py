@@ -47,13 +47,13 @@ def command(path):
 
 
 @contextmanager
-def service(respond):
+def service(respond, retry_after="0"):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["content-length"])))
             status, reply = respond(body, self.headers)
             self.send_response(status)
-            self.send_header("retry-after", "0")
+            self.send_header("retry-after", retry_after)
             self.end_headers()
             self.wfile.write(json.dumps({"choices": [{"message": {"content": reply}}]}).encode())
 
@@ -179,6 +179,19 @@ def test_a_busy_service_is_tried_again_and_a_broken_one_fails(tmp_path, status, 
 
     with service(respond) as url:
         assert one_trial(tmp_path, url).outcome == outcome
+
+
+def test_a_service_that_names_a_far_date_to_come_back_is_not_asked_again(tmp_path):
+    asked = []
+
+    def respond(body, headers):
+        asked.append(body)
+        return 429, ""
+
+    with service(respond, retry_after="Fri, 01 Jan 2100 00:00:00 GMT") as url:
+        result = everyrun.run(write_suite(tmp_path), agent=url, trials=1)
+
+    assert (result.exit_status, len(asked)) == (3, 1)
 
 
 @pytest.mark.parametrize(

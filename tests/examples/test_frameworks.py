@@ -3,12 +3,13 @@
 import json
 import os
 import subprocess
-import sys
+from contextlib import chdir
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from support.scripted import CUT, Raw, ScriptedServer, calls, error, in_order
-from support.suites import cli
+from support.suites import Output, cli
 
 import everyrun
 
@@ -54,20 +55,17 @@ def built(name):
 def play(name, server, *, apart=False):
     """One trial of a task of two turns."""
     environment, hosts_everyrun, flags = AGENTS[name]
-    environment, python = built(environment), sys.executable
-    if hosts_everyrun and not apart:
-        python = environment / "bin" / "python"
-    elif name != "node":
-        flags = [*flags, "--python", environment]
+    environment = built(environment)
+    arguments = ["run", "rooms", "--task", "book-*", "-n", "1", "--json", *flags]
     provider = {"OPENAI_MODEL": MODEL, "OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "scripted"}
-    return subprocess.run(
-        [python, "-m", "everyrun", "run", "rooms", "--task", "book-*", "-n", "1", "--json", *flags],
-        cwd=EXAMPLES,
-        env=os.environ | QUIET | provider,
-        capture_output=True,
-        text=True,
-        check=False,
-    )
+    with chdir(EXAMPLES), patch.dict(os.environ, QUIET | provider):
+        if name == "node":
+            return cli(*arguments)
+        if apart or not hosts_everyrun:
+            return cli(*arguments, "--python", environment)
+        argv = [environment / "bin" / "python", "-m", "everyrun", *arguments]
+        finished = subprocess.run(argv, capture_output=True, text=True, check=False)
+        return Output(finished.returncode, finished.stdout, finished.stderr)
 
 
 def final(status, **fields):
@@ -76,7 +74,7 @@ def final(status, **fields):
 
 
 def assert_played_well(finished, server):
-    assert finished.returncode == 0, finished.stdout + finished.stderr
+    assert finished.status == 0, finished.out + finished.err
     trial = everyrun.load_run().trial("book-after-asking", 0)
     assert trial.outcome == "passed", trial.error or trial.problem
     assert [(step.role, step.text.strip()[:12], len(step.tool_calls)) for step in trial.steps] == [
@@ -110,6 +108,8 @@ def assert_played_well(finished, server):
 def test_outages_are_restarts_and_the_history_and_tokens_are_recorded_once(name):
     # The first attempt gets as far as writing, which a restart on the same database would trip on.
     outages = [calls(FREE), final(429), final(503), CUT, CUT, CUT]
+    if name == "pydantic-ai":  # It has an error of its own for a reply with no choices.
+        outages.append(Raw({"id": "x", "object": "chat.completion", "created": 1, "model": MODEL}))
     with ScriptedServer(in_order(*outages, *CONVERSATION)) as server:
         finished = play(name, server)
     assert_played_well(finished, server)
@@ -127,15 +127,8 @@ def test_a_frameworks_objects_are_read_from_another_process_too(name):
 def test_a_refused_key_stops_the_run(name):
     with ScriptedServer(in_order(final(401, message="Incorrect API key"))) as server:
         finished = play(name, server)
-    assert (finished.returncode, len(server.requests)) == (2, 1)
-    assert "Incorrect API key" in finished.stderr
-
-
-def test_a_providers_reply_with_no_choices_is_an_outage():
-    empty = Raw({"id": "x", "object": "chat.completion", "created": 1, "model": MODEL})
-    with ScriptedServer(in_order(empty, *CONVERSATION)) as server:
-        finished = play("pydantic-ai", server)
-    assert_played_well(finished, server)
+    assert (finished.status, len(server.requests)) == (2, 1)
+    assert "Incorrect API key" in finished.err
 
 
 def test_langgraphs_environment_has_the_old_mcp_and_no_everyrun():
