@@ -65,7 +65,7 @@ def results(suite, respond, provider, trials):
     with ScriptedServer(respond) as server:
         agent, user, judge = (f"{provider}/{n}@{server.url}" for n in ("agent", "user", "judge"))
         models = "--model", agent, "--user-model", user, "--judge-model", judge
-        done = cli("run", suite, *models, "-n", trials, "-j", 32, "--json")
+        done = cli("run", suite, *models, "-n", trials, "-j", 8, "--json")
     assert done.status == 0, done.err + done.out
     figures = {name: done.json[name] for name in ("trials", "pass_hat_k", "failure_kinds")}
     return figures, [
@@ -81,8 +81,7 @@ def results(suite, respond, provider, trials):
 def test_a_troubled_provider_gives_the_verdicts_of_a_healthy_one(
     tmp_path, monkeypatch, provider, chance, long
 ):
-    for name, value in (IMPATIENT | {"ANTHROPIC_API_KEY": "sk-test-0123456789"}).items():
-        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-test-0123456789")
     suite, trials = write_suite(tmp_path, tasks_yaml=TASKS), 30 if long else 5
     dealt = Counter()
 
@@ -93,6 +92,8 @@ def test_a_troubled_provider_gives_the_verdicts_of_a_healthy_one(
         return TROUBLES[kind][dealt[kind] % len(TROUBLES[kind])]
 
     expected = results(suite, healthy, provider, trials)
+    for name, value in IMPATIENT.items():
+        monkeypatch.setenv(name, value)
 
     assert results(suite, troubled, provider, trials) == expected
     assert (expected[0]["trials"]["passed"], len(expected[0]["failure_kinds"])) == (trials, 4)

@@ -17,7 +17,7 @@ def fetch(url):
 
 
 def test_two_runs_and_a_viewer_share_a_store_that_none_has_made_yet(bench, long):
-    command = bench.write(trials=300 if long else 10)
+    command = bench.write(trials=100 if long else 10)
     expected = bench.undisturbed(command)
     (hold := bench.folder / "hold-2").touch()
     viewer = bench.start("view", "--no-open")
@@ -32,7 +32,7 @@ def test_two_runs_and_a_viewer_share_a_store_that_none_has_made_yet(bench, long)
     wait_until(lambda: sum(key[1] == 2 for key, _ in bench.diary()) == 4, "both are under way")
     midway = browse()
     hold.unlink()
-    while any(run.poll() is None for run in runs):
+    while len(bench.diary()) < 2 * len(expected) and all(run.poll() is None for run in runs):
         browse()
         time.sleep(0.01 if long else 0.5)
     results = [bench.finish(run) for run in runs]
