@@ -55,6 +55,7 @@ def test_the_run_ends_once_its_gates_are_settled(tmp_path):
     trials = done.json["trials"]
     assert (done.status, done.json["settled"], trials["missing"]) == (1, True, 0)
     assert trials["passed"] == 3
+    assert sum(task["skipped"] for task in done.json["by_task"]) == trials["skipped"]
     assert done.json["pass_at_k"]["1"]["n"] == 3
     assert done.json["pass_hat_k"]["20"]["value"] is done.json["consistency"]["always"] is None
 

@@ -98,4 +98,7 @@ def test_a_history_is_read_and_added_to(old):
         (old / "watch.yaml").write_text(f"{models}\ntracks: {{capability: items.jsonl}}\nsite: s")
         assert cli("watch", old / "watch.yaml").status == 0
 
-    assert read(old / "history" / "history.jsonl")[:-1] == then
+    *earlier, added = read(old / "history" / "history.jsonl")
+    assert earlier == then
+    # Otherwise an upgrade would start every user's baseline afresh.
+    assert added["results"][0]["items"] == then[0]["results"][0]["items"]

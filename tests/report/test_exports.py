@@ -122,7 +122,7 @@ def test_progress_shows_done_passing_errors_tokens_cost_and_time_left():
         )
 
     line = progress_line(progress)
-    assert line.startswith("5/10 done · 75% passing · 1 error · 2,000 tokens · $0.50 · ")
+    assert line.startswith("5/10 done · 75.0% passing · 1 error · 2,000 tokens · $0.50 · ")
     assert line.endswith(" left")
 
 

@@ -19,7 +19,7 @@ _PREPARING = "Getting ready…"
 def progress_line(progress: Progress) -> str:
     graded, left = progress.passed + progress.failed, progress.seconds_left
     parts = [f"{progress.done:,}/{progress.planned:,} done"]
-    parts += [f"{progress.passed / graded:.0%} passing"] if graded else []
+    parts += [f"{words.percent(progress.passed / graded)} passing"] if graded else []
     parts.append(words.count(progress.errored, "error"))
     if progress.usage.calls:
         cost = progress.usage.cost

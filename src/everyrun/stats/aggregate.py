@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from everyrun.records import BASE, INJECTION, Run, RunOptions, Usage, Verdict
 from everyrun.stats.gates import parse_gate
@@ -13,6 +13,8 @@ from everyrun.stats.spending import Spending
 from everyrun.stats.summary import Group, MarkCount, Summary, TaskSummary
 from everyrun.stats.tally import Counts, Tally
 from everyrun.stats.thinkingbox import thinkingbox_pass_hat_k
+
+_Counted = TypeVar("_Counted", Counts, TaskSummary)
 
 
 class _Task(NamedTuple):
@@ -129,9 +131,23 @@ def summarize(run: Run, verdicts: Iterable[Verdict]) -> Summary:
 
 def _as_settled(summary: Summary) -> Summary:
     """What was left was skipped on purpose. A task cut off before it could fail proves nothing."""
-    trials = summary.trials
-    skipped = replace(trials, skipped=trials.skipped + trials.missing, missing=0)
-    return replace(summary, trials=skipped, always=None, sometimes=None, never=None)
+
+    def skipped(counts: _Counted) -> _Counted:
+        return replace(counts, skipped=counts.skipped + counts.missing, missing=0)
+
+    def each(groups: Mapping[str, Group]) -> dict[str, Group]:
+        return {name: replace(its, trials=skipped(its.trials)) for name, its in groups.items()}
+
+    return replace(
+        summary,
+        trials=skipped(summary.trials),
+        by_task=list(map(skipped, summary.by_task)),
+        by_suite=each(summary.by_suite),
+        by_variant=each(summary.by_variant),
+        always=None,
+        sometimes=None,
+        never=None,
+    )
 
 
 def _split(tasks: Sequence[_Task], by: str) -> dict[str, list[_Task]]:
