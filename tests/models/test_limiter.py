@@ -50,6 +50,22 @@ async def test_a_burst_of_429s_pauses_everyone_and_leaves_room_for_what_was_acce
     assert [await admits(limiter) for _ in range(4)] == [True] * 3 + [False]
 
 
+async def test_a_429_that_names_no_wait_pauses_only_when_no_call_is_in_flight(clock):
+    limiter = Limiter()
+    tickets = [await limiter.acquire(1) for _ in range(3)]
+    limiter.release()
+    limiter.throttled(tickets[0], 5, named=False)
+    assert not await admits(limiter)
+    limiter.release()
+    assert await admits(limiter)
+    for ticket in tickets[1:]:
+        limiter.release()
+        limiter.throttled(ticket, 5, named=False)
+    assert not await admits(limiter)
+    clock[0] = 5
+    assert await admits(limiter)
+
+
 async def test_calls_are_paced_by_the_tokens_that_are_left(clock):
     limiter = Limiter()
     limiter.observe(await limiter.acquire(7000), allowance("tokens", 8000, 2000, "1m0s"))

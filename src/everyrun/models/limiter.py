@@ -35,7 +35,7 @@ class _Bucket:
 
 
 class Limiter:
-    """Open until the first 429, which pauses every call and puts a window on those in flight.
+    """Open until the first 429, which puts a window on the calls in flight.
 
     Each 429 narrows the window by one call and each success widens it, so it settles near what
     the provider accepts. Halving it would let a few random 429s bring a run to a crawl. Where
@@ -76,14 +76,18 @@ class Limiter:
         self._window += _WIDENING
         self.fruitless_rounds = 0
 
-    def throttled(self, ticket: Ticket, wait: float) -> None:
-        """Calls that were in flight together count as one round, however many are refused."""
+    def throttled(self, ticket: Ticket, wait: float, named: bool = True) -> None:
+        """Calls that were in flight together count as one round, however many are refused.
+
+        A wait that the provider named holds for all calls. One of our own is kept only when no
+        call is left in flight: until then, the end of one may be all that the provider wants.
+        """
         if ticket.round == self._round:
             self._round += 1
             self.fruitless_rounds += 1
             self._window, self._busiest = min(self._window, self._busiest), self._in_flight
         self._window = max(self._window - 1, 1)
-        if not self.hopeless:
+        if (named or not self._in_flight) and not self.hopeless:
             self._paused_until = max(self._paused_until, monotonic() + wait)
 
     def observe(self, ticket: Ticket, headers: Mapping[str, str]) -> None:

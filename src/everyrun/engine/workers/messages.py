@@ -109,6 +109,7 @@ class Throttled:
     provider: str
     round: int
     wait: float
+    named: bool
 
 
 @dataclass(frozen=True, slots=True)

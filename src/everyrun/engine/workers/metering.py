@@ -78,8 +78,8 @@ class _AskingLimiter(Limiter):
     def succeeded(self) -> None:
         self._send(Succeeded(self._provider))
 
-    def throttled(self, ticket: Ticket, wait: float) -> None:
-        self._send(Throttled(self._provider, ticket.round, wait))
+    def throttled(self, ticket: Ticket, wait: float, named: bool = True) -> None:
+        self._send(Throttled(self._provider, ticket.round, wait, named))
 
     def observe(self, ticket: Ticket, headers: Mapping[str, str]) -> None:
         lowered = {name.lower(): value for name, value in headers.items()}
@@ -106,8 +106,8 @@ class Meter:
                 limiter(provider).observe(Ticket(round, admitted), headers)
             case Succeeded(provider):
                 limiter(provider).succeeded()
-            case Throttled(provider, round, wait):
-                limiter(provider).throttled(Ticket(round, {}), wait)
+            case Throttled(provider, round, wait, named):
+                limiter(provider).throttled(Ticket(round, {}), wait, named)
             case Charged(usage, at_most):
                 self._models.budget.charge(usage, at_most)
 
