@@ -4,19 +4,24 @@ import asyncio
 import json
 import socket
 import subprocess
+import sys
 import zipfile
 from base64 import b64decode
 from io import BytesIO
 from pathlib import Path
 
+import dask
 import pytest
 from support.cluster import Cluster, wait_for
 from support.scripted import ScriptedServer, calls, error
 from support.suites import MORE_TASKS, PAY_BEN, cli, spawn, write_suite
 
 import everyrun
+from everyrun.agents.command import CommandAgent
 from everyrun.engine.workers import recruiting
-from everyrun.engine.workers.luggage import pack_files
+from everyrun.engine.workers.luggage import pack_files, unpack_files
+from everyrun.engine.workers.messages import Brief
+from everyrun.records import RunOptions
 
 KEY = "sk-known-to-workers-only-0123456789"
 
@@ -55,10 +60,9 @@ def cluster(tmp_path_factory):
         yield cluster
 
 
-def finished(*arguments, **options):
-    process = spawn(*arguments, **options)
-    out, err = process.communicate()
-    return process.returncode, out and json.loads(out), err
+def finished(*arguments):
+    done = cli(*arguments)
+    return done.status, done.out and done.json, done.err
 
 
 def verdicts(result):
@@ -115,16 +119,17 @@ def test_workers_read_a_suite_from_its_files(tmp_path):
         everyrun.run(everyrun.load_suite(write_suite(tmp_path)), agent="noop", processes=2)
 
 
-def test_a_run_with_a_worker_killed_midway_gives_the_verdicts_of_a_local_one(own_agent, tmp_path):
+def test_a_run_with_a_worker_killed_midway_gives_the_verdicts_of_a_local_one(
+    own_agent, cluster, tmp_path
+):
     assert cli(*own_agent, "-n", 18).status == 0
     local = everyrun.load_run()
 
-    with Cluster(tmp_path) as cluster:
-        _, doomed = cluster.add_workers({}, {"WORKER": "doomed"})
-        running = spawn(*own_agent, "-n", 18, "-j", 4, "--cluster", cluster.address)
-        wait_for((tmp_path / "stuck").exists)
-        doomed.kill()
-        out, err = running.communicate()
+    (doomed,) = cluster.add_workers({"WORKER": "doomed"})
+    running = spawn(*own_agent, "-n", 18, "-j", 18, "--cluster", cluster.address)
+    wait_for((tmp_path / "stuck").exists)
+    doomed.kill()
+    out, err = running.communicate()
 
     shared = everyrun.load_run(json.loads(out)["run"])
     assert (running.returncode, verdicts(shared)) == (0, verdicts(local))
@@ -133,13 +138,15 @@ def test_a_run_with_a_worker_killed_midway_gives_the_verdicts_of_a_local_one(own
 
 
 def test_files_travel_and_keys_do_not(own_agent, cluster):
+    before = set(cluster.folder.glob("everyrun-scratch-*"))
+
     status, _, err = finished(*own_agent, "-n", 24, "-j", 4, "--cluster", cluster.address)
 
     assert (status, err.count("warning")) == (0, 0)
     replies, processes, folders, keys = map(set, zip(*last_words(), strict=True))
     assert (replies, len(processes), keys) == ({"25"}, 2, {"[redacted]"})
     assert all(Path(folder).is_relative_to(cluster.folder) for folder in folders)
-    assert not list(cluster.folder.glob("everyrun-scratch-*"))
+    assert set(cluster.folder.glob("everyrun-scratch-*")) <= before
 
 
 def test_hidden_installed_and_ignored_files_stay_behind(tmp_path):
@@ -152,7 +159,44 @@ def test_hidden_installed_and_ignored_files_stay_behind(tmp_path):
     packed = pack_files([everyrun.load_suite(suite)], None, tmp_path)
 
     names = {Path(name).name for name in zipfile.ZipFile(BytesIO(b64decode(packed))).namelist()}
-    assert names == {"suite.yaml", "tasks.yaml", "tools.py", "policy.md", "schema.sql", "a.txt"}
+    own = {"suite.yaml", "tasks.yaml", "tools.py", "policy.md", "schema.sql"}
+    assert names == own | {"data", "a.txt", "big"}
+
+
+def test_a_command_finds_its_folder_on_a_worker_and_a_crash_there_is_in_doubt(
+    tmp_path, cluster, monkeypatch
+):
+    tasks = "".join(
+        f"- {{id: {w}, request: {w}, expect: {{says: [yes!]}}}}\n" for w in ("ab", "xy")
+    )
+    suite = write_suite(tmp_path / "bank", tasks_yaml=tasks)
+    home = tmp_path / "home"
+    (home / "logs").mkdir(parents=True)
+    (tmp_path / "shared").mkdir()
+    (tmp_path / "shared" / "reply").write_text("yes!")
+    (home / "prompts").symlink_to(tmp_path / "shared")
+    (home / "loop").symlink_to(tmp_path)
+    (home / ".hidden").touch()
+    script = """grep -q '"xy"' && { cat .hidden || exit; }; touch logs/a && cat prompts/reply"""
+    (home / "script").write_text(script)
+    monkeypatch.chdir(home)
+
+    result = everyrun.run(suite, agent="cmd:sh script", trials=1, cluster=cluster.address)
+
+    assert {t.task: t.outcome for t in result.trials()} == {"ab": "passed", "xy": "failed"}
+    assert "for want of a file" in "".join(result.run.warnings)
+
+
+def test_every_path_in_a_command_is_moved_but_its_interpreter(tmp_path):
+    home, root = write_suite(tmp_path / "home"), tmp_path / "root"
+    command = f"{sys.executable} {home}/tools.py --policy={home}/policy.md"
+    packed = pack_files([], CommandAgent(command, None, home, print).code, home)
+    brief = Brief("", RunOptions(agent=f"cmd:{command}"), str(home), [], {}, packed)
+
+    moved = unpack_files(brief, root).options.agent
+
+    assert moved == f"cmd:{command}".replace(str(home), f"{root}{home}")
+    assert not list(root.rglob("bin"))
 
 
 def test_a_pause_that_the_provider_asks_of_one_worker_holds_for_all(tmp_path, cluster):
@@ -174,24 +218,24 @@ def test_a_pause_that_the_provider_asks_of_one_worker_holds_for_all(tmp_path, cl
     assert paused["calls"] < 20  # Those that were on their way. Left alone, one would make 160.
 
 
-def test_the_cost_cap_is_for_all_workers_together(tmp_path, cluster):
+def test_the_cost_cap_is_for_all_workers_together(tmp_path, cluster, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-the-runs-own-0123456789")
     with ScriptedServer(pays) as server:
         model = f"openai/gpt-4o@{server.url}"  # $0.00035 a call
         arguments = "--model", model, "--max-cost", 0.014, "-n", 100, "-j", 4, "--json"
         arguments = "run", write_suite(tmp_path), *arguments, "--cluster", cluster.address
-        status, _, err = finished(*arguments, env={"OPENAI_API_KEY": "sk-the-runs-own-0123456789"})
+        status, _, err = finished(*arguments)
 
     assert (status, "cost cap" in err) == (3, True)
     assert 40 <= len(server.requests) <= 44
     assert {headers["authorization"] for headers in server.headers} == {f"Bearer {KEY}"}
 
 
-def test_a_worker_that_lacks_a_key_is_named_before_any_trial(tmp_path, cluster):
+def test_a_worker_that_lacks_a_key_is_named_before_any_trial(tmp_path, cluster, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
     with ScriptedServer(pays) as server:
         arguments = "--model", f"anthropic/claude@{server.url}", "--cluster", cluster.address
-        status, _, err = finished(
-            "run", write_suite(tmp_path), *arguments, env={"ANTHROPIC_API_KEY": KEY}
-        )
+        status, _, err = finished("run", write_suite(tmp_path), *arguments)
 
     assert (status, server.requests) == (2, [])
     assert "The worker at tcp://127.0.0.1" in err
@@ -214,11 +258,8 @@ def test_an_address_where_no_scheduler_answers_is_bad_input(own_agent):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
-        env = {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "0.2s"}
-        status, _, err = finished(*own_agent, "--cluster", address, env=env)
+        with dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
+            status, _, err = finished(*own_agent, "--cluster", address)
 
-    assert (status, err.count("\n"), f"no Dask scheduler answers at {address}" in err) == (
-        2,
-        1,
-        True,
-    )
+    assert (status, err.count("\n")) == (2, 1)
+    assert f"no Dask scheduler answers at {address}" in err

@@ -2,9 +2,11 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 _LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
@@ -31,12 +33,14 @@ class Cluster:
 
     def __exit__(self, *exception):
         for process in self._processes:
-            process.kill()
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)  # A nanny's worker goes with it.
             process.wait()
 
-    def add_workers(self, *environments):
+    def add_workers(self, *environments, nanny=False):
         """One for each environment. Returns when they have joined."""
-        options = ["--no-nanny", "--nthreads", "1", "--local-directory", self.folder]
+        options = ["--nthreads", "1", "--local-directory", self.folder]
+        options += [] if nanny else ["--no-nanny"]
         workers = [self._start("worker", self.address, *options, **env) for env in environments]
         for worker in workers:
             wait_for(lambda worker=worker: "Registered to" in worker.log.read_text())
@@ -48,7 +52,9 @@ class Cluster:
         argv = [sys.executable, "-m", module, *arguments, *_LOOPBACK, "--protocol", self._protocol]
         env = os.environ | self._env | {"TMPDIR": str(self.folder)} | env
         with log.open("w") as output:
-            process = subprocess.Popen(argv, cwd=self.folder, env=env, stdout=output, stderr=output)
+            process = subprocess.Popen(
+                argv, cwd=self.folder, env=env, stdout=output, stderr=output, process_group=0
+            )
         process.log = log
         self._processes.append(process)
         return process

@@ -52,7 +52,7 @@ class Session:
         self._crew = Crew(models, here, self._discard, self._scheduler.stop)
         self._next_look_at_gates = 0.0
         self._graded = self._errors_in_a_row = 0
-        self._wrote = self._should_have_written = False
+        self._wrote = self._should_have_written = self._crashed = False
 
     async def play(self) -> None:
         """Returns when the run is done or stopped, but raises a Refused before any result."""
@@ -95,6 +95,7 @@ class Session:
         self._agenda.note(trial)
         self._wrote |= bool(trial.changes)
         self._should_have_written |= trial.failure_kind == "no_write"
+        self._crashed |= trial.ended == "crashed"
         errored = trial.outcome == "errored"
         self._graded += not errored
         self._errors_in_a_row = self._errors_in_a_row + 1 if errored else 0
@@ -134,6 +135,11 @@ class Session:
             warnings.append(
                 "No trial touched its database. Check that the agent and its tools use the "
                 "trial's own (db_url or EVERYRUN_DB_URL), and not another one."
+            )
+        if self._crashed and self._options.cluster:
+            warnings.append(
+                "The agent crashed in some trials on the cluster. Check that it was not for want "
+                "of a file or a package that only your own machine has."
             )
         run.warnings = list(dict.fromkeys([*run.warnings, *warnings]))
         for models in (self._cast.describe(), *(notes.models for notes in self._crew.notes)):

@@ -6,14 +6,14 @@ They go through two of the scheduler's queues, so only the scheduler has to be w
 import asyncio
 import logging
 import secrets
-from collections import Counter, deque
+from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
 from distributed import Client, Queue, worker_client
 
-from everyrun.engine.workers.crew import LOSSES, Crew
+from everyrun.engine.workers.crew import Crew
 from everyrun.engine.workers.link import CLEAN_UP_SECONDS, Link, Lost, worker_process
 from everyrun.engine.workers.messages import Brief
 from everyrun.engine.workers.station import SILENCE_SECONDS
@@ -114,18 +114,13 @@ class _Cluster:
         self._client, self._crew, self._brief = client, crew, brief
         self._members: set[str] = set()
         self._enlisted: dict[str, asyncio.Task[bool]] = {}
-        self._starts: Counter[str] = Counter()
 
     async def look(self) -> None:
         """Start on Dask workers that are new, and again where only our own process has died."""
         self._members = set(await self._client.nthreads())
         for address in sorted(self._members):
             earlier = self._enlisted.get(address)
-            again = (
-                earlier and earlier.done() and earlier.result() and self._starts[address] <= LOSSES
-            )
-            if earlier is None or again:
-                self._starts[address] += 1
+            if earlier is None or (earlier.done() and earlier.result()):
                 self._enlisted[address] = self._crew.enlist(
                     f"The worker at {address}", self._link(address), self._brief
                 )

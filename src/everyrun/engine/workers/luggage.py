@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+import re
 import subprocess
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -19,38 +20,28 @@ _INSTALLED = ("__pycache__", "node_modules")
 
 
 def pack_files(suites: Sequence[Suite], agent: Fingerprint | None, directory: Path) -> str:
-    """The suites' folders, the agent's, and whatever either is known to read from elsewhere."""
-    named = {directory / name for name in agent.files} if agent else set()
-    folders = {path.parent for path in named}
-    for suite in suites:
-        if suite.folder:
-            folders.add(suite.folder)
-            named |= {suite.folder / name for name in suite.fingerprint.files}
-    found = {path for folder in folders for path in _own_files(folder)}
-    paths = {Path(os.path.normpath(path)) for path in named | found if path.is_file()}
-    sizes = {path: path.stat().st_size for path in sorted(paths)}
-    if sum(sizes.values()) > MAX_BYTES:
-        raise Refused(
-            f"--cluster: the suite's and the agent's folders hold over {MAX_BYTES >> 20} MB, and "
-            f"the largest file is {max(sizes, key=lambda path: sizes[path])}. Move what workers do "
-            "not need, or have git ignore it."
-        )
     packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
-        for path in sizes:
-            archive.write(path)
+    try:
+        paths = sorted(_needed(suites, agent, directory))
+        _verify_size(paths)
+        with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+            for path in paths:
+                archive.write(path)
+    except OSError as error:
+        raise Refused(f"--cluster: {error.filename} cannot be sent: {error.strerror}.") from None
+    except UnicodeEncodeError as error:
+        raise Refused(f"--cluster: the name {'/' + error.object!a} is not UTF-8.") from None
     return base64.b64encode(packed.getvalue()).decode()
 
 
 def unpack_files(brief: Brief, root: Path) -> Brief:
     """The brief with its paths moved: /home/ada/suite is now under `root` as home/ada/suite."""
     assert brief.archive is not None
-    agent = brief.options.agent
     with zipfile.ZipFile(io.BytesIO(base64.b64decode(brief.archive))) as archive:
         for entry in archive.infolist():
             Path(archive.extract(entry, root)).chmod(entry.external_attr >> 16 & 0o700 | 0o600)
-            if agent and str(root) not in agent:
-                agent = _moved_in(agent, f"/{entry.filename}", root)
+        paths = [f"/{name}" for name in archive.namelist()]
+    agent = brief.options.agent and _moved_in(brief.options.agent, paths, root)
 
     def moved(path: str) -> str:
         return f"{root}{path}" if path.startswith("/") else path  # Or else a bundled name.
@@ -60,14 +51,49 @@ def unpack_files(brief: Brief, root: Path) -> Brief:
     return replace(brief, options=options, directory=moved(brief.directory), archive=None)
 
 
-def _moved_in(agent: str, path: str, root: Path) -> str:
-    before, found, after = agent.partition(path)
-    starts_a_word = before[-1:] in ("", " ", ":", "'", '"')
-    return f"{before}{root}{path}{after}" if found and starts_a_word else agent
+def _moved_in(agent: str, paths: Sequence[str], root: Path) -> str:
+    named = "|".join(re.escape(path) for path in paths if path in agent)
+    starts_a_word = r"""(?<![^ :='"])"""
+    return re.sub(f"{starts_a_word}(?={named})", lambda _: str(root), agent) if named else agent
+
+
+def _needed(suites: Sequence[Suite], agent: Fingerprint | None, directory: Path) -> set[Path]:
+    """The suites' folders, the agent's, and whatever either is known to read from elsewhere."""
+    named: set[Path] = set()
+    folders: set[Path] = set()
+    if agent:
+        code = {Path(os.path.normpath(directory / name)) for name in agent.files}
+        named = {path for path in code if not _is_installed(path, directory)}
+        # A command such as `npm start` names no file, and finds them all where it is run.
+        folders = {path.parent for path in named} or {directory}
+    for suite in suites:
+        if suite.folder:
+            folders.add(suite.folder)
+            named |= {suite.folder / name for name in suite.fingerprint.files}
+    found = {path for folder in folders for path in _own_files(folder)}
+    paths = {path for path in named if path.is_file()} | found
+    return {Path(os.path.normpath(path)) for path in paths}
+
+
+def _is_installed(program: Path, directory: Path) -> bool:
+    return program.parent.name == "bin" and not program.is_relative_to(directory)
+
+
+def _verify_size(paths: Sequence[Path]) -> None:
+    sizes = {path: path.stat().st_size for path in paths}
+    if sum(sizes.values()) > MAX_BYTES:
+        raise Refused(
+            f"--cluster: the suite's and the agent's folders hold over {MAX_BYTES >> 20} MB, and "
+            f"the largest file is {max(sizes, key=lambda path: sizes[path])}. Move what workers do "
+            "not need, or have git ignore it."
+        )
 
 
 def _own_files(folder: Path) -> list[Path]:
-    """Not hidden files, which hold keys, nor installed packages, nor what git ignores."""
+    """Not hidden files, which hold keys, nor installed packages, nor what git ignores.
+
+    An ignored folder, such as one for logs, arrives empty.
+    """
     files = list(_walk(folder))
     with suppress(OSError, subprocess.SubprocessError):
         command = ["git", "ls-files", "-z", "--others", "--ignored", "--exclude-standard"]
@@ -76,15 +102,19 @@ def _own_files(folder: Path) -> list[Path]:
         )
         ignored = {folder / os.fsdecode(name) for name in listed.stdout.split(b"\0") if name}
         if folder not in ignored:
-            return [path for path in files if ignored.isdisjoint([path, *path.parents])]
+            ignored_files = {path for path in ignored if path.is_file()}
+            return [p for p in files if p not in ignored_files and ignored.isdisjoint(p.parents)]
     return files
 
 
-def _walk(folder: Path) -> Iterator[Path]:
+def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Folders too, as an empty one may be written to. A link is followed unless it leads back."""
+    above = (*above, folder.resolve())
     for path in folder.iterdir():
         if path.name.startswith(".") or path.name in _INSTALLED:
             continue
-        if not path.is_dir():
+        if path.is_file():
             yield path
-        elif not path.is_symlink() and not (path / "pyvenv.cfg").exists():
-            yield from _walk(path)
+        elif path.is_dir() and not (path / "pyvenv.cfg").exists():
+            leads_back = any(each.is_relative_to(path.resolve()) for each in above)
+            yield from [] if leads_back else [path, *_walk(path, above)]

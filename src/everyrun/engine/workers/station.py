@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields
@@ -16,6 +15,8 @@ from everyrun.records import Outage, Refused, StopRun, Trial
 
 SILENCE_SECONDS = 120
 """A worker sends a pulse every second. One that is not heard from for this long is lost."""
+_SILENCE_AT_START_SECONDS = 600
+"""No pulse is sent while the suite and the agent are being imported."""
 _CANCEL_SECONDS = 10
 
 
@@ -36,16 +37,16 @@ class Station:
     async def serve(self, brief: Brief, on_ready: Callable[[], None]) -> None:
         """Until cancelled. Raises Lost, also for a worker that cannot start."""
         self._send(brief)
-        heard_at = 0.0
+        patience = _SILENCE_AT_START_SECONDS
         try:
-            async with asyncio.timeout(SILENCE_SECONDS) as silence:
+            async with asyncio.timeout(patience) as silence:
                 while True:
-                    self._hear(unpack(await self._link.receive()), on_ready)
-                    if time.monotonic() > heard_at + messages.PULSE_SECONDS:
-                        heard_at = time.monotonic()
-                        silence.reschedule(asyncio.get_running_loop().time() + SILENCE_SECONDS)
+                    self._hear(message := unpack(await self._link.receive()), on_ready)
+                    if isinstance(message, messages.Pulse | messages.Ready):
+                        patience = SILENCE_SECONDS if self.room else patience
+                        silence.reschedule(asyncio.get_running_loop().time() + patience)
         except TimeoutError:
-            raise Lost(f"it was silent for {SILENCE_SECONDS} s") from None
+            raise Lost(f"it was silent for {patience} s") from None
         finally:
             self.room = 0
             self._meter.close()
