@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -14,7 +15,7 @@ import dask
 import pytest
 from support.cluster import Cluster, wait_for
 from support.scripted import ScriptedServer, calls, error
-from support.suites import MORE_TASKS, PAY_BEN, cli, spawn, write_suite
+from support.suites import FILES, MORE_TASKS, PAY_BEN, cli, spawn, write_suite
 
 import everyrun
 from everyrun.agents.command import CommandAgent
@@ -114,6 +115,16 @@ def test_a_run_that_fills_a_core_takes_on_another_process(tmp_path, monkeypatch)
     assert len(players) == 2
 
 
+def test_a_worker_whose_tools_write_nothing_passes_nobody(tmp_path):
+    elsewhere = f"if __import__('os').getpid() != {os.getpid()}: return 'paid'\n            "
+    debit = 'db.execute("UPDATE wallets SET cents = cents -'
+    suite = write_suite(tmp_path, tools_py=FILES["tools.py"].replace(debit, elsewhere + debit))
+
+    result = everyrun.run(suite, agent="reference", trials=2, processes=2)
+
+    assert sorted(trial.outcome for trial in result.trials()) == ["errored", "passed"]
+
+
 def test_workers_read_a_suite_from_its_files(tmp_path):
     with pytest.raises(everyrun.InputError, match="give its path"):
         everyrun.run(everyrun.load_suite(write_suite(tmp_path)), agent="noop", processes=2)
@@ -191,7 +202,7 @@ def test_every_path_in_a_command_is_moved_but_its_interpreter(tmp_path):
     home, root = write_suite(tmp_path / "home"), tmp_path / "root"
     command = f"{sys.executable} {home}/tools.py --policy={home}/policy.md"
     packed = pack_files([], CommandAgent(command, None, home, print).code, home)
-    brief = Brief("", RunOptions(agent=f"cmd:{command}"), str(home), [], {}, packed)
+    brief = Brief("", RunOptions(agent=f"cmd:{command}"), str(home), [], {}, {}, packed)
 
     moved = unpack_files(brief, root).options.agent
 

@@ -33,6 +33,17 @@ class Case:
     suite: Suite
     task: Task
     variants: Variants = field(default_factory=Variants)
+    solution: Trial | None = None
+    """Its solution as it was played, if the task expects the changes that this made."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.suite.name}/{self.task.id}"
+
+    @property
+    def solution_writes(self) -> list[str]:
+        changes = self.solution.changes if self.solution else []
+        return sorted({change.table for change in changes})
 
     def trial(self, number: int = 0) -> Trial:
         return Trial(suite=self.suite.name, task=self.task.id, number=number)

@@ -1,7 +1,6 @@
 """Gets tasks ready, so that whatever is wrong with one shows before any money is spent."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -62,8 +61,6 @@ async def prepare_all(cases: Sequence[Case], cast: Cast, options: RunOptions) ->
     rehearse = isinstance(cast.agent, Flaky) or bool(options.faults) or options.inject
     own_tools = not isinstance(cast.agent, ModelAgent)
 
-    solutions: dict[str, list[Trial]] = defaultdict(list)
-
     async def one(case: Case) -> Case:
         with about(case.task):
             prepared, rehearsal = await prepare(case, options.limits, rehearse, own_tools)
@@ -73,19 +70,15 @@ async def prepare_all(cases: Sequence[Case], cast: Cast, options: RunOptions) ->
                 prepared = replace(prepared, variants=variants)
         if rehearsal and isinstance(cast.agent, Flaky):
             cast.agent.rehearsals[rehearsal.suite, rehearsal.task] = rehearsal.steps
-        if rehearsal and case.task.expects_solution:
-            solutions[case.suite.name].append(rehearsal)
         return prepared
 
-    prepared = await in_parallel(one, cases)
-    for suite in {case.suite.name: case.suite for case in cases}.values():
-        _warn_if_nothing_is_written(suite, solutions[suite.name])
-    return prepared
+    return await in_parallel(one, cases)
 
 
-def _warn_if_nothing_is_written(suite: Suite, solutions: Sequence[Trial]) -> None:
+def warn_if_nothing_is_written(suite: Suite, cases: Sequence[Case]) -> None:
     """If a server's writes never arrive, the solution's are lost too, and any agent passes."""
     environment = suite.environment
+    solutions = [case.solution for case in cases if case.suite is suite and case.solution]
     called = any(step.tool_calls for trial in solutions for step in trial.steps)
     wrote = any(trial.changes for trial in solutions)
     if (environment.servers or environment.services) and called and not wrote:
@@ -112,11 +105,12 @@ async def prepare(
             user = ScriptedUser(replies_to_finish(task))
             episode = Episode(rehearsal, task, sandbox, user, limits, seed=0)
             await episode.run(Reference().play(episode))
-    if rehearsal and task.expects_solution:
-        _verify_rehearsal(rehearsal)
-        graders = (ExactChanges(rehearsal.changes), *graders)
+    solution = rehearsal if task.expects_solution else None
+    if solution:
+        _verify_rehearsal(solution)
+        graders = (ExactChanges(solution.changes), *graders)
     task = replace(task, graders=graders, expects_solution=False)
-    return Case(case.suite, task, Variants(max(counter.writes, 1))), rehearsal
+    return Case(case.suite, task, Variants(max(counter.writes, 1)), solution), rehearsal
 
 
 @contextmanager

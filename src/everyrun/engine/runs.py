@@ -8,7 +8,7 @@ from pathlib import Path
 from everyrun.engine.cast import Cast, settle_judge
 from everyrun.engine.options import verify_options, verify_size
 from everyrun.engine.play import Case
-from everyrun.engine.prepare import prepare_all, select
+from everyrun.engine.prepare import prepare_all, select, warn_if_nothing_is_written
 from everyrun.engine.progress import Progress
 from everyrun.engine.session import Session, Stage
 from everyrun.files import changed_files, git_commit
@@ -88,6 +88,8 @@ async def staged(
         cast = Cast.of(options, folder, models, function)
         async with started(suites):
             cases = await prepare_all(cases, cast, options)
+            for suite in suites:
+                warn_if_nothing_is_written(suite, cases)
             run = replace(
                 run or Run(),
                 options=_for_the_record(options, suites),

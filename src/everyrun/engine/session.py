@@ -61,10 +61,10 @@ class Session:
         # Now, or a kill would keep a resume's trials and lose its --stop-early and its warnings.
         self._store.update_run(run)
         self._progress.start(run, self._agenda.passed, self._agenda.failed)
-        folder = Path(run.directory or "")
+        folder, cases = Path(run.directory or ""), list(self._cases.values())
         try:
             async with (
-                recruited(self._crew, options, folder, self._suites, self._cast, self._progress),
+                recruited(self._crew, options, folder, cases, self._cast, self._progress),
                 asyncio.timeout(options.max_seconds),
             ):
                 await self._scheduler.run(iter(self._agenda))

@@ -136,7 +136,8 @@ class Caller:
             )
         elif result.kind == "throttled":
             usual = self._patience.after_throttle(self._limiter.fruitless_rounds)
-            self._limiter.throttled(ticket, usual if result.wait is None else result.wait)
+            wait = usual if result.wait is None else result.wait
+            self._limiter.throttled(ticket, wait, named=result.wait is not None)
         return result
 
     async def _back_off(self, exchange: Exchange, failure: Failure, replies_before: int) -> None:

@@ -19,6 +19,8 @@ class Brief:
     fingerprints: list[Fingerprint]
     """Of the suites and the agent, as the run read them."""
     base_urls: dict[str, str | None]
+    solution_writes: dict[str, list[str]]
+    """By task, the tables that its solution changed when the run played it."""
     archive: str | None = None
     """For another machine: the files, as a zip in base64."""
 

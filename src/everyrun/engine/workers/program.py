@@ -63,7 +63,7 @@ class Worker:
         if brief.archive is not None:
             brief = unpack_files(brief, stack.enter_context(scratch_folder()).resolve())
         os.chdir(brief.directory)
-        self._options = brief.options
+        self._options, self._solution_writes = brief.options, brief.solution_writes
         self._suites = load_suites(brief.options.suites, brief.options.python)
         self._cast = Cast.of(brief.options, Path.cwd(), self._models, None)
         _verify_same(brief, self._suites, self._cast)
@@ -88,8 +88,13 @@ class Worker:
         key = trial.suite, trial.task
         async with self._preparing[key]:
             if key not in self._prepared:
-                cases = await prepare_all([self._cases[key]], self._cast, self._options)
-                self._prepared[key] = cases[0]
+                (case,) = await prepare_all([self._cases[key]], self._cast, self._options)
+                if case.solution_writes != self._solution_writes[case.name]:
+                    raise InputError(
+                        "On a worker, its solution writes to other tables than it did for the run. "
+                        "Check that the tools there use the trial's database."
+                    )
+                self._prepared[key] = case
         await play(trial, self._prepared[key], self._cast, self._options)
 
     def _report(self, job: int) -> None:

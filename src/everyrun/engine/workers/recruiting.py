@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from everyrun.engine.cast import Cast
+from everyrun.engine.play import Case
 from everyrun.engine.progress import Progress
 from everyrun.engine.workers.crew import Crew
 from everyrun.engine.workers.link import worker_process
@@ -29,11 +30,12 @@ async def recruited(
     crew: Crew,
     options: RunOptions,
     directory: Path,
-    suites: Sequence[Suite],
+    cases: Sequence[Case],
     cast: Cast,
     progress: Progress,
 ) -> AsyncIterator[None]:
     """`options` are as the user gave them, and not as they are stored with keys masked."""
+    suites = list({case.suite.name: case.suite for case in cases}.values())
     if options.cluster or (options.processes or 1) > 1:
         _verify_can_be_shared(suites)
     code = cast.agent.code
@@ -43,6 +45,7 @@ async def recruited(
         str(directory),
         [*(suite.fingerprint for suite in suites), *([code] if code else [])],
         {role: model["base_url"] for role, model in cast.describe().items()},
+        {case.name: case.solution_writes for case in cases},
     )
     growing = None
     try:
