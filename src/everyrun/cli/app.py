@@ -111,4 +111,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    app(prog_name="everyrun")
+    try:
+        app(prog_name="everyrun")
+    finally:
+        gc.freeze()  # Or the exit would spend a tenth of a second looking for garbage.

@@ -1,5 +1,6 @@
 """What the commands that make a run share: the progress, the summary and the exit status."""
 
+import os
 import sys
 from collections.abc import Callable, Coroutine, Sequence
 from pathlib import Path
@@ -51,5 +52,7 @@ def print_forecast(
 
 
 def finish(result: Result, store: Path | None, as_json: bool) -> NoReturn:
+    # NumPy is about to load, and would start a spinning thread on every core for a few small sums.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     print_summary(result, store, as_json)
     raise typer.Exit(result.exit_status)
