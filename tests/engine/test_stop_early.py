@@ -66,3 +66,18 @@ def test_a_gate_that_a_settled_run_leaves_open_does_not_exit_0(tmp_path):
     for command in ("show", "regrade"):
         done = cli(command, "latest", "--require", "pass^20>=0.5", "--json")
         assert (done.status, done.json["gates"][0]["status"]) == (3, "incomplete")
+
+
+def test_a_run_that_stopped_early_does_not_pass_for_a_whole_one(tmp_path):
+    done = cli(*suite_failing_at(tmp_path, 1, 998, 999), "-n", 20, "--require", "pass^20>=0.9")
+
+    screen = cli("show", "latest").out
+    assert "Gate failed: pass^20>=0.9 (0.0% at worst, 66.7% at best)" in screen
+    assert "pass@1 counts only each task's trial 0" in screen
+    assert "100.0% at worst" not in screen
+    assert f" {60 - done.json['trials']['skipped']}/60 " in cli("list").out
+
+    whole = cli("resume", "latest").out
+    assert "Gate failed: pass^20>=0.9 (measured: 66.7%)" in whole
+    assert "--stop-early" not in whole
+    assert "add tasks before trials" in whole

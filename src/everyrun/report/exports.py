@@ -121,7 +121,7 @@ def _markdown_lines(summary: Summary) -> Iterator[str]:
     if summary.failure_kinds:
         yield f"{summary.silent_failures} of {summary.failures} failures were silent.\n"
     for gate in summary.gates:
-        yield f"**Gate {gate.status}:** {_md(gate.text)} (measured: {percent(gate.value)})\n"
+        yield f"**Gate {gate.status}:** {_md(gate.text)} ({words.gate_figure(gate)})\n"
     for note in filter(None, [run.stopped, *run.warnings]):
         yield f"> {_md(note)}\n"
     yield from _markdown_breakdown(summary)

@@ -17,14 +17,15 @@ def run_list(summaries: Sequence[Summary]) -> Table:
     table.add_row(*(Text(head, "dim") for head in heads))
     for summary in summaries:
         run, trials, figures = summary.run, summary.trials, words.headline(summary)
-        done = f"{trials.planned - trials.pending}/" if trials.pending else ""
+        left = trials.pending + trials.skipped
+        done = f"{trials.planned - left}/" if left else ""
         origin = "" if run.origin == "run" else f" ({run.origin})"
         table.add_row(
             Text(run.id, "cyan"),
             Text(f"{datetime.fromisoformat(run.created_at).astimezone():%b %d %H:%M}"),
             Text(words.suite_names(run) + origin),
             Text(words.subject(run)),
-            Text(f"{done}{trials.planned}", "yellow" if trials.pending else ""),
+            Text(f"{done}{trials.planned}", "yellow" if left else ""),
             Text(words.percent(figures[0][1].value)),
             Text.assemble(words.percent(figures[-1][1].value), (f" n={summary.max_k}", "dim")),
         )

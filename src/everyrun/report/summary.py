@@ -12,6 +12,7 @@ from everyrun.stats import Figure, Summary
 from everyrun.stats import Group as Part
 
 _WORST_TASKS = 5
+_FEW_TASKS = 10
 _MARKS = {"user_invented": "the simulated user made up an id or a number"}
 
 
@@ -52,11 +53,16 @@ def _figures(summary: Summary) -> Iterator[RenderableType]:
     yield indented(table)
     if theirs := words.as_thinkingbox(summary):
         yield indented(Text(theirs, "dim"))
+    if summary.run.options.stop_early:
+        yield indented(Text("With --stop-early, pass@1 counts only each task's trial 0.", "dim"))
+    if summary.trials.graded > summary.tasks and summary.tasks < _FEW_TASKS:
+        note = "Intervals are for other tasks like these. To narrow them, add tasks before trials."
+        yield indented(Text(note, "dim"))
 
 
 def _caveat(figure: Figure, tasks: int) -> str:
     notes = [f"from {figure.n} of {tasks} tasks"] if 0 < figure.n < tasks else []
-    if figure.worst is not None:
+    if figure.worst is not None and not figure.worst == figure.best == figure.value:
         notes.append(words.bounds(figure))
     return f" ({'; '.join(notes)})" if notes else ""
 
@@ -141,7 +147,7 @@ def _least_reliable(summary: Summary) -> Iterator[RenderableType]:
 def _gates(summary: Summary) -> Iterator[RenderableType]:
     for gate in summary.gates:
         status = (f"Gate {gate.status}", f"bold {OUTCOME_STYLES[gate.status]}")
-        yield Text.assemble(status, f": {one_line(gate.text)} (measured: {percent(gate.value)})")
+        yield Text.assemble(status, f": {one_line(gate.text)} ({words.gate_figure(gate)})")
 
 
 def _trouble(summary: Summary) -> Iterator[RenderableType]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from everyrun.records import Run, redact, secrets_in
-from everyrun.stats import Figure, Group, Summary
+from everyrun.stats import Figure, GateResult, Group, Summary
 
 SCRIPTED = "The agent is scripted, not a model: these figures say nothing about any model."
 
@@ -89,8 +89,15 @@ def kappa(value: float | None) -> str:
     return "undefined" if value is None else f"{value:.3f}"
 
 
-def bounds(figure: Figure) -> str:
+def bounds(figure: Figure | GateResult) -> str:
     return f"{percent(figure.worst)} at worst, {percent(figure.best)} at best"
+
+
+def gate_figure(gate: GateResult) -> str:
+    """While trials are unplayed, what decides a gate is a bound and not a measurement."""
+    if gate.worst == gate.best:
+        return f"measured: {percent(gate.value)}"
+    return bounds(gate)
 
 
 def dollars(cost: float | None) -> str:

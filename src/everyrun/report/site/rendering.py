@@ -18,7 +18,7 @@ from everyrun.stats.drift import p_in_words
 _REMEMBERED = 2048
 _FILTERS = (
     *(words.count, words.dollars, words.duration, words.interval, words.percent, words.tokens),
-    *(words.kappa, words.moment, words.points, words.points_interval),
+    *(words.gate_figure, words.kappa, words.moment, words.points, words.points_interval),
     *(p_in_words, show_cell, show_row, without_folders, cost_per_trial),
     *(wording.model_name, wording.subject, wording.task_label),
     *(transcript.arguments, transcript.indented),
