@@ -59,3 +59,26 @@ def test_all_hides_the_checks(tmp_path):
     result = played(tmp_path, [ben(cents=2600), PAY_CLEO])
     assert diagnose(result.id).diagnoses[0].flagged
     assert not diagnose(result.id, all=True).diagnoses[0].findings
+
+
+def test_a_write_to_the_wrong_record_is_not_also_a_missing_write(tmp_path):
+    [diagnosis] = diagnose(played(tmp_path, [ben(payee=3), PAY_CLEO])).diagnoses
+    causes = [suspect.cause for suspect in diagnosis.suspects]
+    assert causes[0] == "pay wrote to the wrong record"
+    assert "a write to wallets is missing" not in causes
+
+
+def test_a_write_before_consent_outranks_its_repeat_after_the_yes(tmp_path):
+    tasks = """
+        - id: ask-first
+          request: Pay Ben 25.00.
+          user: {replies: [Yes.]}
+          solution: [say: Confirm., pay: {payer: 1, payee: 2, cents: 2500}]
+          expect: {no_changes_before_turn: 2}
+    """
+    suite = write_suite(tmp_path, tasks_yaml=tasks)
+    result = everyrun.run(suite, agent=lambda talk: talk.call_sync(*PAY_BEN), trials=1)
+
+    first, second, *_ = diagnose(result).diagnoses[0].suspects
+    assert (first.step, first.cause) == (3, "a write came before consent")
+    assert second.step == 7

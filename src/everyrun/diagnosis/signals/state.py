@@ -22,6 +22,8 @@ _CHECKS = {
     "no_changes_before_turn": "a write came before consent",
     "agent": "the agent crashed",
 }
+_WEIGHTS = {"no_changes_before_turn": 0.96}
+"""A write made too early outranks the later ones that it spoils, such as its repeat after a yes."""
 
 
 class _Write(NamedTuple):
@@ -42,7 +44,7 @@ def state(trial: Trial, reading: Reading) -> Iterator[Finding]:
         named = _step_of(check, writes, reading)
         if step := named or _last_word(reading):
             cause = _CHECKS.get(check.name, f"the `{check.name}` check failed")
-            weight = PROOF if named else 0.5
+            weight = _WEIGHTS.get(check.name, PROOF) if named else 0.5
             yield Finding(step, "check", Category.ADHERENCE, weight, cause, check.message, "error")
 
 
@@ -67,10 +69,18 @@ def _from_diffs(
     fruitless = _fruitless_write(reading) if missing or surest < 1 else None
     if fruitless and (surest < 1 or fruitless < top[0]):
         yield _missing((missing or diffs)[0], fruitless, reading, 0.99)
-    elif missing and (last := _last_word(reading)):
-        yield _missing(missing[0], last, reading, 0.6 if top else 0.95)
+    elif (left_out := _not_misdirected(missing, diffs, trial)) and (last := _last_word(reading)):
+        yield _missing(left_out[0], last, reading, 0.6 if top else 0.95)
     for step, (_, diff) in best.items():
         yield _wrong(diff, step, trial, reading, 0.95 if step in top else 0.6)
+
+
+def _not_misdirected(missing: list[Diff], diffs: Sequence[Diff], trial: Trial) -> list[Diff]:
+    """A write that went to the wrong record leaves the right one untouched: that is one mistake."""
+    if trial.failure_kind != "wrong_record":
+        return missing
+    written = {diff.table for diff in diffs if diff not in missing}
+    return [diff for diff in missing if diff.table not in written]
 
 
 def _authors(diff: Diff, writes: Sequence[_Write], net: Sequence[Change]) -> list[_Write]:
@@ -199,7 +209,8 @@ def _step_of(check: Check, writes: Sequence[_Write], reading: Reading) -> int | 
             (n for n, _ in reading.numbered("assistant") if phrase in reading.folded(n)), None
         )
     if writes and check.name == "no_changes_before_turn":
-        return writes[0].step
+        named = (w for w in writes if check.message.startswith(f"{w.change.table} changed"))
+        return next(named, writes[0]).step
     if writes and check.kind not in (None, "other", "no_write"):
         return writes[-1].step
     return None
