@@ -51,9 +51,9 @@ def _figures(comparison: Comparison) -> Iterator[RenderableType]:
         tasks = Text(count(change.n, "task"), "dim")
         table.add_row(*map(Text, cells), Text(points_interval(change)), tasks)
     sides = comparison.a, comparison.b
-    if any(side.usage for side in sides):
+    if any(side.usage and side.cost is not None for side in sides):
         table.add_row(Text("Cost"), *(Text(words.dollars(side.cost)) for side in sides))
-        table.add_row(Text("A trial"), *(Text(words.dollars(cost_per_trial(s))) for s in sides))
+        table.add_row(Text("Per trial"), *(Text(words.dollars(cost_per_trial(s))) for s in sides))
     yield indented(table)
 
 

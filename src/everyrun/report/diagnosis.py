@@ -159,7 +159,8 @@ def _costs(result: Diagnoses) -> Iterator[RenderableType]:
         return
     sizes, digests = result.characters, [each.digest for each in result.diagnoses if each.digest]
     unread = f" Left out: {dropped}." if (dropped := _unread(digests)) else ""
-    yield Text(f"Digests keep {sizes['kept']:,} of {sizes['traces']:,} characters.{unread}")
+    if result.model or unread:
+        yield Text(f"Digests keep {sizes['kept']:,} of {sizes['traces']:,} characters.{unread}")
     if cut := sum(digest.cut for digest in digests):
         yield Text(f"{count(cut, 'digest')} had to lose whole steps. Raise --budget.", "yellow")
     judge = f"Judged by {one_line(result.model)}" if result.model else "Ranked by signals"
