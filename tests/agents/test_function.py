@@ -175,9 +175,11 @@ def test_an_agent_that_reports_nothing_has_unknown_cost_and_cannot_pass_never_ca
 def test_there_is_a_warning_when_no_trial_touched_its_database(tmp_path):
     elsewhere, _ = play(tmp_path, lambda conversation: "Sent 25.")
     here, _ = play(tmp_path, pay_directly)
+    crashed, _ = play(tmp_path, lambda conversation: 1 / 0)
 
     assert "No trial touched its database" in elsewhere.run.warnings[0]
-    assert here.run.warnings == []
+    assert "commit" in elsewhere.run.warnings[0]
+    assert here.run.warnings == crashed.run.warnings == []
 
 
 def test_a_throttled_trial_starts_again_on_a_fresh_database_with_fewer_at_once(tmp_path):

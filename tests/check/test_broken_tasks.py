@@ -167,3 +167,10 @@ def test_bad_flags_are_bad_input(check, flags):
 def test_a_suite_that_cannot_be_built_is_bad_input(check, tmp_path):
     assert check(schema_sql="CREATE TABEL x;").status == 2
     assert cli("check", tmp_path / "missing").status == 2
+
+
+def test_a_tool_that_fails_the_solution_is_given_with_its_place(check):
+    tools = FILES["tools.py"].replace('return "paid"', "return dict((1, 2))")
+    (finding,) = check("--json", tools_py=tools).json["findings"]
+    assert "TypeError" in finding["problem"]
+    assert "tools.py:11)" in finding["problem"]

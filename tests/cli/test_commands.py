@@ -122,6 +122,7 @@ def test_a_wrong_name_is_one_message_and_status_2(slips_once):
 
     for arguments, message in (
         (["show", "zzz"], 'no run "zzz"'),
+        (["run", "retail", "--agent", "mine.py"], "as in mine.py:agent"),
         (["show", "latest", "pay-bne"], 'Did you mean "pay-ben"?'),
         (["show", "latest", "pay-ben", "9"], "Its trials are 0 to 3."),
         (["show", "latest", "pay-ben", "--require", "pass^4>0"], "Leave out TASK"),

@@ -39,6 +39,8 @@ def choose_agent(
         return CommandAgent(name.removeprefix("cmd:"), options.python, folder, models.charge)
     if name.startswith(("http://", "https://")):
         return RemoteAgent(name, models.charge)
+    if name.endswith(".py") and ":" not in name:
+        raise InputError(f"name the function too, as in {name}:agent.", "--agent")
     if ":" not in name:
         raise InputError(
             f'"{name}" is not an agent. Give reference, noop, flaky, file.py:function, cmd:COMMAND '

@@ -39,12 +39,13 @@ def init(
     if rows:
         lines.append("dump.sql holds the database's rows. Check them before you commit it.")
     elif from_db:
-        lines.append("No rows were copied. Add some to the setup, or as a task's `given`.")
+        lines.append("No rows were copied (--rows does that). Add some to `setup` or `given`.")
     if starter.suggested:
         lines.append(f"Review `ignore` in suite.yaml: {len(starter.suggested)} suggested.")
     lines.append("\nNext:")
     if starter.backend == "postgres":
         lines.append("  export POSTGRES_URL=postgresql://USER@HOST/postgres  # a server for tests")
     suite = shlex.quote(str(folder))
-    lines += [f"  everyrun check {suite}", f"  everyrun run {suite} --model PROVIDER/NAME"]
+    lines.append(f"  everyrun check {suite}")
+    lines.append(f"  everyrun run {suite} --model PROVIDER/NAME  # or --agent agent.py:agent")
     print_screen(printable("\n".join(lines)))

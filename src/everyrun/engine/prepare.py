@@ -107,7 +107,7 @@ async def prepare(
             await episode.run(Reference().play(episode))
     solution = rehearsal if task.expects_solution else None
     if solution:
-        _verify_rehearsal(solution)
+        _verify_rehearsal(solution, case.suite)
         graders = (ExactChanges(solution.changes), *graders)
     task = replace(task, graders=graders, expects_solution=False)
     return Case(case.suite, task, Variants(max(counter.writes, 1)), solution), rehearsal
@@ -181,13 +181,15 @@ def _verify_tool_names(task: Task, sandbox: Sandbox, own_tools: bool) -> None:
                 )
 
 
-def _verify_rehearsal(rehearsal: Trial) -> None:
+def _verify_rehearsal(rehearsal: Trial, suite: Suite) -> None:
     """Expecting whatever a broken solution leaves would pass agents that do nothing."""
     if rehearsal.ended != "done":
         raise InputError(f"its solution did not finish: {rehearsal.error or rehearsal.ended}")
+    places = {tool.spec.name: f" ({tool.where})" for tool in suite.environment.tools if tool.where}
     for step in rehearsal.steps:
         if step.failed:
             raise InputError(
-                f'its solution\'s call to "{step.name}" failed. {step.text.rstrip(".")}. If it is '
-                "meant to, spell out `expect.changes`."
+                f'its solution\'s call to "{step.name}" failed. {step.text.rstrip(".")}. Correct '
+                f"the call or the tool{places.get(step.name or '', '')}. If the call is meant to "
+                "fail, spell out `expect.changes`."
             )

@@ -94,7 +94,7 @@ class Session:
         self._progress.add(trial)
         self._agenda.note(trial)
         self._wrote |= bool(trial.changes)
-        self._should_have_written |= trial.failure_kind == "no_write"
+        self._should_have_written |= trial.failure_kind == "no_write" and trial.ended != "crashed"
         self._crashed |= trial.ended == "crashed"
         errored = trial.outcome == "errored"
         self._graded += not errored
@@ -134,7 +134,7 @@ class Session:
         if own_connection and self._should_have_written and not self._wrote:
             warnings.append(
                 "No trial touched its database. Check that the agent and its tools use the "
-                "trial's own (db_url or EVERYRUN_DB_URL), and not another one."
+                "trial's own (db_url or EVERYRUN_DB_URL), and that they commit."
             )
         if self._crashed and self._options.cluster:
             warnings.append(

@@ -49,7 +49,7 @@ async def check_suites(suites: Sequence[Suite], options: RunOptions, report: Sui
                 result.add(
                     "invalid",
                     f"It cannot be played: {describe(error)}",
-                    "Correct the task, or the file that this names.",
+                    "Correct the task, or the tool or file that it uses.",
                 )
             result.done = True
 
