@@ -8,7 +8,7 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any, TextIO
 
-from rich.console import Console, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
 from everyrun.records import redact, secrets_in
@@ -59,7 +59,8 @@ def print_json(document: Any) -> None:
 
 
 def point_to(url: str) -> None:
-    print_screen(Text.assemble("Open the report: ", (url, "cyan"), overflow="ignore", no_wrap=True))
+    line = Text.assemble("Open the report: ", (url, "cyan"), overflow="ignore", no_wrap=True)
+    print_screen(Group(line))  # Rich would wrap a bare Text all the same, and break the link.
 
 
 def print_bytes(chunks: Iterable[bytes]) -> None:

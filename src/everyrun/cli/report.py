@@ -16,7 +16,7 @@ def report(
     names: Annotated[
         list[str] | None,
         Argument(
-            metavar="[RUN]...", help="Ids or exported files, the baseline first. [default: latest]"
+            metavar="RUN", help="Ids or exported files, the baseline first. [default: latest]"
         ),
     ] = None,
     history: flags.History = None,

@@ -12,7 +12,7 @@ from everyrun.cli.report import read_points
 
 def view(
     name: Annotated[
-        str | None, Argument(metavar="[RUN]", help="The run to start at. [default: all runs]")
+        str | None, Argument(metavar="RUN", help="The run to start at. [default: all runs]")
     ] = None,
     port: Annotated[
         int | None,

@@ -17,7 +17,7 @@ _CONFIG = Path("watch.yaml")
 
 def watch(
     path: Annotated[
-        Path | None, Argument(metavar="[CONFIG]", help="What to measure. [default: watch.yaml]")
+        Path | None, Argument(metavar="CONFIG", help="What to measure. [default: watch.yaml]")
     ] = None,
     fail_on_drift: Annotated[
         bool, Option("--fail-on-drift", help="Exit 1 if the paired test flags any series.")
