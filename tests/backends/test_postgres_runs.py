@@ -7,12 +7,11 @@ from pathlib import Path
 
 import psycopg
 import pytest
+from support.published import LEDGER, needs_published
 from support.suites import FILES, MORE_TASKS, cli, write_suite
 
 import everyrun
 from everyrun.grading.values import canonical
-
-LEDGER = Path(__file__).parents[3] / "shared" / "examples" / "ledger"
 
 
 def port(folder):
@@ -39,14 +38,12 @@ def verdicts(folder):
     return {(t["task"], t["trial"]): (t["outcome"], t["failure_kind"]) for t in trials()}
 
 
-@pytest.mark.parametrize("suite", ["bank", "ledger"])
+@pytest.mark.parametrize("suite", ["bank", pytest.param("ledger", marks=needs_published)])
 def test_sqlite_and_postgres_give_the_same_verdicts(role, tmp_path, suite):
     if suite == "bank":
         folder = write_suite(tmp_path / suite, tasks_yaml=MORE_TASKS)
-    elif LEDGER.exists():
-        folder = shutil.copytree(LEDGER, tmp_path / suite, copy_function=shutil.copyfile)
     else:
-        pytest.skip("The ledger suite is not beside this repository.")
+        folder = shutil.copytree(LEDGER, tmp_path / suite, copy_function=shutil.copyfile)
     on_sqlite = verdicts(folder)
     assert {outcome for outcome, _ in on_sqlite.values()} == {"passed", "failed"}
     assert verdicts(port(folder)) == on_sqlite

@@ -5,12 +5,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from support.published import DATA, LEDGER, needs_published
 from support.suites import MORE_TASKS, cli, spawn, write_suite
 
 from everyrun.store import store_folder
-
-SHARED = Path(__file__).parents[3] / "shared"
-needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="the shared data is not here")
 
 WRONG_AMOUNT = """
     import subprocess
@@ -167,18 +165,18 @@ def test_help_imports_nothing_heavy():
     assert output.stdout.splitlines()[-1] == ""
 
 
-@needs_shared
+@needs_published
 def test_the_airline_results_give_the_published_figures():
-    summary = cli("import", SHARED / "data/tau-bench/gpt-4o-airline.json", "--json").json
+    summary = cli("import", DATA / "tau-bench/gpt-4o-airline.json", "--json").json
 
     figures = [round(summary["pass_hat_k"][k]["value"], 3) for k in "1234"]
     assert figures == [0.420, 0.273, 0.220, 0.200]
 
 
-@needs_shared
+@needs_published
 @pytest.mark.parametrize(("agent", "passed"), [("reference", 3), ("noop", 0)])
 def test_the_ledger_example_runs_unchanged(agent, passed):
-    summary = cli("run", SHARED / "examples/ledger", "--agent", agent, "-n", 1, "--json").json
+    summary = cli("run", LEDGER, "--agent", agent, "-n", 1, "--json").json
 
     assert (summary["trials"]["passed"], summary["trials"]["errored"]) == (passed, 0)
 

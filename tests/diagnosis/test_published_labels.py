@@ -1,14 +1,12 @@
 """Runs and labels that other people published."""
 
 import json
-from pathlib import Path
 
-import pytest
+from support.published import DATA, needs_published
 
 from everyrun.diagnosis import diagnose
 
-DATA = Path(__file__).parents[3] / "shared" / "data"
-pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="the labelled runs are not here")
+pytestmark = needs_published
 
 AGENTRX = {"tau_runs.json": "tau_labels.json", "magentic": "magentic_labels.json"}
 

@@ -1,16 +1,16 @@
 import json
 from itertools import combinations
 from math import comb
-from pathlib import Path
 from statistics import fmean
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.published import DATA, needs_published
 
 from everyrun.stats import Figure, mean_score
 
-TAU_BENCH = Path(__file__).parents[3] / "shared/data/tau-bench/gpt-4o-airline.json"
+TAU_BENCH = DATA / "tau-bench" / "gpt-4o-airline.json"
 
 
 def by_listing_subsets(tasks, k, rule):
@@ -68,7 +68,7 @@ def test_the_runs_interval_method_and_seed_are_used(summary_of):
     assert summary.pass_hat_k[4] == mean_score([0, 0, 1, 0], 16, "bootstrap", 3)
 
 
-@pytest.mark.skipif(not TAU_BENCH.exists(), reason="tau-bench's published results are not here")
+@needs_published
 def test_tau_benchs_published_figures_are_reproduced(summary_of):
     tasks = {}
     for record in json.loads(TAU_BENCH.read_bytes()):

@@ -1,16 +1,15 @@
 """Files that other tools really wrote."""
 
 import json
-from pathlib import Path
 
 import pytest
+from support.published import DATA, needs_published
 from traces.samples import assert_sound
 
 from everyrun.stats import summarize
 from everyrun.traces import export_lines, read_traces
 
-DATA = Path(__file__).parents[3] / "shared" / "data"
-pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="other tools' traces are not here")
+pytestmark = needs_published
 
 # The first trial's steps by their role's initial, with a "+" for each tool call.
 SHAPES = {

@@ -1,19 +1,16 @@
 import asyncio
 import json
 import re
-from pathlib import Path
 
 import pytest
 from sklearn.metrics import cohen_kappa_score
 from statsmodels.stats import inter_rater
+from support.published import DATA, needs_published
 from support.scripted import ScriptedServer, error
 from support.suites import cli, write_suite
 
 import everyrun
 from everyrun.watch.tracks.judge import read_verdict
-
-DATA = Path(__file__).parents[3] / "shared" / "data"
-needs_data = pytest.mark.skipif(not DATA.exists(), reason="../shared/data is absent")
 
 PAIRS = """
     id,prompt,response_a,response_b,human
@@ -139,7 +136,7 @@ def test_bad_verdicts_are_refused(write, text, message):
     assert message in output.err
 
 
-@needs_data
+@needs_published
 def test_llmbars_published_figures_are_reproduced():
     files = [
         DATA / "llmbar" / "verdicts" / f"{name}.json" for name in ("GPT-4", "ChatGPT", "LLaMA2")
@@ -159,7 +156,7 @@ def test_llmbars_published_figures_are_reproduced():
     assert audit["fleiss_kappa"] == pytest.approx(inter_rater.fleiss_kappa(table))
 
 
-@needs_data
+@needs_published
 def test_pandalms_ties_and_annotators_are_read():
     audit = cli("judges", DATA / "pandalm" / "testset-v1.json", "--json").json
     assert (audit["pairs"], audit["ties"]) == (999, 105)

@@ -1,6 +1,7 @@
 """Reads the files that users write (text, YAML, CSV, Python), with errors that name the line."""
 
 from everyrun.files.csv_reader import CsvRow, fold_name, near_name, read_csv
+from everyrun.files.disk import is_for_lack_of_room
 from everyrun.files.fingerprint import changed_files, fingerprint, git_commit
 from everyrun.files.nesting import TOO_DEEP, is_too_deep
 from everyrun.files.sources import SCRIPT_SUFFIXES, modules_run_by, source_files
@@ -28,6 +29,7 @@ __all__ = [
     "fingerprint",
     "fold_name",
     "git_commit",
+    "is_for_lack_of_room",
     "is_too_deep",
     "missing_file",
     "modules_run_by",

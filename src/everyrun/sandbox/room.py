@@ -1,19 +1,14 @@
 """Stops a run whose trials have no room to write, since that is not the agent's doing."""
 
-import errno
-import os
 import shutil
-import sqlite3
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from everyrun.files import is_for_lack_of_room
 from everyrun.records import Refused, StopRun
 
 _LEAST_BYTES = 2**20
-_FULL_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-# SQLite reports a quota or a limit on file size only as a write that failed.
-_FULL_SQLITE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE)
 _FULL_POSTGRES = "53100"
 
 _shortages: list[str] = []
@@ -63,10 +58,8 @@ def _shortage_behind(error: BaseException | None) -> str | None:
     for _ in range(20):  # A chain of causes can be a loop.
         if error is None:
             break
-        if isinstance(error, OSError) and error.errno in _FULL_ERRNOS:
-            return _no_room(os.strerror(error.errno))
-        if getattr(error, "sqlite_errorcode", None) in _FULL_SQLITE:
-            return _no_room(str(error))
+        if is_for_lack_of_room(error):
+            return _no_room(str(getattr(error, "strerror", error)))
         if getattr(error, "sqlstate", None) == _FULL_POSTGRES:
             return "The PostgreSQL server's disk is full. Make room on it, or lower -j."
         error = error.__cause__ or error.__context__

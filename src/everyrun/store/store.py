@@ -1,11 +1,9 @@
 """The results database: one SQLite file, shared safely between processes."""
 
-import errno
 import os
 import secrets
 import sqlite3
 import threading
-import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import fields, replace
@@ -15,6 +13,7 @@ from typing import Any, Self, TypeVar
 
 from filelock import FileLock, Timeout
 
+from everyrun.files import is_for_lack_of_room
 from everyrun.records import (
     InputError,
     Run,
@@ -27,14 +26,12 @@ from everyrun.records import (
     secrets_in,
 )
 from everyrun.store.codec import decode, encode_redacted, whole_characters
-from everyrun.store.migrations import migrate
+from everyrun.store.connection import connect, open_migrated
 
 T = TypeVar("T")
 
 _KEY = "run = ? AND suite = ? AND task = ? AND variant = ? AND number = ?"
 _START_AFRESH = "Move it away, or choose another with --store."
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_NO_ROOM_SQLITE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE)
 _VERDICT_FIELDS = [field.name for field in fields(Verdict)]
 
 
@@ -55,9 +52,9 @@ class Store:
             if not self.folder.exists():
                 self.folder.mkdir(parents=True, exist_ok=True)
                 (self.folder / ".gitignore").write_text("*\n")
-            self._db = _open(self.path)
+            self._db = open_migrated(self.path)
         except (OSError, sqlite3.Error) as error:
-            if _is_for_lack_of_room(error):
+            if is_for_lack_of_room(error):
                 raise self._unwritable(error) from None
             cause = getattr(error, "strerror", error)
             raise InputError(
@@ -199,7 +196,7 @@ class Store:
 
     def _unwritable(self, error: Exception) -> StopRun:
         cause = getattr(error, "strerror", error)
-        advice = " Make room on its disk. What it holds is safe." * _is_for_lack_of_room(error)
+        advice = " Make room on its disk. What it holds is safe." * is_for_lack_of_room(error)
         return StopRun(f"{self.path} cannot be written: {cause}.{advice}")
 
     def _read(self, sql: str, *values: Any) -> list[Any]:
@@ -213,7 +210,7 @@ class Store:
     def _stream(self, kind: type[T], sql: str, bindings: list[list[str]]) -> Iterator[T]:
         """On a connection of its own, so that the caller can write between records."""
         try:
-            with closing(_connect(self._absolute)) as db:
+            with closing(connect(self._absolute)) as db:
                 for values in bindings:
                     for (record,) in db.execute(sql, _bound(*values)):
                         yield self._decode(kind, record)
@@ -254,41 +251,5 @@ class Store:
         )
 
 
-def _is_for_lack_of_room(error: Exception) -> bool:
-    if isinstance(error, OSError):
-        return error.errno in _NO_ROOM
-    return getattr(error, "sqlite_errorcode", None) in _NO_ROOM_SQLITE
-
-
 def _bound(*values: Any) -> list[Any]:
     return [whole_characters(value) if isinstance(value, str) else value for value in values]
-
-
-def _connect(path: Path) -> sqlite3.Connection:
-    return sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
-
-
-def _open(path: Path) -> sqlite3.Connection:
-    db = _connect(path)
-    try:
-        migrate(db, str(path))
-        _use_wal(db)
-        # A commit then survives the death of the process at once, and a power cut within moments.
-        db.execute("PRAGMA synchronous = NORMAL")
-        db.execute("PRAGMA foreign_keys = ON")
-    except BaseException:
-        db.close()
-        raise
-    return db
-
-
-def _use_wal(db: sqlite3.Connection) -> None:
-    """SQLite does not wait its turn for this one, so two first runs at once must retry."""
-    for attempts_left in reversed(range(100)):
-        try:
-            db.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or not attempts_left:
-                raise
-            time.sleep(0.05)
