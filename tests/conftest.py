@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -12,6 +13,19 @@ def own_store_and_no_keys(tmp_path_factory, monkeypatch):
     for name in list(os.environ):
         if is_secret_name(name) or name.endswith("_BASE_URL"):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def plain_output(monkeypatch):
+    """pytest's own workers are handed a COLUMNS, which would move the line breaks."""
+    for name in ("COLUMNS", "FORCE_COLOR"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def ctrl_c_is_heard():
+    """A shell's background job ignores SIGINT, and so would the commands that tests interrupt."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

@@ -21,9 +21,8 @@ JOBS = 3
 TASKS = 2
 MOMENTS = ["start-up"] * 2 + ["setup", "after setup"] + ["trials"] * 5
 AS_IN_A_TERMINAL = """
-import os, signal, sys
+import os, sys
 os.setsid()
-signal.signal(signal.SIGINT, signal.SIG_DFL)
 os.execv(sys.argv[1], sys.argv[1:])
 """
 
