@@ -28,6 +28,7 @@ from everyrun.stats import proportion
 Rows = Iterator[Sequence[str]]
 """A table, heads first."""
 
+BARE = {"bare aiohttp loop": contest.script(sys.executable, "with_aiohttp.py")}
 PEERS = {"pydantic-evals": "with_pydantic_evals.py", "inspect-ai": "with_inspect.py"}
 MOST_REPEATS = 5
 REPEAT_UNDER_SECONDS = 15
@@ -57,14 +58,15 @@ def side_by_side(options: argparse.Namespace) -> Rows:
 
 def in_flight(options: argparse.Namespace) -> Rows:
     """5,000 trials, 1,000 in flight, against a model that takes 1 s a call"""
-    yield "`--processes`", "Most calls at once", "Elapsed", "Share of ideal rate", "Peak memory"
+    yield "", "Most calls at once", "Elapsed", "Share of ideal rate", "CPU", "Peak memory"
     work = Work(tasks=250, at_once=1000, seconds=1)
     ideal = work.requests * work.seconds / work.at_once
-    for count in (1, 2):
-        cost, most = _once(partial(contest.everyrun, processes=count), work)
+    ours = {f"`--processes {n}`": partial(contest.everyrun, processes=n) for n in (1, 2)}
+    for name, contestant in (BARE | ours).items():
+        cost, most = _once(contestant, work)
         yield (
-            *(str(count), f"{most:,}", f"{cost.elapsed:.1f} s"),
-            *(f"{ideal / cost.elapsed:.0%}", f"{cost.megabytes:.0f} MB"),
+            *(name, f"{most:,}", f"{cost.elapsed:.1f} s", f"{ideal / cost.elapsed:.0%}"),
+            *(f"{cost.cpu:.0f} s", f"{cost.megabytes:.0f} MB"),
         )
 
 
@@ -123,7 +125,7 @@ PARTS = {
 
 
 def _contestants(peers: Path | None) -> Iterator[tuple[str, Contestant | None]]:
-    yield "bare aiohttp loop", contest.script(sys.executable, "with_aiohttp.py")
+    yield from BARE.items()
     yield "everyrun", contest.everyrun
     for package, script in PEERS.items():
         if peers and (version := _version(peers / "bin/python", package)):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import aiohttp
 import workload
+from measure import allow_open_files
 
 TOOLS = {
     "get_account": {"account": "integer"},
@@ -57,7 +58,9 @@ async def main() -> None:
     async def take_jobs() -> int:
         return sum([await play(http, template, job) for job in pending])
 
-    async with aiohttp.ClientSession(f"{given.url}/") as http:
+    allow_open_files(None)
+    connector = aiohttp.TCPConnector(limit=0)
+    async with aiohttp.ClientSession(f"{given.url}/", connector=connector) as http:
         print(sum(await asyncio.gather(*(take_jobs() for _ in range(given.at_once)))))
 
 

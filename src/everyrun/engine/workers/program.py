@@ -1,6 +1,7 @@
 """A worker's main program: loads what its brief names, and plays trials until the line closes."""
 
 import asyncio
+import gc
 import os
 import socket
 import sys
@@ -160,4 +161,5 @@ async def main(descriptor: int) -> None:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(20_000)  # As the command line does, for the sake of trials in flight.
     asyncio.run(main(int(sys.argv[1])))
