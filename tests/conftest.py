@@ -2,6 +2,7 @@ import os
 import signal
 
 import pytest
+from support.postgres import new_role, postgres_server
 
 from everyrun.records import is_secret_name
 
@@ -26,6 +27,19 @@ def plain_output(monkeypatch):
 def ctrl_c_is_heard():
     """A shell's background job ignores SIGINT, and so would the commands that tests interrupt."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session")
+def server():
+    with postgres_server() as url:
+        yield url
+
+
+@pytest.fixture
+def role(server, monkeypatch):
+    with new_role(server) as made:
+        monkeypatch.setenv("POSTGRES_URL", made.url)
+        yield made
 
 
 def pytest_addoption(parser):

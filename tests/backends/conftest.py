@@ -1,24 +1,10 @@
 from contextlib import ExitStack
 
 import pytest
-from support.postgres import new_role, postgres_server
 
 from everyrun.records import Ignored
 from everyrun.sandbox import SqlFile
 from everyrun.sandbox.postgres import PostgresBackend
-
-
-@pytest.fixture(scope="session")
-def server():
-    with postgres_server() as url:
-        yield url
-
-
-@pytest.fixture
-def role(server, monkeypatch):
-    with new_role(server) as made:
-        monkeypatch.setenv("POSTGRES_URL", made.url)
-        yield made
 
 
 @pytest.fixture

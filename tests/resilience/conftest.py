@@ -2,7 +2,6 @@ from random import Random
 
 import pytest
 from support.bench import Bench
-from support.postgres import new_role, postgres_server
 
 
 @pytest.fixture
@@ -20,17 +19,4 @@ def chance(request):
 def bench(tmp_path, monkeypatch):
     with Bench(tmp_path.resolve()) as made:
         monkeypatch.setenv("EVERYRUN_STORE", str(made.store))
-        yield made
-
-
-@pytest.fixture(scope="session")
-def server():
-    with postgres_server() as url:
-        yield url
-
-
-@pytest.fixture
-def role(server, monkeypatch):
-    with new_role(server) as made:
-        monkeypatch.setenv("POSTGRES_URL", made.url)
         yield made
