@@ -17,6 +17,7 @@ from everyrun.records.errors import (
 from everyrun.records.evidence import Evidence, Grader, State
 from everyrun.records.ignored import Ignored
 from everyrun.records.rows import (
+    SCHEMA,
     Change,
     ColumnKind,
     Instant,
@@ -64,6 +65,7 @@ __all__ = [
     "BASE",
     "INJECTION",
     "MASK",
+    "SCHEMA",
     "TOOL_NAME",
     "VERSION",
     "AgentCrashed",

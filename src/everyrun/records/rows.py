@@ -15,6 +15,11 @@ from everyrun.records.errors import InputError, did_you_mean
 Row = dict[str, Any]
 """Column name to JSON value. `to_cell` tags the few values that JSON cannot hold."""
 
+SCHEMA = "(schema)"
+"""The table under which changes to the schema are reported, so that they are stored, shown and
+compared like any other. A row is one object: its `kind` and `name`, which are the key, the `table`
+that it belongs to or None, and its `definition`."""
+
 ColumnKind = Literal["number", "text", "json", "any"]
 
 _NUMBER = re.compile(r"[-+]?(\d{1,400}(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
