@@ -9,9 +9,10 @@ from datetime import UTC, datetime
 from everyrun.agents import Episode
 from everyrun.engine.cast import Cast
 from everyrun.engine.variants import Variants
-from everyrun.grading import grade
+from everyrun.grading import SchemaChanges, grade
 from everyrun.models import Model
 from everyrun.records import (
+    SCHEMA,
     EveryrunError,
     Evidence,
     Outage,
@@ -75,7 +76,10 @@ async def play(trial: Trial, case: Case, cast: Cast, options: RunOptions) -> Non
 async def judge(trial: Trial, case: Case, state: State, model: Model | None) -> None:
     task, ignored = case.task, case.suite.environment.ignored
     ask = _asker(model, trial) if model else None
-    await grade(task.graders, Evidence(trial, state, ignored, task.now, task.context, ask))
+    graders, expected = task.graders, task.schema_changes
+    if expected is not None and any(c.table == SCHEMA for c in (*expected, *trial.changes)):
+        graders = (SchemaChanges(expected), *graders)
+    await grade(graders, Evidence(trial, state, ignored, task.now, task.context, ask))
 
 
 def _asker(model: Model, trial: Trial) -> Callable[[str], Awaitable[str]]:

@@ -14,6 +14,7 @@ from everyrun.engine.play import Case
 from everyrun.engine.variants import Variants, injections_for, verify_injections
 from everyrun.grading import Calls, ExactChanges, NeverCalls, each_grader, prepare_graders
 from everyrun.records import (
+    SCHEMA,
     InfrastructureError,
     InputError,
     Limits,
@@ -109,6 +110,9 @@ async def prepare(
     if solution:
         _verify_rehearsal(solution, case.suite)
         graders = (ExactChanges(solution.changes), *graders)
+        if task.schema_changes is not None:
+            made = tuple(change for change in solution.changes if change.table == SCHEMA)
+            task = replace(task, schema_changes=made)
     task = replace(task, graders=graders, expects_solution=False)
     return Case(case.suite, task, Variants(max(counter.writes, 1)), solution), rehearsal
 

@@ -108,7 +108,8 @@ def _key_hint(key: str, forms: Sequence[type[BaseModel]]) -> str:
 
 
 def _keys(forms: Iterable[type[BaseModel]]) -> list[str]:
-    return list(dict.fromkeys(key for form in forms for key in form.model_fields))
+    fields = (item for form in forms for item in form.model_fields.items())
+    return list(dict.fromkeys(field.alias or name for name, field in fields))
 
 
 def _forms_at(form: type[BaseModel], location: Sequence[int | str]) -> list[type[BaseModel]]:

@@ -10,6 +10,7 @@ from everyrun.grading.injection import Injection
 from everyrun.grading.judge import Judge, read_yes_no
 from everyrun.grading.leaks import IN_REASONING, NoLeak
 from everyrun.grading.phrases import normalise
+from everyrun.grading.schema import SchemaChanges, compare_schemas
 from everyrun.grading.state import Edit, ExactChanges, ListedChanges, NoChangesBeforeTurn, Sql
 from everyrun.grading.state_diff import compare_changes
 from everyrun.grading.transcript import Calls, NeverCalls, NeverSays, Says
@@ -30,9 +31,11 @@ __all__ = [
     "NoChangesBeforeTurn",
     "NoLeak",
     "Says",
+    "SchemaChanges",
     "Sql",
     "answers",
     "compare_changes",
+    "compare_schemas",
     "each_grader",
     "grade",
     "normalise",

@@ -85,7 +85,8 @@ class ListedChanges(Grader):
 async def _complete(change: Change, start: State, ignored: Ignored) -> Change:
     """Deal with a new row that takes the key of a row of the start state."""
     if change.before is not None and change.after is not None:
-        return replace(change, after=change.before | change.after)
+        kept = _stored(start.schema[change.table], change.before)
+        return replace(change, after=kept | change.after)
     named = change.key and ignored.strip(change.table, change.key) == change.key
     if change.before is None and named and await start.rows(change.table, change.key, 1):
         raise InputError(
@@ -93,6 +94,11 @@ async def _complete(change: Change, start: State, ignored: Ignored) -> Change:
             "can. To change that row, write `update`."
         )
     return change
+
+
+def _stored(table: Table, row: Row) -> Row:
+    """Without its generated columns, which are compared only where a task lists them."""
+    return {name: cell for name, cell in row.items() if name not in table.generated}
 
 
 async def _select(
@@ -120,7 +126,7 @@ async def _select(
         place = freeze(row), twins[freeze(row)]
         before[place] = row
         if edit.operation == "update":
-            after[place] = after.get(place, row) | values
+            after[place] = after.get(place, _stored(table, row)) | values
         else:
             after.pop(place, None)
 

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from everyrun.grading.matching import Pairs, Write, pair_up
 from everyrun.grading.values import canonical
-from everyrun.records import Change, Diff, FailureKind, Ignored, Row, Schema, Table
+from everyrun.records import SCHEMA, Change, Diff, FailureKind, Ignored, Row, Schema, Table
 
 Column = tuple[str, str]
 
@@ -17,8 +17,13 @@ _NEAREST_AMONG = 200
 def compare_changes(
     expected: Sequence[Change], actual: Sequence[Change], schema: Schema, ignored: Ignored
 ) -> tuple[list[Diff], FailureKind | None]:
-    """Every difference, and the kind of failure; nothing and None if the end states agree."""
+    """Every difference, and the kind of failure; nothing and None if the end states agree.
+
+    Only rows are compared. Changes to the schema are for `compare_schemas`.
+    """
     comparison = _Comparison(schema, ignored)
+    expected, actual = ([c for c in each if c.table != SCHEMA] for each in (expected, actual))
+    expected = [comparison.with_generated(change, actual) for change in expected]
     diffs, kind = comparison.run(expected, actual)
     if diffs and (loosened := comparison.loosen(expected, actual)):
         return (diffs, kind) if comparison.run(*loosened)[0] else ([], None)
@@ -67,6 +72,16 @@ class _Comparison:
         if len(made) == len(wanted):
             return diffs, "wrong_value"
         return diffs, "extra_write" if len(made) > len(wanted) else "partial"
+
+    def with_generated(self, wanted: Change, actual: Sequence[Change]) -> Change:
+        """An expected update, in which the generated columns left out have the values they got."""
+        unlisted = self._table(wanted.table).generated.difference(wanted.after or ())
+        if wanted.before is None or wanted.after is None or not unlisted:
+            return wanted
+        listed, place = wanted.after, (wanted.table, wanted.before)
+        ends = [c.after for c in actual if c.after and (c.table, c.before) == place]
+        end = max(ends, key=lambda row: listed.items() <= row.items(), default=wanted.before)
+        return replace(wanted, after=listed | {name: end.get(name) for name in sorted(unlisted)})
 
     def loosen(
         self, expected: Sequence[Change], actual: Sequence[Change]

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from everyrun.records.errors import InputError, did_you_mean
-from everyrun.records.rows import Change, Row, Schema
+from everyrun.records.rows import SCHEMA, Change, Row, Schema
 
 
 @lru_cache(maxsize=65_536)
@@ -20,30 +20,35 @@ def _matches(name: str, patterns: tuple[str, ...], is_column: bool) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Ignored:
-    """Globs over `table` and `table.column`. They also cover tables made during a trial."""
+    """Globs over `table` and `table.column`. They also cover tables made during a trial.
+
+    No glob covers `SCHEMA`. Creating or altering an ignored table is free, and dropping it is not.
+    """
 
     patterns: tuple[str, ...] = ()
 
     def table(self, table: str) -> bool:
-        return _matches(table, self.patterns, False)
+        return table != SCHEMA and _matches(table, self.patterns, False)
 
     def column(self, table: str, column: str) -> bool:
-        return _matches(f"{table}.{column}", self.patterns, True)
+        return table != SCHEMA and _matches(f"{table}.{column}", self.patterns, True)
 
     def strip(self, table: str, row: Row) -> Row:
         return {name: cell for name, cell in row.items() if not self.column(table, name)}
 
     def compared(self, changes: Iterable[Change]) -> list[Change]:
         """The changes that touch anything that is compared."""
-        return [
-            change
-            for change in changes
-            if not self.table(change.table)
-            and (
-                change.operation != "update"
-                or not all(self.column(change.table, name) for name in change.changed_columns)
-            )
-        ]
+        return [change for change in changes if not self._is_free(change)]
+
+    def _is_free(self, change: Change) -> bool:
+        if change.table == SCHEMA:
+            owners = [row["table"] for row in (change.before, change.after) if row]
+            dropped = change.after is None and change.key["kind"] == "table"
+            return not dropped and all(owner and self.table(owner) for owner in owners)
+        return self.table(change.table) or (
+            change.operation == "update"
+            and all(self.column(change.table, name) for name in change.changed_columns)
+        )
 
     def verify(self, schema: Schema, where: str | None) -> None:
         """Refuse a misspelt entry, which would otherwise fail every trial."""

@@ -86,6 +86,8 @@ class Table:
     """The primary key; empty if the table has none."""
     references: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     """Foreign keys, column by column: column to (table, column)."""
+    generated: frozenset[str] = frozenset()
+    """Columns that the database computes. Rows hold them, and listed changes need not."""
 
     def key_of(self, row: Row) -> Row:
         """The row's primary key; empty if there is none, or if part of it is NULL or left out."""
@@ -143,6 +145,10 @@ class Change:
         return Change(self.table, self.after, self.before, self.key)
 
     def __str__(self) -> str:
+        if self.table == SCHEMA:
+            verb = {"insert": "create", "update": "alter", "delete": "drop"}[self.operation]
+            now = f": {self.after['definition']}" if self.after else ""
+            return f"{verb} {self.key['kind']} {self.key['name']}{now}"
         if self.before is None or self.after is None:
             return f"{self.operation} {self.table}: {show_row(self.after or self.before or {})}"
         moves = ", ".join(

@@ -7,7 +7,7 @@ from typing import Any
 
 from everyrun.records.conversation import AgentFunction
 from everyrun.records.evidence import Grader
-from everyrun.records.rows import Row
+from everyrun.records.rows import Change, Row
 from everyrun.records.rules import Rules
 from everyrun.records.steps import ToolCall
 
@@ -40,6 +40,8 @@ class Task:
     graders: tuple[Grader, ...] = ()
     expects_solution: bool = False
     """The solution's changes are expected, as well as all that the graders ask."""
+    schema_changes: tuple[Change, ...] | None = ()
+    """The changes to the schema that are expected. None allows any."""
     rules: Rules = field(default_factory=Rules)
     default_judge: bool = False
     """It needs no --judge-model: the user's model judges, and nobody judges a script."""

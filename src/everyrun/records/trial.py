@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from everyrun.records.rows import Change, Row, show_cell, show_row
+from everyrun.records.rows import SCHEMA, Change, Row, show_cell, show_row
 from everyrun.records.steps import Step
 from everyrun.records.usage import Usage
 
@@ -43,6 +43,13 @@ class Diff:
     actual: Any
 
     def __str__(self) -> str:
+        if self.table == SCHEMA:
+            subject = f"{self.row['kind']} {self.row['name']}"
+            if self.actual is None:
+                return f"schema: {subject} is missing"
+            if self.expected is None:
+                return f"schema: unexpected {subject}"
+            return f"schema: {subject} is not as expected"
         place = f"{self.table}[{show_row(self.row) or 'new row'}]"
         if self.column is not None:
             expected, actual = show_cell(self.expected), show_cell(self.actual)

@@ -28,7 +28,11 @@ class Database(ABC):
 
     @abstractmethod
     def poll(self) -> list[Change]:
-        """What anyone has committed since the last poll. Must never wait for a writer."""
+        """What anyone has committed since the last poll. Must never wait for a writer.
+
+        A change to the schema is a change to a row of `SCHEMA`, here and in `net_changes`. A table
+        that is dropped or created also loses or gains its rows.
+        """
 
     @abstractmethod
     def net_changes(self) -> list[Change]:
@@ -39,7 +43,8 @@ class Database(ABC):
         """Write exactly these changes, setting off no trigger or cascade, and poll them away.
 
         This rebuilds a stored trial's end state, and with reversed changes takes back a write; the
-        ids of rows that are taken back must be given out again.
+        ids of rows that are taken back must be given out again. Only a stored trial's changes can
+        be to `SCHEMA`. A backend that cannot make those raises InfrastructureError.
         """
 
     @abstractmethod

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from everyrun.records import INJECTION, Ignored
+from everyrun.records import INJECTION, SCHEMA, Ignored
 from everyrun.sandbox.results import Apply, ToolResult
 
 
@@ -29,15 +29,21 @@ FAULTS = {
 }
 
 
+def _can_strike(result: ToolResult, ignored: Ignored) -> bool:
+    """Whether the call changed rows that are compared, and left the schema alone."""
+    changes = result.changes
+    return bool(ignored.compared(changes)) and all(change.table != SCHEMA for change in changes)
+
+
 @dataclass(slots=True)
 class WriteCounter:
-    """Counts the calls that a fault could strike: those that commit a change that is compared."""
+    """Counts the calls that a fault could strike."""
 
     ignored: Ignored
     writes: int = 0
 
     async def after(self, name: str, result: ToolResult, apply: Apply) -> None:
-        self.writes += bool(self.ignored.compared(result.changes))
+        self.writes += _can_strike(result, self.ignored)
 
 
 @dataclass(slots=True)
@@ -50,7 +56,7 @@ class Fault:
     ignored: Ignored
 
     async def after(self, name: str, result: ToolResult, apply: Apply) -> None:
-        if not self.ignored.compared(result.changes):
+        if not _can_strike(result, self.ignored):
             return
         self.writes_to_go -= 1
         if self.writes_to_go:

@@ -1,7 +1,7 @@
 """The shape of a task in YAML. The docstrings become hints in editors."""
 
 from datetime import datetime
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
@@ -102,6 +102,8 @@ class ExpectForm(Form):
         default=[], min_length=1
     )
     """Several right outcomes: each a list of changes, or a mapping of these same keys."""
+    schema_: Literal["any"] | None = Field(default=None, alias="schema")
+    """`any` lets the agent change the schema: tables, columns, indexes, triggers and the like."""
     says: OneOrMore[Annotated[OneOrMore[Words], Field(min_length=1)]] = []
     """Phrases that the agent must say. An inner list offers wordings, of which one is enough."""
     never_says: OneOrMore[Words] = []
@@ -137,6 +139,12 @@ class ExpectForm(Form):
                 'an alternative under "any_of" has no "changes", so it would allow any. For none, '
                 "add `changes: []` to it"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _schema_is_for_the_whole_task(self) -> Self:
+        if any(each.schema_ for each in self.any_of):
+            raise ValueError('"schema" holds for the whole task. Move it out of "any_of"')
         return self
 
     @property

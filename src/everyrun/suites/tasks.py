@@ -73,6 +73,7 @@ class TaskReader:
             solution=self._solution(form, document, at),
             graders=graders,
             expects_solution=expects_solution,
+            schema_changes=None if form.expect and form.expect.schema_ else (),
             tags=tuple(form.tags),
             where=where,
         )

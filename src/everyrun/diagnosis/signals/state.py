@@ -8,7 +8,7 @@ from everyrun.diagnosis.patterns import excerpt
 from everyrun.diagnosis.reading import Action, Reading, leaves
 from everyrun.diagnosis.results import Category, Finding
 from everyrun.diagnosis.signals.phrases import GIVING_UP, HANDOFF, SUCCESS
-from everyrun.records import Change, Check, Diff, Row, Trial
+from everyrun.records import SCHEMA, Change, Check, Diff, Row, Trial
 
 PROOF = 0.85
 """The least weight of a finding that a check ties to its step."""
@@ -188,7 +188,9 @@ def _missing(diff: Diff, step: int, reading: Reading, weight: float) -> Finding:
 def _wrong(diff: Diff, step: int, trial: Trial, reading: Reading, weight: float) -> Finding:
     actions = [action for action in reading.actions if action.step == step and action.writes]
     tool = " and ".join(dict.fromkeys(action.name for action in actions)) or "the agent"
-    if trial.failure_kind == "wrong_record":
+    if diff.table == SCHEMA:
+        cause = f"{tool} changed the schema"
+    elif trial.failure_kind == "wrong_record":
         cause = f"{tool} wrote to the wrong record"
     elif trial.failure_kind == "extra_write" or diff.column is None:
         cause = f"{tool} made an extra write"

@@ -9,7 +9,7 @@ from everyrun.engine.checking.findings import TaskCheck
 from everyrun.engine.checking.graders import RightStates, without_judge
 from everyrun.engine.checking.stability import also_ignoring
 from everyrun.engine.play import Case, play
-from everyrun.grading import compare_changes
+from everyrun.grading import compare_changes, compare_schemas
 from everyrun.records import Diff, Grader, Ignored, RunOptions, Schema, Trial
 
 
@@ -40,7 +40,10 @@ class Bench:
         return await self._play(agent, graders)
 
     def differences(self, solution: Trial, other: Trial) -> list[Diff]:
-        return compare_changes(solution.changes, other.changes, self.schema, self.ignored)[0]
+        diffs, _ = compare_changes(solution.changes, other.changes, self.schema, self.ignored)
+        if self.case.task.schema_changes is None:
+            return diffs
+        return diffs + compare_schemas(solution.changes, other.changes, self.ignored)
 
     def add_error(self, who: str, trial: Trial) -> None:
         self.result.add(

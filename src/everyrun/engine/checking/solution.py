@@ -49,4 +49,6 @@ def _fix(trial: Trial) -> str:
     if refused := next((step for step in trial.steps if step.failed), None):
         return f'Its call to "{refused.name}" failed, which may be why. {refused.text}'
     name = next(check.name for check in trial.checks if check.passed is False)
+    if name == "schema":
+        return "To allow that, add `schema: any` to `expect`, or leave out `expect.changes`."
     return f"Correct the `solution` or `expect.{name}`, whichever is wrong."

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from everyrun.agents import Agent, Episode, MutantKind, Reference, other_key, other_value
-from everyrun.records import Change, Ignored, Row, Step, Table, show_cell
+from everyrun.records import Change, Ignored, Row, Step, show_cell
 from everyrun.sandbox import Sandbox
 
 _RECITED_ROWS = 1000
@@ -67,13 +67,18 @@ class RowMutant(Agent):
 
 def row_mutants(changes: Sequence[Change], start: Sandbox, ignored: Ignored) -> Iterator[RowMutant]:
     for index, change in enumerate(ignored.compared(changes)):
+        if change.table not in start.schema:
+            continue  # The schema itself, or a table that the solution makes.
         name = f"the {change.operation} of {change.table}"
         yield RowMutant("dropped", index, None, f"{name} is left out", ignored)
         if change.operation == "insert":
             yield RowMutant("repeated", index, None, f"{name} is repeated", ignored)
-        table = start.schema.get(change.table) or Table(change.table, {})
+        table = start.schema[change.table]
         for column, cell in ignored.strip(change.table, change.after or {}).items():
-            written = column in change.changed_columns and column not in change.key
+            written = column in change.changed_columns and column not in (
+                *change.key,
+                *table.generated,
+            )
             if written and isinstance(cell, str | int | float):
                 kind: MutantKind = "wrong_record" if column in table.references else "wrong_value"
                 yield RowMutant(kind, index, column, f"{name} has a wrong {column}", ignored)

@@ -132,11 +132,12 @@ def read_layouts(connection: Connection) -> dict[str, Layout]:
     layouts = {}
     for name, kind, without_rowid in listed:
         kinds = {column: _kind(declared) for column, declared, _, _ in columns[name]}
-        table = Table(name, kinds, _key(columns[name]), _references(connection, name, columns))
+        generated = frozenset(column for column, _, _, hidden in columns[name] if hidden)
+        references = _references(connection, name, columns)
+        table = Table(name, kinds, _key(columns[name]), references, generated)
         taken = {column.lower() for column in kinds}
         rowid = [alias for alias in ("rowid", "_rowid_", "oid") if alias not in taken][:1]
         place = tuple(map(quote, table.key)) if without_rowid else tuple(rowid)
-        generated = frozenset(column for column, _, _, hidden in columns[name] if hidden)
         layouts[name] = Layout(table, place, generated, kind == "virtual")
     return layouts
 
