@@ -231,7 +231,7 @@ def test_200_trials_at_once_see_nothing_of_each_other(tmp_path):
         suite_yaml="{backend: {setup: schema.sql}, tools: tools.py, tasks: tasks.yaml}",
         schema_sql="CREATE TABLE marks (text TEXT);",
         tools_py=tools,
-        tasks_yaml="- {id: mark, request: Go., expect: {says: alone}}",
+        tasks_yaml="- {id: mark, request: Go., expect: {changes: any, says: alone}}",
     )
     all_marked, urls = asyncio.Barrier(200), set()
 

@@ -7,7 +7,7 @@ from support.suites import FILES, MORE_TASKS, cli
 pytestmark = pytest.mark.usefixtures("no_wait")
 
 PAY = "{pay: {payer: 1, payee: 2, cents: 2500}}"
-UNSOLVED = "- {id: open, request: Pay., expect: {says: [sorry]}}"
+UNSOLVED = "- {id: open, request: Pay., expect: {changes: any, says: [sorry]}}"
 
 
 def task(expect, solution=PAY, name="t"):
@@ -68,7 +68,7 @@ def test_reciting_includes_the_rows_that_a_task_is_given(check):
         - id: t
           request: Who holds wallet 2?
           given: {wallets: [{id: 2, holder: Zed}]}
-          expect: {says: [Zed]}
+          expect: {changes: [], says: [Zed]}
     """
     assert check("--json", tasks_yaml=tasks).json["recital_passed"] == ["t"]
 
@@ -104,7 +104,8 @@ def test_a_check_that_raises_on_a_wrong_state_has_not_caught_it(check):
         def paid(db):
             return db.execute("SELECT cents FROM payments").fetchone()[0] == 2500
     """
-    expect = "{any_of: [{check: 'checks.py:paid'}, {changes: [{delete: wallets, where: {id: 3}}]}]}"
+    expect = """{any_of: [
+        {changes: any, check: 'checks.py:paid'}, [{delete: wallets, where: {id: 3}}]]}"""
     output = check("--json", checks_py=checks, tasks_yaml=task(expect))
     errors = [f["problem"] for f in output.json["findings"] if f["kind"] == "errored"]
     assert "does nothing" in errors[0]
@@ -135,6 +136,7 @@ def test_judge_questions_are_left_out_and_listed(check):
     ],
 )
 def test_what_only_a_judge_could_pass_is_not_passed_by_doing_nothing(check, expect):
+    expect = expect.replace("{", "{changes: any, ", 1)
     output = check("--json", tasks_yaml=f"- {{id: t, request: Hello., expect: {expect}}}")
     assert (output.status, output.json["noop_passed"]) == (0, [])
     assert output.json["judge_not_checked"] == ["t"]

@@ -65,7 +65,9 @@ def locks(wallet):
 
 
 def locks_by_query(wallet):
-    return f"{{sql: {{query: SELECT id FROM wallets WHERE locked, rows: [[{wallet}]]}}}}"
+    return (
+        f"{{changes: any, sql: {{query: SELECT id FROM wallets WHERE locked, rows: [[{wallet}]]}}}}"
+    )
 
 
 def test_mutants_that_leave_the_same_state_are_not_counted(mutate):
@@ -88,7 +90,9 @@ def test_a_column_that_the_expected_row_leaves_out_lets_a_mutant_through(mutate)
     assert finding["fix"].startswith("Give payments.cents in `expect.changes`")
 
 
-@pytest.mark.parametrize("other", [locks(2), locks_by_query(2), "{check: 'c.py:locks_two'}"])
+@pytest.mark.parametrize(
+    "other", [locks(2), locks_by_query(2), "{changes: any, check: 'c.py:locks_two'}"]
+)
 def test_a_mutant_that_reaches_another_right_state_is_not_counted(mutate, other):
     report = mutate(LOCK, f"{{any_of: [{locks(1)}, {other}]}}", c_py=CHECKS)
     assert (report["mutants"], report["findings"]) == ({"tried": 1, "caught": 1}, [])
@@ -96,12 +100,13 @@ def test_a_mutant_that_reaches_another_right_state_is_not_counted(mutate, other)
 
 def test_an_alternative_that_checks_no_state_is_no_right_state(mutate):
     solution = "[{lock: {wallet_id: 1}}, {say: Done.}]"
-    report = mutate(solution, f"{{any_of: [{locks(1)}, {{check: 'c.py:spoke'}}]}}", c_py=CHECKS)
+    other = "{changes: any, check: 'c.py:spoke'}"
+    report = mutate(solution, f"{{any_of: [{locks(1)}, {other}]}}", c_py=CHECKS)
     assert report["mutants"] == {"tried": 2, "caught": 0}
 
 
 def test_a_lax_alternative_is_found_beside_a_judged_one(mutate):
-    lax = "{sql: {query: SELECT count(*) FROM payments, rows: [[1]]}}"
+    lax = "{changes: any, sql: {query: SELECT count(*) FROM payments, rows: [[1]]}}"
     expect = f"{{any_of: [{{changes: [], judge: [Polite]}}, {lax}]}}"
     assert mutate(NOTE, expect)["mutants"] == {"tried": 2, "caught": 1}
 

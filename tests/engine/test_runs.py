@@ -152,7 +152,7 @@ def test_resume_refuses_changed_code_unless_forced(tmp_path, logged, file):
 
 def test_regrade_applies_new_checks_to_the_rebuilt_state_without_the_agent(tmp_path, logged):
     first = cli(*logged).json
-    check = "sql: {query: SELECT cents FROM wallets WHERE id = 2, rows: [[2000]]}"
+    check = "changes: any, sql: {query: SELECT cents FROM wallets WHERE id = 2, rows: [[2000]]}"
     write_suite(
         tmp_path,
         tasks_yaml=f"- {{id: pay-ben, request: Pay Ben 25.00 from wallet 1., expect: {{{check}}}}}",

@@ -178,7 +178,8 @@ def test_a_command_finds_its_folder_on_a_worker_and_a_crash_there_is_in_doubt(
     tmp_path, cluster, monkeypatch
 ):
     tasks = "".join(
-        f"- {{id: {w}, request: {w}, expect: {{says: [yes!]}}}}\n" for w in ("ab", "xy")
+        f"- {{id: {w}, request: {w}, expect: {{changes: [], says: [yes!]}}}}\n"
+        for w in ("ab", "xy")
     )
     suite = write_suite(tmp_path / "bank", tasks_yaml=tasks)
     home = tmp_path / "home"

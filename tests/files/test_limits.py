@@ -121,6 +121,6 @@ def test_a_tools_result_is_cut_at_the_limit_and_says_so(tmp_path):
 
 
 def test_a_run_with_too_many_trials_is_refused(tmp_path):
-    tasks = "".join(f"- {{id: t{n}, request: Hi, expect: {{says: [hi]}}}}\n" for n in range(101))
+    tasks = "".join(f"- {{id: t{n}, request: Hi, expect: {{changes: []}}}}\n" for n in range(101))
     with pytest.raises(InputError, match="1,010,000 trials, and the most is 1,000,000"):
         everyrun.run(write_suite(tmp_path, tasks_yaml=tasks), agent="noop", trials=10_000)

@@ -152,6 +152,7 @@ def test_a_crash_fails_even_with_the_right_rows(play):
     ],
 )
 def test_each_expectation_can_pass_and_can_fail(play, expect, passing, failing, kind):
+    expect = expect if "changes" in expect else f"changes: any, {expect}"
     assert play(doing(*passing), f"expect: {{{expect}}}").outcome == "passed"
     failed = play(doing(*failing), f"expect: {{{expect}}}")
     assert (failed.outcome, failed.failure_kind) == ("failed", kind)
@@ -204,6 +205,11 @@ def test_a_schema_change_that_makes_or_loses_data_fails(play, sql):
     assert play(own_sql(sql), "expect: {changes: []}").failure_kind == "extra_write"
 
 
+def test_changes_any_sets_the_solutions_changes_aside(play):
+    assert play(doing(PAY_CLEO), SOLUTION, "expect: {says: paid}").outcome == "failed"
+    assert play(doing(PAY_CLEO), SOLUTION, "expect: {changes: any, says: paid}").outcome == "passed"
+
+
 def test_an_ignored_column_or_table_may_change(play):
     suite = FILES["suite.yaml"].replace("[payments.id]", '[payments, "*.cents"]')
     assert play(doing(PAY_BEN), "expect: {changes: []}", suite_yaml=suite).outcome == "passed"
@@ -211,7 +217,7 @@ def test_an_ignored_column_or_table_may_change(play):
 
 @pytest.mark.parametrize("name", ["short_circuits", "explains", "raises", "exits", "writes"])
 def test_a_broken_check_errors_the_trial_and_never_passes_it(play, name):
-    assert play(doing(), f"expect: {{check: checks.py:{name}}}").outcome == "errored"
+    assert play(doing(), f"expect: {{changes: [], check: checks.py:{name}}}").outcome == "errored"
 
 
 def test_a_failed_check_outweighs_a_broken_one(play):
@@ -219,7 +225,7 @@ def test_a_failed_check_outweighs_a_broken_one(play):
 
 
 def test_calls_that_cannot_be_observed_are_never_a_pass(play):
-    assert play(own_sql(DEBIT), "expect: {never_calls: pay}").outcome == "errored"
+    assert play(own_sql(DEBIT), "expect: {changes: any, never_calls: pay}").outcome == "errored"
 
 
 async def verdict(graders, step, *replies):

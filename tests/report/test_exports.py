@@ -25,7 +25,7 @@ def hostile_run(tmp_path):
             raise RuntimeError(HOSTILE)
         return f"yes {HOSTILE}"
 
-    tasks = f'- {{id: "{TASK}", request: Go., expect: {{says: yes}}}}'
+    tasks = f'- {{id: "{TASK}", request: Go., expect: {{changes: [], says: yes}}}}'
     everyrun.run(write_suite(tmp_path, tasks_yaml=tasks), agent=agent, trials=2)
 
 

@@ -136,7 +136,7 @@ others = threading.Semaphore(0)
         return others.release()
     return all(others.acquire(timeout=30) for _ in range(40))
 """
-    tasks = "- {id: t, request: Go., expect: {never_says: 'false'}}"
+    tasks = "- {id: t, request: Go., expect: {changes: [], never_says: 'false'}}"
     suite = write_suite(tmp_path, tools_py=HEADER + tools, tasks_yaml=tasks)
 
     async def agent(conversation):
@@ -153,7 +153,9 @@ def test_an_agent_cannot_swallow_a_broken_tool(tmp_path):
         return "25"
 
     suite = write_suite(
-        tmp_path, tools_py=tools, tasks_yaml="- {id: t, request: Go., expect: {says: 25}}"
+        tmp_path,
+        tools_py=tools,
+        tasks_yaml="- {id: t, request: Go., expect: {changes: any, says: 25}}",
     )
     (trial,) = everyrun.run(suite, agent=agent, trials=1).trials()
 

@@ -17,6 +17,7 @@ from everyrun.records.errors import (
 from everyrun.records.evidence import Evidence, Grader, State
 from everyrun.records.ignored import Ignored
 from everyrun.records.rows import (
+    JSON_NULL,
     SCHEMA,
     Change,
     ColumnKind,
@@ -64,6 +65,7 @@ from everyrun.records.version import VERSION
 __all__ = [
     "BASE",
     "INJECTION",
+    "JSON_NULL",
     "MASK",
     "SCHEMA",
     "TOOL_NAME",

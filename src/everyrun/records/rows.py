@@ -20,6 +20,9 @@ SCHEMA = "(schema)"
 compared like any other. A row is one object: its `kind` and `name`, which are the key, the `table`
 that it belongs to or None, and its `definition`."""
 
+JSON_NULL = {"$json": None}
+"""The cell of a JSON column that holds `null`. None is SQL's NULL."""
+
 ColumnKind = Literal["number", "text", "json", "any"]
 
 _NUMBER = re.compile(r"[-+]?(\d{1,400}(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)

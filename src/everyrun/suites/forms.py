@@ -90,14 +90,27 @@ class EditForm(Form):
         return self
 
 
+def _list_or_any(value: Any) -> Any:
+    if not isinstance(value, dict | list) and value != "any":
+        raise ValueError("list the changes, or write [] for none, or `any`")
+    return value
+
+
+Changes = Annotated[
+    Annotated[Literal["any"], Tag("<text>")] | Annotated[list[EditForm], Tag("<list>")],
+    Discriminator(_text_or_list),
+    BeforeValidator(_list_or_any),
+]
+
+
 class SqlForm(Form):
     query: Words
     rows: list[Annotated[OneOrMore[Any], BeforeValidator(_as_row)]]
 
 
 class ExpectForm(Form):
-    changes: list[EditForm] | None = None
-    """All that may change. Left out, the solution's changes are expected."""
+    changes: Changes | None = None
+    """All that may change, or `any`. Left out, the solution's changes are expected."""
     any_of: list[Annotated["ExpectForm", BeforeValidator(_as_alternative)]] = Field(
         default=[], min_length=1
     )
@@ -128,16 +141,16 @@ class ExpectForm(Form):
 
     @model_validator(mode="after")
     def _changes_is_listed_once(self) -> Self:
-        listing = [each for each in self.any_of if each.lists_changes]
-        if listing and self.changes is not None:
+        listing = any(each.states_changes for each in self.any_of)
+        if listing and isinstance(self.changes, list):
             raise ValueError(
                 '"changes" lists all that may change, so "any_of" cannot add to it. Repeat those '
                 "changes in each alternative"
             )
-        if listing and not all(e.lists_changes or e.sql or e.check for e in self.any_of):
+        if listing and not self.states_changes:
             raise ValueError(
-                'an alternative under "any_of" has no "changes", so it would allow any. For none, '
-                "add `changes: []` to it"
+                'an alternative under "any_of" has no "changes", so it would allow any. List them, '
+                "or add `changes: []` or `changes: any` to it"
             )
         return self
 
@@ -148,8 +161,10 @@ class ExpectForm(Form):
         return self
 
     @property
-    def lists_changes(self) -> bool:
-        return self.changes is not None or any(each.lists_changes for each in self.any_of)
+    def states_changes(self) -> bool:
+        """Whether it says what may change, itself or in every alternative."""
+        in_each = bool(self.any_of) and all(each.states_changes for each in self.any_of)
+        return self.changes is not None or in_each
 
 
 class UserForm(Form):

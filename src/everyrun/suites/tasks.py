@@ -57,10 +57,16 @@ class TaskReader:
         )
         where = document.where(*at)
         graders = self._graders(form.expect or ExpectForm(), document, (*at, "expect"))
-        listed = form.expect is not None and form.expect.lists_changes
-        expects_solution = self.has_backend and form.solution is not None and not listed
+        expects_solution = self.has_backend and not (form.expect and form.expect.states_changes)
+        if expects_solution and form.solution is None:
+            raise InputError(
+                f'task "{form.id}" does not say what may change, so an agent could delete every '
+                "row and pass. List the changes under `expect.changes` (`changes: []` for none), "
+                "give it a `solution`, or allow all with `changes: any`.",
+                where,
+            )
         if not graders and not expects_solution:
-            fix = "a `solution` or an `expect`" if self.has_backend else "an `expect`"
+            fix = "more than `changes: any`" if self.has_backend else "an `expect`"
             raise InputError(f'task "{form.id}" has nothing to check. Give it {fix}.', where)
         return Task(
             id=form.id,
@@ -119,7 +125,8 @@ class TaskReader:
             return [read(entry, document.where(*at, key, index)) for index, entry in entries]
 
         where = document.where(*at)
-        if not self.has_backend and (form.changes is not None or form.no_changes_before_turn):
+        edits = list(map(read_edit, form.changes)) if isinstance(form.changes, list) else None
+        if not self.has_backend and (edits is not None or form.no_changes_before_turn):
             raise InputError("the suite has no `backend`, so no change could be seen.", where)
         alternatives = [
             self._graders(each, document, (*at, "any_of", index))
@@ -127,9 +134,8 @@ class TaskReader:
         ]
         if not all(alternatives):
             raise InputError("an alternative under `any_of` has nothing to check.", where)
-        edits = [read_edit(each) for each in form.changes or ()]
         graders = [  # A key that was left out gives something that is no grader.
-            form.changes is not None and ListedChanges(edits),
+            edits is not None and ListedChanges(edits),
             alternatives and AnyOf(alternatives),
             *(Sql(each.query, each.rows) for each in form.sql),
             form.no_changes_before_turn and NoChangesBeforeTurn(form.no_changes_before_turn),
