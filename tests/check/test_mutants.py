@@ -65,9 +65,8 @@ def locks(wallet):
 
 
 def locks_by_query(wallet):
-    return (
-        f"{{changes: any, sql: {{query: SELECT id FROM wallets WHERE locked, rows: [[{wallet}]]}}}}"
-    )
+    query = "SELECT id FROM wallets WHERE locked"
+    return f"{{changes: any, sql: {{query: {query}, rows: [[{wallet}]]}}}}"
 
 
 def test_mutants_that_leave_the_same_state_are_not_counted(mutate):

@@ -80,8 +80,8 @@ IN_EXPECT = [
     ("no_changes_before_turn: two", 4, "must be a whole number"),
     ("no_changes_before_turn:\nsays: x", 3, "Give it a turn"),
     ("check: tools.py:pey", 4, 'Did you mean "pay"?'),
-    ("check: tools.py:pay", 1, "Choose from: db, changes"),
-    ("judge: Polite?", 1, "--judge-model"),
+    ("changes: []\ncheck: tools.py:pay", 1, "Choose from: db, changes"),
+    ("changes: []\njudge: Polite?", 1, "--judge-model"),
 ]
 
 

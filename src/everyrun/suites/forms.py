@@ -97,7 +97,7 @@ def _list_or_any(value: Any) -> Any:
 
 
 Changes = Annotated[
-    Annotated[Literal["any"], Tag("<text>")] | Annotated[list[EditForm], Tag("<list>")],
+    Annotated[list[EditForm], Tag("<list>")] | Annotated[Literal["any"], Tag("<text>")],
     Discriminator(_text_or_list),
     BeforeValidator(_list_or_any),
 ]
