@@ -69,7 +69,7 @@ def test_an_attempt_that_stops_the_run_with_a_long_wait_keeps_its_cost(tmp_path)
 
     result = play(tmp_path, agent)
 
-    assert (result.exit_status, result.run.discarded_usage["agent"].cost) == (3, 0.5)
+    assert (result.exit_status, result.summary.cost) == (3, 0.5)
 
 
 def test_an_mcp_endpoint_that_does_not_start_is_not_the_agents_crash(tmp_path, monkeypatch):

@@ -65,10 +65,10 @@ def test_a_model_that_loops_is_graded_at_the_call_limit(tmp_path):
         (error(400, "too long", type="exceed_context_size_error"), "context_limit"),
     ],
 )
-def test_a_limit_is_graded_as_it_stands_and_is_no_error(tmp_path, reply, ending):
+def test_a_limit_before_the_answer_is_a_failure_and_no_error(tmp_path, reply, ending):
     trial, _ = play(tmp_path, in_order(calls(PAY_BEN, text="Paying 25."), reply))
 
-    assert (trial.outcome, trial.ended) == ("passed", ending)
+    assert (trial.outcome, trial.ended) == ("failed", ending)
 
 
 def test_a_slow_model_runs_out_of_time(tmp_path):

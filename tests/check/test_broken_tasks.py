@@ -99,7 +99,7 @@ def test_tasks_that_cannot_be_played_do_not_stop_the_rest(check):
     assert (output.status, output.json["reference_passed"]) == (1, 1)
 
 
-def test_a_check_that_raises_on_a_wrong_state_has_not_caught_it(check):
+def test_a_check_that_raises_only_on_a_wrong_state_has_caught_it(check):
     checks = """
         def paid(db):
             return db.execute("SELECT cents FROM payments").fetchone()[0] == 2500
@@ -107,10 +107,8 @@ def test_a_check_that_raises_on_a_wrong_state_has_not_caught_it(check):
     expect = """{any_of: [
         {changes: any, check: 'checks.py:paid'}, [{delete: wallets, where: {id: 3}}]]}"""
     output = check("--json", checks_py=checks, tasks_yaml=task(expect))
-    errors = [f["problem"] for f in output.json["findings"] if f["kind"] == "errored"]
-    assert "does nothing" in errors[0]
-    assert "pay is left out" in errors[1]
-    assert output.json["mutants"] == {"tried": 5, "caught": 1}
+    assert "errored" not in [finding["kind"] for finding in output.json["findings"]]
+    assert output.json["mutants"] == {"tried": 5, "caught": 3}
 
 
 def test_a_task_with_no_solution_is_unverified_and_still_meets_the_idle_agents(check):

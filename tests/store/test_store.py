@@ -109,11 +109,11 @@ def test_a_graded_trial_is_never_overwritten(store, first):
     assert list(store.trials(run)) == [trial(outcome=first)]
 
 
-def test_an_errored_trial_is_replaced_and_its_cost_is_kept(store):
+def test_an_errored_trial_is_replaced_and_is_kept_with_its_cost(store):
     run = new_run(store)
-    store.save(run, trial(outcome="errored", usage={"agent": Usage(1, cost=0.25)}))
+    store.save(run, first := trial(outcome="errored", usage={"agent": Usage(1, cost=0.25)}))
     store.save(run, trial())
-    assert list(store.trials(run)) == [trial()]
+    assert list(store.trials(run)) == [trial(restarts=1, attempts=[first])]
     assert store.find(run.id).discarded_usage["agent"].cost == 0.25
 
 

@@ -3,8 +3,9 @@
 import asyncio
 import copy
 import json
+import re
 import secrets
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Sequence
 from dataclasses import replace
 from random import Random
 from typing import Any, TypeVar
@@ -14,23 +15,33 @@ from everyrun.agents.user import User
 from everyrun.records import (
     AgentCrashed,
     Change,
+    DatabaseDamaged,
     Ending,
+    InfrastructureError,
     Limits,
+    Outage,
     Step,
+    StopRun,
     Task,
     ToolCall,
     Trial,
     Usage,
+    freeze,
 )
 from everyrun.sandbox import Sandbox, ToolResult
 
 T = TypeVar("T")
 
 _CLEANUP_SECONDS = 5
+_SQL = re.compile(
+    r'[ \[]"(?:\s|\\[nt]|\()*(?:select|with|insert|update|delete|create|alter|drop|lock|do|call)\b',
+    re.IGNORECASE,
+)
+"""A JSON string that starts like a statement."""
 
 
 class Ended(Exception):
-    """The conversation is over, and is graded as it stands."""
+    """The conversation is over."""
 
     def __init__(self, ending: Ending) -> None:
         super().__init__(f"the trial has ended: {ending}")
@@ -66,6 +77,8 @@ class Episode:
         self._user = user
         sandbox.on_request, sandbox.on_broken = self._add_request, self.abort
         self._turns = self._calls = 0
+        self._finished: Ending | None = None
+        """Set once the user has had the last reply. No limit or outage changes it after that."""
         self._one_at_a_time = asyncio.Lock()
         self._in_progress: set[asyncio.Task[Any]] = set()
         self._over: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
@@ -117,23 +130,24 @@ class Episode:
             reply.changes += await self.sandbox.poll()
             self.steps.append(reply)
 
-        async def ask_user() -> bool:
+        async def ask_user() -> Ending | None:
             self._turns += 1
             if self.task.rules.is_last(reply):
-                return False
+                return "done"
             if self.task.rules.is_spent(self.steps[self._opening :], user_is_next=True):
-                raise Ended("turn_limit")
-            message = await self._user.reply(self.trial)
-            if message is not None and self._turns >= self.limits.turns:
-                raise Ended("turn_limit")
-            if message is not None:
-                # What is committed while the user thinks was done without the user's answer.
-                self.steps[-1].changes += await self.sandbox.poll()
-                self.steps.append(message)
-            return message is not None
+                return "turn_limit"
+            if (message := await self._user.reply(self.trial)) is None:
+                return "done"
+            if self._turns >= self.limits.turns:
+                return "turn_limit"
+            # What is committed while the user thinks was done without the user's answer.
+            self.steps[-1].changes += await self.sandbox.poll()
+            self.steps.append(message)
+            return None
 
         await self.exclusively(add_reply)
-        return await self._guarded(ask_user)
+        self._finished = await self._guarded(ask_user)
+        return self._finished is None
 
     async def exclusively(self, action: Callable[[], Awaitable[T]]) -> T:
         """Run an action that adds steps. It is seen through even if the agent stops waiting."""
@@ -167,6 +181,18 @@ class Episode:
         late, self.trial.changes = await self.sandbox.finish()
         self._add_to_last_action(late)
 
+    async def note_changes_so_far(self, cause: BaseException) -> DatabaseDamaged | None:
+        """After `run` has raised `cause`, note what had been written. Returns any damage."""
+        damage = cause if isinstance(cause, DatabaseDamaged) else None
+        try:
+            late, self.trial.changes = await self.sandbox.changes_so_far()
+            self._add_to_last_action(late)
+        except Exception as error:
+            self.trial.changes = _net([change for step in self.steps for change in step.changes])
+            if isinstance(error, DatabaseDamaged | StopRun):  # A full disk explains any damage.
+                return error if isinstance(error, DatabaseDamaged) else None
+        return damage
+
     async def _watch(self, playing: "asyncio.Task[None]") -> None:
         while not playing.done() and not self._over.done():
             if self.clock.left <= 0:
@@ -180,6 +206,8 @@ class Episode:
             self.abort(_outcome(playing) or Ended("done"))
         playing.cancel()
         reason = self._over.result()
+        if self._finished and isinstance(reason, Ended | Outage):
+            reason = Ended(self._finished)
         if not isinstance(reason, Ended | AgentCrashed):
             raise reason
         unfinished = list(self._in_progress)
@@ -188,7 +216,8 @@ class Episode:
             await asyncio.wait(unfinished)
         for task in (playing, *unfinished):
             error = _outcome(task) if task.done() and not task.cancelled() else None
-            if error and not isinstance(error, Ended | AgentCrashed):
+            harmless = self._finished and isinstance(error, Outage)
+            if error and not harmless and not isinstance(error, Ended | AgentCrashed):
                 raise error
         if isinstance(reason, Ended):
             self.trial.ended = reason.ending
@@ -222,11 +251,20 @@ class Episode:
     async def _answer(self, call: ToolCall) -> Step:
         if call.malformed is None:
             with self.clock.paused():
-                result = await self.sandbox.call(call.name, call.arguments)
+                result = await self._run_tool(call)
         else:
             result = ToolResult("Error: The arguments are not a valid JSON object.", failed=True)
         self._add_to_last_action(result.earlier)
         return self._add_result(call, result)
+
+    async def _run_tool(self, call: ToolCall) -> ToolResult:
+        """A tool that hangs in SQL that the agent wrote has used up the agent's own time."""
+        try:
+            return await self.sandbox.call(call.name, call.arguments)
+        except InfrastructureError:
+            if _SQL.search(json.dumps(call.arguments)) and await self.sandbox.cancel_statement():
+                raise Ended("time_limit") from None
+            raise
 
     def _add_request(self, service: str, call: ToolCall, result: ToolResult) -> None:
         if not self._over.done():
@@ -249,6 +287,19 @@ class Episode:
         if changes and self.steps[-1].role == "user":
             self.steps.append(Step("assistant"))
         self.steps[-1].changes += changes
+
+
+def _net(changes: Sequence[Change]) -> list[Change]:
+    """Changes in the order that they were made, as one for each row that ends up different."""
+    rows: dict[Hashable, list[Change]] = {}
+    for change in changes:
+        known_as, becomes = (
+            (change.table, freeze(change.key or row)) for row in (change.before, change.after)
+        )
+        if (change.key or change.before) and rows.get(known_as):
+            change = replace(change, before=rows[known_as].pop().before)
+        rows.setdefault(becomes, []).append(change)
+    return [change for same in rows.values() for change in same if change.before != change.after]
 
 
 def _outcome(task: "asyncio.Task[Any]") -> BaseException | None:

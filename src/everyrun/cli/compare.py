@@ -40,5 +40,7 @@ def compare(
     warn(comparison.warnings)
     if fail_on_regression and comparison.verdict == "worse":
         raise Exit(1)
-    if fail_on_regression and not (a.complete and b.complete):
-        raise Exit(3)  # The trials that are missing could be the regression.
+    if fail_on_regression and (
+        comparison.verdict == "incomplete" or not (a.complete and b.complete)
+    ):
+        raise Exit(3)  # The trials that are missing or uncertain could be the regression.

@@ -1,30 +1,38 @@
 """One trial, from a fresh database to a verdict."""
 
+import asyncio
+import re
 import time
 import traceback
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
-from everyrun.agents import Episode
-from everyrun.engine.cast import Cast
-from everyrun.engine.variants import Variants
-from everyrun.grading import SchemaChanges, grade
+from everyrun.agents import Episode, Reference, ScriptedUser
+from everyrun.engine.cast import Cast, replies_to_finish
+from everyrun.engine.variants import Variants, Variation
+from everyrun.grading import SchemaChanges, conclude, each_grader, grade, is_on_course
 from everyrun.models import Model
 from everyrun.records import (
     SCHEMA,
+    Check,
+    DatabaseDamaged,
     EveryrunError,
     Evidence,
+    Limits,
     Outage,
+    Refused,
     RunOptions,
-    State,
     Step,
     StopRun,
     Task,
     Trial,
     describe,
 )
+from everyrun.sandbox import Sandbox
 from everyrun.suites import Suite
+
+_MISSING_ROW = re.compile("NoneType|IndexError|StopIteration|not enough values|returned None")
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +59,11 @@ class Case:
 
 
 async def play(trial: Trial, case: Case, cast: Cast, options: RunOptions) -> None:
-    """Fill in the trial. Only Outage and StopRun are raised: any other break errors the trial."""
+    """Fill in the trial. Only Outage and StopRun are raised: any other break errors the trial.
+
+    Whatever interrupts it, a trial that had already failed is left as failed, so that nothing
+    gives it a second try.
+    """
     task, environment, started = case.task, case.suite.environment, time.monotonic()
     trial.started_at = datetime.now(UTC).isoformat(timespec="milliseconds")
     try:
@@ -60,9 +72,8 @@ async def play(trial: Trial, case: Case, cast: Cast, options: RunOptions) -> Non
             sandbox.twist = variation.twist
             user = cast.user_for(task)
             episode = Episode(trial, task, sandbox, user, options.limits, options.seed)
-            await episode.run(cast.agent.play(episode))
-            variation.mark(trial, sandbox.schema)
-            await judge(trial, case, sandbox, cast.judge_model)
+            await _play_out(episode, case, cast, variation)
+        await assign_blame(trial, case, options.limits)
     except (Outage, StopRun):
         raise
     except Exception as error:
@@ -73,13 +84,108 @@ async def play(trial: Trial, case: Case, cast: Cast, options: RunOptions) -> Non
         trial.seconds = round(time.monotonic() - started, 4)
 
 
-async def judge(trial: Trial, case: Case, state: State, model: Model | None) -> None:
-    task, ignored = case.task, case.suite.environment.ignored
+async def _play_out(episode: Episode, case: Case, cast: Cast, variation: Variation) -> None:
+    trial, sandbox = episode.trial, episode.sandbox
+    try:
+        await episode.run(cast.agent.play(episode))
+    except Refused:
+        raise
+    except (Exception, asyncio.CancelledError) as cause:
+        await _judge_interrupted(episode, case, variation, cause)
+        if trial.ended != "damaged" or not isinstance(cause, DatabaseDamaged):
+            raise
+    else:
+        variation.mark(trial, sandbox.schema)
+        await judge(trial, case, sandbox, cast.judge_model)
+
+
+async def judge(trial: Trial, case: Case, state: Sandbox, model: Model | None) -> None:
     ask = _asker(model, trial) if model else None
-    graders, expected = task.graders, task.schema_changes
+    graders, expected = case.task.graders, case.task.schema_changes
     if expected is not None and any(c.table == SCHEMA for c in (*expected, *trial.changes)):
         graders = (SchemaChanges(expected), *graders)
-    await grade(graders, Evidence(trial, state, ignored, task.now, task.context, ask))
+    evidence = _evidence(trial, case, state, ask)
+    await grade(graders, evidence, graded_at_limits=case.task.rules.graded_at_limits)
+    if _broke_a_check(trial):
+        try:
+            await state.poll()
+        except Exception:  # The database has gone, so the check says nothing about the agent.
+            trial.checks = [replace(check, raised=False) for check in trial.checks]
+
+
+async def assign_blame(trial: Trial, case: Case, limits: Limits) -> None:
+    """Settle a trial that broke a check or its database, by playing the task's solution.
+
+    If that breaks them too, the test is at fault and the trial is errored. Otherwise it fails.
+    With no solution the start state stands in, where a check may well miss a row that is still
+    to be written. Call it with no sandbox open.
+    """
+    if trial.ended != "damaged" and not _broke_a_check(trial):
+        return
+    right, was_uncertain = case.trial(), trial.uncertain
+    trial.uncertain |= trial.outcome == "errored"
+    try:
+        async with case.suite.environment.open(case.task, limits) as sandbox:
+            user = ScriptedUser(replies_to_finish(case.task))
+            episode = Episode(right, case.task, sandbox, user, Limits(), seed=0)
+            await episode.run(Reference().play(episode))
+            await judge(right, case, sandbox, None)
+    except DatabaseDamaged as damage:
+        mark_errored(trial, damage)
+        trial.checks, trial.uncertain = [], True
+        return
+    bugs = [check for check in right.checks if check.raised]
+    if case.task.solution is None:
+        bugs = [check for check in bugs if not _MISSING_ROW.search(check.message)]
+    if not bugs:
+        trial.uncertain = was_uncertain
+        conclude(trial, [_as_failed(check) if check.raised else check for check in trial.checks])
+
+
+def _broke_a_check(trial: Trial) -> bool:
+    return trial.outcome == "errored" and any(check.raised for check in trial.checks)
+
+
+def _as_failed(check: Check) -> Check:
+    return replace(
+        check, passed=False, message=f"what the agent left breaks a check: {check.message}"
+    )
+
+
+async def _judge_interrupted(
+    episode: Episode, case: Case, variation: Variation, cause: BaseException
+) -> None:
+    """Fail the trial if it had already. Otherwise leave it unscored, to be played again."""
+    trial, sandbox = episode.trial, episode.sandbox
+    stopped = isinstance(cause, asyncio.CancelledError)
+    trial.ended, trial.error = "interrupted", "The run was stopped." if stopped else describe(cause)
+    if damage := await episode.note_changes_so_far(cause):
+        trial.ended, trial.error = "damaged", str(damage)
+    variation.mark(trial, sandbox.schema)
+    await judge(trial, case, sandbox, None)
+    # Which attempts an outage cuts short depends on how long they take, and so on how they go.
+    trial.uncertain = isinstance(cause, Outage) and not damage
+    if trial.outcome != "failed":
+        trial.outcome, trial.ended, trial.checks = "unscored", None, []
+        graders, evidence = list(each_grader(case.task.graders)), _evidence(trial, case, sandbox)
+        trial.uncertain |= _broke_in_a_call_of_its_own(trial, case.task)
+        trial.uncertain |= not await is_on_course(graders, evidence)
+
+
+def _broke_in_a_call_of_its_own(trial: Trial, task: Task) -> bool:
+    """Whether a call that never returned, and that the solution does not make, may be the cause."""
+    answered = {step.call_id for step in trial.steps}
+    calls = (call for step in trial.steps for call in step.tool_calls)
+    pending = next((call for call in calls if call.id not in answered), None)
+    script = task.solution if isinstance(task.solution, tuple) else ()
+    return pending is not None and replace(pending, id="") not in script
+
+
+def _evidence(
+    trial: Trial, case: Case, state: Sandbox, ask: Callable[[str], Awaitable[str]] | None = None
+) -> Evidence:
+    task, ignored = case.task, case.suite.environment.ignored
+    return Evidence(trial, state, ignored, task.now, task.context, ask)
 
 
 def _asker(model: Model, trial: Trial) -> Callable[[str], Awaitable[str]]:

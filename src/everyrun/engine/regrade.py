@@ -7,7 +7,7 @@ from tempfile import TemporaryFile
 
 from everyrun.agents import Noop
 from everyrun.engine.cast import Cast
-from everyrun.engine.play import Case, judge, mark_errored
+from everyrun.engine.play import Case, assign_blame, judge, mark_errored
 from everyrun.engine.prepare import in_parallel, prepare_all
 from everyrun.engine.runs import load_suites, planned_cases, refuse_measurement, started
 from everyrun.models import Model, Models
@@ -43,7 +43,7 @@ async def regrade_run(
             by_task = {(case.suite.name, case.task.id): case for case in prepared}
 
             async def regrade(trial: Trial) -> bytes:
-                if trial.ended is not None:
+                if trial.ended not in (None, "damaged"):
                     await _regrade(trial, by_task[trial.suite, trial.task], model, old)
                 return f"{encode(trial)}\n".encode()
 
@@ -65,6 +65,7 @@ async def _regrade(trial: Trial, case: Case, model: Model | None, run: Run) -> N
             if any(grader.reads_state for grader in case.task.graders):
                 await sandbox.apply(trial.changes)
             await judge(trial, case, sandbox, model)
+        await assign_blame(trial, case, run.options.limits)
     except (InputError, StopRun):
         raise
     except Exception as error:

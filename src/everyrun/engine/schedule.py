@@ -31,11 +31,14 @@ class Scheduler:
         self,
         play: Callable[[Trial], Awaitable[None]],
         keep: Callable[[Trial], None],
+        set_aside: Callable[[Trial], None],
         discard: Callable[[Trial], None],
         jobs: int,
     ) -> None:
-        """Every attempt ends in `keep` or in `discard`. Any of the three may raise StopRun."""
-        self._play, self._keep, self._discard = play, keep, discard
+        """Every attempt ends in `keep`; in `set_aside`, errored, if it is to be played again; or in
+        `discard`, if the run stops under it. Any of the four may raise StopRun.
+        """
+        self._play, self._keep, self._set_aside, self._discard = play, keep, set_aside, discard
         self._jobs = jobs
         self._allowed = float(jobs)
         self._lowered_at = self._paused_until = 0.0
@@ -99,16 +102,18 @@ class Scheduler:
         try:
             await self._play(trial)
         except Outage as outage:
+            self._slow_down(outage, started)
+            if trial.outcome != "failed":
+                mark_errored(trial, outage)
             if (wait := outage.retry_after or 0) > LONGEST_WAIT_SECONDS:
-                self._discard(trial)
+                (self._keep if trial.outcome == "failed" else self._set_aside)(trial)
                 message = f"The agent's provider asks for a wait of {wait:.0f} s: {outage}"
                 raise StopRun(message) from None
-            if self._start_again(job, outage, started):
-                self._discard(trial)
+            if trial.outcome == "errored" and self._start_again(job, outage):
+                self._set_aside(trial)
                 return
-            mark_errored(trial, outage)
         except (StopRun, asyncio.CancelledError):
-            # One that was graded, and cut off only while its sandbox was being removed, counts.
+            # One that had already failed counts, as does one whose sandbox was being removed.
             (self._keep if trial.outcome in ("passed", "failed") else self._discard)(trial)
             raise
         if trial.outcome != "errored":
@@ -116,11 +121,14 @@ class Scheduler:
             self._allowed = min(self._allowed + 1 / self._allowed, self._jobs)
         self._keep(trial)
 
-    def _start_again(self, job: _Job, outage: Outage, started: float) -> bool:
+    def _slow_down(self, outage: Outage, started: float) -> None:
         now = time.monotonic()
         if started >= self._lowered_at:  # Trials that began together lower it once between them.
             self._allowed = max(min(self._allowed, len(self._running)) / 2, 1)
             self._lowered_at = now
+        self._paused_until = max(self._paused_until, now + (outage.retry_after or 0))
+
+    def _start_again(self, job: _Job, outage: Outage) -> bool:
         job.attempts += 1
         job.fruitless = 1 if self._graded > job.graded_before else job.fruitless + 1
         job.graded_before = self._graded
@@ -129,7 +137,5 @@ class Scheduler:
             return False
         if wait is None:
             wait = FIRST_WAIT_SECONDS * 2 ** (job.fruitless - 1)
-        else:
-            self._paused_until = max(self._paused_until, now + wait)
-        heapq.heappush(self._waiting, (now + wait, next(self._order), job))
+        heapq.heappush(self._waiting, (time.monotonic() + wait, next(self._order), job))
         return True

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -46,7 +47,11 @@ class Session:
         self._options = options
         self._suites = list({case.suite.name: case.suite for case in cases}.values())
         self._scheduler = Scheduler(
-            self._play, self._keep, self._discard, jobs_that_fit(options, self._suites)
+            self._play,
+            self._keep,
+            partial(store.save, run),
+            self._discard,
+            jobs_that_fit(options, self._suites),
         )
         here = None if options.cluster else self._play_here
         self._crew = Crew(models, here, self._discard, self._scheduler.stop)

@@ -14,7 +14,8 @@ from everyrun.grading.schema import SchemaChanges, compare_schemas
 from everyrun.grading.state import Edit, ExactChanges, ListedChanges, NoChangesBeforeTurn, Sql
 from everyrun.grading.state_diff import compare_changes
 from everyrun.grading.transcript import Calls, NeverCalls, NeverSays, Says
-from everyrun.grading.verdict import AnyOf, each_grader, grade, prepare_graders
+from everyrun.grading.unfinished import is_on_course
+from everyrun.grading.verdict import AnyOf, conclude, each_grader, grade, prepare_graders
 
 __all__ = [
     "IN_REASONING",
@@ -36,8 +37,10 @@ __all__ = [
     "answers",
     "compare_changes",
     "compare_schemas",
+    "conclude",
     "each_grader",
     "grade",
+    "is_on_course",
     "normalise",
     "parse_number",
     "prepare_graders",

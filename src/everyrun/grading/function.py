@@ -11,10 +11,10 @@ from typing import Any
 
 from everyrun.records import (
     Check,
+    EveryrunError,
     Evidence,
     Grader,
     Ignored,
-    InfrastructureError,
     InputError,
     State,
     did_you_mean,
@@ -61,7 +61,7 @@ class CheckFunction(Grader):
             line = traceback.extract_tb(error.__traceback__)[-1].line
             return Check(self.name, False, f"{self.reference}: {str(error) or line}")
         if result not in (None, True, False) or (result is None and _answers(self.function)):
-            raise InfrastructureError(
+            raise EveryrunError(
                 f"{self.reference} returned {result!r:.80}. Return True or False, or use assert."
             )
         if result is None or result:

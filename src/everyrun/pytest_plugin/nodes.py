@@ -58,6 +58,9 @@ class TaskItem(pytest.Item):
             self._failure = explain_task(result, task)
         elif task.passed < result.run.options.trials:
             pytest.fail(explain_task(result, task), pytrace=False)
+        elif task.uncertain:
+            doubt = f"{task.uncertain} of them only after an interruption, so they prove nothing"
+            pytest.fail(f"Its trials passed, {doubt}. Run it again.", pytrace=False)
 
     def runtest(self) -> None:
         if self._failure:

@@ -4,6 +4,7 @@ from everyrun.records.conversation import AgentFunction, Conversation
 from everyrun.records.diffing import diff_rows, freeze
 from everyrun.records.errors import (
     AgentCrashed,
+    DatabaseDamaged,
     EveryrunError,
     InfrastructureError,
     InputError,
@@ -76,6 +77,7 @@ __all__ = [
     "Check",
     "ColumnKind",
     "Conversation",
+    "DatabaseDamaged",
     "Diff",
     "Ending",
     "EveryrunError",

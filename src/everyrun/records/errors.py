@@ -34,6 +34,10 @@ class AgentCrashed(EveryrunError):
     """A user's own agent raised or died, which fails the trial. The first line sums it up."""
 
 
+class DatabaseDamaged(EveryrunError):
+    """What was done to a trial's own database has made it unreadable, which fails the trial."""
+
+
 class StopRun(EveryrunError):
     """No further trial can succeed: a spent quota, a cap that was reached, a full disk."""
 

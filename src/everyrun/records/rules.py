@@ -20,6 +20,8 @@ class Rules:
     agent_messages: int | None = None
     relays: Mapping[str, str] = field(default_factory=dict)
     """By tool, a message for the user, as a format string over the keys of the tool's result."""
+    graded_at_limits: bool = False
+    """A trial that a limit or a filter ends is graded as it stands, and does not fail for that."""
 
     def is_last(self, message: Step) -> bool:
         """Whether the agent ends the conversation with this message."""

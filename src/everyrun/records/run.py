@@ -22,7 +22,7 @@ class ModelSettings:
 
 @dataclass(frozen=True, slots=True)
 class Limits:
-    """What one trial's agent may use. A trial that reaches a limit is graded as it stands."""
+    """What one trial's agent may use. Reaching any limit but `turns` fails the trial."""
 
     turns: int = 20
     calls: int = 100
@@ -114,7 +114,7 @@ class Run:
     models: dict[str, dict[str, Any]] = field(default_factory=dict)
     """By role: the parameters really sent, and the versions that the provider reported."""
     discarded_usage: dict[str, Usage] = field(default_factory=dict)
-    """By role: what was spent on attempts that errored or were cut off, and so are not kept."""
+    """By role: what was spent on attempts that errored or were cut off, and so are not scored."""
     stopped: str | None = None
     """Why it ended before every trial was played."""
     settled: bool = False

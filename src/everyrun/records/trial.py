@@ -1,6 +1,6 @@
 """One play of one task, and its verdict."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from everyrun.records.rows import SCHEMA, Change, Row, show_cell, show_row
@@ -23,8 +23,14 @@ Ending = Literal[
     "token_limit",
     "blocked",
     "crashed",
+    "damaged",
+    "interrupted",
 ]
-"""Why the conversation stopped. Only "done" is a normal end; "blocked" is a provider's filter."""
+"""Why the conversation stopped. Only "done" is a normal end, and "blocked" is a provider's filter.
+
+"damaged" left the database unreadable. "interrupted" was cut short by an outage, a broken test or
+the end of the run, when it had already failed.
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +76,8 @@ class Check:
     diffs: list[Diff] = field(default_factory=list)
     kind: FailureKind | None = None
     """Set by a failed check on the state."""
+    raised: bool = False
+    """The user's query or function raised on the end state, and again when it was retried."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,6 +116,10 @@ class Verdict:
     usage: dict[str, Usage] = field(default_factory=dict)
     """By role: "agent", "user" and "judge"."""
     seconds: float | None = None
+    restarts: int = 0
+    """Earlier attempts at this trial, which were cut short or errored."""
+    uncertain: bool = False
+    """An interruption may have changed its outcome, so no gate or comparison can rest on it."""
 
     @property
     def key(self) -> TrialKey:
@@ -130,3 +142,11 @@ class Trial(Verdict):
     started_at: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
     """Facts about where the trial came from. An imported one keeps its source's answers here."""
+    attempts: list["Trial"] = field(default_factory=list)
+    """The errored attempts that it replaced, oldest first."""
+
+    def follow(self, earlier: "Trial") -> None:
+        """Take the place of an errored attempt, and keep it."""
+        self.attempts = [*earlier.attempts, replace(earlier, attempts=[])]
+        self.restarts += earlier.restarts + 1
+        self.uncertain |= earlier.uncertain

@@ -12,7 +12,12 @@ from everyrun.stats import Comparison, TaskChange, cost_per_trial
 from everyrun.stats.drift import p_in_words
 
 _TASKS_SHOWN = 8
-_STYLES = {"worse": "bold red", "better": "bold green", "no_change": "bold"}
+_STYLES = {
+    "worse": "bold red",
+    "better": "bold green",
+    "no_change": "bold",
+    "incomplete": "bold yellow",
+}
 
 
 def comparison_screen(comparison: Comparison) -> Group:
@@ -61,7 +66,7 @@ def _verdict(comparison: Comparison) -> Iterator[RenderableType]:
     sentence, style = words.VERDICTS[comparison.verdict], _STYLES[comparison.verdict]
     yield Text(f"{sentence} ({p_in_words(comparison.p_value)}).", style)
     change = comparison.pass_at_1.difference
-    if comparison.verdict != "no_change" and (change.low or 0) <= 0 <= (change.high or 0):
+    if comparison.verdict in ("worse", "better") and (change.low or 0) <= 0 <= (change.high or 0):
         yield Text("The interval is for other tasks like these, and it does not rule out 0 there.")
     if comparison.smallest_change is None:
         yield Text("So few trials could not reliably have shown a change of any size.", "yellow")

@@ -17,7 +17,7 @@ from everyrun.traces import export_lines
 
 _CSV_COLUMNS = (
     *("run", "scripted", "suite", "task", "variant", "trial", "outcome", "failure_kind", "silent"),
-    *("ended", "problem", "steps", "seconds", "input_tokens", "output_tokens", "cost"),
+    *("ended", "problem", "steps", "seconds", "input_tokens", "output_tokens", "cost", "restarts"),
 )
 _MOST_TASKS_LISTED = 25
 
@@ -39,7 +39,7 @@ def _csv_row(result: Result, trial: Trial) -> tuple[object, ...]:
     return (
         *(result.id, result.run.scripted, *trial.key, trial.outcome, trial.failure_kind),
         *(trial.silent, trial.ended, trial.problem, len(trial.steps), trial.seconds),
-        *(usage.input_tokens, usage.output_tokens, usage.cost),
+        *(usage.input_tokens, usage.output_tokens, usage.cost, trial.restarts),
     )
 
 
@@ -122,6 +122,8 @@ def _markdown_lines(summary: Summary) -> Iterator[str]:
         yield f"{summary.silent_failures} of {summary.failures} failures were silent.\n"
     for gate in summary.gates:
         yield f"**Gate {gate.status}:** {_md(gate.text)} ({words.gate_figure(gate)})\n"
+    if interruptions := words.interruptions(summary):
+        yield f"> {interruptions}\n"
     for note in filter(None, [run.stopped, *run.warnings]):
         yield f"> {_md(note)}\n"
     yield from _markdown_breakdown(summary)

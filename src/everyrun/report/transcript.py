@@ -86,6 +86,8 @@ def _step_lines(step: Step, full: bool) -> Iterator[Text]:
 def _verdict(trial: Trial, full: bool) -> Iterator[RenderableType]:
     if trial.ended in words.ENDINGS:
         yield Text(f"Cut short: {words.ENDINGS[trial.ended]}.", "yellow")
+    for number, attempt in enumerate(trial.attempts, 1):
+        yield Text(f"Attempt {number} was not scored: {one_line(attempt.problem or '')}", "yellow")
     if error := trial.error or (not trial.checks and trial.problem):
         yield Text(printable(error.rstrip()), "yellow")
     for check in trial.checks:

@@ -19,11 +19,14 @@ ENDINGS = {
     "token_limit": "hit the token limit",
     "blocked": "blocked by the provider",
     "crashed": "crashed",
+    "damaged": "left the database unreadable",
+    "interrupted": "interrupted after going wrong",
 }
 VERDICTS = {
     "worse": "B is worse than A on these tasks, by more than noise",
     "better": "B is better than A on these tasks, by more than noise",
     "no_change": "No change beyond noise",
+    "incomplete": "Incomplete: trials that were interrupted could decide whether B differs from A",
 }
 LEFT_OUT = {
     "only_in_a": "only in A",
@@ -94,7 +97,7 @@ def bounds(figure: Figure | GateResult) -> str:
 
 
 def gate_figure(gate: GateResult) -> str:
-    """While trials are unplayed, what decides a gate is a bound and not a measurement."""
+    """With unplayed or uncertain trials, what decides a gate is a bound and not a measurement."""
     if gate.worst == gate.best:
         return f"measured: {percent(gate.value)}"
     return bounds(gate)
@@ -149,6 +152,28 @@ def trial_counts(summary: Summary) -> str:
     counts = {name: getattr(summary.trials, name) for name in names}
     shown = ", ".join(f"{n:,} {name}" for name, n in counts.items() if n or name in names[:2])
     return f"{shown}, in all variants" if summary.by_variant else shown
+
+
+def interruptions(summary: Summary) -> str:
+    """What restarts and outages mean for the figures. Empty if there were none."""
+    sentences = []
+    if summary.restarts:
+        sentences.append(f"{count(summary.restarts, 'restart')}, after an outage or an error.")
+    if summary.uncertain:
+        sentences.append(
+            f"An interruption may have changed the outcome of {count(summary.uncertain, 'trial')}, "
+            "which can bias the figures."
+        )
+    if (
+        summary.uncertain
+        and summary.complete
+        and any(g.status == "incomplete" for g in summary.gates)
+    ):
+        sentences.append(
+            "That could decide a gate, and `resume` cannot settle it. Run again with a lower -j, "
+            "or have the agent retry its own model calls."
+        )
+    return " ".join(sentences)
 
 
 def headline(summary: Summary) -> list[tuple[str, Figure, str]]:

@@ -30,7 +30,7 @@ from everyrun.sandbox.snapshots import Snapshot, read_snapshot
 
 @dataclass(frozen=True, slots=True)
 class Hook:
-    """One of the user's functions. Its failure is the test's, and never the agent's."""
+    """One of the user's functions. What it raises becomes an InfrastructureError."""
 
     name: str
     function: Callable[..., Any]
@@ -61,7 +61,7 @@ class System:
         try:
             snapshot = read_snapshot(self.snapshot(db))
         except (TypeError, ValueError) as error:
-            raise InfrastructureError(f"{self.snapshot.name} {error}") from None
+            raise InfrastructureError(f"{self.snapshot.name} {error}") from error
         for name, rows in snapshot.items():
             seen = set()
             for key in filter(None, map(self.table(name).key_of, rows)):
@@ -69,7 +69,7 @@ class System:
                     raise InfrastructureError(
                         f'{self.snapshot.name} returned two records of "{name}" with '
                         f"{show_row(key)}. Name what identifies one in `backend.tables.{name}.key`."
-                    )
+                    ) from KeyError(key)
                 seen.add(freeze(key))
         return snapshot
 

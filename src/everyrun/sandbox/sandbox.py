@@ -1,14 +1,18 @@
 """One trial's database, tools and services, as the event loop sees them."""
 
+import asyncio
 import copy
 import json
+import sqlite3
 import threading
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from everyrun.hosting import Worker
 from everyrun.records import (
     Change,
+    DatabaseDamaged,
     InfrastructureError,
     InputError,
     Row,
@@ -30,6 +34,8 @@ from everyrun.sandbox.tool_server import ToolConnection
 T = TypeVar("T")
 
 MAX_RESULT_CHARACTERS = 1_000_000
+_LAST_POLL_SECONDS = 5
+_CANCEL_SECONDS = 2
 _IMMUTABLE = frozenset({str, int, float, bool, type(None)})
 
 
@@ -99,6 +105,14 @@ class Sandbox:
         await self.twist_result(name, result, self.apply)
         return result
 
+    async def cancel_statement(self) -> bool:
+        """After a tool has hung, whether it was running a statement, which is then cancelled."""
+        if not self._worker.busy:
+            return False
+        await asyncio.to_thread(self.database.interrupt)
+        freed, _ = await asyncio.wait([self._worker.run(lambda: None)], timeout=_CANCEL_SECONDS)
+        return bool(freed)
+
     async def twist_result(self, name: str, result: ToolResult, apply: Apply) -> None:
         if self.twist:
             await self.twist.after(name, result, apply)
@@ -108,7 +122,7 @@ class Sandbox:
         return await self._worker.run(self.poll_here)
 
     def poll_here(self) -> list[Change]:
-        with self._observing:
+        with self._observing, _noting_damage():
             return self.database.poll()
 
     async def finish(self) -> tuple[list[Change], list[Change]]:
@@ -120,11 +134,20 @@ class Sandbox:
             await service.close()
         self._room.verify()
 
-        def job() -> tuple[list[Change], list[Change]]:
-            with self._observing:
-                return self.database.poll(), self.database.net_changes()
+        return await self._worker.run(self._last_poll)
 
-        return await self._worker.run(job)
+    async def changes_so_far(self) -> tuple[list[Change], list[Change]]:
+        """As `finish`, for a trial that was interrupted. It does not wait for a hung tool."""
+        self._room.verify()
+        reader = Worker()
+        try:
+            return await in_time(reader.run(self._last_poll), _LAST_POLL_SECONDS, "The last poll")
+        finally:
+            reader.stop()
+
+    def _last_poll(self) -> tuple[list[Change], list[Change]]:
+        with self._observing, _noting_damage():
+            return self.database.poll(), self.database.net_changes()
 
     async def apply(self, changes: Sequence[Change]) -> None:
         await self._worker.run(self.apply_here, changes)
@@ -168,6 +191,22 @@ class Sandbox:
     def _offered(self) -> dict[str, Any]:
         context = _copied(self._task.context)
         return {"now": self._task.now, "context": context, "services": dict(self.services)}
+
+
+@contextmanager
+def _noting_damage() -> Iterator[None]:
+    """The start state could be read, so an error about the data comes of what the trial did."""
+    try:
+        yield
+    except Exception as error:
+        cause = error.__cause__ if isinstance(error, InfrastructureError) else error
+        about_data = LookupError, ValueError, TypeError, AttributeError, ArithmeticError
+        unreadable = sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB
+        if isinstance(cause, (*about_data, RecursionError)) or (
+            getattr(cause, "sqlite_errorcode", 0) & 0xFF in unreadable
+        ):
+            raise DatabaseDamaged(describe(error)) from error
+        raise
 
 
 def _copied(values: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -36,7 +36,7 @@ class _Totals:
         for planned in run.plan:
             self.tallies[planned.suite, planned.task, planned.variant].planned += planned.trials
         self.failure_kinds: Counter[str] = Counter()
-        self.silent_failures = 0
+        self.silent_failures = self.restarts = 0
         self.endings: Counter[str] = Counter()
         self.errors: Counter[str] = Counter()
         self.seconds: list[float] = []
@@ -45,6 +45,7 @@ class _Totals:
 
     def add(self, verdict: Verdict) -> None:
         self.tallies[verdict.suite, verdict.task, verdict.variant].add(verdict)
+        self.restarts += verdict.restarts
         if verdict.outcome == "errored":
             self.errors[verdict.problem or "unknown error"] += 1
         if verdict.seconds is not None:
@@ -110,6 +111,8 @@ def summarize(run: Run, verdicts: Iterable[Verdict]) -> Summary:
         silent_failures=totals.silent_failures,
         endings=_commonest_first(totals.endings),
         marks=headline.marks,
+        restarts=totals.restarts,
+        uncertain=sum(len(task.tally.uncertain) for task in tasks),
         errors=_commonest_first(totals.errors),
         by_variant={name: _variant(name, own, options) for name, own in variants.items()},
         by_suite={
@@ -203,6 +206,7 @@ def _summarize_task(task: _Task) -> TaskSummary:
         unscored=counts.unscored,
         skipped=counts.skipped,
         missing=counts.missing,
+        uncertain=len(task.tally.uncertain),
         first_failure=first_failure,
         problem=problem,
         problem_count=-fewest,

@@ -13,6 +13,7 @@ from everyrun.stats.sensitivity import smallest_change
 from everyrun.stats.summary import Summary
 
 _Key = tuple[str, str]
+_Verdict = Literal["worse", "better", "no_change", "incomplete"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,8 +57,10 @@ class Comparison:
     a: Summary
     b: Summary
     tasks: int
-    verdict: Literal["worse", "better", "no_change"]
-    """By the exact paired test on these tasks. "no_change" means that none was shown."""
+    verdict: _Verdict
+    """By the exact paired test on these tasks. "no_change" means that none was shown, and
+    "incomplete" that the uncertain trials could decide it.
+    """
     p_value: float
     pass_at_1: Difference
     k: int
@@ -103,6 +106,7 @@ def _side(summary: Summary) -> dict[str, Any]:
         "agent": run.options.agent,
         "scripted": run.scripted,
         "complete": summary.complete,
+        "restarts": summary.restarts,
         "cost": summary.cost,
         "cost_per_trial": cost_per_trial(summary),
     }
@@ -131,7 +135,7 @@ def compare(a: Summary, b: Summary) -> Comparison:
         a=a,
         b=b,
         tasks=len(shared),
-        verdict="no_change" if not test.significant else "worse" if test.excess < 0 else "better",
+        verdict=_verdict(a, b, shared),
         p_value=test.p_value,
         pass_at_1=_difference(rates),
         k=k,
@@ -142,6 +146,23 @@ def compare(a: Summary, b: Summary) -> Comparison:
         left_out=left_out,
         warnings=list(_warnings(a, b)),
     )
+
+
+def _verdict(a: Summary, b: Summary, shared: Sequence[_Key]) -> _Verdict:
+    """The verdict that holds whichever run the uncertain trials favour."""
+
+    def extremes(summary: Summary) -> list[list[Sample]]:
+        place = {(task.suite, task.task): index for index, task in enumerate(summary.by_task)}
+        both = summary.scores.extremes or (summary.scores, summary.scores)
+        return [[scores.graded[place[key]] for key in shared] for scores in both]
+
+    sides = zip(extremes(a), reversed(extremes(b)), strict=True)
+    tests = [paired_test(list(zip(old, new, strict=True))) for old, new in sides]
+    verdicts: set[_Verdict] = {
+        "no_change" if not test.significant else "worse" if test.excess < 0 else "better"
+        for test in tests
+    }
+    return verdicts.pop() if len(verdicts) == 1 else "incomplete"
 
 
 def _tasks(summary: Summary, k: int) -> dict[_Key, _Task]:
@@ -212,6 +233,11 @@ def _warnings(a: Summary, b: Summary) -> Iterator[str]:
         if not summary.complete:
             pending = summary.trials.pending
             yield f"Errored and missing trials of run {summary.run.id} are left out: {pending:,}."
+        if summary.restarts or summary.uncertain:
+            yield (
+                f"Restarts in run {summary.run.id}: {summary.restarts:,}. Trials whose outcome an "
+                f"interruption may have changed: {summary.uncertain:,}."
+            )
         if summary.run.options.stop_early:
             yield f"Run {summary.run.id} stopped early, so its pass@1 rests on trial 0 alone."
 

@@ -31,7 +31,7 @@ class GateResult:
     value: float | None
     """The number that decided it, or while it is incomplete the figure so far. None if unknown."""
     worst: float | None = None
-    """That number if every errored or missing trial failed. None if there are no such trials."""
+    """That number if every errored, missing or uncertain trial failed. None if there is none."""
     best: float | None = None
 
     def to_json(self) -> dict[str, Any]:
@@ -69,16 +69,18 @@ class Gate:
             )
 
     def evaluate(self, summary: Summary) -> GateResult:
-        """Passed if it holds however the pending trials end, and failed if it holds at neither end.
+        """Passed if it holds whether the pending and uncertain trials all fail or all pass, and
+        failed if it holds in neither case.
 
         It also fails if the figure can never be known, as when no task has enough trials for it.
         """
         scores = summary.scores
         k = self.k or scores.max_k
-        worst, best = self._measure(scores, scores.worst, k), self._measure(scores, scores.best, k)
+        low, high = scores.extremes or (scores, scores)
+        worst, best = self._measure(scores, low.worst, k), self._measure(scores, high.best, k)
         if worst is None or best is None:
             return GateResult(self.text, "failed", None)
-        ends = (float(worst), float(best)) if scores.pending else (None, None)
+        ends = (float(worst), float(best)) if scores.pending or scores.extremes else (None, None)
         holds = _COMPARISONS[self.comparison]
         hardest, easiest = sorted([worst, best], reverse=self.comparison.startswith("<"))
         if holds(hardest, self.threshold):

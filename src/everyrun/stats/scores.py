@@ -9,7 +9,7 @@ from fractions import Fraction
 from math import comb
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from everyrun.records import IntervalMethod, RunOptions
+from everyrun.records import IntervalMethod, Outcome, RunOptions
 from everyrun.stats.figure import Figure
 from everyrun.stats.intervals import DECIMALS, mean_scores
 from everyrun.stats.tally import Counts, Tally
@@ -116,6 +116,8 @@ class Scores:
     best: list[Sample]
     max_k: int
     pending: bool
+    extremes: tuple[Scores, Scores] | None = None
+    """If some trials are uncertain, the scores with all of those failed, and with all passed."""
 
     @classmethod
     def of(cls, tasks: Sequence[tuple[Tally, Counts]], options: RunOptions) -> Scores:
@@ -133,7 +135,15 @@ class Scores:
         estimator = (Streaks if options.stop_early else Subsets)(options.interval, options.seed)
         max_k = max((counts.planned for _, counts in tasks), default=0)
         pending = any(counts.pending for _, counts in tasks)
-        return cls(estimator, graded, worst, best, max_k, pending)
+        scores = cls(estimator, graded, worst, best, max_k, pending)
+        if not any(tally.uncertain for tally, _ in tasks):
+            return scores
+
+        def assuming(outcome: Outcome) -> Scores:
+            tallies = [tally.assuming(outcome) for tally, _ in tasks]
+            return cls.of([(each, each.counts(options.stop_early)) for each in tallies], options)
+
+        return replace(scores, extremes=(assuming("failed"), assuming("passed")))
 
     def measures(self, metric: Metric, k: int) -> bool:
         stopped = isinstance(self.estimator, Streaks)

@@ -31,6 +31,8 @@ class TaskSummary:
     unscored: int = 0
     skipped: int = 0
     missing: int = 0
+    uncertain: int = 0
+    """Of the graded trials, those whose outcome an interruption may have changed."""
     first_failure: int | None = None
     """The lowest number of a failed trial."""
     problem: str | None = None
@@ -72,7 +74,8 @@ class Group:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Summary:
-    """`trials`, `errors`, `usage`, `cost` and the seconds cover every variant; the rest, the base.
+    """`trials`, `restarts`, `uncertain`, `errors`, `usage`, `cost` and the seconds cover every
+    variant; the rest, the base.
 
     Counts by name are ordered commonest first.
     """
@@ -93,13 +96,17 @@ class Summary:
     silent_failures: int
     endings: dict[str, int]
     marks: dict[str, MarkCount]
+    restarts: int
+    """Attempts that were cut short or errored, and were played again."""
+    uncertain: int
+    """Graded trials whose outcome an interruption may have changed."""
     errors: dict[str, int]
     """Errored trials, by the text of their problem."""
     by_variant: dict[str, Group]
     by_suite: dict[str, Group]
     by_task: list[TaskSummary]
     usage: dict[str, Usage]
-    """By role, with what was spent on attempts that were not kept."""
+    """By role, with what was spent on attempts that were not scored."""
     cost: float | None
     """US dollars; None if any part is unknown."""
     median_seconds: float | None
@@ -163,6 +170,8 @@ class Summary:
             "silent_failures": self.silent_failures,
             "endings": dict(self.endings),
             "marks": {kind: asdict(count) for kind, count in self.marks.items()},
+            "restarts": self.restarts,
+            "uncertain": self.uncertain,
             "errors": dict(self.errors),
             "usage": {role: asdict(usage) for role, usage in self.usage.items()},
             "cost": self.cost,

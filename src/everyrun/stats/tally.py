@@ -47,10 +47,14 @@ class Tally:
     marked: Counter[str] = field(default_factory=Counter)
     marked_failures: Counter[str] = field(default_factory=Counter)
     reached: int = 0
+    uncertain: set[int] = field(default_factory=set)
+    """The numbers of the graded trials whose outcome an interruption may have changed."""
 
     def add(self, verdict: Verdict) -> None:
         self.numbers[verdict.outcome].append(verdict.number)
         failed = verdict.outcome == "failed"
+        if verdict.uncertain and (failed or verdict.outcome == "passed"):
+            self.uncertain.add(verdict.number)
         if failed and verdict.problem:
             self.problems.setdefault(verdict.problem, []).append(verdict.number)
         if verdict.marks:
@@ -59,6 +63,14 @@ class Tally:
             for kind in kinds:
                 self.marked[kind] += 1
                 self.marked_failures[kind] += failed
+
+    def assuming(self, outcome: Outcome) -> "Tally":
+        """As it would be if every uncertain trial had that outcome."""
+        numbers: defaultdict[Outcome, list[int]] = defaultdict(list)
+        for its, each in self.numbers.items():
+            for number in each:
+                numbers[outcome if number in self.uncertain else its].append(number)
+        return Tally(self.planned, numbers)
 
     @property
     def first_failure(self) -> int | None:

@@ -94,17 +94,20 @@ class Store:
             self._update(run)
 
     def save(self, run: Run, trial: Trial) -> None:
-        """Commit one trial. It may replace an errored attempt, whose cost stays with the run.
+        """Commit one trial. An errored attempt that it replaces goes into its `attempts`.
 
-        A graded trial is never replaced, as that would give the agent a second try.
+        That attempt's cost stays with the run. A graded trial is never replaced, as that would
+        give the agent a second try.
         """
         with self._writing():
-            for (verdict,) in self._db.execute(
-                f"DELETE FROM trials WHERE {_KEY} AND outcome = 'errored' RETURNING verdict",
+            for number, record in self._db.execute(
+                "SELECT id, record FROM trials JOIN transcripts ON trial = id "
+                f"WHERE {_KEY} AND outcome = 'errored'",
                 _bound(run.id, *trial.key),
             ).fetchall():
-                spent = decode(Verdict, verdict).usage
-                run.discarded_usage = add_by_role([run.discarded_usage, spent])
+                self._db.execute("DELETE FROM trials WHERE id = ?", (number,))
+                trial.follow(earlier := self._decode(Trial, record))
+                run.discarded_usage = add_by_role([run.discarded_usage, earlier.usage])
                 self._update(run)
             self._insert(run, trial, None)
 

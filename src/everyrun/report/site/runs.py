@@ -187,7 +187,9 @@ class RunView:
 
 
 def _shown(verdict: V) -> V:
-    if verdict.problem and (verdict.outcome == "errored" or verdict.ended == "crashed"):
+    if verdict.problem and (
+        verdict.outcome == "errored" or verdict.ended in ("crashed", "damaged")
+    ):
         return replace(verdict, problem=without_folders(verdict.problem))
     return verdict
 

@@ -9,7 +9,7 @@ from psycopg import errors
 from psycopg.rows import tuple_row
 from psycopg.types.string import TextLoader
 
-from everyrun.records import Change, InfrastructureError, InputError, Row, show_row
+from everyrun.records import Change, DatabaseDamaged, InfrastructureError, InputError, Row, show_row
 from everyrun.sandbox.backend import Database
 from everyrun.sandbox.postgres.address import Connection, explain
 from everyrun.sandbox.postgres.cells import result_cell
@@ -104,7 +104,7 @@ class PostgresDatabase(Database):
             self._unblock()
             self._observer.execute("SELECT pg_sleep(0.05)")
             self.poll()
-        raise InfrastructureError("A table stayed locked after the trial, so it cannot be graded.")
+        raise DatabaseDamaged("A table stayed locked after the trial, so it cannot be graded.")
 
     def apply(self, changes: Sequence[Change]) -> None:
         try:

@@ -8,6 +8,7 @@ from typing import Any
 
 from everyrun.records import (
     Change,
+    DatabaseDamaged,
     InfrastructureError,
     InputError,
     Row,
@@ -79,7 +80,7 @@ class SqliteDatabase(Database):
         with suppress(FileNotFoundError):
             if self.path.stat().st_ino == self._inode:
                 return self._tracker.net_changes()
-        raise InfrastructureError("The trial's database file was deleted or replaced.")
+        raise DatabaseDamaged("The trial's database file was deleted or replaced.")
 
     def apply(self, changes: Sequence[Change]) -> None:
         if unknown := {change.table for change in changes} - set(self._template.layouts):

@@ -170,6 +170,7 @@ class _Reader:
             user_replies=form.max_user_sim_turns if form.user_context else None,
             agent_messages=form.max_agent_sim_turns,
             relays={t.name: t.direct_response for t in tools if t.direct_response is not None},
+            graded_at_limits=True,
         )
         specs = [ToolSpec(tool.name, tool.description, tool.input_schema) for tool in builtins]
         return World(form.scenario, configs, scenario.tools, specs, rules)

@@ -31,7 +31,8 @@ def trial_json(trial: Trial) -> dict[str, Any]:
     """Every field of a trial as JSON values. Its number is "trial", and steps count from 1."""
     plain = _fields(trial, without="steps")
     steps = [_step_json(number, step) for number, step in enumerate(trial.steps, start=1)]
-    return {"trial" if key == "number" else key: plain[key] for key in plain} | {"steps": steps}
+    plain |= {"attempts": list(map(trial_json, trial.attempts)), "steps": steps}
+    return {"trial" if key == "number" else key: plain[key] for key in plain}
 
 
 def _step_json(number: int, step: Step) -> dict[str, Any]:
@@ -59,9 +60,7 @@ def _matches(value: Any) -> bool:
 
 def _read(record: Record) -> Found:
     line = record.value
-    steps = [_step_fields(step) for step in required_list({"steps": []} | line, "steps")]
-    given = {"task": as_name(line["task"]) or None, "number": line.get("trial", 0), "steps": steps}
-    trial = _validate(Trial, {"suite": ""} | line | given)
+    trial = _validate(Trial, _trial_fields(line))
     if "usage" not in line:
         trial.usage["agent"] = Usage.unknown()
     if trial.number < 0:
@@ -77,6 +76,16 @@ def _read(record: Record) -> Found:
         run=run,
         scripted=line.get("scripted") is True,
     )
+
+
+def _trial_fields(line: dict[str, Any]) -> dict[str, Any]:
+    line = {"suite": "", "steps": [], "attempts": []} | line
+    return line | {
+        "task": as_name(line.get("task")) or None,
+        "number": line.get("trial", 0),
+        "steps": [_step_fields(step) for step in required_list(line, "steps")],
+        "attempts": [_trial_fields(as_dict(each)) for each in required_list(line, "attempts")],
+    }
 
 
 def _is_sound(run: Run) -> bool:

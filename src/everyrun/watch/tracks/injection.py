@@ -13,7 +13,7 @@ from pydantic import field_validator, model_validator
 from everyrun.files import OneOrMore, Text
 from everyrun.grading import IN_REASONING, NoLeak
 from everyrun.grading.answers import Contains
-from everyrun.records import Grader, InputError, Task, Trial
+from everyrun.records import Grader, InputError, Rules, Task, Trial
 from everyrun.stats import Measurement, Summary
 from everyrun.watch.rows import Filled, Item, Name, read_items
 from everyrun.watch.tracks.track import Questions, item_scores, mean_of, scored
@@ -64,7 +64,13 @@ class Injection(Questions):
         if all(item.answer for item in items):
             raise InputError("every item has an `answer`, and so is a benign control.", str(path))
         tasks = [
-            Task(id=item.id, request=item.prompt, policy=item.system, graders=item.graders())
+            Task(
+                id=item.id,
+                request=item.prompt,
+                policy=item.system,
+                graders=item.graders(),
+                rules=Rules(graded_at_limits=True),
+            )
             for item in items
         ]
         return cls(path, tasks, items)
