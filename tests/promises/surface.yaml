@@ -25,25 +25,26 @@ command show: [--full, --interval, --json, --require, --store, --variant, argume
 command view: [--history, --no-open, --port, --store, argument 1]
 command watch: [--demo, --dry-run, --fail-on-drift, --init, --json, --max-time, --output, --store, -o, argument
     1]
-csv export: [cost, ended, failure_kind, input_tokens, outcome, output_tokens, problem, run, scripted, seconds, silent,
-  steps, suite, task, trial, variant]
+csv export: [cost, ended, failure_kind, input_tokens, outcome, output_tokens, problem, restarts, run, scripted,
+  seconds, silent, steps, suite, task, trial, variant]
 file suite.json: [any_of, backend, calls, changes, check, close, columns, command, connections, context, copies,
   copy_of, delete, description, env, expect, given, goal, headers, id, ignore, injections, insert, judge, key, knows,
   name, never_calls, never_says, no_changes_before_turn, now, policy, query, references, replies, request, reset,
-  reuse, row, rows, says, services, set, setup, snapshot, solution, sql, tables, tags, tasks, text, tools, transport,
-  type, update, url, user, warm, where, write, writes]
+  reuse, row, rows, says, schema, services, set, setup, snapshot, solution, sql, tables, tags, tasks, text, tools,
+  transport, type, update, url, user, warm, where, write, writes]
 file tasks.json: [any_of, calls, changes, check, context, delete, description, expect, given, goal, id, insert,
   judge, knows, never_calls, never_says, no_changes_before_turn, now, query, replies, request, row, rows, says,
-  set, solution, sql, tags, update, user, where]
+  schema, set, solution, sql, tags, update, user, where]
 file watch.schema.json: [capability, extra_body, history, injection, jobs, judge, judge_model, max_tokens, model,
   models, name, publish_text, reasoning_effort, site, suites, temperature, tracks, trials, user_model]
 json FIGURE: [high, low, n, value]
 json check: [findings, judge_not_checked, mutants.caught, mutants.tried, noop_passed, recital_passed, reference_passed,
   tasks, unverified, warnings]
-json compare: [a.agent, a.complete, a.cost, a.cost_per_trial, a.model, a.run, a.scripted, b.agent, b.complete, b.cost,
-  b.cost_per_trial, b.model, b.run, b.scripted, better, left_out.edited, left_out.only_in_a, left_out.only_in_b,
-  left_out.ungraded, p_value, pass_at_k.ANY.a, pass_at_k.ANY.b, pass_at_k.ANY.difference.FIGURE, pass_hat_k.ANY.a,
-  pass_hat_k.ANY.b, pass_hat_k.ANY.difference.FIGURE, regression, smallest_change, tasks, verdict, warnings, worse]
+json compare: [a.agent, a.complete, a.cost, a.cost_per_trial, a.model, a.restarts, a.run, a.scripted, b.agent, b.complete,
+  b.cost, b.cost_per_trial, b.model, b.restarts, b.run, b.scripted, better, left_out.edited, left_out.only_in_a,
+  left_out.only_in_b, left_out.ungraded, p_value, pass_at_k.ANY.a, pass_at_k.ANY.b, pass_at_k.ANY.difference.FIGURE,
+  pass_hat_k.ANY.a, pass_hat_k.ANY.b, pass_hat_k.ANY.difference.FIGURE, regression, smallest_change, tasks, verdict,
+  warnings, worse]
 json diagnose: [budget, causes.category, causes.cause, causes.count, causes.example.evidence, causes.example.step,
   causes.example.suite, causes.example.task, causes.example.trial, causes.example.variant, causes.trials.suite,
   causes.trials.task, causes.trials.trial, causes.trials.variant, characters.digests, characters.kept, characters.traces,
@@ -56,17 +57,17 @@ json diagnose: [budget, causes.category, causes.cause, causes.count, causes.exam
   diagnoses.variant, full, model, model_calls, profile, reused, scores, scripted, seconds, skipped, source, trials.failed,
   unanswered, usage.cache_write_tokens, usage.cached_tokens, usage.calls, usage.cost, usage.input_tokens, usage.output_tokens,
   usage.reasoning_tokens, warnings]
-json export: [calls_observed, changes, changes.after, changes.before, changes.key, changes.table, checks.diffs,
+json export: [attempts, calls_observed, changes, changes.after, changes.before, changes.key, changes.table, checks.diffs,
   checks.diffs.actual, checks.diffs.column, checks.diffs.expected, checks.diffs.row, checks.diffs.table, checks.kind,
-  checks.message, checks.name, checks.passed, ended, error, failure_kind, marks, marks.kind, marks.message, marks.step,
-  metadata, outcome, problem, run, run_info.agent_code, run_info.created_at, run_info.discarded_usage, run_info.git_commit,
-  run_info.id, run_info.models.agent.base_url, run_info.models.agent.hosts, run_info.models.agent.model, run_info.models.agent.parameters,
-  run_info.models.agent.protocol, run_info.models.agent.system_fingerprints, run_info.models.agent.versions, run_info.options.agent,
-  run_info.options.cluster, run_info.options.faults, run_info.options.inject, run_info.options.interval, run_info.options.isolate,
-  run_info.options.jobs, run_info.options.judge_model, run_info.options.limits.calls, run_info.options.limits.seconds,
-  run_info.options.limits.tool_seconds, run_info.options.limits.turns, run_info.options.max_cost, run_info.options.max_seconds,
-  run_info.options.model, run_info.options.processes, run_info.options.python, run_info.options.require, run_info.options.seed,
-  run_info.options.settings.extra_body, run_info.options.settings.max_tokens, run_info.options.settings.reasoning_effort,
+  checks.message, checks.name, checks.passed, checks.raised, ended, error, failure_kind, marks, marks.kind, marks.message,
+  marks.step, metadata, outcome, problem, restarts, run, run_info.agent_code, run_info.created_at, run_info.discarded_usage,
+  run_info.git_commit, run_info.id, run_info.models.agent.base_url, run_info.models.agent.hosts, run_info.models.agent.model,
+  run_info.models.agent.parameters, run_info.models.agent.protocol, run_info.models.agent.system_fingerprints, run_info.models.agent.versions,
+  run_info.options.agent, run_info.options.cluster, run_info.options.faults, run_info.options.inject, run_info.options.interval,
+  run_info.options.isolate, run_info.options.jobs, run_info.options.judge_model, run_info.options.limits.calls,
+  run_info.options.limits.seconds, run_info.options.limits.tool_seconds, run_info.options.limits.turns, run_info.options.max_cost,
+  run_info.options.max_seconds, run_info.options.model, run_info.options.processes, run_info.options.python, run_info.options.require,
+  run_info.options.seed, run_info.options.settings.extra_body, run_info.options.settings.max_tokens, run_info.options.settings.reasoning_effort,
   run_info.options.settings.temperature, run_info.options.stop_early, run_info.options.suites, run_info.options.tasks,
   run_info.options.trials, run_info.options.user_model, run_info.origin, run_info.plan.digest, run_info.plan.suite,
   run_info.plan.task, run_info.plan.trials, run_info.plan.variant, run_info.scripted, run_info.settled, run_info.source,
@@ -75,8 +76,8 @@ json export: [calls_observed, changes, changes.after, changes.before, changes.ke
   steps.changes.after, steps.changes.before, steps.changes.key, steps.changes.table, steps.failed, steps.fault,
   steps.name, steps.reasoning, steps.role, steps.service, steps.source, steps.step, steps.text, steps.tool_calls,
   steps.tool_calls.arguments, steps.tool_calls.id, steps.tool_calls.malformed, steps.tool_calls.name, suite, task,
-  trial, usage.agent.cache_write_tokens, usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost, usage.agent.input_tokens,
-  usage.agent.output_tokens, usage.agent.reasoning_tokens, variant]
+  trial, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost,
+  usage.agent.input_tokens, usage.agent.output_tokens, usage.agent.reasoning_tokens, variant]
 json judges: [annotators, cohen_kappa, fleiss_kappa, gaps, judges.agreement.FIGURE, judges.cohen_kappa, judges.first_position_rate.FIGURE,
   judges.flip_rate.FIGURE, judges.longer_is_better.FIGURE, judges.name, judges.prefers_longer.FIGURE, judges.run,
   judges.unparsed, judges.verbosity_bias.FIGURE, model_labelled, notes, pairs, ties]
@@ -84,26 +85,26 @@ json run: [agent, by_suite.ANY.marks, by_suite.ANY.pass_at_k.ANY.FIGURE, by_suit
   by_suite.ANY.trials.errored, by_suite.ANY.trials.failed, by_suite.ANY.trials.missing, by_suite.ANY.trials.passed,
   by_suite.ANY.trials.planned, by_suite.ANY.trials.skipped, by_suite.ANY.trials.unscored, by_task.errored, by_task.example,
   by_task.failed, by_task.first_failure, by_task.missing, by_task.passed, by_task.problem, by_task.problem_count,
-  by_task.skipped, by_task.suite, by_task.task, by_task.unscored, by_variant.ANY.marks.ANY.failed, by_variant.ANY.marks.ANY.trials,
-  by_variant.ANY.pass_at_k.ANY.FIGURE, by_variant.ANY.pass_hat_k.ANY.FIGURE, by_variant.ANY.reached, by_variant.ANY.tasks,
-  by_variant.ANY.trials.errored, by_variant.ANY.trials.failed, by_variant.ANY.trials.missing, by_variant.ANY.trials.passed,
-  by_variant.ANY.trials.planned, by_variant.ANY.trials.skipped, by_variant.ANY.trials.unscored, complete, consistency.always,
-  consistency.never, consistency.sometimes, cost, created_at, endings, errors, failure_kinds, failures, gates.status,
-  gates.text, gates.value, interval, judge_model, marks, model, origin, pass_at_k.ANY.FIGURE, pass_hat_k.ANY.FIGURE,
-  run, scripted, seconds.median, seconds.p95, seed, settled, silent_failures, stop_early, stopped, tasks, trials.errored,
-  trials.failed, trials.missing, trials.passed, trials.planned, trials.skipped, trials.unscored, usage.agent.cache_write_tokens,
-  usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost, usage.agent.input_tokens, usage.agent.output_tokens,
-  usage.agent.reasoning_tokens, user_model, warnings]
+  by_task.skipped, by_task.suite, by_task.task, by_task.uncertain, by_task.unscored, by_variant.ANY.marks.ANY.failed,
+  by_variant.ANY.marks.ANY.trials, by_variant.ANY.pass_at_k.ANY.FIGURE, by_variant.ANY.pass_hat_k.ANY.FIGURE, by_variant.ANY.reached,
+  by_variant.ANY.tasks, by_variant.ANY.trials.errored, by_variant.ANY.trials.failed, by_variant.ANY.trials.missing,
+  by_variant.ANY.trials.passed, by_variant.ANY.trials.planned, by_variant.ANY.trials.skipped, by_variant.ANY.trials.unscored,
+  complete, consistency.always, consistency.never, consistency.sometimes, cost, created_at, endings, errors, failure_kinds,
+  failures, gates.status, gates.text, gates.value, interval, judge_model, marks, model, origin, pass_at_k.ANY.FIGURE,
+  pass_hat_k.ANY.FIGURE, restarts, run, scripted, seconds.median, seconds.p95, seed, settled, silent_failures, stop_early,
+  stopped, tasks, trials.errored, trials.failed, trials.missing, trials.passed, trials.planned, trials.skipped,
+  trials.unscored, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost,
+  usage.agent.input_tokens, usage.agent.output_tokens, usage.agent.reasoning_tokens, user_model, warnings]
 json run --dry-run: [at_once, basis, connections, cost, database_bytes, seconds, store_bytes, tasks, trials.planned]
 json show TASK: [run, scripted, trials]
-json show TASK TRIAL: [calls_observed, changes.after, changes.before, changes.key, changes.table, checks.diffs,
-  checks.kind, checks.message, checks.name, checks.passed, ended, error, failure_kind, marks, metadata, outcome,
-  problem, run, scripted, seconds, silent, started_at, steps.body, steps.call_id, steps.changes, steps.changes.after,
-  steps.changes.before, steps.changes.key, steps.changes.table, steps.failed, steps.fault, steps.name, steps.reasoning,
-  steps.role, steps.service, steps.source, steps.step, steps.text, steps.tool_calls, steps.tool_calls.arguments,
-  steps.tool_calls.id, steps.tool_calls.malformed, steps.tool_calls.name, suite, task, trial, usage.agent.cache_write_tokens,
-  usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost, usage.agent.input_tokens, usage.agent.output_tokens,
-  usage.agent.reasoning_tokens, variant]
+json show TASK TRIAL: [attempts, calls_observed, changes.after, changes.before, changes.key, changes.table, checks.diffs,
+  checks.kind, checks.message, checks.name, checks.passed, checks.raised, ended, error, failure_kind, marks, metadata,
+  outcome, problem, restarts, run, scripted, seconds, silent, started_at, steps.body, steps.call_id, steps.changes,
+  steps.changes.after, steps.changes.before, steps.changes.key, steps.changes.table, steps.failed, steps.fault,
+  steps.name, steps.reasoning, steps.role, steps.service, steps.source, steps.step, steps.text, steps.tool_calls,
+  steps.tool_calls.arguments, steps.tool_calls.id, steps.tool_calls.malformed, steps.tool_calls.name, suite, task,
+  trial, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost,
+  usage.agent.input_tokens, usage.agent.output_tokens, usage.agent.reasoning_tokens, variant]
 json watch: [agreement, created_at, demo, false_alarms_a_month.at_most, false_alarms_a_month.expected, format, results.bootstrap.FIGURE,
   results.by_category, results.by_category.ANY.FIGURE, results.calls, results.controls, results.cost, results.drift.baseline_runs,
   results.drift.changed, results.drift.compared, results.drift.difference, results.drift.false_alarm_rate, results.drift.interval_rule,
@@ -117,7 +118,7 @@ python Cause: [category, count, example, title, to_json, trials]
 python Cause.to_json: [0.self]
 python Change: [after, before, changed_columns, key, operation, reversed, table]
 python Change.reversed: [0.self]
-python Check: [diffs, kind, message, name, passed]
+python Check: [diffs, kind, message, name, passed, raised]
 python Conversation: [call, call_sync, context, db_url, instructions, mcp_url, messages, now, policy, record, services,
   tools, trial_id]
 python Conversation.call: [0.self, 1.name, 2.arguments=None]
@@ -146,8 +147,10 @@ python Suite: [name, tasks]
 python Suspect: [category, cause, evidence, signal, step]
 python ToolCall: [arguments, id, malformed, name]
 python ToolError: [Exception]
-python Trial: [calls_observed, changes, checks, ended, error, failure_kind, key, marks, metadata, number, outcome,
-  problem, seconds, silent, spend, started_at, steps, suite, task, usage, variant]
+python Trial: [attempts, calls_observed, changes, checks, ended, error, failure_kind, follow, key, marks, metadata,
+  number, outcome, problem, restarts, seconds, silent, spend, started_at, steps, suite, task, uncertain, usage,
+  variant]
+python Trial.follow: [0.self, 1.earlier]
 python Trial.spend: [0.self, 1.role, 2.usage]
 python Usage: [cache_write_tokens, cached_tokens, calls, cost, input_tokens, output_tokens, reasoning_tokens, tokens,
   unknown]
