@@ -135,7 +135,8 @@ async def assign_blame(trial: Trial, case: Case, limits: Limits) -> None:
         trial.checks, trial.uncertain = [], True
         return
     bugs = [check for check in right.checks if check.raised]
-    if case.task.solution is None:
+    start_is_right = any(check.name == "changes" and check.passed for check in right.checks)
+    if case.task.solution is None and not start_is_right:
         bugs = [check for check in bugs if not _MISSING_ROW.search(check.message)]
     if not bugs:
         trial.uncertain = was_uncertain
