@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from everyrun.grading.state_diff import compare_changes
-from everyrun.grading.values import canonical
+from everyrun.grading.state_diff import Column, compare_changes
+from everyrun.grading.values import canonical, is_decimal
 from everyrun.records import (
+    JSON_NULL,
     Change,
     Check,
     ColumnKind,
@@ -25,6 +26,7 @@ from everyrun.records import (
     find_table,
     fit_cell,
     freeze,
+    from_cell,
     show_cell,
     show_row,
 )
@@ -36,10 +38,16 @@ class ExactChanges(Grader):
 
     name = "changes"
     expected: Sequence[Change]
+    json_texts: Collection[Column] = ()
+    """Columns of text for which the task gives a mapping or a list, and so means JSON."""
 
     async def grade(self, evidence: Evidence) -> Check:
         diffs, kind = compare_changes(
-            self.expected, evidence.trial.changes, evidence.state.schema, evidence.ignored
+            self.expected,
+            evidence.trial.changes,
+            evidence.state.schema,
+            evidence.ignored,
+            self.json_texts,
         )
         return Check(self.name, not diffs, str(diffs[0]) if diffs else "", diffs, kind)
 
@@ -76,7 +84,13 @@ class ListedChanges(Grader):
                     await _select(edit, table, start, ignored, before, after)
             for change in diff_rows(table, before, after):
                 changes.append(await _complete(change, start, ignored))
-        return ExactChanges(changes)
+        json_texts = {
+            (edit.table, column)
+            for edit in self.edits
+            for column, value in edit.values.items()
+            if start.schema[edit.table].columns[column] in ("text", "any") and _is_json(value)
+        }
+        return ExactChanges(changes, json_texts)
 
     async def grade(self, evidence: Evidence) -> Check:
         raise RuntimeError("Listed changes are prepared before they are graded.")
@@ -101,6 +115,20 @@ def _stored(table: Table, row: Row) -> Row:
     return {name: cell for name, cell in row.items() if name not in table.generated}
 
 
+def _is_json(value: Any) -> bool:
+    return value == JSON_NULL or isinstance(from_cell(value), dict | list)
+
+
+def _holds(table: Table, row: Row, values: Row) -> bool:
+    """Whether the row has those values."""
+    for name, value in values.items():
+        kind = table.columns[name]
+        kind = "json_text" if kind != "json" and _is_json(value) else kind
+        if canonical(row.get(name), kind) != canonical(value, kind):
+            return False
+    return True
+
+
 async def _select(
     edit: Edit,
     table: Table,
@@ -110,14 +138,15 @@ async def _select(
     after: dict[Any, Row],
 ) -> None:
     values = table.fit(edit.values)
-    if edit.operation == "update" and not ignored.strip(table.name, values):
+    compared = ignored.strip(table.name, values)
+    if edit.operation == "update" and not compared:
         raise InputError(f"this update of {table.name} sets no column that is compared.")
     rows = await start.rows(table.name, table.fit(edit.where))
     if not rows:
         raise InputError(f"no row of {table.name} has {show_row(edit.where)} at the start.")
-    if edit.operation == "update" and all(values.items() <= row.items() for row in rows):
+    if edit.operation == "update" and all(_holds(table, row, compared) for row in rows):
         raise InputError(
-            f"{table.name} already has {show_row(values)} there, so this update would pass an "
+            f"{table.name} already has {show_row(compared)} there, so this update would pass an "
             "agent that does nothing. Set the new value, or remove the entry."
         )
     twins: Counter[Any] = Counter()
@@ -153,6 +182,8 @@ class Sql(Grader):
     name = "sql"
     query: str
     rows: Sequence[Sequence[Any]]
+    at_start: Sequence[Sequence[Any]] = ()
+    """Some rows of its result on the start state, which show the types of its columns."""
 
     @property
     def reads_state(self) -> bool:
@@ -165,21 +196,22 @@ class Sql(Grader):
             raise InputError(f"the query fails on the start state: {describe(error)}") from None
         if len({len(row) for row in (*found[:1], *self.rows)}) > 1:
             raise InputError("give each of `rows` one value for each column of the query.")
-        return self
+        return replace(self, at_start=found[:100])
 
     async def grade(self, evidence: Evidence) -> Check:
         found = await evidence.state.query(self.query)
         arrange = list if _is_ordered(self.query) else Counter
-        kinds = [
-            _kind(column, self.rows, index) for index, column in enumerate(zip(*found, strict=True))
-        ]
+        seen = [*found, *self.at_start]
+        width = len(found[0]) if found else 0
+        kinds = [_kind(_column(seen, i), _column(self.rows, i)) for i in range(width)]
         timed = {i for row in found for i, cell in enumerate(row) if isinstance(cell, Instant)}
         expected = [
             [Instant.read(cell) if i in timed else cell for i, cell in enumerate(row)]
             for row in self.rows
         ]
-        wanted, got = ([_comparable(row, kinds) for row in rows] for rows in (expected, found))
-        if arrange(wanted) == arrange(got):
+        wanted = [_comparable(list(map(fit_cell, row, kinds)), kinds) for row in expected]
+        got = [_comparable(row, kinds) for row in found]
+        if all(len(row) == width for row in self.rows) and arrange(wanted) == arrange(got):
             return Check(self.name, True)
         query = " ".join(self.query.split())
         wrote = evidence.ignored.compared(evidence.trial.changes)
@@ -187,18 +219,28 @@ class Sql(Grader):
         return Check(self.name, False, problem, kind="wrong_value" if wrote else "no_write")
 
 
-def _kind(column: Sequence[Any], expected: Sequence[Sequence[Any]], index: int) -> ColumnKind:
+def _column(rows: Sequence[Sequence[Any]], index: int) -> list[Any]:
+    return [cell for row in rows for cell in row[index : index + 1] if cell is not None]
+
+
+def _kind(found: Sequence[Any], expected: Sequence[Any]) -> ColumnKind:
     """A result's column has no declared type, so its values tell how to read the expected ones."""
-    if any(isinstance(cell, dict | list) for row in expected for cell in row[index : index + 1]):
-        return "json"
-    are_text = {isinstance(cell, str) for cell in column if cell is not None}
-    return "text" if are_text == {True} else "number" if are_text == {False} else "any"
+    if any(_is_json(cell) or (isinstance(cell, dict) and "$json" in cell) for cell in found):
+        return "decimal" if any(isinstance(c, list) and is_decimal(c) for c in found) else "json"
+    if any(map(_is_json, expected)):
+        return "json_text"
+    are_text = {isinstance(cell, str) for cell in found}
+    if are_text == {False}:
+        return "decimal" if any(map(is_decimal, found)) else "number"
+    return "text" if are_text == {True} else "any"
 
 
 def _comparable(row: Sequence[Any], kinds: Sequence[ColumnKind]) -> Hashable:
-    if len(row) != len(kinds):  # The query found no rows, or rows of another shape.
-        kinds = ["any"] * len(row)
-    return tuple(map(canonical, map(fit_cell, row, kinds), kinds))
+    """SQL's own true is 1, as it is in SQLite. JSON's is not."""
+    return tuple(
+        canonical(fit_cell(cell, kind) if isinstance(cell, bool) else cell, kind)
+        for cell, kind in zip(row, kinds, strict=False)
+    )
 
 
 def _is_ordered(query: str) -> bool:

@@ -1,13 +1,23 @@
 """Compares the changes that were made with those that were expected, and names the failure."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from everyrun.grading.matching import Pairs, Write, pair_up
-from everyrun.grading.values import canonical
-from everyrun.records import SCHEMA, Change, Diff, FailureKind, Ignored, Row, Schema, Table
+from everyrun.grading.values import canonical, is_decimal
+from everyrun.records import (
+    SCHEMA,
+    Change,
+    ColumnKind,
+    Diff,
+    FailureKind,
+    Ignored,
+    Row,
+    Schema,
+    Table,
+)
 
 Column = tuple[str, str]
 
@@ -15,14 +25,21 @@ _NEAREST_AMONG = 200
 
 
 def compare_changes(
-    expected: Sequence[Change], actual: Sequence[Change], schema: Schema, ignored: Ignored
+    expected: Sequence[Change],
+    actual: Sequence[Change],
+    schema: Schema,
+    ignored: Ignored,
+    json_texts: Collection[Column] = (),
 ) -> tuple[list[Diff], FailureKind | None]:
     """Every difference, and the kind of failure; nothing and None if the end states agree.
 
-    Only rows are compared. Changes to the schema are for `compare_schemas`.
+    Only rows are compared. Changes to the schema are for `compare_schemas`. The columns in
+    `json_texts` hold JSON as text, whatever their declared type.
     """
-    comparison = _Comparison(schema, ignored)
     expected, actual = ([c for c in each if c.table != SCHEMA] for each in (expected, actual))
+    cells = ((c.table, *cell) for c in actual for cell in (c.after or {}).items())
+    decimals = {(table, column) for table, column, cell in cells if is_decimal(cell)}
+    comparison = _Comparison(schema, ignored, json_texts, decimals)
     expected = [comparison.with_generated(change, actual) for change in expected]
     diffs, kind = comparison.run(expected, actual)
     if diffs and (loosened := comparison.loosen(expected, actual)):
@@ -34,6 +51,9 @@ def compare_changes(
 class _Comparison:
     schema: Schema
     ignored: Ignored
+    json_texts: Collection[Column]
+    decimals: Collection[Column]
+    """Columns that were given an exact number, so that an expected one is not rounded either."""
 
     def run(
         self, expected: Sequence[Change], actual: Sequence[Change]
@@ -125,7 +145,12 @@ class _Comparison:
 
     def _values(self, table: str, row: Row) -> dict[str, Hashable]:
         kinds = self._table(table).columns
-        return {name: canonical(cell, kinds.get(name, "any")) for name, cell in row.items()}
+
+        def kind(name: str) -> ColumnKind:
+            declared = "json_text" if (table, name) in self.json_texts else kinds.get(name, "any")
+            return "decimal" if (table, name) in self.decimals else declared
+
+        return {name: canonical(cell, kind(name)) for name, cell in row.items()}
 
     def _row(self, change: Change) -> Hashable:
         """An existing row is known by its key, ignored or not; without one, by its content."""

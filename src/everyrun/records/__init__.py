@@ -1,7 +1,20 @@
 """The plain records that every other package shares. No I/O, and the standard library only."""
 
+from everyrun.records.cells import (
+    JSON_NULL,
+    ColumnKind,
+    Instant,
+    fit_cell,
+    freeze,
+    from_cell,
+    read_json,
+    show_cell,
+    to_cell,
+    without_noise,
+    write_json,
+)
 from everyrun.records.conversation import AgentFunction, Conversation
-from everyrun.records.diffing import diff_rows, freeze
+from everyrun.records.diffing import diff_rows
 from everyrun.records.errors import (
     AgentCrashed,
     DatabaseDamaged,
@@ -18,20 +31,13 @@ from everyrun.records.errors import (
 from everyrun.records.evidence import Evidence, Grader, State
 from everyrun.records.ignored import Ignored
 from everyrun.records.rows import (
-    JSON_NULL,
     SCHEMA,
     Change,
-    ColumnKind,
-    Instant,
     Row,
     Schema,
     Table,
     find_table,
-    fit_cell,
-    from_cell,
-    show_cell,
     show_row,
-    to_cell,
 )
 from everyrun.records.rules import Rules
 from everyrun.records.run import (
@@ -127,10 +133,13 @@ __all__ = [
     "from_cell",
     "is_secret_name",
     "mask_fields",
+    "read_json",
     "redact",
     "secrets_in",
     "show_cell",
     "show_row",
     "to_cell",
     "tool",
+    "without_noise",
+    "write_json",
 ]

@@ -4,16 +4,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from typing import Any
 
+from everyrun.records.cells import freeze
 from everyrun.records.rows import Change, Row, Table
-
-
-def freeze(value: Any) -> Hashable:
-    """A JSON value that can be a dictionary key."""
-    if isinstance(value, dict):
-        return frozenset((name, freeze(item)) for name, item in value.items())
-    if isinstance(value, list):
-        return tuple(map(freeze, value))
-    return value  # type: ignore[no-any-return]
 
 
 def diff_rows(table: Table, before: Mapping[Any, Row], after: Mapping[Any, Row]) -> list[Change]:
@@ -31,7 +23,7 @@ def diff_rows(table: Table, before: Mapping[Any, Row], after: Mapping[Any, Row])
     for place, row in after.items():
         key = table.key_of(row)
         if twins := old.get(freeze(key or row)):
-            if (was := before[twins.pop()]) != row:
+            if freeze(was := before[twins.pop()]) != freeze(row):
                 changes.append(Change(table.name, was, row, key))
         else:
             new[place] = row

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
-from everyrun.records.rows import SCHEMA, Change, Row, show_cell, show_row
+from everyrun.records.cells import show_cell
+from everyrun.records.rows import SCHEMA, Change, Row, show_row
 from everyrun.records.steps import Step
 from everyrun.records.usage import Usage
 

@@ -77,7 +77,7 @@ class System:
         changes = []
         for name in sorted({*before, *after}):
             old, new = before.get(name, []), after.get(name, [])
-            if old != new:
+            if freeze(old) != freeze(new):
                 changes += diff_rows(self.table(name), dict(enumerate(old)), dict(enumerate(new)))
         return changes
 
@@ -136,7 +136,8 @@ class PythonDatabase(Database):
 
     def rows(self, table: str, where: Row, limit: int | None = None) -> list[Row]:
         rows = self._last.get(table, [])
-        return [row for row in rows if all(row.get(n) == v for n, v in where.items())][:limit]
+        wanted = freeze(where)
+        return [row for row in rows if freeze({n: row.get(n) for n in where}) == wanted][:limit]
 
     def query(self, sql: str) -> list[list[Any]]:
         raise InputError("the python backend has no SQL. Use `check` instead.")
@@ -236,4 +237,4 @@ class PythonBackend(Backend):
 
 def _kind(cells: list[Any]) -> str:
     """Where every value is text, `zip: 12345` in a task means the text "12345"."""
-    return "text" if {type(cell) for cell in cells} - {type(None)} == {str} else "any"
+    return "text" if {type(cell) for cell in cells} - {type(None)} == {str} else "json"

@@ -34,7 +34,7 @@ def _cell(value: Any) -> Any:
     if type(value) in (int, float, Decimal, bytes):
         return to_cell(value)
     if isinstance(value, Mapping):
-        return {str(name): _cell(item) for name, item in value.items()}
+        return to_cell({str(name): _cell(item) for name, item in value.items()})
     if isinstance(value, list | tuple):
         return list(map(_cell, value))
     if isinstance(value, set | frozenset):

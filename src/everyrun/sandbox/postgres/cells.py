@@ -11,19 +11,23 @@ from typing import Any
 
 import psycopg
 
-from everyrun.records import InputError, Instant, Row, Table, from_cell, show_cell, to_cell
+from everyrun.records import (
+    InputError,
+    Instant,
+    Row,
+    Table,
+    from_cell,
+    read_json,
+    show_cell,
+    to_cell,
+)
 from everyrun.sandbox.postgres.address import Connection, explain
 
 _DAY_OR_MONTH_FIRST = re.compile(r"\s*\d{1,2}[/.-]\d{1,2}[/.-]\d{2,4}\b")
 
 
-def _number(digits: str) -> Any:
-    """Without the zeros at its end, so that 1.10 and 1.1 are one cell at any length."""
-    return to_cell(Decimal(re.sub(r"(\.\d+?)0+$", r"\1", digits)))
-
-
 def decode(text: str) -> Any:
-    return json.loads(text, parse_float=_number, parse_int=_number)
+    return None if text == "null" else read_json(text)
 
 
 def encode(cell: Any) -> str:
@@ -52,8 +56,23 @@ def result_cell(value: Any) -> Any:
         return re.sub(r"(\.\d*?[1-9])0+\b", r"\1", value.isoformat())
     if isinstance(value, bytes):
         return f"\\x{value.hex()}"
-    plain = value is None or isinstance(value, dict | str | int | float | Decimal)
-    return to_cell(value) if plain else str(value)
+    if isinstance(value, Decimal):
+        return {"$number": f"{value:f}"}
+    if isinstance(value, int | float):
+        return to_cell(value)
+    return value if isinstance(value, dict | str | None) else str(value)
+
+
+def json_result(text: str | bytes) -> Any:
+    """A query's JSON result, tagged where it could be taken for SQL's text, number or boolean."""
+    cell = read_json(text)
+    return cell if isinstance(cell, dict) else {"$json": cell}
+
+
+def _exact(cell: Any) -> Any:
+    if isinstance(cell, list):
+        return list(map(_exact, cell))
+    return to_cell(Decimal(repr(cell))) if isinstance(cell, float) else cell
 
 
 class Caster:
@@ -84,18 +103,17 @@ class TypedTable(Table):
         for name, value in row.items():
             if self.columns[name] == "json" and isinstance(value, str):
                 with suppress(ValueError):
-                    fitted[name] = decode(value)
+                    fitted[name] = read_json(value)
             elif name in self.types and value is not None:
                 # A float from YAML still has the digits that it was written with.
                 fitted[name] = self._cast(name, value if isinstance(value, float) else fitted[name])
         return self.exact(fitted)
 
     def exact(self, row: Row) -> Row:
-        """Floats are compared to 15 digits and 9 places. A numeric with more must not be one."""
+        """The row, with no `numeric` left as a float that would be rounded when it is compared."""
         for name, cell in row.items():
-            numeric = isinstance(cell, float) and self.types.get(name, "").startswith("numeric")
-            if numeric and round(float(f"{cell:.15g}"), 9) != cell:
-                row[name] = {"$number": f"{Decimal(repr(cell)):f}"}
+            if self.types.get(name, "").startswith("numeric"):
+                row[name] = _exact(cell)
         return row
 
     def _cast(self, column: str, value: Any) -> Any:

@@ -7,12 +7,13 @@ from typing import Any
 import psycopg
 from psycopg import errors
 from psycopg.rows import tuple_row
+from psycopg.types.json import set_json_loads
 from psycopg.types.string import TextLoader
 
 from everyrun.records import Change, DatabaseDamaged, InfrastructureError, InputError, Row, show_row
 from everyrun.sandbox.backend import Database
 from everyrun.sandbox.postgres.address import Connection, explain
-from everyrun.sandbox.postgres.cells import result_cell
+from everyrun.sandbox.postgres.cells import json_result, result_cell
 from everyrun.sandbox.postgres.layout import Layout
 from everyrun.sandbox.postgres.pool import Clean
 from everyrun.sandbox.postgres.replay import replay
@@ -127,6 +128,7 @@ class PostgresDatabase(Database):
             cursor.execute("SET TRANSACTION READ ONLY")
             for kind in ("interval", "tstzrange", "tsrange", "daterange", "int4range", "numrange"):
                 cursor.adapters.register_loader(kind, TextLoader)
+            set_json_loads(json_result, cursor)
             # A prepared statement is a single one, so it cannot commit first and then write.
             return [result_cell(values) for values in cursor.execute(sql, prepare=True)]
 

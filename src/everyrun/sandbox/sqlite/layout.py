@@ -1,6 +1,5 @@
 """Reads a database's tables, and reads and writes their rows."""
 
-import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from pathlib import Path
 from sqlite3 import Connection, DataError, connect
 from typing import Any
 
-from everyrun.records import ColumnKind, Row, Table, from_cell, to_cell
+from everyrun.records import ColumnKind, Row, Table, from_cell, to_cell, write_json
 
 LOG = "_everyrun_log"
 """The name of our log, and the start of the name of all else that we add to a database."""
@@ -26,7 +25,7 @@ def quote(name: str) -> str:
 def to_sql(cell: Any) -> Any:
     value = from_cell(cell)
     if isinstance(value, dict | list):
-        return json.dumps(value, ensure_ascii=False)
+        return write_json(cell)
     return float(value) if isinstance(value, Decimal) else value
 
 
@@ -150,7 +149,7 @@ def _kind(declared: str) -> ColumnKind:
     """By SQLite's rules for affinity, apart from JSON, dates and the like, which hold text."""
     declared = declared.upper()
     if "JSON" in declared:
-        return "json"
+        return "json_text"
     if re.search(r"(?<!PO)INT(?!ERVAL)", declared):
         return "number"
     if any(word in declared for word in ("CHAR", "CLOB", "TEXT")):

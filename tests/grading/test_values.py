@@ -1,0 +1,154 @@
+"""Which values count as the same, from YAML to verdict, on each backend."""
+
+import json
+
+import pytest
+from support.suites import write_suite
+
+import everyrun
+
+TOOLS = '''
+    from decimal import Decimal
+
+    from everyrun import tool
+
+    @tool
+    def write(db, code: str):
+        """Write to the only row."""
+        if isinstance(db, dict):
+            db["t"][0].update(eval(f"dict({code})"))
+        else:
+            db.execute(f"UPDATE t SET {code}")
+'''
+SYSTEM = """
+    from decimal import Decimal
+
+    def reset(folder):
+        return {"t": [{"id": 1, "on": True, "j": {"on": True}, "n": Decimal(1), "f": 0.0}]}
+
+    def snapshot(db):
+        return db
+"""
+BACKENDS = {
+    "sqlite": "{setup: schema.sql}",
+    "postgres": "{type: postgres, url: '${POSTGRES_URL}', setup: schema.sql}",
+    "python": "{type: python, reset: system.py:reset, snapshot: system.py:snapshot}",
+}
+SCHEMAS = {
+    "sqlite": """
+        CREATE TABLE t (id INTEGER PRIMARY KEY, ok BOOLEAN, bare, j JSON, k JSON, s TEXT, f REAL);
+        INSERT INTO t VALUES (1, 0, 0, '{"on": true, "n": 5}', 'null', '{}', 0);""",
+    "postgres": """
+        CREATE TABLE t (
+            id int PRIMARY KEY, ok bool, j jsonb, k jsonb, f float8, n numeric, a numeric[]);
+        INSERT INTO t VALUES (1, false, '{"on": true, "n": 5}', 'null', 0, 0, NULL);""",
+}
+NONE = "changes: []"
+
+
+def sets(cells):
+    return f"changes: [{{update: t, where: {{id: 1}}, set: {{{cells}}}}}]"
+
+
+def gives(column, value):
+    return f'changes: any, sql: {{query: "SELECT {column} FROM t", rows: [[{value}]]}}'
+
+
+def j(value):
+    return f"j = '{json.dumps(value)}'"
+
+
+# What the task expects, a write that meets it, and one that does not.
+IN_SQL = [
+    (NONE, j({"n": 5.0, "on": True}), j({"on": 1, "n": 5})),
+    (NONE, "f = 0.3 - 0.1 - 0.2", "f = 4e-10"),
+    (NONE, "k = 'null'", "k = NULL"),
+    (sets("ok: true"), "ok = true", "ok = NULL"),
+    (sets("k: null"), "k = NULL", "k = '\"null\"'"),
+    (sets("j: {$json: null}"), "j = 'null'", "j = NULL"),
+    (sets("j: {a: 2}"), j({"a": 2}), j('{"a": 2}')),
+    (sets("j: {on: 1, n: 5}"), j({"on": 1, "n": 5}), j({"on": "1", "n": 5})),
+    (sets("j: true"), j(True), j(1)),
+    (sets("j: paid"), j("paid"), j('"paid"')),
+    (sets("j: [5]"), j([5]), j([{"$number": "5"}])),
+    (sets(f"j: [{10**30}]"), j([10**30]), j([10**30 + 1])),
+    (sets("j: [1.00000000000000000001]"), "j = '[1.000000000000000000010]'", j([1])),
+    (sets("f: 0.1234567891"), "f = 0.1234567891", "f = 0.1234567894"),
+    (gives("j", "{a: true}"), j({"a": True}), j({"a": 1})),
+    (gives("j", "{a: 2}"), j({"a": 2}), j('{"a": 2}')),
+    (gives("k", "null"), "k = NULL", "k = 'null'"),
+    (gives("j", "{$json: null}"), "j = 'null'", "j = NULL"),
+    (gives("ok", "true"), "ok = true", "ok = false"),
+    (gives("ok", "1"), "ok = true", "ok = false"),
+]
+CASES = {
+    "sqlite": [
+        *IN_SQL,
+        (sets("bare: true"), "bare = 1", "bare = 'true'"),
+        (sets("bare: 1"), "bare = 1.0", "bare = '1'"),
+        (sets("s: {a: 1, b: 2}"), """s = '{"b":2,"a":1}'""", """s = '{"a":true,"b":2}'"""),
+        (sets("bare: {$blob: '61'}"), "bare = x'61'", "bare = 'a'"),
+        (gives("json_extract(j, '$.n')", "6"), j({"n": 6}), j({"n": "6"})),
+    ],
+    "postgres": [
+        *IN_SQL,
+        (NONE, "n = 0.000", "n = 1e-30"),
+        (sets("n: 0.30000000000000004"), "n = 0.30000000000000004", "n = 0.3"),
+        (sets("a: [0.1234567890123]"), "a = '{0.1234567890123}'", "a = '{0.1234567890124}'"),
+        (gives("n", "0.1234567890123"), "n = 0.12345678901230", "n = 0.1234567890124"),
+        (gives("n", "1.00000000000000000001"), "n = 1.00000000000000000001", "n = 1"),
+        (gives("a", "[0.1234567890123]"), "a = '{0.1234567890123}'", "a = '{0.123456789}'"),
+        (gives("j->'n'", "6"), j({"n": 6}), j({"n": "6"})),
+        (gives("j->'n'", "true"), j({"n": True}), j({"n": 1})),
+        (gives("j->>'n'", "6"), j({"n": 6}), j({"n": 7})),
+    ],
+    "python": [
+        (NONE, "on=True", "on=1"),
+        (NONE, "j={'on': True}", "j={'on': 1}"),
+        (NONE, "n=Decimal('1.00')", "n=Decimal('1.00000000000001')"),
+        (sets("on: false"), "on=False", "on=0"),
+        (sets("j: {a: 2}"), "j={'a': 2}", """j='{"a": 2}'"""),
+        (sets("f: 0.3"), "f=0.1 + 0.2", "f='0.3'"),
+        (
+            sets("n: 1234.567890123456"),
+            "n=Decimal('1234.567890123456')",
+            "n=Decimal('1234.567890123457')",
+        ),
+        (
+            sets("n: 1.000000000000000002"),
+            "n=Decimal('1.000000000000000002')",
+            "n=Decimal('1.000000000000000001')",
+        ),
+    ],
+}
+
+
+@pytest.mark.parametrize("backend", CASES)
+def test_the_right_value_passes_in_any_spelling_and_a_near_one_fails(backend, tmp_path, request):
+    if backend == "postgres":
+        request.getfixturevalue("role")
+    cases = CASES[backend]
+    tasks = "".join(
+        f"- {{id: {name}{number}, request: {json.dumps(code)}, expect: {{{expect}}}}}\n"
+        for number, (expect, *writes) in enumerate(cases)
+        for name, code in zip(("passed", "failed"), writes, strict=True)
+    )
+    suite = write_suite(
+        tmp_path,
+        suite_yaml=f"{{backend: {BACKENDS[backend]}, tools: tools.py, tasks: tasks.yaml}}",
+        schema_sql=SCHEMAS.get(backend, ""),
+        system_py=SYSTEM,
+        tools_py=TOOLS,
+        tasks_yaml=tasks,
+    )
+
+    async def agent(conversation):
+        return await conversation.call("write", {"code": conversation.messages[0]["content"]})
+
+    trials = list(everyrun.run(suite, agent=agent, trials=1, jobs=2).trials())
+    assert len(trials) == 2 * len(cases)
+    assert [
+        (trial.task, cases[int(trial.task[6:])], trial.problem)
+        for trial in trials
+        if trial.outcome != trial.task[:6] or any(step.failed for step in trial.steps)
+    ] == []
