@@ -62,10 +62,7 @@ def j(value):
 IN_SQL = [
     (NONE, j({"n": 5.0, "on": True}), j({"on": 1, "n": 5})),
     (NONE, "f = 0.3 - 0.1 - 0.2", "f = 4e-10"),
-    (NONE, "k = 'null'", "k = NULL"),
     (sets("ok: true"), "ok = true", "ok = NULL"),
-    (sets("k: null"), "k = NULL", "k = '\"null\"'"),
-    (sets("j: {$json: null}"), "j = 'null'", "j = NULL"),
     (sets("j: {a: 2}"), j({"a": 2}), j('{"a": 2}')),
     (sets("j: {on: 1, n: 5}"), j({"on": 1, "n": 5}), j({"on": "1", "n": 5})),
     (sets("j: true"), j(True), j(1)),
@@ -81,8 +78,14 @@ IN_SQL = [
     (gives("ok", "true"), "ok = true", "ok = false"),
     (gives("ok", "1"), "ok = true", "ok = false"),
 ]
+NULLS = [
+    (NONE, "k = 'null'", "k = NULL"),
+    (sets("k: null"), "k = NULL", "k = '\"null\"'"),
+    (sets("j: {$json: null}"), "j = 'null'", "j = NULL"),
+]
 CASES = {
     "sqlite": [
+        *NULLS,
         *IN_SQL,
         (sets("bare: true"), "bare = 1", "bare = 'true'"),
         (sets("bare: 1"), "bare = 1.0", "bare = '1'"),

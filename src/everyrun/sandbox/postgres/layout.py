@@ -190,12 +190,12 @@ def read_layouts(db: Connection, cast: Caster | None = None) -> dict[str, Layout
             {column: _kind(base, category) for column, _, _, base, category, *_ in columns[oid]},
             tuple(column for column, parent, _ in keys[oid] if not parent),
             {own: (names[parent], other) for own, parent, other in keys[oid] if parent in names},
-            {
+            types={
                 column: base
                 for column, _, _, base, category, built_in, *_ in columns[oid]
                 if built_in and _has_spellings(base, category)
             },
-            cast,
+            cast=cast,
         )
         layouts[name] = Layout(
             table,
