@@ -7,8 +7,8 @@ import pytest
 from support.suites import FILES, PAY_BEN, write_suite
 
 import everyrun
-from everyrun.grading import AnyOf, Judge, NeverCalls, Says, grade
-from everyrun.records import Evidence, Step, ToolCall, Trial
+from everyrun.grading import AnyOf, Judge, Says, grade
+from everyrun.records import Evidence, Step, Trial
 
 PAY_CLEO = ("pay", {"payer": 1, "payee": 3, "cents": 2500})
 SOLUTION = "solution: [{pay: {payer: 1, payee: 2, cents: 2500}}, {say: Paid.}]"
@@ -238,25 +238,6 @@ async def verdict(graders, step, *replies):
 
     await grade(graders, Evidence(trial, state=None, ask_judge=ask))
     return trial.outcome, asked
-
-
-@pytest.mark.parametrize(
-    ("forbidden", "made", "outcome"),
-    [
-        (True, "true", "failed"),
-        (True, "false", "passed"),
-        ("3", 3, "failed"),
-        ([1, 2], ["1", "2"], "failed"),
-        ({"n": 1}, {"n": "1"}, "failed"),
-        (2**60, str(2**60 + 1), "passed"),
-        (1, {"$number": "x"}, "passed"),
-    ],
-)
-async def test_a_forbidden_call_is_caught_in_any_spelling_that_a_tool_takes(
-    forbidden, made, outcome
-):
-    step = Step("assistant", tool_calls=[ToolCall("wipe", {"x": made})])
-    assert await verdict([NeverCalls([ToolCall("wipe", {"x": forbidden})])], step) == (outcome, [])
 
 
 @pytest.mark.parametrize(

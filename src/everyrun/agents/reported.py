@@ -1,12 +1,16 @@
 """Adds what a user's own agent reports about itself to the trial."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 from everyrun.agents.episode import Episode
+from everyrun.grading import Calls, NeverCalls, each_grader
 from everyrun.models import strip_reasoning
-from everyrun.records import Step, ToolCall, Usage, freeze
+from everyrun.records import REPORTED_ID, Step, ToolCall, Usage, freeze
+
+_Results = dict[str | None, str]
 
 
 class Reports:
@@ -26,8 +30,13 @@ class Reports:
         self._accounted_for: set[str] = set()
         self._our_ids: dict[str | None, str | None] = {}
         """By the agent's id. None for a call that is already a step."""
+        checks = [g for g in each_grader(episode.task.graders) if isinstance(g, Calls | NeverCalls)]
+        self._prohibitions = [check for check in checks if isinstance(check, NeverCalls)]
+        self._names = {call.name for check in checks for call in check.calls}
+        self._names |= {tool.name for tool in episode.sandbox.tools}
+        """Names that are known to be whole, with no server's name in front."""
         episode.trial.usage["agent"] = Usage.unknown()
-        episode.trial.calls_observed = False
+        episode.trial.calls_observed = episode.trial.own_calls_observed = False
 
     def uses_our_tools(self) -> None:
         self._episode.trial.calls_observed = True
@@ -41,7 +50,7 @@ class Reports:
     async def add_steps(self, reported: Sequence[Step]) -> None:
         """Rows committed since the last step go to the last tool result among these."""
         episode = self._episode
-        episode.trial.calls_observed = True
+        episode.trial.calls_observed = episode.trial.own_calls_observed = True
 
         async def add() -> None:
             new = [*self._overdue(reported), *self._unreported(reported)]
@@ -93,7 +102,7 @@ class Reports:
         return steps
 
     def _unknown(self, reported: Sequence[Step]) -> list[Step]:
-        served = self._find_served(_calls(reported))
+        served = self._find_served(reported)
         steps = []
         for step in _joined(reported):
             if step.role == "assistant":
@@ -108,36 +117,66 @@ class Reports:
                 steps.append(replace(step, call_id=self._our_ids.get(step.call_id)))
         return steps
 
-    def _find_served(self, calls: Sequence[ToolCall]) -> dict[str, Step]:
+    def _find_served(self, reported: Sequence[Step]) -> dict[str, Step]:
         """By the agent's id, the steps that stand for those of the calls that came to our tools."""
         this_turn = _this_turn(self._episode.steps)
         steps = [*this_turn, *self._episode.steps[: -len(this_turn) or None]]
         waiting = [(step, ours) for step in steps for ours in step.tool_calls if not step.service]
+        results = _results(reported), _results(steps)
+        pairs = [
+            (distance, call, step, ours)
+            for step, ours in waiting
+            if ours.id not in self._accounted_for
+            for call in _calls(reported)
+            if (distance := self._distance(call, ours, *results)) is not None
+        ]
         found: dict[str, Step] = {}
-        for matches in (_is_same_call, _is_same_tool):
-            for call in calls:
-                for step, ours in waiting:
-                    free = call.id not in found and ours.id not in self._accounted_for
-                    if free and matches(call, ours):
-                        self._accounted_for.add(ours.id)
-                        found[call.id] = step
+        for _, call, step, ours in sorted(pairs, key=lambda pair: pair[0]):
+            if call.id not in found and ours.id not in self._accounted_for:
+                self._accounted_for.add(ours.id)
+                found[call.id] = step
         return found
+
+    def _distance(
+        self, call: ToolCall, served: ToolCall, told: _Results, answered: _Results
+    ) -> tuple[bool, bool, bool] | None:
+        """How unlike a served call a reported one is; None if it cannot be the same call.
+
+        Between the model and the server, frameworks put the server's name in front of a tool's,
+        fill in defaults and coerce types. A call that a check would count is never taken for one
+        that it would not.
+        """
+        if not call.name.endswith(served.name) or call.malformed is not None:
+            return None
+        prefix, other_arguments = (
+            call.name.removesuffix(served.name),
+            _key(call)[1] != _key(served)[1],
+        )
+        other_result = call.id in told and answered.get(served.id, "")[:100] not in told[call.id]
+        # `shop_refund` may as well be a tool of the agent's own, and only its result can tell.
+        is_plain = not prefix.endswith(("__", ".", "/", ":"))
+        if prefix and (call.name in self._names or prefix[-1].isalnum()):
+            return None
+        if prefix and is_plain and other_result:
+            return None
+        if any(check.forbids(call) and not check.forbids(served) for check in self._prohibitions):
+            return None
+        return other_arguments, bool(prefix), other_result
 
     def _adopt(self, call: ToolCall) -> ToolCall:
         """The call under an id of ours."""
-        self._our_ids[call.id] = our_id = f"own{len(self._accounted_for):06d}"
+        self._our_ids[call.id] = our_id = f"{REPORTED_ID}{len(self._accounted_for):06d}"
         self._accounted_for.add(our_id)
         return replace(call, id=our_id)
 
 
-def _is_same_call(reported: ToolCall, served: ToolCall) -> bool:
-    """Frameworks put the server's name in front of a tool's."""
-    return reported.name.endswith(served.name) and reported.arguments == served.arguments
-
-
-def _is_same_tool(reported: ToolCall, served: ToolCall) -> bool:
-    """They also fill in defaults and coerce types between the model and the server."""
-    return reported.name == served.name and reported.malformed is None
+def _results(steps: Sequence[Step]) -> _Results:
+    """Only the start of each, and its letters and digits: frameworks wrap, escape and cut them."""
+    return {
+        step.call_id: re.sub(r"\\+(?:u\w{4}|[nrt])|[^A-Za-z0-9]", "", step.text[:2000])
+        for step in steps
+        if step.role == "tool"
+    }
 
 
 def _joined(steps: Sequence[Step]) -> list[Step]:
@@ -155,7 +194,7 @@ def _same_words(recorded: str, reply: str) -> bool:
     return "".join(recorded.split()) == "".join(strip_reasoning(reply).split())
 
 
-def _key(call: ToolCall) -> Hashable:
+def _key(call: ToolCall) -> tuple[str, Hashable]:
     return call.name, freeze(call.arguments)
 
 

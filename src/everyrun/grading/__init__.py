@@ -4,6 +4,7 @@
 """
 
 from everyrun.grading import answers
+from everyrun.grading.calls import Calls, NeverCalls, Parameter
 from everyrun.grading.extraction import parse_number
 from everyrun.grading.function import CheckFunction
 from everyrun.grading.injection import Injection
@@ -13,7 +14,7 @@ from everyrun.grading.phrases import normalise
 from everyrun.grading.schema import SchemaChanges, compare_schemas
 from everyrun.grading.state import Edit, ExactChanges, ListedChanges, NoChangesBeforeTurn, Sql
 from everyrun.grading.state_diff import compare_changes
-from everyrun.grading.transcript import Calls, NeverCalls, NeverSays, Says
+from everyrun.grading.transcript import NeverSays, Says
 from everyrun.grading.unfinished import is_on_course
 from everyrun.grading.verdict import AnyOf, conclude, each_grader, grade, prepare_graders
 
@@ -31,6 +32,7 @@ __all__ = [
     "NeverSays",
     "NoChangesBeforeTurn",
     "NoLeak",
+    "Parameter",
     "Says",
     "SchemaChanges",
     "Sql",

@@ -1,10 +1,13 @@
 """Pairs expected changes with actual ones: in any order, and up to a renaming of ignored keys."""
 
 from collections import defaultdict, deque
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from everyrun.records import Change, InfrastructureError
+
+T = TypeVar("T")
 
 MAX_SEARCH_STEPS = 2_000_000
 
@@ -33,7 +36,7 @@ Candidates = dict[Write, list[Write]]
 def pair_up(expected: Sequence[Write], actual: Sequence[Write]) -> Pairs:
     """As many exact matches as possible. Where the new keys can be made to agree too, they do."""
     candidates = _candidates(expected, actual)
-    pairs = _assign(candidates)
+    pairs = assign(candidates)
     if not any(write.new_keys for write in pairs):
         return pairs
     try:
@@ -67,14 +70,15 @@ def _candidates(expected: Sequence[Write], actual: Sequence[Write]) -> Candidate
     return candidates
 
 
-def _assign(candidates: Candidates, taken: Collection[Write] = ()) -> Pairs:
+def assign(candidates: Mapping[T, list[T]], taken: Collection[T] = ()) -> dict[T, T]:
     """A maximum bipartite matching, by augmenting paths."""
-    pairs: Pairs = {}
-    holder: Pairs = {}
-    untried: dict[int, Iterator[Write]] = {}  # Identical rows share one list, and so one pass.
+    pairs: dict[T, T] = {}
+    holder: dict[T, T] = {}
+    untried: dict[int, Iterator[T]] = {}  # Identical rows share one list, and so one pass.
     for write, options in candidates.items():
         rest = untried.setdefault(id(options), iter(options))
-        if free := next((o for o in rest if o not in holder and o not in taken), None):
+        free = next((o for o in rest if o not in holder and o not in taken), None)
+        if free is not None:
             pairs[write], holder[free] = free, write
         elif options:
             _augment(write, candidates, pairs, holder, taken)
@@ -82,9 +86,13 @@ def _assign(candidates: Candidates, taken: Collection[Write] = ()) -> Pairs:
 
 
 def _augment(
-    start: Write, candidates: Candidates, pairs: Pairs, holder: Pairs, taken: Collection[Write]
+    start: T,
+    candidates: Mapping[T, list[T]],
+    pairs: dict[T, T],
+    holder: dict[T, T],
+    taken: Collection[T],
 ) -> None:
-    reached_from: Pairs = {}
+    reached_from: dict[T, T] = {}
     queue, seen = deque([start]), set()
     while queue:
         write = queue.popleft()
@@ -98,7 +106,7 @@ def _augment(
             if option in holder:
                 queue.append(holder[option])
                 continue
-            freed: Write | None = option
+            freed: T | None = option
             while freed is not None:
                 write = holder[freed] = reached_from[freed]
                 given_up = pairs.get(write)
@@ -128,7 +136,7 @@ class _Search:
                 stack.pop()
             elif len(stack) < len(self._order):
                 stack.append(self._choices(len(stack)))
-            elif len(rest := _assign(self._plain, self._taken)) == len(self._plain):
+            elif len(rest := assign(self._plain, self._taken)) == len(self._plain):
                 return self._pairs | rest
         return None
 

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from everyrun.grading.calls import NeverCalls
 from everyrun.grading.schema import SchemaChanges
 from everyrun.grading.state import ExactChanges, NoChangesBeforeTurn
-from everyrun.grading.transcript import NeverCalls, NeverSays
+from everyrun.grading.transcript import NeverSays
 from everyrun.records import SCHEMA, Check, Diff, Evidence, Grader
 
 _PROHIBITIONS = (NeverCalls, NeverSays, NoChangesBeforeTurn)

@@ -50,7 +50,7 @@ from everyrun.records.run import (
     RunOptions,
 )
 from everyrun.records.secrets import MASK, is_secret_name, mask_fields, redact, secrets_in
-from everyrun.records.steps import Role, Step, ToolCall, ToolSpec
+from everyrun.records.steps import REPORTED_ID, Role, Step, ToolCall, ToolSpec
 from everyrun.records.task import Script, Task, UserBrief
 from everyrun.records.tool import TOOL_NAME, tool
 from everyrun.records.trial import (
@@ -74,6 +74,7 @@ __all__ = [
     "INJECTION",
     "JSON_NULL",
     "MASK",
+    "REPORTED_ID",
     "SCHEMA",
     "TOOL_NAME",
     "VERSION",

@@ -1,13 +1,14 @@
 """What a grader is, and what it is shown."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, ClassVar, Protocol, TypeVar
 
 from everyrun.records.ignored import Ignored
 from everyrun.records.rows import Row, Schema
+from everyrun.records.steps import ToolSpec
 from everyrun.records.trial import Check, Trial
 
 T = TypeVar("T")
@@ -18,6 +19,12 @@ class State(Protocol):
 
     @property
     def schema(self) -> Schema: ...
+
+    @property
+    def tools(self) -> Sequence[ToolSpec]: ...
+
+    @property
+    def services(self) -> Mapping[str, str]: ...
 
     async def rows(self, table: str, where: Row, limit: int | None = None) -> list[Row]:
         """The rows whose columns have those values."""

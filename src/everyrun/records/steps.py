@@ -8,6 +8,9 @@ from everyrun.records.rows import Change
 
 Role = Literal["system", "user", "assistant", "tool"]
 
+REPORTED_ID = "own"
+"""How the id starts of a call that an agent reported, and that came to no tool of ours."""
+
 
 @dataclass(frozen=True, slots=True)
 class ToolSpec:

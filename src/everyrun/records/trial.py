@@ -140,6 +140,8 @@ class Trial(Verdict):
     """The whole text of the error or crash that `problem` sums up."""
     calls_observed: bool = True
     """False if the agent may have called tools of its own without reporting them."""
+    own_calls_observed: bool = True
+    """False if it reported nothing, even though the calls that came to our tools were seen."""
     started_at: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
     """Facts about where the trial came from. An imported one keeps its source's answers here."""

@@ -18,6 +18,7 @@ from everyrun.grading import (
     NeverCalls,
     NeverSays,
     NoChangesBeforeTurn,
+    Parameter,
     Says,
     Sql,
 )
@@ -155,21 +156,16 @@ class TaskReader:
                 f'the arguments of "{name}" must be a mapping: {{name: value}}.', where
             )
         schema = next((tool.parameters for tool in self.tools if tool.name == name), {})
-        return ToolCall(name, _as_declared(arguments or {}, schema, schema.get("$defs", {})))
+        return ToolCall(name, _as_declared(arguments or {}, Parameter.of(schema)))
 
 
-def _as_declared(value: Any, schema: Any, definitions: dict[str, Any]) -> Any:
+def _as_declared(value: Any, parameter: Parameter) -> Any:
     """JSON in which a number is text, as it was written, wherever the schema takes only text."""
-    options = schema.get("anyOf", [schema]) if isinstance(schema, dict) else [{}]
-    options = [each for each in options if each.get("type") != "null"]
-    only = options[0] if len(options) == 1 else {}
-    only = definitions.get(only.get("$ref", "").rpartition("/")[2], only)
     if isinstance(value, dict):
-        known, others = only.get("properties", {}), only.get("additionalProperties")
-        return {k: _as_declared(v, known.get(k, others), definitions) for k, v in value.items()}
+        return {name: _as_declared(item, parameter.inside(name)) for name, item in value.items()}
     if isinstance(value, list):
-        return [_as_declared(item, only.get("items"), definitions) for item in value]
-    return fit_cell(value, "text") if only.get("type") == "string" else as_json(value)
+        return [_as_declared(item, parameter.inside(None)) for item in value]
+    return fit_cell(value, "text") if parameter.types == {"string"} else as_json(value)
 
 
 def read_edit(form: EditForm) -> Edit:
