@@ -108,9 +108,9 @@ class Stopwatch:
             mark()
             finish = sandbox.finish
 
-            async def marked_finish() -> Any:
+            async def marked_finish(*arguments: Any) -> Any:
                 mark()
-                return await finish()
+                return await finish(*arguments)
 
             sandbox.finish = marked_finish
             yield sandbox

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from everyrun.records import Change, InputError, freeze
+from everyrun.records import SCHEMA, Change, InputError, freeze
 
 SHOP = """
     CREATE TABLE items (id serial PRIMARY KEY, name text UNIQUE, stock int);
@@ -43,7 +43,7 @@ def commit(database, sql):
 
 
 def shown(changes):
-    return sorted(map(str, changes))
+    return sorted(str(change) for change in changes if change.table != SCHEMA)
 
 
 def test_a_slow_transaction_is_seen_when_it_commits(copy, connect):
@@ -233,20 +233,24 @@ def everything(db):
             "AND relnamespace = 'public'::regnamespace"
         ).fetchall()
         return Counter(
-            (name, freeze(row))
+            (name, filled(row))
             for (name,) in tables
             for (row,) in db.execute(f"SELECT to_json(t) FROM {name} AS t")
         )
 
 
+def filled(row):
+    return freeze({name: cell for name, cell in row.items() if cell is not None})
+
+
 def after(state, changes):
-    state = state.copy()
+    state, changes = state.copy(), [change for change in changes if change.table != SCHEMA]
     for change in changes:
         assert change.before != change.after
         if change.before is not None:
-            assert state[change.table, freeze(change.before)] > 0
-            state[change.table, freeze(change.before)] -= 1
-    state.update((c.table, freeze(c.after)) for c in changes if c.after is not None)
+            assert state[change.table, filled(change.before)] > 0
+            state[change.table, filled(change.before)] -= 1
+    state.update((c.table, filled(c.after)) for c in changes if c.after is not None)
     return +state
 
 

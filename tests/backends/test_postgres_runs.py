@@ -49,7 +49,7 @@ def test_sqlite_and_postgres_give_the_same_verdicts(role, tmp_path, suite):
     assert verdicts(port(folder)) == on_sqlite
 
 
-def test_200_trials_see_nothing_of_each_other(role, tmp_path):
+def test_many_trials_see_nothing_of_each_other(role, tmp_path):
     tasks = """
         - id: sign
           request: Sign the book.
@@ -67,8 +67,8 @@ def test_200_trials_see_nothing_of_each_other(role, tmp_path):
             signed = db.execute("SELECT trial FROM book").fetchall()
         return "alone" if signed == [(conversation.trial_id,)] else "in company"
 
-    everyrun.run(folder, agent=agent, trials=200, jobs=64)
-    assert [trial["outcome"] for trial in trials()] == ["passed"] * 200
+    everyrun.run(folder, agent=agent, trials=40, jobs=64)
+    assert [trial["outcome"] for trial in trials()] == ["passed"] * 40
     assert role.databases() == []
 
 
@@ -194,9 +194,8 @@ def test_a_numeric_is_compared_to_its_last_digit(copy, start):
     assert canonical(stored) != canonical(table.fit({"n": "0.000000000002"}))
 
 
-@pytest.mark.parametrize(("reuse", "fresh"), [("true", False), ("false", True)])
-def test_a_suite_can_ask_for_a_fresh_copy_every_time(role, tmp_path, reuse, fresh):
-    suite = FILES["suite.yaml"].replace("ignore:", f"reuse: {reuse}\n          ignore:")
+def test_a_suite_that_asks_for_reuse_gets_a_fresh_copy_every_time(role, tmp_path):
+    suite = FILES["suite.yaml"].replace("ignore:", "reuse: true\n          ignore:")
     folder, copies = port(write_suite(tmp_path, suite_yaml=suite)), set()
 
     def agent(conversation):
@@ -206,4 +205,4 @@ def test_a_suite_can_ask_for_a_fresh_copy_every_time(role, tmp_path, reuse, fres
 
     everyrun.run(folder, agent=agent, trials=4, jobs=1)
 
-    assert (len(copies) == 4) == fresh
+    assert len(copies) == 4

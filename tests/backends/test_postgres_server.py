@@ -7,6 +7,7 @@ from contextlib import closing
 import psycopg
 import pytest
 import sqlalchemy
+from support.postgres import program
 from support.suites import cli, write_suite
 
 from everyrun.records import Ignored, InputError
@@ -113,6 +114,7 @@ def test_csv_rows_take_their_columns_types(copy, start, tmp_path):
         start(table, CsvFile(file))
 
 
+@pytest.mark.each_postgres
 def test_a_copy_only_reads_its_source_and_minds_no_open_connection(role, tmp_path, cleanup):
     source = role.create_database(
         name := f"{role.name}_shop",
@@ -133,9 +135,21 @@ def test_a_copy_only_reads_its_source_and_minds_no_open_connection(role, tmp_pat
     assert busy.execute("SELECT id FROM t ORDER BY id").fetchall() == [(1,), (50,)]
 
 
+def test_a_dump_by_a_newer_pg_dump_is_restored(role, start, tmp_path, monkeypatch):
+    """pg_dump 17 sets a parameter that an older server does not know."""
+    source = role.create_database(f"{role.name}_shop", "CREATE TABLE copied ()")
+    (newer := tmp_path / "pg_dump").write_text(
+        "#!/bin/sh\nfor a; do case $a in --file=*) f=${a#*=};; esac; done\n"
+        f'{program("pg_dump")} "$@" && sed -i "2i SET transaction_timeout = 0;" "$f"'
+    )
+    newer.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    backend = start(f"SET transaction_timeout = 0;\n{TABLE}", Copy(source))
+    assert list(backend.schema) == ["copied", "t"]
+
+
 def test_a_copy_goes_although_the_agent_left_a_pool_open(start, role):
-    backend = start(TABLE, reuse=False)
-    before = role.databases()
+    backend = start(TABLE)
     database = backend.open({})
     engine = sqlalchemy.create_engine(database.url)
     held = engine.connect()
@@ -143,7 +157,7 @@ def test_a_copy_goes_although_the_agent_left_a_pool_open(start, role):
     assert database.poll() == []
     database.close()
     backend.release(database)
-    assert role.databases() == before
+    assert database.address.parts["dbname"] not in role.databases()
     held.invalidate()
     engine.dispose()
 

@@ -41,6 +41,12 @@ class Role:
     def url_of(self, database):
         return urlsplit(self.url)._replace(path=f"/{database}").geturl()
 
+    def admin_url_of(self, database):
+        return urlsplit(self.admin_url)._replace(path=f"/{database}").geturl()
+
+    def version(self):
+        return int(self.admin("SHOW server_version_num")[0][0]) // 10_000
+
     def admin(self, sql, *parameters):
         with psycopg.connect(self.admin_url, autocommit=True) as db:
             cursor = db.execute(sql, parameters or None)
@@ -71,12 +77,22 @@ def new_role(admin_url):
 
 
 @contextmanager
+def trial(backend, given=None):
+    database = backend.open(given or {})
+    try:
+        yield database
+    finally:
+        database.close()
+        backend.release(database)
+
+
+@contextmanager
 def postgres_server():
     """Yields an administrator's URL."""
     if url := os.environ.get("EVERYRUN_TEST_POSTGRES_URL"):
         yield url
         return
-    programs = _programs()
+    program("initdb")
     folder = Path(tempfile.mkdtemp(prefix="everyrun-test-postgres-", dir=_memory()))
     password = secrets.token_hex(8)
     (folder / "password").write_text(password)
@@ -84,8 +100,8 @@ def postgres_server():
     if user:
         shutil.chown(folder, user)
 
-    def run(program, *arguments):
-        argv = [programs / program, "-D", folder / "data", *arguments]
+    def run(name, *arguments):
+        argv = [program(name), "-D", folder / "data", *arguments]
         subprocess.run(argv, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -108,11 +124,11 @@ def _memory():
     return "/dev/shm" if roomy else None
 
 
-def _programs():
+def program(name):
     found = shutil.which("initdb") or max(
         Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
     )
     if found:
-        return Path(found).resolve().parent
+        return Path(found).resolve().with_name(name)
     reason = "PostgreSQL is not installed, and EVERYRUN_TEST_POSTGRES_URL is not set."
     return pytest.fail(reason) if os.environ.get("CI") == "true" else pytest.skip(reason)

@@ -178,7 +178,7 @@ class Episode:
             self.abort(Ended("done"))
             await asyncio.wait([playing], timeout=_CLEANUP_SECONDS)
             playing.add_done_callback(self._forget)
-        late, self.trial.changes = await self.sandbox.finish()
+        late, self.trial.changes = await self.sandbox.finish(self.trial.error)
         self._add_to_last_action(late)
 
     async def note_changes_so_far(self, cause: BaseException) -> DatabaseDamaged | None:

@@ -26,6 +26,12 @@ class Database(ABC):
     def is_broken_by(self, error: BaseException) -> bool:
         """Whether an exception from a tool means that the database itself has failed."""
 
+    def verify_room(self, crash: str | None) -> None:  # noqa: B027
+        """At a trial's end, raise StopRun if the disk of the database's server was full.
+
+        `crash` is the error that the agent ended with, if any.
+        """
+
     @abstractmethod
     def poll(self) -> list[Change]:
         """What anyone has committed since the last poll. Must never wait for a writer.

@@ -9,7 +9,7 @@ from everyrun.files import is_for_lack_of_room
 from everyrun.records import Refused, StopRun
 
 _LEAST_BYTES = 2**20
-_FULL_POSTGRES = "53100"
+FULL_POSTGRES = "The PostgreSQL server's disk is full. Make room on it, or lower -j."
 
 _shortages: list[str] = []
 """Each time that this process found a disk full."""
@@ -60,8 +60,8 @@ def _shortage_behind(error: BaseException | None) -> str | None:
             break
         if is_for_lack_of_room(error):
             return _no_room(str(getattr(error, "strerror", error)))
-        if getattr(error, "sqlstate", None) == _FULL_POSTGRES:
-            return "The PostgreSQL server's disk is full. Make room on it, or lower -j."
+        if getattr(error, "sqlstate", None) == "53100":
+            return FULL_POSTGRES
         error = error.__cause__ or error.__context__
     return None
 

@@ -125,15 +125,16 @@ class Sandbox:
         with self._observing, _noting_damage():
             return self.database.poll()
 
-    async def finish(self) -> tuple[list[Change], list[Change]]:
+    async def finish(self, crash: str | None = None) -> tuple[list[Change], list[Change]]:
         """A last poll, and the trial's net changes.
 
         A request that the agent stopped waiting for may yet write, so it is seen through first.
+        `crash` is the error that the agent ended with, which a full disk may explain.
         """
         for service in self._served:
             await service.close()
         self._room.verify()
-
+        await self._worker.run(self.database.verify_room, crash)
         return await self._worker.run(self._last_poll)
 
     async def changes_so_far(self) -> tuple[list[Change], list[Change]]:

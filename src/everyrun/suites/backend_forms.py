@@ -54,7 +54,7 @@ class BackendForm(Form):
     connections: int = Field(default=5, ge=0)
     """postgres: how many connections the agent and the services may hold in one trial."""
     reuse: bool = True
-    """postgres: undo a trial's writes and use its copy again. If false, copy for every trial."""
+    """postgres: has no effect, since every trial gets a fresh copy."""
 
     reset: Words | None = None
     """python: file.py:function. Takes an empty folder, and returns `db` in its start state."""

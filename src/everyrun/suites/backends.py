@@ -105,7 +105,7 @@ def _postgres(reader: BackendReader) -> Backend:
     form = reader.form
     assert form.url is not None
     setup, where = list(reader.setup()), reader.where("url")
-    return PostgresBackend(form.url, setup, form.connections, where, reuse=form.reuse)
+    return PostgresBackend(form.url, setup, form.connections, where)
 
 
 def require_psycopg(where: str) -> None:

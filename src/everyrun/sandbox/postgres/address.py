@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 from urllib.parse import quote, urlencode
@@ -25,6 +25,7 @@ FORMATS = {
 
 _OURS = FORMATS | {
     "statement_timeout": "0",
+    "transaction_timeout": "0",
     "idle_session_timeout": "0",
     "idle_in_transaction_session_timeout": "0",
     "default_transaction_isolation": "read committed",
@@ -41,6 +42,8 @@ _SECONDS_TO_WAIT_FOR_A_SLOT = 30
 class Address:
     parts: Mapping[str, str] = field(repr=False)
     where: str | None = None
+    repair_login: Callable[[], None] | None = field(default=None, repr=False, compare=False)
+    """Called when a connection fails, before one more try."""
 
     @classmethod
     def parse(cls, url: str, where: str | None = None) -> Self:
@@ -100,18 +103,24 @@ class Address:
         """A connection as an application would get it. Waits a while if the server is full."""
         defaults = {"connect_timeout": "10", "client_encoding": "utf8", "keepalives_idle": "60"}
         parts: dict[str, Any] = {**defaults, **self.parts, **options}
-        deadline = time.monotonic() + _SECONDS_TO_WAIT_FOR_A_SLOT
+        deadline, repair = time.monotonic() + _SECONDS_TO_WAIT_FOR_A_SLOT, self.repair_login
         while True:
             try:
                 return psycopg.connect(**parts)
             except psycopg.OperationalError as error:
-                if not _FULL.search(str(error)) or time.monotonic() > deadline:
+                if repair:
+                    repair()
+                    repair = None
+                elif _FULL.search(str(error)) and time.monotonic() < deadline:
+                    time.sleep(0.2)
+                else:
                     raise
-                time.sleep(0.2)
 
     def open(self) -> Connection:
         """A connection for our own statements: autocommit, $1 placeholders and fixed formats."""
-        db = self.connect(autocommit=True, cursor_factory=psycopg.RawCursor)
+        db = self.connect(
+            autocommit=True, cursor_factory=psycopg.RawCursor, application_name="everyrun"
+        )
         db.execute(
             "SELECT set_config(name, value, false) FROM unnest($1::text[], $2::text[]) "
             "AS wanted (name, value) WHERE current_setting(name, true) IS NOT NULL",

@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,19 +15,20 @@ from everyrun.sandbox.commands import Command, expand
 from everyrun.sandbox.postgres.address import Address, Connection, explain
 from everyrun.sandbox.postgres.cells import Caster
 from everyrun.sandbox.postgres.database import PostgresDatabase
-from everyrun.sandbox.postgres.doubts import beyond_undo
+from everyrun.sandbox.postgres.disk import Disk
 from everyrun.sandbox.postgres.dumps import dump, restore
 from everyrun.sandbox.postgres.layout import Layout, read_layouts
-from everyrun.sandbox.postgres.log import install_log, read_log
-from everyrun.sandbox.postgres.pool import Pool
+from everyrun.sandbox.postgres.log import install_log
 from everyrun.sandbox.postgres.script import run_script
-from everyrun.sandbox.postgres.server import Server, read_settings, write_settings
+from everyrun.sandbox.postgres.sequences import stop_caching
+from everyrun.sandbox.postgres.server import Server
+from everyrun.sandbox.postgres.server_state import ServerState
+from everyrun.sandbox.postgres.settings import Settings, database_settings
 from everyrun.sandbox.postgres.tracker import Template
-from everyrun.sandbox.postgres.undo import Inexact, Undo
 from everyrun.sandbox.setup import Copy, CsvFile, SetupStep, SqlFile, run_setup_command
 
 _OUR_CONNECTIONS = 3
-"""For each trial: one that watches, one for tools, and one now and then to copy, check or undo."""
+"""For each trial: one that watches, one for tools, and one now and then to copy, check or drop."""
 
 
 class PostgresBackend(Backend):
@@ -36,20 +38,19 @@ class PostgresBackend(Backend):
         setup: Sequence[SetupStep | Copy],
         connections: int = 5,
         where: str | None = None,
-        reuse: bool = True,
     ) -> None:
         """`connections` is how many the agent and the services may hold in one trial."""
         self._url = url
         self._setup = setup
         self._connections = connections
         self.connections = _OUR_CONNECTIONS + connections
-        self._reuse = reuse
         self._where = where
-        self._started = False
+        self._taking = threading.Lock()
+        self._cleanup = ExitStack()
 
     def start(self, scratch: Path, ignored: Ignored) -> None:
         self._server = Server(Address.parse(expand(self._url, {}, self._where), self._where))
-        self._started = True
+        self._cleanup.callback(self._server.close)
         self._cast = Caster(lambda: self._server.keeper)
         try:
             self.capacity = self._measure_capacity()
@@ -60,47 +61,63 @@ class PostgresBackend(Backend):
             with self._source.open() as db:
                 layouts = self._finish(db, ignored)
                 ((self.copy_bytes,),) = db.execute("SELECT pg_database_size(current_database())")
-                undo = _plan_undo(db, layouts, self.copy_bytes) if self._reuse else None
-                self._template = Template(layouts, read_log(db), ignored, self._original_rows)
-                settings = read_settings(db)
+                self._disk = Disk.read(db, self.copy_bytes)
+            self._settings = Settings.read(self._source)
             self._server.seal(self._source)
-            self._pool = Pool(self._server, self._source, settings, self._template, undo)
+            # A copy that no trial uses, since a connection to the template would block copying.
+            self._server.workplace = self._server.create(self._source, self._settings)
+            self._shared = self._cleanup.enter_context(closing(ServerState(self._server)))
+            self._template = Template.read(self._server.workplace.open, layouts, ignored)
         except psycopg.Error as error:
             raise InputError(
                 f"the template cannot be built: {explain(error)}.", self._where
             ) from None
-        self.schema = {name: layout.table for name, layout in self._template.layouts.items()}
+        self.schema = {name: layout.table for name, layout in layouts.items()}
+        self._copier = self._cleanup.enter_context(ThreadPoolExecutor(self.capacity))
+        self._spare = self._copier.submit(self._server.create, self._source, self._settings)
 
     def open(self, given: Mapping[str, list[Row]]) -> Database:
-        self._slots.acquire()
-        try:
-            database = PostgresDatabase(self._pool.take())
-        except psycopg.Error as error:
-            self._slots.release()
-            raise InfrastructureError(f"The template cannot be copied: {explain(error)}") from None
-        try:
+        with ExitStack() as unless_opened:
+            self._slots.acquire()
+            unless_opened.callback(self._slots.release)
+            try:
+                address = self._take_copy()
+                database = PostgresDatabase(address, self._template, self._shared, self._disk)
+            except psycopg.Error as error:
+                raise InfrastructureError(
+                    f"The template cannot be copied: {explain(error)}"
+                ) from None
+            unless_opened.callback(self._destroy, database)
+            unless_opened.callback(database.close)
             if given:
                 database.give(given)
-        except BaseException:
-            database.close()
-            self.release(database)
-            raise
+            unless_opened.pop_all()
         return database
 
     def release(self, database: Database) -> None:
         assert isinstance(database, PostgresDatabase)
         try:
-            if database.at_rest:
-                self._pool.give_back(database.clean)
-            else:
-                self._server.drop(database.address)
+            self._destroy(database)
         finally:
             self._slots.release()
 
     def stop(self) -> None:
-        if self._started:
-            self._started = False
-            self._server.close()
+        self._cleanup.close()
+
+    def _take_copy(self) -> Address:
+        """Takes the copy that was made ahead, and has the next one made while this trial plays."""
+        with self._taking:
+            spare = self._spare
+            self._spare = self._copier.submit(self._server.create, self._source, self._settings)
+        with suppress(psycopg.Error):  # What stopped it then may be over by now.
+            return spare.result()
+        return self._server.create(self._source, self._settings)
+
+    def _destroy(self, database: PostgresDatabase) -> None:
+        try:
+            self._server.drop(database.address)
+        finally:
+            self._shared.leave(database)
 
     def _measure_capacity(self) -> int:
         free, each = self._server.free_connections(), self.connections
@@ -125,19 +142,18 @@ class PostgresBackend(Backend):
         elif isinstance(step, CsvFile):
             self._load_csv(step)
         else:
-            self._copy(step, scratch / "copy.dump")
+            self._copy(step, scratch / "copy.sql")
 
     def _copy(self, step: Copy, file: Path) -> None:
         source = Address.parse(expand(step.url, {}, step.where), step.where)
         with closing(source.reach()) as db:
-            settings = read_settings(db)
-        dump(source, file, "--format=custom", "--compress=0")
+            settings = database_settings(db)
+        dump(source, file, "--no-comments")
         restore(replace(self._source, where=step.where), file)
         file.unlink()
         # The rest is about how that database is run, such as its being read-only.
         kept = {n: v for n, v in settings.items() if n.lower() in ("search_path", "timezone")}
-        with self._source.open() as db:
-            write_settings(db, self._source.parts["dbname"], kept)
+        Settings(kept).write(self._server.keeper, self._source.parts["dbname"])
 
     def _load_csv(self, file: CsvFile) -> None:
         with self._source.open() as db:
@@ -171,16 +187,6 @@ class PostgresBackend(Backend):
                 )
         for layout in layouts.values():
             layout.advance_sequences(db)
+        stop_caching(db)
         install_log(db, layouts.values())
         return layouts
-
-    def _original_rows(self, table: str) -> list[Row]:
-        with self._pool.original.open() as db:
-            return self._template.layouts[table].scan(db)
-
-
-def _plan_undo(db: Connection, layouts: Mapping[str, Layout], size: int) -> Undo | None:
-    """None if every trial needs a fresh copy. The template is then as the setup left it."""
-    with suppress(psycopg.Error, Inexact), db.transaction():
-        return None if beyond_undo(db) else Undo(db, layouts.values(), size)
-    return None

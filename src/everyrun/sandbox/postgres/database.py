@@ -1,55 +1,67 @@
 """One trial's PostgreSQL database."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import psycopg
 from psycopg import errors
+from psycopg.pq import TransactionStatus
 from psycopg.rows import tuple_row
 from psycopg.types.json import set_json_loads
 from psycopg.types.string import TextLoader
 
-from everyrun.records import Change, DatabaseDamaged, InfrastructureError, InputError, Row, show_row
+from everyrun.records import (
+    SCHEMA,
+    Change,
+    DatabaseDamaged,
+    InfrastructureError,
+    InputError,
+    Row,
+    StopRun,
+    show_row,
+)
 from everyrun.sandbox.backend import Database
-from everyrun.sandbox.postgres.address import Connection, explain
+from everyrun.sandbox.postgres.address import Address, Connection, explain, literal
 from everyrun.sandbox.postgres.cells import json_result, result_cell
+from everyrun.sandbox.postgres.disk import Disk
 from everyrun.sandbox.postgres.layout import Layout
-from everyrun.sandbox.postgres.pool import Clean
 from everyrun.sandbox.postgres.replay import replay
-from everyrun.sandbox.postgres.tracker import Tracker
+from everyrun.sandbox.postgres.sequences import Sequences
+from everyrun.sandbox.postgres.server_state import SHARED_WRITES, ServerState
+from everyrun.sandbox.postgres.tracker import Template, Tracker
+from everyrun.sandbox.room import FULL_POSTGRES
 
-# Out of resources, shut down, an error of the system, and corruption.
-_BROKEN = ("53", "57P", "58", "XX001", "XX002")
+T = TypeVar("T")
 
-_END_EXCLUSIVE_LOCKS = """
+# Out of resources or memory, a failed read or write, and corruption.
+_BROKEN = ("53000", "53200", "58030", "XX001", "XX002")
+
+_END_LOCKS = """
     SELECT pg_terminate_backend(pid) FROM pg_locks
-    WHERE locktype = 'relation' AND mode = 'AccessExclusiveLock' AND pid <> pg_backend_pid()
+    WHERE locktype = 'relation' AND mode LIKE $1 AND pid <> pg_backend_pid()
       AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
       AND pid IN (SELECT pid FROM pg_stat_activity WHERE usename = session_user)
 """
+_PREPARED = "SELECT gid FROM pg_prepared_xacts WHERE database = current_database()"
 
 
 class PostgresDatabase(Database):
-    def __init__(self, clean: Clean) -> None:
-        address, template = clean.address, clean.template
-        self.clean = clean
+    def __init__(
+        self, address: Address, template: Template, shared: ServerState, disk: Disk
+    ) -> None:
         self.address = address
         self.url = address.url
         self._layouts = template.layouts
+        self._ignored = template.ignored
+        self._shared = shared
+        self._disk = disk
+        self._tracker = Tracker(template)
         self._writer: Connection | None = None
         self._interrupted = False
-        self._observer = address.open()
-        # After one large transaction, the planner would read the whole log at every poll.
-        self._observer.execute(
-            "SET lock_timeout = '20ms'; SET enable_seqscan = off; SET synchronous_commit = off"
-        )
-        self._tracker = Tracker(self._observer, template)
-
-    @property
-    def at_rest(self) -> bool:
-        """Whether its trial ended in good order, so that none of our threads can still use it."""
-        return self._observer.closed and not self._interrupted
+        self._observer = self._watch()
+        self._sequences = Sequences(self._observer)
+        shared.enter(self)
 
     def give(self, given: Mapping[str, list[Row]]) -> None:
         """Upsert the task's rows, and make the result the start state."""
@@ -64,7 +76,8 @@ class PostgresDatabase(Database):
                     raise InputError(f"({show_row(pending[0][1])}) refers to no existing row.")
         except errors.IntegrityError as error:
             raise InputError(f"the rows do not fit: {explain(error)}.") from None
-        self._tracker.begin()
+        self._tracker.begin(self._observer)
+        self._sequences.note(self._observer, [])
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
@@ -80,7 +93,7 @@ class PostgresDatabase(Database):
         try:
             yield db
             if not db.closed:
-                db.commit()
+                self._commit(db)
         except BaseException:
             with suppress(psycopg.Error):
                 db.rollback()
@@ -89,27 +102,44 @@ class PostgresDatabase(Database):
     def is_broken_by(self, error: BaseException) -> bool:
         if not isinstance(error, psycopg.Error):
             return False
-        lost = self._writer is not None and self._writer.broken
-        return lost or (error.sqlstate or "").startswith(_BROKEN)
+        if self._writer is not None and self._writer.broken:
+            # If the server still answers, it was the statement that ended its own session.
+            with suppress(psycopg.Error):
+                return not self._observe(lambda db: db.execute("SELECT 1"))
+            return True
+        if isinstance(error, errors.DiskFull):
+            text = f"{error}\nCONTEXT: {error.diag.context}"
+            return self._observe(lambda db: self._disk.explains(db, text))
+        return error.sqlstate in _BROKEN and error.diag.source_function != "exec_stmt_raise"
+
+    def verify_room(self, crash: str | None) -> None:
+        with suppress(psycopg.Error):  # Reading the end state comes next, and says what is wrong.
+            if self._observe(lambda db: self._disk.is_full(db, crash)):
+                raise StopRun(FULL_POSTGRES)
 
     def poll(self) -> list[Change]:
-        try:
-            return self._tracker.poll()
-        except psycopg.Error as error:
-            raise InfrastructureError(f"The database cannot be read: {explain(error)}") from None
+        with _reading():
+            shared = self._shared.poll(self)
+            changes = self._observe(self._tracker.poll)
+            self._observe(lambda db: self._sequences.note(db, changes))
+            return changes + shared
 
     def net_changes(self) -> list[Change]:
-        for _ in range(200):
-            if not self._tracker.behind:
-                return self._tracker.net_changes()
-            self._unblock()
-            self._observer.execute("SELECT pg_sleep(0.05)")
-            self.poll()
+        with _reading():
+            for _ in range(200):
+                self._observe(self._tracker.audit)
+                if not self._tracker.behind:
+                    return self._tracker.net_changes() + self._shared.net_changes(self)
+                self._unblock("%")
+                self._observer.execute("SELECT pg_sleep(0.05)")
         raise DatabaseDamaged("A table stayed locked after the trial, so it cannot be graded.")
 
     def apply(self, changes: Sequence[Change]) -> None:
+        # What was done to an ignored table's schema is not made again, and nor are its rows.
+        needed = [c for c in changes if c.table != SCHEMA or self._ignored.compared([c])]
         try:
-            replay(self._observer, self._layouts, changes)
+            replay(self._observer, self._layouts, needed)
+            self._sequences.wind_back(self._observer, changes)
         except psycopg.Error as error:
             raise InfrastructureError(f"The changes cannot be written: {explain(error)}") from None
         self.poll()
@@ -150,18 +180,51 @@ class PostgresDatabase(Database):
             self._writer.close()
         self._observer.close()
 
+    def _watch(self) -> Connection:
+        db = self.address.open()
+        db.execute("SET lock_timeout = '20ms'; SET synchronous_commit = off")
+        return db
+
+    def _observe(self, read: Callable[[Connection], T]) -> T:
+        """Connects again if need be, since the agent's role can end our session."""
+        try:
+            return read(self._observer)
+        except psycopg.Error:
+            if self._interrupted or not self._observer.broken:
+                raise
+        self._observer = self._watch()
+        return read(self._observer)
+
+    def _commit(self, db: Connection) -> None:
+        """Commits a tool's work. What that does to the server's roles is this trial's alone."""
+        usable = db.info.transaction_status == TransactionStatus.INTRANS
+        if usable and db.execute(SHARED_WRITES).rowcount:
+            self._shared.attribute(self, db.commit)
+        else:
+            db.commit()
+
     @contextmanager
     def _patiently(self) -> Iterator[Connection]:
         with self._observer.transaction():
-            self._observer.execute("SET LOCAL lock_timeout = '10s'; SET LOCAL enable_seqscan = on")
+            self._observer.execute("SET LOCAL lock_timeout = '10s'")
             yield self._observer
 
-    def _unblock(self) -> None:
+    def _unblock(self, mode: str = "AccessExclusiveLock") -> None:
         """For grading, end transactions left open with a table locked against reading.
 
         What they wrote was never committed, so it would not have been graded.
         """
-        self._observer.execute(_END_EXCLUSIVE_LOCKS)
+        self._observe(lambda db: db.execute(_END_LOCKS, (mode,)))
+        for (id_,) in self._observer.execute(_PREPARED):
+            self._observer.execute(f"ROLLBACK PREPARED {literal(id_)}")
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error as error:
+        raise InfrastructureError(f"The database cannot be read: {explain(error)}") from None
 
 
 def _upsert(db: Connection, layout: Layout, row: Row) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 from everyrun.hosting import run_child
 from everyrun.records import InputError
 from everyrun.sandbox.postgres.address import Address
+from everyrun.sandbox.postgres.script import NEWER_SETTING
 
 # Roles and tablespaces belong to the source's server, and a copy must never replicate.
 _PORTABLE = (
@@ -20,13 +21,21 @@ _PORTABLE = (
 
 
 def dump(source: Address, file: Path, *options: str) -> None:
+    """Writes SQL that a server older than pg_dump can run too."""
     _run(
-        "pg_dump", source, f"--file={file}", "--encoding=UTF8", "--lock-wait-timeout=60s", *options
+        "pg_dump",
+        source,
+        *(f"--file={file}", "--encoding=UTF8", "--lock-wait-timeout=60s", *_PORTABLE, *options),
     )
+    with file.open("r+b") as script:
+        head, setting = script.read(4096), NEWER_SETTING.encode()
+        script.seek(0)
+        script.write(head.replace(b"\n" + setting, b"\n--".ljust(len(setting) + 1), 1))
 
 
 def restore(target: Address, file: Path) -> None:
-    _run("pg_restore", target, "--exit-on-error", "--no-comments", str(file))
+    quiet = ("--quiet", f"--output={os.devnull}", "--set=VERBOSITY=terse")
+    _run("psql", target, "--no-psqlrc", "--set=ON_ERROR_STOP=1", *quiet, f"--file={file}")
 
 
 def _run(program: str, address: Address, *arguments: str) -> None:
@@ -40,7 +49,7 @@ def _run(program: str, address: Address, *arguments: str) -> None:
     password = {"PGPASSWORD": address.parts["password"]} if "password" in address.parts else {}
     database = f"--dbname={address.without_password().url}"
     status, output = run_child(
-        [_find(program, address.where), database, "--no-password", *_PORTABLE, *arguments],
+        [_find(program, address.where), database, "--no-password", *arguments],
         os.environ | password,
     )
     if status:

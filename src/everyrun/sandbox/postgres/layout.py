@@ -1,18 +1,27 @@
 """Reads a database's tables from the catalog, and reads and writes their rows."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from everyrun.records import ColumnKind, Row
-from everyrun.sandbox.postgres.address import Connection, identifier
+from everyrun.records import JSON_NULL, ColumnKind, Row, write_json
+from everyrun.sandbox.postgres.address import Connection, identifier, literal
 from everyrun.sandbox.postgres.cells import Caster, TypedTable, decode, encode
 
 OUR_SCHEMA = "_everyrun"
+BUILT_INS_ONLY = "SET LOCAL search_path = pg_catalog, pg_temp"
+_TABLES_IN_A_QUERY = 200
+
+ROW = "to_json(t.*)::text"
+ROW_WITH_JSON = f"{ROW} || chr(1) || ROW(t.*)::text"
+"""How the row `t` travels. Only the second part tells JSON's null from NULL."""
+_FIELD = re.compile(r'[(,]("(?:[^"]+|"")*+"|[^,)]*)')
 
 USER_TABLES = f"""
-    SELECT c.oid, n.nspname, c.relname, c.relkind, c.relispartition,
+    SELECT c.oid, n.nspname, c.relname, c.relkind, c.relispartition, c.relowner,
            CASE n.nspname WHEN 'public' THEN '' ELSE n.nspname || '.' END || c.relname AS name
     FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace
     WHERE c.oid >= 16384 AND c.relkind IN ('r', 'p') AND c.relpersistence <> 't'
@@ -31,7 +40,7 @@ _TABLES = f"""
            array_agg(m.oid), array_agg(format('%I.%I', m.nspname, m.relname))
                FILTER (WHERE m.relkind = 'r')
     FROM tables AS t JOIN family ON root = t.oid JOIN tables AS m ON m.oid = member
-    WHERE NOT EXISTS (
+    WHERE pg_has_role(t.relowner, 'USAGE') OR NOT EXISTS (
         SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = t.oid
         AND deptype = 'e')
     GROUP BY 1, 2, 3, 4 ORDER BY 2
@@ -45,8 +54,8 @@ _COLUMNS = """
         SELECT relation, number, typbasetype, typtypmod FROM resolved
         JOIN pg_type ON pg_type.oid = type AND typtype = 'd'
     )
-    SELECT relation, attname, format_type(atttypid, atttypmod), attgenerated <> '',
-           format_type(type, modifier), typcategory, type < 16384, attidentity = 'a', attnotnull
+    SELECT relation, attname, format_type(atttypid, atttypmod), attgenerated::text,
+           format_type(type, modifier), typcategory, type < 16384
     FROM resolved JOIN pg_type ON pg_type.oid = type AND typtype <> 'd'
     JOIN pg_attribute ON attrelid = relation AND attnum = number
     ORDER BY relation, number
@@ -78,6 +87,19 @@ _SEQUENCES = """
       AND atttypid IN ('int2'::regtype, 'int4'::regtype, 'int8'::regtype)
 """
 
+_LIFTING = """
+    SELECT statement FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = relnamespace,
+    LATERAL (VALUES
+        (1, NOT has_schema_privilege(n.oid, 'USAGE'),
+         format('GRANT USAGE ON SCHEMA %I TO CURRENT_USER', nspname)),
+        (2, NOT has_table_privilege(c.oid, 'SELECT'),
+         format('GRANT SELECT ON %I.%I TO CURRENT_USER', nspname, relname)),
+        (3, row_security_active(c.oid),
+         format('ALTER TABLE %I.%I NO FORCE ROW LEVEL SECURITY', nspname, relname))
+    ) AS steps (step, needed, statement)
+    WHERE c.oid = ANY ($1::oid[]) AND needed AND pg_has_role(relowner, 'USAGE') ORDER BY step
+"""
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -92,11 +114,17 @@ class Layout:
     leaves: tuple[str, ...]
     """The tables that hold its rows."""
     declared: Mapping[str, str]
-    generated: frozenset[str]
-    always: frozenset[str]
-    """Identity columns that no update may set."""
-    required: frozenset[str]
+    has_virtual: bool
     sequences: Mapping[str, str]
+
+    @property
+    def has_json(self) -> bool:
+        return "json" in self.table.columns.values()
+
+    @property
+    def spelling(self) -> str:
+        """SQL for the text of its row `t`, which `row` reads."""
+        return ROW_WITH_JSON if self.has_json else ROW
 
     @property
     def only(self) -> str:
@@ -105,14 +133,29 @@ class Layout:
 
     def record(self, columns: Iterable[str]) -> str:
         """The column list that turns JSON into values of these columns."""
-        return ", ".join(f"{identifier(name)} {self.declared[name]}" for name in columns)
+        return ", ".join(
+            f"{identifier(name)} {'text' if self._is_json(name) else self.declared[name]}"
+            for name in columns
+        )
+
+    def sendable(self, row: Row) -> Row:
+        """The row as `record` reads it. JSON goes as text, or its null would arrive as NULL."""
+        return {
+            name: write_json(cell) if self._is_json(name) and cell is not None else cell
+            for name, cell in row.items()
+        }
 
     def moves(self, columns: Iterable[str]) -> str:
         return ", ".join(f"{identifier(name)} = {self._value(name)}" for name in columns)
 
     def row(self, text: str) -> Row:
         """A partition may keep its columns in another order."""
-        row = decode(text)
+        as_json, _, as_record = text.partition("\x01")
+        row = decode(as_json)
+        if as_record:
+            for name, field in zip(row, _FIELD.findall(as_record), strict=True):
+                if field and row[name] is None:
+                    row[name] = JSON_NULL
         return self.table.exact({n: row[n] for n in self.table.columns if n in row} | row)
 
     def find(
@@ -123,9 +166,9 @@ class Layout:
         tests = [self._test(name, cell) for name, cell in where.items()] or ["true"]
         wanted = f", json_to_record($2) AS w ({self.record(given)})" if given else ""
         found = db.execute(
-            f"SELECT t.tableoid, t.ctid::text, to_json(t.*)::text FROM {self.only} AS t{wanted} "
+            f"SELECT t.tableoid, t.ctid::text, {self.spelling} FROM {self.only} AS t{wanted} "
             f"WHERE {' AND '.join(tests)} LIMIT $1",
-            (limit, encode(given)) if given else (limit,),
+            (limit, encode(self.sendable(given))) if given else (limit,),
         )
         return [((holder, ctid), self.row(text)) for holder, ctid, text in found]
 
@@ -134,7 +177,7 @@ class Layout:
 
     def insert(self, db: Connection, row: Row) -> None:
         if row:
-            db.execute(self.insertion(row, "$1"), (encode([row]),))
+            db.execute(self.insertion(row, "$1"), (encode([self.sendable(row)]),))
         else:
             db.execute(f"INSERT INTO {self.name} DEFAULT VALUES")
 
@@ -150,7 +193,7 @@ class Layout:
             f"UPDATE {self.only} AS t SET {self.moves(values)} FROM json_to_record($1) AS w "
             f"({self.record(key | values)}) "
             f"WHERE {' AND '.join(self._test(name, cell) for name, cell in key.items())}",
-            (encode(key | values),),
+            (encode(self.sendable(key | values)),),
         )
 
     def advance_sequences(self, db: Connection) -> None:
@@ -163,23 +206,61 @@ class Layout:
                 "AND (top > last_value OR top = last_value AND NOT is_called)"
             )
 
+    def _is_json(self, column: str) -> bool:
+        return self.table.columns[column] == "json"
+
     def _value(self, column: str) -> str:
-        """JSON's null and NULL are one cell. Where NULL is not allowed, it is the former."""
         value = f"w.{identifier(column)}"
-        is_json = self.table.columns[column] == "json"
-        return f"coalesce({value}, 'null')" if is_json and column in self.required else value
+        return f"{value}::{self.declared[column]}" if self._is_json(column) else value
 
     def _test(self, column: str, cell: Any) -> str:
-        name, is_json = identifier(column), self.table.columns[column] == "json"
+        name = identifier(column)
         if cell is None:
-            return f"coalesce(to_json(t.{name})::text, 'null') = 'null'"
-        if column in self.table.key and not is_json:
+            return f"to_json(t.{name}) IS NULL"
+        if column in self.table.key and not self._is_json(column):
             return f"t.{name} = w.{name}"
-        return f"to_jsonb(t.{name}) = to_jsonb(w.{name})"  # json and point have no "=".
+        return f"to_jsonb(t.{name}) = to_jsonb({self._value(column)})"  # json has no "=".
+
+
+def checksum(text: str) -> str:
+    """SQL for what a row's text adds to its table's checksum, which is a sum."""
+    return f'coalesce(hashtextextended({text} COLLATE "C", 0), 0)::numeric'
+
+
+def read_checksums(db: Connection, layouts: Iterable[Layout]) -> Counter[str]:
+    """Reads every row. Each partition is read by itself, as its triggers see it."""
+    parts = [
+        f"SELECT {literal(layout.table.name)}, sum({checksum(f'({layout.spelling})')}) "
+        f"FROM ONLY {leaf} AS t"
+        for layout in layouts
+        for leaf in layout.leaves
+    ]
+    sums: Counter[str] = Counter()
+    for first in range(0, len(parts), _TABLES_IN_A_QUERY):
+        for name, total in db.execute(" UNION ALL ".join(parts[first:][:_TABLES_IN_A_QUERY])):
+            sums[name] += int(total or 0)
+    return sums
+
+
+@contextmanager
+def unrestricted(db: Connection, layouts: Iterable[Layout]) -> Iterator[None]:
+    """A transaction, always rolled back, in which no policy or revoked grant hides these tables.
+
+    It has one snapshot, and no function of the user's can stand in for a built-in one.
+    """
+    lifting = db.execute(_LIFTING, ([id_ for each in layouts for id_ in each.family],)).fetchall()
+    with db.transaction(force_rollback=True):
+        db.execute(f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; {BUILT_INS_ONLY}")
+        for (statement,) in lifting:
+            db.execute(statement)
+        yield
 
 
 def read_layouts(db: Connection, cast: Caster | None = None) -> dict[str, Layout]:
-    """Every table but our log and those of extensions. Outside `public` it is `schema.table`."""
+    """Every table but our log, and those of extensions that another role owns.
+
+    Outside `public` a table's name is `schema.table`.
+    """
     tables = db.execute(_TABLES).fetchall()
     names = {oid: name for oid, name, *_ in tables}
     columns, keys, sequences = (_by_table(db, sql, names) for sql in (_COLUMNS, _KEYS, _SEQUENCES))
@@ -190,7 +271,8 @@ def read_layouts(db: Connection, cast: Caster | None = None) -> dict[str, Layout
             {column: _kind(base, category) for column, _, _, base, category, *_ in columns[oid]},
             tuple(column for column, parent, _ in keys[oid] if not parent),
             {own: (names[parent], other) for own, parent, other in keys[oid] if parent in names},
-            types={
+            frozenset(column for column, _, generated, *_ in columns[oid] if generated),
+            {
                 column: base
                 for column, _, _, base, category, built_in, *_ in columns[oid]
                 if built_in and _has_spellings(base, category)
@@ -204,9 +286,7 @@ def read_layouts(db: Connection, cast: Caster | None = None) -> dict[str, Layout
             tuple(sorted(family)),
             tuple(leaves or ()),
             {column: declared for column, declared, *_ in columns[oid]},
-            frozenset(column for column, _, generated, *_ in columns[oid] if generated),
-            frozenset(column for column, *_, always, _ in columns[oid] if always),
-            frozenset(column for column, *_, required in columns[oid] if required),
+            any(generated == "v" for _, _, generated, *_ in columns[oid]),
             dict(sequences[oid]),
         )
     return layouts

@@ -11,13 +11,13 @@ from typing import Any
 
 from psycopg import errors
 
-from everyrun.records import Change, InfrastructureError, Row, freeze, show_row
+from everyrun.records import SCHEMA, Change, InfrastructureError, Row, freeze, show_row
 from everyrun.sandbox.postgres.address import Connection
 from everyrun.sandbox.postgres.cells import encode
 from everyrun.sandbox.postgres.layout import OUR_SCHEMA, Layout
 
 # A cascade sets off the statement triggers of a table that refers to these, even with no row.
-USER_TRIGGERS = f"""
+_USER_TRIGGERS = f"""
     SELECT format('ALTER TABLE ONLY %s DISABLE TRIGGER %I', tgrelid::regclass, tgname),
            format('ALTER TABLE ONLY %s ENABLE %s TRIGGER %I', tgrelid::regclass,
                   CASE tgenabled WHEN 'A' THEN 'ALWAYS' END, tgname)
@@ -39,6 +39,8 @@ def replay(db: Connection, layouts: Mapping[str, Layout], changes: Sequence[Chan
     by_table = defaultdict(list)
     for change in changes:
         columns = {*(change.before or ()), *(change.after or ())}
+        if change.table == SCHEMA:
+            raise InfrastructureError(f"A change to the schema cannot be made again: {change}")
         if change.table not in layouts or columns - layouts[change.table].declared.keys():
             raise InfrastructureError(
                 f"The suite's setup does not make the table {change.table} as the trial had it."
@@ -49,22 +51,21 @@ def replay(db: Connection, layouts: Mapping[str, Layout], changes: Sequence[Chan
 
     with db.transaction():
         db.execute("SET LOCAL lock_timeout = '5s'")
-        with without(db, USER_TRIGGERS, ids):
+        with _without(db, _USER_TRIGGERS, ids):
             try:
                 with db.transaction():
                     _write(db, work, in_place=True)
             except (errors.UniqueViolation, errors.ExclusionViolation, errors.GeneratedAlways):
                 # Rows that swap a unique value must all go before any comes back. This way locks
                 # whole tables, so it is not the first choice.
-                with without(db, _FOREIGN_KEYS, ids):
+                with _without(db, _FOREIGN_KEYS, ids):
                     _write(db, work, in_place=False)
-        for layout, listed in work:
-            _give_ids_back(db, layout, listed)
+        for layout, _ in work:
             layout.advance_sequences(db)
 
 
 @contextmanager
-def without(db: Connection, query: str, tables: list[int]) -> Iterator[None]:
+def _without(db: Connection, query: str, tables: list[int]) -> Iterator[None]:
     """The query gives pairs of statements, which turn something off and on again."""
     switches = db.execute(query, (tables,)).fetchall()
     for off, _ in switches:
@@ -100,11 +101,11 @@ def _steps(
     for change in changes:
         place = None if change.before is None else _place(db, layout, change.before, twins)
         if place and change.after is not None and in_place:
-            columns = tuple(n for n in change.changed_columns if n not in layout.generated)
-            updates[columns].append({"place": place, "row": change.after})
+            columns = tuple(n for n in change.changed_columns if n not in layout.table.generated)
+            updates[columns].append({"place": place, "row": layout.sendable(change.after)})
             continue
         deletes += [{"place": place}] if place else []
-        inserts += [] if change.after is None else [change.after]
+        inserts += [] if change.after is None else [layout.sendable(change.after)]
 
     each = "json_array_elements($rows) AS e"
     if deletes:
@@ -114,7 +115,7 @@ def _steps(
         values = f"json_to_record(e->'row') AS w ({layout.record(columns)})"
         yield f"UPDATE {layout.only} AS t SET {moves} FROM {each}, {values} WHERE {_AT_PLACE}", rows
     if inserts:
-        stored = [name for name in layout.declared if name not in layout.generated]
+        stored = [name for name in layout.declared if name not in layout.table.generated]
         yield layout.insertion(stored, "$rows"), inserts
 
 
@@ -125,18 +126,3 @@ def _place(db: Connection, layout: Layout, row: Row, twins: Counter[Hashable]) -
     if len(found) < wanted:
         raise InfrastructureError(f"{layout.table.name} has no row with {show_row(where)}.")
     return list(found[-1][0])
-
-
-def _give_ids_back(db: Connection, layout: Layout, changes: Sequence[Change]) -> None:
-    """Wind each sequence back over the newest rows, where those were deleted."""
-    for column, sequence in layout.sequences.items():
-        gone = {c.before[column] for c in changes if c.before is not None and c.after is None}
-        ((last, called, increment),) = db.execute(
-            f"SELECT last_value, is_called, seqincrement FROM {sequence} AS now "
-            "JOIN pg_sequence ON seqrelid = now.tableoid"
-        )
-        upcoming = first = last + increment if called else last
-        while upcoming - increment in gone:
-            upcoming -= increment
-        if upcoming != first:
-            db.execute("SELECT setval($1, $2, false)", (sequence, upcoming))

@@ -11,6 +11,9 @@ from everyrun.files import read_text
 from everyrun.records import InputError
 from everyrun.sandbox.postgres.address import Connection, explain
 
+NEWER_SETTING = "SET transaction_timeout = 0;"
+"""pg_dump 17 and later write this line, which an older server refuses."""
+
 _TOKEN = re.compile(
     r"""--[^\n]* | /\* | [eE]'(?:[^'\\]+|\\.|'')*+' | '[^']*' | "[^"]*" | \\[^\n]*
     | (?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?P=tag) | \w[\w$]* | \S""",
@@ -39,6 +42,8 @@ def run_script(db: Connection, path: Path) -> None:
     for statement in _statements(script):
         if objection := _objection(statement):
             raise InputError(objection, where(statement.start))
+        if statement.text == NEWER_SETTING and db.info.server_version < 170000:
+            continue
         try:
             if statement.data is None:
                 db.execute(statement.text)
