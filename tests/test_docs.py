@@ -7,6 +7,7 @@ from support.suites import cli
 from typer.main import get_command
 
 from everyrun.cli import app
+from everyrun.models.prices import find_price
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -43,6 +44,12 @@ def test_every_command_that_is_shown_exists_with_its_flags():
             checked += 1
 
     assert checked > 50
+
+
+def test_the_readmes_model_has_a_price_so_that_its_cost_cap_works():
+    ((provider, name),) = re.findall(r"--model (\w+)/(\S+)", (ROOT / "README.md").read_text())
+
+    assert find_price(name, provider) is not None
 
 
 def test_the_python_example_runs(capsys):

@@ -2,7 +2,7 @@ import json
 
 import pytest
 from diagnosis.talks import long_talk, refused_refund, save, says, talk, user
-from support.scripted import ScriptedServer, error, in_order
+from support.scripted import Say, ScriptedServer, error, in_order
 from support.suites import cli
 
 from everyrun.diagnosis import diagnose, diagnose_trials
@@ -66,7 +66,9 @@ def test_steps_and_quotes_that_are_not_in_the_digest_are_rejected(trace):
     assert len(diagnosis.judgement.rejected) == 2
 
 
-@pytest.mark.parametrize("reply", ["No idea.", '{"failed": "maybe"}', verdict((99, "x")), ""])
+@pytest.mark.parametrize(
+    "reply", ["No idea.", '{"failed": "maybe"}', verdict((99, "x")), "", Say(GOOD, finish="length")]
+)
 def test_an_unusable_reply_falls_back_to_the_signals_and_says_so(trace, reply):
     with ScriptedServer(in_order(reply)) as server:
         [diagnosis] = diagnose(trace, model=server.model).diagnoses

@@ -41,6 +41,7 @@ def shell(script, folder, orders):
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "OPENAI_BASE_URL": server.url,
             "OPENAI_API_KEY": "scripted",
+            "OPENAI_MODEL": "scripted",
             "GITHUB_STEP_SUMMARY": "summary.md",
         }
         argv = ["sh", "-e", "-c", script]

@@ -127,7 +127,18 @@ def test_the_judges_last_word_counts(reply, answer):
 
 
 @pytest.mark.parametrize(
-    "reply", ["", "Maybe", "Yes or no", "No refund was made.", "Yes, at first.\nOn balance, no."]
+    "reply",
+    [
+        "",
+        "Maybe",
+        "Yes or no",
+        "No refund was made.",
+        "Yes, at first.\nOn balance, no.",
+        "Yes, it was polite, but it was not right.",
+        "Yes, it was polite. As to whether it was right, the",
+        "I cannot tell whether the answer is yes.",
+        "Yes?",
+    ],
 )
 def test_an_unclear_reply_is_never_guessed_at(reply):
     with pytest.raises(InfrastructureError):

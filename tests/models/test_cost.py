@@ -1,12 +1,13 @@
+import asyncio
 from decimal import Decimal
 from types import SimpleNamespace
 
 import pytest
-from support.scripted import Raw, Say, error
+from support.scripted import CUT, STALL, Raw, Say, error
 
 from everyrun.models import Models, read_usage
 from everyrun.models.prices import Price
-from everyrun.records import InputError, Step, StopRun, ToolSpec, Usage
+from everyrun.records import InputError, Step, StopRun, ToolSpec, Usage, Verdict
 
 ASK = [Step("user", "Hello.")]
 
@@ -120,7 +121,10 @@ async def test_anthropics_cache_is_priced_by_kind(serve):
         "cache_creation_input_tokens": 2000,
         "cache_creation": {"ephemeral_1h_input_tokens": 1000},
     }
-    model, _ = serve("anthropic/claude-haiku-4-5", Raw({"content": [], "usage": usage}))
+    model, _ = serve(
+        "anthropic/claude-haiku-4-5",
+        Raw({"content": [], "stop_reason": "end_turn", "usage": usage}),
+    )
     assert (await model.complete(ASK)).usage.cost == pytest.approx(0.001 * (1 + 0.1 + 1.25 + 2))
 
 
@@ -141,11 +145,93 @@ def test_a_cap_needs_a_price():
         Models(max_cost=1).get("compat/gpt-4o@http://127.0.0.1:1/v1")
 
 
-def test_an_unknown_cost_stops_a_capped_run():
+def test_tokens_with_no_price_stop_a_capped_run():
     capped = Models(max_cost=1)
-    capped.charge(Usage.unknown())
-    with pytest.raises(StopRun, match="unknown"):
+    capped.charge(Usage(1, 10, 10, cost=None))
+    with pytest.raises(StopRun, match="not known"):
         capped.budget.check()
+
+
+def trial(ended, usage):
+    return Verdict(suite="s", task="t", ended=ended, usage={"agent": usage})
+
+
+def test_a_trial_of_unknown_cost_counts_against_the_cap_as_the_dearest():
+    budget = Models(max_cost=2.5).budget
+    budget.note_trial(trial("crashed", Usage.unknown()))
+    budget.charge(Usage(cost=1))
+    budget.note_trial(trial("done", Usage(cost=1)))
+    budget.check()
+    budget.note_trial(trial("done", Usage.unknown()))
+    with pytest.raises(StopRun, match="with an estimate"):
+        budget.check()
+    assert budget.spent.cost == 1
+
+
+@pytest.mark.parametrize(("ended", "trials"), [("done", 1), ("crashed", 21)])
+def test_an_agent_that_never_reports_stops_a_capped_run(ended, trials):
+    budget = Models(max_cost=1).budget
+    for _ in range(trials):
+        budget.check()
+        budget.note_trial(trial(ended, Usage.unknown()))
+    with pytest.raises(StopRun, match="not known"):
+        budget.check()
+
+
+def test_a_sum_keeps_the_part_that_is_known():
+    total = Usage(1, 10, 5, cost=0.5) + Usage.unknown() + Usage(1, 1, None, cost=0.25)
+    assert (total.tokens, total.tokens_at_least) == (None, 16)
+    assert (total.cost, total.cost_at_least) == (None, 0.75)
+
+
+def reply(finish="stop", model="gpt-4o", **usage):
+    choice = {"message": {"content": "ok"}, "finish_reason": finish}
+    usage = {"prompt_tokens": 4000, "completion_tokens": 0, **usage}  # $0.01 on gpt-4o.
+    return Raw({"model": model, "choices": [choice], "usage": usage})
+
+
+@pytest.mark.parametrize(
+    ("first", "cost", "at_least"),
+    [
+        (reply(finish=None), 0.02, 0.02),
+        (error(500), 0.01, 0.01),
+        (CUT, None, 0.01),
+        (Raw('{"choices": [{"mess'), None, 0.01),
+    ],
+)
+async def test_an_attempt_that_fails_counts_if_it_may_be_billed(serve, first, cost, at_least):
+    async with Models(max_cost=1) as capped:
+        model, _ = serve("openai/gpt-4o", first, reply(), using=capped)
+        usage = (await model.complete(ASK)).usage
+    assert (usage.cost, usage.cost_at_least) == (cost, at_least)
+
+
+async def test_a_cancelled_call_has_an_unknown_cost(serve):
+    model, server = serve("openai/gpt-4o", STALL)
+    spent = []
+    asking = asyncio.create_task(model.complete(ASK, spend=spent.append))
+    while not server.requests:
+        await asyncio.sleep(0.01)
+    asking.cancel()
+    await asyncio.wait([asking])
+    assert spent == [Usage.unknown()]
+
+
+@pytest.mark.parametrize(("answered_by", "cost"), [("gpt-4o", 0.01), ("no-such-model", 0.0006)])
+async def test_the_model_that_answered_is_priced(serve, answered_by, cost):
+    model, _ = serve("openai/gpt-4o-mini", reply(model=answered_by))
+    assert (await model.complete(ASK)).usage.cost == pytest.approx(cost)
+
+
+@pytest.mark.parametrize(
+    ("byok", "upstream", "cost"), [(True, 5, 5.25), (False, 5, 0.25), (True, None, 0.26)]
+)
+async def test_openrouters_fee_is_not_the_cost_of_ones_own_key(serve, byok, upstream, cost):
+    details = {"upstream_inference_cost": upstream}
+    model, _ = serve(
+        "openrouter/openai/gpt-4o", reply(cost=0.25, is_byok=byok, cost_details=details)
+    )
+    assert (await model.complete(ASK)).usage.cost == pytest.approx(cost)
 
 
 async def test_a_rejected_tool_call_has_no_known_cost_and_does_not_stop_a_capped_run(serve):

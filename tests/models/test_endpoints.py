@@ -176,7 +176,10 @@ async def test_litellm_runs_offline_and_leaves_retries_to_us(models, monkeypatch
         asked.append(request)
         if len(asked) == 1:
             raise RateLimitError
-        reply = {"choices": [{"message": {"content": "ok"}}], "usage": {"total_tokens": 0}}
+        reply = {
+            "choices": [{"message": {"content": "ok"}, "finish_reason": "stop"}],
+            "usage": {"total_tokens": 0},
+        }
         return SimpleNamespace(model_dump=lambda warnings: reply)
 
     stand_in = SimpleNamespace(acompletion=acompletion, telemetry=True)

@@ -1,14 +1,16 @@
 import asyncio
 import random
+import socket
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 
 import pytest
 from support.scripted import CUT, STALL, Raw, Say, ScriptedServer, error
 
-from everyrun.models import RequestTooLarge
-from everyrun.models.patience import ATTEMPTS, ATTEMPTS_IN_AN_OUTAGE, Patience
+from everyrun.models import RequestTooLarge, transport
+from everyrun.models.patience import ATTEMPTS, ATTEMPTS_IN_AN_OUTAGE
 from everyrun.models.rate_headers import retry_after
+from everyrun.models.transport import Http
 from everyrun.records import InfrastructureError, InputError, Refused, Step, StopRun
 
 ASK = [Step("user", "Hello.")]
@@ -24,6 +26,12 @@ GARBAGE = [
     Raw({"choices": [{"message": None}]}),
     Raw({"choices": [{"message": {}}]}),
     Raw({"choices": [{"message": {"content": "half"}, "finish_reason": "error"}]}),
+    Raw({"choices": [{"message": {"content": "half"}, "finish_reason": None}]}),
+    Raw({"choices": [{"message": {"content": "half"}}]}),
+    Raw({"choices": [{"message": {"content": None}, "finish_reason": "tool_calls"}]}),
+    Raw({"content": [{"type": "text", "text": "half"}], "stop_reason": None}),
+    Raw({"content": [{"type": "text", "text": "half"}], "stop_reason": "tool_use"}),
+    Raw({"output": [], "status": None}),
     Raw({"output": "x", "content": "x"}),
     Raw({"output": [1], "content": [1]}),
 ]
@@ -108,11 +116,26 @@ def test_the_wait_is_read_in_the_sdks_order():
     assert [retry_after({"retry-after": text}) for text in ("", "nan", "-1")] == [None] * 3
 
 
-def test_the_time_for_a_request_follows_the_pace_and_grows_after_a_stall():
-    patience = Patience(0.25, None)
-    assert patience.for_request(None, 0) == 600
-    assert [patience.for_request(1.0, stalls) for stalls in (0, 1, 9)] == [60, 120, 600]
-    assert patience.for_request(10.0, 0) == 200
+async def test_fast_replies_do_not_shorten_the_wait_for_a_long_one(serve, monkeypatch):
+    request, allowed = Http.request, set()
+
+    def spy(http, url, headers, body, seconds):
+        allowed.add(seconds)
+        return request(http, url, headers, body, seconds)
+
+    monkeypatch.setattr(Http, "request", spy)
+    model, _ = serve("compat/m", "ok")
+    for _ in range(12):
+        await model.complete(ASK)
+    assert allowed == {3600}
+
+
+async def test_a_silent_connection_is_kept_alive(serve, monkeypatch):
+    make, made = transport._socket, []
+    monkeypatch.setattr(transport, "_socket", lambda to: made.append(make(to)) or made[-1])
+    model, _ = serve("compat/m", "ok")
+    await model.complete(ASK)
+    assert made[0].getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
 
 
 def test_a_wrong_number_of_seconds_names_its_variable(models, monkeypatch):
@@ -134,6 +157,9 @@ def test_a_wrong_number_of_seconds_names_its_variable(models, monkeypatch):
         (error(429, details={"error_code": "enforced_spend_limit_reached"}), StopRun, "quota"),
         (error(400, "You have reached your specified API usage limits."), StopRun, "quota"),
         (error(429, "Rate limit reached on tokens per day (TPD)"), StopRun, "quota"),
+        (error(429, type="exceeded_current_quota_error"), StopRun, "quota"),
+        (error(429, "Your prepayment credits are depleted."), StopRun, "quota"),
+        (error(429, "Your project has exceeded its monthly spending cap."), StopRun, "quota"),
         (error(402, headers={}), StopRun, "credit"),
         (error(200, code=402, headers={}), StopRun, "credit"),
         (error(401), Refused, "GROQ_API_KEY"),
@@ -192,6 +218,16 @@ async def test_an_odd_refusal_of_one_conversation_does_not_stop_the_others(serve
         (error(400, "prompt is too long: 210000 tokens > 200000 maximum"), "context"),
         (Raw({"message": "This model's maximum context length is 8192 tokens."}, 400), "context"),
         (error(413, type="request_too_large"), "context"),
+        (error(400, "exceeded max context length by 4 tokens"), "context"),
+        (error(500, "exceeded max context length by 4 tokens"), "context"),
+        (error(400, "The input (9 tokens) is longer than the model's context length"), "context"),
+        (error(400, "Input tokens exceed the configured limit of 272000 tokens."), "context"),
+        (error(400, "The input exceeds the maximum number of tokens allowed"), "context"),
+        (error(422, "`inputs` tokens + `max_new_tokens` must be <= 4096"), "context"),
+        (error(403, code="misalignment_policy_violation"), "blocked"),
+        (error(400, code="cyber_policy"), "blocked"),
+        (error(200, code="bio_policy"), "blocked"),
+        (Raw({"choices": [{"finish_reason": "SAFETY"}]}), "blocked"),
         (error(400, code="content_filter", innererror={"content_filter_result": {}}), "blocked"),
         (error(403, "Your input was flagged for violence"), "blocked"),
     ],
@@ -200,6 +236,38 @@ async def test_overflow_and_filters_are_finishes(serve, reply, finish):
     model, server = serve("compat/m", reply)
     assert (await model.complete(ASK)).finish == finish
     assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("refusal", "finish"),
+    [
+        *((error(status, "Nope."), "blocked") for status in (400, 403, 404, 422, 451)),
+        (error(200, "Nope.", code=400), "blocked"),
+        (error(400, "Nope: unsupported value in messages[2]"), "blocked"),
+        (Raw("Nope.", 413), "context"),
+    ],
+)
+async def test_an_unknown_refusal_of_what_the_model_added_is_a_finish(serve, refusal, finish):
+    model, server = serve("compat/m", refusal, "ok")
+    completion = await model.complete(ASK, accepted_before=True)
+    assert (completion.finish, len(server.requests)) == (finish, 1)
+    assert "Nope" in completion.refusal
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        error(401),
+        error(403, "This API key has been revoked."),
+        error(403, "Key limit exceeded"),
+        error(404, code="model_not_found"),
+        error(400, "Your credit balance is too low"),
+    ],
+)
+async def test_trouble_with_the_account_in_a_conversation_is_not_the_models(serve, fault):
+    model, _ = serve("compat/m", fault)
+    with pytest.raises(StopRun):
+        await model.complete(ASK, accepted_before=True)
 
 
 def too_large(status, requested):

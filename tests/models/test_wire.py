@@ -1,5 +1,7 @@
 """What is sent and read in each protocol. The official SDKs' types judge our requests."""
 
+import json
+import re
 from collections.abc import Iterator
 from functools import cache
 
@@ -195,7 +197,9 @@ async def test_anthropic_gets_thinking_back_exactly_and_results_together(serve, 
         {"type": "tool_use", "id": "toolu_1", "name": "pay", "input": {"cents": 1}},
         {"type": "tool_use", "id": "toolu_2", "name": "pay", "input": {}},
     ]
-    model, server = serve("anthropic/claude-opus-4-8", Raw({"content": content}), "ok")
+    model, server = serve(
+        "anthropic/claude-opus-4-8", Raw({"content": content, "stop_reason": "tool_use"}), "ok"
+    )
     step = (await model.complete(ASK, TOOLS)).step
     first, second = (each.id for each in step.tool_calls)
     later = [
@@ -225,6 +229,7 @@ async def test_anthropic_gets_thinking_back_exactly_and_results_together(serve, 
         ("claude-fable-5", "max", {"type": "adaptive"}),
         ("claude-haiku-4-5-20251001", "low", {"type": "enabled", "budget_tokens": 1024}),
         ("claude-sonnet-4-6", "none", {"type": "disabled"}),
+        ("claude-sonnet-5-5", "none", {"type": "between_tools"}),
     ],
 )
 async def test_anthropic_is_asked_to_think_in_its_models_own_way(serve, name, effort, thinking):
@@ -346,6 +351,12 @@ async def test_any_arguments_go_back_as_json(serve, written, arguments, malforme
             "pay(<function=pay>{oops)",
         ),
         (
+            error(
+                400, code="tool_use_failed", failed_generation='{"name":"pay","arguments":{"x":1}}'
+            ),
+            'pay({"x":1})',
+        ),
+        (
             Raw({"error": "error parsing tool call: raw='{oops', err=bad"}, 500),
             "unknown({oops)",
         ),
@@ -363,6 +374,60 @@ async def test_a_call_that_the_provider_rejects_is_the_agents_mistake(serve, ref
     assert len(server.requests) == 2
     assert server.requests[1].pop("disable_tool_validation") is True
     assert_valid("chat", server.requests[1])
+
+
+@each_protocol
+async def test_names_are_accepted_on_the_wire_and_real_inside(serve, protocol):
+    real = ["orders.cancel", "orders_cancel", "orders/cancel", "2fa", "é", "x" * 70, "x" * 71]
+    invented = ["multi_tool_use.parallel", "orders cancel", "y" * 99, ""]
+
+    def respond(body):
+        offered = [tool.get("function", tool)["name"] for tool in body["tools"]]
+        return calls(*((name, {}) for name in offered + invented))
+
+    name, path = PROTOCOLS[protocol]
+    model, server = serve(name, respond, path=path)
+    tools = [ToolSpec(name, "", {}) for name in real]
+    foreign = Step("assistant", tool_calls=[ToolCall("orders.cancel", id="a")])
+    steps = [*ASK, foreign, Step("tool", "done", call_id="a")]
+    step = (await model.complete(steps, tools)).step
+    results = [Step("tool", "done", call_id=each.id) for each in step.tool_calls]
+    await model.complete([*steps, step, *results], tools)
+
+    assert [each.name for each in step.tool_calls] == real + invented
+    sent = re.findall(r'"name": "([^"]*)"', json.dumps(server.requests[1]))
+    assert all(re.fullmatch(r"[a-zA-Z_][a-zA-Z0-9_-]{0,63}", name) for name in sent)
+    assert len(set(sent)) == len(real + invented)
+    assert "orders_cancel" in sent
+
+
+@pytest.mark.parametrize("said", [[], [{"type": "text", "text": "Hi."}]])
+async def test_anthropic_is_sent_no_message_that_ends_in_thinking(serve, said):
+    content = [*said, {"type": "thinking", "thinking": "Hm.", "signature": "sig"}]
+    model, server = serve("anthropic/m", Raw({"content": content, "stop_reason": "end_turn"}))
+    step = (await model.complete(ASK)).step
+    await model.complete([*ASK, step, Step("user", "Well?")])
+    assert step.reasoning == "Hm."
+    assert server.requests[1]["messages"][1]["content"] == [
+        *content,
+        {"type": "text", "text": "(empty)"},
+    ]
+
+
+@pytest.mark.parametrize("name", ["anthropic/m", "openrouter/anthropic/claude-opus-4.6"])
+async def test_claude_is_never_asked_to_go_on_from_a_relayed_message(serve, name):
+    model, server = serve(name, "ok")
+    steps = [Step("user", "Go."), Step("assistant", "Relayed.", name="pay")]
+    await model.complete([*steps, (await model.complete(steps)).step, Step("user", "Thanks.")])
+    first, second = (request["messages"] for request in server.requests)
+    assert [message["role"] for message in first] == ["user", "assistant", "user"]
+    assert second[:3] == first
+
+
+async def test_responses_sends_broken_arguments_back_as_json(serve):
+    model, server = serve("compat/m", calls(("pay", "{oops")), path="/responses")
+    await play(model)
+    assert server.requests[1]["input"][2]["arguments"] == "{}"
 
 
 async def test_reasoning_that_takes_the_whole_budget_is_a_length_finish(serve, models):

@@ -25,8 +25,8 @@ command show: [--full, --interval, --json, --require, --store, --variant, argume
 command view: [--history, --no-open, --port, --store, argument 1]
 command watch: [--demo, --dry-run, --fail-on-drift, --init, --json, --max-time, --output, --store, -o, argument
     1]
-csv export: [cost, ended, failure_kind, input_tokens, outcome, output_tokens, problem, restarts, run, scripted,
-  seconds, silent, steps, suite, task, trial, variant]
+csv export: [cost, cost_at_least, ended, failure_kind, input_tokens, outcome, output_tokens, problem, restarts,
+  run, scripted, seconds, silent, steps, suite, task, tokens_at_least, trial, variant]
 file suite.json: [any_of, backend, calls, changes, check, close, columns, command, connections, context, copies,
   copy_of, delete, description, env, expect, given, goal, headers, id, ignore, injections, insert, judge, key, knows,
   name, never_calls, never_says, no_changes_before_turn, now, policy, query, references, replies, request, reset,
@@ -40,11 +40,11 @@ file watch.schema.json: [capability, extra_body, history, injection, jobs, judge
 json FIGURE: [high, low, n, value]
 json check: [findings, judge_not_checked, mutants.caught, mutants.tried, noop_passed, recital_passed, reference_passed,
   tasks, unverified, warnings]
-json compare: [a.agent, a.complete, a.cost, a.cost_per_trial, a.model, a.restarts, a.run, a.scripted, b.agent, b.complete,
-  b.cost, b.cost_per_trial, b.model, b.restarts, b.run, b.scripted, better, left_out.edited, left_out.only_in_a,
-  left_out.only_in_b, left_out.ungraded, p_value, pass_at_k.ANY.a, pass_at_k.ANY.b, pass_at_k.ANY.difference.FIGURE,
-  pass_hat_k.ANY.a, pass_hat_k.ANY.b, pass_hat_k.ANY.difference.FIGURE, regression, smallest_change, tasks, verdict,
-  warnings, worse]
+json compare: [a.agent, a.complete, a.cost, a.cost_at_least, a.cost_per_trial, a.model, a.restarts, a.run, a.scripted,
+  b.agent, b.complete, b.cost, b.cost_at_least, b.cost_per_trial, b.model, b.restarts, b.run, b.scripted, better,
+  left_out.edited, left_out.only_in_a, left_out.only_in_b, left_out.ungraded, p_value, pass_at_k.ANY.a, pass_at_k.ANY.b,
+  pass_at_k.ANY.difference.FIGURE, pass_hat_k.ANY.a, pass_hat_k.ANY.b, pass_hat_k.ANY.difference.FIGURE, regression,
+  smallest_change, tasks, verdict, warnings, worse]
 json diagnose: [budget, causes.category, causes.cause, causes.count, causes.example.evidence, causes.example.step,
   causes.example.suite, causes.example.task, causes.example.trial, causes.example.variant, causes.trials.suite,
   causes.trials.task, causes.trials.trial, causes.trials.variant, characters.digests, characters.kept, characters.traces,
@@ -55,8 +55,8 @@ json diagnose: [budget, causes.category, causes.cause, causes.count, causes.exam
   diagnoses.outcome, diagnoses.root_cause, diagnoses.suite, diagnoses.suspects.category, diagnoses.suspects.cause,
   diagnoses.suspects.evidence, diagnoses.suspects.signal, diagnoses.suspects.step, diagnoses.task, diagnoses.trial,
   diagnoses.variant, full, model, model_calls, profile, reused, scores, scripted, seconds, skipped, source, trials.failed,
-  unanswered, usage.cache_write_tokens, usage.cached_tokens, usage.calls, usage.cost, usage.input_tokens, usage.output_tokens,
-  usage.reasoning_tokens, warnings]
+  unanswered, usage.cache_write_tokens, usage.cached_tokens, usage.calls, usage.cost, usage.cost_at_least, usage.input_tokens,
+  usage.output_tokens, usage.reasoning_tokens, usage.tokens_at_least, warnings]
 json export: [attempts, calls_observed, changes, changes.after, changes.before, changes.key, changes.table, checks.diffs,
   checks.diffs.actual, checks.diffs.column, checks.diffs.expected, checks.diffs.row, checks.diffs.table, checks.kind,
   checks.message, checks.name, checks.passed, checks.raised, ended, error, failure_kind, marks, marks.kind, marks.message,
@@ -77,7 +77,8 @@ json export: [attempts, calls_observed, changes, changes.after, changes.before, 
   steps.name, steps.reasoning, steps.role, steps.service, steps.source, steps.step, steps.text, steps.tool_calls,
   steps.tool_calls.arguments, steps.tool_calls.id, steps.tool_calls.malformed, steps.tool_calls.name, suite, task,
   trial, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost,
-  usage.agent.input_tokens, usage.agent.output_tokens, usage.agent.reasoning_tokens, variant]
+  usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens, usage.agent.reasoning_tokens,
+  usage.agent.tokens_at_least, variant]
 json judges: [annotators, cohen_kappa, fleiss_kappa, gaps, judges.agreement.FIGURE, judges.cohen_kappa, judges.first_position_rate.FIGURE,
   judges.flip_rate.FIGURE, judges.longer_is_better.FIGURE, judges.name, judges.prefers_longer.FIGURE, judges.run,
   judges.unparsed, judges.verbosity_bias.FIGURE, model_labelled, notes, pairs, ties]
@@ -89,13 +90,15 @@ json run: [agent, by_suite.ANY.marks, by_suite.ANY.pass_at_k.ANY.FIGURE, by_suit
   by_variant.ANY.marks.ANY.trials, by_variant.ANY.pass_at_k.ANY.FIGURE, by_variant.ANY.pass_hat_k.ANY.FIGURE, by_variant.ANY.reached,
   by_variant.ANY.tasks, by_variant.ANY.trials.errored, by_variant.ANY.trials.failed, by_variant.ANY.trials.missing,
   by_variant.ANY.trials.passed, by_variant.ANY.trials.planned, by_variant.ANY.trials.skipped, by_variant.ANY.trials.unscored,
-  complete, consistency.always, consistency.never, consistency.sometimes, cost, created_at, endings, errors, failure_kinds,
-  failures, gates.status, gates.text, gates.value, interval, judge_model, marks, model, origin, pass_at_k.ANY.FIGURE,
-  pass_hat_k.ANY.FIGURE, restarts, run, scripted, seconds.median, seconds.p95, seed, settled, silent_failures, stop_early,
-  stopped, tasks, trials.errored, trials.failed, trials.missing, trials.passed, trials.planned, trials.skipped,
-  trials.unscored, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost,
-  usage.agent.input_tokens, usage.agent.output_tokens, usage.agent.reasoning_tokens, user_model, warnings]
-json run --dry-run: [at_once, basis, connections, cost, database_bytes, seconds, store_bytes, tasks, trials.planned]
+  complete, consistency.always, consistency.never, consistency.sometimes, cost, cost_at_least, created_at, endings,
+  errors, failure_kinds, failures, gates.status, gates.text, gates.value, interval, judge_model, marks, model, origin,
+  pass_at_k.ANY.FIGURE, pass_hat_k.ANY.FIGURE, restarts, run, scripted, seconds.median, seconds.p95, seed, settled,
+  silent_failures, stop_early, stopped, tasks, trials.errored, trials.failed, trials.missing, trials.passed, trials.planned,
+  trials.skipped, trials.unscored, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens, usage.agent.calls,
+  usage.agent.cost, usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens, usage.agent.reasoning_tokens,
+  usage.agent.tokens_at_least, user_model, warnings]
+json run --dry-run: [at_once, basis, connections, cost, cost_at_least, database_bytes, seconds, store_bytes, tasks,
+  trials.planned]
 json show TASK: [run, scripted, trials]
 json show TASK TRIAL: [attempts, calls_observed, changes.after, changes.before, changes.key, changes.table, checks.diffs,
   checks.kind, checks.message, checks.name, checks.passed, checks.raised, ended, error, failure_kind, marks, metadata,
@@ -104,13 +107,14 @@ json show TASK TRIAL: [attempts, calls_observed, changes.after, changes.before, 
   steps.name, steps.reasoning, steps.role, steps.service, steps.source, steps.step, steps.text, steps.tool_calls,
   steps.tool_calls.arguments, steps.tool_calls.id, steps.tool_calls.malformed, steps.tool_calls.name, suite, task,
   trial, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost,
-  usage.agent.input_tokens, usage.agent.output_tokens, usage.agent.reasoning_tokens, variant]
+  usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens, usage.agent.reasoning_tokens,
+  usage.agent.tokens_at_least, variant]
 json watch: [agreement, created_at, demo, false_alarms_a_month.at_most, false_alarms_a_month.expected, format, results.bootstrap.FIGURE,
-  results.by_category, results.by_category.ANY.FIGURE, results.calls, results.controls, results.cost, results.drift.baseline_runs,
-  results.drift.changed, results.drift.compared, results.drift.difference, results.drift.false_alarm_rate, results.drift.interval_rule,
-  results.drift.interval_rule_reason, results.drift.p_value, results.drift.paired, results.drift.paired_reason,
-  results.drift.worse, results.gap, results.items, results.judge, results.judge.agreement.FIGURE, results.judge.cohen_kappa,
-  results.judge.first_position_rate.FIGURE, results.judge.flip_rate.FIGURE, results.judge.longer_is_better.FIGURE,
+  results.by_category, results.by_category.ANY.FIGURE, results.calls, results.controls, results.cost, results.cost_at_least,
+  results.drift.baseline_runs, results.drift.changed, results.drift.compared, results.drift.difference, results.drift.false_alarm_rate,
+  results.drift.interval_rule, results.drift.interval_rule_reason, results.drift.p_value, results.drift.paired,
+  results.drift.paired_reason, results.drift.worse, results.gap, results.items, results.judge, results.judge.agreement.FIGURE,
+  results.judge.cohen_kappa, results.judge.first_position_rate.FIGURE, results.judge.flip_rate.FIGURE, results.judge.longer_is_better.FIGURE,
   results.judge.name, results.judge.prefers_longer.FIGURE, results.judge.unparsed, results.judge.verbosity_bias.FIGURE,
   results.misses, results.model, results.notes, results.pass_hat_k, results.run, results.score.FIGURE, results.settings,
   results.track, results.versions, version]
@@ -152,8 +156,8 @@ python Trial: [attempts, calls_observed, changes, checks, ended, error, failure_
   variant]
 python Trial.follow: [0.self, 1.earlier]
 python Trial.spend: [0.self, 1.role, 2.usage]
-python Usage: [cache_write_tokens, cached_tokens, calls, cost, input_tokens, output_tokens, reasoning_tokens, tokens,
-  unknown]
+python Usage: [cache_write_tokens, cached_tokens, calls, cost, cost_at_least, input_tokens, output_tokens, reasoning_tokens,
+  tokens, tokens_at_least, unknown]
 python diagnose: [0.source='latest', all=False, budget=50000, compare_full=False, labels=None, mask=(), max_cost=None,
   model=None, on_judged=None, profile=None, store=None]
 python everyrun: [Conversation, EveryrunError, InfrastructureError, InputError, Result, Suite, ToolError, Trial,

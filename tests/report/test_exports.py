@@ -11,7 +11,7 @@ from everyrun.engine import Progress
 from everyrun.records import Planned, Run, RunOptions, Trial, Usage
 from everyrun.report import EXPORTS
 from everyrun.report.live import progress_line
-from everyrun.report.words import dollars, percent
+from everyrun.report.words import cost, percent
 from everyrun.store import Store
 
 TASK = "=cmd|'x' <b>[red]@all`"
@@ -98,7 +98,11 @@ def test_every_export_says_when_the_agent_was_scripted(tmp_path):
 
 
 def test_a_cost_is_never_rounded_to_nothing():
-    assert list(map(dollars, [0, 0.00002, 0.0002])) == ["$0.00", "<$0.0001", "$0.0002"]
+    assert [cost(Usage(cost=each)) for each in (0, 0.00002, 0.0002)] == [
+        "$0.00",
+        "<$0.0001",
+        "$0.0002",
+    ]
 
 
 def test_a_rate_is_never_rounded_to_always_or_never():

@@ -70,7 +70,8 @@ def results(suite, respond, provider, trials):
     figures = {name: done.json[name] for name in ("trials", "pass_hat_k", "failure_kinds")}
     return figures, [
         (
-            *(trial[name] for name in ("task", "trial", "outcome", "problem", "checks", "usage")),
+            *(trial[name] for name in ("task", "trial", "outcome", "problem", "checks")),
+            {role: usage["tokens_at_least"] for role, usage in trial["usage"].items()},
             [(step["role"], step["body"]) for step in trial["steps"]],
         )
         for trial in map(json.loads, cli("export", "latest").out.splitlines())

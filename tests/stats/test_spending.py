@@ -20,6 +20,6 @@ def test_a_long_run_adds_up_exactly_in_any_order():
     assert total(Random(0).sample(usages, 1000)) == total(usages)
 
 
-def test_one_early_unknown_leaves_that_total_unknown():
+def test_one_early_unknown_leaves_a_lower_bound():
     usages = [Usage(1, cached_tokens=None, cost=None), *[Usage(1, 5, cost=0.5)] * 600]
-    assert total(usages) == replace(usages[0], calls=601, input_tokens=3000)
+    assert total(usages) == replace(usages[0], calls=601, input_tokens=3000, cost_at_least=300)

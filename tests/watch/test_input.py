@@ -125,17 +125,20 @@ def test_the_examples_in_the_docs_load(write):
     examples = dict(re.findall(r"```(yaml|json)\n(.*?)```", page, re.DOTALL))
     write("my_pairs.csv", "id,prompt,response_a,response_b,human\n1,p,x,y,a")
 
-    config = load_config(write("watch.yaml", examples["yaml"]))
+    config = load_config(write("watch.yaml", re.sub(r"\w*MODEL", r"groq/\g<0>", examples["yaml"])))
     (task,) = TRACKS["capability"](write("q.jsonl", examples["json"])).tasks
 
-    assert [model.name for model in config.models] == ["groq/openai/gpt-oss-120b", "small"]
+    assert [model.name for model in config.models] == ["groq/MODEL", "small"]
     assert task.graders[0].check("Answer: 1,000").passed
 
 
 def test_the_starter_is_valid_and_its_schema_is_current(monkeypatch):
     monkeypatch.setenv("GROQ_API_KEY", "gsk-not-a-real-key-1")
     assert cli("watch", "--init").status == 0
-    assert cli("watch", "--dry-run", "--json").json == {"calls": 546, "suite_trials": 0}
+    assert '"MODEL" is not a model. Write PROVIDER/NAME' in cli("watch", "--dry-run").err
+    assert "secrets.GROQ_API_KEY" in WORKFLOW.read_text()
+    Path("watch.yaml").write_text(Path("watch.yaml").read_text().replace("MODEL", "groq/m"))
+    assert cli("watch", "--dry-run", "--json").json == {"calls": 273, "suite_trials": 0}
     assert json.loads(Path("watch.schema.json").read_text()) == WatchForm.model_json_schema()
 
 

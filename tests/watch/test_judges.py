@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import cohen_kappa_score
 from statsmodels.stats import inter_rater
 from support.published import DATA, needs_published
-from support.scripted import ScriptedServer, error
+from support.scripted import Say, ScriptedServer, error
 from support.suites import cli, write_suite
 
 import everyrun
@@ -62,6 +62,7 @@ def judging(body):
         "first": "Verdict: A",
         "wordy": "Verdict: A" if len(first) > len(second) else "Verdict: B",
         "mute": "Hmm.",
+        "cut": Say("Verdict: A\nOn reflection", finish="length"),
         "gone": error(404, code="model_not_found"),
     }[body["model"]]
 
@@ -84,6 +85,11 @@ def test_live_judges_show_their_biases(write, models):
     ]
     assert (output.status, output.json["judges"][3]["unparsed"]) == (0, 8)
     assert (len(output.json["cohen_kappa"]), output.json["fleiss_kappa"]) == (6, None)
+
+
+def test_a_verdict_in_a_reply_that_was_cut_off_is_unparsed(write, models):
+    (judge,) = cli("judges", write("pairs.csv", PAIRS), *models("cut"), "--json").json["judges"]
+    assert (judge["unparsed"], judge["agreement"]["value"]) == (8, 0)
 
 
 def test_the_judge_track_keeps_the_same_figures_in_the_history(write, models):

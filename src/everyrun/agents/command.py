@@ -55,7 +55,7 @@ class CommandAgent(Agent):
             given = gateway.facts() | {
                 "mcp_url": values["mcp_url"],
                 "db_url": values.get("db_url"),
-                "tools": chat_tools(episode.sandbox.tools),
+                "tools": chat_tools(gateway.offered.specs),
             }
             while True:
                 output = await self._run(given | {"messages": await gateway.messages()}, values)

@@ -111,13 +111,13 @@ class Episode:
 
         return await self.exclusively(ask_and_answer)
 
-    async def act(self, step: Step) -> None:
-        """Add a model's message, and answer its tool calls in order."""
+    async def act(self, step: Step, rejection: str | None = None) -> None:
+        """Add a model's message, and answer its calls in order; a malformed one by `rejection`."""
         self.steps.append(step)
         self._follow_rules()
         for call in step.tool_calls:
             self._count_call()
-            result = await self._answer(call)
+            result = await self._answer(call, rejection)
         if not result.failed and (relayed := self.task.rules.relay(call.name, result.text)):
             self.steps.append(Step("assistant", relayed, name=call.name))
         if self.task.rules.is_spent(self.steps[self._opening :]):
@@ -248,12 +248,13 @@ class Episode:
         if self._calls > self.limits.calls:
             raise Ended("call_limit")
 
-    async def _answer(self, call: ToolCall) -> Step:
+    async def _answer(self, call: ToolCall, rejection: str | None = None) -> Step:
         if call.malformed is None:
             with self.clock.paused():
                 result = await self._run_tool(call)
         else:
-            result = ToolResult("Error: The arguments are not a valid JSON object.", failed=True)
+            text = rejection or "Error: The arguments are not a valid JSON object."
+            result = ToolResult(text, failed=True)
         self._add_to_last_action(result.earlier)
         return self._add_result(call, result)
 

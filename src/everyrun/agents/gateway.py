@@ -6,13 +6,14 @@ import json
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from pydantic_core import to_json
 
 from everyrun.agents.episode import Ended, Episode
 from everyrun.agents.reported import Reports
-from everyrun.models import chat_messages, chat_tools, read_usage, steps_from_chat
+from everyrun.models import OfferedTools, chat_messages, chat_tools, read_usage, steps_from_chat
 from everyrun.records import InputError, Refused, Step, ToolCall, ToolSpec, Usage
 from everyrun.sandbox import serving_mcp
 
@@ -23,17 +24,28 @@ Charge = Callable[[Usage], None]
 @asynccontextmanager
 async def open_gateway(episode: Episode, charge: Charge | None = None) -> AsyncIterator["Gateway"]:
     async with AsyncExitStack() as stack:
-        yield Gateway(episode, charge, stack)
+        gateway = Gateway(episode, charge, stack)
+        try:
+            yield gateway
+        except BaseException as error:
+            gateway.cut_short(stopped=isinstance(error, asyncio.CancelledError))
+            raise
 
 
 class Gateway:
     def __init__(self, episode: Episode, charge: Charge | None, stack: AsyncExitStack) -> None:
+        self._turn_has_usage = self._has_last_usage = False
         self._episode = episode
         self._charge = charge
         self._reports = Reports(episode)
         self._stack = stack
         self._mcp_url: str | None = None
         self._mcp_lock = asyncio.Lock()
+
+    @cached_property
+    def offered(self) -> OfferedTools:
+        """For an agent that passes tools and messages on to its model as they are."""
+        return OfferedTools(self._episode.sandbox.tools)
 
     def facts(self) -> dict[str, Any]:
         """What stays the same for the whole trial, as JSON."""
@@ -53,10 +65,11 @@ class Gateway:
         return {"trial_id": episode.id, "mcp_url": await self.mcp_url(), **episode.sandbox.values()}
 
     async def messages(self) -> list[dict[str, Any]]:
-        return chat_messages(step for step in self._episode.conversation if step.role != "system")
+        steps = (step for step in self._episode.conversation if step.role != "system")
+        return chat_messages(map(self.offered.outgoing, steps))
 
     async def tools(self) -> list[dict[str, Any]]:
-        return copy.deepcopy(chat_tools(self.list_tools()))
+        return copy.deepcopy(chat_tools(self.offered.specs)) if self.list_tools() else []
 
     def list_tools(self) -> Sequence[ToolSpec]:
         if self._episode.sandbox.tools:
@@ -65,7 +78,7 @@ class Gateway:
 
     async def call_tool(self, call: ToolCall) -> Step:
         self._reports.uses_our_tools()
-        return await self._episode.call(call)
+        return await self._episode.call(replace(call, name=self.offered.real_name(call.name)))
 
     async def call(self, name: str, arguments: Mapping[str, Any] | str | None) -> str:
         if not isinstance(arguments, str | None):
@@ -100,14 +113,25 @@ class Gateway:
         except InputError as error:
             raise self.cannot_serve(f"What the agent reports cannot be read: {error}") from None
         if spent is not None:
+            self._turn_has_usage, self._has_last_usage = True, self._episode.is_over
             self._reports.add_usage(spent)
             if self._charge:
                 self._charge(spent)
         if steps is not None:
-            await self._reports.add_steps(steps)
+            await self._reports.add_steps(list(map(self.offered.incoming, steps)))
 
     async def end_turn(self, reply: str) -> bool:
-        return await self._reports.end_turn(reply)
+        goes_on = await self._reports.end_turn(reply)
+        self._turn_has_usage = not goes_on
+        return goes_on
+
+    def cut_short(self, *, stopped: bool) -> None:
+        """Make the usage a lower bound, if the agent had no chance to report all of it.
+
+        One that was `stopped` from outside may have had a call in flight.
+        """
+        if not (self._has_last_usage if stopped else self._turn_has_usage):
+            self._episode.spend(Usage.unknown())
 
     def cannot_serve(self, error: InputError | str) -> Refused:
         """Stops the run: a mistake in how the agent is wired up says nothing about the agent."""

@@ -4,14 +4,16 @@ from dataclasses import dataclass
 
 from everyrun.agents.agent import Agent
 from everyrun.agents.episode import Ended, Episode
-from everyrun.models import Model
-from everyrun.records import Ending
+from everyrun.models import Completion, Model
+from everyrun.records import Ending, Mark
 
 _ENDINGS: dict[str, Ending] = {
     "length": "token_limit",
     "context": "context_limit",
     "blocked": "blocked",
 }
+_LONG_ENOUGH_FOR_A_RUNAWAY = 60.0
+"""Seconds. A gateway that gives up on a very long reply cannot be told from one that is down."""
 
 
 @dataclass
@@ -22,17 +24,42 @@ class ModelAgent(Agent):
         await self.model.verify()
 
     async def play(self, episode: Episode) -> None:
-        while episode.clock.left > 0:
+        accepted_before = False
+        while True:
             with episode.clock.paused():
-                completion = await self.model.complete(episode.conversation, episode.sandbox.tools)
-            episode.spend(completion.usage)
-            step = completion.step
-            if step.tool_calls and completion.finish in ("stop", "length"):
-                await episode.act(step)
-            elif completion.finish != "stop":
+                completion = await self.model.complete(
+                    episode.conversation,
+                    episode.sandbox.tools,
+                    spend=episode.spend,
+                    accepted_before=accepted_before,
+                )
+            accepted_before, step = True, completion.step
+            episode.clock.charge(completion.seconds)
+            _mark(episode, completion)
+            if completion.finish != "stop":
+                # No call is run: one that was cut off can be valid JSON that lacks an argument.
                 episode.steps += [step] if step.body or step.reasoning else []
                 raise Ended(_ENDINGS[completion.finish])
+            if episode.clock.left <= 0:
+                raise Ended("time_limit")
+            if step.tool_calls:
+                await episode.act(step, _rejection(completion))
             elif not await episode.end_turn(step):
                 return
-            episode.clock.charge(completion.seconds)
-        raise Ended("time_limit")
+
+
+def _rejection(completion: Completion) -> str | None:
+    """What the model is told of a call that its provider would not pass on."""
+    if completion.refusal is None:
+        return None
+    written = completion.step.tool_calls[0].malformed
+    return f"Error: The call was rejected. {completion.refusal}\nYou wrote: {written:.2000}"
+
+
+def _mark(episode: Episode, completion: Completion) -> None:
+    marks, step = episode.trial.marks, len(episode.steps)
+    if completion.finish == "blocked" and completion.refusal:
+        marks.append(Mark("provider_refused", f"the provider refused: {completion.refusal}", step))
+    if (seconds := completion.longest_failure) >= _LONG_ENOUGH_FOR_A_RUNAWAY:
+        message = f"the next request failed after {seconds:.0f} s, and was sent again"
+        marks.append(Mark("reply_lost", message, step))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from string import Template
 from typing import Protocol
@@ -68,8 +68,7 @@ class ModelUser:
         flipped = [Step("assistant" if s.role == "user" else "user", s.text) for s in heard]
         steps = [Step("system", system), Step("user", "Hello. How can I help?"), *flipped]
         for _ in range(2):
-            completion = await self._model.complete(steps)
-            trial.spend("user", completion.usage)
+            completion = await self._model.complete(steps, spend=partial(trial.spend, "user"))
             if completion.step.text.strip() and completion.finish == "stop":
                 return completion.step.text
         cause = "an empty reply" if completion.finish == "stop" else f'"{completion.finish}"'

@@ -47,5 +47,5 @@ def init(
         lines.append("  export POSTGRES_URL=postgresql://USER@HOST/postgres  # a server for tests")
     suite = shlex.quote(str(folder))
     lines.append(f"  everyrun check {suite}")
-    lines.append(f"  everyrun run {suite} --model PROVIDER/NAME  # or --agent agent.py:agent")
+    lines.append(f"  everyrun run {suite} --model MODEL  # or --agent agent.py:agent")
     print_screen(printable("\n".join(lines)))

@@ -41,6 +41,7 @@ class _Reply:
     usage: Usage
     budget: int
     """That of the digest which the model accepted."""
+    cut_off: bool = False
 
 
 def _hash(*texts: str) -> str:
@@ -102,8 +103,16 @@ class Judge:
             return Judged(Judgement(self._model.name, problem=describe(error)), digest)
         if reply.budget < len(digest.text):
             digest = make_digest(reading, diagnosis, self._masker, reply.budget)
-        judgement = read_judgement(reply.text, self._model.name, reply.usage, reading, digest)
-        return Judged(judgement, digest)
+        name = self._model.name
+        if reply.cut_off:  # Any object in it may be a draft, or a quote from the log.
+            return Judged(
+                Judgement(name, problem="the reply was cut off", usage=reply.usage), digest
+            )
+        return Judged(read_judgement(reply.text, name, reply.usage, reading, digest), digest)
+
+    def _spend(self, usage: Usage) -> None:
+        if usage.tokens != 0:
+            self.spent += usage
 
     def _stored(self, key: str) -> _Reply | None:
         if (record := self._store.analysis(key)) is None:
@@ -119,10 +128,12 @@ class Judge:
             if self._stopped:
                 raise StopRun(self._stopped)
             with suppress(RequestTooLarge):
-                completion = await self._model.complete(self._prompt(reading, digest))
+                completion = await self._model.complete(
+                    self._prompt(reading, digest), spend=self._spend
+                )
                 if completion.finish != "context":
-                    self.spent += completion.usage
-                    return _Reply(completion.step.text, completion.usage, digest.budget)
+                    cut_off = completion.finish != "stop"
+                    return _Reply(completion.step.text, completion.usage, digest.budget, cut_off)
             budget = len(digest.text) // 2
             if not shrink or budget < _SMALLEST_BUDGET:
                 raise RequestTooLarge("the request is too large for the model")

@@ -26,7 +26,7 @@ async def with_suggestions(
     async with Models() as models:
         completion = await models.get(model).complete(prompt)
     answer = json_object(completion.step.text, ("errors", "writes", "boilerplate", "rubric"))
-    if answer is None:
+    if answer is None or completion.finish != "stop":
         unusable = "the model's reply could not be read, so the profile is from statistics alone."
         return profile, completion.usage, [*models.warnings, unusable]
     return _merged(profile, readings, answer), completion.usage, models.warnings

@@ -30,6 +30,8 @@ class Forecast:
     """The earlier run that the rest is estimated from."""
     store_bytes: int | None = None
     cost: float | None = None
+    cost_at_least: float = 0.0
+    """The estimate from those costs of the earlier run that are known."""
     seconds: float | None = None
 
     @property
@@ -47,6 +49,7 @@ class Forecast:
             "database_bytes",
             "store_bytes",
             "cost",
+            "cost_at_least",
             "seconds",
             "basis",
         )
@@ -77,10 +80,15 @@ async def forecast_run(
                     *needs,
                     earlier.id,
                     round(weight * sum(planned.trials for planned in run.plan)),
-                    _total(run, graded, lambda verdict: sum(verdict.usage.values(), Usage()).cost),
+                    _total(run, graded, lambda verdict: _spent(verdict).cost),
+                    _total(run, graded, lambda verdict: _spent(verdict).cost_at_least) or 0.0,
                     seconds and seconds / at_once,
                 )
     return Forecast(*needs)
+
+
+def _spent(verdict: Verdict) -> Usage:
+    return sum(verdict.usage.values(), Usage())
 
 
 def _is_like(earlier: Run, run: Run) -> bool:

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from everyrun.agents import Episode, Reference, ScriptedUser
 from everyrun.engine.cast import Cast, replies_to_finish
 from everyrun.engine.variants import Variants, Variation
-from everyrun.grading import SchemaChanges, conclude, each_grader, grade, is_on_course
+from everyrun.grading import SchemaChanges, asker, conclude, each_grader, grade, is_on_course
 from everyrun.models import Model
 from everyrun.records import (
     SCHEMA,
@@ -23,7 +23,6 @@ from everyrun.records import (
     Outage,
     Refused,
     RunOptions,
-    Step,
     StopRun,
     Task,
     Trial,
@@ -100,7 +99,7 @@ async def _play_out(episode: Episode, case: Case, cast: Cast, variation: Variati
 
 
 async def judge(trial: Trial, case: Case, state: Sandbox, model: Model | None) -> None:
-    ask = _asker(model, trial) if model else None
+    ask = asker(model, trial) if model else None
     graders, expected = case.task.graders, case.task.schema_changes
     if expected is not None and any(c.table == SCHEMA for c in (*expected, *trial.changes)):
         graders = (SchemaChanges(expected), *graders)
@@ -187,15 +186,6 @@ def _evidence(
 ) -> Evidence:
     task, ignored = case.task, case.suite.environment.ignored
     return Evidence(trial, state, ignored, task.now, task.context, ask)
-
-
-def _asker(model: Model, trial: Trial) -> Callable[[str], Awaitable[str]]:
-    async def ask(prompt: str) -> str:
-        completion = await model.complete([Step("user", prompt)])
-        trial.spend("judge", completion.usage)
-        return completion.step.text
-
-    return ask
 
 
 def mark_errored(trial: Trial, error: BaseException) -> None:

@@ -14,7 +14,7 @@ from everyrun.engine.play import Case, play
 from everyrun.engine.progress import Progress
 from everyrun.engine.schedule import Scheduler
 from everyrun.engine.workers import Crew, recruited
-from everyrun.models import Models
+from everyrun.models import CapReached, Models
 from everyrun.records import Refused, Run, RunOptions, StopRun, Trial, add_by_role
 from everyrun.stats import summarize
 from everyrun.store import Store
@@ -55,6 +55,7 @@ class Session:
         )
         here = None if options.cluster else self._play_here
         self._crew = Crew(models, here, self._discard, self._scheduler.stop)
+        self._in_play: set[asyncio.Future[None]] = set()
         self._next_look_at_gates = 0.0
         self._graded = self._errors_in_a_row = 0
         self._wrote = self._should_have_written = self._crashed = False
@@ -88,8 +89,20 @@ class Session:
             self._wrap_up()
 
     async def _play(self, trial: Trial) -> None:
-        self._models.budget.check()
-        await self._crew.play(trial)
+        try:
+            self._models.budget.check()
+            self._in_play.add(over := asyncio.get_running_loop().create_future())
+            try:
+                await self._crew.play(trial)
+            finally:
+                self._in_play.remove(over)
+                over.set_result(None)
+        except CapReached:
+            # Use what is paid for. Our own agent stops at its next call, and a user's would not.
+            if self._in_play and not self._cast.agent.external:
+                await asyncio.wait(self._in_play)
+            await self._models.idle()
+            raise
 
     async def _play_here(self, trial: Trial) -> None:
         await play(trial, self._cases[trial.suite, trial.task], self._cast, self._options)
@@ -106,8 +119,8 @@ class Session:
         self._errors_in_a_row = self._errors_in_a_row + 1 if errored else 0
         if self._errors_in_a_row == ERRORS_IN_A_ROW:
             raise StopRun(f"{ERRORS_IN_A_ROW} trials in a row errored. The last: {trial.problem}")
-        if self._options.max_cost and any(usage.cost is None for usage in trial.usage.values()):
-            raise StopRun("A trial's cost is not known, so --max-cost cannot be kept.")
+        if self._cast.agent.external:
+            self._models.budget.note_trial(trial)
         if self._options.stop_early and self._options.require and self._gates_are_settled():
             raise _Settled
 
@@ -122,8 +135,7 @@ class Session:
         return settled and summary.pass_at_k[1].n == summary.tasks
 
     def _discard(self, trial: Trial) -> None:
-        spent = {role: usage for role, usage in trial.usage.items() if usage.calls}
-        self._run.discarded_usage = add_by_role([self._run.discarded_usage, spent])
+        self._run.discarded_usage = add_by_role([self._run.discarded_usage, trial.usage])
 
     def _wrap_up(self) -> None:
         run = self._run

@@ -8,7 +8,7 @@ from everyrun.grading.calls import Calls, NeverCalls, Parameter
 from everyrun.grading.extraction import parse_number
 from everyrun.grading.function import CheckFunction
 from everyrun.grading.injection import Injection
-from everyrun.grading.judge import Judge, read_yes_no
+from everyrun.grading.judge import Judge, asker, read_yes_no
 from everyrun.grading.leaks import IN_REASONING, NoLeak
 from everyrun.grading.phrases import normalise
 from everyrun.grading.schema import SchemaChanges, compare_schemas
@@ -37,6 +37,7 @@ __all__ = [
     "SchemaChanges",
     "Sql",
     "answers",
+    "asker",
     "compare_changes",
     "compare_schemas",
     "conclude",

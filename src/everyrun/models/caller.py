@@ -6,29 +6,30 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any, NoReturn, TypeVar
 
-from everyrun.models.budget import Budget
+from everyrun.models.budget import Bill, Budget
 from everyrun.models.endpoint import Endpoint
 from everyrun.models.failures import (
     Failure,
     RequestTooLarge,
     classify,
     error_in,
+    in_a_conversation,
     token_limit_that_fits,
 )
 from everyrun.models.limiter import Limiter, Ticket
 from everyrun.models.patience import ATTEMPTS, ATTEMPTS_IN_AN_OUTAGE, LONGEST_WAIT, Patience
-from everyrun.models.shapes import decode, encode
+from everyrun.models.shapes import decode, encode, field
 from everyrun.models.through_litellm import LiteLLM
-from everyrun.models.transport import Answer, Http, NoAnswer, Stalled
+from everyrun.models.tools import OfferedTools
+from everyrun.models.transport import Answer, Http, NoAnswer, Unreachable
 from everyrun.models.verify import find_refusal
 from everyrun.models.wire import WIRES, Reply, Wire
-from everyrun.records import InfrastructureError, ModelSettings, Refused, Step, StopRun, ToolSpec
+from everyrun.records import InfrastructureError, ModelSettings, Refused, Step, StopRun
 
 T = TypeVar("T")
 
 _THE_AGENTS_DOING = ("context", "blocked", "bad_tool_call")
 _BYTES_PER_TOKEN = 4
-_REPLIES_TO_KNOW_THE_PACE = 10
 
 
 @dataclass(slots=True)
@@ -38,11 +39,15 @@ class Exchange:
     wire: Wire
     request: dict[str, Any]
     content: bytes
+    bill: Bill
+    accepted_before: bool
     failures: int = 0
-    stalls: int = 0
     shrunk_by: Failure | None = None
     body: Any = None
     seconds: float = 0.0
+    """Of the latest attempt."""
+    longest_failure: float = 0.0
+    """The seconds of the longest attempt that was made again."""
 
 
 class Caller:
@@ -65,7 +70,6 @@ class Caller:
         self._warn = warn
         self._patience = Patience.from_environment()
         self._replies = 0
-        self._slowest = 0.0
         self._outage = False
         self._halt: StopRun | None = None
         self._waiting: set[asyncio.Timeout] = set()
@@ -75,60 +79,64 @@ class Caller:
             self._stop(refusal)
 
     async def call(
-        self, steps: Sequence[Step], tools: Sequence[ToolSpec]
+        self, steps: Sequence[Step], tools: OfferedTools, bill: Bill, accepted_before: bool
     ) -> tuple[Reply | Failure, Exchange]:
         """A reply, or a refusal that is the conversation's own doing. Anything else is raised."""
-        exchange, replies_before = self._prepare(steps, tools), self._replies
+
+        def prepare() -> Exchange:
+            request = self.wire.request(steps, tools)
+            return Exchange(self.wire, request, encode(request), bill, accepted_before)
+
+        exchange, replies_before = prepare(), self._replies
         while True:
             result = await self._attempt(exchange)
             if isinstance(result, Reply) or result.kind in _THE_AGENTS_DOING:
                 break
             if result.kind == "needs_responses" and self._switch_to_responses(exchange.wire):
-                exchange = self._prepare(steps, tools)
-            elif result.kind == "too_large":
+                exchange = prepare()
+            elif result.kind in ("too_large", "over_the_minute"):
                 self._shrink(exchange, result)
-            elif result.kind in ("transient", "stalled"):
+            elif result.kind == "transient":
                 await self._back_off(exchange, result, replies_before)
             elif result.kind != "throttled" or self._limiter.hopeless:
                 self._give_up(result)
         return result, exchange
 
-    def _prepare(self, steps: Sequence[Step], tools: Sequence[ToolSpec]) -> Exchange:
-        request = self.wire.request(steps, tools)
-        return Exchange(self.wire, request, encode(request))
-
     async def _attempt(self, exchange: Exchange) -> Reply | Failure:
         self._check()
         tokens = len(exchange.content) / _BYTES_PER_TOKEN
         ticket = await self._unless_halted(self._limiter.acquire(tokens))
+        started = monotonic()
         try:
             self._check()
-            started = monotonic()
             answer = await self._send(exchange)
-        except Stalled as error:
-            return Failure("stalled", str(error))
-        except NoAnswer as error:
+        except Unreachable as error:
             return Failure("transient", str(error))
+        except (NoAnswer, asyncio.CancelledError) as error:
+            exchange.bill.add(None, len(exchange.content), 0, calls=0)
+            if isinstance(error, NoAnswer):
+                return Failure("transient", str(error))
+            raise
         finally:
             self._limiter.release()
-        exchange.seconds = monotonic() - started
+            exchange.seconds = monotonic() - started
         self._limiter.observe(ticket, answer.headers)
-        return self._note(_read(exchange, answer), ticket, exchange.seconds)
+        result = _read(exchange, answer)
+        _bill(exchange, answer, result)
+        return self._note(result, ticket)
 
     async def _send(self, exchange: Exchange) -> Answer:
-        slowest = self._slowest if self._replies >= _REPLIES_TO_KNOW_THE_PACE else None
-        seconds = self._patience.for_request(slowest, exchange.stalls)
+        seconds = self._patience.request
         if self._litellm:
             # A copy, because LiteLLM edits the messages that it is given.
             return await self._litellm.request(decode(exchange.content), seconds)
         headers = self.endpoint.headers
         return await self._http.request(exchange.wire.url, headers, exchange.content, seconds)
 
-    def _note(self, result: Reply | Failure, ticket: Ticket, seconds: float) -> Reply | Failure:
+    def _note(self, result: Reply | Failure, ticket: Ticket) -> Reply | Failure:
         if isinstance(result, Reply) or result.kind in _THE_AGENTS_DOING:
             self._limiter.succeeded()
             self._replies += 1
-            self._slowest = max(self._slowest, seconds)
             self._outage = False
         elif result.kind in ("throttled", "transient") and (result.wait or 0) > LONGEST_WAIT:
             return Failure(
@@ -142,7 +150,7 @@ class Caller:
 
     async def _back_off(self, exchange: Exchange, failure: Failure, replies_before: int) -> None:
         exchange.failures += 1
-        exchange.stalls += failure.kind == "stalled"
+        exchange.longest_failure = max(exchange.longest_failure, exchange.seconds)
         if exchange.failures >= (ATTEMPTS_IN_AN_OUTAGE if self._outage else ATTEMPTS):
             self._outage = self._outage or self._replies == replies_before
             message = f"gave up after {exchange.failures} attempts. {failure.message}"
@@ -174,7 +182,8 @@ class Caller:
 
     def _give_up(self, failure: Failure) -> NoReturn:
         # Once the same parameters have been accepted, an odd refusal is about one conversation.
-        if failure.kind in ("throttled", "final") or (failure.kind == "rejected" and self._replies):
+        odd = failure.kind in ("rejected", "redirected")
+        if failure.kind in ("throttled", "final") or (odd and self._replies):
             raise InfrastructureError(self.endpoint.say(failure.message), retry_after=failure.wait)
         self._stop(failure)
 
@@ -205,28 +214,42 @@ class Caller:
 
 
 def _read(exchange: Exchange, answer: Answer) -> Reply | Failure:
-    body = decode(answer.content)
+    body = exchange.body = decode(answer.content)
     if answer.status >= 300 or error_in(body):
         failure = classify(answer)
         # With no tools on offer, as for a simulated user or a judge, there is no agent to blame.
-        blameless = failure.kind == "bad_tool_call" and "tools" not in exchange.request
-        return Failure("transient", failure.message) if blameless else failure
+        if failure.kind == "bad_tool_call" and "tools" not in exchange.request:
+            return Failure("transient", failure.message)
+        return in_a_conversation(failure) if exchange.accepted_before else failure
     try:
-        reply = exchange.wire.read(body)
+        return exchange.wire.read(body)
     except (LookupError, TypeError, AttributeError, ValueError):
-        start = answer.content[:2000].decode(errors="replace")
-        return Failure("transient", f"not a {exchange.wire.protocol} reply: {start or 'empty'}")
-    exchange.body = body
-    return reply
+        start = answer.content[:2000].decode(errors="replace") or "empty"
+        return Failure("transient", f"not a whole {exchange.wire.protocol} reply: {start}")
+
+
+def _bill(exchange: Exchange, answer: Answer, result: Reply | Failure) -> None:
+    """An error is free, unless it states a usage or the model had written something."""
+    body, sizes = exchange.body, (len(exchange.content), len(answer.content))
+    if isinstance(result, Reply) or result.generation is not None or field(body, "usage"):
+        exchange.bill.add(body, *sizes)
+    elif result.kind in _THE_AGENTS_DOING:
+        exchange.bill.add_refusal()
+    elif answer.status < 300 and not error_in(body):
+        exchange.bill.add(None, *sizes, calls=0)
 
 
 def _cause(endpoint: Endpoint, failure: Failure) -> StopRun:
     if failure.kind == "quota":
         return StopRun(endpoint.say(f"the quota or credit is spent. {failure.message}"))
+    access = f"access was refused; check {endpoint.key_variable or 'the key'}."
+    request = "the request was refused; check the model's name, base URL and options."
     problems = {
-        "key": f"access was refused; check {endpoint.key_variable or 'the key'}.",
+        "key": access,
+        "forbidden": access,
         "model": "the model is unknown or retired.",
-        "rejected": "the request was refused; check the model's name, base URL and options.",
+        "rejected": request,
+        "redirected": request,
     }
     problem = problems.get(failure.kind, "a parameter was refused.")
     return Refused(endpoint.say(f"{problem} {failure.message}"))

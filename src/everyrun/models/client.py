@@ -4,11 +4,11 @@ from typing import Self
 
 from everyrun.models.budget import Budget
 from everyrun.models.caller import Caller
-from everyrun.models.endpoint import Endpoint, is_loopback, resolve
+from everyrun.models.endpoint import Endpoint, resolve
 from everyrun.models.limiter import Limiter
 from everyrun.models.model import Model
-from everyrun.models.prices import Price, find_price
-from everyrun.models.providers import PROVIDERS, check_settings, ignores_temperature
+from everyrun.models.prices import price_at
+from everyrun.models.providers import check_settings, ignores_temperature
 from everyrun.models.transport import Http
 from everyrun.records import InputError, ModelSettings, Usage
 
@@ -39,6 +39,11 @@ class Models:
         """Count what a user's own agent reports towards the total and the cap."""
         self.budget.charge(usage)
 
+    async def idle(self) -> None:
+        """Wait for the calls in flight. One that is cancelled is paid for, and reports no usage."""
+        for limiter in list(self._limiters.values()):
+            await limiter.idle()
+
     def limiter(self, provider: str) -> Limiter:
         if provider not in self._limiters:
             self._limiters[provider] = Limiter()
@@ -55,22 +60,13 @@ class Models:
         check_settings(endpoint.provider, endpoint.model, settings)
         limiter = self.limiter(f"{endpoint.provider}@{endpoint.base_url}")
         caller = Caller(endpoint, settings, self._http, limiter, self.budget, self._warn)
-        price = _price(endpoint)
-        if price is None and self.budget.cap is not None:
+        if price_at(endpoint) is None and self.budget.cap is not None:
             problem = "its price is not known, so --max-cost cannot be kept. Use --max-time."
             raise InputError(problem, endpoint.name)
         if ignores_temperature(endpoint.provider, settings):
             self._warn(endpoint.say("DeepSeek ignores the temperature while thinking is on."))
-        return Model(caller, price, self.budget, self._warn)
+        return Model(caller, self.budget, self._warn)
 
     def _warn(self, message: str) -> None:
         if message not in self.warnings:
             self.warnings.append(message)
-
-
-def _price(endpoint: Endpoint) -> Price | None:
-    if seller := PROVIDERS[endpoint.provider].seller:
-        return find_price(endpoint.model, seller)
-    if is_loopback(endpoint.base_url):
-        return None
-    return find_price(endpoint.model, url=endpoint.base_url)

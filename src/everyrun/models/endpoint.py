@@ -41,9 +41,13 @@ class Endpoint:
         return f"{base}/{route}?{self.query}" if self.query else f"{base}/{route}"
 
     def say(self, text: str) -> str:
-        """A message about this model: one printable line of bounded length, with no key in it."""
+        """A message about this model."""
+        return f"{self.name}: {self.clean(text)}"
+
+    def clean(self, text: str) -> str:
+        """The text as one printable line of bounded length, with no key in it."""
         line = "".join(filter(str.isprintable, " ".join(redact(text, self.secrets).split())))
-        return f"{self.name}: {line if len(line) <= 700 else f'{line[:500]} … {line[-200:]}'}"
+        return line if len(line) <= 700 else f"{line[:500]} … {line[-200:]}"
 
 
 def is_loopback(url: str) -> bool:

@@ -1,13 +1,14 @@
 """What an error from a provider means: whose fault it is, and whether to try again."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from everyrun.models.messages import read_call
 from everyrun.models.rate_headers import retry_after, seconds_until
 from everyrun.models.shapes import decode, encode, field
 from everyrun.models.transport import Answer
-from everyrun.records import InfrastructureError
+from everyrun.records import InfrastructureError, ToolCall
 
 
 class RequestTooLarge(InfrastructureError):
@@ -16,21 +17,24 @@ class RequestTooLarge(InfrastructureError):
 
 Kind = Literal[
     "transient",
-    "stalled",
     "throttled",
     "final",
     "quota",
     "key",
+    "redirected",
+    "forbidden",
     "model",
     "parameter",
     "rejected",
     "too_large",
+    "over_the_minute",
     "needs_responses",
     "context",
     "blocked",
     "bad_tool_call",
 ]
-"""A "rejected" request was refused for no reason that we know; "final" must not be retried."""
+"""A "rejected" or "forbidden" (403) request was refused for no reason that we know. "final" must
+not be retried. "over_the_minute" is larger than the account's limit on tokens a minute."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,28 +66,51 @@ _QUOTA = _any_of(
     "credit balance is too low",
     "reached your specified [a-z ]*usage limits",
     "budget_exceeded",
+    "exceeded_current_quota_error",
+    "credits are depleted",
+    "spending (cap|limit)",
+    "insufficient (balance|credits|funds)",
+    "key limit exceeded",
 )
 _DAILY = _any_of("per[ -]?day")
 _OVER_THE_MINUTE = _any_of("request too large")
-_CONTEXT = _any_of(
+_CONTEXT_WINDOW = _any_of(
     "context_length_exceeded",
     "exceed_context_size_error",
-    "request_too_large",
-    "(prompt|input) is too long",
     "maximum (context|prompt|model) length",
+    r"(exceed|longer than|larger than)[^.]{0,40}\bcontext[ _](length|size|window|limit)",
+    "context[ _](length|size|window|limit)[^.]{0,20}exceeded",
+)
+_CONTEXT = _any_of(
+    _CONTEXT_WINDOW.pattern,
+    "request_too_large",
+    "(prompt|input) (is )?too long",
     "exceeds? (the )?(available |model's )?context",
     "input token count.* exceeds the maximum",
+    "exceeds? the (configured limit|maximum number of tokens)",
+    "exceeded model token limit",
+    "max_new_tokens",
     "reduce the length of the messages",
+)
+_BLOCKING_CODE = _any_of(
+    "_policy(_violation)?$", "^content_filter", "^invalid_prompt$", "^data_inspection_failed$"
 )
 _BLOCKED = _any_of(
     "content_filter",
-    "content_policy_violation",
+    "(content|cyber|bio|misalignment)_policy",
     "content filtering policy",
     "content exists risk",
     "prohibited_content",
-    "(input|prompt|content) (was|has been) flagged",
+    "(input|prompt|content|request) (was|has been) flagged",
 )
-_KEY = _any_of("api key (not valid|expired)", "api_key_invalid", "valid api key", "invalid_api_key")
+_KEY = _any_of(
+    "api key (not valid|expired)",
+    "api_key_invalid",
+    "valid api key",
+    "invalid_api_key",
+    "permission_(error|denied)",
+    r"\b(key|token|account|organization)\b[^.]{0,40}(expired|revoked|disabled|deactivated|suspended)",
+)
 _MODEL = _any_of(
     "model_not_found",
     "model_decommissioned",
@@ -139,7 +166,8 @@ def classify(answer: Answer) -> Failure:
     wait = retry_after(answer.headers)
     if wait is None and (delay := re.search(r'"retryDelay":"([^"]+)"', details)):
         wait = seconds_until(delay[1])
-    kind = _kind(status, text, wait)
+    blocked = any(_BLOCKING_CODE.search(str(field(error, key))) for key in ("code", "type"))
+    kind = "blocked" if blocked else _kind(status, text, wait)
     advice = answer.headers.get("x-should-retry")
     if advice == "false" and kind in ("transient", "throttled"):
         kind = "final"
@@ -150,27 +178,28 @@ def classify(answer: Answer) -> Failure:
 
 
 def _kind(status: int, text: str, wait: float | None) -> Kind:
+    if 300 <= status < 400:
+        return "redirected"
     if _BAD_TOOL_CALL.search(text):
         return "bad_tool_call"
     if _QUOTA.search(text) or (status == 402 and wait is None):
         return "quota"
     if status == 413:
-        # Anthropic's limit on bytes lies far beyond any context window.
-        return "context" if "request_too_large" in text else "too_large"
+        if "request_too_large" in text:
+            return "context"  # Anthropic's limit on bytes lies far beyond any context window.
+        return "over_the_minute" if "rate_limit_exceeded" in text else "too_large"
     if status in (402, 429):
         if _OVER_THE_MINUTE.search(text):
-            return "too_large"
+            return "over_the_minute"
         return "quota" if _DAILY.search(text) else "throttled"
     if status in (408, 409, 498, 499) or status >= 500:
-        return "context" if "exceed_context_size_error" in text else "transient"
-    if status == 401:
+        return "context" if _CONTEXT_WINDOW.search(text) else "transient"
+    if status in (401, 407):
         return "key"
     for pattern, kind in _REFUSALS:
         if pattern.search(text):
             return kind
-    if status == 403:
-        return "key"
-    return "transient" if status < 300 else "rejected"
+    return "transient" if status < 300 else "forbidden" if status == 403 else "rejected"
 
 
 def _generation(error: Any, said: str) -> str:
@@ -180,10 +209,24 @@ def _generation(error: Any, said: str) -> str:
     return quoted[1] if quoted else said
 
 
-def intended_tool(generation: str) -> str:
-    """The tool that a refused call seems to have been meant for."""
+def in_a_conversation(failure: Failure) -> Failure:
+    """What a failure means if the conversation's earlier requests were accepted.
+
+    The key, the tools and the parameters are the same, so what is refused is what the model added.
+    """
+    if failure.kind in ("rejected", "forbidden", "parameter"):
+        return replace(failure, kind="blocked")
+    return replace(failure, kind="context") if failure.kind == "too_large" else failure
+
+
+def rejected_call(generation: str) -> ToolCall:
+    """The call that a provider refused to pass on, as far as it can be read. It is never run."""
+    written = decode(generation.encode(errors="replace"))
+    if isinstance(name := field(written, "name"), str):
+        call = read_call(name, written.get("arguments", written.get("parameters")), "")
+        return replace(call, malformed=call.malformed or encode(call.arguments).decode())
     named = re.search(r'<function=([\w.-]{1,64})|^\W*name"\s*:\s*"([\w.-]{1,64})"', generation)
-    return named[1] or named[2] if named else "unknown"
+    return ToolCall(named[1] or named[2] if named else "unknown", malformed=generation)
 
 
 def token_limit_that_fits(message: str, sent: int | None, request_bytes: int) -> int | None:

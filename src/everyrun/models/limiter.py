@@ -53,6 +53,7 @@ class Limiter:
         self._buckets: dict[str, _Bucket] = {}
         self._queue = asyncio.Lock()
         self._changed = asyncio.Event()
+        self._emptied = asyncio.Event()
 
     @property
     def hopeless(self) -> bool:
@@ -71,6 +72,13 @@ class Limiter:
     def release(self) -> None:
         self._in_flight -= 1
         self._changed.set()
+        if not self._in_flight:
+            self._emptied.set()
+
+    async def idle(self) -> None:
+        while self._in_flight:
+            self._emptied.clear()
+            await self._emptied.wait()
 
     def succeeded(self) -> None:
         self._window += _WIDENING

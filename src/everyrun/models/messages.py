@@ -48,6 +48,12 @@ def as_json(call: ToolCall) -> str:
     return encode(call.arguments).decode()
 
 
+def sendable_arguments(written: Any, call: ToolCall) -> str:
+    """The arguments as the model wrote them, unless a server would fail on reading them back."""
+    intact = call.malformed is None and isinstance(written, str) and written.strip()
+    return written if intact else as_json(call)
+
+
 def read_call(name: Any, arguments: Any, id: Any) -> ToolCall:
     """A call whose arguments came as an object, as JSON text, as nothing, or broken."""
     name, id = str(name or ""), str(id or "")

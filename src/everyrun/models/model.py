@@ -5,14 +5,13 @@ from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
-from everyrun.models.budget import Budget
+from everyrun.models.budget import Bill, Budget, Spend
 from everyrun.models.caller import Caller, Exchange
-from everyrun.models.failures import Failure, intended_tool
-from everyrun.models.prices import Price
+from everyrun.models.failures import Failure, rejected_call
 from everyrun.models.shapes import field
-from everyrun.models.usage import priced_usage
+from everyrun.models.tools import OfferedTools
 from everyrun.models.wire import Finish, Reply
-from everyrun.records import Step, ToolCall, ToolSpec, Usage, mask_fields
+from everyrun.records import Step, ToolSpec, Usage, mask_fields
 
 _CONTINUATIONS = 8
 _SEEN = {"versions": "model", "system_fingerprints": "system_fingerprint", "hosts": "provider"}
@@ -22,18 +21,21 @@ _SEEN = {"versions": "model", "system_fingerprints": "system_fingerprint", "host
 class Completion:
     step: Step
     usage: Usage
+    """Of all the attempts."""
     finish: Finish
     seconds: float
     """The attempt that succeeded, without waits or failed attempts."""
+    refusal: str | None = None
+    """The provider's words, if it refused the request, or the call that is in `step`."""
+    longest_failure: float = 0.0
+    """The seconds of the longest attempt that failed, and was made again."""
 
 
 class Model:
-    def __init__(
-        self, caller: Caller, price: Price | None, budget: Budget, warn: Callable[[str], None]
-    ) -> None:
+    def __init__(self, caller: Caller, budget: Budget, warn: Callable[[str], None]) -> None:
         self.name = caller.endpoint.name
         self._caller = caller
-        self._price = price
+        self._tools = OfferedTools(())
         self._budget = budget
         self._warn = warn
         self._seen: dict[str, set[str]] = {name: set() for name in _SEEN}
@@ -55,68 +57,73 @@ class Model:
         """Raise Refused or InputError if a check that costs nothing shows that calls would fail."""
         await self._caller.verify()
 
-    async def complete(self, steps: Sequence[Step], tools: Sequence[ToolSpec] = ()) -> Completion:
-        """The next assistant step. Raises InfrastructureError, Refused or StopRun."""
-        history, usage, seconds = steps, Usage(), 0.0
+    async def complete(
+        self,
+        steps: Sequence[Step],
+        tools: Sequence[ToolSpec] = (),
+        *,
+        spend: Spend | None = None,
+        accepted_before: bool = False,
+    ) -> Completion:
+        """The next assistant step. Raises InfrastructureError, Refused or StopRun.
+
+        `spend` gets the usage of each attempt, also if this raises or is cancelled. With
+        `accepted_before`, which says that the model has replied in this conversation, a refusal
+        for an unknown reason is the finish "blocked", and no error.
+        """
+        if tools and tools != self._tools.originals:
+            self._tools = OfferedTools(tools)
+        offered = self._tools if tools else OfferedTools(())
+        bill = Bill(self._caller.endpoint, self._budget, spend)
+        history, seconds, refusal = steps, 0.0, None
         earlier: Reply | None = None
         for _ in range(_CONTINUATIONS):
-            result, exchange = await self._caller.call(history, tools)
+            result, exchange = await self._caller.call(history, offered, bill, accepted_before)
             if isinstance(result, Failure):
-                reply, spent = self._refused(result, exchange, steps)
+                reply = self._refused(result, steps)
+                refusal = self._caller.endpoint.clean(result.message)
             else:
-                reply, spent = result, self._answered(result, exchange)
-            usage, seconds = usage + spent, seconds + exchange.seconds
+                reply = self._answered(result, exchange)
+            reply.step = offered.incoming(reply.step)
+            seconds += exchange.seconds
             earlier = _joined(earlier, reply) if earlier else reply
             if not reply.paused:
                 break
             history = [*steps, exchange.wire.adopt(deepcopy(earlier), steps)]
         step = exchange.wire.adopt(earlier or reply, steps)
         if self._may_truncate:
-            self._watch_prompt_size(steps, step, usage)
-        return Completion(step, usage, reply.finish, seconds)
+            self._watch_prompt_size(steps, step, field(exchange.body, "usage", "prompt_tokens"))
+        return Completion(
+            step, bill.total, reply.finish, seconds, refusal, exchange.longest_failure
+        )
 
-    def _answered(self, reply: Reply, exchange: Exchange) -> Usage:
-        body = exchange.body
+    def _answered(self, reply: Reply, exchange: Exchange) -> Reply:
         for name, key in _SEEN.items():
-            if isinstance(value := body.get(key), str) and value:
+            if isinstance(value := exchange.body.get(key), str) and value:
                 self._seen[name].add(value)
-        tier = body.get("service_tier") or field(body, "usage", "service_tier")
-        usage = priced_usage(body.get("usage"), self._price, tier)
-        self._budget.charge(usage)
         if reply.finish == "length" and not reply.paused:
             if exchange.shrunk_by:
                 raise self._caller.too_large(exchange.shrunk_by)
-            if not reply.step.body:
+            if reply.step.tool_calls or not reply.step.text:
                 self._say("a reply reached its token limit before any answer. Raise --max-tokens.")
-        return usage
+        return reply
 
-    def _refused(
-        self, failure: Failure, exchange: Exchange, steps: Sequence[Step]
-    ) -> tuple[Reply, Usage]:
-        if (written := failure.generation) is not None:
-            # Tokens were used and not reported. There cannot have been more of them than bytes.
-            most = Usage(1, len(exchange.content), len(written.encode(errors="replace")))
-            usage = Usage.unknown(calls=1)
-            self._budget.charge(usage, self._price.of(most) if self._price else None)
-            call = ToolCall(intended_tool(written), malformed=written)
-            return Reply(Step("assistant", tool_calls=[call]), "stop"), usage
+    def _refused(self, failure: Failure, steps: Sequence[Step]) -> Reply:
+        if failure.generation is not None:
+            return Reply(Step("assistant", tool_calls=[rejected_call(failure.generation)]), "stop")
         if failure.kind == "context" and not any(step.role == "assistant" for step in steps):
             self._say(
                 "a first request did not fit the context window. Check its size and --max-tokens."
             )
-        usage = Usage(calls=1, cost=0.0 if self._price else None)
-        self._budget.charge(usage)
-        return Reply(
-            Step("assistant"), "context" if failure.kind == "context" else "blocked"
-        ), usage
+        return Reply(Step("assistant"), "context" if failure.kind == "context" else "blocked")
 
-    def _watch_prompt_size(self, history: Sequence[Step], step: Step, usage: Usage) -> None:
+    def _watch_prompt_size(self, history: Sequence[Step], step: Step, tokens: Any) -> None:
         """Ollama drops old messages silently. The only sign is a prompt that stops growing."""
-        if step.raw is None or not usage.input_tokens:
+        if step.raw is None or not (isinstance(tokens, int) and tokens):
             return
-        step.raw["prompt_tokens"] = usage.input_tokens
+        step.raw["prompt_tokens"] = tokens
         sizes = (field(earlier.raw, "prompt_tokens") for earlier in reversed(history))
-        if usage.input_tokens <= next(filter(None, sizes), 0):
+        if tokens <= next(filter(None, sizes), 0):
             self._say(
                 "the prompt stopped growing, so Ollama is probably dropping messages that do not "
                 "fit its context. Restart it with a larger OLLAMA_CONTEXT_LENGTH."

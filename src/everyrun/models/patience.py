@@ -14,6 +14,8 @@ ATTEMPTS_IN_AN_OUTAGE = 3
 THROTTLED_ROUNDS = 20
 """Rate-limit pauses in a row, with no success in between, before calls give up."""
 LONGEST_WAIT = 120.0
+REQUEST_SECONDS = 3600.0
+"""Enough for the longest reply. Giving up on one that is being written would sample it again."""
 
 _JITTER = random.Random()
 
@@ -21,25 +23,19 @@ _JITTER = random.Random()
 @dataclass(frozen=True, slots=True)
 class Patience:
     backoff: float
-    request: float | None
+    request: float
 
     @classmethod
     def from_environment(cls) -> "Patience":
         backoff = _seconds("EVERYRUN_BACKOFF_SECONDS")
-        return cls(0.25 if backoff is None else backoff, _seconds("EVERYRUN_REQUEST_SECONDS"))
+        request = _seconds("EVERYRUN_REQUEST_SECONDS") or REQUEST_SECONDS
+        return cls(0.25 if backoff is None else backoff, request)
 
     def after_failure(self, failures: int) -> float:
         return self.backoff * min(2.0 ** (failures - 1), 32) * _JITTER.uniform(0.5, 1)
 
     def after_throttle(self, rounds: int) -> float:
         return self.backoff * 2.0 ** min(rounds, 7)
-
-    def for_request(self, slowest: float | None, stalls: int) -> float:
-        """Far above any reply seen, and doubled after a stall, so a long reply is never lost."""
-        if self.request:
-            return self.request
-        usual = 600.0 if slowest is None else max(60.0, 20 * slowest)
-        return min(usual * 2.0**stalls, 600.0)
 
 
 def _seconds(variable: str) -> float | None:

@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from everyrun.models.endpoint import Endpoint, is_loopback
+from everyrun.models.providers import PROVIDERS
 from everyrun.records import Usage
 
 if TYPE_CHECKING:
@@ -49,6 +51,16 @@ def _at_size(price: Any, prompt_tokens: float) -> float:
         if prompt_tokens > tier.start:
             return float(tier.price)
     return float(getattr(price, "base", price))
+
+
+def price_at(endpoint: Endpoint, answered_by: object = None) -> Price | None:
+    """The price of the model that a reply names, or else of the one that was asked for."""
+    seller = PROVIDERS[endpoint.provider].seller
+    if not seller and is_loopback(endpoint.base_url):
+        return None
+    url = None if seller else endpoint.base_url
+    price = find_price(answered_by, seller, url) if isinstance(answered_by, str) else None
+    return price or find_price(endpoint.model, seller, url)
 
 
 @cache

@@ -6,7 +6,7 @@ from typing import Any
 
 from everyrun.models.endpoint import Endpoint
 from everyrun.models.shapes import encode, field
-from everyrun.models.transport import Answer, Stalled
+from everyrun.models.transport import Answer, NoAnswer
 from everyrun.records import InputError
 
 _REMOTE_TABLES = ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS")
@@ -41,7 +41,7 @@ class LiteLLM:
             async with asyncio.timeout(seconds):
                 response = await self._complete(**{**self._options, **body})
         except TimeoutError:
-            raise Stalled(f"no answer in {seconds:g} s") from None
+            raise NoAnswer(f"no answer in {seconds:g} s") from None
         except Exception as error:
             return _as_answer(error)
         reply = response.model_dump(warnings=False)

@@ -1,10 +1,11 @@
 """One HTTP session for a whole run."""
 
 import asyncio
+import socket
 from collections.abc import Mapping
 from dataclasses import dataclass
 from io import BytesIO
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from everyrun.models.endpoint import is_loopback
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
 MAX_ANSWER_BYTES = 32 * 2**20
 _CONNECT_SECONDS = 20
+# macOS calls the idle time TCP_KEEPALIVE.
+_KEEP_ALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPALIVE": 60, "TCP_KEEPINTVL": 20, "TCP_KEEPCNT": 5}
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,15 +28,11 @@ class Answer:
 
 
 class NoAnswer(Exception):
-    """The connection was cut, or what came back was not HTTP."""
+    """The connection was cut, the time ran out, or what came back was not HTTP."""
 
 
 class Unreachable(NoAnswer):
     """No connection could be made."""
-
-
-class Stalled(NoAnswer):
-    """The time ran out."""
 
 
 def proxy_for(url: str) -> str | None:
@@ -80,7 +79,7 @@ class Http:
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise Unreachable(str(error)) from None
         except TimeoutError:
-            raise Stalled(f"no answer in {seconds:g} s") from None
+            raise NoAnswer(f"no answer in {seconds:g} s") from None
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             raise NoAnswer(describe(error)) from None
 
@@ -89,7 +88,7 @@ class Http:
             import aiohttp
 
             self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0, ttl_dns_cache=300),
+                connector=aiohttp.TCPConnector(limit=0, ttl_dns_cache=300, socket_factory=_socket),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 headers={"Content-Type": "application/json", "User-Agent": f"everyrun/{VERSION}"},
                 timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
@@ -100,6 +99,16 @@ class Http:
         session, self._session = self._session, None
         if session is not None:
             await session.close()
+
+
+def _socket(address: tuple[Any, ...]) -> socket.socket:
+    """With keep-alive: a NAT may drop a long, silent request, and a dead peer must be noticed."""
+    made = socket.socket(*address[:3])
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in _KEEP_ALIVE.items():
+        if hasattr(socket, name):
+            made.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return made
 
 
 async def _read(response: "ClientResponse") -> bytes:

@@ -50,6 +50,7 @@ _REASONING = _paths(
 )
 _CALLS = _paths("requests", "calls", "successful_requests")
 _COST = _paths("cost", "total_cost")
+_UPSTREAM_COST = _paths("cost_details.upstream_inference_cost")
 _DECIMAL = re.compile(r"\d+(\.\d+)?(E-\d+)?", re.ASCII)
 
 
@@ -66,7 +67,7 @@ def read_usage(usage: Any, model: str | None = None) -> Usage:
     read = priced_usage(usage, _price_by_name(model) if model and not known else None)
     # Frameworks count a reply that came without usage as no tokens at all.
     unmeasured = field(usage, "unmeasured_requests") or (read.tokens == 0 and not known)
-    return Usage.unknown(read.calls) if unmeasured and read.calls else read
+    return read + Usage.unknown() if unmeasured and read.calls else read
 
 
 def _is_by_model(usage: Any) -> bool:
@@ -93,9 +94,15 @@ def priced_usage(reported: Any, price: Price | None, tier: str | None = None) ->
         reasoning_tokens=_count(reported, _REASONING),
         cost=_number(reported, _COST),
     )
-    if usage.cost is not None or price is None:
+    # With the user's own key, OpenRouter's `cost` is only its fee.
+    fee = 0.0
+    if field(reported, "is_byok"):
+        fee, cost = usage.cost or 0.0, _number(reported, _UPSTREAM_COST) or None
+    elif (cost := usage.cost) is not None:
         return usage
-    return replace(usage, cost=price.of(usage, _count(reported, _WRITTEN_FOR_AN_HOUR) or 0, tier))
+    if cost is None and price is not None:
+        cost = price.of(usage, _count(reported, _WRITTEN_FOR_AN_HOUR) or 0, tier)
+    return replace(usage, cost=None if cost is None else fee + cost, cost_at_least=fee)
 
 
 def _number(source: Any, paths: Paths) -> float | None:

@@ -28,7 +28,7 @@ class ToolCall:
     id: str = ""
     """Unique within a trial. A tool step's `call_id` points back to it."""
     malformed: str | None = None
-    """The arguments as they were written, when they were not a JSON object."""
+    """The arguments as written, if they were not a JSON object or the provider rejected them."""
 
     def __str__(self) -> str:
         """The fixed rendering in a step's body. Stored offsets depend on it: never change it."""

@@ -23,6 +23,17 @@ class Usage:
     reasoning_tokens: int | None = 0
     cost: float | None = 0.0
     """US dollars."""
+    tokens_at_least: int = 0
+    """The sum of the parts that are known. It equals `tokens` unless that is None."""
+    cost_at_least: float = 0.0
+    """The same for `cost`."""
+
+    def __post_init__(self) -> None:
+        tokens = (self.input_tokens or 0) + (self.output_tokens or 0)
+        if self.tokens is not None or tokens > self.tokens_at_least:
+            object.__setattr__(self, "tokens_at_least", tokens)
+        if self.cost is not None:
+            object.__setattr__(self, "cost_at_least", self.cost)
 
     @classmethod
     def unknown(cls, calls: int = 0) -> "Usage":
@@ -41,6 +52,8 @@ class Usage:
             _add(self.cache_write_tokens, other.cache_write_tokens),
             _add(self.reasoning_tokens, other.reasoning_tokens),
             _add(self.cost, other.cost),
+            self.tokens_at_least + other.tokens_at_least,
+            self.cost_at_least + other.cost_at_least,
         )
 
 

@@ -8,7 +8,7 @@ from rich.text import Text
 from everyrun.report import words
 from everyrun.report.screen import grid, in_sections, indented
 from everyrun.report.words import count, one_line, percent, points, points_interval
-from everyrun.stats import Comparison, TaskChange, cost_per_trial
+from everyrun.stats import Comparison, TaskChange
 from everyrun.stats.drift import p_in_words
 
 _TASKS_SHOWN = 8
@@ -56,9 +56,9 @@ def _figures(comparison: Comparison) -> Iterator[RenderableType]:
         tasks = Text(count(change.n, "task"), "dim")
         table.add_row(*map(Text, cells), Text(points_interval(change)), tasks)
     sides = comparison.a, comparison.b
-    if any(side.usage and side.cost is not None for side in sides):
-        table.add_row(Text("Cost"), *(Text(words.dollars(side.cost)) for side in sides))
-        table.add_row(Text("Per trial"), *(Text(words.dollars(cost_per_trial(s))) for s in sides))
+    if any(side.usage and (side.cost is not None or side.cost_at_least) for side in sides):
+        table.add_row(Text("Cost"), *(Text(words.cost(side)) for side in sides))
+        table.add_row(Text("Per trial"), *(Text(words.cost_a_trial(s)) for s in sides))
     yield indented(table)
 
 

@@ -46,7 +46,7 @@ def showing_judged(judged: Sized, console: Console) -> AbstractContextManager[No
 def spending(usage: Usage) -> str:
     if not usage.calls:
         return "no model calls"
-    spent = f"tokens {words.tokens(usage.tokens)}, cost {words.dollars(usage.cost)}"
+    spent = f"tokens {words.tokens(usage)}, cost {words.cost(usage)}"
     return f"{count(usage.calls, 'model call')} ({spent})"
 
 

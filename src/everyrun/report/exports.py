@@ -18,6 +18,7 @@ from everyrun.traces import export_lines
 _CSV_COLUMNS = (
     *("run", "scripted", "suite", "task", "variant", "trial", "outcome", "failure_kind", "silent"),
     *("ended", "problem", "steps", "seconds", "input_tokens", "output_tokens", "cost", "restarts"),
+    *("tokens_at_least", "cost_at_least"),
 )
 _MOST_TASKS_LISTED = 25
 
@@ -40,6 +41,7 @@ def _csv_row(result: Result, trial: Trial) -> tuple[object, ...]:
         *(result.id, result.run.scripted, *trial.key, trial.outcome, trial.failure_kind),
         *(trial.silent, trial.ended, trial.problem, len(trial.steps), trial.seconds),
         *(usage.input_tokens, usage.output_tokens, usage.cost, trial.restarts),
+        *(usage.tokens_at_least, usage.cost_at_least),
     )
 
 
@@ -114,7 +116,7 @@ def _markdown_lines(summary: Summary) -> Iterator[str]:
     )
     yield (
         f"{words.count(summary.tasks, 'task')}. {words.count(trials.planned, 'trial')}: "
-        f"{words.trial_counts(summary)}. Cost: {words.dollars(summary.cost)}. Run {_md(run.id)}.\n"
+        f"{words.trial_counts(summary)}. Cost: {words.cost(summary)}. Run {_md(run.id)}.\n"
     )
     if theirs := words.as_thinkingbox(summary):
         yield f"{theirs}.\n"

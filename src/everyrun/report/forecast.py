@@ -43,7 +43,7 @@ def _facts(forecast: Forecast) -> dict[str, str]:
         "Connections": f"up to {forecast.connections:,}"
         if forecast.connections
         else "none to a database server",
-        "Cost": "unknown" if forecast.cost is None else f"about {words.dollars(forecast.cost)}",
+        "Cost": ("" if forecast.cost is None else "about ") + words.cost(forecast),
         "Time": "unknown"
         if forecast.seconds is None
         else f"about {words.duration(forecast.seconds)}",

@@ -22,9 +22,9 @@ def progress_line(progress: Progress) -> str:
     parts += [f"{words.percent(progress.passed / graded)} passing"] if graded else []
     parts.append(words.count(progress.errored, "error"))
     if progress.usage.calls:
-        cost = progress.usage.cost
-        parts.append(f"{words.tokens(progress.usage.tokens)} tokens")
-        parts.append("cost unknown" if cost is None else words.dollars(cost))
+        cost = words.cost(progress.usage)
+        parts.append(f"{words.tokens(progress.usage)} tokens")
+        parts.append("cost unknown" if cost == "unknown" else cost)
     parts += [] if left is None else [f"{words.duration(round(left))} left"]
     return " · ".join(parts)
 

@@ -13,7 +13,6 @@ from everyrun.stats import Group as Part
 
 _WORST_TASKS = 5
 _FEW_TASKS = 10
-_MARKS = {"user_invented": "the simulated user made up an id or a number"}
 
 
 def summary_screen(summary: Summary, store_flag: Sequence[str] = ()) -> Group:
@@ -104,13 +103,13 @@ def _endings(summary: Summary) -> str:
 
 def _cost(summary: Summary) -> str:
     roles = [
-        f"{role} {words.dollars(usage.cost)}, {words.tokens(usage.tokens)} tokens"
+        f"{role} {words.cost(usage)}, {words.tokens(usage)} tokens"
         for role, usage in summary.usage.items()
-        if usage.calls or usage.tokens
+        if usage.calls or usage.tokens_at_least
     ]
     if roles:
-        return f"{words.dollars(summary.cost)} ({'; '.join(roles).replace('unknown, ', '')})"
-    return words.dollars(summary.cost)
+        return f"{words.cost(summary)} ({'; '.join(roles).replace('unknown, ', '')})"
+    return words.cost(summary)
 
 
 def _parts(title: str, parts: Mapping[str, Part]) -> Iterator[RenderableType]:
@@ -158,12 +157,7 @@ def _trouble(summary: Summary) -> Iterator[RenderableType]:
     lines += [f"{count(n, 'trial')} errored, not scored: {problem}" for problem, n in errors[:3]]
     if errors[3:]:
         lines.append(f"{count(sum(n for _, n in errors[3:]), 'more trial')} errored otherwise.")
-    lines += [
-        f"In {count(mark.trials, 'trial')}, {_MARKS[kind]}. {mark.failed} of those failed, which "
-        "may not be the agent's fault."
-        for kind, mark in summary.marks.items()
-        if kind in _MARKS
-    ]
+    lines += words.mark_notes(summary)
     yield from (Text(one_line(line, 600), "yellow") for line in lines)
 
 

@@ -97,10 +97,10 @@ def _verdict(trial: Trial, full: bool) -> Iterator[RenderableType]:
         if not full and check.diffs[_MOST_ROWS:]:
             yield Text(f"    … {len(check.diffs) - _MOST_ROWS:,} more (--full)", "dim italic")
     spent = [
-        f"{role} {words.tokens(usage.tokens)} tokens"
-        + ("" if usage.cost is None else f", {words.dollars(usage.cost)}")
+        f"{role} {words.tokens(usage)} tokens"
+        + (f", {words.cost(usage)}" if usage.cost_at_least else "")
         for role, usage in trial.usage.items()
-        if usage.tokens
+        if usage.tokens_at_least
     ]
     took = [] if trial.seconds is None else [words.duration(trial.seconds)]
     yield Text(" · ".join([*took, *spent]), "dim")

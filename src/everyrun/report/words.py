@@ -5,8 +5,9 @@ import re
 import shlex
 from collections.abc import Sequence
 from functools import cache
+from typing import Protocol
 
-from everyrun.records import Run, redact, secrets_in
+from everyrun.records import Run, Usage, redact, secrets_in
 from everyrun.stats import Figure, GateResult, Group, Summary
 
 SCRIPTED = "The agent is scripted, not a model: these figures say nothing about any model."
@@ -22,6 +23,14 @@ ENDINGS = {
     "damaged": "left the database unreadable",
     "interrupted": "interrupted after going wrong",
 }
+_MARKS = {
+    "user_invented": "the simulated user made up an id or a number. {failed:,} of those failed, "
+    "which may not be the agent's fault",
+    "provider_refused": "the provider refused to go on. Its reason is in each transcript",
+    "reply_lost": "a request failed after a minute or more, and was sent again. If the model was "
+    "writing a runaway reply, it had a second try",
+}
+_LEAST_DOLLARS = 0.00005
 VERDICTS = {
     "worse": "B is worse than A on these tasks, by more than noise",
     "better": "B is better than A on these tasks, by more than noise",
@@ -103,20 +112,45 @@ def gate_figure(gate: GateResult) -> str:
     return bounds(gate)
 
 
-def dollars(cost: float | None) -> str:
-    if cost is None:
+def mark_notes(summary: Summary) -> list[str]:
+    """A sentence for each kind of mark that casts doubt on the figures."""
+    return [
+        f"In {count(mark.trials, 'trial')}, {_MARKS[kind].format(failed=mark.failed)}."
+        for kind, mark in summary.marks.items()
+        if kind in _MARKS
+    ]
+
+
+class _Costed(Protocol):
+    @property
+    def cost(self) -> float | None: ...
+    @property
+    def cost_at_least(self) -> float: ...
+
+
+def cost(spent: _Costed, shared_by: int = 1) -> str:
+    """In dollars. One that is known only in part is "at least" that part."""
+    amount = spent.cost_at_least if spent.cost is None else spent.cost
+    if not shared_by or (spent.cost is None and amount / shared_by < _LEAST_DOLLARS):
         return "unknown"
-    if 0 < cost < 0.00005:
+    amount /= shared_by
+    if 0 < amount < _LEAST_DOLLARS:
         return "<$0.0001"
-    return f"${cost:,.2f}" if cost >= 0.1 or not cost else f"${cost:.4f}"
+    text = f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.4f}"
+    return f"at least {text}" if spent.cost is None else text
 
 
-def tokens(number: int | None) -> str:
-    if number is None:
+def cost_a_trial(summary: Summary) -> str:
+    return cost(summary, summary.played)
+
+
+def tokens(usage: Usage) -> str:
+    number = usage.tokens_at_least
+    if usage.tokens is None and not number:
         return "unknown"
-    if number >= 999_500:
-        return f"{number / 1e6:.1f}M"
-    return f"{number / 1e3:.0f}k" if number >= 10_000 else f"{number:,}"
+    text = f"{number / 1e3:.0f}k" if number >= 10_000 else f"{number:,}"
+    text = f"{number / 1e6:.1f}M" if number >= 999_500 else text
+    return f"at least {text}" if usage.tokens is None else text
 
 
 def duration(seconds: float) -> str:

@@ -76,7 +76,7 @@ class _Totals:
         """An imported trial with no usage spent an unknown amount; one of our own spent nothing."""
         totals = {role: spent.total() for role, spent in sorted(self.spent.items())}
         if self.unreported:
-            return {role: Usage.unknown(total.calls) for role, total in totals.items()}
+            return {role: total + Usage.unknown() for role, total in totals.items()}
         return totals
 
     def cost(self, usage: Mapping[str, Usage]) -> float | None:
@@ -123,6 +123,7 @@ def summarize(run: Run, verdicts: Iterable[Verdict]) -> Summary:
         thinkingbox_pass_hat_k=thinkingbox_pass_hat_k(by_task),
         usage=usage,
         cost=totals.cost(usage),
+        cost_at_least=Spending(*usage.values()).total().cost_at_least,
         median_seconds=median,
         p95_seconds=p95,
         gates=[],

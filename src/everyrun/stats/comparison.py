@@ -94,8 +94,7 @@ class Comparison:
 
 
 def cost_per_trial(summary: Summary) -> float | None:
-    played = summary.trials.graded + summary.trials.errored + summary.trials.unscored
-    return None if summary.cost is None or not played else summary.cost / played
+    return None if summary.cost is None or not summary.played else summary.cost / summary.played
 
 
 def _side(summary: Summary) -> dict[str, Any]:
@@ -108,6 +107,7 @@ def _side(summary: Summary) -> dict[str, Any]:
         "complete": summary.complete,
         "restarts": summary.restarts,
         "cost": summary.cost,
+        "cost_at_least": summary.cost_at_least,
         "cost_per_trial": cost_per_trial(summary),
     }
 

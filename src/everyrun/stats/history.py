@@ -81,6 +81,7 @@ class Measurement:
     """Its run in the store that `watch` used, which may no longer exist."""
     calls: int = 0
     cost: float | None = None
+    cost_at_least: float = 0.0
     versions: list[str] = field(default_factory=list)
     """What the provider said had answered."""
     settings: str = ""
@@ -108,6 +109,7 @@ class Measurement:
             "run": self.run,
             "calls": self.calls,
             "cost": self.cost,
+            "cost_at_least": self.cost or self.cost_at_least,
             "versions": self.versions,
             "settings": self.settings,
             "items": {name: list(item) for name, item in self.items.items()},

@@ -8,7 +8,7 @@ from typing import Any
 from everyrun.records import Usage
 from everyrun.stats.intervals import DECIMALS
 
-_COUNTS = [field.name for field in fields(Usage) if field.name != "cost"]
+_COUNTS = [field.name for field in fields(Usage) if not field.name.startswith("cost")]
 _BATCH = 256
 
 
@@ -17,17 +17,19 @@ class Spending:
 
     def __init__(self, *spent: Usage) -> None:
         self._batch = list(spent)
-        self._costs: list[Any] = [usage.cost for usage in spent]
+        self._costs = [usage.cost_at_least for usage in spent]
+        self._whole = all(usage.cost is not None for usage in spent)
 
     def add(self, usage: Usage) -> None:
         self._batch.append(usage)
-        self._costs.append(usage.cost)
+        self._costs.append(usage.cost_at_least)
+        self._whole &= usage.cost is not None
         if len(self._batch) >= _BATCH:
             self._batch = [Usage(**self._counts())]
 
     def total(self) -> Usage:
-        cost = None if None in self._costs else round(math.fsum(self._costs), DECIMALS)
-        return Usage(**self._counts(), cost=cost)
+        known = round(math.fsum(self._costs), DECIMALS)
+        return Usage(**self._counts(), cost=known if self._whole else None, cost_at_least=known)
 
     def _counts(self) -> dict[str, Any]:
         columns = {name: list(map(attrgetter(name), self._batch)) for name in _COUNTS}

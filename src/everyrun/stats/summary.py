@@ -109,6 +109,8 @@ class Summary:
     """By role, with what was spent on attempts that were not scored."""
     cost: float | None
     """US dollars; None if any part is unknown."""
+    cost_at_least: float
+    """The sum of the parts that are known."""
     median_seconds: float | None
     p95_seconds: float | None
     gates: list[GateResult]
@@ -120,6 +122,10 @@ class Summary:
     @property
     def complete(self) -> bool:
         return self.trials.pending == 0
+
+    @property
+    def played(self) -> int:
+        return self.trials.graded + self.trials.errored + self.trials.unscored
 
     @property
     def max_k(self) -> int:
@@ -175,6 +181,7 @@ class Summary:
             "errors": dict(self.errors),
             "usage": {role: asdict(usage) for role, usage in self.usage.items()},
             "cost": self.cost,
+            "cost_at_least": self.cost_at_least,
             "seconds": {"median": self.median_seconds, "p95": self.p95_seconds},
             "by_variant": {name: group.to_json() for name, group in self.by_variant.items()},
             "by_suite": {name: group.to_json() for name, group in self.by_suite.items()},

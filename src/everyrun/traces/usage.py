@@ -27,6 +27,8 @@ def _numbers(value: Any) -> Any:
     """OTLP writes its counts as text. One that no run could reach is unknown."""
     if isinstance(value, dict):
         return {_NAMES.get(name, name): _numbers(item) for name, item in value.items()}
+    if value is True:
+        return value  # A flag, such as OpenRouter's `is_byok`.
     number = as_number(value)
     return number if number is not None and number < 1e12 else None
 

@@ -103,6 +103,7 @@ async def _measure(job: Job, store: Store, run: Run) -> None:
         run=run.id,
         calls=sum(usage.calls for usage in summary.usage.values()),
         cost=summary.cost,
+        cost_at_least=summary.cost_at_least,
         versions=_versions(run),
     )
     if not job.cause:

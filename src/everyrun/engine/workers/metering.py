@@ -123,6 +123,8 @@ class Meter:
         try:
             self._models.budget.check()
         except StopRun as stop:
+            self._admitted.pop(ask.call).release()
+            await self._models.idle()
             self._stop(stop)
         else:
             self._send(Admit(ask.call, *ticket, limiter.fruitless_rounds))

@@ -17,6 +17,7 @@ _FINISHES: dict[str, Finish] = {
 }
 # Up to Claude 4.5, thinking is asked for with a budget of tokens.
 _BEFORE_ADAPTIVE = re.compile(r"claude-(3|[a-z]+-4(-[015])?(-\d{8})?$)")
+_NEVER_DISABLED = re.compile(r"claude-sonnet-5-5\b")
 _BUDGETS = {"low": 1024, "medium": 4096, "high": 12_288}
 _NOTHING = {"type": "text", "text": "(empty)"}
 
@@ -38,7 +39,11 @@ class AnthropicMessages(Wire):
         if effort is None:
             return {}
         if effort == "none":
-            return {"thinking": {"type": "disabled"}}
+            return {
+                "thinking": {
+                    "type": "between_tools" if _NEVER_DISABLED.match(model) else "disabled"
+                }
+            }
         if not _BEFORE_ADAPTIVE.match(model):
             return {"thinking": {"type": "adaptive"}, "output_config": {"effort": effort}}
         if effort not in _BUDGETS:
@@ -64,7 +69,7 @@ class AnthropicMessages(Wire):
         return body
 
     def read(self, body: Json) -> Reply:
-        content, reason = body["content"], str(body.get("stop_reason"))
+        content, reason = body["content"], body["stop_reason"]
         if not isinstance(content, list):
             raise TypeError(content)
         text = "".join(block["text"] for block in content if block["type"] == "text")
@@ -74,6 +79,8 @@ class AnthropicMessages(Wire):
             for block in content
             if block["type"] == "tool_use"
         ]
+        if not reason or (reason == "tool_use" and not calls):
+            raise ValueError(reason)
         items = [block for block in content if block["type"] != "text" or block["text"].strip()]
         step = assistant_step(text, thought, calls)
         return Reply(step, _FINISHES.get(reason, "stop"), items, reason == "pause_turn")
@@ -84,16 +91,17 @@ def _messages(turns: Sequence[Turn]) -> list[Json]:
     messages: list[Json] = [{"role": "user", "content": []}]
     for turn in turns:
         role = "assistant" if turn.step.role == "assistant" else "user"
-        blocks = _blocks(turn)
-        if turn.step.role == "system" or (role == "assistant" and not blocks):
+        if turn.step.role == "system":
             continue
         if messages[-1]["role"] != role:
             messages.append({"role": role, "content": []})
-        messages[-1]["content"] += blocks
+        messages[-1]["content"] += _blocks(turn)
     for message in messages:
-        if message["role"] == "user":
-            blocks = sorted(message["content"], key=lambda block: block["type"] != "tool_result")
-            message["content"] = blocks or [_NOTHING]
+        blocks = sorted(message["content"], key=lambda block: block["type"] != "tool_result")
+        # A message is refused if it is empty, or ends in thinking.
+        if not blocks or blocks[-1]["type"] in ("thinking", "redacted_thinking"):
+            blocks.append(_NOTHING)
+        message["content"] = blocks
     return messages
 
 

@@ -1,17 +1,21 @@
 """What the protocols share: parameters, and call ids that are ours inside and theirs outside."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from everyrun.models.endpoint import Endpoint
 from everyrun.models.messages import fresh_ids
 from everyrun.models.shapes import merged
+from everyrun.models.tools import OfferedTools
 from everyrun.records import ModelSettings, Step, ToolSpec
 
 Finish = Literal["stop", "length", "context", "blocked"]
 Json = dict[str, Any]
+
+_CONTINUE = Step("user", "(continue)")
 
 
 @dataclass(slots=True)
@@ -58,10 +62,13 @@ class Wire(ABC):
 
     @abstractmethod
     def read(self, body: Json) -> Reply:
-        """Raises LookupError, TypeError, AttributeError or ValueError if this is not a reply."""
+        """Raises LookupError, TypeError, AttributeError or ValueError if it is no whole reply."""
 
-    def request(self, steps: Sequence[Step], tools: Sequence[ToolSpec]) -> Json:
-        conversation = self.conversation(list(self._turns(steps)), tools)
+    def request(self, steps: Sequence[Step], tools: OfferedTools) -> Json:
+        turns = list(self._turns(map(tools.outgoing, steps)))
+        if self.endpoint.provider == "anthropic" or "claude" in self.endpoint.model.lower():
+            turns = list(_without_prefill(turns))
+        conversation = self.conversation(turns, tools.specs)
         return {"model": self.endpoint.model, **conversation, **self.parameters}
 
     def adopt(self, reply: Reply, history: Sequence[Step]) -> Step:
@@ -77,7 +84,7 @@ class Wire(ABC):
             step.raw = {"source": self._source, "items": reply.items, "ids": wire_ids}
         return step
 
-    def _turns(self, steps: Sequence[Step]) -> Iterator[Turn]:
+    def _turns(self, steps: Iterable[Step]) -> Iterator[Turn]:
         invented = fresh_ids(set(), "past")
         unanswered: list[tuple[str, str]] = []
         for step in steps:
@@ -92,6 +99,15 @@ class Wire(ABC):
     def _wrote(self, step: Step) -> bool:
         raw = step.raw or {}
         return raw.get("source") == self._source and len(raw["ids"]) == len(step.tool_calls)
+
+
+def _without_prefill(turns: Sequence[Turn]) -> Iterator[Turn]:
+    """Claude refuses to go on from an assistant message that it did not write, such as a relay."""
+    for turn, following in zip_longest(turns, turns[1:]):
+        yield turn
+        foreign = turn.step.role == "assistant" and turn.items is None and not turn.ids
+        if foreign and (following is None or following.items is not None):
+            yield Turn(_CONTINUE, [], None)
 
 
 def _answer(step: Step, unanswered: list[tuple[str, str]]) -> Turn:

@@ -1,22 +1,23 @@
 """Chat Completions, in the dialects of the servers that offer it."""
 
-import re
 from collections.abc import Sequence
 from itertools import takewhile
 
-from everyrun.models.messages import as_json, chat_message, chat_tools, read_assistant
+from everyrun.models.messages import chat_message, chat_tools, read_assistant, sendable_arguments
 from everyrun.models.providers import PROVIDERS
 from everyrun.models.wire.base import Finish, Json, Reply, Turn, Wire
 from everyrun.records import ModelSettings, ToolCall, ToolSpec
 
+# Gateways pass on the reasons of the providers behind them.
 _FINISHES: dict[str, Finish] = {
-    "length": "length",
-    "model_length": "context",
-    "content_filter": "blocked",
+    **dict.fromkeys(("length", "max_tokens", "max_output_tokens"), "length"),
+    **dict.fromkeys(("model_length", "model_context_window_exceeded"), "context"),
+    **dict.fromkeys(("content_filter", "content_filtered", "guardrail_intervened"), "blocked"),
+    **dict.fromkeys(("refusal", "safety", "sensitive", "recitation"), "blocked"),
+    **dict.fromkeys(("prohibited_content", "blocklist", "spii"), "blocked"),
 }
-_BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
+_BROKEN_OFF = ("", "error", "network_error", "abort", "cancelled", "insufficient_system_resource")
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
-_NOT_IN_A_NAME = re.compile(r"[^\w.-]", re.ASCII)
 
 
 class ChatCompletions(Wire):
@@ -66,11 +67,15 @@ class ChatCompletions(Wire):
 
     def read(self, body: Json) -> Reply:
         choice = body["choices"][0]
-        reason = str(choice.get("finish_reason")).lower()
+        reason = str(choice.get("finish_reason") or "").lower()
         finish = _FINISHES.get(reason.partition(":")[0], "stop")
         message = choice["message"] if finish == "stop" else choice.get("message") or {}
-        if "malformed_function_call" in reason and not (message or {}).get("tool_calls"):
-            return Reply(read_assistant({"tool_calls": [_lost_call(reason)]}), "stop")
+        if not (message or {}).get("tool_calls"):
+            cause = f"{reason} {choice.get('native_finish_reason') or ''}".strip().lower()
+            if "malformed_function_call" in cause:
+                return Reply(read_assistant({"tool_calls": [_lost_call(cause)]}), "stop")
+            if reason == "tool_calls":
+                raise ValueError("no call")
         if reason in _BROKEN_OFF or not isinstance(message, dict):
             raise ValueError(reason)
         if finish == "stop" and not message:
@@ -86,7 +91,5 @@ def _lost_call(reason: str) -> Json:
 def _sendable(written: Json, call: ToolCall, id: str) -> Json:
     """The call as written, less what makes a server fail on its own model's mistake."""
     arguments = (written.get("function") or written).get("arguments")
-    if call.malformed is not None or not (isinstance(arguments, str) and arguments.strip()):
-        arguments = as_json(call)
-    function = {"name": _NOT_IN_A_NAME.sub("_", call.name) or "unknown", "arguments": arguments}
+    function = {"name": call.name, "arguments": sendable_arguments(arguments, call)}
     return written | {"id": id, "type": "function", "function": function}

@@ -2,7 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from everyrun.models.messages import as_json, assistant_step, function_of, read_call, text_of
+from everyrun.models.messages import (
+    as_json,
+    assistant_step,
+    function_of,
+    read_call,
+    sendable_arguments,
+    text_of,
+)
 from everyrun.models.shapes import field
 from everyrun.models.wire.base import Finish, Json, Reply, Turn, Wire
 from everyrun.records import ModelSettings, ToolSpec
@@ -32,7 +39,7 @@ class Responses(Wire):
         return body | {"tools": functions} if tools else body
 
     def read(self, body: Json) -> Reply:
-        output, status = body["output"], body.get("status") or "completed"
+        output, status = body["output"], body.get("status", "completed")
         if status not in ("completed", "incomplete") or not isinstance(output, list):
             raise ValueError(status)
         texts, thoughts, calls = [], [], []
@@ -44,7 +51,7 @@ class Responses(Wire):
             elif item["type"] == "function_call":
                 calls.append(read_call(item["name"], item.get("arguments"), item.get("call_id")))
         finish: Finish = "stop"
-        if status == "incomplete":
+        if status == "incomplete" or any(item.get("status") == "incomplete" for item in output):
             filtered = field(body, "incomplete_details", "reason") == "content_filter"
             finish = "blocked" if filtered else "length"
         said, thought = ("\n\n".join(filter(None, parts)) for parts in (texts, thoughts))
@@ -74,9 +81,14 @@ def _replayable(output: list[Json]) -> list[Json]:
 def _items(turn: Turn) -> Iterator[Json]:
     step, ids, items = turn
     if items:
-        call_ids = iter(ids)
+        calls = zip(ids, step.tool_calls, strict=True)
         for item in items:
-            yield item | {"call_id": next(call_ids)} if item["type"] == "function_call" else item
+            if item["type"] != "function_call":
+                yield item
+                continue
+            id, call = next(calls)
+            arguments = sendable_arguments(item.get("arguments"), call)
+            yield item | {"call_id": id, "name": call.name, "arguments": arguments}
     elif step.role == "tool":
         yield {"type": "function_call_output", "call_id": ids[0], "output": step.text}
     else:

@@ -12,14 +12,14 @@ from everyrun.records import BASE, VERSION, show_cell, show_row
 from everyrun.report import words
 from everyrun.report.site import addresses, charts, tasks, transcript, wording
 from everyrun.report.site.privacy import publishable, without_folders
-from everyrun.stats import Figure, cost_per_trial
+from everyrun.stats import Figure
 from everyrun.stats.drift import p_in_words
 
 _REMEMBERED = 2048
 _FILTERS = (
-    *(words.count, words.dollars, words.duration, words.interval, words.percent, words.tokens),
+    *(words.count, words.cost, words.duration, words.interval, words.percent, words.tokens),
     *(words.gate_figure, words.kappa, words.moment, words.points, words.points_interval),
-    *(p_in_words, show_cell, show_row, without_folders, cost_per_trial),
+    *(p_in_words, show_cell, show_row, without_folders, words.cost_a_trial, words.mark_notes),
     *(wording.model_name, wording.subject, wording.task_label),
     *(transcript.arguments, transcript.indented),
 )

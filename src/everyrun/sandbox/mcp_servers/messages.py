@@ -36,12 +36,20 @@ async def list_tools(page_at: Callable[[str | None], Awaitable[Message]]) -> lis
         page = await page_at(cursors[-1])
         if not isinstance(listed := page.get("tools"), list):
             raise InfrastructureError("answered tools/list without a list of tools")
-        tools += map(_tool_spec, listed)
+        tools += map(_tool_spec, filter(_is_for_models, listed))
         if not (cursor := page.get("nextCursor")):
             return tools
         if cursor in cursors:
             raise InfrastructureError("lists the same page of tools again and again")
         cursors.append(cursor)
+
+
+def _is_for_models(tool: Any) -> bool:
+    """An MCP app may have tools that only its own interface is to call."""
+    match tool:
+        case {"_meta": {"ui": {"visibility": list(audience)}}}:
+            return "model" in audience
+    return True
 
 
 def _tool_spec(tool: Any) -> ToolSpec:

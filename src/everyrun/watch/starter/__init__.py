@@ -47,7 +47,8 @@ def _workflow(form: WatchForm, config: Path, root: Path) -> bytes:
         for name, path in paths.items()
     }
     specs = [*(each.model for each in form.models), form.user_model or "", form.judge_model or ""]
-    providers = filter(None, (PROVIDERS.get(spec.partition("/")[0]) for spec in specs))
+    named = [PROVIDERS[name] for spec in specs if (name := spec.partition("/")[0]) in PROVIDERS]
+    providers = named or PROVIDERS.values()  # The starter names no model yet.
     keys = dict.fromkeys(name for each in providers for name in each.key_variables[:1])
     lines = [f"          {key}: ${{{{ secrets.{key} }}}}" for key in keys or ["OPENAI_API_KEY"]]
     text = (_HERE / "workflow.yml").read_text(encoding="utf-8")

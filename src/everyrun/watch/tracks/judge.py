@@ -61,6 +61,12 @@ class PicksPosition(Answer):
         return Check(self.name, False, f"the label is {self.better.title()}, and {said}")
 
 
+def _vote(trial: Trial) -> Choice | None:
+    """A reply that was cut off has none: the judge could still have changed its mind."""
+    reply = "".join(step.text for step in trial.steps if step.role == "assistant")
+    return read_verdict(reply) if trial.ended == "done" else None
+
+
 def _tasks(pair: Pair, template: str, verdicts: str) -> list[Task]:
     orders = (
         ("ab", pair.response_a, pair.response_b, pair.better),
@@ -92,10 +98,7 @@ class Judging(Questions):
 
     def votes(self, graded: Sequence[Trial]) -> dict[str, Votes]:
         """For the pairs that were judged in both orders, with the swap undone."""
-        said = {
-            trial.task: read_verdict("".join(s.text for s in trial.steps if s.role == "assistant"))
-            for trial in graded
-        }
+        said = {trial.task: _vote(trial) for trial in graded}
         votes = {}
         for pair in self.pairs:
             ab, ba = f"{pair.id}:ab", f"{pair.id}:ba"
