@@ -5,6 +5,7 @@ import pytest
 from support.postgres import new_role, postgres_server
 
 from everyrun.records import is_secret_name
+from everyrun.records.secrets import forget_secrets
 
 
 @pytest.fixture(autouse=True)
@@ -14,6 +15,7 @@ def own_store_and_no_keys(tmp_path_factory, monkeypatch):
     for name in list(os.environ):
         if is_secret_name(name) or name.endswith("_BASE_URL"):
             monkeypatch.delenv(name)
+    forget_secrets()
 
 
 @pytest.fixture(autouse=True)

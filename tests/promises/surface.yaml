@@ -14,7 +14,7 @@ command pytest: [--everyrun-agent, --everyrun-isolate, --everyrun-jobs, --everyr
   --everyrun-python, --everyrun-trials, --everyrun-user-model]
 command regrade: [--force, --json, --judge-model, --require, --store, --suite, argument 1]
 command report: [--history, --json, --no-transcripts, --output, --store, -o, argument 1]
-command resume: [--cluster, --force, --jobs, --json, --max-cost, --max-time, --processes, --require, --stop-early,
+command resume: [--agent, --cluster, --force, --jobs, --json, --max-cost, --max-time, --processes, --require, --stop-early,
   --store, --tool-timeout, -j, argument 1]
 command run: [--agent, --cluster, --dry-run, --extra-body, --fault, --inject, --interval, --isolate, --jobs, --json,
   --judge-model, --max-calls, --max-cost, --max-time, --max-tokens, --max-turns, --model, --processes, --python,
@@ -151,9 +151,9 @@ python Suite: [name, tasks]
 python Suspect: [category, cause, evidence, signal, step]
 python ToolCall: [arguments, id, malformed, name]
 python ToolError: [Exception]
-python Trial: [attempts, calls_observed, changes, checks, ended, error, failure_kind, follow, key, marks, metadata,
-  number, outcome, problem, restarts, seconds, silent, spend, started_at, steps, suite, task, uncertain, usage,
-  variant]
+python Trial: [attempts, calls_observed, changes, checks, ended, error, failure_kind, follow, key, marks, masks,
+  metadata, number, outcome, problem, restarts, seconds, silent, spend, started_at, steps, suite, task, uncertain,
+  usage, variant]
 python Trial.follow: [0.self, 1.earlier]
 python Trial.spend: [0.self, 1.role, 2.usage]
 python Usage: [cache_write_tokens, cached_tokens, calls, cost, cost_at_least, input_tokens, output_tokens, reasoning_tokens,

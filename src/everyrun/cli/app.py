@@ -5,6 +5,7 @@ import gc
 import io
 import signal
 import sys
+import traceback
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -113,5 +114,10 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="everyrun")
+    except Exception:
+        from everyrun.cli.output import complain
+
+        complain(traceback.format_exc().rstrip())  # Which masks any credential in it.
+        sys.exit(1)
     finally:
         gc.freeze()  # Or the exit would spend a tenth of a second looking for garbage.

@@ -4,23 +4,39 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, cast
 
 from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
-from everyrun.records import redact, secrets_in
+from everyrun.records import known_secrets, redact
 
 _LOG_WIDTH = 120
 _results: list[TextIO] = []
 
 
+class _Masked:
+    """A stream that masks the credentials in what users' code prints and logs."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        known_secrets()  # That code may have loaded more variables.
+        self._stream.write(redact(text))
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
 @contextmanager
 def reserve_standard_output() -> Iterator[None]:
     """Sends whatever users' tools and agents print to standard error, so that --json stays JSON."""
-    with _own_descriptor(sys.stdout) as results, redirect_stdout(sys.stderr):
+    errors = cast(TextIO, _Masked(sys.stderr))
+    with _own_descriptor(sys.stdout) as results, redirect_stdout(errors), redirect_stderr(errors):
         _results.append(results)
         try:
             yield
@@ -54,8 +70,10 @@ def print_screen(screen: RenderableType) -> None:
 
 
 def print_json(document: Any) -> None:
+    from everyrun.store import without_secrets
+
     with _writing(_results[-1]) as results:
-        print(redact(json.dumps(document, indent=2), secrets_in(os.environ)), file=results)
+        print(json.dumps(without_secrets(document), indent=2), file=results)
 
 
 def point_to(url: str) -> None:
@@ -82,6 +100,7 @@ def _writing(stream: TextIO) -> Iterator[TextIO]:
 def complain(message: str) -> None:
     from everyrun.report import printable
 
+    known_secrets()  # Users' code may have loaded more variables.
     with _writing(sys.stderr) as errors:
         print(printable(message), file=errors)
 

@@ -25,6 +25,10 @@ def resume(
         float | None,
         Option(metavar="TIME", parser=flags.seconds, help="When a tool counts as hung."),
     ] = None,
+    agent: Annotated[
+        str | None,
+        Option("--agent", metavar="AGENT", help="The run's own again, if it held a key."),
+    ] = None,
     force: Annotated[
         bool, Option("--force", help="Go on even if the suite or the agent's code has changed.")
     ] = False,
@@ -47,5 +51,5 @@ def resume(
         return replace(options, max_cost=max_cost, max_seconds=max_time)
 
     run = load_run(name, store=store).run
-    work = partial(resume_run, run, amend=amend, force=force, stop_early=stop_early)
+    work = partial(resume_run, run, amend=amend, force=force, stop_early=stop_early, agent=agent)
     finish(play(work, store), store, as_json)

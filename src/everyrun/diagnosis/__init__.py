@@ -7,7 +7,7 @@ from everyrun.diagnosis.api import CHARACTERS_PER_TOKEN, diagnose
 from everyrun.diagnosis.causes import group_causes
 from everyrun.diagnosis.diagnoses import Diagnoses
 from everyrun.diagnosis.digest import DEFAULT_BUDGET
-from everyrun.diagnosis.masking import Masker
+from everyrun.diagnosis.masking import Masker, credentials_of
 from everyrun.diagnosis.offline import diagnose_trials
 from everyrun.diagnosis.profile import Profile
 from everyrun.diagnosis.profiling import Profiled, make_profile
@@ -49,6 +49,7 @@ __all__ = [
     "Rate",
     "Scores",
     "Suspect",
+    "credentials_of",
     "diagnose",
     "diagnose_trials",
     "group_causes",

@@ -79,8 +79,8 @@ def diagnose(
     else:
         for reading, diagnosis in examined:
             digest = make_digest(reading, diagnosis, masker, budget)
-            result.diagnoses.append(replace(diagnosis, digest=digest))
-    result.diagnoses = [_masked(diagnosis, masker) for diagnosis in result.diagnoses]
+            diagnosis = replace(diagnosis, digest=digest)
+            result.diagnoses.append(_masked(diagnosis, masker.including(reading.credentials)))
     result.scores = score(result.diagnoses, answers, all) if answers else None
     result.seconds = round(time.monotonic() - started, 3)
     return result
@@ -130,11 +130,12 @@ async def _judge_all(
 
     async def work(judge: Judge) -> None:
         for index, (reading, diagnosis) in pending:
-            done[index] = await judge.diagnose(reading, diagnosis, result.budget)
+            judged = await judge.diagnose(reading, diagnosis, result.budget)
+            done[index] = _masked(judged, masker.including(reading.credentials))
             if result.full:
                 await _compare(judge, reading, diagnosis, done[index], result.full)
             if on_judged:
-                on_judged(_masked(done[index], masker))
+                on_judged(done[index])
 
     async with models:
         model = models.get(name)

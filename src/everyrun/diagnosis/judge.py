@@ -142,7 +142,8 @@ class Judge:
     def _prompt(self, reading: Reading, digest: Digest) -> list[Step]:
         # The signals' evidence is not passed on: an excerpt could hold half of a masked value.
         facts = [f"A check failed: {check.message}" for check in reading.failed_checks]
-        data = "\n".join([digest.text, *(self._masker.apply(fact)[:500] for fact in facts[:5])])
+        masker = self._masker.including(reading.credentials)
+        data = "\n".join([digest.text, *(masker.apply(fact)[:500] for fact in facts[:5])])
         fence = f"=====LOG-{_hash(data)[:12]}====="  # No text can hold its own hash.
         rubric = "\n".join(f"- {name}: {ask}" for name, ask in reading.profile.rubric.items())
         instructions = _instructions().substitute(fence=fence, rubric=rubric)

@@ -1,15 +1,25 @@
 """Finds what must not reach a judge: the user's patterns, and anything shaped like a key."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
+from functools import lru_cache
+from typing import Any
 
 from everyrun.diagnosis.patterns import fold, spans
-from everyrun.records import secrets_in
+from everyrun.records import MASK as REDACTED
+from everyrun.records import Trial, known_secrets
+from everyrun.records.credentials import Span, is_credential
+from everyrun.records.secrets import (
+    is_distinctive,
+    masked,
+    merged,
+    occurrences,
+    spellings,
+    whole_word,
+)
 
 MASK = "[masked]"
-
-Span = tuple[int, int]
 
 # These run on folded text, and each opens with a literal, which `re` finds quickly. Where one has a
 # group, only the group is masked.
@@ -35,34 +45,70 @@ _KEYS = (
     rf"secret{_VALUE}",
     rf"token{_VALUE}",
 )
+_SHAPES = [re.compile(key) for key in _KEYS]
 
 
 class Masker:
     def __init__(self, patterns: Sequence[str] = ()) -> None:
         self._patterns = patterns
-        own = (re.escape(fold(secret)) for secret in secrets_in(os.environ))
-        self._keys = [re.compile(key) for key in (*_KEYS, *own)]
+        self._values: tuple[str, ...] = ()
+        self._secrets = known_secrets()
+
+    def including(self, values: Iterable[str]) -> "Masker":
+        """A copy that masks these values too."""
+        masker = copy(self)
+        masker._values = tuple(values)
+        return masker
 
     def find(self, text: str) -> list[Span]:
         """In order, and not overlapping."""
-        folded = fold(text)
-        keys = (m.span(m.lastindex or 0) for key in self._keys for m in key.finditer(folded))
-        return list(merged([*keys, *spans(self._patterns, text)]))
+        found = [*_shaped(text), *self._secrets.spans(text), *spans(self._patterns, text)]
+        return list(merged([*found, *_value_spans(text, self._values)]))
 
     def apply(self, text: str) -> str:
-        for start, end in reversed(self.find(text)):
-            text = f"{text[:start]}{MASK}{text[end:]}"
-        return text
+        return masked(text, self.find(text), MASK)
 
 
-def merged(found: Iterable[Span]) -> Iterator[Span]:
-    last: Span | None = None
-    for start, end in sorted(found):
-        if last and start <= last[1]:
-            last = last[0], max(end, last[1])
-            continue
-        if last:
-            yield last
-        last = start, end
-    if last:
-        yield last
+def credentials_of(trial: Trial) -> set[str]:
+    """The values that look like credentials in the trial's calls, rows and messages, as spelt."""
+    changes = [*trial.changes, *(change for step in trial.steps for change in step.changes)]
+    diffs = [diff for check in trial.checks for diff in check.diffs]
+    data: list[Any] = [call.arguments for step in trial.steps for call in step.tool_calls]
+    data += [row for change in changes for row in (change.before, change.after)]
+    data += [{diff.column or "": side} for diff in diffs for side in (diff.expected, diff.actual)]
+    found = {value for name, text in _fields(data) for value in _in_field(name, text)}
+    # "Password: required" has the shape too, so a plain word counts only in a call or a row.
+    said = (value for step in trial.steps for value in _in_field("", step.text))
+    found.update(filter(is_distinctive, said))
+    return {each for value in found - {REDACTED} if len(value) > 3 for each in spellings(value)}
+
+
+def _value_spans(text: str, values: Iterable[str]) -> Iterator[Span]:
+    for value in values:
+        if is_distinctive(value):
+            yield from occurrences(text, [value])
+        elif value in text:
+            yield from (match.span() for match in whole_word(value).finditer(text))
+
+
+def _fields(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for own, item in value.items():
+            yield from _fields(item, str(own))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _fields(item, name)
+    elif isinstance(value, str | int) and not isinstance(value, bool):
+        yield name, str(value)
+
+
+@lru_cache(maxsize=2048)  # A run repeats its policy and its tools' results.
+def _in_field(name: str, text: str) -> list[str]:
+    line = f"{name}: {text}"
+    whole = len(line) - len(text) if is_credential(name, text) else None  # It may hold spaces.
+    return [text if start == whole else line[start:end] for start, end in _shaped(line)]
+
+
+def _shaped(text: str) -> Iterator[Span]:
+    folded = fold(text)
+    return (match.span(match.lastindex or 0) for key in _SHAPES for match in key.finditer(folded))

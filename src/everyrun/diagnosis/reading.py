@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
+from everyrun.diagnosis.masking import credentials_of
 from everyrun.diagnosis.patterns import fold, search
 from everyrun.diagnosis.profile import Profile
 from everyrun.records import Ending, Step, ToolCall, Trial
@@ -46,10 +47,15 @@ class Action:
 class Reading:
     def __init__(self, trial: Trial, profile: Profile, blind: bool = False) -> None:
         self.steps = trial.steps
+        self._trial = trial
         self.profile = profile
         self.failed_checks = [] if blind else [c for c in trial.checks if c.passed is False]
         # Some logs only say how a run ended by way of its reward, so an import's is not read.
         self.ended: Ending | None = None if "format" in trial.metadata else trial.ended
+
+    @cached_property
+    def credentials(self) -> set[str]:
+        return credentials_of(self._trial)
 
     def step(self, number: int) -> Step:
         return self.steps[number - 1]

@@ -10,11 +10,12 @@ from everyrun.engine.cast import Cast
 from everyrun.engine.play import Case, assign_blame, judge, mark_errored
 from everyrun.engine.prepare import in_parallel, prepare_all
 from everyrun.engine.runs import load_suites, planned_cases, refuse_measurement, started
+from everyrun.engine.unmasking import Unmasking
 from everyrun.models import Model, Models
 from everyrun.records import VERSION, InputError, Run, StopRun, Trial
 from everyrun.sandbox import stopping_when_full
 from everyrun.stats import parse_gate
-from everyrun.store import Store, decode, encode
+from everyrun.store import Store, decode, encode, restored
 from everyrun.suites import Suite
 
 _BATCH = 256
@@ -24,6 +25,7 @@ async def regrade_run(
     old: Run, trials: Iterable[Trial], store: Store, *, force: bool = False
 ) -> Run:
     """A new run with the trials of `old`. Its options name the suites, the judge and the gates."""
+    old = restored(old)[0]
     options = old.options
     refuse_measurement(old)
     if not options.suites:
@@ -33,6 +35,7 @@ async def regrade_run(
     suites = load_suites(options.suites, options.python)
     cases = planned_cases(old, suites)
     warnings = _verify_same_start(old, cases, force)
+    unmasking = Unmasking(old, suites, force, warnings)
     # Through a file, so that the new run is stored whole or not at all, and is never all in memory.
     with stopping_when_full(), TemporaryFile() as spool:
         async with Models() as models, started(suites):
@@ -43,7 +46,8 @@ async def regrade_run(
             by_task = {(case.suite.name, case.task.id): case for case in prepared}
 
             async def regrade(trial: Trial) -> bytes:
-                if trial.ended not in (None, "damaged"):
+                trial, gradable = unmasking.trial(trial)
+                if gradable and trial.ended not in (None, "damaged"):
                     await _regrade(trial, by_task[trial.suite, trial.task], model, old)
                 return f"{encode(trial)}\n".encode()
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from everyrun.records import BASE, InputError, Run, Trial, did_you_mean
 from everyrun.stats import Figure, Summary, parse_gate, summarize
-from everyrun.store import Store, store_folder
+from everyrun.store import Store, store_folder, without_secrets
 from everyrun.traces import read_traces
 
 
@@ -88,7 +88,7 @@ class Result:
 
     def to_json(self) -> dict[str, Any]:
         """The document that `--json` prints."""
-        return self.summary.to_json()
+        return dict(without_secrets(self.summary.to_json()))
 
     def __repr__(self) -> str:
         summary = self.summary

@@ -11,10 +11,10 @@ from everyrun.engine.play import Case
 from everyrun.engine.prepare import prepare_all, select, warn_if_nothing_is_written
 from everyrun.engine.progress import Progress
 from everyrun.engine.session import Session, Stage
+from everyrun.engine.unmasking import remember_options, unmasked_run
 from everyrun.files import changed_files, git_commit
 from everyrun.models import Models
 from everyrun.records import (
-    MASK,
     AgentFunction,
     Fingerprint,
     InputError,
@@ -22,7 +22,6 @@ from everyrun.records import (
     Refused,
     Run,
     RunOptions,
-    mask_fields,
 )
 from everyrun.store import Store
 from everyrun.suites import Suite, load_suite
@@ -79,6 +78,7 @@ async def staged(
     run: Run | None = None,
 ) -> AsyncIterator[tuple[Run, Stage]]:
     """A new run that is ready to play. No provider has been asked, and nothing has been stored."""
+    remember_options(options)
     verify_options(options)
     cases = select(suites, options.tasks)
     verify_size(len(cases) * options.trials * (1 + len(set(options.faults)) + options.inject))
@@ -113,6 +113,7 @@ async def resume_run(
     amend: Callable[[RunOptions], RunOptions] = lambda options: options,
     force: bool = False,
     stop_early: bool = False,
+    agent: str | None = None,
 ) -> Run:
     """Play the errored and missing trials, and never a graded one. `amend` changes its options."""
     refuse_measurement(run)
@@ -120,14 +121,9 @@ async def resume_run(
         raise InputError(
             f"run {run.id} was imported, or is an exported file, so it cannot be resumed."
         )
-    if MASK in repr(run.options):
-        raise InputError(
-            f"run {run.id} had a key in its flags, which was not stored, so it cannot be resumed. "
-            "Pass keys in environment variables."
-        )
     with store.claim(run):
         # Read again, since another process may have played it until a moment ago.
-        run = store.find(run.id)
+        run = unmasked_run(store.find(run.id), agent)
         verify_options(asked := amend(run.options))
         options = run.options = replace(asked, stop_early=asked.stop_early or stop_early)
         suites = load_suites(options.suites, options.python)
@@ -157,8 +153,7 @@ def planned_cases(run: Run, suites: Sequence[Suite]) -> list[Case]:
 
 
 def _for_the_record(options: RunOptions, suites: Sequence[Suite]) -> RunOptions:
-    settings = replace(options.settings, extra_body=mask_fields(options.settings.extra_body))
-    return replace(options, suites=tuple(suite.source for suite in suites), settings=settings)
+    return replace(options, suites=tuple(suite.source for suite in suites))
 
 
 def _plan(cases: Sequence[Case], options: RunOptions) -> list[Planned]:

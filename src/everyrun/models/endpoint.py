@@ -9,7 +9,7 @@ from typing import Literal
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
 
 from everyrun.models.providers import PROVIDERS
-from everyrun.records import InputError, did_you_mean, redact, secrets_in
+from everyrun.records import InputError, did_you_mean, redact, remember_secrets
 
 WireName = Literal["chat", "responses", "anthropic"]
 
@@ -75,6 +75,7 @@ def resolve(spec: str) -> Endpoint:
     key_variable, key = _key(provider, head)
     hidden = [value for name, value in parse_qsl(query) if _SECRET_PARAMETER.search(name)]
     hidden += [key, unquote(url.password or "")]
+    remember_secrets({"--model": chosen, key_variable or "": key})
     return Endpoint(
         name=f"{head}@{public}" if given else head,
         provider=provider,
@@ -86,7 +87,7 @@ def resolve(spec: str) -> Endpoint:
         query=query,
         headers=_headers(provider, key, url),
         # Placeholders such as "x" or "test" would mask parts of ordinary words.
-        secrets=(*(secret for secret in hidden if len(secret) > 5), *secrets_in(os.environ)),
+        secrets=tuple(secret for secret in hidden if len(secret) > 5),
     )
 
 
@@ -96,7 +97,7 @@ def _split_name(head: str) -> tuple[str, str]:
         guess = head.replace(":", "/", 1)
         fits = not slash and guess.partition("/")[0] in PROVIDERS and "/" in guess
         raise InputError(
-            f'"{redact(head, ())}" is not a model. Write PROVIDER/NAME or PROVIDER/NAME@BASE_URL.'
+            f'"{redact(head)}" is not a model. Write PROVIDER/NAME or PROVIDER/NAME@BASE_URL.'
             + (f' Did you mean "{guess}"?' if fits else f" Providers: {', '.join(PROVIDERS)}.")
         )
     if provider not in PROVIDERS:

@@ -10,6 +10,7 @@ import pytest
 from everyrun.pytest_plugin.nodes import SuiteFile, TaskItem
 from everyrun.pytest_plugin.options import Settings
 from everyrun.pytest_plugin.player import SHARED_FOLDER, Player
+from everyrun.records import redact
 
 
 class Hooks:
@@ -37,6 +38,7 @@ class Hooks:
         report = yield
         if isinstance(item, TaskItem):
             report.everyrun_summary = item.run_summary  # Reports are all that workers send back.
+            report.sections = [(title, redact(text)) for title, text in report.sections]
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:

@@ -14,6 +14,7 @@ from everyrun.records.cells import (
     write_json,
 )
 from everyrun.records.conversation import AgentFunction, Conversation
+from everyrun.records.credentials import is_secret_name
 from everyrun.records.diffing import diff_rows
 from everyrun.records.errors import (
     AgentCrashed,
@@ -49,7 +50,7 @@ from everyrun.records.run import (
     Run,
     RunOptions,
 )
-from everyrun.records.secrets import MASK, is_secret_name, mask_fields, redact, secrets_in
+from everyrun.records.secrets import MASK, known_secrets, mask_fields, redact, remember_secrets
 from everyrun.records.steps import REPORTED_ID, Role, Step, ToolCall, ToolSpec
 from everyrun.records.task import Script, Task, UserBrief
 from everyrun.records.tool import TOOL_NAME, tool
@@ -133,10 +134,11 @@ __all__ = [
     "freeze",
     "from_cell",
     "is_secret_name",
+    "known_secrets",
     "mask_fields",
     "read_json",
     "redact",
-    "secrets_in",
+    "remember_secrets",
     "show_cell",
     "show_row",
     "to_cell",

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from everyrun.records.secrets import redact
+
 
 class EveryrunError(Exception):
     """An error whose message is written for the user, and is shown without a traceback."""
@@ -12,7 +14,7 @@ class InputError(EveryrunError):
     """Bad input: a suite, a flag, a file or a name. The message says where, what and the fix."""
 
     def __init__(self, message: str, where: str | None = None) -> None:
-        super().__init__(f"{where}: {message}" if where else message)
+        super().__init__(redact(f"{where}: {message}" if where else message))
 
 
 class InfrastructureError(EveryrunError):

@@ -120,3 +120,5 @@ class Run:
     settled: bool = False
     """--stop-early ended it because no trial that was left could change any gate."""
     warnings: list[str] = field(default_factory=list)
+    masks: dict[str, list[str]] | None = field(default=None, compare=False, repr=False)
+    """By field, what each masked value was, for `resume`. None if unknown. Never exported."""

@@ -145,6 +145,8 @@ class Trial(Verdict):
     started_at: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
     """Facts about where the trial came from. An imported one keeps its source's answers here."""
+    masks: dict[str, list[str]] | None = field(default=None, compare=False, repr=False)
+    """By field, what each masked value was, for `regrade`. None if unknown. Never exported."""
     attempts: list["Trial"] = field(default_factory=list)
     """The errored attempts that it replaced, oldest first."""
 

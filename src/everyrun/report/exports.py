@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -9,10 +10,11 @@ from itertools import chain
 from xml.etree import ElementTree
 
 from everyrun.engine import Result
-from everyrun.records import BASE, Planned, Trial, Usage
+from everyrun.records import BASE, Planned, Trial, Usage, known_secrets
 from everyrun.report import words
 from everyrun.report.words import one_line, percent, printable
 from everyrun.stats import Figure, Summary
+from everyrun.store import encode, without_secrets
 from everyrun.traces import export_lines
 
 _CSV_COLUMNS = (
@@ -24,7 +26,11 @@ _MOST_TASKS_LISTED = 25
 
 
 def _jsonl(result: Result) -> Iterator[bytes]:
-    return (line.rstrip(b"\n") + b"\n" for line in export_lines(result.run, result.trials()))
+    for line in export_lines(result.run, result.trials()):
+        text = line.decode().rstrip("\n")
+        if known_secrets().may_be_in(text):  # One that was not known when the trial was stored.
+            text = encode(without_secrets(json.loads(text)))
+        yield f"{text}\n".encode()
 
 
 def _csv(result: Result) -> Iterator[bytes]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from everyrun.records import BASE, Check, Diff, Run, Step, Trial, show_cell, show_row
+from everyrun.records import BASE, Check, Diff, Run, Step, Trial, redact, show_cell, show_row
 from everyrun.report import words
 from everyrun.report.screen import OUTCOME_STYLES, grid, indented
 from everyrun.report.words import one_line, printable
@@ -73,9 +73,10 @@ def _step_lines(step: Step, full: bool) -> Iterator[Text]:
     if step.text or not step.tool_calls:
         style = "red" if step.failed else "dim" if step.role in _FOLD_AT else ""
         limit = None if full else _FOLD_AT.get(step.role)
-        yield Text(printable(step.text[:limit]), style) if step.text else Text("(nothing)", "dim")
-        if limit and step.text[limit:]:
-            yield Text(f"… {len(step.text) - limit:,} more characters (--full)", "dim italic")
+        text = redact(step.text)  # Before it is cut, since half of a key would not be recognised.
+        yield Text(printable(text[:limit]), style) if text else Text("(nothing)", "dim")
+        if limit and text[limit:]:
+            yield Text(f"… {len(text) - limit:,} more characters (--full)", "dim italic")
     yield from (Text(f"→ {printable(str(call))}", "cyan") for call in step.tool_calls)
     shown = step.changes if full else step.changes[:_MOST_ROWS]
     yield from (Text(f"Δ {one_line(str(c), 10**6 if full else 400)}", "green") for c in shown)

@@ -1,13 +1,11 @@
 """Numbers and names in words, the same in every rendering."""
 
-import os
 import re
 import shlex
 from collections.abc import Sequence
-from functools import cache
 from typing import Protocol
 
-from everyrun.records import Run, Usage, redact, secrets_in
+from everyrun.records import Run, Usage, redact
 from everyrun.stats import Figure, GateResult, Group, Summary
 
 SCRIPTED = "The agent is scripted, not a model: these figures say nothing about any model."
@@ -51,14 +49,9 @@ _UNSAFE = re.compile(
 )
 
 
-@cache
-def _secrets() -> tuple[str, ...]:
-    return secrets_in(os.environ)
-
-
 def printable(text: str) -> str:
     """Text from a user or a model, with nothing left in it that acts, and no key."""
-    text = redact(text, _secrets()).replace("\r\n", "\n")
+    text = redact(text).replace("\r\n", "\n")
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 

@@ -1,6 +1,15 @@
 """The results database: runs and their trials, each committed as it ends."""
 
-from everyrun.store.codec import decode, encode, encode_redacted
+from everyrun.store.codec import decode, encode
+from everyrun.store.masking import encode_redacted, restored, without_secrets
 from everyrun.store.store import Store, store_folder
 
-__all__ = ["Store", "decode", "encode", "encode_redacted", "store_folder"]
+__all__ = [
+    "Store",
+    "decode",
+    "encode",
+    "encode_redacted",
+    "restored",
+    "store_folder",
+    "without_secrets",
+]

@@ -11,15 +11,11 @@ from typing import Any, TypeVar
 import orjson
 from pydantic import TypeAdapter, ValidationError
 
-from everyrun.records import redact
-
 T = TypeVar("T")
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _MAX_DEPTH = 200
 _MAX_INTEGER_BITS = 10_000
-# The parts of a trial that `regrade` compares again, where a link with a key is just data.
-_DATA = ("changes", "diffs", "arguments")
 
 
 def encode(record: Any) -> str:
@@ -29,13 +25,6 @@ def encode(record: Any) -> str:
     except orjson.JSONEncodeError:
         # A model can write half an emoji or a 30-digit number, and orjson refuses both.
         return whole_characters(json.dumps(_portable(record, 0), ensure_ascii=False))
-
-
-def encode_redacted(record: Any, secrets: tuple[str, ...]) -> str:
-    text = encode(record)
-    if redact(text, secrets) == text:
-        return text
-    return encode(_redacted(json.loads(text), secrets, in_data=False))
 
 
 def whole_characters(text: str) -> str:
@@ -79,16 +68,3 @@ def _portable(value: Any, depth: int) -> Any:
     if isinstance(value, int) and value.bit_length() > _MAX_INTEGER_BITS:
         return hex(value)  # Python neither writes nor reads that many decimal digits.
     return value if isinstance(value, str | int | None) else _portable(_plain(value), depth)
-
-
-def _redacted(value: Any, secrets: tuple[str, ...], *, in_data: bool) -> Any:
-    if isinstance(value, str):
-        return redact(value, secrets, urls=not in_data)
-    if isinstance(value, list):
-        return [_redacted(item, secrets, in_data=in_data) for item in value]
-    if not isinstance(value, dict):
-        return value
-    return {
-        redact(name, secrets): _redacted(item, secrets, in_data=in_data or name in _DATA)
-        for name, item in value.items()
-    }

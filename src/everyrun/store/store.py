@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from everyrun.files import is_for_lack_of_room
 from everyrun.records import (
+    MASK,
     InputError,
     Run,
     StopRun,
@@ -23,10 +24,10 @@ from everyrun.records import (
     Verdict,
     add_by_role,
     redact,
-    secrets_in,
 )
-from everyrun.store.codec import decode, encode_redacted, whole_characters
+from everyrun.store.codec import decode, whole_characters
 from everyrun.store.connection import connect, open_migrated
+from everyrun.store.masking import encode_redacted
 
 T = TypeVar("T")
 
@@ -44,7 +45,6 @@ class Store:
         self.folder = store_folder(folder)
         self.path = self.folder / "results.db"
         self._absolute = self.path.absolute()  # Users' code may change the working directory.
-        self._secrets = secrets_in(os.environ)
         self._lock = threading.RLock()
         if not create and not self.path.exists():
             raise InputError(f"there are no runs in {self.folder} yet. Try `everyrun demo`.")
@@ -109,7 +109,7 @@ class Store:
                 trial.follow(earlier := self._decode(Trial, record))
                 run.discarded_usage = add_by_role([run.discarded_usage, earlier.usage])
                 self._update(run)
-            self._insert(run, trial, None)
+            self._insert(run, replace(trial, masks=trial.masks or {}), None)
 
     def runs(self) -> list[Run]:
         """Newest first."""
@@ -230,16 +230,19 @@ class Store:
         return InputError(f"the store is damaged: {cause}. {_START_AFRESH}", str(self.path))
 
     def _encode(self, record: Any) -> str:
-        return encode_redacted(record, self._secrets)
+        return encode_redacted(record)
 
     def _update(self, run: Run) -> None:
         self._db.execute("UPDATE runs SET record = ? WHERE id = ?", (self._encode(run), run.id))
 
     def _insert(self, run: Run, trial: Trial, original: bytes | None) -> None:
-        verdict = {name: getattr(trial, name) for name in _VERDICT_FIELDS}
         steps = [replace(step, raw=None) if step.raw else step for step in trial.steps]
+        record = self._encode(replace(trial, steps=steps))
+        # From the masked record, which may have shown that a value in `problem` is a password.
+        shown = decode(Verdict, record) if MASK in record else trial
+        verdict = {name: getattr(shown, name) for name in _VERDICT_FIELDS}
         if original is not None:
-            text = redact(original.decode(errors="surrogateescape"), self._secrets)
+            text = redact(original.decode(errors="surrogateescape"), words=False)
             original = text.encode(errors="surrogateescape")
         added = self._db.execute(
             "INSERT OR IGNORE INTO trials (run, suite, task, variant, number, outcome, verdict) "
@@ -250,7 +253,7 @@ class Store:
             raise StopRun(f'Trial {trial.number} of "{trial.task}" is already in run {run.id}.')
         self._db.execute(
             "INSERT INTO transcripts VALUES (?, ?, ?)",
-            (added.lastrowid, self._encode(replace(trial, steps=steps)), original),
+            (added.lastrowid, record, original),
         )
 
 

@@ -4,6 +4,7 @@ import os
 import sys
 from pathlib import Path
 
+from everyrun.records import known_secrets
 from everyrun.suites.loader import read_suite
 from everyrun.suites.paths import find_suite, is_own_format
 from everyrun.suites.suite import Suite
@@ -17,6 +18,7 @@ def load_suite(source: str | os.PathLike[str], *, python: str | None = None) -> 
     the file and line, for anything wrong.
     """
     python = python or sys.executable
+    known_secrets()  # Before the suite's code can change the environment.
     path = Path(source).expanduser()
     if os.path.exists(path) and not is_own_format(path):  # noqa: PTH110 (it never raises)
         from everyrun.suites.thinkingbox import find_checkout, read_dataset

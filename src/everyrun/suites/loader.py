@@ -12,6 +12,7 @@ from everyrun.records import Ignored, InputError, Task
 from everyrun.sandbox import Environment, NoBackend, PythonTool, Service, ToolServer, load_tools
 from everyrun.suites.backends import BackendReader
 from everyrun.suites.paths import LIBRARY, find_files
+from everyrun.suites.secrets import remember_data, remember_settings
 from everyrun.suites.servers import read_server, server_files
 from everyrun.suites.suite import Suite
 from everyrun.suites.suite_forms import ServerForm, SuiteForm
@@ -23,6 +24,7 @@ def read_suite(path: Path, python: str) -> Suite:
     document = read_yaml(path)
     if isinstance(document.data, list):
         raise InputError("this is a list of tasks. Name the suite's folder instead.", str(path))
+    remember_settings(document.data, folder)
     form = validate(SuiteForm, document)
     name = form.name or folder.resolve().name
 
@@ -43,7 +45,7 @@ def read_suite(path: Path, python: str) -> Suite:
     tasks = [task_reader.read(*place) for place in _task_places(form, document, files)]
     _verify_tasks(tasks, environment)
     bundled = folder.parent == LIBRARY
-    return Suite(
+    suite = Suite(
         name,
         folder.name if bundled else str(path.resolve()),
         tasks,
@@ -53,6 +55,8 @@ def read_suite(path: Path, python: str) -> Suite:
         _read_injections(form, document),
         folder=None if bundled else folder.resolve(),
     )
+    remember_data(suite, [*files, *setup_files])
+    return suite
 
 
 def _read_policy(form: SuiteForm, document: Document, files: list[Path]) -> str:

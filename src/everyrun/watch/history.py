@@ -13,7 +13,7 @@ from filelock import FileLock
 from pydantic import TypeAdapter, ValidationError
 
 from everyrun.files import read_text, write_file
-from everyrun.records import InputError, redact, secrets_in
+from everyrun.records import InputError, known_secrets, redact
 from everyrun.stats import Measurement, Point, by_series
 from everyrun.stats.drift import detect_drift
 from everyrun.stats.history import FORMAT
@@ -108,7 +108,8 @@ def _without_text(point: Point) -> Point:
 
 
 def _encode(text: str) -> bytes:
-    return f"{redact(text, secrets_in(os.environ))}\n".encode()
+    known_secrets()
+    return f"{redact(text, words=False)}\n".encode()
 
 
 @contextmanager

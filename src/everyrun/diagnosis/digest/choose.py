@@ -70,7 +70,7 @@ class _Room:
 def make_digest(reading: Reading, diagnosis: Diagnosis, masker: Masker, budget: int) -> Digest:
     """A trial that fits is kept whole, but for boilerplate and what is masked."""
     floor = max(20, min(FLOOR, budget // 8))
-    sections = split_trial(reading, masker, floor)
+    sections = split_trial(reading, masker.including(reading.credentials), floor)
     if whole := _whole(sections, budget):
         return whole
     room = _Room(budget, floor)

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from everyrun.diagnosis.masking import Masker, merged
+from everyrun.diagnosis.masking import Masker
 from everyrun.diagnosis.patterns import spans
 from everyrun.diagnosis.reading import Reading
 from everyrun.diagnosis.results import DropReason
 from everyrun.records import Step
+from everyrun.records.secrets import merged
 
 _SHORTEST_REPEAT = 60
 """A shorter step takes less room than a note that it repeats another."""

@@ -126,8 +126,8 @@ Message = Brief | Play | Cancel | Admit | Ready | Unfit | Played | Pulse | Notes
 _KINDS = {kind.__name__.encode(): kind for kind in Message.__args__}
 
 
-def pack(message: Message, secrets: tuple[str, ...] = ()) -> bytes:
-    text = encode_redacted(message, secrets) if secrets else encode(message)
+def pack(message: Message, *, masked: bool = False) -> bytes:
+    text = encode_redacted(message) if masked else encode(message)
     return f"{type(message).__name__} {text}".encode()
 
 

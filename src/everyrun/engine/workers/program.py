@@ -27,7 +27,6 @@ from everyrun.records import (
     StopRun,
     Trial,
     describe,
-    secrets_in,
 )
 from everyrun.sandbox import scratch_folder, trials_that_fit
 from everyrun.suites import Suite
@@ -36,7 +35,6 @@ from everyrun.suites import Suite
 class Worker:
     def __init__(self, link: SocketLink) -> None:
         self._link = link
-        self._secrets = secrets_in(os.environ)
         self._models = MeteredModels(self._send)
         self._prepared: dict[tuple[str, str], Case] = {}
         self._trials: dict[int, Trial] = {}
@@ -133,7 +131,7 @@ class Worker:
 
     def _send(self, message: Message) -> None:
         """Masked here, since the run may not know this machine's keys."""
-        self._link.send(pack(message, self._secrets))
+        self._link.send(pack(message, masked=True))
 
 
 def _verify_same(brief: Brief, suites: Sequence[Suite], cast: Cast) -> None:

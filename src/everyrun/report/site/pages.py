@@ -5,7 +5,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from everyrun.diagnosis import Diagnosis
+from everyrun.diagnosis import Diagnosis, credentials_of
 from everyrun.records import Trial
 from everyrun.report.site import addresses, tasks, trends
 from everyrun.report.site.boards import Board, boards
@@ -98,22 +98,30 @@ class Site:
         yield addresses.tasks_file(view.run.id), lambda: view.tasks_csv().encode()
 
     def _run(self, view: RunView, address: str) -> bytes:
-        causes = view.causes()
+        causes = view.causes(self._transcripts)
         values = {"view": view, "causes": causes, "grid": view.grid(causes)}
-        return self._render("run", address, _demo(view), **values)
+        with self._renderer.masking(view.credentials):
+            return self._render("run", address, _demo(view), **values)
 
     def _task_pages(self, view: RunView, key: TaskKey, store: Store | None) -> Pages:
-        trials, diagnoses = view.read(key, store, digests=self._transcripts)
+        trials, diagnoses = view.read(key, store, self._transcripts, digests=self._transcripts)
         diagnosed = {each.key: each for each in diagnoses}
         address = f"{view.folder(*key)}index.html"
         states = tasks.end_states(trials)
         shared = {"view": view, "key": key, "cells": view.cells(key)}
         pair = tasks.commonest_pair(states, trials) if self._transcripts else None
         values = {"states": states, "pair": pair, "trials": trials, "diagnosed": diagnosed}
-        yield address, partial(self._render, "task", address, _demo(view), **shared, **values)
+        # A page can set one trial beside another, so each is masked for all of them.
+        masked = partial(self._masked, set[str]().union(*map(credentials_of, trials)))
+        task = partial(self._render, "task", address, _demo(view), **shared, **values)
+        yield address, partial(masked, task)
         for trial in trials if self._transcripts else ():
-            diagnosis = diagnosed.get(trial.key)
-            yield view.address(trial.key), partial(self._trial, trial, trials, diagnosis, shared)
+            page = partial(self._trial, trial, trials, diagnosed.get(trial.key), shared)
+            yield view.address(trial.key), partial(masked, page)
+
+    def _masked(self, credentials: set[str], render: Callable[[], bytes]) -> bytes:
+        with self._renderer.masking(credentials):
+            return render()
 
     def _trial(
         self, trial: Trial, trials: list[Trial], diagnosis: Diagnosis | None, shared: dict[str, Any]

@@ -2,14 +2,15 @@
 
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from everyrun.diagnosis import Masker
+from everyrun.diagnosis import Diagnosis, Masker
 from everyrun.engine import Result
-from everyrun.records import Run
+from everyrun.records import Run, Trial
+from everyrun.records.secrets import masked, whole_word
 from everyrun.report.words import printable
 
 _FOLDERS = re.compile(
@@ -36,13 +37,34 @@ def local_folders(results: Iterable[Result]) -> tuple[str, ...]:
     return tuple(sorted(map(str, folders), key=lambda folder: (-len(folder), folder)))
 
 
-def publishable(text: str, folders: tuple[str, ...]) -> str:
-    """A site travels further than a terminal, so other people's keys go too, by their shape."""
-    text = _masker().apply(printable(text))
+def publishable(text: str, folders: tuple[str, ...], credentials: Iterable[str] = ()) -> str:
+    """A site travels further than a terminal, so other people's keys go too, by their shape.
+
+    `credentials` have that shape somewhere on the page, and are masked on all of it.
+    """
+    text = _masker().including(credentials).apply(printable(text))
     for folder in folders:
         if folder in text:
             text = re.sub(rf"(?<![\w.]){re.escape(folder)}(?![\w-])", "…", text)
     return text
+
+
+def without_invented_names(diagnosis: Diagnosis, trials: Sequence[Trial], run: Run) -> Diagnosis:
+    """With causes that name only tools which everyrun itself served in one of these trials.
+
+    Any other name may be a model's invention, and so may hold anything.
+    """
+    steps = [step for trial in trials for step in trial.steps]
+    names = {call.name for step in steps for call in step.tool_calls} | {s.name for s in steps}
+    if run.origin != "import" and (run.options.model or run.scripted):
+        names -= {s.name for s in steps if s.role == "tool" and not s.failed and not s.service}
+
+    def cause(text: str) -> str:
+        held = (whole_word(name) for name in names if name and name in text)
+        return masked(text, (m.span() for name in held for m in name.finditer(text)), "a tool")
+
+    suspects = [replace(each, cause=cause(each.cause)) for each in diagnosis.suspects]
+    return replace(diagnosis, suspects=suspects)
 
 
 def published(run: Run, name: str) -> Run:

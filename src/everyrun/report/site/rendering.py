@@ -1,6 +1,7 @@
 """Fills templates. Every value passes through here, where it is cleaned and then escaped."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from everyrun.stats import Figure
 from everyrun.stats.drift import p_in_words
 
 _REMEMBERED = 2048
+_one_line = lru_cache(maxsize=_REMEMBERED)(words.one_line)
 _FILTERS = (
     *(words.count, words.cost, words.duration, words.interval, words.percent, words.tokens),
     *(words.gate_figure, words.kappa, words.moment, words.points, words.points_interval),
@@ -29,7 +31,8 @@ class Renderer:
     def __init__(self, folders: tuple[str, ...]) -> None:
         self._folders = folders
         # A run repeats itself: its policy, its tool results and its names are in most trials.
-        self._escaped = lru_cache(maxsize=_REMEMBERED)(lambda text: escape(self.clean(text)))
+        self._cleaned = lru_cache(maxsize=_REMEMBERED)(publishable)
+        self._credentials: Collection[str] = ()
         self._fragments: dict[Hashable, Markup] = {}
         self._environment = Environment(
             loader=FileSystemLoader(Path(__file__).with_name("templates")),
@@ -41,7 +44,7 @@ class Renderer:
             auto_reload=False,
         )
         self._environment.filters |= {each.__name__: each for each in _FILTERS}
-        self._environment.filters["brief"] = lru_cache(maxsize=_REMEMBERED)(self._brief)
+        self._environment.filters["brief"] = self._brief
         self._environment.filters["number"] = "{:,}".format
         self._environment.globals |= {
             "addresses": addresses,
@@ -57,13 +60,25 @@ class Renderer:
         }
 
     def clean(self, text: str) -> str:
-        return publishable(text, self._folders)
+        held = tuple(each for each in self._credentials if each[:6] in text)
+        return self._cleaned(text, self._folders, held)
+
+    @contextmanager
+    def masking(self, credentials: Collection[str]) -> Iterator[None]:
+        """Mask these values too, in all that is cleaned or rendered meanwhile."""
+        self._credentials = credentials
+        try:
+            yield
+        finally:
+            self._credentials = ()
 
     def _brief(self, text: str, width: int = 160) -> str:
-        return words.one_line(self.clean(text), width)
+        return _one_line(self.clean(text), width)
 
     def _once(self, key: Hashable, macro: Callable[..., Markup], *arguments: object) -> Markup:
         """What the macro makes of its arguments, which `key` must tell from any others."""
+        if self._credentials:
+            return macro(*arguments)
         if (fragment := self._fragments.get((macro, key))) is None:
             if len(self._fragments) >= _REMEMBERED:
                 self._fragments.clear()
@@ -73,7 +88,7 @@ class Renderer:
     def _finalize(self, value: object) -> object:
         if isinstance(value, Markup | int | float):
             return value
-        return self._escaped(str(value))
+        return escape(self.clean(str(value)))
 
     def render(self, template: str, **values: Any) -> bytes:
         return self._environment.get_template(f"{template}.html").render(values).encode()

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
-from everyrun.diagnosis import Cause, Diagnosis, diagnose_trials, group_causes
+from everyrun.diagnosis import Cause, Diagnosis, credentials_of, diagnose_trials, group_causes
 from everyrun.engine import Result
 from everyrun.records import BASE, Trial, TrialKey, Verdict
 from everyrun.report.exports import spreadsheet_cell
 from everyrun.report.site import addresses
-from everyrun.report.site.privacy import published, without_folders
+from everyrun.report.site.privacy import published, without_folders, without_invented_names
 from everyrun.stats import Summary, TaskSummary, summarize
 from everyrun.store import Store
 
@@ -48,6 +48,8 @@ class RunView:
         self._result = result
         self.run = published(result.run, addresses.run_slug(result.id))
         self._diagnosed: dict[TaskKey, list[Diagnosis]] = {}
+        self.credentials: set[str] = set()
+        """Those that the problems of the tasks read so far quote from a call or a row."""
 
     @contextmanager
     def opened(self) -> Iterator[Store | None]:
@@ -92,7 +94,7 @@ class RunView:
         return self.folder(key.suite, key.task) + addresses.trial_file(key.variant, key.number)
 
     def read(
-        self, key: TaskKey, store: Store | None, digests: bool
+        self, key: TaskKey, store: Store | None, transcripts: bool, digests: bool = False
     ) -> tuple[list[Trial], list[Diagnosis]]:
         """A task's trials with their steps, and a diagnosis of each that failed or is unscored."""
         known = {verdict.key: verdict for verdict in self.verdicts[key]}
@@ -100,11 +102,17 @@ class RunView:
         trials = [_shown(t) for t in found if isinstance(t, Trial) and t.key in known]
         trials.sort(key=lambda trial: (trial.variant != BASE, trial.variant, trial.number))
         diagnoses = list(diagnose_trials(trials, store=store, digests=digests))
+        if not transcripts:
+            diagnoses = [without_invented_names(each, trials, self.run) for each in diagnoses]
+        for trial in trials:
+            if transcripts and trial.problem:
+                self.credentials.update(v for v in credentials_of(trial) if v[:6] in trial.problem)
         self._diagnosed[key] = [replace(each, digest=None, findings=[]) for each in diagnoses]
         return trials, diagnoses
 
     def keep_diagnoses(self, earlier: "RunView") -> None:
         """Those of the tasks that have not moved since an earlier reading of this run."""
+        self.credentials |= earlier.credentials
         for key, diagnoses in earlier._diagnosed.items():
             if earlier.verdicts[key] == self.verdicts.get(key):
                 self._diagnosed[key] = diagnoses
@@ -112,13 +120,13 @@ class RunView:
     def forget_diagnoses(self) -> None:
         self._diagnosed.clear()
 
-    def causes(self) -> list[Cause]:
+    def causes(self, transcripts: bool) -> list[Cause]:
         """Of the base variant, like the failure kinds."""
         with self.opened() as store:
             for key, verdicts in self.verdicts.items():
-                wanted = any(verdict.outcome in ("failed", "unscored") for verdict in verdicts)
+                wanted = any(verdict.outcome != "passed" for verdict in verdicts)
                 if wanted and key not in self._diagnosed:
-                    self.read(key, store, digests=False)
+                    self.read(key, store, transcripts)
         found = (each for key in self.verdicts for each in self._diagnosed.get(key, ()))
         return group_causes(each for each in found if each.variant == BASE)
 

@@ -10,7 +10,7 @@ from urllib.parse import quote, urlencode
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from everyrun.records import InputError, redact
+from everyrun.records import InputError, redact, remember_secrets
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 
@@ -62,6 +62,7 @@ class Address:
             raise problem from None
         if not re.fullmatch(r"[\d,]*", str(parts.get("port", ""))):
             raise problem
+        remember_secrets(parts)
         return cls({name: str(value) for name, value in parts.items()}, where)
 
     def at(self, database: str) -> Self:
@@ -72,6 +73,7 @@ class Address:
         info = db.info
         found = {"host": info.host, "port": info.port, "user": info.user, "password": info.password}
         known = {name: str(value) for name, value in found.items() if value}
+        remember_secrets(known)
         return replace(self, parts={**self.parts, **known})
 
     @property

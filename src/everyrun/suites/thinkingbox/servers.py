@@ -8,12 +8,14 @@ from pathlib import Path
 from everyrun.records import InputError
 from everyrun.sandbox import Command
 from everyrun.sandbox.mcp_servers import HttpServer, McpServer, StdioServer
+from everyrun.suites.secrets import remember_settings
 from everyrun.suites.thinkingbox.forms import ServerForm
 
 COLD = "EVERYRUN_COLD_SERVERS"
 
 
 def tool_server(form: ServerForm, root: Path, python: str, where: str) -> McpServer:
+    remember_settings(form.model_dump(), root)
     if form.type == "mcp-remote":
         return _remote(form, where)
     if not form.command:

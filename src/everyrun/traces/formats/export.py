@@ -41,7 +41,8 @@ def _step_json(number: int, step: Step) -> dict[str, Any]:
 
 
 def _fields(record: Any, without: str = "") -> dict[str, Any]:
-    return {f.name: _plain(getattr(record, f.name)) for f in fields(record) if f.name != without}
+    names = (f.name for f in fields(record) if f.name not in (without, "masks"))
+    return {name: _plain(getattr(record, name)) for name in names}
 
 
 def _plain(value: Any) -> Any:

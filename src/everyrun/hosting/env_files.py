@@ -1,0 +1,85 @@
+"""`.env` files: where they are, what they set, and reading them without the user's database."""
+
+import builtins
+import io
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+_NAME = re.compile(r"(\.env(\..+)?|.+\.env)(?<!example)(?<!sample)(?<!template)(?<!dist)")
+_LINE = re.compile(r"^[ \t]*(?:export[ \t]+)?([A-Za-z_]\w*)[ \t]*=[ \t]*([^\r\n]*)", re.MULTILINE)
+_VALUE = re.compile(r"""(["'`])(.*?)\1|(.*?)(?:\s+#|\s*$)""")
+
+_open = io.open
+_masks: list[Collection[str]] = []
+
+
+def find_env_files(folders: Iterable[Path]) -> list[Path]:
+    """Those in the folders, in the folders above them, and in the folders directly inside."""
+    places: dict[Path, None] = {}
+    for folder in map(Path.resolve, folders):
+        inside = [path for path in _entries(folder) if not path.name.startswith(".")]
+        places |= dict.fromkeys([folder, *inside, *folder.parents])
+    found = (path for place in places for path in _entries(place) if _NAME.fullmatch(path.name))
+    return list(filter(os.path.isfile, found))
+
+
+def read_env_file(path: Path) -> Iterator[tuple[str, str, str]]:
+    """Each variable's name, value, and file and line. A file that cannot be read sets nothing."""
+    with suppress(OSError):
+        text = _text(path)
+        for line in _LINE.finditer(text):
+            value = _VALUE.match(line[2])
+            number = text.count("\n", 0, line.start()) + 1
+            yield line[1], (value[2] or value[3] or "") if value else "", f"{path}:{number}"
+
+
+@contextmanager
+def masking_env_files(names: Collection[str]) -> Iterator[None]:
+    """Python code that opens a `.env` reads the environment's values for these variables.
+
+    `load_dotenv(override=True)` and `dotenv_values()` would otherwise find the user's own.
+    """
+    if names:
+        _masks.append(names)
+        builtins.open = io.open = _masked_open
+    try:
+        yield
+    finally:
+        if names:
+            _masks.remove(names)
+            if not _masks:
+                builtins.open = io.open = _open
+
+
+def _masked_open(file: Any, mode: str = "r", *arguments: Any, **options: Any) -> Any:
+    opened = _open(file, mode, *arguments, **options)
+    name = Path(os.fsdecode(file)).name if isinstance(file, str | bytes | os.PathLike) else ""
+    if mode.strip("tb") != "r" or not _NAME.fullmatch(name):
+        return opened
+
+    def mask(line: re.Match[str]) -> str:
+        if not any(line[1] in names for names in _masks):
+            return line[0]
+        return f"{line[1]}={os.environ[line[1]]}" if line[1] in os.environ else ""
+
+    with opened:
+        content = opened.read()
+    if isinstance(content, bytes):
+        return io.BytesIO(os.fsencode(_LINE.sub(mask, os.fsdecode(content))))
+    return io.StringIO(_LINE.sub(mask, content.removeprefix("\ufeff")))
+
+
+def _text(path: Path) -> str:
+    with _open(path, encoding="utf-8-sig", errors="replace") as file:
+        return file.read()
+
+
+def _entries(folder: Path) -> list[Path]:
+    try:
+        return sorted(folder.iterdir())
+    except OSError:
+        return []

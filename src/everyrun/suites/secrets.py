@@ -1,0 +1,55 @@
+"""Tells the masking what a suite holds: credentials in its settings, and words in its data."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from everyrun.hosting.env_files import find_env_files, read_env_file
+from everyrun.records import remember_secrets
+from everyrun.records.secrets import remember_suite
+from everyrun.suites.suite import Suite
+
+_PROSE = ("name", "description", "injections", "tasks")
+_DATA_FILES = (".csv", ".json", ".md", ".sql", ".txt")
+
+
+def remember_settings(suite: Any, folder: Path) -> None:
+    """The credentials in suite.yaml and in the `.env` files that its code could load."""
+    remember_suite("", tuple)
+    remember_env_files(folder, Path.cwd())
+    if isinstance(suite, dict):
+        remember_secrets(_expanded({key: suite[key] for key in suite if key not in _PROSE}))
+
+
+def remember_env_files(*folders: Path) -> None:
+    for path in find_env_files(folders):
+        remember_secrets([{name: value} for name, value, _ in read_env_file(path)])
+
+
+def remember_data(suite: Suite, files: Iterable[Path] = ()) -> None:
+    """So that a password which is also a word of the suite's tasks or rows is not masked there."""
+    paths = [path.absolute() for path in files if path.suffix in _DATA_FILES]
+    remember_suite(suite.source, lambda: _texts(suite, paths))
+
+
+def _texts(suite: Suite, paths: list[Path]) -> Iterator[str]:
+    yield repr([suite.name, *(tool.spec for tool in suite.environment.tools)])
+    for task in suite.tasks:
+        expected = [grader for grader in task.graders if not grader.name.startswith("never")]
+        given = task.id, task.request, task.user, task.context, task.given, task.solution
+        yield repr((given, expected))
+    yield from {task.policy for task in suite.tasks}
+    for path in paths:
+        with suppress(OSError):
+            yield path.read_text(encoding="utf-8", errors="replace")
+
+
+def _expanded(value: Any) -> Any:
+    """With `${NAME}` filled in: what is passed on as a password is one, whatever its name."""
+    if isinstance(value, dict):
+        return {name: _expanded(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_expanded(item) for item in value]
+    return os.path.expandvars(value) if isinstance(value, str) and "${" in value else value
