@@ -206,3 +206,80 @@ def test_a_suite_that_asks_for_reuse_gets_a_fresh_copy_every_time(role, tmp_path
     everyrun.run(folder, agent=agent, trials=4, jobs=1)
 
     assert len(copies) == 4
+
+
+SQL_TOOL = {
+    "suite_yaml": """
+        backend: {type: postgres, url: "${POSTGRES_URL}", setup: [schema.sql]}
+        tools: [tools.py]
+        tasks: [tasks.yaml]
+    """,
+    "tools_py": '''
+        from everyrun import tool
+
+        @tool
+        def sql(db, statement: str):
+            """Run a statement."""
+            db.execute(statement)
+            return "ok"
+    ''',
+}
+
+
+def test_a_retry_after_a_fault_finds_the_same_row_first_and_draws_the_same_number(role, tmp_path):
+    schema = """
+        CREATE SEQUENCE inv; CREATE TABLE jobs (id int PRIMARY KEY, invoice text);
+        INSERT INTO jobs VALUES (1), (2)"""
+    tasks = """
+        - id: next
+          request: >
+            UPDATE jobs SET invoice = 'INV-' || nextval('inv')
+            WHERE id = (SELECT id FROM jobs LIMIT 1)
+          solution: [sql: {statement: UPDATE jobs SET invoice = 'INV-1' WHERE id = 1}]
+    """
+
+    def agent(conversation):
+        statement = {"statement": conversation.messages[0]["content"]}
+        conversation.call_sync("sql", {"statement": "SELECT 1"})
+        while conversation.call_sync("sql", statement) != "ok":
+            pass
+        return "Done."
+
+    folder = write_suite(tmp_path, **SQL_TOOL, schema_sql=schema, tasks_yaml=tasks)
+    everyrun.run(folder, agent=agent, trials=1, faults=["error"])
+    assert [trial["outcome"] for trial in trials()] == ["passed"] * 2
+    assert [step.get("fault") for trial in trials() for step in trial["steps"]].count("error") == 1
+
+
+def test_a_full_disk_under_the_agents_own_connection_stops_the_run(role, tmp_path):
+    schema = """
+        CREATE FUNCTION no_room() RETURNS int LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';
+        CREATE TABLE t (n int DEFAULT no_room())"""
+    tasks = "[{id: add, request: Add one., expect: {changes: [{insert: t, row: {n: 1}}]}}]"
+    agent = """
+        import psycopg
+
+        def agent(conversation):
+            with psycopg.connect(conversation.db_url) as db:
+                db.execute("INSERT INTO t DEFAULT VALUES")
+    """
+    folder = write_suite(tmp_path, **SQL_TOOL, schema_sql=schema, tasks_yaml=tasks, agent_py=agent)
+    done = cli("run", folder, "--agent", f"{folder}/agent.py:agent", "-n", 1, "--json")
+    assert (done.status, done.json["trials"]["failed"]) == (3, 0)
+    assert "disk is full" in done.err
+
+
+def test_a_change_to_the_database_that_is_copied_is_noticed(role, tmp_path):
+    source = role.create_database(f"{role.name}_shop", "CREATE TABLE t AS SELECT 1 AS n")
+    suite = SQL_TOOL["suite_yaml"].replace("schema.sql", f'copy_of: "{source}"')
+    tasks = "[{id: idle, request: Wait., expect: {changes: []}}]"
+    folder = write_suite(tmp_path, **SQL_TOOL | {"suite_yaml": suite}, tasks_yaml=tasks)
+    gate = "--require", "pass@1>=0", "--stop-early"
+    cli("run", folder, "--agent", "noop", "-n", 3, "-j", 1, *gate)
+    first = trials()[0]["run"]
+    assert cli("regrade", first).status == 0
+    with psycopg.connect(source) as db:
+        db.execute("UPDATE t SET n = 2")
+    for command in ("regrade", "resume"):
+        refused = cli(command, first)
+        assert (refused.status, "copies has changed" in refused.err) == (2, True)

@@ -9,7 +9,13 @@ from everyrun.agents import Noop
 from everyrun.engine.cast import Cast
 from everyrun.engine.play import Case, assign_blame, judge, mark_errored
 from everyrun.engine.prepare import in_parallel, prepare_all
-from everyrun.engine.runs import load_suites, planned_cases, refuse_measurement, started
+from everyrun.engine.runs import (
+    load_suites,
+    planned_cases,
+    refuse_measurement,
+    started,
+    verify_same_copies,
+)
 from everyrun.engine.unmasking import Unmasking
 from everyrun.models import Model, Models
 from everyrun.records import VERSION, InputError, Run, StopRun, Trial
@@ -39,6 +45,7 @@ async def regrade_run(
     # Through a file, so that the new run is stored whole or not at all, and is never all in memory.
     with stopping_when_full(), TemporaryFile() as spool:
         async with Models() as models, started(suites):
+            warnings += verify_same_copies(old, suites, force)
             model = models.get(options.judge_model) if options.judge_model else None
             cast = Cast(Noop(), judge_model=model)
             prepared = await prepare_all(cases, cast, replace(options, faults=(), inject=False))

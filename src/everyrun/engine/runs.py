@@ -95,6 +95,7 @@ async def staged(
                 options=_for_the_record(options, suites),
                 plan=_plan(cases, options),
                 suites=[suite.fingerprint for suite in suites],
+                copied=_copied(suites),
                 agent_code=cast.agent.code,
                 directory=str(folder),
                 git_commit=git_commit(folder),
@@ -131,11 +132,25 @@ async def resume_run(
             cast = Cast.of(options, Path(run.directory or ""), models, None)
             _accept_changes(run, suites, cast.agent.code, force)
             async with started(suites):
+                run.warnings += verify_same_copies(run, suites, force)
                 cases = await prepare_all(planned_cases(run, suites), cast, options)
                 await cast.verify()
                 stage = Stage(replace(options, stop_early=stop_early), cases, cast, models)
                 await Session(store, run, stage, progress).play()
     return run
+
+
+def verify_same_copies(run: Run, suites: Sequence[Suite], force: bool) -> list[str]:
+    """Refuse started suites whose `copy_of` found other data. With `force`, returns a warning."""
+    changed = [name for name, now in _copied(suites).items() if run.copied.get(name, now) != now]
+    cause = f"The database that {', '.join(changed)} copies has changed since run {run.id} began."
+    if changed and not force:
+        raise InputError(f"{cause} Its trials began from other data. Run again, or add --force.")
+    return [cause] if changed else []
+
+
+def _copied(suites: Sequence[Suite]) -> dict[str, str]:
+    return {suite.name: found for suite in suites if (found := suite.environment.backend.copied)}
 
 
 def refuse_measurement(run: Run) -> None:

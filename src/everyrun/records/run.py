@@ -106,6 +106,8 @@ class Run:
     options: RunOptions = field(default_factory=RunOptions)
     plan: list[Planned] = field(default_factory=list)
     suites: list[Fingerprint] = field(default_factory=list)
+    copied: dict[str, str] = field(default_factory=dict)
+    """By suite, a hash of the databases that its `copy_of` entries copied."""
     agent_code: Fingerprint | None = None
     directory: str | None = None
     """Where it was started, which relative paths in `options` are relative to."""

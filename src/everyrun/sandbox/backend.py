@@ -1,7 +1,7 @@
 """What a kind of system of record must provide. A new backend implements these two classes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,13 @@ class Database(ABC):
     @abstractmethod
     def is_broken_by(self, error: BaseException) -> bool:
         """Whether an exception from a tool means that the database itself has failed."""
+
+    def roll_back_if(self, unwanted: Callable[[list[Change]], object]) -> bool:
+        """At the end of a `transaction`, roll it back if its changes to rows are `unwanted`.
+
+        Unlike `apply`, that leaves each row in its place. Returns whether it did.
+        """
+        return False
 
     def verify_room(self, crash: str | None) -> None:  # noqa: B027
         """At a trial's end, raise StopRun if the disk of the database's server was full.
@@ -83,6 +90,8 @@ class Backend(ABC):
     """The most copies that can be in use at once, if there is a limit. Known after `start`."""
     copy_bytes: int | None = None
     """The disk that one copy takes, if the backend can tell. Known after `start`."""
+    copied: str | None = None
+    """A hash of the databases that the setup copied, if any. Known after `start`."""
     connections: int = 0
     """The connections to a database server that one trial may hold."""
 

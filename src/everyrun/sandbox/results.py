@@ -18,6 +18,8 @@ class ToolResult:
     earlier: list[Change] = field(default_factory=list)
     """What others had committed before the call began."""
     fault: str | None = None
+    rolled_back: bool = False
+    """Its transaction was not committed, because a fault is about to lose that write."""
     status: int | None = None
     """The HTTP status, for a request to a service."""
 

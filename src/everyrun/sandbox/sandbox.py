@@ -30,6 +30,7 @@ from everyrun.sandbox.results import Apply, ToolResult, Twist, in_time
 from everyrun.sandbox.room import Room
 from everyrun.sandbox.services import TrialService
 from everyrun.sandbox.tool_server import ToolConnection
+from everyrun.sandbox.twists import Fault
 
 T = TypeVar("T")
 
@@ -180,6 +181,8 @@ class Sandbox:
                 offered = {"db": db, **self._offered()}
                 bound |= {name: offered[name] for name in tool.wants if offered[name] is not None}
                 result = ToolResult(result_text(self._worker.call(lambda: tool.function(**bound))))
+                if isinstance(fault := self.twist, Fault) and fault.loses_next_write:
+                    result.rolled_back = self.database.roll_back_if(fault.ignored.compared)
         except InfrastructureError:
             raise
         except (Exception, SystemExit) as error:

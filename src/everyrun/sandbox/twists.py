@@ -55,16 +55,20 @@ class Fault:
     """Which writing call it strikes, counted from 1."""
     ignored: Ignored
 
+    @property
+    def loses_next_write(self) -> bool:
+        return self.writes_to_go == 1 and not FAULTS[self.kind].commits
+
     async def after(self, name: str, result: ToolResult, apply: Apply) -> None:
-        if not _can_strike(result, self.ignored):
+        if not (result.rolled_back or _can_strike(result, self.ignored)):
             return
         self.writes_to_go -= 1
         if self.writes_to_go:
             return
         fault, result.fault = FAULTS[self.kind], self.kind
         if not fault.commits:
-            await apply([change.reversed() for change in reversed(result.changes)])
-            result.changes = []
+            await apply([c.reversed() for c in reversed(result.changes) if c.table != SCHEMA])
+            result.changes = [change for change in result.changes if change.table == SCHEMA]
         if fault.message and result.status is None:
             result.text, result.failed = f"Error: {fault.message}", True
         elif fault.message:

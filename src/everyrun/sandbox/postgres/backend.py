@@ -16,7 +16,7 @@ from everyrun.sandbox.postgres.address import Address, Connection, explain
 from everyrun.sandbox.postgres.cells import Caster
 from everyrun.sandbox.postgres.database import PostgresDatabase
 from everyrun.sandbox.postgres.disk import Disk
-from everyrun.sandbox.postgres.dumps import dump, restore
+from everyrun.sandbox.postgres.dumps import dump, hash_dump, restore
 from everyrun.sandbox.postgres.layout import Layout, read_layouts
 from everyrun.sandbox.postgres.log import install_log
 from everyrun.sandbox.postgres.script import run_script
@@ -55,7 +55,7 @@ class PostgresBackend(Backend):
         try:
             self.capacity = self._measure_capacity()
             self._slots = threading.Semaphore(self.capacity)
-            self._source = self._server.create()
+            self._source, self.copied = self._server.create(), None
             for step in self._setup:
                 self._run(step, scratch)
             with self._source.open() as db:
@@ -150,6 +150,7 @@ class PostgresBackend(Backend):
             settings = database_settings(db)
         dump(source, file, "--no-comments")
         restore(replace(self._source, where=step.where), file)
+        self.copied = hash_dump(file, self.copied)
         file.unlink()
         # The rest is about how that database is run, such as its being read-only.
         kept = {n: v for n, v in settings.items() if n.lower() in ("search_path", "timezone")}

@@ -112,6 +112,18 @@ class PostgresDatabase(Database):
             return self._observe(lambda db: self._disk.explains(db, text))
         return error.sqlstate in _BROKEN and error.diag.source_function != "exec_stmt_raise"
 
+    def roll_back_if(self, unwanted: Callable[[list[Change]], object]) -> bool:
+        db = self._writer
+        if db is None or db.info.transaction_status != TransactionStatus.INTRANS:
+            return False
+        db.row_factory = tuple_row
+        db.execute("SET CONSTRAINTS ALL IMMEDIATE")  # A commit that would fail is no write.
+        if not unwanted(self._tracker.uncommitted(db)):
+            return False
+        db.rollback()
+        self._sequences.wind_back_to_last_poll(self._observer)
+        return True
+
     def verify_room(self, crash: str | None) -> None:
         with suppress(psycopg.Error):  # Reading the end state comes next, and says what is wrong.
             if self._observe(lambda db: self._disk.is_full(db, crash)):

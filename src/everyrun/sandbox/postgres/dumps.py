@@ -1,5 +1,6 @@
 """Copies a database with pg_dump, which only reads, and does not mind who else is connected."""
 
+import hashlib
 import os
 import shutil
 from pathlib import Path
@@ -31,6 +32,16 @@ def dump(source: Address, file: Path, *options: str) -> None:
         head, setting = script.read(4096), NEWER_SETTING.encode()
         script.seek(0)
         script.write(head.replace(b"\n" + setting, b"\n--".ljust(len(setting) + 1), 1))
+
+
+def hash_dump(file: Path, earlier: str | None) -> str:
+    """Of this dump and those before it, without the lines that differ each time or by version."""
+    digest = hashlib.sha256((earlier or "").encode())
+    with file.open("rb") as lines:
+        for line in lines:
+            if not line.startswith((b"-- Dumped ", b"\\restrict ", b"\\unrestrict ")):
+                digest.update(line)
+    return digest.hexdigest()[:16]
 
 
 def restore(target: Address, file: Path) -> None:

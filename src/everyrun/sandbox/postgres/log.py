@@ -7,6 +7,7 @@ The log has no sequence of its own, which would change the application's lastval
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from everyrun.sandbox.postgres.address import FORMATS, Connection, literal
 from everyrun.sandbox.postgres.layout import (
@@ -133,3 +134,9 @@ def read_log(db: Connection, since: str = "1:1:") -> Reading:
     """In one statement, and so from one snapshot. It takes no lock on a user's table."""
     ((snapshot, shapes, entries),) = db.execute(_READ, (since,), prepare=True)
     return Reading(snapshot, shapes or {}, entries or [])
+
+
+def read_own_entries(db: Connection) -> list[tuple[Any, ...]]:
+    """The table's name, and the row's text before and after, for this transaction's writes."""
+    query = f"SELECT name, old, new FROM {LOG} WHERE xact = pg_current_xact_id() ORDER BY ctid"
+    return db.execute(query).fetchall()

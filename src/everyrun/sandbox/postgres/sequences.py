@@ -37,12 +37,7 @@ class Sequences:
 
     def note(self, db: Connection, changes: Sequence[Change]) -> None:
         """Call after each poll, with its changes."""
-        before = self._positions
-        with suppress(errors.LockNotAvailable, errors.UndefinedTable):
-            ((query,),) = db.execute(_POSITIONS)
-            found = db.execute(query) if query else ()
-            self._positions = {id_: (value, called) for id_, value, called in found}
-        moved = {id_: was for id_, was in before.items() if self._positions.get(id_, was) != was}
+        moved = self._read_moves(db)
         if changes:
             self._steps.append((tuple(changes), moved))
 
@@ -50,5 +45,21 @@ class Sequences:
         """If those changes took a step back, put the sequences that it moved where they were."""
         undone = applied[0].reversed() if applied else None
         moved = next((moved for step, moved in reversed(self._steps) if undone in step), {})
-        for id_, position in moved.items():
+        self._set(db, moved)
+
+    def wind_back_to_last_poll(self, db: Connection) -> None:
+        self._set(db, self._read_moves(db))
+
+    def _set(self, db: Connection, positions: Positions) -> None:
+        for id_, position in positions.items():
             db.execute("SELECT setval($1::oid, $2, $3)", (id_, *position))
+        self._positions |= positions
+
+    def _read_moves(self, db: Connection) -> Positions:
+        """Reads the positions. Returns the earlier ones of the sequences that have moved."""
+        before = self._positions
+        with suppress(errors.LockNotAvailable, errors.UndefinedTable):
+            ((query,),) = db.execute(_POSITIONS)
+            found = db.execute(query) if query else ()
+            self._positions = {id_: (value, called) for id_, value, called in found}
+        return {id_: was for id_, was in before.items() if self._positions.get(id_, was) != was}

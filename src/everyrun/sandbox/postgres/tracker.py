@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import psycopg
@@ -17,7 +17,7 @@ from everyrun.sandbox.postgres.layout import (
     read_layouts,
     unrestricted,
 )
-from everyrun.sandbox.postgres.log import Reading, read_log
+from everyrun.sandbox.postgres.log import Reading, read_log, read_own_entries
 from everyrun.sandbox.postgres.schema import Objects, SchemaReader
 
 _SCHEMA_TABLE = Table(SCHEMA, {}, ("kind", "name"))
@@ -158,6 +158,16 @@ class Tracker:
             self._stop_following(wrong)
             self._rescan(db)
 
+    def uncommitted(self, writer: Connection) -> list[Change]:
+        """What the log holds of that open transaction. Nothing, if it has changed the schema."""
+        step: dict[str, Tally] = defaultdict(Tally)
+        with suppress(psycopg.ProgrammingError), writer.transaction(force_rollback=True):
+            writer.execute(f"SET LOCAL ROLE NONE; {BUILT_INS_ONLY}")
+            if self._template.schema.version(writer) == self._version:
+                for name, old, new in read_own_entries(writer):
+                    self._note(step, name, old, new)
+        return self._changes(self._objects, step)
+
     def net_changes(self) -> list[Change]:
         return self._changes(self._first_objects, dict(sorted(self._net.items())))
 
@@ -206,10 +216,13 @@ class Tracker:
 
         step: dict[str, Tally] = defaultdict(Tally)
         for name, old, new, difference in reading.entries:
-            if layout := self._logged.get(name):
-                step[name].note(*(layout.row(text) if text else None for text in (old, new)))
-                self._checksums[name] += difference
+            self._note(step, name, old, new)
+            self._checksums[name] += difference
         return step
+
+    def _note(self, step: dict[str, Tally], name: str, old: str | None, new: str | None) -> None:
+        if layout := self._logged.get(name):
+            step[name].note(*(layout.row(text) if text else None for text in (old, new)))
 
     def _stop_following(self, names: Iterable[str]) -> None:
         self._scanning = True
