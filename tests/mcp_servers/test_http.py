@@ -43,6 +43,20 @@ async def service():
     await runner.cleanup()
 
 
+@pytest.mark.parametrize(
+    ("host", "own", "told"),
+    [
+        ("127.0.0.1", {}, "postgresql://app:pw@db/trial"),
+        ("tools.test", {}, "postgresql://app@db/trial"),
+        ("tools.test", {"X-Everyrun-Db-Url": "{db_url}"}, "postgresql://app:pw@db/trial"),
+    ],
+)
+def test_a_server_elsewhere_gets_the_password_only_if_the_suite_says_so(host, own, told):
+    server = HttpServer(f"https://{host}/mcp", own)
+    _, headers = server._address({"db_url": "postgresql://app:pw@db/trial"})
+    assert headers["x-everyrun-db-url"] == told
+
+
 async def test_a_running_server_is_told_the_trials_database(service, running, monkeypatch):
     monkeypatch.setenv("CRM_TOKEN", "made-up")
     headers = {"Authorization": "Bearer ${CRM_TOKEN}", "X-File": "{db_path}"}

@@ -27,6 +27,8 @@ def suite_loaded():
         ("PGPASSWORD", "swordfish", "swordfish"),
         ("PGPASSWORD", "sunshine", "sunshine"),
         ("DB_PASS", "x9q", "x9q"),
+        ("DB_PASS", "$ecret", "$ecret"),
+        ("DB_PASS", "Xk{9f}3L", "Xk{9f}3L"),
         ("DBPASS", "48211907", "48211907"),
         ("MYSQL_PWD", "hunter2", "hunter2"),
         ("smtp_passwd", "Tr0ub4dor 3&x", "Tr0ub4dor 3&x"),

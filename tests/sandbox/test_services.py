@@ -13,6 +13,7 @@ from support.scripted import ScriptedServer, calls, in_order
 from support.suites import cli, write_suite
 
 import everyrun
+from everyrun.sandbox.loopback import Request, call_app
 
 FAKES = """
     import sqlite3
@@ -183,3 +184,13 @@ def test_there_is_a_warning_when_even_the_solutions_writes_never_arrive(suite):
     (warning,) = everyrun.run(suite, agent="reference", trials=1).run.warnings
 
     assert "those changed no row" in warning
+
+
+async def test_a_response_that_never_ends_is_cut_off():
+    async def endless(scope, receive, send):
+        await send({"type": "http.response.start", "status": 200})
+        while True:
+            await send({"type": "http.response.body", "body": bytes(2**20), "more_body": True})
+
+    with pytest.raises(ValueError, match="over 32 MiB"):
+        await call_app(endless, Request("GET", "/", "", [], b""), {})

@@ -1,3 +1,4 @@
+import os
 import signal
 import socket
 from http.client import HTTPConnection
@@ -62,6 +63,25 @@ def test_it_serves_nothing_outside_the_site(samples, served, path):
     samples.run({"a": "P"})
 
     assert get(served, path) == (404, "There is no such page.")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="Only root can open a socket as another user.")
+def test_another_user_needs_the_printed_address(samples, served):
+    samples.run({"a": "P"})
+    address = urlsplit(served)
+
+    def status_as_nobody(path):
+        os.seteuid(65534)
+        try:
+            theirs = socket.socket()
+        finally:
+            os.seteuid(0)
+        with theirs, theirs.makefile("rb") as reply:
+            theirs.connect((address.hostname, address.port))
+            theirs.sendall(f"GET {path} HTTP/1.0\r\nHost: localhost\r\n\r\n".encode())
+            return int(reply.read().split()[1])
+
+    assert [status_as_nobody(path) for path in ("/", "/stamp", address.path)] == [403, 403, 200]
 
 
 def test_it_answers_only_to_its_own_name(samples, served):

@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 
-from everyrun.stats import Figure, mean_score, proportion
+from everyrun.stats import Figure, clustered_proportion, mean_score, proportion
 
 COVERAGE = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "coverage.py"))
 
@@ -103,3 +103,9 @@ def test_numpy_waits_to_be_used_and_scipy_stats_is_never_loaded():
     )
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert printed.split() == ["False", "False"]
+
+
+def test_items_that_go_the_same_way_in_each_group_count_as_one():
+    clustered, by_group = clustered_proportion([(5, 5)] * 3 + [(0, 5)] * 7), proportion(3, 10)
+    assert (clustered.value, clustered.n) == (0.3, 50)
+    assert (clustered.low, clustered.high) == pytest.approx((by_group.low, by_group.high))

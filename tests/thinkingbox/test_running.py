@@ -281,11 +281,14 @@ def test_regrade_makes_the_calls_again_and_applies_the_new_test(tmp_path):
     assert (before["outcome"], trials()[0]["outcome"]) == ("failed", "passed")
 
 
-def test_regrade_refuses_a_trial_whose_calls_now_change_other_rows(tmp_path):
+def test_regrade_runs_no_new_test_on_a_trial_whose_calls_now_change_other_rows(tmp_path):
     test = write_test(tmp_path, "assert True", "init: {library: {random_ids: true}}")
     play(test, calls(*GOLDEN), "Done.")
-    cli("regrade", "latest")
+    assert "their verdicts stand" in cli("regrade", "latest").err
+    assert trials()[0]["outcome"] == "passed"
 
+    write_test(tmp_path, "assert 1", "init: {library: {random_ids: true}}")
+    cli("regrade", "latest")
     assert trials()[0]["outcome"] == "errored"
     assert "cannot be regraded" in trials()[0]["problem"]
 

@@ -3,6 +3,7 @@ from traces import samples
 from traces.samples import CHAT, answering, calling, lines, model_call, said, say, span, tool_run
 
 from everyrun.records import InputError
+from everyrun.traces import read_traces
 
 YES = say("user", "yes")
 
@@ -79,6 +80,23 @@ def test_each_trace_is_a_trial_and_one_with_no_model_is_passed_over(read):
     assert [trial.task for trial in imported.trials] == [f"{2**100:032x}", "b"]
     assert imported.problems == []
     assert "passed over 1" in imported.run.warnings[0]
+
+
+@pytest.mark.parametrize("exporter", ["otel", "langfuse", "langsmith"])
+def test_a_trace_that_is_spread_over_files_is_one_trial(exporter, save, trial_of):
+    trace = "4bf92f3577b34da6a3ce929d0e0e4736"
+    spans = {
+        "otel": [each | {"trace_id": trace} for each in calls(*samples.TURNS)],
+        "langfuse": [each | {"traceId": trace} for each in samples.langfuse()["observations"]],
+        "langsmith": [each | {"trace_id": trace} for each in samples.langsmith()["child_runs"]],
+    }[exporter]
+    # Batches overlap where an exporter sent one again.
+    batches = [save(lines(*spans[:1]), "a.jsonl"), save(lines(*spans), "b.jsonl")]
+    batches.append(save(lines(*spans[1:]), "c.jsonl"))
+
+    for files in (batches, batches[::2]):
+        (trial,) = read_traces(files).trials
+        assert said(trial) == said(trial_of(lines(*spans))) == samples.CONVERSATION
 
 
 def test_model_calls_without_content_say_what_to_turn_on(read):

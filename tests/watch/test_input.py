@@ -147,7 +147,7 @@ def test_the_workflow_fits_an_existing_config_and_nothing_is_overwritten(write):
     config = write("my evals/w.yaml", "models: [openai/a, anthropic/b]\nsite: ../public\n")
     assert cli("watch", config, "--init", "--json").json["kept"] == [str(config)]
     job = yaml.safe_load(WORKFLOW.read_text())["jobs"]["measure"]
-    assert job["env"] == {"CONFIG": "my evals/w.yaml", "HISTORY": "my evals/history"}
+    assert (job["env"]["CONFIG"], job["env"]["HISTORY"]) == ("my evals/w.yaml", "my evals/history")
     assert list(job["steps"][3]["env"]) == ["OPENAI_API_KEY", "ANTHROPIC_API_KEY"]
     assert job["steps"][-1]["with"] == {"path": "public"}
     assert cli("watch", config, "--init", "--json").json["written"] == []
@@ -171,6 +171,23 @@ def test_the_workflow_installs_only_from_the_users_git_url(url, status, said):
         text=True,
     )
     assert (done.returncode, done.stdout.startswith(said)) == (status, True)
+
+
+@pytest.mark.parametrize(
+    ("private", "status", "shown"), [("false", 3, False), ("true", 3, True), ("false", 2, True)]
+)
+def test_a_public_log_has_no_message_of_a_provider(private, status, shown, tmp_path):
+    cli("watch", "--init")
+    steps = yaml.safe_load(WORKFLOW.read_text())["jobs"]["measure"]["steps"]
+    (measure,) = (step["run"] for step in steps if step.get("id") == "watch")
+    files = dict.fromkeys(("GITHUB_STEP_SUMMARY", "GITHUB_OUTPUT"), os.devnull)
+    done = subprocess.run(
+        ["bash", "-ec", f"everyrun() {{ echo gap; echo org-1 >&2; return {status}; }}\n{measure}"],
+        env=os.environ | files | {"PRIVATE": private, "RUNNER_TEMP": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert (done.stdout, "org-1" in done.stderr) == ("gap\n", shown)
 
 
 @pytest.mark.skipif(

@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from everyrun.diagnosis.digest import FLOOR
 from everyrun.diagnosis.labels import Label
 from everyrun.diagnosis.results import Diagnosis, Digest
 from everyrun.records import TrialKey
-from everyrun.stats import Figure, proportion
+from everyrun.stats import Figure, clustered_proportion, proportion
 
 NEAR = 3
 
@@ -20,10 +20,14 @@ class Rate:
     total: int
     baselines: dict[str, float] = field(default_factory=dict)
     """What trivial methods score on the same trials."""
+    by_run: Sequence[tuple[int, int]] = ()
+    """The count and the total of each run, where one run has several items."""
 
     @property
     def figure(self) -> Figure:
-        return proportion(self.count, self.total) if self.total else Figure()
+        if self.by_run:
+            return clustered_proportion(self.by_run)
+        return proportion(self.count, self.total)
 
     def to_json(self) -> dict[str, Any]:
         return {"count": self.count, **self.figure.to_json(), "baselines": self.baselines}
@@ -101,14 +105,16 @@ def _root_cause(cases: Sequence[_Case], within: int) -> Rate:
 
 def _regions(detected: Sequence[_Case]) -> Rate:
     """Every labelled failure, not only the root cause, against any of the suspects."""
-    hits, spread = [], 0
+    hits: list[bool] = []
+    by_run, spread = [], 0
     for case in detected:
         guesses = [suspect.step for suspect in case.diagnosis.suspects]
         even = [round(case.length * (i + 0.5) / len(guesses)) for i in range(len(guesses))]
-        for step in case.label.steps:
-            hits.append(any(abs(guess - step) <= NEAR for guess in guesses))
-            spread += any(abs(guess - step) <= NEAR for guess in even)
-    return _rate(hits, evenly_spaced=spread)
+        own = [any(abs(guess - step) <= NEAR for guess in guesses) for step in case.label.steps]
+        spread += sum(any(abs(guess - step) <= NEAR for guess in even) for step in case.label.steps)
+        hits += own
+        by_run.append((sum(own), len(own)))
+    return replace(_rate(hits, evenly_spaced=spread), by_run=by_run)
 
 
 def _category(cases: Sequence[_Case]) -> Rate:

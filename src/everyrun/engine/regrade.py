@@ -55,7 +55,10 @@ async def regrade_run(
             async def regrade(trial: Trial) -> bytes:
                 trial, gradable = unmasking.trial(trial)
                 if gradable and trial.ended not in (None, "damaged"):
+                    before = encode(trial)
                     await _regrade(trial, by_task[trial.suite, trial.task], model, old)
+                    if trial.outcome == "errored" and unmasking.same_checks:
+                        trial = _standing(decode(Trial, before), trial, warnings)
                 return f"{encode(trial)}\n".encode()
 
             remaining = iter(trials)
@@ -82,6 +85,16 @@ async def _regrade(trial: Trial, case: Case, model: Model | None, run: Run) -> N
     except Exception as error:
         mark_errored(trial, error)
         trial.ended, trial.checks = ended, []
+
+
+def _standing(old: Trial, errored: Trial, warnings: list[str]) -> Trial:
+    """With the same checks a verdict stands, or `resume` would give the agent a second try."""
+    if old.outcome == "errored":
+        return errored
+    warning = "Some trials cannot be graded again. No check has changed, so their verdicts stand."
+    if warning not in warnings:
+        warnings.append(warning)
+    return old
 
 
 def _verify_same_start(run: Run, cases: Sequence[Case], force: bool) -> list[str]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from everyrun.models.endpoint import resolve
 from everyrun.records import (
     MASK,
     InputError,
@@ -79,18 +80,16 @@ class Unmasking:
 
     def __init__(self, run: Run, suites: Sequence[Suite], force: bool, warnings: list[str]) -> None:
         self._run, self._force, self._warnings = run, force, warnings
-        judge = run.models.get("judge", {}).get("model")
-        asked = run.options.judge_model
-        self._same_checks = [each.hash for each in run.suites] == [
-            suite.fingerprint.hash for suite in suites
-        ] and (asked is None or asked.partition("@")[0] == str(judge).partition("@")[0])
+        then = [each.hash for each in run.suites], run.models.get("judge", {}).get("model")
+        judge = run.options.judge_model and resolve(run.options.judge_model).name
+        self.same_checks = then == ([suite.fingerprint.hash for suite in suites], judge)
 
     def trial(self, stored: Trial) -> tuple[Trial, bool]:
         """The trial with its values, and whether to grade it again. If not, its verdict stands."""
         if MASK not in encode([stored.steps, stored.changes]):
             return stored, True
         trial, missing = restored(stored, self._in_suites)
-        if missing and self._same_checks:
+        if missing and self.same_checks:
             return stored, False
         said = any(MASK in step.body for step in trial.steps if step.role == "assistant")
         if "changes" in missing or (missing and said):

@@ -26,7 +26,10 @@ _POSSIBLE_NAME = re.compile(
 )
 _ABOUT_A_CREDENTIAL = re.compile(r"_(?:dir|file|header|name|path|url|uri|env|var)$", re.IGNORECASE)
 _RANDOM = re.compile(r"(?![/~.])(?:\S{20,}|(?=.*\d)(?=.*[A-Za-z])[^\s._/:-]{8,})")
-_NO_VALUE = re.compile(r"(?i)|true|false|yes|no|on|off|none|null|[01]|\$\w+|.*\$?\{\w+\}.*")
+# A switch, or a placeholder that is filled in later.
+_NO_VALUE = re.compile(
+    r"(?i:|true|false|yes|no|on|off|none|null|[01])|\$[A-Z_]+|.*\$\{\w+\}.*|\{[a-z_]+\}"
+)
 _SCHEME = re.compile(r"(?i)^(?:bearer|basic|token) +")
 _PREFIXED_KEY = re.compile(r"\b(?:sk[-_]|gsk_|gh[pousr]_|hf_|xai-|xox[a-z]-|AKIA|AIza)[\w-]{16,}")
 

@@ -116,7 +116,7 @@ async def call_app(app: AsgiApp, request: Request, state: dict[str, Any]) -> Res
         "state": state,
     }
     incoming: list[Message] = [{"type": "http.request", "body": request.body, "more_body": False}]
-    response, complete = Response(500), asyncio.Event()
+    response, body, complete = Response(500), bytearray(), asyncio.Event()
 
     async def receive() -> Message:
         if incoming:
@@ -129,9 +129,12 @@ async def call_app(app: AsgiApp, request: Request, state: dict[str, Any]) -> Res
             response.status = message["status"]
             response.headers = [(name, value) for name, value in message.get("headers", ())]
         elif message["type"] == "http.response.body":
-            response.body += message.get("body", b"")
+            body.extend(message.get("body", b""))
+            if len(body) > _MAX_BODY_BYTES:
+                raise ValueError(f"the response is over {_MAX_BODY_BYTES >> 20} MiB.")
             if not message.get("more_body"):
                 complete.set()
 
     await app(scope, receive, send)
+    response.body = bytes(body)
     return response

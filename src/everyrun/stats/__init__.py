@@ -5,7 +5,7 @@ from everyrun.stats.comparison import Comparison, Difference, TaskChange, compar
 from everyrun.stats.figure import Figure
 from everyrun.stats.gates import Gate, GateResult, parse_gate
 from everyrun.stats.history import Drift, ItemScore, Measurement, Miss, Point, by_series
-from everyrun.stats.intervals import mean_score, proportion
+from everyrun.stats.intervals import clustered_proportion, mean_score, proportion
 from everyrun.stats.judging import Agreement, JudgeScores, Kappa
 from everyrun.stats.summary import Group, MarkCount, Summary, TaskSummary
 from everyrun.stats.tally import Counts
@@ -31,6 +31,7 @@ __all__ = [
     "TaskChange",
     "TaskSummary",
     "by_series",
+    "clustered_proportion",
     "compare",
     "cost_per_trial",
     "mean_score",

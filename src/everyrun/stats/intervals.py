@@ -37,6 +37,20 @@ def proportion(count: int, total: int) -> Figure:
     return Figure(count / total, float(low[0]), float(high[0]), total)
 
 
+def clustered_proportion(groups: Sequence[tuple[int, int]]) -> Figure:
+    """The share of all items, from the count and the total of each group of dependent ones.
+
+    The interval is Clopper-Pearson at Kish's effective number of groups, which is right if the
+    items of a group all go the same way, and wider than need be if they do not.
+    """
+    import numpy as np
+
+    count, total = map(sum, zip(*groups, strict=True))
+    size = total**2 / sum(own**2 for _, own in groups)
+    low, high = _clopper_pearson(np.array([count / total * size]), np.array([size]))
+    return Figure(count / total, float(low[0]), float(high[0]), total)
+
+
 def mean_score(
     scores: Sequence[float],
     trials: int,

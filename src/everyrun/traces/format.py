@@ -54,6 +54,8 @@ class Format:
     """One trial's record as a trial; None if it is sound but holds no conversation."""
     regroup: Callable[[list[Record]], Iterable[Record]] = iter
     """Splits or gathers a file's matching records into one for each trial."""
+    trace_id: Callable[[Any], Any] | None = None
+    """Of one item in a gathered record, if a trace's items may be spread over several files."""
 
 
 def unpack(records: Iterable[Record], key: str, header: str = "") -> Iterator[Record]:

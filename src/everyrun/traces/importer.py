@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from everyrun.files import TOO_DEEP, is_too_deep
@@ -19,6 +19,7 @@ from everyrun.traces.runs import describe_run
 
 MAX_BAD_IN_A_ROW = 10_000
 _SHOWN = 5
+_UNIQUE_ID = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +41,8 @@ class _Reading:
     formats: dict[str, None] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    traces: dict[tuple[Format, str], tuple[Path, list[Record]]] = field(default_factory=dict)
+    """By id, the first file and the spans of each trace that a later file may go on with."""
 
 
 def read_traces(paths: Sequence[Path]) -> Imported:
@@ -50,6 +53,7 @@ def read_traces(paths: Sequence[Path]) -> Imported:
     reading = _Reading()
     for file in find_files([Path(path) for path in paths]):
         _read_file(file, reading)
+    _read_whole_traces(reading)
     source = ", ".join(map(str, paths))
     if not reading.found:
         raise InputError(_nothing_read(reading, source))
@@ -84,7 +88,28 @@ def _read_file(file: TraceFile, reading: _Reading) -> None:
         else:
             reading.warnings.append(f"{file.path}: passed over: {reason}")
     for format, records in by_format.items():
-        _read_trials(format, records, file.path, reading)
+        whole = []
+        for record in format.regroup(records):
+            if trace := _trace_id(format, record):
+                _, spans = reading.traces.setdefault((format, trace), (file.path, []))
+                spans += [replace(record, value=span) for span in record.value]
+            else:
+                whole.append(record)
+        _read_trials(format, whole, file.path, reading)
+
+
+def _trace_id(format: Format, record: Record) -> str | None:
+    """None unless it is long enough to be unique beyond its file."""
+    found = format.trace_id and isinstance(record.value, list) and format.trace_id(record.value[0])
+    return found if isinstance(found, str) and len(found.strip("0")) >= _UNIQUE_ID else None
+
+
+def _read_whole_traces(reading: _Reading) -> None:
+    by_file: defaultdict[tuple[Format, Path], list[Record]] = defaultdict(list)
+    for (format, _), (path, spans) in reading.traces.items():
+        by_file[format, path] += format.regroup(spans)
+    for (format, path), records in by_file.items():
+        _read_trials(format, records, path, reading)
 
 
 def _detect(path: Path) -> tuple[dict[Format, list[Record]], list[Record | Broken]]:
@@ -119,7 +144,7 @@ def _complaint(bad: Record | Broken) -> str:
 
 def _read_trials(format: Format, records: list[Record], path: Path, reading: _Reading) -> None:
     without_conversation = 0
-    for record in format.regroup(records):
+    for record in records:
         try:
             found = format.read(record)
         except Unreadable as error:

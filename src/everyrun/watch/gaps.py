@@ -61,4 +61,4 @@ def cause_of_silence(graded: Sequence[Trial]) -> str | None:
 
 def public_reason(cause: str) -> str:
     found = (reason for pattern, reason in _REASONS.items() if re.search(pattern, cause))
-    return next(found, "Errors kept the trials from being graded. The log of that run has them.")
+    return next(found, "Errors kept the trials from being graded. `everyrun watch` prints them.")

@@ -1,5 +1,6 @@
 """A server that is reached over HTTP: already running, or started for each trial."""
 
+import re
 import socket
 import sys
 from collections.abc import AsyncIterator, Iterator, Mapping
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import quote
 
+from everyrun.models.endpoint import is_loopback
 from everyrun.records import InputError
 from everyrun.sandbox.commands import Command, as_headers, expand, header_text, placeholders
 from everyrun.sandbox.mcp_endpoint import require_mcp
@@ -19,6 +21,7 @@ from everyrun.sandbox.urls import is_http
 Transport = Literal["streamable-http", "sse"]
 
 _TOLD = ("db_url", "now", "context")
+_PASSWORD = re.compile(r":[^:/@]*(?=@)|(?<=[?&])\w*password=[^&]*&?")
 _ports_in_use: set[int] = set()
 
 
@@ -77,8 +80,10 @@ class HttpServer(ToolServer):
         )
         if not is_http(url):
             raise InputError(f'"{self._url}" is not an http:// or https:// URL.', self._where)
-        told = as_headers({name: values[name] for name in _TOLD if name in values})
-        headers = {name.lower(): text for name, text in told.items()}
+        told = {name: values[name] for name in _TOLD if name in values}
+        if "db_url" in told and not is_loopback(url):  # It may be somebody else's server.
+            told["db_url"] = _PASSWORD.sub("", told["db_url"])
+        headers = {name.lower(): text for name, text in as_headers(told).items()}
         values = {name: header_text(value) for name, value in values.items()}
         for name, template in self._headers.items():
             headers[name.lower()] = text = expand(template, values, self._where).strip()

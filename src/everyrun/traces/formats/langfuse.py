@@ -38,11 +38,17 @@ def _matches(value: Any) -> bool:
     return _is_langfuse(value) or any(map(_is_langfuse, as_list(pick(value, "data"))))
 
 
-def _traces(records: list[Record]) -> Iterator[Record]:
-    def trace_id(value: Any) -> str | None:
-        return as_name(pick(value, "traceId", "trace_id")) if _is_observation(value) else None
+def _trace_id(value: Any) -> str | None:
+    return as_name(pick(value, "traceId", "trace_id")) if _is_observation(value) else None
 
-    return gather(unpack(records, "data"), trace_id)
+
+def _traces(records: list[Record]) -> Iterator[Record]:
+    """An observation that was exported twice counts once."""
+    once: dict[object, Record] = {}
+    for index, record in enumerate(unpack(records, "data")):
+        trace, own = _trace_id(record.value), as_name(pick(record.value, "id"))
+        once[(trace, own) if trace and own else index] = record
+    return gather(once.values(), _trace_id)
 
 
 def _read(record: Record) -> Found | None:
@@ -116,4 +122,4 @@ def _usage(observation: dict[str, Any]) -> Usage:
     return stated_usage(counts, cost or None)
 
 
-LANGFUSE = Format("langfuse", _matches, _read, _traces)
+LANGFUSE = Format("langfuse", _matches, _read, _traces, _trace_id)

@@ -127,4 +127,4 @@ def _usage(run: dict[str, Any]) -> Usage:
     return stated_usage(counts, run.get("total_cost"))
 
 
-LANGSMITH = Format("langsmith", _matches, _read, _traces)
+LANGSMITH = Format("langsmith", _matches, _read, _traces, lambda run: run.get("trace_id"))

@@ -119,4 +119,4 @@ def _error(
     return as_text(message or attributes.get("error.type")) or "error"
 
 
-OTEL = Format("opentelemetry", _matches, _read, _traces)
+OTEL = Format("opentelemetry", _matches, _read, _traces, _trace_id)

@@ -26,14 +26,15 @@ jobs:
     env:
       CONFIG: @CONFIG@
       HISTORY: @HISTORY@
+      PRIVATE: ${{ github.event.repository.private }}
     outputs:
       status: ${{ steps.watch.outputs.status }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           # The branch as it is now, which a run that waited its turn would otherwise not see.
           ref: ${{ github.ref }}
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
       - name: Install
@@ -53,7 +54,10 @@ jobs:
         # Drift (1) and a night of gaps (3) are still committed and published. The last job fails.
         run: |
           status=0
-          everyrun watch "$CONFIG" --max-time 5h --fail-on-drift > "$RUNNER_TEMP/watch.txt" || status=$?
+          everyrun watch "$CONFIG" --max-time 5h --fail-on-drift \
+            > "$RUNNER_TEMP/watch.txt" 2> "$RUNNER_TEMP/errors.txt" || status=$?
+          # A provider's message can quote a prompt or name an account, so a public log leaves it out.
+          if [[ $PRIVATE == true || $status == 2 ]]; then cat "$RUNNER_TEMP/errors.txt" >&2; fi
           cat "$RUNNER_TEMP/watch.txt"
           sed 's/^/    /' "$RUNNER_TEMP/watch.txt" >> "$GITHUB_STEP_SUMMARY"
           echo "status=$status" >> "$GITHUB_OUTPUT"
@@ -66,7 +70,7 @@ jobs:
           git commit --message "Add a night to the everyrun history"
           git pull --rebase --autostash
           git push
-      - uses: actions/upload-pages-artifact@v4
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: @SITE@
 
@@ -81,7 +85,7 @@ jobs:
       url: ${{ steps.pages.outputs.page_url }}
     steps:
       - id: pages
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5
 
   alert:
     needs: measure
