@@ -244,6 +244,9 @@ async def test_overflow_and_filters_are_finishes(serve, reply, finish):
         *((error(status, "Nope."), "blocked") for status in (400, 403, 404, 422, 451)),
         (error(200, "Nope.", code=400), "blocked"),
         (error(400, "Nope: unsupported value in messages[2]"), "blocked"),
+        (error(400, "Nope: the model asked for a tool that does not exist"), "blocked"),
+        (error(400, "Nope: bad message {'content': 'Insufficient balance'}"), "blocked"),
+        (error(400, "Nope: the Responses API takes no such item"), "blocked"),
         (Raw("Nope.", 413), "context"),
     ],
 )

@@ -224,8 +224,8 @@ def _read(exchange: Exchange, answer: Answer) -> Reply | Failure:
     try:
         return exchange.wire.read(body)
     except (LookupError, TypeError, AttributeError, ValueError):
-        start = answer.content[:2000].decode(errors="replace") or "empty"
-        return Failure("transient", f"not a whole {exchange.wire.protocol} reply: {start}")
+        text = answer.content.decode(errors="replace") or "empty"
+        return Failure("transient", f"not a whole {exchange.wire.protocol} reply: {text}")
 
 
 def _bill(exchange: Exchange, answer: Answer, result: Reply | Failure) -> None:

@@ -68,10 +68,9 @@ _QUOTA = _any_of(
     "budget_exceeded",
     "exceeded_current_quota_error",
     "credits are depleted",
-    "spending (cap|limit)",
-    "insufficient (balance|credits|funds)",
-    "key limit exceeded",
 )
+# Words that a 400 could also be quoting from a conversation about money.
+_NO_CREDIT = _any_of("spending (cap|limit)", "insufficient (balance|credits)", "key limit exceeded")
 _DAILY = _any_of("per[ -]?day")
 _OVER_THE_MINUTE = _any_of("request too large")
 _CONTEXT_WINDOW = _any_of(
@@ -118,7 +117,7 @@ _MODEL = _any_of(
     "not a valid model",
     "invalid model",
     "model not exist",
-    "model .*(does not exist|not found)",
+    r"model (\S+ ){0,2}(does not exist|not found)",
     "not_found_error model",
 )
 _RESPONSES = _any_of("v1/responses", "responses api")
@@ -154,7 +153,7 @@ def classify(answer: Answer) -> Failure:
     if status == 200 and isinstance(code, int):
         status = code
     said = field(error, "message") or field(error, "detail") or error
-    said = str(said or answer.content[:4000].decode(errors="replace") or "no message")
+    said = str(said or answer.content.decode(errors="replace") or "no message")
     if upstream := field(error, "metadata", "raw"):
         said += f" ({upstream})"
     if 300 <= status < 400:
@@ -182,7 +181,8 @@ def _kind(status: int, text: str, wait: float | None) -> Kind:
         return "redirected"
     if _BAD_TOOL_CALL.search(text):
         return "bad_tool_call"
-    if _QUOTA.search(text) or (status == 402 and wait is None):
+    no_credit = status in (403, 429) and _NO_CREDIT.search(text)
+    if no_credit or _QUOTA.search(text) or (status == 402 and wait is None):
         return "quota"
     if status == 413:
         if "request_too_large" in text:
@@ -214,7 +214,7 @@ def in_a_conversation(failure: Failure) -> Failure:
 
     The key, the tools and the parameters are the same, so what is refused is what the model added.
     """
-    if failure.kind in ("rejected", "forbidden", "parameter"):
+    if failure.kind in ("rejected", "forbidden", "parameter", "needs_responses"):
         return replace(failure, kind="blocked")
     return replace(failure, kind="context") if failure.kind == "too_large" else failure
 
