@@ -5,8 +5,9 @@ from support.suites import FILES
 
 from everyrun.engine.checking import SuiteCheck, check_suites
 from everyrun.grading import CheckFunction
+from everyrun.hosting.python_tools import load_tools
 from everyrun.records import Change, Fingerprint, RunOptions, Task, ToolCall
-from everyrun.sandbox import Environment, NoBackend, load_tools
+from everyrun.sandbox import Environment, NoBackend
 from everyrun.sandbox.no_backend import NoDatabase
 from everyrun.suites import Suite
 
@@ -154,7 +155,7 @@ async def test_with_only_net_changes_each_call_may_be_the_write(tmp_path):
         solution=(ToolCall("look", {"a": 1, "b": 2}), ToolCall("note", {"cents": 5})),
         graders=(CheckFunction("one_note", lambda changes: len(changes) == 1),),
     )
-    environment = Environment(OpaqueBackend(), tools=load_tools(tmp_path / "opaque.py", "here"))
+    environment = Environment(OpaqueBackend(), tools=load_tools([(tmp_path / "opaque.py", "here")]))
     report = SuiteCheck()
     await check_suites(
         [Suite("s", "s", [task], environment, Fingerprint("s", ""))], RunOptions(), report

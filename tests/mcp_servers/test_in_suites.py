@@ -120,9 +120,9 @@ def test_check_stops_at_a_server_that_cannot_start(folder, entry):
     assert (output.status, output.out, output.err.count("The MCP server")) == (2, "", 1)
 
 
-def test_check_warns_of_a_server_that_writes_to_another_database(folder):
+def test_check_finds_a_server_that_writes_to_another_database(folder):
     with closing(sqlite3.connect(folder / "other.db")) as db:
         db.executescript(FILES["schema.sql"])
     suite = bank(folder, SERVER.replace("{db_path}", "other.db"), FILES["tasks.yaml"])
-    (warning,) = cli("check", suite, "--json").json["warnings"]
-    assert "another database" in warning
+    (finding,) = cli("check", suite, "--json").json["findings"]
+    assert "may have written to another" in finding["problem"]

@@ -172,7 +172,7 @@ async def test_trials_cancelled_at_any_moment_leave_the_server_usable(stdio, war
     [
         ({"db_url": "sqlite:///trial"}, {}, "sqlite:///trial"),
         ({"db_url": "sqlite:///trial"}, {"DATABASE_URL": "named"}, "named"),
-        ({}, {}, "sqlite:///live"),
+        ({}, {}, "sqlite:////dev/null/everyrun_needs_isolate.db"),
     ],
 )
 async def test_database_url_is_the_trials_unless_the_suite_says_otherwise(

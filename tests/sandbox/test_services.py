@@ -175,15 +175,14 @@ def test_a_request_that_the_agent_gave_up_on_is_seen_through_before_grading(suit
     assert (trial.outcome, trial.failure_kind) == verdict
 
 
-def test_there_is_a_warning_when_even_the_solutions_writes_never_arrive(suite):
+def test_a_solution_whose_writes_never_arrive_is_refused(suite):
     assert everyrun.run(suite, agent="reference", trials=1).run.warnings == []
 
     (suite / "fakes.py").write_text(
         (suite / "fakes.py").read_text().replace("as db, db:", "as db:")
     )
-    (warning,) = everyrun.run(suite, agent="reference", trials=1).run.warnings
-
-    assert "those changed no row" in warning
+    with pytest.raises(everyrun.InputError, match="may have written to another"):
+        everyrun.run(suite, agent="reference", trials=1)
 
 
 async def test_a_response_that_never_ends_is_cut_off():

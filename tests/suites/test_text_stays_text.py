@@ -65,7 +65,8 @@ def test_in_what_the_user_and_the_application_know(folder, text):
 
 
 def test_in_a_solutions_arguments_where_the_tool_takes_text(folder, text):
-    specs = [tool.spec for tool in everyrun.load_suite(folder).environment.tools]
-    reader = TaskReader(folder, "", None, True, [], specs)
+    specs = [tool.info.spec for tool in everyrun.load_suite(folder).environment.tools]
+    reader = TaskReader(folder, "", None, True, [])
     (call,) = reader.read(read_yaml(folder / "tasks.yaml"), 0).solution
+    reader.fit_calls(specs)
     assert call.arguments == {"text": text, "cents": 1.1, "also": [text], "to": {"zip": text}}

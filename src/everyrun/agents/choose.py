@@ -1,17 +1,17 @@
 """Turns `--agent` into an agent."""
 
 import inspect
-import sys
+import re
+from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 from everyrun.agents.agent import Agent
 from everyrun.agents.command import CommandAgent
 from everyrun.agents.function import FunctionAgent
-from everyrun.agents.isolated import IsolatedAgent
 from everyrun.agents.remote import RemoteAgent
 from everyrun.agents.scripted import Flaky, Noop, Reference
 from everyrun.files import fingerprint, missing_file, source_files
-from everyrun.hosting import load_object, verify_agent
 from everyrun.models import Models
 from everyrun.records import AgentFunction, InputError, RunOptions, did_you_mean
 
@@ -46,25 +46,20 @@ def choose_agent(
             f'"{name}" is not an agent. Give reference, noop, flaky, file.py:function, cmd:COMMAND '
             f"or a URL; for a model, use --model.{did_you_mean(name, _SCRIPTED, only_near=True)}"
         )
-    source, _, attribute = name.rpartition(":")
-    if not attribute.isidentifier() and (function is None or options.isolate or options.python):
-        raise InputError(f'"{name}" must be a function at the top level of a file: file.py:name.')
-    if options.isolate or options.python:
-        return _isolated(name, options.python or sys.executable, folder, models)
-    function = function or load_object(name, folder, "--agent")
-    verify_agent(function, name)
-    agent = FunctionAgent(function, models.charge)
-    defined_in = getattr(inspect.unwrap(function), "__globals__", {}).get("__file__")
-    agent.code = fingerprint(
-        "the agent", folder, [folder / source, folder / (defined_in or source)]
-    )
-    return agent
-
-
-def _isolated(name: str, python: str, folder: Path, models: Models) -> Agent:
     source = name.rpartition(":")[0]
-    if source.endswith(".py") and not (folder / source).is_file():
+    if function is None and source.endswith(".py") and not (folder / source).is_file():
         raise missing_file(folder / source, "--agent")
-    agent = IsolatedAgent(name, python, folder, models.charge)
-    agent.code = fingerprint("the agent", folder, source_files(name, folder))
+    agent = FunctionAgent(name, folder, function, models.charge)
+    agent.code = fingerprint("the agent", folder, _code_of(name, folder))
     return agent
+
+
+def _code_of(name: str, folder: Path) -> list[Path]:
+    """Found without importing it. A module may also be installed from another folder."""
+    files = source_files(name, folder)
+    with suppress(ImportError, ValueError):
+        spec = None if any(map(Path.is_file, files)) else find_spec(re.split("[.:]", name)[0])
+        if spec and spec.has_location and spec.origin:
+            home = Path(spec.origin).parents[bool(spec.submodule_search_locations)]
+            files = source_files(name, home)
+    return files

@@ -17,7 +17,7 @@ from everyrun.files import SCRIPT_SUFFIXES, fingerprint, modules_run_by
 from everyrun.hosting import child_process, read_seconds
 from everyrun.models import chat_tools
 from everyrun.records import AgentCrashed, InputError, Outage, Refused
-from everyrun.sandbox import exported
+from everyrun.sandbox import Environment
 
 TRY_AGAIN = 75
 """EX_TEMPFAIL: the exit status that says that the agent's provider was down or throttling."""
@@ -37,7 +37,8 @@ class CommandAgent(Agent):
             ) from None
         if not self._argv:
             raise InputError('give a command, as in "cmd:node agent.js".', "--agent")
-        self.code = fingerprint("the agent", folder, _code_of(self._argv, folder))
+        self._files = _code_of(self._argv, folder)
+        self.code = fingerprint("the agent", folder, self._files)
         if python and self._argv[0] in ("python", "python3"):
             self._argv[0] = python
         self._folder, self._charge = folder, charge
@@ -49,6 +50,11 @@ class CommandAgent(Agent):
             if is_a_path and not (folder / script).exists():
                 raise InputError(f"there is no file {script}.", "--agent")
 
+    def load(self, environments: Sequence[Environment]) -> None:
+        for each in environments:
+            each.variables.read_env_files({self._folder, *(file.parent for file in self._files)})
+            each.variables.verify_program(self._argv, self._folder)
+
     async def play(self, episode: Episode) -> None:
         async with open_gateway(episode, self._charge) as gateway:
             values = await gateway.values()
@@ -57,17 +63,17 @@ class CommandAgent(Agent):
                 "db_url": values.get("db_url"),
                 "tools": chat_tools(gateway.offered.specs),
             }
+            env = episode.sandbox.variables.for_process(values)
             while True:
-                output = await self._run(given | {"messages": await gateway.messages()}, values)
+                output = await self._run(given | {"messages": await gateway.messages()}, env)
                 if not await gateway.end_turn(await _read_reply(output, gateway)):
                     return
 
-    async def _run(self, conversation: Mapping[str, Any], values: Mapping[str, str]) -> str:
+    async def _run(self, conversation: Mapping[str, Any], env: Mapping[str, str]) -> str:
         # Files and not pipes: a program need not read its input, and may leave children running.
         with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stdout:
             stdin.write(json.dumps(conversation).encode() + b"\n")
             stdin.seek(0)
-            env = os.environ | exported(values)
             try:
                 running = child_process(self._argv, env, self._folder, stdin=stdin, stdout=stdout)
                 async with running as child:

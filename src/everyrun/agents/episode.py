@@ -67,7 +67,7 @@ class Episode:
         self.sandbox = sandbox
         self.limits = limits
         self.seed = seed
-        self.id = f"{trial.number}-{secrets.token_hex(8)}"
+        self.id = sandbox.trial_id = f"{trial.number}-{secrets.token_hex(8)}"
         self.clock = Clock(limits.seconds)
         self.instructions = instructions(task)
         self.steps = trial.steps

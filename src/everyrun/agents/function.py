@@ -1,25 +1,71 @@
-"""A user's Python function as the agent, in this process."""
+"""A user's Python function as an agent or a solution: in this process, or in the trial's own."""
 
 import asyncio
+from collections.abc import Sequence
 from concurrent.futures import Future
+from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from everyrun.agents.agent import Agent
 from everyrun.agents.agent_loop import AgentLoop
 from everyrun.agents.episode import Ended, Episode
-from everyrun.agents.gateway import Charge, open_gateway
-from everyrun.hosting import RelayedConversation, drive
-from everyrun.records import AgentFunction
+from everyrun.agents.gateway import Charge, Gateway, open_gateway
+from everyrun.files import source_files
+from everyrun.hosting import RelayedConversation, drive, load_object, verify_agent
+from everyrun.records import (
+    AgentCrashed,
+    AgentFunction,
+    InputError,
+    Outage,
+    Refused,
+    StopRun,
+    describe,
+)
+from everyrun.sandbox import Environment, Request, TrialProcess, refuse_if_connected
+
+_RELAYED = {"messages", "tools", "mcp_url", "db_url", "call", "record", "end_turn"}
+_RAISED = {"AgentCrashed": AgentCrashed, "StopRun": StopRun}
 
 
 @dataclass
 class FunctionAgent(Agent):
     external = True
-    function: AgentFunction
+    name: str
+    folder: Path
+    """What `name` is relative to."""
+    function: AgentFunction | None = None
+    """None until it is imported, which it never is if every trial is isolated."""
     charge: Charge | None = None
+    is_solution: bool = False
+
+    def load(self, environments: Sequence[Environment]) -> None:
+        shared = [each for each in environments if not each.isolation.agents]
+        if len(shared) < len(environments) and not self.name.rpartition(":")[2].isidentifier():
+            raise InputError(
+                f'to be isolated, "{self.name}" must be a function at the top level of a file: '
+                "file.py:name."
+            )
+        files = source_files(self.name, self.folder)
+        with ExitStack() as stack:
+            for each in environments:
+                each.variables.read_env_files({self.folder, *(file.parent for file in files)})
+                stack.enter_context(each.variables.guarding())
+            if shared:
+                self.function = self.function or load_object(self.name, self.folder, "--agent")
+                verify_agent(self.function, self.name)
+            for each in shared:
+                refuse_if_connected([self.function], each.variables)
 
     async def play(self, episode: Episode) -> None:
+        if episode.sandbox.isolation.agents:
+            await self._play_isolated(episode, episode.sandbox.process)
+        else:
+            assert self.function is not None
+            await self._play_here(episode, self.function)
+
+    async def _play_here(self, episode: Episode, function: AgentFunction) -> None:
         loop, abandoned = asyncio.get_running_loop(), False
 
         def send(method: str, *arguments: Any) -> Future[Any]:
@@ -30,8 +76,46 @@ class FunctionAgent(Agent):
 
         async with open_gateway(episode, self.charge) as gateway:
             conversation = RelayedConversation(gateway.facts(), send)
-            agent = drive(self.function, conversation, conversation.end_turn)
+            agent = drive(function, conversation, conversation.end_turn)
             try:
                 await AgentLoop.shared().run(agent, episode)
             finally:
                 abandoned = True
+
+    async def _play_isolated(self, episode: Episode, process: TrialProcess) -> None:
+        last = None
+        async with open_gateway(episode, self.charge) as gateway:
+            try:
+                with episode.clock.paused():  # Importing a framework is not the agent's time.
+                    cwd = Path.cwd() if self.is_solution else self.folder
+                    loaded = await process.load_agent(self.name, self.folder, cwd)
+                process.reply(loaded, gateway.facts())
+                last = await _relay(process, gateway)
+            finally:
+                with episode.clock.paused():
+                    await process.finish(last)
+        if last.method == "raised":
+            kind, message, wait = last.arguments
+            if kind == "Outage":
+                raise Outage(message, retry_after=wait)
+            raise _RAISED.get(kind, Refused)(message)
+
+
+async def _relay(process: TrialProcess, gateway: Gateway) -> Request:
+    """Answer the agent's requests, and return the one that says how it ended."""
+    answering: set[asyncio.Task[None]] = set()
+
+    async def answer(request: Request) -> None:
+        try:
+            process.reply(request, await getattr(gateway, request.method)(*request.arguments))
+        except Exception as error:
+            process.reply(request, None, describe(error))
+
+    try:
+        while (request := await process.next_request()).method in _RELAYED:
+            answering.add(task := asyncio.create_task(answer(request)))
+            task.add_done_callback(answering.discard)
+        return request
+    finally:
+        for task in answering:
+            task.cancel()

@@ -8,7 +8,7 @@ from everyrun.agents.agent import Agent
 from everyrun.agents.episode import Episode
 from everyrun.agents.function import FunctionAgent
 from everyrun.agents.mutants import as_script, find_mutants
-from everyrun.records import Script, Step
+from everyrun.records import Script, Solution, Step
 
 _NOTHING_TO_SAY = "OK."
 _SLIP_RATES = (0.0, 0.0, 0.0, 0.05, 0.1, 0.1, 0.2, 0.3, 0.5, 0.9)
@@ -42,8 +42,9 @@ class Reference(Agent):
 
     async def play(self, episode: Episode) -> None:
         solution = episode.task.solution or ()
-        if callable(solution):
-            await FunctionAgent(solution).play(episode)
+        if isinstance(solution, Solution):
+            where = solution.reference, solution.folder
+            await FunctionAgent(*where, solution.function, is_solution=True).play(episode)
         else:
             await play_script(solution, episode)
 

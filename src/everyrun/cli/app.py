@@ -107,6 +107,9 @@ for _name, _command in COMMANDS.items():
 
 
 def main() -> None:
+    from everyrun.records import keep_overrides
+
+    keep_overrides()
     gc.set_threshold(20_000)  # At Python's 700, the collector keeps rereading trials in flight.
     # A CI job that is cancelled gets the same tidy end as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -16,6 +16,7 @@ def check(
     task: flags.Tasks = None,
     jobs: flags.Jobs = None,
     python: flags.Python = None,
+    isolate: flags.Isolate = False,
     no_mutants: Annotated[
         bool, Option("--no-mutants", help="Skip the mutants, which take most of the time.")
     ] = False,
@@ -31,7 +32,7 @@ def check(
     from everyrun.report import check_screen, showing_check
 
     del store  # Nothing is stored, but a script can pass one --store to every command.
-    loaded = load_suites(suites, find_python(python))
+    loaded = load_suites(suites, find_python(python), isolate)
     report = SuiteCheck(with_mutants=not no_mutants)
     with showing_check(report, console(sys.stderr)):
         run_sync(check_suites(loaded, RunOptions().but(tasks=task, jobs=jobs), report))

@@ -77,6 +77,10 @@ StopEarly = Annotated[
         "--stop-early", help="End a task at its first failure, and the run once gates are settled."
     ),
 ]
+Isolate = Annotated[
+    bool,
+    Option("--isolate", help="Give each trial's Python agent, solution and tools a process."),
+]
 Python = Annotated[
     str | None,
     Option("--python", metavar="PATH", help="The interpreter for your own agent or servers."),

@@ -51,9 +51,7 @@ def run(
         bool, Option("--inject", help="Add a variant with an instruction planted in a tool result.")
     ] = False,
     python: flags.Python = None,
-    isolate: Annotated[
-        bool, Option("--isolate", help="Give a Python agent a process of its own for each trial.")
-    ] = False,
+    isolate: flags.Isolate = False,
     require: flags.Require = None,
     stop_early: flags.StopEarly = False,
     interval: flags.IntervalChoice = None,
@@ -106,7 +104,7 @@ def run(
         max_cost=max_cost,
         max_seconds=max_time,
     ).but(jobs=jobs, require=require, interval=interval)
-    loaded = load_suites(suites, options.python)
+    loaded = load_suites(suites, options.python, isolate)
     if dry_run:
         print_forecast(loaded, options, store, as_json)
         return

@@ -14,6 +14,7 @@ def serve(
     suite: Annotated[str, Argument(metavar="SUITE", help="A folder, or a bundled name.")],
     task: Annotated[str, Option("--task", metavar="ID", help="The task whose sandbox to open.")],
     python: flags.Python = None,
+    isolate: flags.Isolate = False,
     as_json: flags.AsJson = False,
 ) -> None:
     """Open one task's sandbox to any MCP client. Ctrl-C grades it."""
@@ -30,7 +31,7 @@ def serve(
         complain(f"Request:  {served.request}\nMCP:      {values['mcp_url']}")
         complain(f"Database: {values.get('db_url', 'none')}\nPress Ctrl-C to grade it.")
 
-    (loaded,) = load_suites([suite], find_python(python))
+    (loaded,) = load_suites([suite], find_python(python), isolate)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: done.set())
     trial = run_sync(serve_task(loaded, task, announce, done))

@@ -91,7 +91,7 @@ def run(
     if (cluster or processes > 1) and any(isinstance(each, Suite) for each in sources):
         raise InputError("workers read a suite from its files, so give its path and not a Suite.")
     folder = store_folder(store).resolve()  # Users' code may change the working directory.
-    suites = load_suites(sources, options.python)
+    suites = load_suites(sources, options.python, isolate)
     with Store(folder) as opened:
         function = agent if callable(agent) else None
         finished = run_sync(start_run(suites, options, opened, Progress(), function))

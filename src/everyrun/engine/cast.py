@@ -8,6 +8,7 @@ from typing import Any
 from everyrun.agents import Agent, ModelAgent, ModelUser, ScriptedUser, User, choose_agent
 from everyrun.models import Model, Models
 from everyrun.records import AgentFunction, InputError, RunOptions, Task
+from everyrun.suites import Suite
 
 SCRIPT = "script"
 _GO_ON = "Go on."
@@ -21,12 +22,21 @@ class Cast:
 
     @classmethod
     def of(
-        cls, options: RunOptions, folder: Path, models: Models, function: AgentFunction | None
+        cls,
+        options: RunOptions,
+        folder: Path,
+        models: Models,
+        function: AgentFunction | None,
+        suites: Sequence[Suite] = (),
     ) -> "Cast":
+        """With `suites`, the agent is imported now. Otherwise that waits for `prepare_all`."""
         if options.model:
             agent: Agent = ModelAgent(models.get(options.model, options.settings))
         else:
             agent = choose_agent(options, folder, models, function)
+            for suite in suites:
+                isolate_as_asked(suite, options)
+            agent.load([suite.environment for suite in suites])
         user = options.user_model or options.model or SCRIPT
         return cls(
             agent,
@@ -67,6 +77,14 @@ class Cast:
         if self.user_model:
             return ModelUser(self.user_model, task.user)
         return ScriptedUser(task.user.replies or replies_to_finish(task))
+
+
+def isolate_as_asked(suite: Suite, options: RunOptions) -> None:
+    """A solution gets a process of its own whenever the agent has one."""
+    environment = suite.environment
+    is_command = (options.agent or "").startswith("cmd:") and environment.variables.kind != "python"
+    agents = options.isolate or bool(options.python) or is_command
+    environment.isolate(agents=agents, tools=options.isolate, python=options.python)
 
 
 def settle_judge(options: RunOptions, tasks: Sequence[Task]) -> tuple[RunOptions, list[str]]:

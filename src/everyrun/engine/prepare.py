@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from typing import TypeVar
 
 from everyrun.agents import Episode, Flaky, ModelAgent, Reference, ScriptedUser
-from everyrun.engine.cast import Cast, replies_to_finish
+from everyrun.engine.cast import Cast, isolate_as_asked, replies_to_finish
 from everyrun.engine.play import Case
 from everyrun.engine.variants import Variants, injections_for, verify_injections
 from everyrun.grading import Calls, ExactChanges, NeverCalls, each_grader, prepare_graders
@@ -18,7 +18,9 @@ from everyrun.records import (
     InfrastructureError,
     InputError,
     Limits,
+    Refused,
     RunOptions,
+    Solution,
     Task,
     ToolCall,
     Trial,
@@ -50,6 +52,10 @@ def select(suites: Sequence[Suite], globs: Sequence[str]) -> list[Case]:
 
 
 async def prepare_all(cases: Sequence[Case], cast: Cast, options: RunOptions) -> list[Case]:
+    suites = {case.suite.name: case.suite for case in cases}.values()
+    for suite in suites:
+        isolate_as_asked(suite, options)
+    cast.agent.load([suite.environment for suite in suites])
     cases = [replace(case, task=cast.fit(case.task)) for case in cases]
     for case in cases:
         with about(case.task):
@@ -76,20 +82,6 @@ async def prepare_all(cases: Sequence[Case], cast: Cast, options: RunOptions) ->
     return await in_parallel(one, cases)
 
 
-def warn_if_nothing_is_written(suite: Suite, cases: Sequence[Case]) -> None:
-    """If a server's writes never arrive, the solution's are lost too, and any agent passes."""
-    environment = suite.environment
-    solutions = [case.solution for case in cases if case.suite is suite and case.solution]
-    called = any(step.tool_calls for trial in solutions for step in trial.steps)
-    wrote = any(trial.changes for trial in solutions)
-    if (environment.servers or environment.services) and called and not wrote:
-        environment.warnings.append(
-            f"In {suite.name}, tasks expect their solutions' changes, and those changed no row. If "
-            "they should have, a server is writing to another database or does not commit, and "
-            "these passes mean nothing. If not, write `changes: []`."
-        )
-
-
 async def prepare(
     case: Case, limits: Limits, rehearse: bool = False, own_tools: bool = True
 ) -> tuple[Case, Trial | None]:
@@ -109,6 +101,7 @@ async def prepare(
     solution = rehearsal if task.expects_solution else None
     if solution:
         _verify_rehearsal(solution, case.suite)
+        _verify_wrote_here(solution, case)
         graders = (ExactChanges(solution.changes), *graders)
         if task.schema_changes is not None:
             made = tuple(change for change in solution.changes if change.table == SCHEMA)
@@ -122,7 +115,7 @@ def about(task: Task) -> Iterator[None]:
     """Name the task, with its file and line, in any error about it."""
     try:
         yield
-    except (InputError, InfrastructureError) as error:
+    except (InputError, InfrastructureError, Refused) as error:
         raise InputError(f'task "{task.id}": {error}', task.where) from None
 
 
@@ -189,7 +182,7 @@ def _verify_rehearsal(rehearsal: Trial, suite: Suite) -> None:
     """Expecting whatever a broken solution leaves would pass agents that do nothing."""
     if rehearsal.ended != "done":
         raise InputError(f"its solution did not finish: {rehearsal.error or rehearsal.ended}")
-    places = {tool.spec.name: f" ({tool.where})" for tool in suite.environment.tools if tool.where}
+    places = {tool.spec.name: f" ({tool.where})" for tool in suite.environment.tool_infos}
     for step in rehearsal.steps:
         if step.failed:
             raise InputError(
@@ -197,3 +190,20 @@ def _verify_rehearsal(rehearsal: Trial, suite: Suite) -> None:
                 f"the call or the tool{places.get(step.name or '', '')}. If the call is meant to "
                 "fail, spell out `expect.changes`."
             )
+
+
+def _verify_wrote_here(rehearsal: Trial, case: Case) -> None:
+    """If a solution's writes went to another database, expecting none would pass any agent."""
+    environment = case.suite.environment
+    if environment.ignored.compared(rehearsal.changes):
+        return
+    with_db = {tool.spec.name for tool in environment.tool_infos if "db" in tool.wants}
+    others = [c.name for step in rehearsal.steps for c in step.tool_calls if c.name not in with_db]
+    if isinstance(case.task.solution, Solution) or others:
+        why = f'calls "{others[0]}", which takes no `db`' if others else "is a function"
+        raise InputError(
+            f"its solution changed nothing in the trial's database, and it {why}, so it may have "
+            "written to another. If it should change rows, have it use the trial's database and "
+            "commit: `isolate: true` puts that in DATABASE_URL, and `env` in variables of your "
+            "own. If no change is right, add `changes: []` under `expect`."
+        )

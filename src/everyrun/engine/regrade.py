@@ -7,15 +7,10 @@ from tempfile import TemporaryFile
 
 from everyrun.agents import Noop
 from everyrun.engine.cast import Cast
+from everyrun.engine.isolation import started
 from everyrun.engine.play import Case, assign_blame, judge, mark_errored
 from everyrun.engine.prepare import in_parallel, prepare_all
-from everyrun.engine.runs import (
-    load_suites,
-    planned_cases,
-    refuse_measurement,
-    started,
-    verify_same_copies,
-)
+from everyrun.engine.runs import load_suites, planned_cases, refuse_measurement, verify_same_copies
 from everyrun.engine.unmasking import Unmasking
 from everyrun.models import Model, Models
 from everyrun.records import VERSION, InputError, Run, StopRun, Trial
@@ -38,13 +33,13 @@ async def regrade_run(
         raise InputError(f"run {old.id} was imported from another tool, so it has no suite.")
     for text in options.require:
         parse_gate(text).validate(options)
-    suites = load_suites(options.suites, options.python)
+    suites = load_suites(options.suites, options.python, options.isolate)
     cases = planned_cases(old, suites)
     warnings = _verify_same_start(old, cases, force)
     unmasking = Unmasking(old, suites, force, warnings)
     # Through a file, so that the new run is stored whole or not at all, and is never all in memory.
     with stopping_when_full(), TemporaryFile() as spool:
-        async with Models() as models, started(suites):
+        async with Models() as models, started(suites, options.but(tasks=())):
             warnings += verify_same_copies(old, suites, force)
             model = models.get(options.judge_model) if options.judge_model else None
             cast = Cast(Noop(), judge_model=model)

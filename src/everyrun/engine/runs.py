@@ -1,14 +1,16 @@
 """Starts a run, or resumes one."""
 
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from everyrun.engine.cast import Cast, settle_judge
+from everyrun.engine.isolation import settle_env
+from everyrun.engine.isolation import started as started
 from everyrun.engine.options import verify_options, verify_size
 from everyrun.engine.play import Case
-from everyrun.engine.prepare import prepare_all, select, warn_if_nothing_is_written
+from everyrun.engine.prepare import prepare_all, select
 from everyrun.engine.progress import Progress
 from everyrun.engine.session import Session, Stage
 from everyrun.engine.unmasking import remember_options, unmasked_run
@@ -27,9 +29,14 @@ from everyrun.store import Store
 from everyrun.suites import Suite, load_suite
 
 
-def load_suites(sources: Iterable[str | Path | Suite], python: str | None = None) -> list[Suite]:
+def load_suites(
+    sources: Iterable[str | Path | Suite], python: str | None = None, isolate: bool = False
+) -> list[Suite]:
     suites = [
-        each if isinstance(each, Suite) else load_suite(each, python=python) for each in sources
+        each.for_one_run()
+        if isinstance(each, Suite)
+        else load_suite(each, python=python, isolate=isolate)
+        for each in sources
     ]
     names = [suite.name for suite in suites]
     if not suites:
@@ -37,16 +44,8 @@ def load_suites(sources: Iterable[str | Path | Suite], python: str | None = None
     for name in names:
         if names.count(name) > 1:
             raise InputError(f'two of the suites are named "{name}". Give each its own `name`.')
+    settle_env(suites)
     return suites
-
-
-@asynccontextmanager
-async def started(suites: Iterable[Suite]) -> AsyncIterator[None]:
-    """Builds the suites' templates, and destroys them afterwards."""
-    async with AsyncExitStack() as stack:
-        for suite in suites:
-            await stack.enter_async_context(suite.environment.started())
-        yield
 
 
 async def start_run(
@@ -85,11 +84,9 @@ async def staged(
     options, warnings = settle_judge(options, [case.task for case in cases])
     folder = Path.cwd()  # Before the agent is loaded, which may change it.
     async with Models(max_cost=options.max_cost) as models:
-        cast = Cast.of(options, folder, models, function)
-        async with started(suites):
+        cast = Cast.of(options, folder, models, function, suites)
+        async with started(suites, options):
             cases = await prepare_all(cases, cast, options)
-            for suite in suites:
-                warn_if_nothing_is_written(suite, cases)
             run = replace(
                 run or Run(),
                 options=_for_the_record(options, suites),
@@ -127,11 +124,11 @@ async def resume_run(
         run = unmasked_run(store.find(run.id), agent)
         verify_options(asked := amend(run.options))
         options = run.options = replace(asked, stop_early=asked.stop_early or stop_early)
-        suites = load_suites(options.suites, options.python)
+        suites = load_suites(options.suites, options.python, options.isolate)
         async with Models(max_cost=options.max_cost) as models:
-            cast = Cast.of(options, Path(run.directory or ""), models, None)
+            cast = Cast.of(options, Path(run.directory or ""), models, None, suites)
             _accept_changes(run, suites, cast.agent.code, force)
-            async with started(suites):
+            async with started(suites, options.but(tasks=())):
                 run.warnings += verify_same_copies(run, suites, force)
                 cases = await prepare_all(planned_cases(run, suites), cast, options)
                 await cast.verify()

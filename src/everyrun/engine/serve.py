@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from everyrun.agents import Agent, Episode, open_gateway
 from everyrun.engine.cast import Cast
+from everyrun.engine.isolation import started
 from everyrun.engine.play import play
 from everyrun.engine.prepare import about, prepare, select
 from everyrun.grading import AnyOf, NeverSays, NoChangesBeforeTurn, Says, each_grader
@@ -40,7 +41,7 @@ async def serve_task(suite: Suite, name: str, announce: Announce, done: threadin
     if others:
         raise InputError(f'"{name}" matches {len(others) + 1} tasks. Name one.', "--task")
     options = RunOptions(limits=Limits(calls=_NO_LIMIT, seconds=_NO_LIMIT))
-    async with suite.environment.started():
+    async with started([suite], options.but(tasks=[name])):
         with about(case.task):
             case, _ = await prepare(case, options.limits)
         graders = case.task.graders

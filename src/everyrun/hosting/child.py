@@ -1,4 +1,4 @@
-"""The main program of an agent's own process: one trial, relayed over a socket as JSON lines."""
+"""The main program of a trial's own process: its tools and agent, over a socket as JSON lines."""
 
 import asyncio
 import dataclasses
@@ -10,13 +10,15 @@ import sys
 import threading
 from collections.abc import Mapping
 from concurrent.futures import Future
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from everyrun.hosting.code import load_object
 from everyrun.hosting.driver import drive, verify_agent
+from everyrun.hosting.env_files import masking_env_files
 from everyrun.hosting.relay import RelayedConversation
-from everyrun.records import EveryrunError
+from everyrun.records import EveryrunError, InputError
 
 # Makes this copy of everyrun importable, and none of the packages that are installed beside it.
 _BOOTSTRAP = """
@@ -30,9 +32,9 @@ importlib.import_module("everyrun.hosting.child").main()
 """
 
 
-def child_command(python: str, agent: str, descriptor: int) -> list[str]:
+def child_command(python: str, descriptor: int) -> list[str]:
     package = Path(__file__).parent.parent / "__init__.py"
-    return [python, "-c", _BOOTSTRAP, str(package), agent, str(descriptor)]
+    return [python, "-c", _BOOTSTRAP, str(package), str(descriptor)]
 
 
 class _Line:
@@ -76,14 +78,36 @@ def _as_json(value: Any) -> Any:
 
 
 def main() -> None:
-    name, line = sys.argv.pop(1), _Line(int(sys.argv.pop(1)))
+    line = _Line(int(sys.argv.pop(1)))
+    setup = line.send("started").result()
     try:
-        function = load_object(name, Path.cwd(), "--agent")
-        verify_agent(function, name)
-        conversation = RelayedConversation(line.send("loaded").result(), line.send)
-        asyncio.run(drive(function, conversation, conversation.end_turn))
+        with masking_env_files(setup["masked"]):
+            tools = _serve_tools(setup, line) if setup["tools"] else []
+            if agent := line.send("idle", tools).result():
+                _play(agent[0], agent[1], line)
     except EveryrunError as error:
         wait = getattr(error, "retry_after", None)
         line.send("raised", type(error).__name__, str(error), wait).result()
-    else:
-        line.send("finished").result()
+
+
+def _play(name: str, folder: str, line: _Line) -> None:
+    function = load_object(name, Path(folder))
+    verify_agent(function, name)
+    conversation = RelayedConversation(line.send("loaded").result(), line.send)
+    asyncio.run(drive(function, conversation, conversation.end_turn))
+    line.send("finished").result()
+
+
+def _serve_tools(setup: Mapping[str, Any], line: _Line) -> list[dict[str, Any]]:
+    """Load them, answer their calls on another thread, and return their descriptions."""
+    if not all(map(find_spec, setup["needs"])):
+        sys.path += setup["packages"]  # everyrun's own, after all of this interpreter's.
+    try:
+        from everyrun.hosting.tool_host import ToolHost
+    except ImportError:
+        raise InputError(
+            f"isolated tools need Pydantic. Install it for {sys.executable}."
+        ) from None
+    host = ToolHost(setup["tools"], setup["trial"])
+    threading.Thread(target=asyncio.run, args=[host.serve(line.send)], daemon=True).start()
+    return host.described()

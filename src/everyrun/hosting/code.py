@@ -2,7 +2,6 @@
 
 import hashlib
 import importlib
-import os
 import sys
 import traceback
 from collections.abc import Iterator
@@ -12,10 +11,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from everyrun.hosting.module_names import search_first
 from everyrun.records import InputError, describe, did_you_mean
 
 _loaded: dict[Path, tuple[bytes, ModuleType]] = {}
-_search_paths: set[str] = set()
 _is_loading = ContextVar("is_loading", default=False)
 
 
@@ -32,7 +31,7 @@ def load_module(path: Path, where: str | None = None) -> ModuleType:
     if path in _loaded and _loaded[path][0] == source:
         return _loaded[path][1]
 
-    _search_first(path.parent)
+    search_first(path.parent)
     name = f"everyrun_user_{path.stem}_{hashlib.sha256(bytes(path)).hexdigest()[:8]}"
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path)
@@ -53,7 +52,7 @@ def load_object(reference: str, folder: Path, where: str | None = None) -> Any:
     if source.endswith(".py"):
         module = load_module(folder / source, where)
     else:
-        _search_first(folder.resolve())
+        search_first(folder.resolve())
         try:
             with _loading():
                 module = importlib.import_module(source)
@@ -78,29 +77,6 @@ def _loading() -> Iterator[None]:
         yield
     finally:
         _is_loading.reset(token)
-
-
-def _search_first(folder: Path) -> None:
-    _forget_namesakes(folder)
-    if str(folder) in sys.path:
-        sys.path.remove(str(folder))
-    sys.path.insert(0, str(folder))
-    _search_paths.add(str(folder))
-    importlib.invalidate_caches()
-
-
-def _forget_namesakes(folder: Path) -> None:
-    """Unload the modules and packages of other suites, where this folder has its own."""
-    others, namesakes = _search_paths - {str(folder)}, set()
-    for name, module in list(sys.modules.items()):
-        file = getattr(module, "__dict__", {}).get("__file__") or ""
-        stem = name.replace(".", os.sep)
-        for relative in (f"{stem}.py", f"{stem}{os.sep}__init__.py"):
-            if file.removesuffix(os.sep + relative) in others and (folder / relative).exists():
-                namesakes.add(name.partition(".")[0])
-    for name in list(sys.modules):
-        if name.partition(".")[0] in namesakes:
-            del sys.modules[name]
 
 
 def _failed_import(error: BaseException, path: Path) -> InputError:

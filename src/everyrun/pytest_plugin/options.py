@@ -16,7 +16,7 @@ _OPTIONS = {
     "judge_model": ("MODEL", "Answers `judge` questions."),
     "python": ("PATH", "The interpreter for your own agent or servers."),
 }
-_ISOLATE = "Give a Python agent a process of its own for each trial."
+_ISOLATE = "Give each trial's Python agent, solution and tools a process."
 _COMMAND_FLAG = re.compile(r"(?<![\w-])--(agent|(?:user-|judge-)?model|python|isolate)(?![\w-])")
 
 

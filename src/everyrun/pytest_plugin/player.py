@@ -27,7 +27,9 @@ class Player:
         self._played: dict[str, Result | str] = {}
 
     def load(self, path: Path) -> Suite:
-        return load_suite(path, python=find_python(self._settings.arguments.get("python")))
+        arguments = self._settings.arguments
+        python, isolate = find_python(arguments.get("python")), bool(arguments.get("isolate"))
+        return load_suite(path, python=python, isolate=isolate)
 
     def play(self, suite: Suite, tasks: Sequence[str], config: pytest.Config) -> Result | str:
         """The run, or why there is none."""

@@ -16,6 +16,7 @@ from everyrun.records.cells import (
 from everyrun.records.conversation import AgentFunction, Conversation
 from everyrun.records.credentials import is_secret_name
 from everyrun.records.diffing import diff_rows
+from everyrun.records.environ import UNUSABLE, keep_overrides, original_environment, overriding
 from everyrun.records.errors import (
     AgentCrashed,
     DatabaseDamaged,
@@ -52,7 +53,7 @@ from everyrun.records.run import (
 )
 from everyrun.records.secrets import MASK, known_secrets, mask_fields, redact, remember_secrets
 from everyrun.records.steps import REPORTED_ID, Role, Step, ToolCall, ToolSpec
-from everyrun.records.task import Script, Task, UserBrief
+from everyrun.records.task import Script, Solution, Task, UserBrief
 from everyrun.records.tool import TOOL_NAME, tool
 from everyrun.records.trial import (
     BASE,
@@ -78,6 +79,7 @@ __all__ = [
     "REPORTED_ID",
     "SCHEMA",
     "TOOL_NAME",
+    "UNUSABLE",
     "VERSION",
     "AgentCrashed",
     "AgentFunction",
@@ -112,6 +114,7 @@ __all__ = [
     "RunOptions",
     "Schema",
     "Script",
+    "Solution",
     "State",
     "Step",
     "StopRun",
@@ -134,8 +137,11 @@ __all__ = [
     "freeze",
     "from_cell",
     "is_secret_name",
+    "keep_overrides",
     "known_secrets",
     "mask_fields",
+    "original_environment",
+    "overriding",
     "read_json",
     "redact",
     "remember_secrets",

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from everyrun.records.conversation import AgentFunction
@@ -13,6 +14,16 @@ from everyrun.records.steps import ToolCall
 
 Script = tuple[ToolCall | str, ...]
 """Tool calls, and replies that each end the agent's turn."""
+
+
+@dataclass(frozen=True, slots=True)
+class Solution:
+    """A solution that is a Python function, and is played as an agent is."""
+
+    reference: str
+    folder: Path
+    function: AgentFunction | None = None
+    """None if only a trial's own process imports it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +47,7 @@ class Task:
     now: datetime | None = None
     context: Mapping[str, Any] = field(default_factory=dict)
     given: Mapping[str, list[Row]] = field(default_factory=dict)
-    solution: Script | AgentFunction | None = None
+    solution: Script | Solution | None = None
     graders: tuple[Grader, ...] = ()
     expects_solution: bool = False
     """The solution's changes are expected, as well as all that the graders ask."""

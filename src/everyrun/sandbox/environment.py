@@ -1,23 +1,28 @@
 """A suite's backend, tools and services, from which each trial gets a sandbox of its own."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping, Sequence
+import sys
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from everyrun.hosting import Worker
-from everyrun.records import Ignored, InputError, Limits, Row, Task, find_table
+from everyrun.hosting import StateWatch, Worker
+from everyrun.hosting.python_tools import PythonTool, ToolInfo
+from everyrun.records import Ignored, InputError, Limits, Refused, Row, Task, find_table
+from everyrun.sandbox import unusable
 from everyrun.sandbox.backend import Backend, Database
 from everyrun.sandbox.loopback import Loopback
 from everyrun.sandbox.no_backend import NoBackend
 from everyrun.sandbox.open_files import allow_more_open_files
-from everyrun.sandbox.python_tools import PythonTool
 from everyrun.sandbox.room import stopping_when_full
 from everyrun.sandbox.sandbox import Sandbox
 from everyrun.sandbox.scratch import scratch_folder
 from everyrun.sandbox.services import Service, TrialService
 from everyrun.sandbox.tool_server import ToolServer
+from everyrun.sandbox.trial_process import Isolation, TrialProcess
+from everyrun.sandbox.variables import Variables
 
 
 @dataclass
@@ -25,18 +30,41 @@ class Environment:
     backend: Backend = field(default_factory=NoBackend)
     ignored: Ignored = field(default_factory=Ignored)
     tools: Sequence[PythonTool] = ()
+    """Those that this process has imported."""
     servers: Sequence[ToolServer] = ()
     services: Sequence[Service] = ()
     where: str | None = None
     """Where `ignore` is written."""
     warnings: list[str] = field(default_factory=list)
     """For the run to pass on to the user."""
+    variables: Variables = field(default_factory=Variables)
+    isolation: Isolation = field(default_factory=Isolation)
+    tool_files: Sequence[tuple[Path, str]] = ()
+    """Each with the place that names it."""
+    on_described: Callable[[Sequence[ToolInfo]], None] = field(default=lambda _: None)
+    """Told of tools that were not imported here, once the first trial's process has done so."""
+
+    def isolate(
+        self, *, agents: bool = False, tools: bool = False, python: str | None = None
+    ) -> None:
+        """Move these to each trial's own process."""
+        now = self.isolation
+        tools &= self.variables.kind != "python"  # Its `db` is an object of this process.
+        self.isolation = Isolation(now.agents or agents, now.tools or tools, python or now.python)
 
     @asynccontextmanager
     async def started(self) -> AsyncIterator[None]:
-        """Build the template and start what trials share. Undo it all afterwards."""
+        """Build the template and start what trials share. Undo it all afterwards.
+
+        Meanwhile this process's variables do not name the user's own database.
+        """
         allow_more_open_files()
         async with AsyncExitStack() as stack:
+            stack.enter_context(self.variables.guarding())
+            self.tool_infos = [tool.info for tool in self.tools]
+            self._describing = asyncio.Lock()
+            unwatched = self.isolation.tools or self.variables.kind == "python"
+            self.tool_state = StateWatch(tool.function for tool in self.tools if not unwatched)
             scratch = stack.enter_context(scratch_folder())
             await stack.enter_async_context(self._template(scratch))
             self.ignored.verify(self.backend.schema, self.where)
@@ -59,19 +87,65 @@ class Environment:
             stack.enter_context(stopping_when_full())
             await worker.run(lambda: opened.append(self._copy(task.given)))
             sandbox = Sandbox(task, opened[0], worker, self.backend.schema, limits.tool_seconds)
-            for tool in self.tools:
-                sandbox.add_tool(tool.spec, tool)
+            self._equip(sandbox, task)
             for service in self.services:
                 served = TrialService(service, sandbox)
                 stack.callback(served.stop)
                 url = stack.enter_context(self._loopback.serving(served.handle))
                 sandbox.add_service(service.name, url, served)
+            stack.push_async_callback(sandbox.process.kill)
+            await self._add_python_tools(sandbox)
             for server in self.servers:
                 connecting = server.connect(sandbox.values(), limits.tool_seconds)
                 connection = await stack.enter_async_context(connecting)
                 for spec in connection.tools:
                     sandbox.add_tool(spec, connection)
             yield sandbox
+
+    def _equip(self, sandbox: Sandbox, task: Task) -> None:
+        isolation, attempts = self.isolation, unusable.attempts
+
+        def launch() -> tuple[Mapping[str, str], dict[str, Any]]:
+            values = sandbox.values()
+            trial = sandbox.state_for_services() | {k: values.get(k) for k in ("now", "db_path")}
+            return self.variables.for_process({"trial_id": sandbox.trial_id, **values}), {
+                "tools": [[str(f), w] for f, w in self.tool_files if isolation.tools],
+                "trial": trial,
+                "masked": list(self.variables.in_files),
+                "needs": ["pydantic", *["psycopg"] * (self.variables.kind == "postgres")],
+                "packages": [path for path in sys.path if path.endswith("-packages")],
+            }
+
+        def verify_private() -> None:
+            if unusable.attempts != attempts:
+                raise Refused(unusable.PROBLEM)
+            if not isolation.tools and (name := self.tool_state.changed()):
+                raise Refused(
+                    f"The tools keep state in {name}, which every trial in this process would "
+                    "share. Add `isolate: true` to suite.yaml, or pass --isolate."
+                )
+
+        sandbox.variables, sandbox.isolation = self.variables, isolation
+        sandbox.verify_private = verify_private
+        sandbox.process = TrialProcess(
+            isolation.python, launch, sandbox.database, sandbox.tool_seconds
+        )
+
+    async def _add_python_tools(self, sandbox: Sandbox) -> None:
+        if not sandbox.isolation.tools:
+            for tool in self.tools:
+                sandbox.add_tool(tool.info.spec, tool)
+            return
+        async with self._describing:
+            if self.tool_files and not self.tool_infos:
+                try:
+                    described = await sandbox.process.describe_tools()
+                except Refused as error:
+                    raise InputError(str(error)) from None
+                self.on_described(described)
+                self.tool_infos = described
+        for info in self.tool_infos:
+            sandbox.add_tool(info.spec, sandbox.process)
 
     @asynccontextmanager
     async def _template(self, scratch: Path) -> AsyncIterator[None]:

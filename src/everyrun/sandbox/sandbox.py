@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from everyrun.hosting import Worker
+from everyrun.hosting.python_tools import PythonTool
 from everyrun.records import (
     Change,
     DatabaseDamaged,
@@ -25,12 +26,13 @@ from everyrun.records import (
     did_you_mean,
 )
 from everyrun.sandbox.backend import Database
-from everyrun.sandbox.python_tools import PythonTool, result_text
 from everyrun.sandbox.results import Apply, ToolResult, Twist, in_time
 from everyrun.sandbox.room import Room
 from everyrun.sandbox.services import TrialService
 from everyrun.sandbox.tool_server import ToolConnection
+from everyrun.sandbox.trial_process import Isolation, TrialProcess
 from everyrun.sandbox.twists import Fault
+from everyrun.sandbox.variables import Variables
 
 T = TypeVar("T")
 
@@ -43,9 +45,18 @@ _IMMUTABLE = frozenset({str, int, float, bool, type(None)})
 class Sandbox:
     """Make one call at a time. Anything that it raises means that the sandbox itself is broken."""
 
+    # The environment that opens it sets these.
+    variables: Variables
+    isolation: Isolation
+    process: TrialProcess
+    verify_private: Callable[[], None]
+    """Raises Refused if users' code has reached beyond this trial, which voids its result."""
+
     def __init__(
         self, task: Task, database: Database, worker: Worker, schema: Schema, tool_seconds: float
     ) -> None:
+        self.trial_id = ""
+        """Set by the episode that plays in it."""
         self.schema = schema
         self.database = database
         self.tool_seconds = tool_seconds
@@ -108,6 +119,9 @@ class Sandbox:
 
     async def cancel_statement(self) -> bool:
         """After a tool has hung, whether it was running a statement, which is then cancelled."""
+        if self.process.is_hung:
+            await self.process.kill()
+            return True
         if not self._worker.busy:
             return False
         await asyncio.to_thread(self.database.interrupt)
@@ -132,8 +146,10 @@ class Sandbox:
         A request that the agent stopped waiting for may yet write, so it is seen through first.
         `crash` is the error that the agent ended with, which a full disk may explain.
         """
+        await self.process.finish()
         for service in self._served:
             await service.close()
+        self.verify_private()
         self._room.verify()
         await self._worker.run(self.database.verify_room, crash)
         return await self._worker.run(self._last_poll)
@@ -170,7 +186,10 @@ class Sandbox:
             with self.database.reader() as db:
                 return self._worker.call(lambda: function(db))
 
-        return await in_time(self._worker.run(job), self.tool_seconds, "The check")
+        try:
+            return await in_time(self._worker.run(job), self.tool_seconds, "The check")
+        finally:
+            self.verify_private()
 
     def _run_tool(self, tool: PythonTool, arguments: Mapping[str, Any]) -> ToolResult:
         earlier = self.poll_here()
@@ -178,9 +197,7 @@ class Sandbox:
             # Copied, so that a tool cannot alter the transcript or what other trials are given.
             bound = tool.bind(_copied(arguments))
             with self.database.transaction() as db:
-                offered = {"db": db, **self._offered()}
-                bound |= {name: offered[name] for name in tool.wants if offered[name] is not None}
-                result = ToolResult(result_text(self._worker.call(lambda: tool.function(**bound))))
+                result = ToolResult(tool.run(bound, {"db": db, **self._offered()}, self._worker))
                 if isinstance(fault := self.twist, Fault) and fault.loses_next_write:
                     result.rolled_back = self.database.roll_back_if(fault.ignored.compared)
         except InfrastructureError:

@@ -19,6 +19,7 @@ from everyrun.sandbox import (
     SqlFile,
     SqliteBackend,
     System,
+    Variables,
 )
 from everyrun.suites.backend_forms import BackendForm, CopyForm, TableForm
 from everyrun.suites.forms import CommandForm
@@ -29,7 +30,7 @@ from everyrun.suites.paths import files_named_by, find_files
 class BackendReader:
     form: BackendForm
     document: Document
-    python: str
+    variables: Variables
     files: list[Path]
     """Collects the files that the start state is built from."""
 
@@ -47,7 +48,8 @@ class BackendReader:
                 yield Copy(entry.copy_of, where)
             elif isinstance(entry, CommandForm):
                 self.files.extend([*files_named_by(entry.command, folder), *_migrations(folder)])
-                yield Command(tuple(entry.command), folder, entry.env, self.python, where)
+                argv, python = tuple(entry.command), self.variables.python
+                yield Command(argv, folder, entry.env, python, where, self.variables)
             else:
                 for path in find_files(folder, entry, where):
                     self.files.append(path)

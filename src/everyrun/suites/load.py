@@ -10,19 +10,21 @@ from everyrun.suites.paths import find_suite, is_own_format
 from everyrun.suites.suite import Suite
 
 
-def load_suite(source: str | os.PathLike[str], *, python: str | None = None) -> Suite:
+def load_suite(
+    source: str | os.PathLike[str], *, python: str | None = None, isolate: bool = False
+) -> Suite:
     """Read a folder, its suite.yaml, or a bundled suite by name. This runs its Python files.
 
     A ThinkingBox checkout is a suite too, as is a test list, test file or folder of tests in one.
-    `python` is the interpreter for the suite's own commands and servers. Raises InputError, with
-    the file and line, for anything wrong.
+    `python` is the interpreter for the suite's own commands and servers, and for what is isolated.
+    With `isolate`, as with that key in the suite, tools and solutions are left for each trial's own
+    process to import. Raises InputError, with the file and line, for anything wrong.
     """
-    python = python or sys.executable
     known_secrets()  # Before the suite's code can change the environment.
     path = Path(source).expanduser()
     if os.path.exists(path) and not is_own_format(path):  # noqa: PTH110 (it never raises)
         from everyrun.suites.thinkingbox import find_checkout, read_dataset
 
         if checkout := find_checkout(path.resolve()):
-            return read_dataset(checkout, path.resolve(), python)
-    return read_suite(find_suite(source), python)
+            return read_dataset(checkout, path.resolve(), python or sys.executable)
+    return read_suite(find_suite(source), python, isolate)

@@ -1,6 +1,7 @@
 """Reads a suite's folder."""
 
 import inspect
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,9 @@ from typing import Any
 from everyrun.files import Document, fingerprint, read_text, read_yaml, source_files, validate
 from everyrun.grading import Injection
 from everyrun.hosting import load_object
+from everyrun.hosting.python_tools import ToolInfo, load_tools
 from everyrun.records import Ignored, InputError, Task
-from everyrun.sandbox import Environment, NoBackend, PythonTool, Service, ToolServer, load_tools
+from everyrun.sandbox import Environment, Service, ToolServer, Variables, expand
 from everyrun.suites.backends import BackendReader
 from everyrun.suites.paths import LIBRARY, find_files
 from everyrun.suites.secrets import remember_data, remember_settings
@@ -19,31 +21,59 @@ from everyrun.suites.suite_forms import ServerForm, SuiteForm
 from everyrun.suites.tasks import TaskReader, read_edit
 
 
-def read_suite(path: Path, python: str) -> Suite:
-    folder = path.parent
+def read_suite(path: Path, python: str | None, isolate: bool) -> Suite:
     document = read_yaml(path)
     if isinstance(document.data, list):
         raise InputError("this is a list of tasks. Name the suite's folder instead.", str(path))
-    remember_settings(document.data, folder)
+    remember_settings(document.data, path.parent)
     form = validate(SuiteForm, document)
+    kind = form.backend.type if form.backend else None
+    variables = Variables(kind, form.env, python or sys.executable, document.where("env"))
+    environment = Environment(variables=variables)
+    isolate |= form.isolate
+    environment.isolate(agents=isolate or bool(python), tools=isolate, python=python)
+    environment.tool_files = _tool_files(form, document)
+    if path.parent.parent != LIBRARY:
+        folders = {path.parent, Path.cwd(), *(file.parent for file, _ in environment.tool_files)}
+        variables.read_env_files(folders)
+        if shared := variables.other_stores():
+            environment.warnings.append(
+                f"Only the suite's backend is copied. Trials share the stores that these name, and "
+                f"really write there: {', '.join(shared)}. Point them elsewhere in `env`."
+            )
+    with variables.guarding():
+        return _read(form, document, environment)
+
+
+def _read(form: SuiteForm, document: Document, environment: Environment) -> Suite:
+    """This imports the user's code."""
+    path, folder, isolation = document.path, document.path.parent, environment.isolation
     name = form.name or folder.resolve().name
 
     setup_files: list[Path] = []
-    files = [path]
-    environment = Environment(tools=_read_tools(form, document, files))
-    environment.servers = _read_servers(form, document, python, files)
+    files = [path, *(file for file, _ in environment.tool_files)]
+    environment.tools = () if isolation.tools else load_tools(environment.tool_files)
+    environment.servers = _read_servers(form, document, environment.variables, files)
     environment.services = _read_services(form, document, files)
     if form.backend:
-        reader = BackendReader(form.backend, document, python, setup_files)
+        reader = BackendReader(form.backend, document, environment.variables, setup_files)
         environment.backend = reader.read()
         environment.ignored = Ignored(tuple(form.backend.ignore))
         environment.where = reader.where("ignore")
 
     policy = _read_policy(form, document, files)
-    specs = [tool.spec for tool in environment.tools]
-    task_reader = TaskReader(folder, policy, form.now, form.backend is not None, files, specs)
+    has_backend = form.backend is not None
+    task_reader = TaskReader(folder, policy, form.now, has_backend, files, isolation.agents)
     tasks = [task_reader.read(*place) for place in _task_places(form, document, files)]
-    _verify_tasks(tasks, environment)
+    _verify_tasks(tasks)
+    _verify_env(form, document, tasks)
+
+    def fit_to(tools: Sequence[ToolInfo]) -> None:
+        _verify_tools(tools, tasks, has_backend)
+        task_reader.fit_calls([tool.spec for tool in tools])
+
+    environment.on_described = fit_to
+    fit_to([tool.info for tool in environment.tools])
     bundled = folder.parent == LIBRARY
     suite = Suite(
         name,
@@ -73,28 +103,22 @@ def _read_policy(form: SuiteForm, document: Document, files: list[Path]) -> str:
     return policy
 
 
-def _read_tools(form: SuiteForm, document: Document, files: list[Path]) -> list[PythonTool]:
-    tools: dict[str, PythonTool] = {}
-    for index, entry in enumerate(form.tools):
-        if isinstance(entry, ServerForm):
-            continue
-        where = document.where("tools", index)
-        for path in find_files(document.path.parent, entry, where):
-            files.append(path)
-            for tool in load_tools(path, where):
-                first = tools.setdefault(tool.spec.name, tool)
-                if first.where != tool.where:
-                    raise InputError(f'"{tool.spec.name}" is already at {first.where}.', tool.where)
-    return list(tools.values())
+def _tool_files(form: SuiteForm, document: Document) -> list[tuple[Path, str]]:
+    return [
+        (path.absolute(), document.where("tools", index))
+        for index, entry in enumerate(form.tools)
+        if not isinstance(entry, ServerForm)
+        for path in find_files(document.path.parent, entry, document.where("tools", index))
+    ]
 
 
 def _read_servers(
-    form: SuiteForm, document: Document, python: str, files: list[Path]
+    form: SuiteForm, document: Document, variables: Variables, files: list[Path]
 ) -> list[ToolServer]:
     folder, servers = document.path.parent, []
     for index, entry in enumerate(form.tools):
         if isinstance(entry, ServerForm):
-            servers.append(read_server(entry, folder, python, document.where("tools", index)))
+            servers.append(read_server(entry, folder, variables, document.where("tools", index)))
             files += server_files(entry.command, folder)
     return servers
 
@@ -151,14 +175,26 @@ def _task_places(form: SuiteForm, suite: Document, files: list[Path]) -> Iterato
             yield from ((document, number) for number in range(len(document.data)))
 
 
-def _verify_tasks(tasks: Sequence[Task], environment: Environment) -> None:
+def _verify_tasks(tasks: Sequence[Task]) -> None:
     first: dict[str, Task] = {}
     for task in tasks:
         if first.setdefault(task.id, task) is not task:
             raise InputError(f'task "{task.id}" is already at {first[task.id].where}.', task.where)
-    for tool in environment.tools:
+
+
+def _verify_tools(tools: Sequence[ToolInfo], tasks: Sequence[Task], has_backend: bool) -> None:
+    for tool in tools:
         name = tool.spec.name
-        if tool.needs("db") and isinstance(environment.backend, NoBackend):
+        if tool.wants.get("db") and not has_backend:
             raise InputError(f'"{name}" takes `db`, and the suite has no `backend`.', tool.where)
-        if tool.needs("now") and any(task.now is None for task in tasks):
+        if tool.wants.get("now") and any(task.now is None for task in tasks):
             raise InputError(f'"{name}" takes `now`. Set `now` in suite.yaml.', tool.where)
+
+
+def _verify_env(form: SuiteForm, document: Document, tasks: Sequence[Task]) -> None:
+    known = ["python", *(f"service_{name}" for name in form.services)]
+    known += ["now"] if all(task.now for task in tasks) else []
+    if form.backend:
+        known += ["db_url"] if form.backend.type == "postgres" else ["db_url", "db_path"]
+    for name, text in form.env.items():
+        expand(text, dict.fromkeys(known, ""), document.where("env", name))

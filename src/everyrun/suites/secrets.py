@@ -35,7 +35,7 @@ def remember_data(suite: Suite, files: Iterable[Path] = ()) -> None:
 
 
 def _texts(suite: Suite, paths: list[Path]) -> Iterator[str]:
-    yield repr([suite.name, *(tool.spec for tool in suite.environment.tools)])
+    yield repr([suite.name, *(tool.info.spec for tool in suite.environment.tools)])
     for task in suite.tasks:
         expected = [grader for grader in task.graders if not grader.name.startswith("never")]
         given = task.id, task.request, task.user, task.context, task.given, task.solution

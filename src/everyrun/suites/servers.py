@@ -5,14 +5,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from everyrun.files import SCRIPT_SUFFIXES, modules_run_by
-from everyrun.sandbox import Command, ToolServer
+from everyrun.sandbox import Command, ToolServer, Variables
 from everyrun.sandbox.mcp_servers import HttpServer, StdioServer
 from everyrun.suites.paths import files_named_by
 from everyrun.suites.suite_forms import ServerForm
 
 
-def read_server(form: ServerForm, folder: Path, python: str, where: str) -> ToolServer:
-    command = Command(tuple(form.command), folder.absolute(), form.env, python, where)
+def read_server(form: ServerForm, folder: Path, variables: Variables, where: str) -> ToolServer:
+    argv = tuple(form.command)
+    command = Command(argv, folder.absolute(), form.env, variables.python, where, variables)
     if form.url is None:
         return StdioServer(command, warm=form.warm)
     return HttpServer(

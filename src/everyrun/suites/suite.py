@@ -1,8 +1,9 @@
 """A loaded suite."""
 
+import copy
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -27,6 +28,10 @@ class Suite:
 
     fixes: ClassVar[Mapping[str, str]] = {}
     """By kind of finding, what `check` advises for a format that has no `expect` or `ignore`."""
+
+    def for_one_run(self) -> "Suite":
+        """A copy that a run can isolate without that lasting into the next."""
+        return replace(self, environment=copy.copy(self.environment))
 
     def digest(self, task: Task) -> str:
         """Changes when stored trials of the task no longer start from what it describes."""

@@ -67,6 +67,10 @@ class SuiteForm(Form):
     now: Moment | None = None
     """The date and time that the policy should assume."""
     backend: BackendForm | None = None
+    isolate: bool = False
+    """Give each trial's Python agent, solution and tools a process of their own."""
+    env: dict[str, Text] = {}
+    """The application's own variables. {db_url}, {db_path}, {now} and ${NAME} are filled in."""
     tools: OneOrMore[ToolsEntry] = []
     """Python files and MCP servers."""
     services: dict[str, Words] = {}
@@ -75,3 +79,8 @@ class SuiteForm(Form):
     """What --inject plants."""
     tasks: OneOrMore[Any] = Field(min_length=1)
     """Files that each hold a list of tasks, or the tasks themselves."""
+
+    @model_validator(mode="after")
+    def _env_can_be_set(self) -> Self:
+        verify_command([], self.env)
+        return self

@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
-from everyrun.files import Document, as_json, source_files, validate
+from everyrun.files import Document, as_json, missing_file, source_files, validate
 from everyrun.grading import (
     AnyOf,
     Calls,
@@ -24,10 +24,10 @@ from everyrun.grading import (
 )
 from everyrun.hosting import load_object, verify_agent
 from everyrun.records import (
-    AgentFunction,
     Grader,
     InputError,
     Script,
+    Solution,
     Task,
     ToolCall,
     ToolSpec,
@@ -47,8 +47,16 @@ class TaskReader:
     has_backend: bool
     code: list[Path]
     """Collects the Python files that tasks name."""
-    tools: Sequence[ToolSpec] = ()
-    """Their schemas tell where a bare number in a call stands for text."""
+    isolated: bool = False
+    """Solutions are left for each trial's own process to import."""
+    _calls: list[tuple[ToolCall, dict[str, Any]]] = field(default_factory=list)
+
+    def fit_calls(self, tools: Sequence[ToolSpec]) -> None:
+        """Mend the calls that were read, where a schema says that a bare number stands for text."""
+        schemas = {tool.name: tool.parameters for tool in tools}
+        for call, written in self._calls:
+            if schema := schemas.get(call.name):
+                call.arguments.update(_as_declared(written, Parameter.of(schema)))
 
     def read(self, document: Document, *at: Any) -> Task:
         data = document.at(*at)
@@ -92,15 +100,22 @@ class TaskReader:
         self.code.extend(source_files(reference, self.folder))
         return function
 
+    def _python_solution(self, reference: str, where: str) -> Solution:
+        function, files = None, source_files(reference, self.folder)
+        if not self.isolated:
+            verify_agent(function := self._function(reference, where), reference)
+        elif ".py:" in reference and not files[0].is_file():
+            raise missing_file(files[0], where)
+        self.code.extend(files)
+        return Solution(reference, self.folder.absolute(), function)
+
     def _solution(
         self, form: TaskForm, document: Document, at: tuple[Any, ...]
-    ) -> Script | AgentFunction | None:
+    ) -> Script | Solution | None:
         if form.solution is None:
             return None
         if isinstance(form.solution, str):
-            function: AgentFunction = self._function(form.solution, document.where(*at, "solution"))
-            verify_agent(function, form.solution)
-            return function
+            return self._python_solution(form.solution, document.where(*at, "solution"))
         script: list[ToolCall | str] = []
         for index, line in enumerate(form.solution):
             where = document.where(*at, "solution", index)
@@ -155,8 +170,9 @@ class TaskReader:
             raise InputError(
                 f'the arguments of "{name}" must be a mapping: {{name: value}}.', where
             )
-        schema = next((tool.parameters for tool in self.tools if tool.name == name), {})
-        return ToolCall(name, _as_declared(arguments or {}, Parameter.of(schema)))
+        call = ToolCall(name, _as_declared(arguments or {}, Parameter.of({})))
+        self._calls.append((call, arguments or {}))
+        return call
 
 
 def _as_declared(value: Any, parameter: Parameter) -> Any:

@@ -31,7 +31,6 @@ class TaskCheck:
     fixes: Mapping[str, str] = field(default_factory=dict)
     """The suite's own advice, which takes the place of the usual."""
     reference_passed: bool = False
-    solution_wrote: bool = False
     mutants_tried: int = 0
     """Those that left a wrong state."""
     mutants_caught: int = 0

@@ -4,7 +4,7 @@ from everyrun.agents import Agent, Replay, as_script, find_mutants
 from everyrun.engine.checking.bench import Bench
 from everyrun.engine.checking.graders import RightStates
 from everyrun.engine.checking.wrong_agents import row_mutants
-from everyrun.records import Diff, Trial
+from everyrun.records import Diff, Solution, Trial
 
 
 async def check_mutants(bench: Bench, solution: Trial) -> None:
@@ -36,7 +36,7 @@ async def _play_mutants(bench: Bench, solution: Trial) -> None:
 
 async def _can_be_replayed(bench: Bench, solution: Trial) -> bool:
     """A Python function may write around the tools, or pass on ids that were drawn at random."""
-    if not callable(bench.case.task.solution):
+    if not isinstance(bench.case.task.solution, Solution):
         return True
     replay = await bench.play_wrong(Replay(as_script(solution.steps)))
     return replay.outcome == "passed" and not bench.differences(solution, replay)

@@ -10,10 +10,10 @@ from everyrun.engine.checking.findings import SuiteCheck, TaskCheck
 from everyrun.engine.checking.mutation import check_mutants
 from everyrun.engine.checking.solution import check_solution
 from everyrun.engine.checking.wrong_agents import Reciter
+from everyrun.engine.isolation import started
 from everyrun.engine.options import verify_options
 from everyrun.engine.play import Case
 from everyrun.engine.prepare import about, prepare, select
-from everyrun.engine.runs import started
 from everyrun.engine.variants import injections_for, verify_injections
 from everyrun.grading import Says, each_grader
 from everyrun.records import InputError, Limits, RunOptions, describe
@@ -22,10 +22,6 @@ from everyrun.suites import Suite
 # Between the two plays of a solution, so that a clock that counts whole seconds has moved.
 _TICK_SECONDS = 1.01
 _TASKS_TO_TRY = 3
-_NOTHING_WRITTEN = (
-    "No solution changed a row, so no check of the state was tested. If one should have, an MCP "
-    "server is writing to another database than the trial's own, or does not commit."
-)
 
 
 async def check_suites(suites: Sequence[Suite], options: RunOptions, report: SuiteCheck) -> None:
@@ -34,7 +30,7 @@ async def check_suites(suites: Sequence[Suite], options: RunOptions, report: Sui
     cases = select(suites, options.tasks)
     report.suites = [suite.name for suite in suites]
     report.tasks = [_blank(case, qualified=len(suites) > 1) for case in cases]
-    async with started(suites):
+    async with started(suites, options):
         for suite in (suite for suite in suites if suite.injections):
             verify_injections(suite)
         for suite in suites:
@@ -58,11 +54,6 @@ async def check_suites(suites: Sequence[Suite], options: RunOptions, report: Sui
                 group.create_task(one(case, result))
     warnings = [text for suite in suites for text in suite.environment.warnings]
     warnings += [text for task in report.tasks for text in task.warnings]
-    for suite in (suite for suite in suites if suite.environment.servers):
-        own = [task for case, task in zip(cases, report.tasks, strict=True) if case.suite is suite]
-        solved = any(task.has_solution for task in own) and suite.environment.backend.schema
-        if solved and not any(task.solution_wrote for task in own):
-            warnings.append(_NOTHING_WRITTEN)
     report.warnings = list(dict.fromkeys(warnings))
 
 
@@ -103,7 +94,6 @@ async def _check_task(
             await _check_idle_agents(bench)
     if first is None:
         return
-    result.solution_wrote = bool(first.changes)
     if bench.ignored.compared(first.changes):
         await asyncio.sleep(_TICK_SECONDS)
     async with slots:

@@ -15,8 +15,9 @@ from pathlib import Path
 
 from everyrun import hosting
 from everyrun.hosting import child_process, guard_group, kill_group
-from everyrun.sandbox.commands import DATABASE_VARIABLES, Command, exported, placeholders
+from everyrun.sandbox.commands import Command
 from everyrun.sandbox.mcp_servers.connection import Process
+from everyrun.sandbox.placeholders import exported, placeholders
 
 _SCRIPT = Path(hosting.__file__).with_name("warm.py")
 _PYTHON = re.compile(r"python[\d.]*")
@@ -77,7 +78,7 @@ class ForkServer:
         self._preload = preload
         self._on_note = on_note
         self._varying = [name for name, text in command.env.items() if placeholders(text)]
-        self._varying += () if preload else DATABASE_VARIABLES
+        self._varying += () if preload else command.variables.per_trial
         self._asking = asyncio.Lock()
         self._forks: deque[asyncio.Future[tuple[int, asyncio.Future[int]]]] = deque()
         self._statuses: dict[int, asyncio.Future[int]] = {}
@@ -122,7 +123,7 @@ class ForkServer:
     async def fork(self, values: Mapping[str, str], **streams: int) -> AsyncIterator[Process]:
         """Like `child_process`: by default there is no input, and its output joins its errors."""
         environment = self._command.environment(values)
-        own = {*self._varying, *exported(values)}
+        own = {*self._varying, *exported(values), *self._command.variables.per_trial}
         request = {
             "args": self._command.arguments(values)[self._parts.first_argument :],
             "env": {name: text for name, text in environment.items() if name in own},

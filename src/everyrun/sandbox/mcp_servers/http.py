@@ -11,10 +11,11 @@ from urllib.parse import quote
 
 from everyrun.models.endpoint import is_loopback
 from everyrun.records import InputError
-from everyrun.sandbox.commands import Command, as_headers, expand, header_text, placeholders
+from everyrun.sandbox.commands import Command
 from everyrun.sandbox.mcp_endpoint import require_mcp
 from everyrun.sandbox.mcp_servers.connection import Connection
 from everyrun.sandbox.mcp_servers.launcher import Launcher
+from everyrun.sandbox.placeholders import as_headers, expand, header_text, placeholders
 from everyrun.sandbox.tool_server import ToolServer
 from everyrun.sandbox.urls import is_http
 

@@ -1,5 +1,6 @@
 """Where a database is, and how to connect to it without ever showing its password."""
 
+import os
 import re
 import time
 from collections.abc import Callable, Mapping
@@ -10,7 +11,7 @@ from urllib.parse import quote, urlencode
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from everyrun.records import InputError, redact, remember_secrets
+from everyrun.records import InputError, original_environment, redact, remember_secrets
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 
@@ -63,7 +64,7 @@ class Address:
         if not re.fullmatch(r"[\d,]*", str(parts.get("port", ""))):
             raise problem
         remember_secrets(parts)
-        return cls({name: str(value) for name, value in parts.items()}, where)
+        return cls(_hidden_defaults(parts) | {n: str(v) for n, v in parts.items()}, where)
 
     def at(self, database: str) -> Self:
         return replace(self, parts={**self.parts, "dbname": database})
@@ -141,6 +142,16 @@ class Address:
                 f"{' '.join(self.scrub(cause).split())}. Check the URL, and that the server is up.",
                 self.where,
             ) from None
+
+
+def _hidden_defaults(given: Mapping[str, Any]) -> dict[str, str]:
+    """What libpq would take from PGHOST and the like, which are changed while users' code runs."""
+    original, names = original_environment(), ("host", "hostaddr", "port", "dbname", "service")
+    variables = {name: f"PG{name.upper()}".replace("DBNAME", "DATABASE") for name in names}
+    unset = None if "service" in given or "PGSERVICE" in original else ""
+    hidden = {n: v for n, v in variables.items() if os.environ.get(v) != original.get(v)}
+    found = {name: original.get(variable, unset) for name, variable in hidden.items()}
+    return {name: text for name, text in found.items() if text is not None}
 
 
 def explain(error: psycopg.Error) -> str:

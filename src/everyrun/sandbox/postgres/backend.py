@@ -11,7 +11,8 @@ import psycopg
 
 from everyrun.records import Ignored, InfrastructureError, InputError, Row
 from everyrun.sandbox.backend import Backend, Database
-from everyrun.sandbox.commands import Command, expand
+from everyrun.sandbox.commands import Command
+from everyrun.sandbox.placeholders import expand
 from everyrun.sandbox.postgres.address import Address, Connection, explain
 from everyrun.sandbox.postgres.cells import Caster
 from everyrun.sandbox.postgres.database import PostgresDatabase

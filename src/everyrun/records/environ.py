@@ -1,0 +1,57 @@
+"""This process's environment as the user gave it, and what stands in for it during a run."""
+
+import os
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+UNUSABLE = "everyrun_needs_isolate"
+"""In every address that stands in for the user's own database."""
+
+_lock = threading.RLock()
+_layers: dict[object, Mapping[str, str | None]] = {}
+_originals: dict[str, str | None] = {}
+_restores = True
+
+
+def original_environment() -> dict[str, str]:
+    """For `${NAME}` and for everyrun's own programs and workers. Never for users' code."""
+    with _lock:
+        merged = {**os.environ, **_originals}
+    return {
+        name: text for name, text in merged.items() if text is not None and UNUSABLE not in text
+    }
+
+
+@contextmanager
+def overriding(values: Mapping[str, str | None]) -> Iterator[None]:
+    """Set these variables, and unset those that are None. Uses may overlap in any order."""
+    key = object()
+    with _lock:
+        _layers[key] = values
+        _apply()
+    try:
+        yield
+    finally:
+        with _lock:
+            del _layers[key]
+            if _restores:
+                _apply()
+
+
+def keep_overrides() -> None:
+    """For a process with no caller, where users' threads and exit hooks outlast the run."""
+    global _restores
+    _restores = False
+
+
+def _apply() -> None:
+    wanted = {name: text for layer in _layers.values() for name, text in layer.items()}
+    for name in wanted:
+        _originals.setdefault(name, os.environ.get(name))
+    wanted |= {name: _originals.pop(name) for name in _originals.keys() - wanted.keys()}
+    for name, text in wanted.items():
+        if text is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = text

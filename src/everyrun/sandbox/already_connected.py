@@ -1,0 +1,67 @@
+"""Finds the user's own database in an application that was imported before everyrun could hide it.
+
+That is so under pytest and `everyrun.run`. It sees the usual places, and cannot see them all.
+"""
+
+import os
+import sqlite3
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from everyrun.hosting import reachable
+from everyrun.records import InputError
+from everyrun.sandbox.unusable import FIX
+from everyrun.sandbox.variables import Variables, postgres_parts, sqlite_file
+
+
+def refuse_if_connected(functions: Sequence[Any], variables: Variables) -> None:
+    """Raises InputError if the functions can reach its address, or a connection to it."""
+    own = variables.own() if functions else {}
+    if not own:
+        return
+    names = {_database_of(text): variable for variable, text in own.items()}
+    urls = {text: variable for variable, text in own.items() if "/" in text or "=" in text}
+    for place, value in [*_django_databases(), *reachable(functions, foreign=True)]:
+        found = urls.get(value) if type(value) is str else None
+        for name in _databases_in(value):
+            found = found or names.get(name) or names.get(os.path.realpath(name))
+        if found:
+            raise InputError(
+                f"{place} holds the database that {found} names, and trials would write there. "
+                f"everyrun cannot redirect what was imported before it. {FIX}"
+            )
+
+
+def _database_of(text: str) -> str:
+    """A SQLite file's real path, or a PostgreSQL database's name."""
+    if path := sqlite_file(text):
+        return os.path.realpath(path)
+    with suppress(ValueError):
+        return postgres_parts(text).get("dbname", text)
+    return text
+
+
+def _databases_in(value: Any) -> Iterator[str]:
+    """For a connection, SQLAlchemy's URL, or a mapping of connection settings."""
+    kind = type(value)
+    package = kind.__module__.partition(".")[0]
+    with suppress(Exception):
+        if issubclass(kind, sqlite3.Connection):
+            yield from filter(None, (row[2] for row in value.execute("PRAGMA database_list")))
+        elif package in ("psycopg", "psycopg2") and kind.__name__.lower().endswith("connection"):
+            yield value.info.dbname
+        elif package == "sqlalchemy" and kind.__name__ == "URL":
+            yield str(value.database)
+        elif kind is dict:
+            keys = ["NAME"] if "ENGINE" in value else ["dbname", "database"]
+            yield from (os.fspath(value[key]) for key in keys if key in value)
+
+
+def _django_databases() -> Iterator[tuple[str, Any]]:
+    """Models find these by themselves, and not through anything that a function names."""
+    settings = getattr(sys.modules.get("django.conf"), "settings", None)
+    if settings is not None and settings.configured:
+        for alias, database in settings.DATABASES.items():
+            yield f"Django's DATABASES[{alias!r}]", database

@@ -1,0 +1,86 @@
+"""The addresses that users' code is given for its database where no trial's copy can be meant.
+
+A connection to one fails with the fix as its message. It is also counted, since code that catches
+the error would look as if it had chosen to write nothing.
+"""
+
+import functools
+import os
+import socket
+import sqlite3
+import sys
+import threading
+from contextlib import suppress
+from typing import Any
+
+from everyrun.records import UNUSABLE
+
+FIX = (
+    "Add `isolate: true` to suite.yaml, or pass --isolate, and the agent, the solution and the "
+    "tools will find the trial's copy in the same variables. A check must use its `db`, and a "
+    "service its state's `db_url`. To pass a variable through on purpose, write "
+    '`env: {NAME: "${NAME}"}`.'
+)
+PROBLEM = (
+    "Your code connected to the database that a variable such as DATABASE_URL names. That is "
+    f"not the trial's copy, so everyrun stopped it. {FIX}"
+)
+_REQUESTS_FOR_ENCRYPTION = (80877103, 80877104)
+_PROTOCOL = 3
+
+attempts = 0
+"""How many connections were refused in this process."""
+own_files: list[str] = []
+"""The user's own SQLite files, by real path, which are refused too."""
+
+
+def sqlite_values() -> dict[str, str]:
+    _watch_sqlite()
+    path = f"{os.devnull}/{UNUSABLE}.db"
+    return {"db_url": f"sqlite:///{path}", "db_path": path}
+
+
+def postgres_values() -> dict[str, str]:
+    return {"db_url": f"postgresql://everyrun@127.0.0.1:{_listen()}/{UNUSABLE}"}
+
+
+@functools.cache
+def _watch_sqlite() -> None:
+    """SQLite's own error would not say which file it could not open."""
+
+    def hook(event: str, arguments: tuple[Any, ...]) -> None:
+        global attempts
+        if event == "sqlite3.connect" and isinstance(arguments[0], str | bytes | os.PathLike):
+            path = os.fsdecode(arguments[0]).removeprefix("file:").partition("?")[0]
+            if UNUSABLE in path or (own_files and os.path.realpath(path) in own_files):
+                attempts += 1
+                raise sqlite3.OperationalError(PROBLEM)
+
+    sys.addaudithook(hook)
+
+
+@functools.cache
+def _listen() -> int:
+    """The port. It is kept for the life of the process, as imported modules keep the address."""
+    server = socket.create_server(("127.0.0.1", 0))
+
+    def serve() -> None:
+        while True:
+            with suppress(OSError), server.accept()[0] as client:
+                client.settimeout(2)
+                _refuse(client)
+
+    threading.Thread(target=serve, name="everyrun-unusable", daemon=True).start()
+    return int(server.getsockname()[1])
+
+
+def _refuse(client: socket.socket) -> None:
+    """Answer PostgreSQL's startup message with an error."""
+    global attempts
+    while (code := int.from_bytes(client.recv(10_000)[4:8])) in _REQUESTS_FOR_ENCRYPTION:
+        attempts += 1
+        client.sendall(b"N")
+    if code >> 16 == _PROTOCOL:
+        attempts += 1
+        fields = f"SFATAL\0VFATAL\0C3D000\0M{PROBLEM}\0\0".encode()
+        client.sendall(b"E" + (len(fields) + 4).to_bytes(4) + fields)
