@@ -59,9 +59,11 @@ class AgentLoop:
                 raise AgentCrashed("CancelledError") from None
             self._loop.call_soon_threadsafe(lambda: [task.cancel() for task in tasks if task])
             by_others = self._blocked_seconds() - blocked - its_own
-            held_up = episode.clock.left <= 0 and by_others > max(limit / 4, 5 * _BEAT_SECONDS)
+            timed_out = episode.clock.left <= 0 and its_own < limit * 0.9
+            held_up = timed_out and by_others > max(limit / 4, 5 * _BEAT_SECONDS)
             await self._wait_for_cleanup(done)
             if held_up and (others or self._arrivals > arrival):
+                episode.trial.uncertain = True  # It may have run out of time by itself.
                 raise InfrastructureError(
                     "An async agent blocked the event loop that all its trials share, so this one "
                     "could not be timed. Make it a plain `def`, or use --isolate."

@@ -20,6 +20,10 @@ class Clock:
     def charge(self, seconds: float) -> None:
         self._left -= seconds
 
+    def allow(self, seconds: float) -> None:
+        """See to it that at least this much is left."""
+        self._left += max(seconds - self.left, 0)
+
     @contextmanager
     def paused(self) -> Iterator[None]:
         self._left = self.left

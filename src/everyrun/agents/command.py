@@ -6,7 +6,7 @@ import shlex
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from everyrun.agents.agent import MAX_REPLY_BYTES, TOO_LONG, Agent
 from everyrun.agents.episode import Episode
 from everyrun.agents.gateway import Charge, Gateway, open_gateway
 from everyrun.files import SCRIPT_SUFFIXES, fingerprint, modules_run_by
-from everyrun.hosting import child_process, read_seconds
+from everyrun.hosting import Background, child_process, read_seconds
 from everyrun.models import chat_tools
 from everyrun.records import AgentCrashed, InputError, Outage, Refused
 from everyrun.sandbox import Environment
@@ -56,28 +56,40 @@ class CommandAgent(Agent):
             each.variables.verify_program(self._argv, self._folder)
 
     async def play(self, episode: Episode) -> None:
-        async with open_gateway(episode, self._charge) as gateway:
+        """What a turn leaves running goes on until the trial ends, and is waited for then."""
+        background = Background()
+        async with open_gateway(episode, self._charge) as gateway, AsyncExitStack() as turns:
             values = await gateway.values()
             given = gateway.facts() | {
                 "mcp_url": values["mcp_url"],
                 "db_url": values.get("db_url"),
                 "tools": chat_tools(gateway.offered.specs),
             }
-            env = episode.sandbox.variables.for_process(values)
+            env = {**episode.sandbox.variables.for_process(values), **background.environment()}
             while True:
-                output = await self._run(given | {"messages": await gateway.messages()}, env)
+                conversation = given | {"messages": await gateway.messages()}
+                output = await self._run(conversation, env, background, turns)
                 if not await gateway.end_turn(await _read_reply(output, gateway)):
-                    return
+                    break
+            if not await background.wait():
+                episode.note_left_running()
 
-    async def _run(self, conversation: Mapping[str, Any], env: Mapping[str, str]) -> str:
+    async def _run(
+        self,
+        conversation: Mapping[str, Any],
+        env: Mapping[str, str],
+        background: Background,
+        turns: AsyncExitStack,
+    ) -> str:
         # Files and not pipes: a program need not read its input, and may leave children running.
         with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stdout:
             stdin.write(json.dumps(conversation).encode() + b"\n")
             stdin.seek(0)
             try:
                 running = child_process(self._argv, env, self._folder, stdin=stdin, stdout=stdout)
-                async with running as child:
-                    status, errors = await child.process.wait(), child.stderr
+                child = await turns.enter_async_context(running)
+                background.add_group(child.process.pid)
+                status, errors = await child.process.wait(), child.stderr
             except OSError as error:
                 raise Refused(f"{self._argv[0]} cannot be started: {error.strerror}.") from None
             stdout.seek(0)

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from everyrun.agents.clock import Clock
 from everyrun.agents.user import User
+from everyrun.hosting import GRACE_SECONDS
 from everyrun.records import (
     AgentCrashed,
     Change,
@@ -19,6 +20,7 @@ from everyrun.records import (
     Ending,
     InfrastructureError,
     Limits,
+    Mark,
     Outage,
     Step,
     StopRun,
@@ -147,7 +149,20 @@ class Episode:
 
         await self.exclusively(add_reply)
         self._finished = await self._guarded(ask_user)
+        if self._finished:
+            self.clock.allow(GRACE_SECONDS + 1)
         return self._finished is None
+
+    async def poll(self) -> list[Change]:
+        """What has been committed since the last step, to which it is added."""
+        self._add_to_last_action(changes := await self.exclusively(self.sandbox.poll))
+        return changes
+
+    def note_left_running(self) -> None:
+        """Mark the trial: some background work did not end, so what it writes later is not seen."""
+        if not any(mark.kind == "left_running" for mark in self.trial.marks):
+            message = f"background work was still running {GRACE_SECONDS:g} s after the last reply"
+            self.trial.marks.append(Mark("left_running", message, len(self.steps)))
 
     async def exclusively(self, action: Callable[[], Awaitable[T]]) -> T:
         """Run an action that adds steps. It is seen through even if the agent stops waiting."""
@@ -178,6 +193,8 @@ class Episode:
             self.abort(Ended("done"))
             await asyncio.wait([playing], timeout=_CLEANUP_SECONDS)
             playing.add_done_callback(self._forget)
+        if not await self.sandbox.settle():
+            self.note_left_running()
         late, self.trial.changes = await self.sandbox.finish(self.trial.error)
         self._add_to_last_action(late)
 

@@ -13,7 +13,7 @@ from everyrun.agents.agent_loop import AgentLoop
 from everyrun.agents.episode import Ended, Episode
 from everyrun.agents.gateway import Charge, Gateway, open_gateway
 from everyrun.files import source_files
-from everyrun.hosting import RelayedConversation, drive, load_object, verify_agent
+from everyrun.hosting import RelayedConversation, drive, load_object, untracked, verify_agent
 from everyrun.records import (
     AgentCrashed,
     AgentFunction,
@@ -25,7 +25,7 @@ from everyrun.records import (
 )
 from everyrun.sandbox import Environment, Request, TrialProcess, refuse_if_connected
 
-_RELAYED = {"messages", "tools", "mcp_url", "db_url", "call", "record", "end_turn"}
+_RELAYED = {"messages", "tools", "mcp_url", "db_url", "call", "record", "end_turn", "left_running"}
 _RAISED = {"AgentCrashed": AgentCrashed, "StopRun": StopRun}
 
 
@@ -72,11 +72,12 @@ class FunctionAgent(Agent):
             # An agent that is being stopped can still report what it has spent.
             if abandoned or (episode.is_over and method != "record"):
                 raise Ended("done")
-            return asyncio.run_coroutine_threadsafe(getattr(gateway, method)(*arguments), loop)
+            with untracked():
+                return asyncio.run_coroutine_threadsafe(getattr(gateway, method)(*arguments), loop)
 
         async with open_gateway(episode, self.charge) as gateway:
             conversation = RelayedConversation(gateway.facts(), send)
-            agent = drive(function, conversation, conversation.end_turn)
+            agent = drive(function, conversation)
             try:
                 await AgentLoop.shared().run(agent, episode)
             finally:

@@ -133,6 +133,9 @@ class Gateway:
         if not (self._has_last_usage if stopped else self._turn_has_usage):
             self._episode.spend(Usage.unknown())
 
+    async def left_running(self) -> None:
+        self._episode.note_left_running()
+
     def cannot_serve(self, error: InputError | str) -> Refused:
         """Stops the run: a mistake in how the agent is wired up says nothing about the agent."""
         self._episode.abort(refusal := Refused(str(error)))

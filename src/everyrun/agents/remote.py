@@ -1,5 +1,6 @@
 """A URL as the agent: a service that is already running, and answers Chat Completions requests."""
 
+import asyncio
 import json
 import os
 from collections.abc import Mapping
@@ -9,12 +10,14 @@ from urllib.parse import urlsplit
 from everyrun.agents.agent import MAX_REPLY_BYTES, TOO_LONG, Agent
 from everyrun.agents.episode import Episode
 from everyrun.agents.gateway import Charge, open_gateway
+from everyrun.hosting import GRACE_SECONDS
 from everyrun.models import retry_after, steps_from_chat
 from everyrun.records import AgentCrashed, InputError, Outage, Refused, describe
 from everyrun.sandbox import as_headers, is_http, is_listening
 
 KEY_VARIABLE = "EVERYRUN_AGENT_API_KEY"
 
+_QUIET_SECONDS = 0.5
 _BUSY = (429, 502, 503, 504)
 _WRONG_DOOR = (401, 403, 404, 405)
 
@@ -44,7 +47,8 @@ class RemoteAgent(Agent):
                 reply = _reply_in(answer)
                 await gateway.record(answer.get("steps"), answer.get("usage"), answer.get("model"))
                 if not await gateway.end_turn(reply):
-                    return
+                    break
+            await _wait_for_writes(episode)
 
     async def _post(self, body: Mapping[str, Any], headers: Mapping[str, str]) -> Any:
         import aiohttp
@@ -73,6 +77,18 @@ class RemoteAgent(Agent):
             return json.loads(text)
         except (ValueError, RecursionError):
             raise AgentCrashed(f"its answer is not JSON: {said}") from None
+
+
+async def _wait_for_writes(episode: Episode) -> None:
+    """A service's background work cannot be seen, so wait until its writes have paused."""
+    if not episode.sandbox.schema:
+        return
+    for _ in range(int(GRACE_SECONDS / _QUIET_SECONDS)):
+        steps = len(episode.steps)
+        await asyncio.sleep(_QUIET_SECONDS)
+        if not await episode.poll() and len(episode.steps) == steps:
+            return
+    episode.note_left_running()
 
 
 def _authorization() -> dict[str, str]:

@@ -164,11 +164,12 @@ async def _judge_interrupted(
     variation.mark(trial, sandbox.schema)
     await judge(trial, case, sandbox, None)
     # Which attempts an outage cuts short depends on how long they take, and so on how they go.
-    trial.uncertain = isinstance(cause, Outage) and not damage
+    trial.uncertain |= isinstance(cause, Outage) and not damage
     if trial.outcome != "failed":
         trial.outcome, trial.ended, trial.checks = "unscored", None, []
         graders, evidence = list(each_grader(case.task.graders)), _evidence(trial, case, sandbox)
-        trial.uncertain |= _broke_in_a_call_of_its_own(trial, case.task)
+        if not stopped and not isinstance(cause, StopRun):
+            trial.uncertain |= _broke_in_a_call_of_its_own(trial, case.task)
         trial.uncertain |= not await is_on_course(graders, evidence)
 
 

@@ -114,7 +114,13 @@ class Scheduler:
                 return
         except (StopRun, asyncio.CancelledError):
             # One that had already failed counts, as does one whose sandbox was being removed.
-            (self._keep if trial.outcome in ("passed", "failed") else self._discard)(trial)
+            if trial.outcome in ("passed", "failed"):
+                self._keep(trial)
+            elif trial.uncertain:  # It may have been going wrong, which a new try must not hide.
+                mark_errored(trial, StopRun("The run was stopped while it was in flight."))
+                self._set_aside(trial)
+            else:
+                self._discard(trial)
             raise
         if trial.outcome != "errored":
             self._graded += 1

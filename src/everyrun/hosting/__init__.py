@@ -4,7 +4,8 @@ The standard library only, since this package also runs inside users' own interp
 exception is Pydantic, for `python_tools`, which is therefore not exported here.
 """
 
-from everyrun.hosting.child import child_command
+from everyrun.hosting.background import GRACE_SECONDS, Background, untracked
+from everyrun.hosting.child import LEFT_RUNNING, child_command
 from everyrun.hosting.code import load_module, load_object, refuse_while_loading
 from everyrun.hosting.door import run_sync
 from everyrun.hosting.driver import drive, verify_agent
@@ -23,6 +24,9 @@ from everyrun.hosting.relay import RelayedConversation
 from everyrun.hosting.worker import Worker
 
 __all__ = [
+    "GRACE_SECONDS",
+    "LEFT_RUNNING",
+    "Background",
     "Child",
     "RelayedConversation",
     "StateWatch",
@@ -43,5 +47,6 @@ __all__ = [
     "run_child",
     "run_sync",
     "tail",
+    "untracked",
     "verify_agent",
 ]

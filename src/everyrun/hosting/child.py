@@ -18,7 +18,11 @@ from everyrun.hosting.code import load_object
 from everyrun.hosting.driver import drive, verify_agent
 from everyrun.hosting.env_files import masking_env_files
 from everyrun.hosting.relay import RelayedConversation
+from everyrun.hosting.worker import Worker
 from everyrun.records import EveryrunError, InputError
+
+LEFT_RUNNING = 76
+"""The exit status of a process with no agent, if its tools' background work did not end."""
 
 # Makes this copy of everyrun importable, and none of the packages that are installed beside it.
 _BOOTSTRAP = """
@@ -82,24 +86,26 @@ def main() -> None:
     setup = line.send("started").result()
     try:
         with masking_env_files(setup["masked"]):
-            tools = _serve_tools(setup, line) if setup["tools"] else []
+            tools, worker = _serve_tools(setup, line) if setup["tools"] else ([], Worker())
             if agent := line.send("idle", tools).result():
-                _play(agent[0], agent[1], line)
+                _play(agent[0], agent[1], line, worker)
+            elif not asyncio.run(worker.settle()):
+                os._exit(LEFT_RUNNING)
     except EveryrunError as error:
         wait = getattr(error, "retry_after", None)
         line.send("raised", type(error).__name__, str(error), wait).result()
 
 
-def _play(name: str, folder: str, line: _Line) -> None:
+def _play(name: str, folder: str, line: _Line, tools: Worker) -> None:
     function = load_object(name, Path(folder))
     verify_agent(function, name)
     conversation = RelayedConversation(line.send("loaded").result(), line.send)
-    asyncio.run(drive(function, conversation, conversation.end_turn))
+    asyncio.run(drive(function, conversation, tools))
     line.send("finished").result()
 
 
-def _serve_tools(setup: Mapping[str, Any], line: _Line) -> list[dict[str, Any]]:
-    """Load them, answer their calls on another thread, and return their descriptions."""
+def _serve_tools(setup: Mapping[str, Any], line: _Line) -> tuple[list[dict[str, Any]], Worker]:
+    """Load them and answer their calls on a worker. Returns their descriptions, and that."""
     if not all(map(find_spec, setup["needs"])):
         sys.path += setup["packages"]  # everyrun's own, after all of this interpreter's.
     try:
@@ -110,4 +116,4 @@ def _serve_tools(setup: Mapping[str, Any], line: _Line) -> list[dict[str, Any]]:
         ) from None
     host = ToolHost(setup["tools"], setup["trial"])
     threading.Thread(target=asyncio.run, args=[host.serve(line.send)], daemon=True).start()
-    return host.described()
+    return host.described(), host.worker

@@ -11,6 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from everyrun.hosting.background import importing
 from everyrun.hosting.module_names import search_first
 from everyrun.records import InputError, describe, did_you_mean
 
@@ -74,7 +75,8 @@ def refuse_while_loading() -> None:
 def _loading() -> Iterator[None]:
     token = _is_loading.set(True)
     try:
-        yield
+        with importing():
+            yield
     finally:
         _is_loading.reset(token)
 

@@ -3,12 +3,12 @@
 import asyncio
 import inspect
 import traceback
-from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any
 
 from everyrun.hosting.outages import as_outage
+from everyrun.hosting.relay import RelayedConversation
 from everyrun.hosting.worker import Worker
 from everyrun.records import AgentCrashed, AgentFunction, Conversation, InputError, describe
 
@@ -27,21 +27,25 @@ def verify_agent(function: Any, name: str) -> None:
 
 
 async def drive(
-    function: AgentFunction, conversation: Conversation, end_turn: Callable[[str], Awaitable[bool]]
+    function: AgentFunction, conversation: RelayedConversation, *others: Worker
 ) -> None:
-    """Call the agent until `end_turn`, which is given each reply, says that the user has gone.
+    """Call the agent for each of the user's messages, and then wait for its background work.
 
+    That of the `others` is waited for too.
     Raises Outage if its provider was down, and AgentCrashed for anything else that it raises.
     """
     worker = Worker()
     try:
         async with AsyncExitStack() as stack:
+            stack.enter_context(worker.background.tracking())
             result = await _invoke(_as_context_manager(function), conversation, worker)
             if hasattr(result, "__aenter__") or hasattr(result, "__enter__"):
                 function = await _enter(result, stack, worker)
                 result = await _invoke(function, conversation, worker)
-            while await end_turn(_as_reply(result)):
+            while await conversation.end_turn(_as_reply(result)):
                 result = await _invoke(function, conversation, worker)
+        if not all([await each.settle() for each in (worker, *others)]):
+            await conversation.left_running()
     except (asyncio.CancelledError, GeneratorExit):
         raise
     except BaseException as error:

@@ -55,3 +55,6 @@ class RelayedConversation(Conversation):
 
     async def end_turn(self, reply: str) -> bool:
         return bool(await asyncio.wrap_future(self._send("end_turn", reply)))
+
+    async def left_running(self) -> None:
+        await asyncio.wrap_future(self._send("left_running"))

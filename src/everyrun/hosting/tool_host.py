@@ -20,13 +20,14 @@ class ToolHost:
         self._tools = {t.info.spec.name: t for t in load_tools((Path(f), w) for f, w in files)}
         self._trial = trial
         self._db: Any = None
+        self.worker = Worker()
 
     def described(self) -> list[dict[str, Any]]:
         return [asdict(tool.info) for tool in self._tools.values()]
 
     async def serve(self, send: Send) -> None:
         """Send each result in asking for the next call, until there is none."""
-        worker, result = Worker(), None
+        worker, result = self.worker, None
         while call := send("next_call", result).result():
             result = await worker.run(self._call, worker, *call)
 

@@ -12,6 +12,8 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar, overload
 
+from everyrun.hosting.background import Background, untracked
+
 T = TypeVar("T")
 
 
@@ -86,6 +88,8 @@ class Worker:
 
     def __init__(self, *, brief: bool = False) -> None:
         """If jobs are mostly `brief`, and wait for nothing, `run` gives each a moment to finish."""
+        self.background = Background()
+        """What the functions given to `call` have started."""
         self._brief = brief
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._thread: threading.Thread | None = None
@@ -123,14 +127,27 @@ class Worker:
                 if self._stopped:
                     raise Abandoned
                 self._interruptible = True
-            result = function()
-            if inspect.isawaitable(result):
-                self._runner = self._runner or asyncio.Runner()
-                return self._runner.run(_wait(result))
-            return result
+            with self.background.tracking():
+                result = function()
+                if inspect.isawaitable(result):
+                    self._runner = self._runner or asyncio.Runner()
+                    return self._runner.run(_wait(result))
+                return result
         finally:
             with self._guard:
                 self._interruptible = False
+
+    async def settle(self) -> bool:
+        """Wait for the `background`, as its `wait` does. Tasks on this thread's loop get to run."""
+        runner, waiting = self._runner, self.background.wait
+        if runner is None or self.busy or self.background.is_quiet():
+            return await waiting()
+
+        def run_tasks() -> bool:
+            with untracked():
+                return runner.run(waiting(), context=contextvars.Context())
+
+        return await self.run(self.call, run_tasks)
 
     def stop(self) -> None:
         """End the thread after its jobs. A user's function that is still running is interrupted."""

@@ -130,8 +130,7 @@ def _markdown_lines(summary: Summary) -> Iterator[str]:
         yield f"{summary.silent_failures} of {summary.failures} failures were silent.\n"
     for gate in summary.gates:
         yield f"**Gate {gate.status}:** {_md(gate.text)} ({words.gate_figure(gate)})\n"
-    if interruptions := words.interruptions(summary):
-        yield f"> {interruptions}\n"
+    yield from (f"> {caveat}\n" for caveat in words.caveats(summary))
     for note in filter(None, [run.stopped, *run.warnings]):
         yield f"> {_md(note)}\n"
     yield from _markdown_breakdown(summary)

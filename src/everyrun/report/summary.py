@@ -152,7 +152,7 @@ def _gates(summary: Summary) -> Iterator[RenderableType]:
 def _trouble(summary: Summary) -> Iterator[RenderableType]:
     lines = [f"Stopped: {summary.run.stopped}"] if summary.run.stopped else []
     lines += ["Stopped early: no further trial could change a gate."] if summary.run.settled else []
-    lines += filter(None, [words.interruptions(summary)])
+    lines += words.caveats(summary)
     errors = list(summary.errors.items())
     lines += [f"{count(n, 'trial')} errored, not scored: {problem}" for problem, n in errors[:3]]
     if errors[3:]:

@@ -181,7 +181,7 @@ def trial_counts(summary: Summary) -> str:
     return f"{shown}, in all variants" if summary.by_variant else shown
 
 
-def interruptions(summary: Summary) -> str:
+def _interruptions(summary: Summary) -> str:
     """What restarts and outages mean for the figures. Empty if there were none."""
     sentences = []
     if summary.restarts:
@@ -201,6 +201,23 @@ def interruptions(summary: Summary) -> str:
             "or have the agent retry its own model calls."
         )
     return " ".join(sentences)
+
+
+def _left_running(summary: Summary) -> str:
+    """Empty unless some background work outlasted its trial."""
+    groups = summary, *summary.by_variant.values()
+    trials = sum(
+        each.marks["left_running"].trials for each in groups if "left_running" in each.marks
+    )
+    return (
+        f"In {count(trials, 'trial')}, background work was still running when the end state was "
+        "read. What it would have written later is not graded."
+    ) * bool(trials)
+
+
+def caveats(summary: Summary) -> list[str]:
+    """What the figures leave open."""
+    return list(filter(None, [_interruptions(summary), _left_running(summary)]))
 
 
 def headline(summary: Summary) -> list[tuple[str, Figure, str]]:

@@ -95,9 +95,10 @@ class Environment:
                 sandbox.add_service(service.name, url, served)
             stack.push_async_callback(sandbox.process.kill)
             await self._add_python_tools(sandbox)
+            await stack.enter_async_context(sandbox.servers)
             for server in self.servers:
                 connecting = server.connect(sandbox.values(), limits.tool_seconds)
-                connection = await stack.enter_async_context(connecting)
+                connection = await sandbox.servers.enter_async_context(connecting)
                 for spec in connection.tools:
                     sandbox.add_tool(spec, connection)
             yield sandbox

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
+from everyrun.hosting import GRACE_SECONDS, Worker
 from everyrun.records import Change, InfrastructureError
 
 T = TypeVar("T")
@@ -32,6 +33,14 @@ class Twist(Protocol):
 
     async def after(self, name: str, result: ToolResult, apply: Apply) -> None:
         """Alter the result of a call that has just run."""
+
+
+async def settled(worker: Worker, tool_seconds: float) -> bool:
+    """Whether the worker's background work has ended. A task that blocks its loop has hung."""
+    if worker.background.is_quiet():
+        return True
+    settling = asyncio.ensure_future(worker.settle())
+    return await in_time(settling, GRACE_SECONDS + tool_seconds, "A background task")
 
 
 async def in_time(work: "asyncio.Future[T]", seconds: float, subject: str) -> T:

@@ -6,7 +6,7 @@ import json
 import sqlite3
 import threading
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 
 from everyrun.hosting import Worker
@@ -26,7 +26,7 @@ from everyrun.records import (
     did_you_mean,
 )
 from everyrun.sandbox.backend import Database
-from everyrun.sandbox.results import Apply, ToolResult, Twist, in_time
+from everyrun.sandbox.results import Apply, ToolResult, Twist, in_time, settled
 from everyrun.sandbox.room import Room
 from everyrun.sandbox.services import TrialService
 from everyrun.sandbox.tool_server import ToolConnection
@@ -63,6 +63,8 @@ class Sandbox:
         self.tools: list[ToolSpec] = []
         self.services: dict[str, str] = {}
         """Base URLs, by name."""
+        self.servers = AsyncExitStack()
+        """Holds the connections to tool servers, which end before the end state is read."""
         self.twist: Twist | None = None
         self.on_request: Callable[[str, ToolCall, ToolResult], None] = lambda *_: None
         """Told of each request to a service, with the service's name."""
@@ -140,15 +142,21 @@ class Sandbox:
         with self._observing, _noting_damage():
             return self.database.poll()
 
+    async def settle(self) -> bool:
+        """End all that could still write: the tools' background work, servers, then services.
+
+        False if some work did not end. Call it from the task that opened the sandbox.
+        """
+        ended = [await settled(self._worker, self.tool_seconds), await self.process.finish()]
+        with suppress(Exception):  # A server that cannot be closed in good order is killed.
+            await self.servers.aclose()
+        return all(ended + [await service.close() for service in self._served])
+
     async def finish(self, crash: str | None = None) -> tuple[list[Change], list[Change]]:
         """A last poll, and the trial's net changes.
 
-        A request that the agent stopped waiting for may yet write, so it is seen through first.
         `crash` is the error that the agent ended with, which a full disk may explain.
         """
-        await self.process.finish()
-        for service in self._served:
-            await service.close()
         self.verify_private()
         self._room.verify()
         await self._worker.run(self.database.verify_room, crash)

@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl
 from everyrun.hosting import Worker
 from everyrun.records import Change, InfrastructureError, InputError, ToolCall, describe
 from everyrun.sandbox.loopback import AsgiApp, Message, Request, Response, call_app
-from everyrun.sandbox.results import ToolResult, in_time
+from everyrun.sandbox.results import ToolResult, in_time, settled
 
 if TYPE_CHECKING:
     from everyrun.sandbox.sandbox import Sandbox
@@ -66,12 +66,16 @@ class TrialService:
         self._closed = False
         self._broken_by: Exception | None = None
 
-    async def close(self) -> None:
-        """Answer the requests that have arrived, and no more. Raises if one of them broke it."""
+    async def close(self) -> bool:
+        """Answer the requests that have arrived, and no more. Raises if one of them broke it.
+
+        Returns whether the background work that they started has ended.
+        """
         async with self._one_at_a_time:
             self._closed = True
         if self._broken_by:
             raise self._broken_by
+        return await settled(self._worker, self._sandbox.tool_seconds)
 
     def stop(self) -> None:
         self._closed = True

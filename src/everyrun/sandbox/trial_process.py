@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from everyrun.hosting import child_command, child_process
+from everyrun.hosting import GRACE_SECONDS, LEFT_RUNNING, child_command, child_process
 from everyrun.hosting.python_tools import ToolInfo
 from everyrun.records import AgentCrashed, InfrastructureError, Refused, ToolSpec
 from everyrun.sandbox.backend import Database
@@ -104,19 +104,22 @@ class TrialProcess:
                 raise InfrastructureError(f'In the tool "{name}", {await self._last_words()}')
             return self._read(self._next_call.arguments[0])
 
-    async def finish(self, last: Request | None = None) -> None:
+    async def finish(self, last: Request | None = None) -> bool:
         """See a call of a tool through, let the process exit by itself, and then end it.
 
         `last` is the agent's last request. Without it, an agent that is still running is not
-        waited for.
+        waited for. Returns False if the tools' background work did not end.
         """
         try:
             async with self._one_at_a_time:
                 if self._idle and not self._stopped and (last or not self._has_agent):
                     self._stopped = True
                     self.reply(last or self._idle, None)
+                    seconds = _EXIT_SECONDS + (0 if last else GRACE_SECONDS)
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(self._child.process.wait(), _EXIT_SECONDS)
+                        status = await asyncio.wait_for(self._child.process.wait(), seconds)
+                        return status != LEFT_RUNNING
+            return True
         finally:
             await self.kill()
 

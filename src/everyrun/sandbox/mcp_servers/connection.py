@@ -1,7 +1,10 @@
 """One trial's connection: time limits, and errors that show what the server last wrote."""
 
 import asyncio
+import os
+import signal
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO, Any, Protocol, TypeVar
 
@@ -13,6 +16,7 @@ T = TypeVar("T")
 
 START_SECONDS = 60.0
 _LAST_WORDS_SECONDS = 0.5
+_SECONDS_TO_EXIT = 2.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +25,17 @@ class Process:
 
     errors: IO[bytes]
     status: asyncio.Future[int]
+    pid: int
+
+    async def wait_for_exit(self) -> None:
+        """Give a server that has been asked to stop a little time to finish its work."""
+        await asyncio.wait([self.status], timeout=_SECONDS_TO_EXIT)
+
+    async def terminate(self) -> None:
+        if not self.status.done():
+            with suppress(OSError):
+                os.killpg(self.pid, signal.SIGTERM)
+            await self.wait_for_exit()
 
 
 class Client(Protocol):

@@ -134,7 +134,7 @@ class ForkServer:
                 files = [stdin, streams.get("stdout", errors.fileno()), errors.fileno()]
                 pid, status = await self._ask(json.dumps(request).encode(), files)
             try:
-                yield Process(errors, status)
+                yield Process(errors, status, pid)
             finally:
                 kill_group(pid)
 

@@ -67,6 +67,7 @@ class HttpServer(ToolServer):
                     await starting.enter_async_context(self._launcher.turn())
                     values = {**values, "port": str(stack.enter_context(_free_port()))}
                     process = await stack.enter_async_context(self._launcher.launch(values))
+                    stack.push_async_callback(process.terminate)
                     label = f"`{self._launcher.command}`"
                 url, headers = self._address(values)
                 client = SdkClient(url, headers, self._transport == "sse", process is not None)

@@ -83,7 +83,7 @@ class Launcher:
             raise InfrastructureError(f"Cannot start `{command}`: {error.strerror}.") from None
         status = asyncio.ensure_future(child.process.wait())
         stack.callback(status.cancel)
-        return Process(child.errors, status)
+        return Process(child.errors, status, child.process.pid)
 
     def _note_slower(self, reason: str) -> None:
         self._warn(f"is only partly warm: {reason}, so each trial imports it anew")

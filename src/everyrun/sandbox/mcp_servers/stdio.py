@@ -12,8 +12,6 @@ from everyrun.sandbox.mcp_servers.launcher import Launcher
 from everyrun.sandbox.mcp_servers.session import Session
 from everyrun.sandbox.tool_server import ToolServer
 
-_SECONDS_TO_EXIT = 2.0
-
 
 class StdioServer(ToolServer):
     def __init__(self, command: Command, *, warm: bool = False, preload: bool = False) -> None:
@@ -40,7 +38,7 @@ class StdioServer(ToolServer):
             yield connection
             # The end of its input asks a server to tidy up and exit. It is killed in any case.
             writer.close()
-            await asyncio.wait([process.status], timeout=_SECONDS_TO_EXIT)
+            await process.wait_for_exit()
 
     async def _start(
         self, values: Mapping[str, str], stack: AsyncExitStack

@@ -1,0 +1,265 @@
+"""Tracks the tasks, threads and processes that users' code starts, for a trial to wait for.
+
+Python has no hook for these, so the standard library's ways of starting them are wrapped, once for
+the process. Outside `Background.tracking` the wrappers change nothing.
+"""
+
+import asyncio
+import multiprocessing.process
+import os
+import secrets
+import subprocess
+import sys
+import sysconfig
+import threading
+import time
+import traceback
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache, partial, wraps
+from pathlib import Path
+from types import CodeType
+from typing import Any, Literal
+
+GRACE_SECONDS = 5.0
+"""How long work is waited for. What lasts longer may never end, as a heartbeat does not."""
+
+_MARK = "EVERYRUN_BACKGROUND"
+_LOOK_SECONDS = 0.01
+_LIBRARY = sysconfig.get_path("stdlib"), str(Path(__file__).parent.parent), "<frozen"
+_BLOCKED = {("threading.py", "wait"), ("selectors.py", "select")}
+_TAKING = {("queue.py", "get"), ("queues.py", "get")}
+
+_State = Literal["busy", "idle", "ended"]
+"""An idle thread or task is the user's, and waits on a queue that any trial can give work to."""
+_Work = Callable[[], _State]
+
+_current: "ContextVar[Background | Literal[False] | None]" = ContextVar("background", default=None)
+_consumers: deque[_Work] = deque(maxlen=100)
+"""Work that was found idle, which every later trial waits for whenever it is busy."""
+
+
+class Background:
+    """What one piece of users' code has started, and what that has started in turn."""
+
+    def __init__(self) -> None:
+        self._work: list[_Work] = []
+        self._mark: str | None = None
+
+    @contextmanager
+    def tracking(self) -> Iterator[None]:
+        _install()
+        with _owned_by(self):
+            yield
+
+    def add(self, work: _Work) -> None:
+        self._work.append(work)
+
+    def add_while(self, is_running: Callable[[], object]) -> None:
+        self.add(lambda: "busy" if is_running() else "ended")
+
+    def environment(self) -> dict[str, str]:
+        """Variables for a child process. With /proc, all that inherit them are tracked."""
+        if self._mark is None:
+            self._mark = secrets.token_hex(8)
+            self.add_while(partial(_any_process_has, f"{_MARK}={self._mark}".encode()))
+        return {_MARK: self._mark}
+
+    def add_group(self, leader: int) -> None:
+        """Track a process group, where processes cannot be found by their environment."""
+        if not Path("/proc/self/environ").exists():
+            self.add_while(partial(_group_exists, leader))
+
+    def is_quiet(self) -> bool:
+        """Whether there is certainly nothing to wait for."""
+        return not (_consumers or self._mark) and all(work() == "ended" for work in self._work)
+
+    async def wait(self) -> bool:
+        """Wait until nothing is busy. False if something still was after `GRACE_SECONDS`."""
+        if self.is_quiet():
+            return True
+        started, quiet = time.monotonic(), False
+        while (waited := time.monotonic() - started) < GRACE_SECONDS:
+            # Twice in a row, since work that is being handed on can be missed by one look.
+            was_quiet, quiet = quiet, all(w() != "busy" for w in (*self._work, *_consumers))
+            if was_quiet and quiet:
+                break
+            await asyncio.sleep(max(_LOOK_SECONDS, waited / 10))
+        self.share_consumers()
+        return quiet
+
+    def share_consumers(self) -> None:
+        """Have later trials wait for those of its threads and tasks that serve a queue."""
+        for work in tuple(_consumers):
+            if work() == "ended":
+                with suppress(ValueError):
+                    _consumers.remove(work)
+        _consumers.extend(work for work in self._work if work() == "idle")
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Around the import of users' code, to find the threads that it starts to serve a queue."""
+    background = Background()
+    with background.tracking():
+        yield
+    if not background.is_quiet():
+        time.sleep(_LOOK_SECONDS)  # For a new thread to reach its queue.
+        background.share_consumers()
+
+
+def untracked() -> AbstractContextManager[None]:
+    """For our own work on behalf of users' code, which would otherwise inherit its tracking."""
+    return _owned_by(False)
+
+
+@contextmanager
+def _owned_by(owner: Background | Literal[False]) -> Iterator[None]:
+    token = _current.set(owner)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):  # An abandoned coroutine is closed in another context.
+            _current.reset(token)
+
+
+def _owner() -> Background | None:
+    """A new thread has no context, so it carries its owner itself."""
+    owner = _current.get()
+    if owner is None:
+        return getattr(threading.current_thread(), "everyrun_background", None)
+    return owner or None
+
+
+@cache
+def _install() -> None:
+    _wrap(asyncio.BaseEventLoop, "create_task", _create_task)
+    _wrap(asyncio.BaseEventLoop, "call_later", _call_later)
+    _wrap(threading.Thread, "start", _start_thread)
+    _wrap(ThreadPoolExecutor, "submit", _submit)
+    _wrap(multiprocessing.process.BaseProcess, "start", _start_process)
+    _wrap(subprocess.Popen, "__init__", _popen)
+    _wrap(os, "system", _system)
+
+
+def _wrap(holder: Any, name: str, tracked: Callable[..., Any]) -> None:
+    original = getattr(holder, name)
+
+    @wraps(original)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if (owner := _owner()) is None:
+            return original(*args, **kwargs)
+        return tracked(owner, original, *args, **kwargs)
+
+    setattr(holder, name, wrapper)
+
+
+def _caller() -> CodeType:
+    """The code that called a wrapped function."""
+    return sys._getframe(3).f_code
+
+
+def _create_task(owner: Background, create: Any, /, *args: Any, **kwargs: Any) -> Any:
+    task = create(*args, **kwargs)
+    owner.add(partial(_task_state, task))
+    return task
+
+
+def _call_later(owner: Background, call_later: Any, /, loop: Any, *args: Any, **kwargs: Any) -> Any:
+    timer = call_later(loop, *args, **kwargs)
+    if _is_users(_caller()):  # Libraries' timers are timeouts and keep-alives.
+        owner.add_while(
+            lambda: not timer.cancelled() and loop.time() < timer.when() + _LOOK_SECONDS
+        )
+    return timer
+
+
+def _start_thread(owner: Background, start: Any, /, thread: Any) -> None:
+    ours = thread.name.startswith("everyrun-")
+    thread.everyrun_background = None if ours else owner
+    start(thread)
+    if not ours:
+        owner.add(partial(_thread_state, thread))
+
+
+def _submit(
+    owner: Background, submit: Any, pool: Any, job: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    """The job is tracked, and not the pool's threads, which outlive it."""
+    with untracked():
+        future: Future[Any] = submit(pool, owner.tracking()(partial(job, *args, **kwargs)))
+    owner.add_while(lambda: not future.done())
+    return future
+
+
+def _start_process(owner: Background, start: Any, /, process: Any) -> None:
+    start(process)
+    owner.add_while(lambda: process in multiprocessing.active_children())
+
+
+def _popen(owner: Background, start: Any, child: Any, /, *args: Any, **kwargs: Any) -> None:
+    if len(args) < 11:  # Or `env` is among them.
+        env = kwargs.get("env")
+        kwargs["env"] = {**(os.environ if env is None else env), **owner.environment()}
+    start(child, *args, **kwargs)
+    if "asyncio" in Path(_caller().co_filename).parts:  # It collects the exit status itself.
+        owner.add_while(lambda: child.returncode is None)
+    else:
+        owner.add_while(lambda: child.poll() is None)
+
+
+def _system(owner: Background, system: Any, /, command: Any) -> Any:
+    export = f"export {_MARK}={owner.environment()[_MARK]}; " if os.name == "posix" else ""
+    return system(export + os.fsdecode(command))
+
+
+def _task_state(task: "asyncio.Task[Any]") -> _State:
+    if task.done() or task.get_loop().is_closed():
+        return "ended"
+    stack, awaited = [], task.get_coro()
+    while code := getattr(awaited, "cr_code", None):
+        stack.append(code)
+        awaited = getattr(awaited, "cr_await", None)
+    return _when_waiting(stack) if _places(stack) & _TAKING else "busy"
+
+
+def _thread_state(thread: threading.Thread) -> _State:
+    if not thread.is_alive() or not (top := sys._current_frames().get(thread.ident or 0)):
+        return "ended"
+    stack = [frame.f_code for frame, _ in traceback.walk_stack(top)]
+    if _places(stack[:2]) & _TAKING:
+        return _when_waiting(stack)
+    # A library's own thread, such as an exporter of traces, that has nothing to do.
+    asleep = _places(stack[:1]) & _BLOCKED and not isinstance(thread, threading.Timer)
+    return "ended" if asleep and not any(map(_is_users, stack)) else "busy"
+
+
+def _when_waiting(stack: list[CodeType]) -> _State:
+    return "idle" if any(map(_is_users, stack)) else "ended"
+
+
+def _places(stack: list[CodeType]) -> set[tuple[str, str]]:
+    return {(Path(code.co_filename).name, code.co_name) for code in stack}
+
+
+def _is_users(code: CodeType) -> bool:
+    return not code.co_filename.startswith(_LIBRARY) and "-packages" not in code.co_filename
+
+
+def _any_process_has(variable: bytes) -> bool:
+    for path in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if variable in (path / "environ").read_bytes():
+                return True
+    return False
+
+
+def _group_exists(leader: int) -> bool:
+    try:
+        os.killpg(leader, 0)
+    except OSError:
+        return False
+    return True
