@@ -21,7 +21,6 @@ from everyrun.records import (
     Evidence,
     Limits,
     Outage,
-    Refused,
     RunOptions,
     StopRun,
     Task,
@@ -87,8 +86,6 @@ async def _play_out(episode: Episode, case: Case, cast: Cast, variation: Variati
     trial, sandbox = episode.trial, episode.sandbox
     try:
         await episode.run(cast.agent.play(episode))
-    except Refused:
-        raise
     except (Exception, asyncio.CancelledError) as cause:
         await _judge_interrupted(episode, case, variation, cause)
         if trial.ended != "damaged" or not isinstance(cause, DatabaseDamaged):

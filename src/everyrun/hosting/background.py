@@ -219,7 +219,8 @@ def _system(owner: Background, system: Any, /, command: Any) -> Any:
 def _task_state(task: "asyncio.Task[Any]") -> _State:
     if task.done() or task.get_loop().is_closed():
         return "ended"
-    stack, awaited = [], task.get_coro()
+    stack = []
+    awaited: Any = task.get_coro()
     while code := getattr(awaited, "cr_code", None):
         stack.append(code)
         awaited = getattr(awaited, "cr_await", None)

@@ -205,10 +205,8 @@ def _interruptions(summary: Summary) -> str:
 
 def _left_running(summary: Summary) -> str:
     """Empty unless some background work outlasted its trial."""
-    groups = summary, *summary.by_variant.values()
-    trials = sum(
-        each.marks["left_running"].trials for each in groups if "left_running" in each.marks
-    )
+    marks = [summary.marks, *(variant.marks for variant in summary.by_variant.values())]
+    trials = sum(each["left_running"].trials for each in marks if "left_running" in each)
     return (
         f"In {count(trials, 'trial')}, background work was still running when the end state was "
         "read. What it would have written later is not graded."
