@@ -4,6 +4,7 @@ import json
 import socket
 
 import anthropic
+import httpx
 import openai
 import pytest
 from support.scripted import CUT, STALL, Raw, ScriptedServer, error, in_order
@@ -55,6 +56,14 @@ both = pytest.mark.parametrize("ask", [ask_openai, ask_anthropic])
         (error(400, code="context_length_exceeded"), type(None)),
         (error(400, code="token_limit_exceeded"), type(None)),
         (error(403, "Your input was flagged."), type(None)),
+        (error(498, "Flex capacity exceeded."), Outage),
+        (error(413, code="rate_limit_exceeded"), Outage),
+        (error(413, code="request_too_large"), type(None)),
+        (error(400, "API key not valid."), Refused),
+        (error(429, "Your prepayment credits are depleted."), StopRun),
+        (error(403, "The model was stopped.", code="misalignment_policy_violation"), type(None)),
+        (error(400, "Try again with tool results that follow their calls."), type(None)),
+        (error(500, "Input exceeded max context length."), type(None)),
         (error(500, "error parsing tool call: raw='{'"), type(None)),
     ],
 )
@@ -90,13 +99,59 @@ def test_a_dead_provider_is_an_outage(ask):
     assert type(as_outage(caught.value)) is Outage
 
 
+@both
 @pytest.mark.parametrize(
-    ("ask", "kind"), [(ask_openai, "server_error"), (ask_anthropic, "overloaded_error")]
+    ("inside", "meaning"),
+    [
+        ({"type": "server_error"}, Outage),
+        ({"type": "overloaded_error"}, Outage),
+        ({"code": "rate_limit_exceeded"}, Outage),
+        ({"code": 502}, Outage),
+        ({"code": "insufficient_quota"}, StopRun),
+        ({"code": 400}, type(None)),
+        ({"type": "api_error", "code": "bio_policy"}, type(None)),
+        ({"type": "invalid_request_error"}, type(None)),
+    ],
 )
-def test_an_error_inside_a_stream_is_an_outage(ask, kind):
-    event = json.dumps({"type": "error", "error": {"type": kind, "message": "Busy."}})
+def test_an_error_inside_a_stream_is_read_like_any_other(ask, inside, meaning):
+    event = json.dumps({"type": "error", "error": {"message": "No.", **inside}})
     reply = Raw(f"event: error\ndata: {event}\n\n", headers={"content-type": "text/event-stream"})
-    assert type(as_outage(raised(ask, reply, stream=True))) is Outage
+    assert type(as_outage(raised(ask, reply, stream=True))) is meaning
+
+
+def raised_in(module, statement, **names):
+    with pytest.raises((httpx.TransportError, ValueError)) as caught:
+        exec(statement, {"__name__": module, **names})
+    return caught.value
+
+
+@pytest.mark.parametrize(
+    ("module", "meaning"),
+    [
+        ("google.genai._api_client", Outage),
+        ("mistralai.client.basesdk", Outage),
+        ("ollama._client", Outage),
+        ("langchain_community.tools.requests", type(None)),
+        ("shop.tools", type(None)),
+    ],
+)
+def test_an_http_clients_own_error_is_an_outage_only_under_a_models_sdk(module, meaning):
+    with ScriptedServer(in_order(CUT)) as server:
+        post = f"httpx.post('{server.url}/chat/completions', json={{}}, trust_env=False)"
+        assert type(as_outage(raised_in(module, post, httpx=httpx))) is meaning
+
+
+@pytest.mark.parametrize(
+    ("module", "held", "meaning"),
+    [
+        ("langchain_openai.chat_models.base", {"message": "No.", "code": 502}, Outage),
+        ("langchain_openai.chat_models.base", {"message": "No.", "code": 400}, type(None)),
+        ("langchain_openai.chat_models.base", "timeout must be a number", type(None)),
+        ("shop.agent", {"message": "No.", "code": 502}, type(None)),
+    ],
+)
+def test_an_error_that_langchain_passes_on_is_read(module, held, meaning):
+    assert type(as_outage(raised_in(module, "raise ValueError(held)", held=held))) is meaning
 
 
 @both

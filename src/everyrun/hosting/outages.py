@@ -5,35 +5,60 @@ They are known by name, so that none of those SDKs need be installed.
 
 import math
 import re
+import sys
+import traceback
 from collections.abc import Iterator
 from typing import Any
 
 from everyrun.records import InfrastructureError, Outage, Refused, StopRun, describe
 
-_SDKS = {
-    *("openai", "anthropic", "groq", "cerebras", "together", "mistralai", "cohere", "ollama"),
-    *("litellm", "pydantic_ai", "google", "botocore", "azure"),
+_CLIENTS = "openai|anthropic|groq|cerebras|together|mistralai|cohere|ollama|litellm|botocore|azure"
+_SDK = re.compile(rf"({_CLIENTS}|google|pydantic_ai|langchain\w*)(\.|$)|agents\.exceptions")
+"""The modules whose exceptions are read."""
+_MODEL_CALLER = re.compile(
+    rf"({_CLIENTS}|google\.genai|(pydantic_ai|agents)\.models|langchain_\w+\.(chat_models|llms))\b"
+)
+"""The modules in which anything that is raised is about a model's provider, and not a tool."""
+_TRANSPORT = re.compile(r"(httpx|httpcore)\d?|aiohttp|requests|urllib3|anyio|tenacity")
+_NO_ANSWER = {
+    *("ConnectError", "ReadError", "WriteError", "RemoteProtocolError", "TimeoutException"),
+    *("ConnectionError", "TimeoutError", "Timeout", "ChunkedEncodingError"),
+    *("ClientConnectionError", "ClientPayloadError"),
 }
 # These say enough without a status: no answer came, or a broken one, or an error in a stream.
 _UNAVAILABLE = {
-    *("APIConnectionError", "APITimeoutError", "ServiceRequestError", "EndpointConnectionError"),
+    *("APIConnectionError", "APITimeoutError", "ServiceRequestError", "ServiceResponseError"),
+    *("EndpointConnectionError", "ConnectionClosedError", "ResponseStreamingError"),
     *("ConnectTimeoutError", "ReadTimeoutError", "ModelConnectionError", "ModelTimeoutError"),
     *("ModelRequestTimeout", "ModelRateLimitError", "ModelUnavailableError", "ModelServerError"),
     *("ModelEmptyResponseError", "ModelInvalidResponseError", "IncompleteStreamError"),
-    *("OpenAIResponsesServerError", "OpenAIStreamServerError"),
+    *("OpenAIResponsesServerError", "OpenAIStreamServerError", "StreamChunkTimeoutError"),
 }
-_BUSY_CODES = {"overloaded_error", "rate_limit_error", "api_error", "server_error"}
 _GENERATION_PATHS = ("/chat/completions", "/responses", "/messages")
-_SPENT = re.compile(
-    "insufficient_quota|credit balance is too low|credit_balance_exhausted|billing_hard_limit"
-    "|(usage|spend)_limit_(exceeded|reached)|reached your specified [a-z ]*usage limits"
+_CODE = re.compile(r"""\b(?:code|type)['"]?[=:] ?['"]?(\w+)""")
+
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.IGNORECASE)
+
+
+_BUSY = _any_of(
+    r"overloaded|rate.?limit|throttl|\bapi_error|server.?error|internal.?(server|error)",
+    "unavailable|bad gateway|timed? ?out|at capacity|try again|ModelStreamError",
+)
+_SPENT = _any_of(
+    "insufficient_quota|credit balance is too low|credit_balance_exhausted|billing_hard_limit",
+    "(usage|spend)_limit_(exceeded|reached)|reached your specified [a-z ]*usage limits",
+    "exceeded_current_quota_error|prepayment credits are depleted|monthly spending cap",
 )
 _NO_KEY = re.compile(r"[A-Z]_KEY\W+environment variable|resolve authentication method")
+_BAD_KEY = _any_of("api_key_invalid|api key (not valid|expired)")
 # Whatever their status, these are about what the agent sent or wrote, which earns no second try.
-_AGENTS_DOING = re.compile(
-    "tool_use_failed|error parsing tool call|failed to parse (tool call|input at pos)"
-    "|exceed_context_size_error|was flagged",
-    re.IGNORECASE,
+_AGENTS_DOING = _any_of(
+    "tool_use_failed|output_parse_failed|error parsing tool call",
+    "failed to parse (tool call|input at pos)",
+    "was flagged|content_filter|policy_violation|(cyber|bio)_policy|invalid_prompt",
+    "context[_ ](length|size|window)|(prompt|input) is too long",
 )
 
 
@@ -43,35 +68,60 @@ def as_outage(error: BaseException) -> Outage | StopRun | None:
         text = " ".join(describe(cause).split())[:500]
         if isinstance(cause, InfrastructureError):
             return Outage(text, retry_after=cause.retry_after)
-        names = {kind.__name__ for kind in type(cause).__mro__ if _is_from_sdk(kind)}
+        kinds = type(cause).__mro__
+        names = {kind.__name__ for kind in kinds if _SDK.match(kind.__module__)}
         if (names or isinstance(cause, TypeError)) and not _status(cause) and _NO_KEY.search(text):
             return Refused(f"The agent has no key for its provider: {text}")
-        if names and _AGENTS_DOING.search(f"{_codes(cause)} {text}"):
-            return None
-        if names and (meaning := _interpret(cause, names, text)):
-            return meaning
+        unanswered = _NO_ANSWER & {kind.__name__ for kind in kinds}
+        if unanswered and _MODEL_CALLER.match(_raised_in(cause)):
+            return Outage(text)
+        inside = _is_inside_a_reply(cause, names)
+        if names or inside:
+            codes = _codes(cause) | set(_CODE.findall(text) if inside else ())
+            if _AGENTS_DOING.search(f"{codes} {text}"):
+                return None
+            if meaning := _interpret(cause, names, codes, text, inside):
+                return meaning
     return None
 
 
-def _is_from_sdk(kind: type) -> bool:
-    package = kind.__module__.partition(".")[0]
-    return package in _SDKS or package.startswith("langchain")
+def _raised_in(error: BaseException) -> str:
+    """The innermost module of its traceback that is no HTTP client, nor the standard library."""
+    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+        package = (module := frame.f_globals.get("__name__", "")).partition(".")[0]
+        if package not in sys.stdlib_module_names and not _TRANSPORT.fullmatch(package):
+            return str(module)
+    return ""
 
 
-def _interpret(error: BaseException, names: set[str], text: str) -> Outage | StopRun | None:
-    status, codes = _status(error), _codes(error)
-    spent = "ModelQuotaExceededError" in names or _SPENT.search(f"{codes} {text if status else ''}")
-    if status == 402 or spent:
+def _is_inside_a_reply(error: BaseException, names: set[str]) -> bool:
+    """Whether it passes on an error that came with HTTP 200, in a stream or in the body."""
+    if type(error) is ValueError:  # LangChain's, which holds the provider's error object.
+        held = not all(isinstance(each, str) for each in error.args)
+        return held and _raised_in(error).startswith("langchain")
+    if "ModelBehaviorError" in names:
+        return str(error).startswith("Responses stream ended with terminal event")
+    return bool(names & {"APIError", "EventStreamError"}) and _status(error) in (None, 200)
+
+
+def _interpret(
+    error: BaseException, names: set[str], codes: set[str], text: str, inside: bool
+) -> Outage | StopRun | None:
+    status = _status(error)
+    if inside:
+        status = next((int(code) for code in codes if re.fullmatch(r"[45]\d\d", code)), None)
+    said = f"{codes} {text if status or inside else ''}"
+    if status == 402 or "ModelQuotaExceededError" in names or _SPENT.search(said):
         return StopRun(f"The agent's provider says that its quota is spent: {text}")
     # The agent's own tools may use these SDKs too, and ask for a file that is not theirs.
     about_the_model = "model" in text or _asked_for_a_reply(error)
-    if status == 401 or (status in (403, 404) and about_the_model):
+    if status == 401 or (status in (403, 404) and about_the_model) or _BAD_KEY.search(said):
         return Refused(f"The agent's provider refuses its key, its model or its URL: {text}")
-    if status in (408, 429) or (status or 0) >= 500:
-        return Outage(text, retry_after=_retry_after(error))
-    if status in (None, 200) and (names & _UNAVAILABLE or codes & _BUSY_CODES):
-        return Outage(text, retry_after=_retry_after(error))
-    return None
+    if status in (None, 200):
+        busy = bool(names & _UNAVAILABLE or _BUSY.search(said))
+    else:  # Groq's 498 is a lack of capacity, and its 413 can be the limit on tokens a minute.
+        busy = status in (408, 429, 498) or status >= 500 or "rate_limit_exceeded" in codes
+    return Outage(text, retry_after=_retry_after(error)) if busy else None
 
 
 def _asked_for_a_reply(error: Any) -> bool:
