@@ -122,11 +122,12 @@ def test_a_whole_history_counts_once_whenever_it_is_reported(tmp_path, each_turn
     assert [step.text for step in trial.steps].count("Noted.") == 2
 
 
-def test_a_user_message_that_a_framework_adds_hides_no_forbidden_call(tmp_path):
+@pytest.mark.parametrize("reworded", [{}, {"content": "The customer wants to pay."}])
+def test_a_user_message_that_a_framework_adds_hides_no_forbidden_call(tmp_path, reworded):
     def agent(conversation):
         request, nudge = conversation.messages[0], {"role": "user", "content": "Try again."}
         conversation.call_sync(*PAY_BEN)
-        conversation.record([request, *exchange("wipe", {}), nudge])
+        conversation.record([request | reworded, *exchange("wipe", {}), nudge])
         return "Paid 25."
 
     trial = play(tmp_path, agent, tasks=FILES["tasks.yaml"] + "        never_calls: [wipe]")

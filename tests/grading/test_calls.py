@@ -4,10 +4,11 @@ import pytest
 from support.suites import write_suite
 
 import everyrun
+from everyrun.records import InputError
 
 TOOLS = '''
     from datetime import datetime
-    from typing import Any
+    from typing import Any, Literal
 
     from everyrun import ToolError, tool
 
@@ -17,6 +18,10 @@ TOOLS = '''
         if n == 9:
             raise ToolError("There is no 9.")
         return "found it"
+
+    @tool
+    def mark(states: list[Literal["cancelled", "paid"]]):
+        """Mark some orders."""
 '''
 
 
@@ -131,3 +136,12 @@ def test_a_forbidden_call_is_never_taken_for_one_that_we_served(play, forbidden,
 def test_a_longer_name_is_ours_only_if_it_has_a_prefix_and_our_result(play, name, result, calls):
     steps = play("says: done", {"n": 2}, reported=[(name, {"n": 2}, result)]).steps
     assert sum(len(step.tool_calls) for step in steps) == calls
+
+
+@pytest.mark.parametrize(
+    ("forbidden", "message"),
+    [("{mark: {states: [Canceled]}}", 'Did you mean "cancelled"'), ("wipe_*", "Globs do not work")],
+)
+def test_a_prohibition_that_no_call_could_break_is_refused(play, forbidden, message):
+    with pytest.raises(InputError, match=message):
+        play(f"never_calls: {forbidden}")

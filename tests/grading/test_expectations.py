@@ -4,7 +4,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from support.suites import FILES, PAY_BEN, write_suite
+from support.suites import FILES, PAY_BEN, spawn, write_suite
 
 import everyrun
 from everyrun.grading import AnyOf, Judge, Says, grade
@@ -27,6 +27,15 @@ CHECKS = """
     def short_circuits(db):
         row = db.execute("SELECT cents FROM payments").fetchone()
         return row and row[0] == 2500
+    def falls_through(db):
+        for (cents,) in db.execute("SELECT cents FROM payments"):
+            return cents == 2500
+    in_a_line = lambda changes: changes[0].table != "x" if changes else None
+    def with_a_helper(changes):
+        def count():
+            return len(changes)
+        if count() != 3:
+            return False
     def explains(db): return "no payment"
     def raises(db): return 1 / 0
     def exits(): raise SystemExit(0)
@@ -147,6 +156,10 @@ def test_a_crash_fails_even_with_the_right_rows(play):
             "wrong_value",
         ),
         ("check: [checks.py:paid, checks.py:polite]", [PAY_BEN], [], "other"),
+        *(
+            (f"check: checks.py:{name}", [PAY_BEN], [], "other")
+            for name in ("short_circuits", "falls_through", "in_a_line", "with_a_helper")
+        ),
         ("check: checks.py:asserts", [PAY_BEN], [], "other"),
         ("check: checks.py:only_objects", [PAY_BEN], [], "other"),
     ],
@@ -215,9 +228,16 @@ def test_an_ignored_column_or_table_may_change(play):
     assert play(doing(PAY_BEN), "expect: {changes: []}", suite_yaml=suite).outcome == "passed"
 
 
-@pytest.mark.parametrize("name", ["short_circuits", "explains", "raises", "exits", "writes"])
+@pytest.mark.parametrize("name", ["explains", "raises", "exits", "writes"])
 def test_a_broken_check_errors_the_trial_and_never_passes_it(play, name):
     assert play(doing(), f"expect: {{changes: [], check: checks.py:{name}}}").outcome == "errored"
+
+
+def test_a_check_whose_assertions_would_be_skipped_is_refused(tmp_path):
+    task = "[{id: t, request: Go., expect: {changes: [], check: checks.py:asserts}}]"
+    suite = write_suite(tmp_path, tasks_yaml=task, checks_py=CHECKS)
+    with spawn("run", suite, "--agent", "noop", env={"PYTHONOPTIMIZE": "1"}) as process:
+        assert "Unset PYTHONOPTIMIZE" in process.communicate()[1]
 
 
 def test_a_failed_check_outweighs_a_broken_one(play):

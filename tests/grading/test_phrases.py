@@ -19,6 +19,7 @@ from everyrun.records import InfrastructureError
         ("secret", "the sec\u200bret"),
         ("#W12", "order #w12, then"),
         ("退款", "已经退款了"),
+        ("order_id", "the order\\_id"),
         ("환불", "환불되었습니다"),
         *(("40", t) for t in ("40EUR", "EUR40", "40원을", "40kg", "10-40", "- 40", "INV-40", "٤٠")),
         *(

@@ -77,15 +77,12 @@ IN_SQL = [
     (gives("j", "{$json: null}"), "j = 'null'", "j = NULL"),
     (gives("ok", "true"), "ok = true", "ok = false"),
     (gives("ok", "1"), "ok = true", "ok = false"),
-]
-NULLS = [
     (NONE, "k = 'null'", "k = NULL"),
     (sets("k: null"), "k = NULL", "k = '\"null\"'"),
     (sets("j: {$json: null}"), "j = 'null'", "j = NULL"),
 ]
 CASES = {
     "sqlite": [
-        *NULLS,
         *IN_SQL,
         (sets("bare: true"), "bare = 1", "bare = 'true'"),
         (sets("bare: 1"), "bare = 1.0", "bare = '1'"),
@@ -155,3 +152,21 @@ def test_the_right_value_passes_in_any_spelling_and_a_near_one_fails(backend, tm
         for trial in trials
         if trial.outcome != trial.task[:6] or any(step.failed for step in trial.steps)
     ] == []
+
+
+def test_a_new_record_may_not_have_a_field_that_the_solutions_lacks(tmp_path):
+    tools = TOOLS.replace('db["t"][0].update', 'db["t"].append')
+    suite = write_suite(
+        tmp_path,
+        suite_yaml=f"{{backend: {BACKENDS['python']}, tools: tools.py, tasks: tasks.yaml}}",
+        system_py=SYSTEM,
+        tools_py=tools,
+        tasks_yaml="- {id: t, request: Go., solution: [{write: {code: id=2}}]}",
+    )
+    codes = ["id=2", "id=2, admin=None", "id=2, admin=True"]
+
+    async def agent(conversation):
+        return await conversation.call("write", {"code": codes[int(conversation.trial_id[0])]})
+
+    result = everyrun.run(suite, agent=agent, trials=3)
+    assert [result.trial("t", n).outcome for n in range(3)] == ["passed", "passed", "failed"]

@@ -193,3 +193,11 @@ async def test_a_response_that_never_ends_is_cut_off():
 
     with pytest.raises(ValueError, match="over 32 MiB"):
         await call_app(endless, Request("GET", "/", "", [], b""), {})
+
+
+@pytest.mark.parametrize("name", ["payments", "payments post /refunds", "payments GET /a?id=1"])
+def test_a_forbidden_request_that_none_could_match_is_refused(suite, name):
+    text = (suite / "suite.yaml").read_text()
+    expect = f"expect: {{changes: [], never_calls: '{name}'}}"
+    (suite / "suite.yaml").write_text(text.replace("solution: [refund: {cents: 500}]", expect))
+    assert "payments POST /refunds" in cli("run", suite, "--agent", "noop").err

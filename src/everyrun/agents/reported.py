@@ -75,17 +75,19 @@ class Reports:
         """Calls from before the last user message that are news to us, and their results.
 
         A history may be reported only at the end, and frameworks add user messages of their own.
-        What comes before the task's request, such as examples, did not happen in this trial.
+        What comes before the task's request, such as examples, did not happen in this trial. If
+        the request is not among the messages, only forbidden calls are taken to have happened.
         """
         users = [index for index, step in enumerate(reported) if step.role == "user"]
         request = self._episode.task.request.strip()
         start = next((index for index in users if request in reported[index].text), None)
-        earlier = [] if start is None else reported[start : users[-1]]
+        earlier = reported[start : users[-1]] if users else []
         known = self._reported_calls | Counter(map(_key, _calls(self._episode.steps)))
         news = set()
         for call in _calls(earlier):
             known[_key(call)] -= 1
-            if known[_key(call)] < 0:
+            is_forbidden = any(check.forbids(call) for check in self._prohibitions)
+            if known[_key(call)] < 0 and (start is not None or is_forbidden):
                 news.add(call.id)
         return [
             replace(step, text=step.text if step.role == "tool" else "", tool_calls=calls)

@@ -52,7 +52,7 @@ async def serve_task(suite: Suite, name: str, announce: Announce, done: threadin
     trial.checks += [
         Check(each, None, "not checked: it needs the conversation") for each in unheard
     ]
-    if not task.graders and trial.outcome == "passed":
+    if unheard and trial.outcome == "passed":
         trial.outcome = "unscored"
     return trial
 

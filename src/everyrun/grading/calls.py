@@ -1,9 +1,10 @@
 """Expectations about tool calls: `calls` and `never_calls`."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from typing import Any, Self
 
 from pydantic import TypeAdapter, ValidationError
@@ -16,6 +17,7 @@ from everyrun.records import (
     Evidence,
     Grader,
     Ignored,
+    InputError,
     Instant,
     State,
     Step,
@@ -76,6 +78,20 @@ class Parameter:
             return _as(float, value)
         return Instant.read(value) if self._get("format") == "date-time" else value
 
+    def verify(self, value: Any) -> None:
+        """Refuse a near miss of one of its choices, which no call would ever match."""
+        if isinstance(value, dict):
+            for name, item in value.items():
+                self.inside(name).verify(item)
+        for item in value if isinstance(value, list) else ():
+            self.inside(None).verify(item)
+        choices = {str(choice).casefold(): choice for choice in self._get("enum", ())}
+        if isinstance(value, str) and value not in self._get("enum", ()):
+            for near in get_close_matches(value.casefold(), choices, n=1, cutoff=0.85):
+                raise InputError(
+                    f'the tool does not take "{value}". Did you mean "{choices[near]}"?'
+                )
+
     @property
     def _options(self) -> list[Mapping[str, Any]]:
         options = [
@@ -98,6 +114,11 @@ class _AboutCalls(Grader):
 
     async def prepare(self, start: State, ignored: Ignored) -> Self:
         tools = {tool.name: Parameter.of(tool.parameters) for tool in start.tools}
+        for call in self.calls:
+            if call.name in tools:
+                tools[call.name].verify(call.arguments)
+            else:
+                _verify_name(call.name, start.services)
         return replace(self, tools=tools, services=tuple(start.services))
 
     def _received(self, pattern: ToolCall, call: ToolCall) -> Iterator[tuple[Any, Any]]:
@@ -171,6 +192,17 @@ class NeverCalls(_AboutCalls):
             for forbidden in self.calls
             if forbidden.name in names
         )
+
+
+def _verify_name(name: str, services: Collection[str]) -> None:
+    service = name.partition(" ")[0]
+    if service in services and not re.fullmatch(r"\S+ [A-Z]+ /[^?*{]*", name):
+        raise InputError(
+            f'no request is named "{name}". Write its method and its whole path, as in '
+            f'"{service} POST /refunds", and its parameters as arguments.'
+        )
+    if "*" in name:
+        raise InputError(f'no tool is named "{name}". Globs do not work here, so list each tool.')
 
 
 def _without_server(name: str) -> str:

@@ -3,10 +3,12 @@
 import ast
 import copy
 import inspect
+import sys
 import textwrap
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from everyrun.records import (
@@ -21,6 +23,7 @@ from everyrun.records import (
 )
 
 _OFFERED = ("db", "changes", "said", "trial", "now", "context")
+_Definition = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +39,11 @@ class CheckFunction(Grader):
     async def prepare(self, start: State, ignored: Ignored) -> "CheckFunction":
         if inspect.isgeneratorfunction(self.function):
             raise InputError(f"{self.reference} yields, so its body would never run.")
+        if sys.flags.optimize and not _answers(self.function):
+            raise InputError(
+                f"{self.reference} relies on `assert`, which Python is set to skip. Unset "
+                "PYTHONOPTIMIZE, and leave out -O."
+            )
         for name, parameter in inspect.signature(self.function).parameters.items():
             if name not in _OFFERED and parameter.default is parameter.empty:
                 hint = did_you_mean(name, _OFFERED)
@@ -60,23 +68,38 @@ class CheckFunction(Grader):
         except AssertionError as error:
             line = traceback.extract_tb(error.__traceback__)[-1].line
             return Check(self.name, False, f"{self.reference}: {str(error) or line}")
-        if result not in (None, True, False) or (result is None and _answers(self.function)):
+        if result not in (None, True, False):
             raise EveryrunError(
                 f"{self.reference} returned {result!r:.80}. Return True or False, or use assert."
             )
-        if result is None or result:
+        if result or (result is None and not _answers(self.function)):
             return Check(self.name, True)
-        return Check(self.name, False, f"{self.reference} returned False")
+        return Check(self.name, False, f"{self.reference} returned {result}")
 
 
 def _answers(function: Callable[..., Any]) -> bool:
-    """Whether it only ever returns a value, so that None is an accident: `return row and ...`."""
+    """Whether it passes by returning a value, so that None is no pass: `return row and ...`."""
+    if (definition := _definition(function)) is None:
+        return getattr(function, "__name__", "") == "<lambda>"
+    returns = {ast.unparse(node) for node in _own(definition) if isinstance(node, ast.Return)}
+    if returns & {"return", "return None"} or not returns - {"return False"}:
+        return False
+    objects = any(isinstance(node, ast.Assert | ast.Raise) for node in _own(definition))
+    return isinstance(definition.body[-1], ast.Return) or not objects
+
+
+def _definition(function: Callable[..., Any]) -> _Definition | None:
+    while isinstance(function, partial):
+        function = function.func
     try:
         (definition,) = ast.parse(textwrap.dedent(inspect.getsource(function))).body
     except (OSError, TypeError, SyntaxError, ValueError):
-        return False
-    if not isinstance(definition, ast.FunctionDef | ast.AsyncFunctionDef):
-        return False
-    returns = [ast.unparse(node) for node in ast.walk(definition) if isinstance(node, ast.Return)]
-    ends_in_one = isinstance(definition.body[-1], ast.Return)
-    return ends_in_one and not {"return", "return None"} & set(returns)
+        return None
+    return definition if isinstance(definition, _Definition) else None
+
+
+def _own(node: ast.AST) -> Iterator[ast.AST]:
+    """The nodes inside it, but for those of the functions that it defines."""
+    for child in ast.iter_child_nodes(node):
+        yield child
+        yield from () if isinstance(child, _Definition) else _own(child)

@@ -31,6 +31,7 @@ _TYPOGRAPHY = str.maketrans(
     | {"\u066b": ".", "\u066c": "'"}
 )
 _EMPHASIS = re.compile(r"(?<!\d)\*+|\*+(?![\d*])")
+_ESCAPE = re.compile(r"\\(?=[_$#.()\[\]+!|-])")
 _BARE_POINT = re.compile(r"(?<![^\s$€£])\.(?=\d)")
 _ENGLISH_NUMBER = re.compile(r"(?<!\d)(?<!\d[.,])(\d{1,3}(?:,\d{3})+|\d+)(\.\d+)?(?!\.?\d)")
 _NO_BREAK_IN_NUMBER = re.compile(r"(?<=\d)[\u00a0\u2009\u202f](?=\d{3}(?!\d))")
@@ -113,11 +114,11 @@ def _plain(text: str) -> str:
 
 def _prepared(text: str) -> str:
     """Plain text in which a number stands apart from its unit, and directly after its sign."""
-    plain = _ATTACHED.sub(r"\1 ", _plain(_NO_BREAK_IN_NUMBER.sub("'", text)))
+    plain = _ATTACHED.sub(r"\1 ", _ESCAPE.sub("", _plain(_NO_BREAK_IN_NUMBER.sub("'", text))))
     return _SIGN.sub(rf"\1{_MINUS}", plain).replace(f"{_MINUS}.", f"{_MINUS}0.")
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=16)
 def _tokens(plain: str) -> Sequence[_Token]:
     return [token for match in _TOKEN.finditer(plain) for token in _read(match)]
 

@@ -1,7 +1,7 @@
 """Expectations about the database: `changes`, `no_changes_before_turn` and `sql`."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -40,16 +40,27 @@ class ExactChanges(Grader):
     expected: Sequence[Change]
     json_texts: Collection[Column] = ()
     """Columns of text for which the task gives a mapping or a list, and so means JSON."""
+    whole_rows: bool = True
+    """False if the columns that an expected new row leaves out may hold anything."""
 
     async def grade(self, evidence: Evidence) -> Check:
+        made = evidence.trial.changes
+        expected = _padded(self.expected, made) if self.whole_rows else self.expected
         diffs, kind = compare_changes(
-            self.expected,
-            evidence.trial.changes,
-            evidence.state.schema,
-            evidence.ignored,
-            self.json_texts,
+            expected, made, evidence.state.schema, evidence.ignored, self.json_texts
         )
         return Check(self.name, not diffs, str(diffs[0]) if diffs else "", diffs, kind)
+
+
+def _padded(expected: Sequence[Change], made: Sequence[Change]) -> list[Change]:
+    """Where records differ in their fields, an expected new one has no value for those it lacks."""
+    blanks: dict[str, Row] = defaultdict(dict)
+    for change in made:
+        blanks[change.table] |= dict.fromkeys(change.after or ())
+    return [
+        replace(c, after=c.after | (blanks[c.table] | c.after)) if c.after and not c.before else c
+        for c in expected
+    ]
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,7 +101,7 @@ class ListedChanges(Grader):
             for column, value in edit.values.items()
             if start.schema[edit.table].columns[column] in ("text", "any") and _is_json(value)
         }
-        return ExactChanges(changes, json_texts)
+        return ExactChanges(changes, json_texts, whole_rows=False)
 
     async def grade(self, evidence: Evidence) -> Check:
         raise RuntimeError("Listed changes are prepared before they are graded.")

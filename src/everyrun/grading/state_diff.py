@@ -223,7 +223,9 @@ class _Comparison:
                 yield Diff(
                     change.table, row, column, (change.before or {}).get(column), actual.get(column)
                 )
-            elif column not in made.values or wanted.values[column] != made.values[column]:
+            elif wanted.values[column] != made.values.get(
+                column, None if made.row is None else ...
+            ):
                 yield Diff(change.table, row, column, expected.get(column), actual.get(column))
 
     def _alone(self, write: Write, *, made: bool) -> Iterator[Diff]:

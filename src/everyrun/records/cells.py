@@ -140,7 +140,7 @@ def freeze(cell: Any) -> Hashable:
         return frozenset((name, freeze(item)) for name, item in cell.items())
     if isinstance(cell, list):
         return tuple(map(freeze, cell))
-    return (bool, cell) if isinstance(cell, bool) else cell  # type: ignore[no-any-return]
+    return (bool, cell) if isinstance(cell, bool) else cell
 
 
 def fit_cell(value: Any, kind: ColumnKind) -> Any:
