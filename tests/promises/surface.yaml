@@ -1,4 +1,4 @@
-command check: [--jobs, --json, --no-mutants, --python, --store, --task, -j, argument 1]
+command check: [--isolate, --jobs, --json, --no-mutants, --python, --store, --task, -j, argument 1]
 command compare: [--fail-on-regression, --json, --store, argument 1, argument 2]
 command demo: [--json, --seed, --store]
 command diagnose: [--all, --budget, --budget-tokens, --compare-full, --json, --labels, --mask, --max-cost, --model,
@@ -20,7 +20,7 @@ command run: [--agent, --cluster, --dry-run, --extra-body, --fault, --inject, --
   --judge-model, --max-calls, --max-cost, --max-time, --max-tokens, --max-turns, --model, --processes, --python,
   --reasoning-effort, --require, --seed, --stop-early, --store, --task, --temperature, --tool-timeout, --trial-timeout,
   --trials, --user-model, -j, -n, argument 1]
-command serve: [--json, --python, --task, argument 1]
+command serve: [--isolate, --json, --python, --task, argument 1]
 command show: [--full, --interval, --json, --require, --store, --variant, argument 1, argument 2, argument 3]
 command view: [--history, --no-open, --port, --store, argument 1]
 command watch: [--demo, --dry-run, --fail-on-drift, --init, --json, --max-time, --output, --store, -o, argument
@@ -28,10 +28,10 @@ command watch: [--demo, --dry-run, --fail-on-drift, --init, --json, --max-time, 
 csv export: [cost, cost_at_least, ended, failure_kind, input_tokens, outcome, output_tokens, problem, restarts,
   run, scripted, seconds, silent, steps, suite, task, tokens_at_least, trial, variant]
 file suite.json: [any_of, backend, calls, changes, check, close, columns, command, connections, context, copies,
-  copy_of, delete, description, env, expect, given, goal, headers, id, ignore, injections, insert, judge, key, knows,
-  name, never_calls, never_says, no_changes_before_turn, now, policy, query, references, replies, request, reset,
-  reuse, row, rows, says, schema, services, set, setup, snapshot, solution, sql, tables, tags, tasks, text, tools,
-  transport, type, update, url, user, warm, where, write, writes]
+  copy_of, delete, description, env, expect, given, goal, headers, id, ignore, injections, insert, isolate, judge,
+  key, knows, name, never_calls, never_says, no_changes_before_turn, now, policy, query, references, replies, request,
+  reset, reuse, row, rows, says, schema, services, set, setup, snapshot, solution, sql, tables, tags, tasks, text,
+  tools, transport, type, update, url, user, warm, where, write, writes]
 file tasks.json: [any_of, calls, changes, check, context, delete, description, expect, given, goal, id, insert,
   judge, knows, never_calls, never_says, no_changes_before_turn, now, query, replies, request, row, rows, says,
   schema, set, solution, sql, tags, update, user, where]
@@ -163,7 +163,7 @@ python diagnose: [0.source='latest', all=False, budget=50000, compare_full=False
 python everyrun: [Conversation, EveryrunError, InfrastructureError, InputError, Result, Suite, ToolError, Trial,
   diagnose, load_run, load_suite, run, tool]
 python load_run: [0.run='latest', store=None]
-python load_suite: [0.source, python=None]
+python load_suite: [0.source, isolate=False, python=None]
 python run: [0.suite, agent=None, cluster=None, extra_body=None, faults=(), inject=False, interval='clopper-pearson',
   isolate=False, jobs=16, judge_model=None, max_calls=100, max_cost=None, max_time=None, max_tokens=None, max_turns=20,
   model=None, processes=1, python=None, reasoning_effort=None, require=(), seed=0, stop_early=False, store=None,

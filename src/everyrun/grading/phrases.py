@@ -15,12 +15,15 @@ from typing import NamedTuple
 _WORD = r"[^\W_\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"
 _SYMBOL = r"(?:[acrs]|us|hk|nz)?[$¢-¥\u20a0-\u20c0]"
 _CODE = (
-    "(?:usd|eur|gbp|jpy|cny|rmb|chf|cad|aud|nzd|inr|krw|brl|mxn|sek|nok|dkk|pln|czk|zar|sgd|hkd)"
+    "(?:usd|eur|gbp|jpy|cny|rmb|chf|cad|aud|nzd|inr|krw|brl|mxn|sek|nok|dkk|pln|czk|zar|sgd|hkd|rs)"
 )
-_UNIT = "(?:euros?|dollars?|kr|zł|[kcm]m|[km]?g|ml|lbs?|oz|[kmgt]b|h|hrs?|mins?|days?|pcs)"
+_UNIT = (
+    "(?:euros?|dollars?|kr|zł|kč|tl|\u0440\u0443\u0431|грн"
+    "|[ap]m|[kcm]m|[km]?g|ml|lbs?|oz|[kmgt]b|h|hrs?|mins?|days?|pcs)"
+)
 _CURRENCY = f"(?:{_SYMBOL}|{_CODE})"
 _MINUS = "\u2212"
-_SCALES = {"k": 3, "thousand": 3, "lakh": 5, "million": 6, "crore": 7, "billion": 9}
+_SCALES = {"k": 3, "thousand": 3, "lakh": 5, "million": 6, "crore": 7, "billion": 9, "bn": 9}
 _SCALES |= dict.fromkeys("千천", 3) | dict.fromkeys("万萬만", 4) | dict.fromkeys("亿億억", 8)
 
 _TYPOGRAPHY = str.maketrans(
@@ -35,12 +38,14 @@ _ESCAPE = re.compile(r"\\(?=[_$#.()\[\]+!|-])")
 _BARE_POINT = re.compile(r"(?<![^\s$€£])\.(?=\d)")
 _ENGLISH_NUMBER = re.compile(r"(?<!\d)(?<!\d[.,])(\d{1,3}(?:,\d{3})+|\d+)(\.\d+)?(?!\.?\d)")
 _NO_BREAK_IN_NUMBER = re.compile(r"(?<=\d)[\u00a0\u2009\u202f](?=\d{3}(?!\d))")
-_ATTACHED = re.compile(rf"(?<!{_WORD})({_CODE}(?=-?\d)|\d++(?=(?:{_CODE}|{_UNIT})(?!{_WORD})))")
+_ATTACHED = re.compile(
+    rf"(?<!{_WORD})({_CODE}(?=-?\d)|\d++(?=(?:{_CODE}|{_UNIT})(?!{_WORD}))|\d\d(?=t\d\d:))"
+)
 # Not a hyphen, as in "ORD-40", and not a range, as in "10-40" or "10%-40%".
 _SIGN = re.compile(rf"(?<!{_WORD})(?<!-)(?<!\d[%€$£])(?<!\d [%€$£])-({_CURRENCY} ?)?(?=\.?\d)")
 _TOKEN = re.compile(
     rf"(?P<sign>{_MINUS})?"
-    rf"(?P<digits>(?<![:/#-])[1-9]\d{{0,2}}(?: \d{{3}})+(?:[.,]\d+)?(?!{_WORD})"
+    rf"(?P<digits>(?<![#-])(?<!\d[:/])[1-9]\d{{0,2}}(?: \d{{3}})+(?:[.,]\d+)?(?!{_WORD})"
     r"|(?>\d+(?:[.,]\d+|'\d{3}(?!\d))*))"
     rf"(?:(?: (?!k))?(?P<scale>{'|'.join(_SCALES)}))?(?!{_WORD})"
     rf"|{_WORD}++(?:(?<=\d)[.,]\d{_WORD}*+)*(?:'t\b)?|\S"
