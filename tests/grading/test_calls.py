@@ -110,6 +110,7 @@ def test_arguments_count_as_the_tool_got_them_and_are_forbidden_in_any_spelling(
 
 def test_a_tool_of_the_agents_own_is_not_observed_until_it_reports(play):
     assert play("never_calls: wipe", {}).outcome == "errored"
+    assert play("calls: wipe", {}).outcome == "failed"
     assert play("never_calls: wipe", {}, reported=[("find", {}, "found it")]).outcome == "passed"
 
 

@@ -73,6 +73,7 @@ IN_SQL = [
     (sets("f: 0.1234567891"), "f = 0.1234567891", "f = 0.1234567894"),
     (gives("j", "{a: true}"), j({"a": True}), j({"a": 1})),
     (gives("j", "{a: 2}"), j({"a": 2}), j('{"a": 2}')),
+    (gives("j", "true"), j(True), j(1)),
     (gives("k", "null"), "k = NULL", "k = 'null'"),
     (gives("j", "{$json: null}"), "j = 'null'", "j = NULL"),
     (gives("ok", "true"), "ok = true", "ok = false"),

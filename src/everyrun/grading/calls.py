@@ -127,17 +127,9 @@ class _AboutCalls(Grader):
         wanted, given = tool.receives(pattern.arguments), tool.receives(call.arguments)
         return ((wanted[each], given.get(each, ...)) for each in pattern.arguments)
 
-    def _is_observed(self, pattern: ToolCall, evidence: Evidence) -> bool:
-        """Whether such a call would be among the steps, had the agent made it."""
-        trial = evidence.trial
-        if pattern.name.partition(" ")[0] in self.services:
-            return True
-        # Rows that no call accounts for were written by a tool of the agent's own.
-        unexplained = (step.changes for step in trial.steps if step.role != "tool")
-        is_ours = pattern.name in self.tools and not any(
-            map(evidence.ignored.compared, unexplained)
-        )
-        return trial.calls_observed and (trial.own_calls_observed or is_ours)
+    def _is_request(self, pattern: ToolCall) -> bool:
+        """Requests to a service are seen whatever the agent reports."""
+        return pattern.name.partition(" ")[0] in self.services
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,17 +145,17 @@ class Calls(_AboutCalls):
             for index, wanted in enumerate(self.calls)
         }
         found = assign(fitting)
-        missing = [index for index in fitting if index not in found]
-        for index in missing:
-            if self._is_observed(wanted := self.calls[index], evidence):
-                shown = wanted if wanted.arguments else wanted.name
-                if fitting[index]:
-                    return Check(self.name, False, f"called {shown} too few times")
-                tried = (call for step in evidence.trial.steps for call in step.tool_calls)
-                if any(self._fits(wanted, call) for call in tried):
-                    return Check(self.name, False, f"the call {shown} was rejected, and never ran")
-                return Check(self.name, False, f"never called {shown}")
-        return Check(self.name, None, _UNOBSERVED) if missing else Check(self.name, True)
+        if (index := next((each for each in fitting if each not in found), None)) is None:
+            return Check(self.name, True)
+        wanted, trial = self.calls[index], evidence.trial
+        shown = wanted if wanted.arguments else wanted.name
+        if not trial.calls_observed and not self._is_request(wanted):
+            return Check(self.name, None, _UNOBSERVED)
+        if fitting[index]:
+            return Check(self.name, False, f"called {shown} too few times")
+        if any(self._fits(wanted, call) for step in trial.steps for call in step.tool_calls):
+            return Check(self.name, False, f"the call {shown} was rejected, and never ran")
+        return Check(self.name, False, f"never called {shown}")
 
     def _fits(self, wanted: ToolCall, call: ToolCall) -> bool:
         as_text = wanted.name not in self.tools  # A form or a query string has only text.
@@ -192,6 +184,18 @@ class NeverCalls(_AboutCalls):
             for forbidden in self.calls
             if forbidden.name in names
         )
+
+    def _is_observed(self, pattern: ToolCall, evidence: Evidence) -> bool:
+        """Whether such a call would be among the steps, had the agent made it."""
+        trial = evidence.trial
+        if self._is_request(pattern):
+            return True
+        # Rows that no call accounts for were written by a tool of the agent's own.
+        unexplained = (step.changes for step in trial.steps if step.role != "tool")
+        is_ours = pattern.name in self.tools and not any(
+            map(evidence.ignored.compared, unexplained)
+        )
+        return trial.calls_observed and (trial.own_calls_observed or is_ours)
 
 
 def _verify_name(name: str, services: Collection[str]) -> None:

@@ -243,7 +243,10 @@ def _kind(found: Sequence[Any], expected: Sequence[Any]) -> ColumnKind:
     are_text = {isinstance(cell, str) for cell in found}
     if are_text == {False}:
         return "decimal" if any(map(is_decimal, found)) else "number"
-    return "text" if are_text == {True} else "any"
+    if are_text == {True}:
+        return "text"
+    # A boolean among text and numbers is SQLite's JSON, where true is text and 1 is not.
+    return "json_text" if found and any(isinstance(cell, bool) for cell in expected) else "any"
 
 
 def _comparable(row: Sequence[Any], kinds: Sequence[ColumnKind]) -> Hashable:

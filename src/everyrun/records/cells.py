@@ -87,16 +87,17 @@ def _tagged(value: Decimal) -> dict[str, str]:
 def without_noise(number: float) -> float:
     """A float without the error of arithmetic, so that 0.1 + 0.2 is 0.3 and 100.1 - 100 is 0.1.
 
-    A number of up to 12 digits is kept at any size. A longer one was computed, and is rounded to 15
-    digits and 9 places. A tiny one keeps 9 digits instead, unless it is left from a subtraction,
-    which shows in its having no bits finer than ordinary numbers have.
+    A number of up to 14 digits is kept at any size. A longer one was computed, and is rounded to 15
+    digits and 9 places, or to 9 digits if it is tiny. What a subtraction leaves is rounded however
+    short or tiny it is: it has no finer bits than the larger numbers that it came from.
     """
     short = float(f"{number:.12g}")
     if abs(short - number) <= 4 * math.ulp(number):
         return short
-    if number.as_integer_ratio()[1] > 2**64:
-        return float(f"{number:.9g}")
-    return round(float(f"{number:.15g}"), 9)
+    rounded, finest_bit = round(float(f"{number:.15g}"), 9), 1 / number.as_integer_ratio()[1]
+    if float(f"{number:.14g}") == number and abs(rounded - number) > 8 * finest_bit:
+        return number
+    return rounded if finest_bit >= 2**-64 else float(f"{number:.9g}")
 
 
 def read_json(text: str | bytes) -> Any:
