@@ -1,9 +1,11 @@
 """However users' code looks for its database, it gets the trial's copy or a refusal."""
 
+import json
 import os
 import sqlite3
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -11,6 +13,7 @@ from support.suites import cli, spawn, write_suite
 
 import everyrun
 
+PUPPET = Path(__file__).parents[1] / "mcp_servers/programs/puppet.py"
 SCHEMA = (
     "CREATE TABLE orders (id int PRIMARY KEY, status text); INSERT INTO orders VALUES (1, 'open');"
 )
@@ -109,7 +112,7 @@ def test_a_solution_or_tool_in_this_process_is_refused_with_the_fix(mine, shop, 
     else:
         result = cli(*command.split())
         printed, status = result.out + result.err, result.status
-    assert status in (1, 2)
+    assert status == 2
     assert "`isolate: true`" in " ".join(printed.split())
 
 
@@ -303,12 +306,50 @@ def test_a_dotenv_is_read_with_the_overridden_value(mine, shop, tmp_path, monkey
     assert str(mine) in (tmp_path / ".env").read_text()
 
 
-def test_a_command_that_prefers_a_dotenv_is_refused(mine, shop, tmp_path):
+@pytest.mark.parametrize(
+    "load",
+    [
+        "load_dotenv(override=True)",
+        "require('dotenv').config({ override: true })",
+        "set -a; . ./.env",
+        "for line in open('.env'):\n    os.environ[name] = value",
+    ],
+)
+def test_a_command_that_prefers_a_dotenv_is_refused(mine, shop, tmp_path, load):
     (tmp_path / ".env").write_text(f"DATABASE_URL=sqlite:///{mine}\n")
-    (tmp_path / "agent.sh").write_text(f"set -a\n. ./.env\n{sys.executable} app.py\n")
+    (tmp_path / "agent.sh").write_text(load)
     shop(LISTED)
     with pytest.raises(everyrun.InputError, match=r"agent\.sh reads this file in preference"):
         outcome("cmd:sh agent.sh")
+
+
+def test_a_dotenv_in_a_folder_inside_is_replaced_without_asking(mine, shop, tmp_path):
+    (tmp_path / "config").mkdir()
+    (tmp_path / "config/.env").write_text(f"SHOP=sqlite:///{mine}")
+    shop(LISTED, read=PREFERS_THE_FILE.replace(".env", "config/.env") % "SHOP")
+    assert outcome("app.py:good", isolate=True) == "passed"
+
+
+def test_what_only_looks_like_a_database_is_left_alone(shop, tmp_path, monkeypatch):
+    (tmp_path / "facts.db").write_text("Another format.")
+    given = {"LIBS": "/opt/sqlite3:/usr/lib", "CACHE_HOST": "cache.db", "FACTS": "facts.db"}
+    for name, value in given.items():
+        monkeypatch.setenv(name, value)
+    everyrun.load_suite(shop(LISTED, read=f"assert {given!r}.items() <= os.environ.items()"))
+
+
+@pytest.mark.parametrize("warm", [False, True])
+def test_a_server_finds_the_trials_copy_in_every_variable(my_postgres, tmp_path, monkeypatch, warm):
+    for key, value in psycopg.conninfo.conninfo_to_dict(my_postgres).items():
+        monkeypatch.setenv(f"PG{key.upper()}".replace("DBNAME", "DATABASE"), value)
+    code = (
+        "__import__('psycopg').connect(autocommit=True).execute(\"UPDATE orders SET status = 'x'\")"
+    )
+    server = {"command": ["python", str(PUPPET)], "warm": warm}
+    task = {"id": "t", "request": "Go.", "solution": [{"evaluate": {"code": f"str({code})"}}]}
+    suite = f"{POSTGRES}\ntools: [{json.dumps(server)}]\ntasks: [{json.dumps(task)}]"
+    write_suite(tmp_path, suite_yaml=suite, schema_sql=SCHEMA)
+    assert outcome("reference") == "passed"
 
 
 def test_other_stores_pass_through_and_are_listed_once(shop, monkeypatch):

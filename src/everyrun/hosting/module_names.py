@@ -86,7 +86,7 @@ def _switch(top: str, folder: str) -> None:
         members = {n: m for n, m in list(sys.modules.items()) if n.partition(".")[0] == top}
         files = [file or getattr(each, "__file__", None) or "" for each in members.values()]
         owner = next(filter(None, (_home_of(each, top, inside=top) for each in files)), None)
-        if owner == folder or (file and owner is None):
+        if owner == folder or (owner is None and (any(files) or not hasattr(module, "__path__"))):
             return
         for name in members:
             del sys.modules[name]

@@ -22,6 +22,7 @@ from everyrun.sandbox.sqlite import SqliteBackend
 from everyrun.sandbox.tool_server import ToolServer
 from everyrun.sandbox.trial_process import Isolation, Request, TrialProcess
 from everyrun.sandbox.twists import FAULTS, Fault, Plant, WriteCounter
+from everyrun.sandbox.unusable import NeedsIsolation
 from everyrun.sandbox.urls import is_http, is_listening
 from everyrun.sandbox.variables import Variables
 
@@ -36,6 +37,7 @@ __all__ = [
     "Fault",
     "Hook",
     "Isolation",
+    "NeedsIsolation",
     "NoBackend",
     "NoDatabase",
     "Plant",

@@ -119,9 +119,9 @@ class Environment:
 
         def verify_private() -> None:
             if unusable.attempts != attempts:
-                raise Refused(unusable.PROBLEM)
+                raise unusable.NeedsIsolation(unusable.PROBLEM)
             if not isolation.tools and (name := self.tool_state.changed()):
-                raise Refused(
+                raise unusable.NeedsIsolation(
                     f"The tools keep state in {name}, which every trial in this process would "
                     "share. Add `isolate: true` to suite.yaml, or pass --isolate."
                 )

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from everyrun.hosting import Worker
 from everyrun.hosting.python_tools import PythonTool
 from everyrun.records import (
+    UNUSABLE,
     Change,
     DatabaseDamaged,
     InfrastructureError,
@@ -32,6 +33,7 @@ from everyrun.sandbox.services import TrialService
 from everyrun.sandbox.tool_server import ToolConnection
 from everyrun.sandbox.trial_process import Isolation, TrialProcess
 from everyrun.sandbox.twists import Fault
+from everyrun.sandbox.unusable import PROBLEM, NeedsIsolation
 from everyrun.sandbox.variables import Variables
 
 T = TypeVar("T")
@@ -114,6 +116,8 @@ class Sandbox:
             earlier = await self.poll()
             text, failed = await source.call(name, arguments)
             result = ToolResult(text, failed, await self.poll(), earlier)
+        if result.failed and UNUSABLE in result.text:  # As from a program that the tool started.
+            raise NeedsIsolation(PROBLEM)
         if (excess := len(result.text) - MAX_RESULT_CHARACTERS) > 0:
             result.text = f"{result.text[:MAX_RESULT_CHARACTERS]}\n[{excess} more characters cut]"
         await self.twist_result(name, result, self.apply)

@@ -13,7 +13,7 @@ import threading
 from contextlib import suppress
 from typing import Any
 
-from everyrun.records import UNUSABLE
+from everyrun.records import UNUSABLE, Refused
 
 FIX = (
     "Add `isolate: true` to suite.yaml, or pass --isolate, and the agent, the solution and the "
@@ -32,6 +32,10 @@ attempts = 0
 """How many connections were refused in this process."""
 own_files: list[str] = []
 """The user's own SQLite files, by real path, which are refused too."""
+
+
+class NeedsIsolation(Refused):
+    """Users' code in this process reached beyond its trial. It is a fault of the whole suite."""
 
 
 def sqlite_values() -> dict[str, str]:

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,17 +17,21 @@ from everyrun.sandbox.placeholders import expand, exported, placeholders
 
 _URLS = {
     "postgres": re.compile(r"\b(postgres(?:ql)?|postgis|pgsql|psql)(\+\w+)?://[^\s\"']*", re.I),
-    "sqlite": re.compile(r"\b(sqlite3?|spatialite)(\+\w+)?:[^\"']+", re.I),
+    "sqlite": re.compile(  # Not the /opt/sqlite:/usr/lib of a search path.
+        r"(?:^|(?<=jdbc:)|(?<![\w/.-])(?=[\w+]+://))(sqlite3?|spatialite)(\+\w+)?:[^\"']+", re.I
+    ),
 }
 _KEYWORDS = re.compile(r"(^|[\s;:])(dbname\s*=|host\s*=.*;\s*database\s*=)", re.I)
 _SQLITE_FILE = re.compile(r"(file:)?((?!\w+://)[^?\n]*\.(?:db3?|sqlite3?))(\?.*)?", re.I)
+_SQLITE_HEADER = b"SQLite format 3\0"
 _ABOUT_A_DATABASE = re.compile(r"(^|_)(DB|DATABASE|SQLITE3?)(_|$)", re.I)
 _ELSEWHERE = "redis|valkey|mongo|mysql|maria|mssql|sqlserver|oracle|clickhouse|neo4j|cassandra|amqp"
 _OTHER_STORE = re.compile(
     rf"\b({_ELSEWHERE}|bolt|kafka|memcache|nats|postgres|sqlite)[\w+]*://", re.I
 )
 _PART = re.compile(
-    rf"(?!.*(?:{_ELSEWHERE}|dynamo|influx|duck))(PG|(?:.*_)?(?:PG|POSTGRES(?:QL)?|DB|DATABASE|SQL|RDS))"
+    rf"(?!.*(?:{_ELSEWHERE}|dynamo|influx|duck|cosmos|chroma|qdrant|milvus))"
+    r"(PG|(?:.*_)?(?:PG|POSTGRES(?:QL)?|DB|DATABASE|SQL|RDS))"
     r"(?:__?|(?<=^PG))(HOST|HOSTNAME|SERVER|PORT|NAME|DB|DBNAME|DB_NAME|DATABASE|USER|USERNAME"
     r"|PASS|PASSWORD)",
     re.I,
@@ -37,6 +41,7 @@ _LIBPQ = ("PGHOST", "PGHOSTADDR", "PGPORT", "PGDATABASE", "PGSERVICE")
 _PREFERS_THE_FILE = re.compile(
     rb"dotenv_values|Dotenv\.overload|(?:dotenv|\.config|read_env)\([^\n]*over(?:ride|write)\s*[=:]"
     rb"\s*[Tt]rue|(?:^|[\s;&\"'])(?:source|\.|cat)\s+\S*\.env\b"
+    rb"|\.env[\"'](?=(?s:.{0,400}?)environ(?:\[[^\]]*\]\s*=[^=]|\.update))"
 )
 
 
@@ -48,21 +53,25 @@ class Variables:
     env: Mapping[str, str] = field(default_factory=dict)
     python: str = sys.executable
     where: str | None = None
-    """Where `env` is written."""
+    """Where `env` is written. None if the suite is not the user's to edit."""
     shares_fixed: bool = True
     """Whether this process gets the fixed part of `env`. Another suite of the run may forbid it."""
     in_files: dict[str, tuple[str, str]] = field(default_factory=dict)
     """From `.env` files, the variables that address such a database: their values and places."""
     _verified: set[tuple[str, ...]] = field(default_factory=set, init=False)
 
-    def read_env_files(self, folders: Iterable[Path]) -> None:
-        """Raises InputError for one that names a database in a variable that is not overridden."""
+    def read_env_files(self, folders: Collection[Path]) -> None:
+        """Raises InputError for one that names a database in a variable that is not overridden.
+
+        A file that may be another project's is not refused. Its variables are replaced instead.
+        """
         if self.kind == "python":
             return
         overridden = {"DATABASE_URL", *self.env, *original_environment()}
         for path in find_env_files(folders):
+            is_ours = self.where and any(f.resolve().is_relative_to(path.parent) for f in folders)
             for name, text, where in read_env_file(path):
-                if self._is_address(name, text) and name not in overridden:
+                if is_ours and self._is_address(name, text) and name not in overridden:
                     value = "{db_url}" if "://" in text or self.kind != "sqlite" else "{db_path}"
                     raise InputError(
                         f"{name} names a database, which code that loads this file would write "
@@ -113,7 +122,8 @@ class Variables:
 
     @property
     def per_trial(self) -> list[str]:
-        return [name for name in self.overrides({}) if name not in self.fixed]
+        any_copy = {"db_url": "postgresql:///copy"} if self.kind == "postgres" else {}
+        return [name for name in self.overrides(any_copy) if name not in self.fixed]
 
     @contextmanager
     def guarding(self) -> Iterator[None]:
@@ -160,9 +170,11 @@ class Variables:
             return self.kind != "python"
         if self.kind == "postgres":
             return bool(_URLS["postgres"].search(text) or _KEYWORDS.search(text))
-        return self.kind == "sqlite" and bool(
-            sqlite_file(text) or (_ABOUT_A_DATABASE.search(name) and _has_sqlite_header(text))
-        )
+        if self.kind != "sqlite" or name.endswith("HOST"):
+            return False
+        if path := sqlite_file(text):
+            return path != text or _first_bytes(path) in (_SQLITE_HEADER, b"")
+        return bool(_ABOUT_A_DATABASE.search(name)) and _first_bytes(text) == _SQLITE_HEADER
 
     def _is_part(self, name: str) -> bool:
         return self.kind == "postgres" and bool(name in _LIBPQ or _PART.fullmatch(name))
@@ -244,12 +256,12 @@ def _prefix(name: str) -> str:
     return part[1].removesuffix("_DB") if part else ""
 
 
-def _has_sqlite_header(path: str) -> bool:
-    if not os.path.isfile(path):  # noqa: PTH113 (any text may be given)
-        return False
-    with suppress(OSError), Path(path).open("rb") as file:
-        return file.read(16) == b"SQLite format 3\0"
-    return False
+def _first_bytes(path: str) -> bytes:
+    with suppress(OSError):
+        if Path(path).is_file():
+            with Path(path).open("rb") as file:
+                return file.read(len(_SQLITE_HEADER))
+    return b""
 
 
 def _sources(folder: Path, depth: int = 3) -> Iterator[tuple[str, bytes]]:

@@ -28,18 +28,19 @@ def read_suite(path: Path, python: str | None, isolate: bool) -> Suite:
     remember_settings(document.data, path.parent)
     form = validate(SuiteForm, document)
     kind = form.backend.type if form.backend else None
-    variables = Variables(kind, form.env, python or sys.executable, document.where("env"))
+    variables = Variables(kind, form.env, python or sys.executable)
     environment = Environment(variables=variables)
     isolate |= form.isolate
     environment.isolate(agents=isolate or bool(python), tools=isolate, python=python)
     environment.tool_files = _tool_files(form, document)
     if path.parent.parent != LIBRARY:
+        variables.where = document.where("env")
         folders = {path.parent, Path.cwd(), *(file.parent for file, _ in environment.tool_files)}
         variables.read_env_files(folders)
         if shared := variables.other_stores():
             environment.warnings.append(
-                f"Only the suite's backend is copied. Trials share the stores that these name, and "
-                f"really write there: {', '.join(shared)}. Point them elsewhere in `env`."
+                f"Only the suite's backend is copied, so trials can write to the other stores that "
+                f"these name: {', '.join(shared)}. If your code uses them, set them in `env`."
             )
     with variables.guarding():
         return _read(form, document, environment)

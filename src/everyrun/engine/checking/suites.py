@@ -17,6 +17,7 @@ from everyrun.engine.prepare import about, prepare, select
 from everyrun.engine.variants import injections_for, verify_injections
 from everyrun.grading import Says, each_grader
 from everyrun.records import InputError, Limits, RunOptions, describe
+from everyrun.sandbox import NeedsIsolation
 from everyrun.suites import Suite
 
 # Between the two plays of a solution, so that a clock that counts whole seconds has moved.
@@ -37,10 +38,13 @@ async def check_suites(suites: Sequence[Suite], options: RunOptions, report: Sui
             await _verify_opens([case for case in cases if case.suite is suite], options.limits)
         capacities = (suite.environment.backend.capacity for suite in suites)
         slots = asyncio.Semaphore(min([options.jobs, *filter(None, capacities)]))
+        refusals: list[NeedsIsolation] = []
 
         async def one(case: Case, result: TaskCheck) -> None:
             try:
                 await _check_task(case, options, result, slots, report.with_mutants)
+            except NeedsIsolation as error:
+                refusals.append(error)
             except Exception as error:
                 result.add(
                     "invalid",
@@ -52,6 +56,8 @@ async def check_suites(suites: Sequence[Suite], options: RunOptions, report: Sui
         async with asyncio.TaskGroup() as group:
             for case, result in zip(cases, report.tasks, strict=True):
                 group.create_task(one(case, result))
+    if refusals:
+        raise InputError(str(refusals[0]))
     warnings = [text for suite in suites for text in suite.environment.warnings]
     warnings += [text for task in report.tasks for text in task.warnings]
     report.warnings = list(dict.fromkeys(warnings))
