@@ -21,11 +21,20 @@ CREDENTIAL_NAME = (
 _CERTAIN_NAME = re.compile(rf"{CREDENTIAL_NAME}$", re.IGNORECASE)
 _WITHHELD_NAME = re.compile(r"API_?KEY|ACCESS_KEY|SECRET|PASSWORD|(^|_)TOKEN$", re.IGNORECASE)
 # AZURE_OPENAI_KEY holds a credential and CACHE_KEY does not, so the value decides.
-_POSSIBLE_NAME = re.compile(
-    r"(?:^|_)(?:key|pat|sig|token_\w+|credentials?|[pk])$|passw|secret|(?:api|access)_?key", re.I
+_POSSIBLE_NAMES = {
+    re.compile(name, re.IGNORECASE): re.compile(rf"(?![/~.])(?:{value})")
+    for name, value in {
+        r"passw": r".*[^\d\s].*",
+        r"secret|(?:api|access)_?key": r"\S{20,}|(?=.*[A-Za-z])(?=.*[^A-Za-z_])\S{8,}",
+        r"(?:^|_)(?:key|pat|sig|token_\w+|credentials?|p)$": (
+            r"\S{20,}|(?=.*\d)(?=.*[A-Za-z])[^\s._/:-]{8,}"
+        ),
+    }.items()
+}
+_ABOUT_A_CREDENTIAL = re.compile(
+    r"(?i)_(?:dir|file|header|name|path|url|uri|env|var|field|policy|mode|method|type|backend"
+    r"|region|algorithm|hashers?|encryption|command|prompt|timeout|ttl|subject|message)$"
 )
-_ABOUT_A_CREDENTIAL = re.compile(r"_(?:dir|file|header|name|path|url|uri|env|var)$", re.IGNORECASE)
-_RANDOM = re.compile(r"(?![/~.])(?:\S{20,}|(?=.*\d)(?=.*[A-Za-z])[^\s._/:-]{8,})")
 # A switch, or a placeholder that is filled in later.
 _NO_VALUE = re.compile(
     r"(?i:|true|false|yes|no|on|off|none|null|[01])|\$[A-Z_]+|.*\$\{\w+\}.*|\{[a-z_]+\}"
@@ -36,10 +45,17 @@ _PREFIXED_KEY = re.compile(r"\b(?:sk[-_]|gsk_|gh[pousr]_|hf_|xai-|xox[a-z]-|AKIA
 _SHELL_WORD = re.compile(r"""(?:[^\s'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")+""", re.DOTALL)
 _WHOLE_PAIR = re.compile(r"([\w.-]+)(?:=|: )(?!.*[\s;&,][\w-]+ ?=)(.+)", re.DOTALL)
 # A name and its value in a connection string, a query, JSON or a list of headers.
-_PAIR = re.compile(
-    r"""(?<![\w./-])(?=([\w.-]{1,60})["']? ?(?:=|(?<=["']):|: ) ?"""
-    r"""(?:'((?:[^'\\]|\\.)*)'|"([^"]*)"|\{([^{}"]*)\}(?:;|$)"""
-    r"""|((?i:bearer |basic )?(?:(?![;&,][\w. -]{1,40}=|[;'"]+(?:\s|$))\S)+)))"""
+_NAME = re.compile(r"""(?<![\w./-])([\w-][\w.-]{0,60})["']? ?(?:=|(?<=["']):|: ) ?""")
+_VALUE = re.compile(
+    r"""'((?:[^'\\]|\\.)*)'|"([^"]*)"|\{([^{}"]*)\}(?:;|$)"""
+    r"""|((?i:bearer |basic )?(?:(?![;&,][\w. -]{1,40}=|[;'"]+(?:\s|$))\S)+)"""
+)
+_LONGEST_VALUE = 4000
+_ANY_KEY = "a1" * 10
+# A setting may leave a password's slashes unencoded, have a token as its user, or have no scheme.
+_LOGIN = re.compile(
+    r"""://[^\s/:@]{0,200}:(?!\d+[/?#,])([^\s"]{1,200}?)@|://(\w{20,200})@"""
+    r"|^\w*:(\S+)@(?:tcp|unix)\("
 )
 
 _URL_PASSWORD = re.compile(r"""://[^\s/:"\\]{0,200}:(?!\d+[?#,;)'])([^\s/"\\]{1,2000})@""")
@@ -65,9 +81,8 @@ def is_credential(name: str, value: str) -> bool:
         return False
     if name == "PWD" and value.startswith("/"):
         return False
-    return bool(
-        _CERTAIN_NAME.search(name) or (_POSSIBLE_NAME.search(name) and _RANDOM.fullmatch(value))
-    )
+    shapes = (shape for pattern, shape in _POSSIBLE_NAMES.items() if pattern.search(name))
+    return bool(_CERTAIN_NAME.search(name)) or any(shape.fullmatch(value) for shape in shapes)
 
 
 def credentials_in(settings: Any, source: str = "") -> Iterator[tuple[str, str]]:
@@ -108,13 +123,17 @@ def _named(name: str, value: str) -> Iterator[str]:
 
 
 def _in_setting(text: str) -> Iterator[str]:
-    for start, end in marked_spans(text, in_error=True):
+    logins = (match.span(match.lastindex or 0) for match in _LOGIN.finditer(text))
+    for start, end in (*marked_spans(text, in_error=True), *logins):
         if not _NO_VALUE.fullmatch(text[start:end]):
             yield from (text[start:end], unquote(text[start:end]))
     yield from _PREFIXED_KEY.findall(text)
-    for match in _PAIR.finditer(text):
-        for value in _named(match[1], match[match.lastindex or 0]):
-            yield from (value, unquote(value), re.sub(r"\\(.)", r"\1", value))
+    for name in _NAME.finditer(text):
+        if is_credential(name[1], _ANY_KEY) and (
+            match := _VALUE.match(text, name.end(), name.end() + _LONGEST_VALUE)
+        ):
+            for value in _named(name[1], match[match.lastindex or 0]):
+                yield from (value, unquote(value), re.sub(r"\\(.)", r"\1", value))
     for flag, written in pairwise(["", *_SHELL_WORD.findall(text)]):
         with suppress(ValueError):
             word = "".join(shlex.split(written)) if re.search(r"""['"\\]""", written) else written

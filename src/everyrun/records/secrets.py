@@ -38,7 +38,8 @@ _STOCK = re.compile(
     r"(?i)postgres(ql)?|mysql|redis|sqlite|ollama|lm-studio|openai|python|docker|local(host)?"
     r"|pass(word|wd|ed)?|secret|token|admin|root|user|guest|agent|test(ing)?|demo|example|default"
     r"|dummy|fake|empty|any(thing)?|unused|(not|no)[-_ ]\w+|required|optional|enabled|disabled"
-    r"|basic|bearer|oauth|strict|base|done|error|failed|judge|tool|0+|1234(5|56|567|5678)?"
+    r"|basic|bearer|oauth|login|plain|strict|base|done|error|failed|judge|tool"
+    r"|0+|1234(5|56|567|5678)?"
 )
 _AS_A_PASSWORD = re.compile(
     rf"""(?i)(?:(?:--[\w-]*{CREDENTIAL_NAME} |{CREDENTIAL_NAME}[\\"'\]]* ?[:=] ?|password is )"""
