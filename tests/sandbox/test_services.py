@@ -92,6 +92,25 @@ def test_a_request_to_a_service_is_a_step_and_its_row_is_graded(suite):
     assert "hunter2" not in cli("export", "latest").out
 
 
+@pytest.mark.parametrize(
+    ("keeps", "place"),
+    [
+        ("SEEN.append(cents)", "fakes.py:SEEN"),
+        ("request.state.keys[cents] = 1", "its `state`"),
+        ("request.app.state.last = cents", "its `state`"),
+    ],
+)
+def test_an_app_that_keeps_state_in_memory_is_refused(keeps, place, suite):
+    fakes = FAKES.replace('"EUR"}', '"EUR", "keys": {}}') + "    SEEN = []\n"
+    fakes = fakes.replace("        with closing(", f"        {keeps}\n        with closing(")
+    (suite / "fakes.py").write_text(textwrap.dedent(fakes))
+
+    done = cli("run", suite, "--agent", "reference", "-n", 2)
+
+    assert done.status == 2
+    assert f'The service "payments" keeps state in {place}' in done.err
+
+
 def test_an_app_that_raises_answers_500(suite):
     (trial,) = everyrun.run(suite, agent=lambda c: str(post(c, {})), trials=1).trials()
 

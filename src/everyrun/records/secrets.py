@@ -11,7 +11,6 @@ How widely a credential is masked depends on how surely it can be told from othe
 
 import hashlib
 import json
-import os
 import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -27,6 +26,7 @@ from everyrun.records.credentials import (
     is_credential,
     marked_spans,
 )
+from everyrun.records.environ import original_environment
 
 MASK = "[redacted]"
 
@@ -148,7 +148,7 @@ _environment: dict[str, str] = {}
 def known_secrets() -> Secrets:
     """All that this process has seen, the environment as it is now included. None is forgotten."""
     global _environment
-    now = {name: os.environ.get(name, "") for name in os.environ}  # Another thread may unset one.
+    now = original_environment()
     if now != _environment:
         remember_secrets({n: value for n, value in now.items() if _environment.get(n) != value})
         _environment = now

@@ -5,11 +5,12 @@ import json
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl
 
-from everyrun.hosting import Worker
-from everyrun.records import Change, InfrastructureError, InputError, ToolCall, describe
+from everyrun.hosting import StateWatch, Worker, reachable
+from everyrun.records import Change, InfrastructureError, InputError, Refused, ToolCall, describe
 from everyrun.sandbox.loopback import AsgiApp, Message, Request, Response, call_app
 from everyrun.sandbox.results import ToolResult, in_time, settled
 
@@ -26,6 +27,7 @@ class Service:
     where: str | None = None
     state: dict[str, Any] = field(default_factory=dict)
     """What the app's lifespan has left for its requests."""
+    _watches: list[StateWatch] = field(default_factory=list)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -45,11 +47,29 @@ class Service:
             if (answer := await outbox.get())["type"] == "lifespan.startup.failed":
                 cause = str(answer.get("message", "")).strip().rpartition("\n")[2]
                 raise InputError(f'the service "{self.name}" did not start: {cause}', self.where)
+            self._watch_memory()
             yield
         finally:
             inbox.put_nowait({"type": "lifespan.shutdown"})
             await asyncio.wait([life], timeout=5)
             life.cancel()
+
+    def _watch_memory(self) -> None:
+        """What its own functions can reach, and `state`. A framework's caches do not count."""
+        found = (value for _, value in reachable([self.app], foreign=True))
+        functions = {each for each in found if isinstance(each, FunctionType | MethodType)}
+        states = self.state, getattr(getattr(self.app, "state", None), "__dict__", None)
+        roots: list[Any] = [self.app, *functions, states]
+        self._watches = [watch for root in roots if (watch := StateWatch([root])).is_needed]
+
+    def verify_private(self) -> None:
+        """Raises Refused if the app has kept anything that another trial would find."""
+        if name := next(filter(None, (watch.changed() for watch in self._watches)), None):
+            place = "its `state`" if name.startswith("it[") else name
+            raise Refused(
+                f'The service "{self.name}" keeps state in {place}, which every trial would share. '
+                "Keep it in the trial's database, in an ignored table if it is not to be graded."
+            )
 
 
 class TrialService:
@@ -118,6 +138,7 @@ class TrialService:
             if isinstance(error, InfrastructureError) or sandbox.database.is_broken_by(error):
                 raise
             response = Response(500, json.dumps({"error": describe(error)}).encode(), _JSON)
+        self._service.verify_private()
         text, status = response.body.decode(errors="replace"), response.status
         return response, ToolResult(
             text, status >= 400, sandbox.poll_here(), earlier, status=status

@@ -4,7 +4,6 @@ import os
 import sys
 from pathlib import Path
 
-from everyrun.records import known_secrets
 from everyrun.suites.loader import read_suite
 from everyrun.suites.paths import find_suite, is_own_format
 from everyrun.suites.suite import Suite
@@ -20,7 +19,6 @@ def load_suite(
     With `isolate`, as with that key in the suite, tools and solutions are left for each trial's own
     process to import. Raises InputError, with the file and line, for anything wrong.
     """
-    known_secrets()  # Before the suite's code can change the environment.
     path = Path(source).expanduser()
     if os.path.exists(path) and not is_own_format(path):  # noqa: PTH110 (it never raises)
         from everyrun.suites.thinkingbox import find_checkout, read_dataset

@@ -1,13 +1,13 @@
 """Tells the masking what a suite holds: credentials in its settings, and words in its data."""
 
-import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from everyrun.hosting.env_files import find_env_files, read_env_file
-from everyrun.records import remember_secrets
+from everyrun.hosting import find_env_files, read_env_file
+from everyrun.records import original_environment, remember_secrets
 from everyrun.records.secrets import remember_suite
 from everyrun.suites.suite import Suite
 
@@ -52,4 +52,6 @@ def _expanded(value: Any) -> Any:
         return {name: _expanded(item) for name, item in value.items()}
     if isinstance(value, list):
         return [_expanded(item) for item in value]
-    return os.path.expandvars(value) if isinstance(value, str) and "${" in value else value
+    if not isinstance(value, str):
+        return value
+    return re.sub(r"\$\{(\w+)\}", lambda name: original_environment().get(name[1], name[0]), value)
