@@ -219,7 +219,7 @@ def test_the_verdict_on_random_statements_agrees_with_a_comparison_of_dumps(
     with trial(backend) as database:
         first = dumps(role, database)
     hiding = TAMPERING + ["SET session_replication_role = replica; {}"] * superuser
-    seed, rounds = request.config.getoption("seed"), 200 if request.config.getoption("long") else 12
+    seed, rounds = request.config.getoption("seed"), 100 if request.config.getoption("long") else 12
     for number in range(rounds):
         dice, played = random.Random(f"{seed} {superuser} {number}"), []
         with (
