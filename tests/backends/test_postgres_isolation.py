@@ -4,7 +4,7 @@ from contextlib import closing
 
 import psycopg
 import pytest
-from support.postgres import trial
+from support.suites import trial
 
 from everyrun.records import StopRun
 
@@ -104,6 +104,13 @@ def test_all_that_a_superuser_does_to_the_server_fails_its_trial_and_is_put_back
     backend.stop()
     assert role.admin(SERVER) == found
     role.admin(f"DROP ROLE {other}")
+
+
+def test_a_superuser_that_demotes_itself_fails_its_trial(start, role):
+    role.admin(f"ALTER ROLE {role.name} SUPERUSER")
+    with trial(start(TABLE)) as database:
+        run(database, "ALTER ROLE CURRENT_USER NOSUPERUSER")
+        assert f"role option {role.name} SUPERUSER" in names(database.net_changes())
 
 
 def test_a_tools_change_to_the_server_is_its_own_trials_alone(start, role):

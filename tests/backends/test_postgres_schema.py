@@ -6,7 +6,8 @@ from contextlib import closing, suppress
 
 import psycopg
 import pytest
-from support.postgres import program, trial
+from support.postgres import program
+from support.suites import trial
 
 from everyrun.records import JSON_NULL, SCHEMA
 

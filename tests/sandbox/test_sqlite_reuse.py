@@ -11,7 +11,7 @@ from unittest.mock import patch
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from support.suites import PAY_BEN, write_suite
+from support.suites import PAY_BEN, trial, write_suite
 
 import everyrun
 from everyrun.records import Ignored, InputError
@@ -52,16 +52,6 @@ def started(folder):
 def backend(tmp_path):
     with started(tmp_path) as backend:
         yield backend
-
-
-@contextmanager
-def trial(backend, given=None):
-    database = backend.open(given or {})
-    try:
-        yield database
-    finally:
-        database.close()
-        backend.release(database)
 
 
 def connect(database):

@@ -77,16 +77,6 @@ def new_role(admin_url):
 
 
 @contextmanager
-def trial(backend, given=None):
-    database = backend.open(given or {})
-    try:
-        yield database
-    finally:
-        database.close()
-        backend.release(database)
-
-
-@contextmanager
 def postgres_server():
     """Yields an administrator's URL."""
     if url := os.environ.get("EVERYRUN_TEST_POSTGRES_URL"):

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 FILES = {
@@ -129,3 +130,14 @@ def spawn(*arguments, **options):
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
     argv = [sys.executable, "-m", "everyrun", *map(str, arguments)]
     return subprocess.Popen(argv, env=os.environ | options.pop("env", {}), **options)
+
+
+@contextmanager
+def trial(backend, given=None):
+    """One trial's database, straight from a started backend."""
+    database = backend.open(given or {})
+    try:
+        yield database
+    finally:
+        database.close()
+        backend.release(database)

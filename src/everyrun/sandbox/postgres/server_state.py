@@ -25,7 +25,7 @@ SHARED_WRITES = """
 """Returns a row if this transaction may have written to a catalog that all databases share."""
 
 _OBJECTS = files(__package__).joinpath("server_state.sql").read_text(encoding="utf-8")
-_SUPERUSER_ONLY = "-- Only a superuser"
+_OBJECTS_FOR_ANY_ROLE = _OBJECTS.partition("-- Only a superuser")[0]
 
 # A text that changes whenever a session that is no trial's begins, ends or may have run anything.
 # Sessions are counted promptly from version 15 on. $1 holds the databases that trials made.
@@ -94,7 +94,7 @@ class ServerState:
         self._made: dict[int, set[Hashable]] = {}
         """New roles and databases, each with the trials that may have made it."""
         superuser = server.keeper.info.parameter_status("is_superuser") == "on"
-        self._query = _OBJECTS if superuser else _OBJECTS.partition(_SUPERUSER_ONLY)[0]
+        self._query = _OBJECTS if superuser else _OBJECTS_FOR_ANY_ROLE
         self._activity = self._read_activity(())
         self._seen = self._read()
         self._found = dict(self._seen)
@@ -190,7 +190,7 @@ class ServerState:
             return
         if any(statement.startswith("ALTER SYSTEM") for statement in statements):
             statements.append("SELECT pg_reload_conf()")
-        for statement in statements:
+        for statement in ("SET lock_timeout = '200ms'", *statements, "RESET lock_timeout"):
             with suppress(psycopg.Error):  # It is tried again when the next trial ends.
                 self._server.keeper.execute(statement)
         self._read_again()
@@ -233,7 +233,12 @@ class ServerState:
         return str(found.fetchall()[0][0])
 
     def _read(self) -> dict[Key, _Object]:
-        objects, rows = {}, self._server.keeper.execute(self._query, prepare=True)
+        objects, db = {}, self._server.keeper
+        try:
+            rows = db.execute(self._query, prepare=True)
+        except psycopg.errors.InsufficientPrivilege:  # A trial has made the role an ordinary one.
+            self._query = _OBJECTS_FOR_ANY_ROLE
+            rows = db.execute(self._query, prepare=True)
         for kind, id_, name, about, make, remove, setting, ours in rows:
             statement = f"{make} {assignment(*setting.split('=', 1))}" if setting else make
             objects[kind, id_] = _Object(kind, name, frozenset(about), statement, remove, ours)
