@@ -5,7 +5,7 @@
 Trials go through the engine one at a time. Each starts with a `given` row, and its scripted agent
 makes three payments, the last of them wrong in every other trial. The clock runs while the sandbox
 opens, and from the agent's last word until it has closed: the net changes, the checks and the
-release. Figures are means, without the first trials, which warm the pool. CPU time is this
+release. Figures are means, without the first trials, which warm the caches. CPU time is this
 process's, so it leaves out a PostgreSQL server's.
 """
 
@@ -21,6 +21,7 @@ from typing import Any
 from unittest.mock import patch
 
 import everyrun
+from everyrun.sandbox import Environment
 
 SIZES = (1_000, 1_000_000)
 WARM_UP = 10
@@ -92,9 +93,9 @@ def write_suite(folder: Path, rows: int, postgres: str | None) -> None:
 class Stopwatch:
     """Stands in for an environment's `open`, and notes each trial's elapsed and CPU seconds."""
 
-    def __init__(self, environment: Any) -> None:
+    def __init__(self) -> None:
         self.laps: list[tuple[float, float]] = []
-        self._open = environment.open
+        self._open = Environment.open
 
     @asynccontextmanager
     async def open(self, *arguments: Any) -> AsyncIterator[Any]:
@@ -126,8 +127,8 @@ def measure(rows: int, trials: int, postgres: str | None = None) -> tuple[float,
     with tempfile.TemporaryDirectory() as folder:
         write_suite(Path(folder), rows, postgres)
         suite = everyrun.load_suite(folder)
-        stopwatch = Stopwatch(suite.environment)
-        with patch.object(suite.environment, "open", stopwatch.open):
+        stopwatch = Stopwatch()
+        with patch.object(Environment, "open", lambda *arguments: stopwatch.open(*arguments)):
             result = everyrun.run(
                 suite, agent=agent, trials=played, jobs=1, store=Path(folder, "store")
             )
