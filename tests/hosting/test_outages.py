@@ -147,6 +147,7 @@ def test_an_http_clients_own_error_is_an_outage_only_under_a_models_sdk(module, 
         ("langchain_openai.chat_models.base", {"message": "No.", "code": 502}, Outage),
         ("langchain_openai.chat_models.base", {"message": "No.", "code": 400}, type(None)),
         ("langchain_openai.chat_models.base", "timeout must be a number", type(None)),
+        ("langchain_openai.chat_models.base", "rate_limit_exceeded: Slow down.", Outage),
         ("shop.agent", {"message": "No.", "code": 502}, type(None)),
     ],
 )

@@ -18,6 +18,8 @@ class Agenda:
     ) -> None:
         self.passed = self.failed = 0
         """Among the stored trials."""
+        self.ungraded: list[TrialKey] = []
+        """The stored trials that were played to their end, and errored in being graded."""
         self._plan = plan
         self._stop_early = stop_early
         self._graded: set[TrialKey] = set()
@@ -25,9 +27,15 @@ class Agenda:
         self._first_failure: dict[tuple[str, ...], int] = {}
         for verdict in stored:
             (self._errored if verdict.outcome == "errored" else self._graded).add(verdict.key)
+            self.ungraded += [verdict.key] * (verdict.outcome == "errored" and bool(verdict.ended))
             self.passed += verdict.outcome == "passed"
             self.failed += verdict.outcome == "failed"
             self.note(verdict)
+
+    def leave_out(self, verdict: Verdict) -> None:
+        """Do not play this trial, which has been dealt with."""
+        self._graded.add(verdict.key)
+        self.note(verdict)
 
     def note(self, verdict: Verdict) -> None:
         if self._stop_early and verdict.outcome == "failed":

@@ -19,6 +19,7 @@ from everyrun.records import (
     DatabaseDamaged,
     EveryrunError,
     Evidence,
+    InputError,
     Limits,
     Outage,
     RunOptions,
@@ -71,7 +72,7 @@ async def play(trial: Trial, case: Case, cast: Cast, options: RunOptions) -> Non
             user = cast.user_for(task)
             episode = Episode(trial, task, sandbox, user, options.limits, options.seed)
             await _play_out(episode, case, cast, variation)
-        await assign_blame(trial, case, options.limits)
+        await _assign_blame(trial, case, options.limits)
     except (Outage, StopRun):
         raise
     except Exception as error:
@@ -109,7 +110,23 @@ async def judge(trial: Trial, case: Case, state: Sandbox, model: Model | None) -
             trial.checks = [replace(check, raised=False) for check in trial.checks]
 
 
-async def assign_blame(trial: Trial, case: Case, limits: Limits) -> None:
+async def judge_again(trial: Trial, case: Case, model: Model | None, limits: Limits) -> None:
+    """Grade a stored trial, on an end state that is rebuilt from its changes."""
+    ended = trial.ended
+    try:
+        async with case.suite.environment.open(case.task, limits) as sandbox:
+            if any(grader.reads_state for grader in case.task.graders):
+                await sandbox.apply(trial.changes)
+            await judge(trial, case, sandbox, model)
+        await _assign_blame(trial, case, limits)
+    except (InputError, StopRun):
+        raise
+    except Exception as error:
+        mark_errored(trial, error)
+        trial.ended, trial.checks = ended, []
+
+
+async def _assign_blame(trial: Trial, case: Case, limits: Limits) -> None:
     """Settle a trial that broke a check or its database, by playing the task's solution.
 
     If that breaks them too, the test is at fault and the trial is errored. Otherwise it fails.
@@ -118,8 +135,7 @@ async def assign_blame(trial: Trial, case: Case, limits: Limits) -> None:
     """
     if trial.ended != "damaged" and not _broke_a_check(trial):
         return
-    right, was_uncertain = case.trial(), trial.uncertain
-    trial.uncertain |= trial.outcome == "errored"
+    right = case.trial()
     try:
         async with case.suite.environment.open(case.task, limits) as sandbox:
             user = ScriptedUser(replies_to_finish(case.task))
@@ -135,7 +151,6 @@ async def assign_blame(trial: Trial, case: Case, limits: Limits) -> None:
     if case.task.solution is None and not start_is_right:
         bugs = [check for check in bugs if not _MISSING_ROW.search(check.message)]
     if not bugs:
-        trial.uncertain = was_uncertain
         conclude(trial, [_as_failed(check) if check.raised else check for check in trial.checks])
 
 

@@ -8,12 +8,12 @@ from tempfile import TemporaryFile
 from everyrun.agents import Noop
 from everyrun.engine.cast import Cast
 from everyrun.engine.isolation import started
-from everyrun.engine.play import Case, assign_blame, judge, mark_errored
+from everyrun.engine.play import Case, judge_again
 from everyrun.engine.prepare import in_parallel, prepare_all
 from everyrun.engine.runs import load_suites, planned_cases, refuse_measurement, verify_same_copies
 from everyrun.engine.unmasking import Unmasking
-from everyrun.models import Model, Models
-from everyrun.records import VERSION, InputError, Run, StopRun, Trial
+from everyrun.models import Models
+from everyrun.records import VERSION, InputError, Run, Trial
 from everyrun.sandbox import stopping_when_full
 from everyrun.stats import parse_gate
 from everyrun.store import Store, decode, encode, restored
@@ -51,7 +51,10 @@ async def regrade_run(
                 trial, gradable = unmasking.trial(trial)
                 if gradable and trial.ended not in (None, "damaged"):
                     before = encode(trial)
-                    await _regrade(trial, by_task[trial.suite, trial.task], model, old)
+                    trial.usage.pop("judge", None)
+                    await judge_again(
+                        trial, by_task[trial.suite, trial.task], model, old.options.limits
+                    )
                     if trial.outcome == "errored" and unmasking.same_checks:
                         trial = _standing(decode(Trial, before), trial, warnings)
                 return f"{encode(trial)}\n".encode()
@@ -64,22 +67,6 @@ async def regrade_run(
         spool.seek(0)
         store.add_run(run, (decode(Trial, line) for line in spool))
     return run
-
-
-async def _regrade(trial: Trial, case: Case, model: Model | None, run: Run) -> None:
-    ended = trial.ended
-    trial.usage.pop("judge", None)
-    try:
-        async with case.suite.environment.open(case.task, run.options.limits) as sandbox:
-            if any(grader.reads_state for grader in case.task.graders):
-                await sandbox.apply(trial.changes)
-            await judge(trial, case, sandbox, model)
-        await assign_blame(trial, case, run.options.limits)
-    except (InputError, StopRun):
-        raise
-    except Exception as error:
-        mark_errored(trial, error)
-        trial.ended, trial.checks = ended, []
 
 
 def _standing(old: Trial, errored: Trial, warnings: list[str]) -> Trial:

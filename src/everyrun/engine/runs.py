@@ -14,11 +14,11 @@ from everyrun.engine.prepare import prepare_all, select
 from everyrun.engine.progress import Progress
 from everyrun.engine.session import Session, Stage
 from everyrun.engine.unmasking import remember_options, unmasked_run
-from everyrun.files import changed_files, git_commit
+from everyrun.engine.versions import inputs_of, verify_unchanged
+from everyrun.files import git_commit
 from everyrun.models import Models
 from everyrun.records import (
     AgentFunction,
-    Fingerprint,
     InputError,
     Planned,
     Refused,
@@ -94,6 +94,7 @@ async def staged(
                 suites=[suite.fingerprint for suite in suites],
                 copied=_copied(suites),
                 agent_code=cast.agent.code,
+                inputs=inputs_of(suites, cast, options.agent, folder),
                 directory=str(folder),
                 git_commit=git_commit(folder),
                 models=cast.describe(),
@@ -127,7 +128,7 @@ async def resume_run(
         suites = load_suites(options.suites, options.python, options.isolate)
         async with Models(max_cost=options.max_cost) as models:
             cast = Cast.of(options, Path(run.directory or ""), models, None, suites)
-            _accept_changes(run, suites, cast.agent.code, force)
+            verify_unchanged(run, suites, cast, force)
             async with started(suites, options.but(tasks=())):
                 run.warnings += verify_same_copies(run, suites, force)
                 cases = await prepare_all(planned_cases(run, suites), cast, options)
@@ -176,21 +177,3 @@ def _plan(cases: Sequence[Case], options: RunOptions) -> list[Planned]:
         for case in cases
         for variant in case.variants.names(options)
     ]
-
-
-def _accept_changes(
-    run: Run, suites: Sequence[Suite], code: Fingerprint | None, force: bool
-) -> None:
-    before, after = [*run.suites, run.agent_code], [*(s.fingerprint for s in suites), code]
-    changes = "; ".join(
-        f"in {old.name}, {', '.join(changed_files(old, new))}"
-        for old, new in zip(before, after, strict=True)
-        if old and new and old.hash != new.hash
-    )
-    if changes and not force:
-        raise InputError(
-            f"since run {run.id} began, {changes}. New trials would not measure the same thing as "
-            "its others. Start a new run, or add --force to go on."
-        )
-    if changes:
-        run.warnings.append(f"Its trials are of two versions. Before it was resumed, {changes}.")

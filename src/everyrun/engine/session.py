@@ -2,22 +2,33 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from everyrun.engine.agenda import Agenda
 from everyrun.engine.cast import Cast
 from everyrun.engine.options import jobs_that_fit
-from everyrun.engine.play import Case, play
+from everyrun.engine.play import Case, judge_again, play
+from everyrun.engine.prepare import in_parallel
 from everyrun.engine.progress import Progress
 from everyrun.engine.schedule import Scheduler
+from everyrun.engine.versions import forget_outputs
 from everyrun.engine.workers import Crew, recruited
 from everyrun.models import CapReached, Models
-from everyrun.records import Refused, Run, RunOptions, StopRun, Trial, add_by_role
+from everyrun.records import (
+    InputError,
+    Refused,
+    Run,
+    RunOptions,
+    StopRun,
+    Trial,
+    TrialKey,
+    add_by_role,
+)
 from everyrun.stats import summarize
-from everyrun.store import Store
+from everyrun.store import Store, restored
 
 ERRORS_IN_A_ROW = 100
 
@@ -49,13 +60,14 @@ class Session:
         self._scheduler = Scheduler(
             self._play,
             self._keep,
-            partial(store.save, run),
+            self._save,
             self._discard,
             jobs_that_fit(options, self._suites),
         )
         here = None if options.cluster else self._play_here
         self._crew = Crew(models, here, self._discard, self._scheduler.stop)
         self._in_play: set[asyncio.Future[None]] = set()
+        self._is_first = not self._agenda.passed + self._agenda.failed
         self._next_look_at_gates = 0.0
         self._graded = self._errors_in_a_row = 0
         self._wrote = self._should_have_written = self._crashed = False
@@ -73,6 +85,7 @@ class Session:
                 recruited(self._crew, options, folder, cases, self._cast, self._progress),
                 asyncio.timeout(options.max_seconds),
             ):
+                await in_parallel(self._grade_again, self._agenda.ungraded)
                 await self._scheduler.run(iter(self._agenda))
         except TimeoutError:
             run.stopped = f"The time limit of {options.max_seconds:g} s was reached."
@@ -87,6 +100,19 @@ class Session:
             raise
         finally:
             self._wrap_up()
+
+    async def _grade_again(self, key: TrialKey) -> None:
+        """To play a trial again because its check or its judge broke would be a second try."""
+        stored = self._store.trials(self._run, key.suite, key.task)
+        ((trial, missing),) = [restored(each) for each in stored if each.key == key]
+        if missing:  # It holds a password that was not stored, so it can only be played again.
+            return
+        with suppress(InputError):  # As when the backend cannot rebuild an end state.
+            case, limits = self._cases[key.suite, key.task], self._options.limits
+            await judge_again(trial, case, self._cast.judge_model, limits)
+            self._store.save(self._run, trial, graded_again=True)
+            self._progress.add(trial)
+            self._agenda.leave_out(trial)
 
     async def _play(self, trial: Trial) -> None:
         try:
@@ -107,8 +133,15 @@ class Session:
     async def _play_here(self, trial: Trial) -> None:
         await play(trial, self._cases[trial.suite, trial.task], self._cast, self._options)
 
-    def _keep(self, trial: Trial) -> None:
+    def _save(self, trial: Trial) -> None:
+        if self._is_first and self._run.inputs:
+            forget_outputs(self._run)
+            self._store.update_run(self._run)
+        self._is_first = False
         self._store.save(self._run, trial)
+
+    def _keep(self, trial: Trial) -> None:
+        self._save(trial)
         self._progress.add(trial)
         self._agenda.note(trial)
         self._wrote |= bool(trial.changes)

@@ -3,6 +3,7 @@
 from everyrun.files.csv_reader import CsvRow, fold_name, near_name, read_csv
 from everyrun.files.disk import is_for_lack_of_room
 from everyrun.files.fingerprint import changed_files, fingerprint, git_commit
+from everyrun.files.inputs import changed_inputs, find_inputs, is_setting
 from everyrun.files.nesting import TOO_DEEP, is_too_deep
 from everyrun.files.sources import SCRIPT_SUFFIXES, modules_run_by, source_files
 from everyrun.files.text import MIB, missing_file, read_text, read_up_to, read_within, write_file
@@ -26,10 +27,13 @@ __all__ = [
     "as_json",
     "bounded_events",
     "changed_files",
+    "changed_inputs",
+    "find_inputs",
     "fingerprint",
     "fold_name",
     "git_commit",
     "is_for_lack_of_room",
+    "is_setting",
     "is_too_deep",
     "missing_file",
     "modules_run_by",

@@ -21,8 +21,7 @@ def fingerprint(name: str, root: Path, paths: Iterable[Path], *, git: bool = Tru
         if label not in hashes and path.is_file():
             with path.open("rb") as file:
                 hashes[label] = hashlib.file_digest(file, "sha256").hexdigest()
-            if path.suffix == ".py":
-                pending += _local_imports(path, root)
+            pending += local_imports(path, root)
     files = dict(sorted(hashes.items()))
     whole = hashlib.sha256(repr(list(files.items())).encode()).hexdigest()
     return Fingerprint(name, whole, files, git_commit(root) if git else None)
@@ -48,16 +47,17 @@ def git_commit(folder: Path) -> str | None:
     return result.stdout.strip() if result.returncode == 0 else None
 
 
-def _local_imports(path: Path, root: Path) -> Iterator[Path]:
+def local_imports(path: Path, *roots: Path) -> Iterator[Path]:
+    """Where the modules that a Python file imports would be, beside it or under the roots."""
     try:
-        tree = ast.parse(path.read_bytes())
-    except (SyntaxError, ValueError):
+        tree = ast.parse(path.read_bytes() if path.suffix == ".py" else "")
+    except (OSError, SyntaxError, ValueError):
         return
     for node in ast.walk(tree):
         if not isinstance(node, ast.Import | ast.ImportFrom):
             continue
         level, package = getattr(node, "level", 0), getattr(node, "module", None) or ""
-        homes = path.parents[level - 1 : level] if level else (path.parent, root)
+        homes = path.parents[level - 1 : level] if level else (path.parent, *roots)
         for alias in node.names:
             parts = f"{package}.{alias.name}".strip(".").split(".")
             for home in homes:

@@ -35,6 +35,7 @@ _UNAVAILABLE = {
     *("OpenAIResponsesServerError", "OpenAIStreamServerError", "StreamChunkTimeoutError"),
 }
 _GENERATION_PATHS = ("/chat/completions", "/responses", "/messages")
+_CODED_TEXT = re.compile(r"ResponseError\(code=|[a-z]+(_[a-z]+)+: ")
 _CODE = re.compile(r"""\b(?:code|type)['"]?[=:] ?['"]?(\w+)""")
 
 
@@ -98,6 +99,7 @@ def _is_inside_a_reply(error: BaseException, names: set[str]) -> bool:
     """Whether it passes on an error that came with HTTP 200, in a stream or in the body."""
     if type(error) is ValueError:  # LangChain's, which holds the provider's error object.
         held = not all(isinstance(each, str) for each in error.args)
+        held = held or bool(_CODED_TEXT.match(str(error)))
         return held and _raised_in(error).startswith("langchain")
     if "ModelBehaviorError" in names:
         return str(error).startswith("Responses stream ended with terminal event")

@@ -109,6 +109,8 @@ class Run:
     copied: dict[str, str] = field(default_factory=dict)
     """By suite, a hash of the databases that its `copy_of` entries copied."""
     agent_code: Fingerprint | None = None
+    inputs: dict[str, str] = field(default_factory=dict)
+    """A hash of each other file and `$VARIABLE` that their code names, relative to `directory`."""
     directory: str | None = None
     """Where it was started, which relative paths in `options` are relative to."""
     git_commit: str | None = None

@@ -93,11 +93,11 @@ class Store:
         with self._writing():
             self._update(run)
 
-    def save(self, run: Run, trial: Trial) -> None:
+    def save(self, run: Run, trial: Trial, *, graded_again: bool = False) -> None:
         """Commit one trial. An errored attempt that it replaces goes into its `attempts`.
 
         That attempt's cost stays with the run. A graded trial is never replaced, as that would
-        give the agent a second try.
+        give the agent a second try. With `graded_again`, this is that same attempt.
         """
         with self._writing():
             for number, record in self._db.execute(
@@ -106,9 +106,10 @@ class Store:
                 _bound(run.id, *trial.key),
             ).fetchall():
                 self._db.execute("DELETE FROM trials WHERE id = ?", (number,))
-                trial.follow(earlier := self._decode(Trial, record))
-                run.discarded_usage = add_by_role([run.discarded_usage, earlier.usage])
-                self._update(run)
+                if not graded_again:
+                    trial.follow(earlier := self._decode(Trial, record))
+                    run.discarded_usage = add_by_role([run.discarded_usage, earlier.usage])
+                    self._update(run)
             self._insert(run, replace(trial, masks=trial.masks or {}), None)
 
     def runs(self) -> list[Run]:

@@ -41,7 +41,7 @@ def _step_json(number: int, step: Step) -> dict[str, Any]:
 
 
 def _fields(record: Any, without: str = "") -> dict[str, Any]:
-    names = (f.name for f in fields(record) if f.name not in (without, "masks"))
+    names = (f.name for f in fields(record) if f.name not in (without, "masks", "inputs"))
     return {name: _plain(getattr(record, name)) for name in names}
 
 

@@ -1,0 +1,67 @@
+"""Sees to it that all the trials of a run measure the same thing."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from everyrun.engine.cast import Cast
+from everyrun.files import changed_files, changed_inputs, find_inputs, is_setting
+from everyrun.records import VERSION, InputError, Run
+from everyrun.suites import Suite
+
+
+def inputs_of(
+    suites: Sequence[Suite], cast: Cast, agent: str | None, folder: Path
+) -> dict[str, str]:
+    """`Run.inputs`: what the suites' and the agent's code names, beyond their own fingerprints."""
+    parts = [(suite.folder, suite.fingerprint) for suite in suites if suite.folder]
+    parts += [(folder, cast.agent.code)] if cast.agent.code else []
+    code = [(root / name).resolve() for root, part in parts for name in part.files]
+    folders = [folder, *(root for root, _ in parts)]
+    folders += [path.parent for path in code if not path.is_relative_to(folder.resolve())]
+    command = agent.removeprefix("cmd:") if agent and agent.startswith("cmd:") else ""
+    inputs = find_inputs(code, command, list(dict.fromkeys(folders))) if parts else {}
+    known = set(code)
+    return {name: each for name, each in inputs.items() if (folder / name).resolve() not in known}
+
+
+def forget_outputs(run: Run) -> None:
+    """After the first trial: files that it changed are the code's logs and caches."""
+    for name in changed_inputs(run.inputs, Path(run.directory or "")):
+        del run.inputs[name]
+
+
+def verify_unchanged(run: Run, suites: Sequence[Suite], cast: Cast, force: bool) -> None:
+    """Refuse to resume a run if what it measures has changed. With `force`, note it on the run.
+
+    An address, or a variable that is not known to be a setting, is noted and never refused:
+    changing one is how an outage is often mended.
+    """
+    inputs = changed_inputs(run.inputs, Path(run.directory or ""))
+    others = [name for name in inputs if name.startswith("$") and not is_setting(name)]
+    changes = [*_changed_code(run, suites, cast)]
+    changes += [f"{name} changed" for name in inputs if name not in others]
+    changes += [f"everyrun went from {run.version} to {VERSION}"] * (run.version != VERSION)
+    listed = "; ".join(changes[:10]) + (f"; and {len(changes) - 10} more" if changes[10:] else "")
+    if changes and not force:
+        raise InputError(
+            f"since run {run.id} began, {listed}. New trials would not measure the same thing as "
+            "its others. Start a new run, or add --force to go on."
+        )
+    if changes:
+        run.warnings.append(f"Its trials are of two versions. Before it was resumed, {listed}.")
+    for role, model in cast.describe().items():
+        if run.models.get(role, model).get("base_url") != model["base_url"]:
+            others.append(f"the address of the {role}'s model")
+    if others:
+        noted = f"Before it was resumed, {', '.join(others)} changed."
+        run.warnings.append(f"Its trials may be of two versions. {noted}")
+
+
+def _changed_code(run: Run, suites: Sequence[Suite], cast: Cast) -> Iterator[str]:
+    before, after = (
+        [*run.suites, run.agent_code],
+        [*(s.fingerprint for s in suites), cast.agent.code],
+    )
+    for old, new in zip(before, after, strict=True):
+        if old and new and old.hash != new.hash:
+            yield f"in {old.name}, {', '.join(changed_files(old, new))}"

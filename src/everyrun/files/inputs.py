@@ -1,0 +1,163 @@
+"""The files and variables that users' code names, and so may read: prompts, settings and data.
+
+They are found in the text of the code, since it may be in any language and run in any process.
+"""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from glob import escape, iglob
+from itertools import islice
+from pathlib import Path
+
+from everyrun.files.fingerprint import local_imports
+from everyrun.files.sources import SCRIPT_SUFFIXES
+from everyrun.records import is_secret_name, original_environment, redact
+
+_MOST_FILES = 500
+"""For one folder or pattern."""
+_MOST_SEARCHED_BYTES = 2**20
+_MOST_HASHED_BYTES = 64 * 2**20
+_SEARCHED = (*SCRIPT_SUFFIXES, ".yaml", ".yml", ".toml", ".json", ".j2", ".jinja", ".jinja2")
+_NEVER_INPUTS = re.compile(
+    r"(^|/)(__pycache__|node_modules|site-packages|\.git|\.everyrun|\.?venv)(/|$)"
+    r"|\.(log|pid|lock|pyc)$|-(wal|shm|journal)$"
+)
+_QUOTED = re.compile(r"""(?=["'`]([^"'`\n]{1,200})["'`])""")
+_FILE_NAME = re.compile(r"(?<![\w./-])[\w./-]{0,200}\.[A-Za-z]\w{0,9}\b")
+_PLACEHOLDER = re.compile(r"\$?\{[^{}]*\}|%s|\$\w+")
+_SHORT_PATTERN = re.compile(r"[\w.*-]+")
+_VARIABLE = re.compile(r"(?:(?i:env(?:iron)?)\W{1,3}(?:(?:get|fetch)\W{1,3})?|\$\{?)([A-Z]\w+)")
+_AMBIENT = re.compile(r"PATH|HOME|PWD|USER|TMPDIR|DATABASE_URL|PG\w+|EVERYRUN_\w+|PYTEST_\w+")
+_SETTING = re.compile(r"(^|_)(MODEL|PROMPTS?|POLICY|INSTRUCTIONS|TEMPERATURE|EFFORT)(_|$)")
+
+
+def find_inputs(code: Iterable[Path], command: str, folders: Sequence[Path]) -> dict[str, str]:
+    """A hash for each file, pattern of files and `$VARIABLE` that the code or the command names.
+
+    Files must be in one of the `folders`, and are named relative to the first.
+    """
+    folders, environment = [each.resolve() for each in folders], original_environment()
+    pending, read = [path.resolve() for path in code], set[Path]()
+    named = {str(path) for path in (each / ".env" for each in folders) if path.is_file()}
+    variables = set(filter(is_setting, environment))
+    searches = [(" ".join(f'"{word}"' for word in re.split(r"[\s=]+", command)), folders)]
+    while pending or searches:
+        if pending and (path := pending.pop()) not in read:
+            read.add(path)
+            homes = [each for each in path.parents if _is_within(each, folders)]
+            # Its own stem too, for a file that it finds by changing the suffix.
+            searches.append((f'{_text(path)}\n"{path.stem}"', [*homes, *folders]))
+            pending += filter(Path.is_file, local_imports(path, *folders, folders[0] / "src"))
+        while searches:
+            text, homes = searches.pop()
+            variables |= (own := set(_VARIABLE.findall(text)))
+            text += "".join(f' "{environment[name]}"' for name in own & environment.keys())
+            for found in _named_in(text, list(dict.fromkeys(homes))):
+                if _is_within(Path(found), folders) and not _NEVER_INPUTS.search(found):
+                    named.add(found)
+                    pending += [Path(found)] * ("*" not in found and found.endswith(_SEARCHED))
+    named |= {file for pattern in named if "*" in pattern for file in _matches(pattern)}
+    named |= {str(path) for path in read if _is_within(path, folders)}
+    names = [Path(os.path.relpath(each, folders[0])).as_posix() for each in named]
+    names += [f"${v}" for v in variables if not (is_secret_name(v) or _AMBIENT.fullmatch(v))]
+    return {name: _hash(name, folders[0], environment) for name in sorted(names)}
+
+
+def changed_inputs(inputs: Mapping[str, str], folder: Path) -> list[str]:
+    environment = original_environment()
+    return [
+        name for name, old in inputs.items() if _hash(name, folder.resolve(), environment) != old
+    ]
+
+
+def is_setting(variable: str) -> bool:
+    """Whether a variable's name says that it chooses a model or what the model is told."""
+    return _SETTING.search(variable.removeprefix("$")) is not None
+
+
+def _named_in(text: str, homes: Sequence[Path]) -> Iterator[str]:
+    """Files, and for a folder or a name with a part left open, a pattern."""
+    # A placeholder can hold quotes, and what looks like one can be a mapping that holds a name.
+    strings = _QUOTED.findall(f"{text}\n{_PLACEHOLDER.sub('*', text)}")
+    quoted = {_PLACEHOLDER.sub("*", each) for each in strings}
+    listings = [(home, {name.partition(".")[0] for name in _listing(home)}) for home in homes]
+    for written in quoted | set(_FILE_NAME.findall(text)):
+        name = re.sub(r"\*+", "*", written).removeprefix("*/").removeprefix("./")
+        if not re.search(r"\w", name) or "\0" in name:
+            continue
+        first = name.lstrip("/").partition("/")[0]
+        if name.startswith("/") and _is_within(Path(name), homes):
+            yield from _at(os.path.normpath(name), whole=written in quoted)
+        for home, stems in listings:
+            is_pattern = "*" in first and _SHORT_PATTERN.fullmatch(name)
+            if first.partition(".")[0] in stems or first == ".." or is_pattern:
+                yield from _at(os.path.normpath(home / name.lstrip("/")), whole=written in quoted)
+
+
+def _at(path: str, *, whole: bool) -> Iterator[str]:
+    """A `whole` string can also be a folder, or a file without its suffix, as in `require`."""
+    if "*" in path:
+        yield from [path] * bool(_matches(path))
+        return
+    with suppress(OSError):  # Most text is no path, and some is too long to be one.
+        if Path(path).is_file():
+            yield from [path] * bool(Path(path).stat().st_size)  # An empty one is only a flag.
+        elif whole and Path(path).is_dir():
+            yield f"{path}/**"
+        elif whole:
+            yield from _matches(f"{path}.*")
+
+
+def _matches(pattern: str) -> list[str]:
+    found = iglob("*".join(map(escape, pattern.split("*"))), recursive=True)  # noqa: PTH207
+    files = (each for each in islice(found, 10 * _MOST_FILES) if not _NEVER_INPUTS.search(each))
+    return sorted(each for each in files if Path(each).is_file())[:_MOST_FILES]
+
+
+def _listing(folder: Path) -> list[str]:
+    try:
+        return [path.name for path in folder.iterdir()]
+    except OSError:
+        return []
+
+
+def _is_within(path: Path, folders: Sequence[Path]) -> bool:
+    return any(path.is_relative_to(folder) for folder in folders)
+
+
+def _text(path: Path) -> str:
+    with suppress(OSError):
+        if path.stat().st_size <= _MOST_SEARCHED_BYTES:
+            return path.read_text(encoding="utf-8", errors="replace")
+    return ""
+
+
+def _hash(name: str, folder: Path, environment: Mapping[str, str]) -> str:
+    """Keys are left out, since a new key changes nothing that is measured."""
+    path = Path(os.path.normpath(folder / name))
+    if name.startswith("$"):
+        content = repr(name[1:] in environment and redact(environment[name[1:]], words=False))
+    elif "*" in name:
+        content = repr([os.path.relpath(each, folder) for each in _matches(str(path))])
+    elif path.name.startswith(".env") or path.suffix == ".env":
+        lines = (line.strip() for line in _text(path).splitlines() if "://" not in line)
+        settings = (line for line in lines if "=" in line and not line.startswith("#"))
+        content = repr(
+            [line for line in settings if not is_secret_name(line.split("=")[0].strip())]
+        )
+    else:
+        return _hash_file(path)
+    return hashlib.sha256(content.encode()).hexdigest()[:16]
+
+
+def _hash_file(path: Path) -> str:
+    try:
+        if (status := path.stat()).st_size > _MOST_HASHED_BYTES:
+            return f"{status.st_size}:{status.st_mtime_ns}"
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    except OSError:
+        return ""
