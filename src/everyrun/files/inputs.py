@@ -16,6 +16,7 @@ from everyrun.files.fingerprint import local_imports
 from everyrun.files.sources import SCRIPT_SUFFIXES
 from everyrun.records import is_secret_name, original_environment, redact
 
+_OURS = Path(__file__).resolve().parent.parent
 _MOST_FILES = 500
 """For one folder or pattern."""
 _MOST_SEARCHED_BYTES = 2**20
@@ -29,7 +30,9 @@ _QUOTED = re.compile(r"""(?=["'`]([^"'`\n]{1,200})["'`])""")
 _FILE_NAME = re.compile(r"(?<![\w./-])[\w./-]{0,200}\.[A-Za-z]\w{0,9}\b")
 _PLACEHOLDER = re.compile(r"\$?\{[^{}]*\}|%s|\$\w+")
 _SHORT_PATTERN = re.compile(r"[\w.*-]+")
-_VARIABLE = re.compile(r"(?:(?i:env(?:iron)?)\W{1,3}(?:(?:get|fetch)\W{1,3})?|\$\{?)([A-Z]\w+)")
+_VARIABLE = re.compile(
+    r"(?:(?i:env(?:iron)?)\W{1,3}(?:(?:get|fetch)\W{1,3})?|\$\{?)([A-Z][A-Z\d_]+)\b"
+)
 _AMBIENT = re.compile(r"PATH|HOME|PWD|USER|TMPDIR|DATABASE_URL|PG\w+|EVERYRUN_\w+|PYTEST_\w+")
 _SETTING = re.compile(r"(^|_)(MODEL|PROMPTS?|POLICY|INSTRUCTIONS|TEMPERATURE|EFFORT)(_|$)")
 
@@ -42,10 +45,10 @@ def find_inputs(code: Iterable[Path], command: str, folders: Sequence[Path]) -> 
     folders, environment = [each.resolve() for each in folders], original_environment()
     pending, read = [path.resolve() for path in code], set[Path]()
     named = {str(path) for path in (each / ".env" for each in folders) if path.is_file()}
-    variables = set(filter(is_setting, environment))
+    variables = {name for name in environment if re.search("(^|_)MODEL$", name)}
     searches = [(" ".join(f'"{word}"' for word in re.split(r"[\s=]+", command)), folders)]
     while pending or searches:
-        if pending and (path := pending.pop()) not in read:
+        if pending and (path := pending.pop()) not in read and not path.is_relative_to(_OURS):
             read.add(path)
             homes = [each for each in path.parents if _is_within(each, folders)]
             # Its own stem too, for a file that it finds by changing the suffix.
