@@ -162,6 +162,21 @@ def test_a_comparison_that_outages_could_decide_is_incomplete(tmp_path):
     assert "Incomplete" in cli("compare", calm, often).out
 
 
+def test_the_same_holds_in_worker_processes(tmp_path):
+    agent = """
+        import everyrun
+
+        def agent(conversation):
+            conversation.call_sync("pay", {"payer": 1, "payee": 3, "cents": 2500})
+            raise everyrun.InfrastructureError("429", retry_after=0)
+    """
+    folder = suite(tmp_path, agent_py=agent)
+    result = everyrun.run(folder, agent=f"{folder}/agent.py:agent", trials=6, processes=2)
+
+    endings = [(trial.outcome, trial.ended, trial.uncertain) for trial in result.trials()]
+    assert endings == [("failed", "interrupted", True)] * 6
+
+
 def calling(*calls):
     def agent(conversation):
         for call in calls:
