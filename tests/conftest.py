@@ -45,6 +45,6 @@ def role(server, monkeypatch):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--long", action="store_true", help="Run tests/resilience at full length.")
+    parser.addoption("--long", action="store_true", help="Run the random tests at full length.")
     parser.addoption("--pin", action="store_true", help="Add what is new to the public surface.")
     parser.addoption("--seed", type=int, default=0, help="For the chances in tests/resilience.")

@@ -1,13 +1,15 @@
 """A trial's SQLite file: who is seen writing to it, at what cost, and how it is set up."""
 
+import os
 import sqlite3
 import subprocess
 import sys
 from contextlib import ExitStack, closing
+from unittest.mock import patch
 
 import pytest
 
-from everyrun.records import Change, Ignored, InfrastructureError, InputError
+from everyrun.records import SCHEMA, Change, DatabaseDamaged, Ignored, InputError
 from everyrun.sandbox import CsvFile, SqlFile, SqliteBackend
 
 ITEMS = """
@@ -24,14 +26,14 @@ CUP_SOLD = Change(
 def start(tmp_path_factory):
     with ExitStack() as stack:
 
-        def start(sql=ITEMS, given=None, csv=None):
+        def start(sql=ITEMS, given=None, csv=None, ignore=()):
             folder = tmp_path_factory.mktemp("odd ?#% folder")
             (folder / "setup.sql").write_text(sql, encoding="utf-8")
             (folder / "items.csv").write_text(csv or "", encoding="utf-8")
             steps = [SqlFile(folder / "setup.sql"), CsvFile(folder / "items.csv")]
             backend = SqliteBackend(steps if csv else steps[:1], "suite.yaml:5")
             stack.callback(backend.stop)
-            backend.start(folder, Ignored())
+            backend.start(folder, Ignored(ignore))
             database = stack.enter_context(closing(backend.open(given or {})))
             other = sqlite3.connect(database.path, isolation_level=None, timeout=0)
             return database, stack.enter_context(closing(other))
@@ -46,14 +48,48 @@ def test_a_write_by_another_process_is_seen(start):
     assert database.poll() == [CUP_SOLD]
 
 
-@pytest.mark.parametrize("first", ["SELECT 1", "VACUUM"])
-def test_polling_needs_no_write_lock_and_sees_only_what_is_committed(start, first):
-    database, other = start()
-    other.executescript(f"{first}; {SELL_CUP}; BEGIN EXCLUSIVE; DELETE FROM items")
+@pytest.mark.parametrize(
+    "first",
+    [
+        "SELECT 1",
+        "VACUUM",
+        "PRAGMA journal_mode = DELETE",
+        "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = OFF",
+        "PRAGMA journal_mode = PERSIST; PRAGMA locking_mode = EXCLUSIVE",
+        "PRAGMA locking_mode = EXCLUSIVE",
+    ],
+)
+def test_polling_needs_no_lock_and_sees_only_what_is_committed(start, first):
+    database, other = start(given={"items": [{"id": 2, "sold": 1}]})
+    other.executescript(
+        f"""{first}; {SELL_CUP}; PRAGMA cache_size = 1; BEGIN EXCLUSIVE; DELETE FROM items;
+        WITH RECURSIVE c(i) AS (SELECT 9 UNION ALL SELECT i + 1 FROM c WHERE i < 200)
+        INSERT INTO items SELECT i, randomblob(2000), 0 FROM c; DELETE FROM items"""
+    )
     assert other.in_transaction
     assert database.poll() == database.net_changes() == [CUP_SOLD]
+    assert database.query("SELECT name, sold FROM items") == [["cup", 1], ["pot", 1]]
     other.execute("COMMIT")
     assert [change.operation for change in database.poll()] == ["delete", "delete"]
+
+
+def test_the_database_holds_nothing_of_ours(start):
+    _, other = start()
+    other.execute(SELL_CUP)
+    assert other.total_changes == 1
+    names = [name for (name,) in other.execute("SELECT name FROM sqlite_master")]
+    assert [name for name in names if not name.startswith("sqlite_")] == ["items"]
+
+
+def test_a_frame_that_sqlite_would_not_accept_hides_no_write(start):
+    database, other = start()
+    other.execute(SELL_CUP)
+    log = database.path.with_name(f"{database.path.name}-wal")
+    frame = log.read_bytes()[-4120:]
+    number = int.from_bytes(frame[:4])
+    with log.open("ab") as file:
+        file.write(frame[:24] + database._template.image.page(number))
+    assert database.poll() == [CUP_SOLD]
 
 
 @pytest.mark.parametrize(
@@ -67,24 +103,28 @@ def test_polling_needs_no_write_lock_and_sees_only_what_is_committed(start, firs
     ],
 )
 def test_the_cost_of_a_write_and_its_poll_does_not_grow_with_the_table(start, table):
-    def instructions(size):
+    def cost(size):
         database, other = start(
             f"""CREATE TABLE t {table};
             WITH RECURSIVE c(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM c WHERE i < {size})
             INSERT INTO t (id, name, n) SELECT i, 'name ' || i, 0 FROM c;"""
         )
-        counted = []
-        for connection in (other, database._observer, database._template.connection):
-            connection.set_progress_handler(lambda: counted.append(1), 1)
+        instructions, read = [], []
+        with database._tracker.view(database._tracker.latest) as view:
+            view.set_progress_handler(lambda: instructions.append(1), 1)
         other.execute("REPLACE INTO t (id, name, n) VALUES (7, 'name 7', 1), (0, 'new', 1)")
-        for changes in (database.poll(), database.net_changes()):
-            assert [change.before["id"] for change in changes if change.before] == [7]
-        return len(counted)
+        pread = os.pread
+        with patch("os.pread", lambda *asked: read.append(asked[1]) or pread(*asked)):
+            for changes in (database.poll(), database.net_changes()):
+                assert [change.before["id"] for change in changes if change.before] == [7]
+        return len(instructions), sum(read)
 
-    assert instructions(3000) <= 1.1 * instructions(10)
+    instructions, bytes_read = cost(30_000)
+    assert 0 < instructions < 1000
+    assert 0 < bytes_read < 200_000
 
 
-def test_a_write_that_fires_no_trigger_is_still_seen(start):
+def test_a_write_to_a_blob_is_seen(start):
     database, other = start("CREATE TABLE t (data); INSERT INTO t VALUES (x'0000')")
     with other.blobopen("t", "data", 1) as blob:
         blob.write(b"\xff")
@@ -98,30 +138,142 @@ def test_a_tools_own_write_to_a_blob_is_seen(start):
     assert [change.after for change in database.poll()] == [{"data": {"$blob": "ff00"}}]
 
 
-def test_a_refused_write_that_a_tool_catches_does_not_read_the_table(start):
-    database, _ = start()
-    statements = []
-    database._observer.set_trace_callback(statements.append)
-    with database.transaction() as db:
-        db.row_factory = lambda cursor, row: {}
-        with pytest.raises(sqlite3.IntegrityError):
-            db.execute("INSERT INTO items (name) VALUES ('cup')")
-    assert database.poll() == []
-    assert "BEGIN" in statements
-    assert [each for each in statements if "items" in each] == []
-
-
 def test_a_virtual_table_is_compared_without_its_private_tables(start):
     database, other = start(ITEMS + "CREATE VIRTUAL TABLE notes USING fts5(body);")
     other.executescript(f"BEGIN; {SELL_CUP}; INSERT INTO notes VALUES ('sold'); COMMIT")
     assert database.poll() == [CUP_SOLD, Change("notes", None, {"body": "sold"})]
 
 
-def test_a_tool_that_empties_every_table_cannot_erase_the_log(start):
-    database, other = start(ITEMS + "CREATE UNIQUE INDEX i ON items (lower(name));")
-    for (name,) in other.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
-        other.execute(f"DELETE FROM {name}")
-    assert [change.before["name"] for change in database.poll()] == ["cup", "pot"]
+@pytest.mark.parametrize(
+    ("virtual", "lookalike"),
+    [
+        ("fts5(body, content='kb_content')", "kb_content"),
+        ("fts4(content='kb_content')", "kb_content"),
+        ("fts5(body, content='')", "kb_content"),
+        ("fts5(body, columnsize=0)", "kb_docsize"),
+        ("fts3(body)", "kb_docsize"),
+        ("rtree(id, low, high)", "kb_content"),
+    ],
+)
+def test_a_table_that_is_only_named_like_a_private_one_is_compared(start, virtual, lookalike):
+    database, other = start(
+        f"CREATE TABLE {lookalike} (body); CREATE VIRTUAL TABLE kb USING {virtual}"
+    )
+    other.execute(f"INSERT INTO {lookalike} VALUES ('new')")
+    assert database.poll() == [Change(lookalike, None, {"body": "new"})]
+    assert database.net_changes() == [Change(lookalike, None, {"body": "new"})]
+
+
+SEARCHED = f"""{ITEMS}
+    CREATE VIRTUAL TABLE search USING fts5(name, content='items', content_rowid='id');
+    INSERT INTO search (search) VALUES ('rebuild');
+    CREATE TRIGGER renamed AFTER UPDATE ON items BEGIN
+        INSERT INTO search (search, rowid, name) VALUES ('delete', OLD.id, OLD.name);
+        INSERT INTO search (rowid, name) VALUES (NEW.id, NEW.name);
+    END;
+"""
+RENAME_CUP = "UPDATE items SET name = 'mug' WHERE id = 1"
+
+
+def test_an_index_that_follows_its_table_is_no_change_of_its_own(start):
+    database, other = start(SEARCHED)
+    other.executescript(f"{RENAME_CUP}; INSERT INTO search (search) VALUES ('optimize')")
+    assert [change.table for change in database.poll() + database.net_changes()] == ["items"] * 2
+
+
+@pytest.mark.parametrize(("ignore", "lost"), [((), [2]), (("search",), [])])
+def test_a_row_that_drops_out_of_an_index_is_a_change(start, ignore, lost):
+    database, other = start(SEARCHED, ignore=ignore)
+    other.executescript(f"{RENAME_CUP}; INSERT INTO search (search) VALUES ('delete-all')")
+    database.poll()
+    assert [c.key["rowid"] for c in database.net_changes() if c.table == "search"] == lost
+
+
+@pytest.mark.parametrize(
+    ("virtual", "write", "shown"),
+    [
+        ("fts5(a, content='')", "INSERT INTO v (rowid, a) VALUES (5, 'Red Cup')", '"red cup"'),
+        ("fts4(a)", "DELETE FROM v_segdir", '"1.0 words" → "0.0 words"'),
+        ("fts4(a)", "UPDATE v_content SET c0a = 'new'", '"7" → "new"'),
+        ("fts5(a)", "DELETE FROM v_content", "delete v"),
+        ("rtree(id, a, b)", "UPDATE v SET b = 9", "→ 9"),
+    ],
+)
+def test_a_write_to_a_virtual_table_is_seen_by_whichever_way(start, virtual, write, shown):
+    row = "(id, a, b) VALUES (1, 7, 8)" if "rtree" in virtual else "VALUES ('7')"
+    database, other = start(f"CREATE VIRTUAL TABLE v USING {virtual}; INSERT INTO v {row}")
+    other.execute(write)
+    (change,) = database.poll()
+    assert shown in str(change)
+
+
+def test_the_table_of_an_extension_that_we_lack_is_compared_by_its_data(start):
+    database, other = start(
+        """CREATE TABLE v_chunks (data); PRAGMA writable_schema = ON; INSERT INTO sqlite_master
+        VALUES ('table', 'v', 'v', 0, 'CREATE VIRTUAL TABLE v USING vec0(a float[2])')"""
+    )
+    other.execute("INSERT INTO v_chunks VALUES (1)")
+    assert database.poll() == [Change("v_chunks", None, {"data": 1})]
+
+
+@pytest.mark.parametrize("encoding", ["UTF-8", "UTF-16le", "UTF-16be"])
+def test_a_row_is_found_by_a_key_of_any_type(start, encoding):
+    database, other = start(
+        f"""PRAGMA encoding = '{encoding}'; CREATE TABLE t (n, k PRIMARY KEY) WITHOUT ROWID;
+        INSERT INTO t VALUES (0, 0), (0, 1), (0, -1 << 40), (0, 1 << 62), (0, 2.5), (0, 'é'),
+            (0, x'00'), (0, printf('%.9000c', 'x'))"""
+    )
+    other.execute("UPDATE t SET n = 1")
+    assert len(database.poll()) == 8
+
+
+def test_a_column_that_comes_or_goes_changes_only_the_rows_with_a_value_in_it(start):
+    database, other = start(
+        ITEMS + "ALTER TABLE items ADD note; UPDATE items SET note = nullif(id, 1)"
+    )
+    other.executescript("ALTER TABLE items DROP note; ALTER TABLE items ADD other")
+    assert [(c.table, c.changed_columns) for c in database.poll()] == [
+        (SCHEMA, ["definition"]),
+        ("items", ["note"]),
+    ]
+
+
+def test_a_write_that_is_taken_back_leaves_no_trace(start):
+    database, other = start(
+        SEARCHED + "CREATE TABLE tags (name TEXT PRIMARY KEY); INSERT INTO tags VALUES ('b'), ('a')"
+    )
+
+    def everything():
+        names = other.execute("SELECT name, wr FROM pragma_table_list WHERE schema = 'main'")
+        queries = [f"SELECT {'' if wr else 'rowid, '}* FROM {name}" for name, wr in names]
+        return sorted((query, other.execute(query).fetchall()) for query in queries)
+
+    before = everything()
+    with database.transaction() as db:
+        db.execute(RENAME_CUP)
+        db.execute("INSERT INTO items VALUES (50, 'jug', 0)")
+        db.execute("DELETE FROM tags WHERE name = 'b'")
+    database.apply([change.reversed() for change in reversed(database.poll())])
+    assert everything() == before
+    assert database.poll() == database.net_changes() == []
+
+
+def test_a_write_is_taken_back_from_a_tool_that_keeps_the_lock(start):
+    database, _ = start()
+    with database.transaction() as db:
+        db.executescript(f"PRAGMA locking_mode = EXCLUSIVE; {SELL_CUP}")
+    database.apply([change.reversed() for change in database.poll()])
+    assert database.net_changes() == []
+
+
+def test_a_limit_that_the_trial_set_itself_is_no_full_disk(start):
+    database, _ = start()
+    with (
+        pytest.raises(sqlite3.OperationalError, match="full") as raised,
+        database.transaction() as db,
+    ):
+        db.executescript("PRAGMA max_page_count = 1; UPDATE items SET sold = zeroblob(90000)")
+    assert not database.is_broken_by(raised.value)
 
 
 def test_a_transaction_that_raises_or_loses_its_connection_leaves_nothing(start):
@@ -156,10 +308,25 @@ def test_apply_deletes_the_row_that_is_spelt_the_same(start):
     assert database.query("SELECT * FROM t") == [["x"]]
 
 
-def test_a_deleted_file_is_an_error_and_not_an_empty_diff(start):
-    database, _ = start()
-    database.path.unlink()
-    with pytest.raises(InfrastructureError, match="deleted"):
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda path, _: path.unlink(),
+        lambda path, _: path.write_bytes(b""),
+        lambda path, _: path.write_bytes(b"not a database" * 500),
+        lambda path, _: path.write_bytes(path.read_bytes()[:4096]),
+        lambda path, _: path.write_bytes(path.read_bytes()[:4096] + b"\x0d\xff" * 30000),
+        lambda _, db: db.executescript("DROP TABLE search_idx"),
+        lambda _, db: db.executescript(
+            "PRAGMA writable_schema = ON; UPDATE sqlite_master SET sql = 'CREATE nonsense'"
+        ),
+    ],
+)
+def test_a_file_that_cannot_be_read_is_damage_and_not_an_empty_diff(start, damage):
+    database, other = start(SEARCHED)
+    damage(database.path, other)
+    database.poll()
+    with pytest.raises(DatabaseDamaged):
         database.net_changes()
 
 

@@ -37,13 +37,17 @@ TABLES = ["counted", "loose", "keyed", "audit", "notes"]
 WRITE = "INSERT INTO loose VALUES ('from', 'before')"
 
 
+def copies_made(copyfile):
+    return sum(str(call.args[1]).endswith("trial.db") for call in copyfile.mock_calls)
+
+
 @contextmanager
 def started(folder):
     (folder / "setup.sql").write_text(SETUP, encoding="utf-8")
     backend = SqliteBackend([SqlFile(folder / "setup.sql")])
     backend.start(folder, Ignored(("audit",)))
     with patch("shutil.copyfile", wraps=shutil.copyfile) as copyfile:
-        backend.copies_made = lambda: sum(c.args[0] == backend._path for c in copyfile.mock_calls)
+        backend.copies_made = lambda: copies_made(copyfile)
         yield backend
     backend.stop()
 
@@ -95,7 +99,6 @@ statements = st.one_of(
             *("BEGIN", "ROLLBACK", "VACUUM", "ANALYZE", "PRAGMA user_version = 7", "blob"),
             "UPDATE sqlite_sequence SET seq = 1000",
             "DROP TRIGGER audited",
-            "DROP TRIGGER _everyrun_log_0_0",
             "CREATE TEMP TABLE counted (a, b)",
         ]
     ),
@@ -148,10 +151,35 @@ def replace(database):
     os.replace(f"{database.path}.new", database.path)  # noqa: PTH105
 
 
+def scribble_and_keep_the_time(database):
+    before = database.path.stat()
+    scribble(database)
+    os.utime(database.path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def leave_files(database):
+    (database.path.parent / "folder").mkdir()
+    with database.transaction() as db:
+        db.execute("ATTACH ? AS archive", [str(database.path.with_name("archive.db"))])
+        db.execute("CREATE TABLE archive.t (x)")
+
+
+@pytest.mark.parametrize(
+    "touch", [checkpoint, write_much, scribble, scribble_and_keep_the_time, leave_files]
+)
+def test_a_file_that_was_written_to_is_restored_and_has_its_folder_to_itself(backend, fresh, touch):
+    with trial(backend) as database:
+        touch(database)
+    with trial(backend) as database:
+        assert {file.name for file in database.path.parent.iterdir()} == {
+            "trial.db",
+            "trial.db-wal",
+        }
+        assert observed(database) == fresh
+    assert backend.copies_made() == 1
+
+
 DOUBTS = {
-    "checkpoint": checkpoint,
-    "very many changes": write_much,
-    "written without SQLite": scribble,
     "replaced": replace,
     "deleted": lambda database: database.path.unlink(),
     "linked to": lambda database: database.path.with_name("link").hardlink_to(database.path),
@@ -163,7 +191,7 @@ DOUBTS = {
 def test_a_file_that_was_touched_is_copied_afresh(backend, fresh, doubt):
     with trial(backend) as database:
         DOUBTS[doubt](database)
-    assert list(database.path.parent.glob("trial-*")) == []
+    assert list(database.path.parents[1].glob("trial-*")) == []
     with trial(backend) as database:
         assert observed(database) == fresh
     assert backend.copies_made() == 2
@@ -216,8 +244,8 @@ def test_a_path_or_a_db_that_was_kept_leads_nowhere(backend, fresh):
     with trial(backend) as new:
         with pytest.raises(sqlite3.ProgrammingError, match="closed"):
             kept.execute(WRITE)
-        with closing(connect(old)) as late, pytest.raises(sqlite3.Error, match="no such table"):
-            late.execute(WRITE)
+        with pytest.raises(sqlite3.Error, match="unable to open"):
+            connect(old)
         assert observed(new) == fresh
     assert backend.copies_made() == 1
 
@@ -272,4 +300,4 @@ def test_a_run_copies_once_for_each_job_and_never_gives_a_url_twice(tmp_path):
         result = everyrun.run(write_suite(tmp_path), agent=agent, trials=20, jobs=3)
 
     assert result.summary.trials.passed == len(urls) == 20
-    assert 1 <= copyfile.call_count <= 3
+    assert 1 <= copies_made(copyfile) <= 3

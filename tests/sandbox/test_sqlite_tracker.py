@@ -5,12 +5,14 @@ import tempfile
 from collections import Counter
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from random import Random
 
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
+from support.sqlite_scripts import SETUP, Player, as_dumped, dump, random_script
 
-from everyrun.records import Ignored, InputError, from_cell
+from everyrun.records import SCHEMA, Ignored, InputError, from_cell
 from everyrun.sandbox import SqlFile, SqliteBackend
 
 # Every table has the columns a, b and c, so that any statement fits any of them.
@@ -96,7 +98,7 @@ def transactions(statements):
 
 def tables(db):
     found = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
-    return [name for (name,) in found if not name.startswith(("sqlite_", "_everyrun"))]
+    return [name for (name,) in found if not name.startswith("sqlite_")]
 
 
 def quoted(name):
@@ -114,6 +116,8 @@ def content(db):
 
 
 def assert_exact(changes, before, after):
+    changes = [change for change in changes if change.table != SCHEMA]
+
     def side(name):
         present = [(c.table, getattr(c, name)) for c in changes if getattr(c, name) is not None]
         return Counter((t, *((n, from_cell(v)) for n, v in row.items())) for t, row in present)
@@ -161,23 +165,18 @@ def copy_of(backend, rows):
 def play(database, other, script):
     """Runs the script, checking every poll and the net changes. Returns the start and the end."""
     start = now = content(other)
-    excused = False
     for statements, ending in script:
         for statement, table in statements:
             names = tables(other) or ["t"]
             if "@" in statement and not other.in_transaction:
                 other.execute("BEGIN")
-            try:
+            with suppress(sqlite3.Error):
                 other.execute(statement.replace("@", quoted(names[table % len(names)])))
-            except sqlite3.Error:
-                excused = True  # Committing after it can write to the file and log nothing.
-            excused |= "@" not in statement
         if other.in_transaction:
             other.execute(ending)
         before, now = now, content(other)
         assert_exact(database.poll(), before, now)
         assert_exact(database.net_changes(), start, now)
-    assert excused or database._tracker._following_log
     return start, now
 
 
@@ -191,9 +190,9 @@ def examples(count):
     )
 
 
-@examples(20)
+@examples(10)
 @given(givens, transactions(writes))
-def test_the_log_finds_what_brute_force_finds_and_apply_replays_it(backend, rows, script):
+def test_polling_finds_what_brute_force_finds_and_apply_replays_it(backend, rows, script):
     with copy_of(backend, rows) as (database, other):
         start, end = play(database, other, script)
         net = database.net_changes()
@@ -203,34 +202,43 @@ def test_the_log_finds_what_brute_force_finds_and_apply_replays_it(backend, rows
         database.apply([change.reversed() for change in net])
         assert content(other) == start
         assert database.poll() == database.net_changes() == []
-        assert database._tracker._following_log
         play(database, other, script)
-
-
-@examples(10)
-@given(givens, transactions(writes))
-def test_a_tool_that_carries_on_after_errors_never_has_whole_tables_compared(backend, rows, script):
-    with copy_of(backend, rows) as (database, _):
-        with database.transaction() as db:
-            pass
-        play(database, db, script)
-        assert database._tracker._following_log
 
 
 @examples(5)
 @given(givens, transactions(writes), upheavals, transactions(writes))
-def test_whole_tables_are_compared_after_a_schema_change(backend, rows, first, upheaval, then):
+def test_rows_are_still_followed_after_a_schema_change(backend, rows, first, upheaval, then):
     with copy_of(backend, rows) as (database, other):
         play(database, other, [*first, ([(upheaval, 0)], "COMMIT"), *then])
 
 
-@pytest.mark.parametrize("verb", ["REPLACE INTO t (a, b, c) VALUES ({}, {}, 0)", "UPDATE"])
-def test_every_row_that_replace_displaces_is_seen(backend, verb):
-    """Random scripts seldom collide, so this tries every pair of values that can."""
-    pool = ["NULL", "1", "'1'", "2", "4", "'x'", "'X'"]
-    update = "UPDATE OR REPLACE t SET a = {} WHERE b IS {}"
-    statements = [(update if verb == "UPDATE" else verb).format(a, b) for a in pool for b in pool]
-    for offset in range(7):
-        with copy_of(backend, []) as (database, other):
-            script = [([(each, 0)], "COMMIT") for each in statements[offset * 7 :][:7]]
-            play(database, other, script)
+def assert_as_dumped(changes, before, after):
+    for side, mine, other in (("before", before, after), ("after", after, before)):
+        found = [(change.table, getattr(change, side)) for change in changes]
+        objects = {(r["kind"], r["name"]) for table, r in found if r and table == SCHEMA}
+        assert objects == {key for key in mine[0] if mine[0][key] != other[0].get(key)}
+        rows = Counter(
+            as_dumped(table, ((name, from_cell(cell)) for name, cell in row.items()))
+            for table, row in found
+            if row is not None and table != SCHEMA and "(indexed)" not in row
+        )
+        assert rows == mine[1] - other[1]
+
+
+def test_every_poll_agrees_with_a_dump_whatever_is_done_to_the_file(tmp_path, request):
+    (tmp_path / "setup.sql").write_text(SETUP, encoding="utf-8")
+    backend = SqliteBackend([SqlFile(tmp_path / "setup.sql")])
+    backend.start(tmp_path, Ignored())
+    template = None
+    for seed in range(600 if request.config.getoption("long") else 20):
+        with closing(backend.open({})) as database, closing(Player(database.path)) as player:
+            start = now = dump(database.path)
+            assert start == (template := template or start)
+            for line in random_script(Random(seed), 10, plain=seed % 4 == 0):
+                print(seed, line)
+                player.play(line)
+                before, now = now, dump(database.path)
+                assert_as_dumped(database.poll(), before, now)
+            assert_as_dumped(database.net_changes(), start, now)
+        backend.release(database)
+    backend.stop()

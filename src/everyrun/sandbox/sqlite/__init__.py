@@ -1,4 +1,4 @@
-"""The SQLite backend: a template file, a copy for each trial, and a log of the rows touched."""
+"""The SQLite backend: a template file, a copy for each trial, and a diff of their pages."""
 
 from everyrun.sandbox.sqlite.backend import SqliteBackend
 from everyrun.sandbox.sqlite.layout import read_layouts

@@ -13,13 +13,12 @@ from everyrun.sandbox.commands import Command
 from everyrun.sandbox.setup import CsvFile, SetupStep, SqlFile, run_setup_command
 from everyrun.sandbox.sqlite.copies import Copies
 from everyrun.sandbox.sqlite.database import SqliteDatabase
-from everyrun.sandbox.sqlite.layout import open_reader, read_layouts
-from everyrun.sandbox.sqlite.tracker import Scan, Template
-from everyrun.sandbox.sqlite.triggers import install_triggers
+from everyrun.sandbox.sqlite.layout import read_layouts
+from everyrun.sandbox.sqlite.tracker import Template
 
-_BLANK = re.compile(r"(?:\s+|--[^\n]*|/\*.*?\*/)*", re.DOTALL)
+_BLANK = re.compile(r"(?:\s+|--[^\n]*|/\*.*?(?:\*/|\Z))*", re.DOTALL)
 _QUOTED_OR_END = re.compile(
-    r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/|;""", re.DOTALL
+    r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]?|--[^\n]*|/\*.*?(?:\*/|\Z)|;""", re.DOTALL
 )
 
 
@@ -34,32 +33,25 @@ class SqliteBackend(Backend):
             raise InputError(
                 f"SQLite 3.37 is needed, and this Python has {sqlite3.sqlite_version}."
             )
-        self._path = scratch / "template.db"
+        self._path = scratch / "template" / "template.db"
+        self._path.parent.mkdir()
         for step in self._setup:
             self._run(step)
         try:
             with closing(_connect(self._path)) as db:
                 self._verify_references(db)
-                layouts = read_layouts(db)
-                logged = install_triggers(db, list(layouts.values()))
-                # In WAL mode our reads never wait for a writer, nor a writer for them.
+                # In WAL mode a trial's writes stay in a log, apart from all that it did not touch.
                 db.execute("PRAGMA journal_mode = WAL")
-                (schema_version,) = db.execute("PRAGMA schema_version").fetchone()
+            self._template = Template(self._path, ignored)
         except sqlite3.Error as error:
             raise InputError(f"the database cannot be read: {error}.", self._where) from None
+        self._path.chmod(0o400)
+        layouts = self._template.snapshot.catalog.layouts
         if not layouts:
             raise InputError("the setup made no table in the template database.", self._where)
-
-        reader = open_reader(self._path, immutable=True)
-        rest = layouts.keys() - {layout.table.name for layout in logged}
-        skipped = frozenset(filter(ignored.table, rest))
-        unlogged = {
-            name: Scan(layouts[name], layouts[name].scan(reader)) for name in rest - skipped
-        }
-        self._template = Template(reader, layouts, logged, unlogged, skipped, schema_version)
         self.schema = {name: layout.table for name, layout in layouts.items()}
         self.copy_bytes = self._path.stat().st_size
-        self._copies = Copies(self._path)
+        self._copies = Copies(self._path, self._template.image, scratch)
 
     def open(self, given: Mapping[str, list[Row]]) -> Database:
         assert self._template is not None
@@ -79,8 +71,7 @@ class SqliteBackend(Backend):
 
     def stop(self) -> None:
         if self._template is not None:
-            with self._template.lock:
-                self._template.connection.close()
+            self._template.close()
 
     def _run(self, step: SetupStep) -> None:
         if isinstance(step, Command):

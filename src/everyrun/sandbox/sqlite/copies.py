@@ -1,8 +1,8 @@
-"""The trials' files. One that provably still equals the template is used again.
+"""The trials' files, each in a folder of its own. One that nobody else can reach is used again.
 
 In WAL mode every write goes to a log beside the file, and only a checkpoint moves it into the file.
-We never ask for one. So deleting that log undoes all that a trial did, to rows, counters, schema or
-header, seen by our triggers or not, at a cost that owes nothing to the size of the database.
+We never ask for one. So deleting that log usually undoes all that a trial did, at a cost that owes
+nothing to the size of the database. If the file was written to, its changed pages are put back.
 """
 
 import itertools
@@ -10,85 +10,107 @@ import os
 import shutil
 import signal
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
+from everyrun.sandbox.sqlite.pages import Image, Mark, OpenFile, mark_of
+
+_NAME = "trial.db"
 _BACKDATED_NS = 60 * 10**9
 
 
 class Copies:
-    """Several trials' threads use this at once. No name is given out twice."""
+    """Several trials' threads use this at once. No path is given out twice."""
 
-    def __init__(self, template: Path) -> None:
-        self._template = template
+    def __init__(self, template: Path, image: Image, scratch: Path) -> None:
+        self._template, self._image, self._scratch = template, image, scratch
         self._numbers = itertools.count()
-        self._spare: list[tuple[Path, tuple[int, ...]]] = []
-        self._lent: dict[Path, tuple[int, ...]] = {}
+        self._spare: list[tuple[Path, Mark]] = []
+        self._lent: dict[Path, tuple[Mark, Mark]] = {}
 
     def take(self) -> Path:
+        """A file that equals the template, and whose time any write will change."""
+        path = self._scratch / f"trial-{next(self._numbers)}" / _NAME
         try:
-            path, mark = self._spare.pop()
+            folder, mark = self._spare.pop()
+            folder.rename(path.parent)
         except IndexError:
-            path, mark = self._copy()
-        self._lent[path] = mark
+            mark = self._copy(path)
+        self._lent[path] = mark, _access(path)
         return path
 
     def give_back(self, path: Path) -> None:
-        """Keep the file if nobody has written to it or can still reach it. Otherwise delete it."""
-        mark, moved = self._lent.pop(path, None), self._new_name()
+        """Keep the file if nobody can still reach it, and delete all else in its folder."""
+        lent, ended = self._lent.pop(path, None), withdraw(path)
         with suppress(OSError):
-            # First, so that whoever kept the old name cannot open the file after it is checked.
-            path = _move_without_log(path, moved)
-            if _mark_if_unused(moved) == mark:
-                self._spare.append((moved, mark))
+            if lent and _access(ended) == lent[1] and _is_unused(ended):
+                _delete_all_beside(ended)
+                untouched = mark_of(ended.stat()) == lent[0]
+                self._spare.append((ended.parent, lent[0] if untouched else self._restore(ended)))
                 return
-        path.unlink(missing_ok=True)
+        shutil.rmtree(ended.parent, ignore_errors=True)
 
-    def _copy(self) -> tuple[Path, tuple[int, ...]]:
-        path = self._new_name()
+    def _copy(self, path: Path) -> Mark:
+        path.parent.mkdir()
         try:
             shutil.copyfile(self._template, path)
-            # Any write then changes the time, however coarse the file system's clock is.
-            earlier = path.stat().st_mtime_ns - _BACKDATED_NS
-            os.utime(path, ns=(earlier, earlier))
-            return path, _mark(path.stat())
+            return _backdate(path)
         except BaseException:
-            path.unlink(missing_ok=True)
+            shutil.rmtree(path.parent, ignore_errors=True)
             raise
 
-    def _new_name(self) -> Path:
-        return self._template.with_name(f"trial-{next(self._numbers)}.db")
+    def _restore(self, path: Path) -> Mark:
+        image = self._image
+        with closing(OpenFile(path)) as copy, path.open("r+b") as file:
+            for number, page in image.template.differing(copy, image.size, image.count):
+                file.seek((number - 1) * image.size)
+                file.write(page)
+            file.truncate(image.size * image.count)
+        return _backdate(path)
 
 
-def _move_without_log(path: Path, to: Path) -> Path:
-    for suffix in ("-wal", "-shm"):
-        with suppress(FileNotFoundError):
-            os.unlink(f"{path}{suffix}")  # noqa: PTH108 (making a Path takes as long as this)
-    path.rename(to)
-    return to
+def withdraw(path: Path) -> Path:
+    """Move a trial's folder, so that its path leads nowhere. Returns the file's new path."""
+    ended = f"{path.parent}-ended"
+    with suppress(OSError):  # It was moved before, or the agent deleted it.
+        path.parent.rename(ended)
+    return Path(ended, path.name)
 
 
-def _mark(status: os.stat_result) -> tuple[int, ...]:
-    """What differs once a file is written to, replaced, linked to or made read-only."""
-    return status.st_ino, status.st_mtime_ns, status.st_size, status.st_nlink, status.st_mode
+def _backdate(path: Path) -> Mark:
+    """Any write then changes the time, however coarse the file system's clock is."""
+    earlier = path.stat().st_mtime_ns - _BACKDATED_NS
+    os.utime(path, ns=(earlier, earlier))
+    return mark_of(path.stat())
 
 
-def _mark_if_unused(path: Path) -> tuple[int, ...]:
-    """Raises OSError unless it is certain that no process has the file open, ours included.
+def _access(path: Path) -> Mark:
+    """What differs once a file is replaced or linked to, or it or its folder is made read-only."""
+    file, folder = path.lstat(), path.parent.lstat()
+    return file.st_ino, file.st_nlink, file.st_mode, folder.st_ino, folder.st_mode
+
+
+def _delete_all_beside(path: Path) -> None:
+    with os.scandir(path.parent) as entries:
+        for entry in entries:
+            if entry.name != path.name:
+                delete = shutil.rmtree if entry.is_dir(follow_symlinks=False) else os.unlink
+                delete(entry.path)
+
+
+def _is_unused(path: Path) -> bool:
+    """False, or OSError, unless it is certain that no process has the file open, ours included.
 
     SQLite's own locks cannot show that: a connection takes none until its first statement. Linux
     grants a write lease only to a file's sole user, and other systems have nothing like it.
     """
     if sys.platform != "linux":
-        raise OSError("There are no leases.")
+        return False
     import fcntl
 
-    file = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-    try:
+    with closing(OpenFile(path, os.O_NOFOLLOW)) as file:
         # A backup program that opens the file just now signals us, and the default signal kills.
-        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
-        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
-        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-        return _mark(os.fstat(file))
-    finally:
-        os.close(file)
+        fcntl.fcntl(file.number, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(file.number, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        fcntl.fcntl(file.number, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    return True

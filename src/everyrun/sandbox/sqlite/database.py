@@ -2,32 +2,18 @@
 
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from everyrun.records import (
-    Change,
-    DatabaseDamaged,
-    InfrastructureError,
-    InputError,
-    Row,
-    show_row,
-    to_cell,
-)
+from everyrun.records import Change, InfrastructureError, InputError, Row, to_cell
 from everyrun.sandbox.backend import Database
-from everyrun.sandbox.sqlite.layout import LOG, Layout, open_reader, quote
-from everyrun.sandbox.sqlite.tracker import Template, Tracker
-from everyrun.sandbox.sqlite.writer import Writer
+from everyrun.sandbox.sqlite.copies import withdraw
+from everyrun.sandbox.sqlite.edits import make_changes, upsert
+from everyrun.sandbox.sqlite.layout import open_reader
+from everyrun.sandbox.sqlite.tracker import Snapshot, Template, Tracker, is_lack_of_resources
 
-_BROKEN = {
-    sqlite3.SQLITE_CORRUPT,
-    sqlite3.SQLITE_FULL,
-    sqlite3.SQLITE_IOERR,
-    sqlite3.SQLITE_NOMEM,
-    sqlite3.SQLITE_NOTADB,
-}
-_TRIGGERS = "SELECT name, tbl_name, sql FROM sqlite_master WHERE type = 'trigger'"
+_ANY_READ = "PRAGMA schema_version"
 
 
 class SqliteDatabase(Database):
@@ -37,33 +23,37 @@ class SqliteDatabase(Database):
         self.path = path
         self.url = f"sqlite:///{path}"
         self._template = template
-        self._inode = path.stat().st_ino
-        self._writer = Writer(path, first=True)
-        self._observer = open_reader(path)
-        self._tracker = Tracker(self._observer, template, lambda: self._writer.logged_everything())
+        self._tracker = Tracker(path, template)
+        self._db: sqlite3.Connection | None = None
+        """The tools' `db`. It is opened when one asks, as it is in the way of some pragmas."""
+        self._inode = self._most_pages = 0
 
     def give(self, given: Mapping[str, list[Row]]) -> None:
         """Upsert the task's rows, and make the result the start state."""
         try:
-            with self.transaction() as db:
-                db.execute("PRAGMA defer_foreign_keys = ON")
+            with self._own_connection() as db, db:
+                db.executescript("PRAGMA foreign_keys = ON; BEGIN; PRAGMA defer_foreign_keys = ON")
                 for table, rows in given.items():
                     for row in rows:
-                        _upsert(db, self._template.layouts[table], row)
+                        upsert(db, self._template.snapshot.catalog.layouts[table], row)
         except sqlite3.IntegrityError as error:
             raise InputError(f"a row refers to one that does not exist ({error}).") from None
         self._tracker.begin()
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        if not self._writer.is_open():
-            self._writer = Writer(self.path, first=False)
-        db = self._writer
+        inode = self.path.stat().st_ino
+        if self._db is None or not _is_open(self._db) or inode != self._inode:
+            self._close_db()
+            self._db, self._inode = _connect(self.path), inode
+            self._db.execute("PRAGMA foreign_keys = ON")
+            self._most_pages = _pragma(self._db, "max_page_count")
+        db = self._db
         db.row_factory = None
         db.execute("BEGIN")
         try:
             yield db
-            if db.is_open():
+            if _is_open(db):
                 db.commit()
         except BaseException:
             with suppress(sqlite3.Error):
@@ -71,118 +61,110 @@ class SqliteDatabase(Database):
             raise
 
     def is_broken_by(self, error: BaseException) -> bool:
-        return _is_broken(error)
+        """A file that is corrupt, or full by `max_page_count`, is so by the trial's own doing."""
+        if not is_lack_of_resources(error):
+            return False
+        with suppress(sqlite3.Error):
+            return self._db is None or _pragma(self._db, "max_page_count") >= self._most_pages
+        return True
 
     def poll(self) -> list[Change]:
         return self._tracker.poll()
 
     def net_changes(self) -> list[Change]:
-        with suppress(FileNotFoundError):
-            if self.path.stat().st_ino == self._inode:
-                return self._tracker.net_changes()
-        raise DatabaseDamaged("The trial's database file was deleted or replaced.")
+        return self._tracker.net_changes()
 
     def apply(self, changes: Sequence[Change]) -> None:
-        if unknown := {change.table for change in changes} - set(self._template.layouts):
-            raise InfrastructureError(f"The suite's setup does not make the table {min(unknown)}.")
         if changes:
-            self._write(changes)
+            earlier = self._tracker.before([change.reversed() for change in reversed(changes)])
+            with self._own_connection() as db:
+                if earlier:
+                    self._restore(earlier, db)
+                else:
+                    with db:
+                        db.execute("BEGIN IMMEDIATE")
+                        make_changes(db, changes)
         self.poll()
 
     def rows(self, table: str, where: Row, limit: int | None = None) -> list[Row]:
-        layout = self._template.layouts[table]
-        return [layout.row(values) for values in layout.find(self._observer, where, limit)]
+        latest = self._tracker.latest
+        if (layout := latest.catalog.layouts.get(table)) is None:
+            return []
+        with self._tracker.view(latest) as db:
+            return [layout.row(values) for values in layout.find(db, where, limit)]
 
     def query(self, sql: str) -> list[list[Any]]:
         with self.reader() as db:
             return [list(map(to_cell, values)) for values in db.execute(sql)]
 
-    def reader(self) -> closing[sqlite3.Connection]:
-        connection = open_reader(self.path)
-        connection.execute("PRAGMA query_only = ON")  # Nor to a database that it attaches.
-        return closing(connection)
+    @contextmanager
+    def reader(self) -> Iterator[sqlite3.Connection]:
+        with ExitStack() as stack:
+            try:
+                db = stack.enter_context(closing(open_reader(self.path)))
+                db.execute(_ANY_READ).fetchall()
+            except sqlite3.OperationalError:  # A writer kept its lock, or died and left a journal.
+                db = stack.enter_context(self._template.views.for_user(self._tracker.file.read()))
+            db.execute("PRAGMA query_only = ON")  # Nor to a database that it attaches.
+            yield db
 
     def interrupt(self) -> None:
         with suppress(sqlite3.Error):
-            self._writer.interrupt()
+            if self._db is not None:
+                self._db.interrupt()
 
     def close(self) -> None:
-        self._writer.close()
-        self._observer.close()  # Last, or the writer would checkpoint and the copy not be reused.
+        withdraw(self.path)  # First: SQLite does not checkpoint a file that has moved.
+        self._close_db()
+        self._tracker.file.close()
 
-    def _write(self, changes: Sequence[Change]) -> None:
-        layouts = self._template.layouts
-        with closing(sqlite3.connect(self.path)) as db, db:
-            db.executescript("PRAGMA synchronous = OFF; BEGIN IMMEDIATE")
-            (old_version,) = db.execute("PRAGMA schema_version").fetchone()
-            theirs = db.execute(
-                f"{_TRIGGERS} AND name NOT GLOB '{LOG}_*' ORDER BY rowid"
-            ).fetchall()
-            _drop(db, theirs)
-            # All old rows go before any new one comes, so that their order breaks no constraint.
-            for change in changes:
-                if change.before is not None:
-                    _delete(db, layouts[change.table], change.key or change.before)
-            for change in changes:
-                if change.after is not None:
-                    layout = layouts[change.table]
-                    layout.insert(
-                        db, {n: c for n, c in change.after.items() if n not in layout.generated}
-                    )
-            _give_ids_back(db, changes)
-            # The newest trigger fires first, and one of theirs could stop ours by RAISE(IGNORE).
-            tables = {table.lower() for _, table, _ in theirs}
-            ours = [each for each in db.execute(_TRIGGERS) if each[1].lower() in tables]
-            _drop(db, ours)
-            for _, _, sql in theirs + ours:
-                db.execute(sql)
-            (new_version,) = db.execute("PRAGMA schema_version").fetchone()
-        self._tracker.excuse_schema_change(old_version, new_version)
+    def _close_db(self) -> None:
+        if self._db is not None:
+            self._db.close()
 
+    @contextmanager
+    def _own_connection(self) -> Iterator[sqlite3.Connection]:
+        """To write with. It leaves no lock, and no checkpoint."""
+        tools = self._db
+        if tools and _is_open(tools) and _pragma(tools, "locking_mode") == "exclusive":
+            tools.executescript(f"PRAGMA locking_mode = NORMAL; {_ANY_READ}")
+        with closing(open_reader(self.path)) as last, closing(_connect(self.path)) as db:
+            yield db
+            with suppress(sqlite3.OperationalError):
+                last.execute(
+                    _ANY_READ
+                ).fetchall()  # The last to close checkpoints, if it can write.
 
-def _is_broken(error: BaseException) -> bool:
-    code = getattr(error, "sqlite_errorcode", 0)
-    return isinstance(error, sqlite3.Error) and code & 0xFF in _BROKEN
+    def _restore(self, snapshot: Snapshot, db: sqlite3.Connection) -> None:
+        """Put back every page, and so also rowids, counters and full-text indexes."""
+
+        def give_up_if_locked(status: int, *_: int) -> None:
+            if status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
+                raise InfrastructureError("A write cannot be taken back: the database is locked.")
+
+        with self._tracker.view(snapshot) as source:
+            source.backup(db, progress=give_up_if_locked)
 
 
-def _drop(db: sqlite3.Connection, triggers: Sequence[tuple[str, str, str]]) -> None:
-    for name, _, _ in triggers:
-        db.execute(f"DROP TRIGGER {quote(name)}")
-
-
-def _upsert(db: sqlite3.Connection, layout: Layout, row: Row) -> None:
-    key = layout.table.key_of(row)
+def _connect(path: Path) -> sqlite3.Connection:
+    db = sqlite3.connect(path, check_same_thread=False)
     try:
-        layout.verify(row)
-        if key and (found := layout.find(db, key)):
-            layout.update(db, found[0], row)
-        else:
-            layout.insert(db, row)
-    except sqlite3.Error as error:
-        if _is_broken(error):
-            raise
-        name = layout.table.name
-        raise InputError(f"the row ({show_row(row)}) does not fit {name}: {error}.") from None
+        # The usual cache of 2 MB would be 2 GB for a thousand trials, and the system has its own.
+        db.executescript("PRAGMA synchronous = OFF; PRAGMA cache_size = -256")
+    except BaseException:
+        db.close()
+        raise
+    return db
 
 
-def _delete(db: sqlite3.Connection, layout: Layout, row: Row) -> None:
-    """Delete one row that has exactly these values, which a collation alone does not ensure."""
-    for found in layout.find(db, row):
-        if row.items() <= layout.row(found).items():
-            layout.delete(db, found)
-            return
+def _is_open(db: sqlite3.Connection) -> bool:
+    """A tool can close its connection, and what it had not committed is then lost."""
+    try:
+        return db.total_changes >= 0
+    except sqlite3.ProgrammingError:
+        return False
 
 
-def _give_ids_back(db: sqlite3.Connection, changes: Sequence[Change]) -> None:
-    """Wind AUTOINCREMENT back over the newest rows, where those were deleted."""
-    if db.execute("SELECT 1 FROM sqlite_master WHERE name = 'sqlite_sequence'").fetchall():
-        gone = [
-            (change.table, cell)
-            for change in changes
-            for cell in change.key.values()
-            if change.after is None and isinstance(cell, int)
-        ]
-        db.executemany(
-            "UPDATE sqlite_sequence SET seq = seq - 1 WHERE name = ? AND seq = ?",
-            sorted(gone, reverse=True),
-        )
+def _pragma(db: sqlite3.Connection, name: str) -> Any:
+    cursor = sqlite3.Cursor(db)  # Without a tool's row_factory.
+    return cursor.execute(f"PRAGMA {name}").fetchall()[0][0]

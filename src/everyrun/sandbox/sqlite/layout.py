@@ -2,17 +2,29 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
-from sqlite3 import Connection, DataError, connect
+from sqlite3 import Connection, DataError, OperationalError, connect
 from typing import Any
 
 from everyrun.records import ColumnKind, Row, Table, from_cell, to_cell, write_json
 
-LOG = "_everyrun_log"
-"""The name of our log, and the start of the name of all else that we add to a database."""
+_DEFINITIONS = (
+    "SELECT name, sql FROM sqlite_master WHERE lower(type) = 'table' "
+    "AND name != 'sqlite_sequence' AND name NOT GLOB 'sqlite_stat[1-4]'"
+)
+_WORD = re.compile(r"""(?s)'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/|\w+|\S""")
+_QUOTES = "'\"`[]"
+_FTS4 = ("fts3", "fts4")
+_TERMS = '"everyrun terms"'
+_FTS5_TERMS = (
+    "SELECT doc, group_concat(term, ' ') "
+    f"FROM (SELECT doc, term FROM temp.{_TERMS} ORDER BY doc, col, offset) GROUP BY doc"
+)
+_FTS4_TERMS = f"SELECT NULL, total(occurrences) || ' words' FROM temp.{_TERMS} WHERE col = '*'"
 
 Values = tuple[Any, ...]
 """A row as the driver gives it: first its place, then its columns."""
@@ -29,12 +41,10 @@ def to_sql(cell: Any) -> Any:
     return float(value) if isinstance(value, Decimal) else value
 
 
-def open_reader(path: Path, *, immutable: bool = False) -> Connection:
-    """A connection that cannot write to the file, not even the checkpoint of the last to close."""
-    options = "immutable=1" if immutable else "mode=ro"
-    connection = connect(
-        f"{path.as_uri()}?{options}", uri=True, isolation_level=None, check_same_thread=False
-    )
+def open_reader(path: Path, *, locking: bool = True) -> Connection:
+    """A connection that never waits, and cannot write: not even the checkpoint on closing."""
+    uri = f"{path.as_uri()}?mode=ro&nolock={int(not locking)}"
+    connection = connect(uri, timeout=0, uri=True, isolation_level=None, check_same_thread=False)
     connection.text_factory = lambda data: data.decode(errors="backslashreplace")
     return connection
 
@@ -42,10 +52,35 @@ def open_reader(path: Path, *, immutable: bool = False) -> Connection:
 @dataclass(frozen=True)
 class Layout:
     table: Table
+    sql: str
+    rowid: str | None
+    """A name for the rowid. None in a WITHOUT ROWID table, or if columns have taken all three."""
     place: tuple[str, ...]
     """The SQL names that find one row: the rowid, or the key of a WITHOUT ROWID table."""
-    generated: frozenset[str]
-    virtual: bool
+    module: str | None = None
+    """That of a virtual table."""
+    private: frozenset[str] = frozenset()
+    """The tables in which a virtual table keeps its data."""
+    content: str | None = None
+    """The table whose rows a full-text index shows as its own; empty if it shows no text."""
+
+    @property
+    def holds_rows(self) -> bool:
+        """False for a virtual table that only shows what is kept elsewhere."""
+        return self.module is None or (bool(self.private) and self.content is None)
+
+    @property
+    def stored_in(self) -> str | None:
+        """The table that has a row at the same place for each of this one's."""
+        name = self.table.name
+        return name if self.module is None else f"{name}_content" if self.terms else None
+
+    @property
+    def terms(self) -> tuple[str, str] | None:
+        """For a full-text index, a table of what it holds, and the query for that by row."""
+        if self.module == "fts5":
+            return f"fts5vocab(main, {self.name}, instance)", _FTS5_TERMS
+        return (f"fts4aux(main, {self.name})", _FTS4_TERMS) if self.module in _FTS4 else None
 
     @cached_property
     def name(self) -> str:
@@ -53,9 +88,8 @@ class Layout:
 
     @cached_property
     def select(self) -> str:
-        return (
-            f"SELECT {', '.join([*self.place, *map(quote, self.table.columns)])} FROM {self.name}"
-        )
+        columns = ", ".join([*self.place, *map(quote, self.table.columns)])
+        return f"SELECT {columns} FROM {self.name}"
 
     @cached_property
     def at_place(self) -> str:
@@ -71,14 +105,23 @@ class Layout:
             for name, value in zip(self.table.columns, values[len(self.place) :], strict=True)
         }
 
-    def fetch(self, connection: Connection, place: Values) -> Values | None:
-        found = connection.execute(f"{self.select} WHERE {self.at_place}", place).fetchall()
-        return found[0] if found else None
+    def read(self, connection: Connection, places: Iterable[Values] | None) -> dict[Values, Values]:
+        """The rows at those places, or all, by place."""
+        if places is None:
+            found = connection.execute(f"{self.select} NOT INDEXED").fetchall()
+        else:
+            query = f"{self.select} WHERE {self.at_place}"
+            found = [row for place in places for row in connection.execute(query, place).fetchall()]
+        return {values[: len(self.place)] or (n,): values for n, values in enumerate(found)}
 
-    def scan(self, connection: Connection) -> dict[Values, Values]:
-        width = len(self.place)
-        found = enumerate(connection.execute(self.select))
-        return {values[:width] or (index,): values for index, values in found}
+    def read_terms(self, connection: Connection) -> dict[int | None, str]:
+        """What a full-text index holds, by rowid; under None if it cannot tell rows apart."""
+        assert self.terms is not None
+        connection.execute(f"CREATE VIRTUAL TABLE temp.{_TERMS} USING {self.terms[0]}")
+        try:
+            return dict(connection.execute(self.terms[1]).fetchall())
+        finally:
+            connection.execute(f"DROP TABLE temp.{_TERMS}")
 
     def find(self, connection: Connection, where: Row, limit: int | None = None) -> list[Values]:
         test = " AND ".join(f"{quote(name)} IS ?" for name in where) or "1"
@@ -115,30 +158,62 @@ def _bound(cells: Iterable[Any]) -> list[Any]:
 
 
 def read_layouts(connection: Connection) -> dict[str, Layout]:
-    """Every table but SQLite's own, our log, and the private ones behind a virtual table."""
-    listed = connection.execute(
-        "SELECT name, type, wr FROM pragma_table_list WHERE schema = 'main' "
-        "AND type IN ('table', 'virtual') AND name NOT GLOB 'sqlite_*' AND name NOT GLOB ? "
-        "ORDER BY name",
-        (f"{LOG}*",),
-    ).fetchall()
-    columns = {
-        name: connection.execute(
-            "SELECT name, type, pk, hidden FROM pragma_table_xinfo(?) WHERE hidden != 1", (name,)
-        ).fetchall()
-        for name, _, _ in listed
-    }
+    """Every table but SQLite's own, and the private ones behind a virtual table."""
+    made = dict(connection.execute(_DEFINITIONS).fetchall())
+    listed = {name: rest for _, name, *rest in connection.execute("PRAGMA main.table_list")}
+    columns, private = {}, {}
+    for name in sorted(made.keys() & listed.keys()):
+        try:
+            found = connection.execute(f"PRAGMA main.table_xinfo({quote(name)})").fetchall()
+        except OperationalError as error:
+            if re.match("no such (module|tokenizer)|unknown tokenizer", str(error)):
+                continue  # An extension's table is compared by the tables that hold its data.
+            raise
+        columns[name] = [(c[1], c[2], c[5], c[6]) for c in found if c[6] != 1]
+        if listed[name][0] == "virtual":
+            named = (other for other in listed if other.startswith(f"{name}_"))
+            private[name] = _private_tables(name, made[name]) or frozenset(
+                each for each in named if listed[each][0] == "shadow" and each != f"{name}_content"
+            )
+    for name in set[str]().union(*private.values()):
+        columns.pop(name, None)
+
     layouts = {}
-    for name, kind, without_rowid in listed:
-        kinds = {column: _kind(declared) for column, declared, _, _ in columns[name]}
-        generated = frozenset(column for column, _, _, hidden in columns[name] if hidden)
-        references = _references(connection, name, columns)
-        table = Table(name, kinds, _key(columns[name]), references, generated)
+    for name, described in columns.items():
+        kinds = {column: _kind(declared) for column, declared, _, _ in described}
+        generated = frozenset(column for column, _, _, hidden in described if hidden)
+        table = Table(
+            name, kinds, _key(described), _references(connection, name, columns), generated
+        )
         taken = {column.lower() for column in kinds}
-        rowid = [alias for alias in ("rowid", "_rowid_", "oid") if alias not in taken][:1]
-        place = tuple(map(quote, table.key)) if without_rowid else tuple(rowid)
-        layouts[name] = Layout(table, place, generated, kind == "virtual")
+        rowid = next((each for each in ("rowid", "_rowid_", "oid") if each not in taken), None)
+        if listed[name][2]:
+            key = connection.execute(f"PRAGMA main.index_info({quote(name)})").fetchall()
+            layouts[name] = Layout(table, made[name], None, tuple(quote(c[2]) for c in key))
+        else:
+            layouts[name] = Layout(table, made[name], rowid, (rowid,) if rowid else ())
+        if name in private:
+            layouts[name] = _as_virtual(layouts[name], private[name])
     return layouts
+
+
+@lru_cache(256)
+def _private_tables(name: str, sql: str) -> frozenset[str]:
+    """Those that a virtual table makes when it is created. SQLite itself goes by their names."""
+    with closing(connect(":memory:")) as db, suppress(OperationalError):
+        db.execute(sql)
+        return frozenset(dict(db.execute(_DEFINITIONS).fetchall())) - {name}
+    return frozenset()
+
+
+def _as_virtual(layout: Layout, private: frozenset[str]) -> Layout:
+    words = [word for word in _WORD.findall(layout.sql) if not word.startswith(("--", "/*"))]
+    folded = [word.lower() for word in words]
+    module = folded[folded.index("using") + 1].strip(_QUOTES)
+    settings = zip(folded, folded[1:], words[2:], strict=False)
+    content = next((value for *key, value in settings if key == ["content", "="]), None)
+    content = content and content.strip(_QUOTES + ",)")
+    return replace(layout, module=module, private=private, content=content)
 
 
 def _key(columns: Sequence[Values]) -> tuple[str, ...]:
@@ -162,8 +237,8 @@ def _references(
 ) -> dict[str, tuple[str, str]]:
     tables = {name.lower(): name for name in columns}
     references = {}
-    for position, parent, source, target in connection.execute(
-        'SELECT seq, "table", "from", "to" FROM pragma_foreign_key_list(?)', (table,)
+    for _, position, parent, source, target, *_ in connection.execute(
+        f"PRAGMA main.foreign_key_list({quote(table)})"
     ):
         if parent := tables.get(parent.lower()):
             spelt = {column[0].lower(): column[0] for column in columns[parent]}

@@ -1,187 +1,260 @@
-"""Finds the rows that changed in one trial's database, without ever writing to it."""
+"""Finds what changed in one trial's database: pages first, then the rows and objects in them."""
 
-import threading
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+import re
+import struct
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
-from sqlite3 import Connection
+from pathlib import Path
+from sqlite3 import SQLITE_FULL, SQLITE_IOERR, SQLITE_NOMEM, Connection, DatabaseError
 
-from everyrun.records import Change, Row, diff_rows
-from everyrun.sandbox.sqlite.layout import LOG, Layout, Values, read_layouts
+from everyrun.records import SCHEMA, Change, DatabaseDamaged, Ignored, Row, Table, diff_rows
+from everyrun.sandbox.sqlite.layout import Layout, Values, read_layouts
+from everyrun.sandbox.sqlite.pages import Image, LiveFile, OpenFile
+from everyrun.sandbox.sqlite.trees import SCHEMA_ROOT, Cell, Comparison, Paths, parents_in
+from everyrun.sandbox.sqlite.views import Views
 
-_REMEMBERED_ROWS = 1024
+INDEXED = "(indexed)"
+"""The column under which a change to what a full-text index holds for a row is reported."""
 
-Overlay = dict[Values, Values | None]
-"""The rows of one table that differ from the template, by place. None is a deleted row."""
+_OBJECTS = Table(SCHEMA, {}, ("kind", "name"))
+_OWN_TABLES = re.compile(r"sqlite_(sequence|stat\d)")
 
-
-@dataclass(frozen=True, slots=True)
-class Scan:
-    """A whole table, for when the log cannot be relied on."""
-
-    layout: Layout
-    rows: Mapping[Values, Values]
+Rows = Mapping[Values, Values]
+"""By place."""
 
 
-@dataclass(frozen=True)
-class Template:
-    """The database that every copy started from. It holds the old values of untouched rows."""
-
-    connection: Connection
+@dataclass(frozen=True, eq=False, slots=True)
+class Catalog:
     layouts: Mapping[str, Layout]
-    logged: list[Layout]
-    unlogged: Mapping[str, Scan]
-    """Virtual tables, which cannot have triggers."""
-    skipped: frozenset[str]
-    schema_version: int
-    lock: threading.Lock = field(default_factory=threading.Lock)
+    roots: Mapping[str, int]
+    """The first page of each table that has pages, the private ones of virtual tables included."""
+    objects: Mapping[int, Row]
 
-    @cached_property
-    def original(self) -> Callable[[int, Values], Values | None]:
-        """The row at a place of a logged table. A task's trials all touch much the same rows."""
+    @classmethod
+    def read(cls, db: Connection, ignored: Ignored) -> "Catalog":
+        layouts = read_layouts(db)
+        private = {name for layout in layouts.values() for name in layout.private}
+        compared = {name.lower() for name in layouts if not ignored.table(name)}
+        roots, objects = {}, []
+        for kind, name, table, root, sql in db.execute(
+            "SELECT lower(type), name, tbl_name, rootpage, sql FROM sqlite_master WHERE sql NOTNULL"
+        ).fetchall():
+            if kind == "table" and root:
+                roots[name] = root
+            if kind == "table" and (name in private or _OWN_TABLES.fullmatch(name)):
+                continue
+            # A trigger that reaches into compared tables is no mere part of an ignored one.
+            reaches = kind == "trigger" and compared & set(re.findall(r"\w+", sql.lower()))
+            owner = None if kind == "view" or (reaches and ignored.table(table)) else table
+            objects.append({"kind": kind, "name": name, "table": owner, "definition": sql})
+        for name in private - roots.keys():
+            raise DatabaseError(f"no such table: {name}")
+        return cls(layouts, roots, dict(enumerate(objects)))
 
-        @lru_cache(_REMEMBERED_ROWS)
-        def fetch(index: int, place: Values) -> Values | None:
-            with self.lock:
-                return self.logged[index].fetch(self.connection, place)
 
-        return fetch
+@dataclass(frozen=True, eq=False, slots=True)
+class Snapshot:
+    image: Image
+    catalog: Catalog
+    terms: dict[str, dict[int | None, str]] = field(default_factory=dict)
+    """What each full-text index holds, once it has been read."""
+
+
+class Template:
+    """The database that every copy starts from, and all that their trackers share."""
+
+    def __init__(self, path: Path, ignored: Ignored) -> None:
+        self.ignored = ignored
+        file = OpenFile(path)
+        self.image = Image.of(file, file)
+        self.views = Views(path, self.image)
+        with self.views.of(self.image, None) as db:
+            self.snapshot = Snapshot(self.image, Catalog.read(db, ignored))
+        self.parents = parents_in(self.image, [SCHEMA_ROOT, *self.snapshot.catalog.roots.values()])
+
+    def close(self) -> None:
+        self.views.close()
+        self.image.template.close()
 
 
 class Tracker:
-    """Follows the log, at a cost in proportion to the rows touched.
+    """It never writes to the trial's database, locks it or connects to it."""
 
-    After a schema change, or a commit that left no entry in the log and that `log_is_whole` cannot
-    vouch for, it compares whole tables for the rest of the trial.
-    """
-
-    def __init__(
-        self, connection: Connection, template: Template, log_is_whole: Callable[[], bool]
-    ) -> None:
-        self._connection = connection
+    def __init__(self, path: Path, template: Template) -> None:
+        self.file = LiveFile(path, template.image)
         self._template = template
-        self._log_is_whole = log_is_whole
-        self._schema_version = template.schema_version
-        self._following_log = True
-        self._position = 0
-        self._data_version = self._pragma("data_version")
-        self._overlay: dict[int, Overlay] = defaultdict(dict)
-        self._start_overlay: dict[int, Overlay] = {}
-        self._scans = self._start_scans = dict(template.unlogged)
+        self._paths = Paths(template.parents)
+        self._start = self.latest = self._previous = template.snapshot
+        self._last_changes: list[Change] = []
+        self._damage: str | None = None
 
     def begin(self) -> None:
         """Make the present state the start state."""
         self.poll()
-        self._start_overlay = {index: dict(rows) for index, rows in self._overlay.items()}
-        self._start_scans = dict(self._scans)
-
-    def excuse_schema_change(self, old_version: int, new_version: int) -> None:
-        """The schema is the same at these two versions."""
-        if self._schema_version == old_version:
-            self._schema_version = new_version
+        self._start, self._last_changes = self.latest, []
 
     def poll(self) -> list[Change]:
-        if self._pragma("data_version") == self._data_version:
-            return []
-        self._connection.execute("BEGIN")  # One snapshot, whatever is committed meanwhile.
+        """A file that cannot be read has no changes yet: a writer may be halfway through it."""
         try:
-            same_schema = self._pragma("schema_version") == self._schema_version
-            self._data_version = self._pragma("data_version")
-            entries = self._new_entries() if self._following_log and same_schema else []
-            if self._following_log and not (entries or (same_schema and self._log_is_whole())):
-                self._give_up_the_log()
-            return self._follow(entries) + self._rescan()
-        finally:
-            self._connection.execute("ROLLBACK")
+            image, old = self.file.read(), self.latest
+            self._damage = None
+            if image is old.image:
+                return []
+            comparison = Comparison(old.image, image, self._paths)
+            catalog = old.catalog
+            if comparison.cells(SCHEMA_ROOT, SCHEMA_ROOT):
+                with self._template.views.of(image, object()) as db:
+                    catalog = Catalog.read(db, self._template.ignored)
+            new = Snapshot(image, catalog)
+            changes = self._diff(old, new, comparison, thorough=False)
+        except (DatabaseError, struct.error, IndexError, UnicodeError) as error:
+            if is_lack_of_resources(error):
+                raise
+            self._damage = str(error)
+            return []
+        if changes:
+            self._previous, self._last_changes = old, changes
+        self.latest = new
+        return list(changes)
 
     def net_changes(self) -> list[Change]:
-        changes = []
-        for index, overlay in sorted(self._overlay.items()):
-            start = self._known(index, self._start_overlay.get(index, {}), overlay)
-            layout = self._template.logged[index]
-            changes += _diff(layout, start, layout, overlay)
-        return changes + _diff_scans(self._start_scans, self._scans)
+        old, new = self._start, self.latest
+        try:
+            if self._damage is not None:
+                raise DatabaseError(self._damage)
+            if old is new:
+                return []
+            comparison = Comparison(old.image, new.image, self._paths)
+            return self._diff(old, new, comparison, thorough=True)
+        except DatabaseError as error:
+            if is_lack_of_resources(error):
+                raise
+            raise DatabaseDamaged(f"the database cannot be read: {error}") from None
 
-    def _pragma(self, name: str) -> int:
-        return int(self._connection.execute(f"PRAGMA {name}").fetchall()[0][0])
+    def before(self, changes: list[Change]) -> Snapshot | None:
+        """The state that these changes were made to, if they are the last that were committed."""
+        is_last = changes == self._last_changes and self.file.read() is self.latest.image
+        return self._previous if is_last else None
 
-    def _new_entries(self) -> list[Values]:
-        found = self._connection.execute(f"SELECT * FROM {LOG} WHERE seq > ?", (self._position,))
-        entries = found.fetchall()
-        self._position = entries[-1][0] if entries else self._position
-        return entries
+    @contextmanager
+    def view(self, snapshot: Snapshot) -> Iterator[Connection]:
+        with self._template.views.of(snapshot.image, snapshot.catalog) as db:
+            yield db
 
-    def _follow(self, entries: list[Values]) -> list[Change]:
-        touched: dict[int, dict[Values, None]] = defaultdict(dict)
-        for _, index, *place in entries:
-            touched[index][tuple(place[: len(self._template.logged[index].place)])] = None
-        changes = []
-        for index, places in touched.items():
-            layout, overlay = self._template.logged[index], self._overlay[index]
-            before = self._known(index, overlay, places)
-            after = {place: layout.fetch(self._connection, place) for place in places}
-            overlay.update(after)
-            changes += _diff(layout, before, layout, after)
+    def _diff(
+        self, old: Snapshot, new: Snapshot, comparison: Comparison, *, thorough: bool
+    ) -> list[Change]:
+        """Reading a full-text index is slow, so unless `thorough` it is the last resort."""
+        was, now = old.catalog, new.catalog
+        cells = {
+            name: found
+            for name in {*was.roots, *now.roots}
+            if (found := comparison.cells(was.roots.get(name), now.roots.get(name)))
+        }
+        places = _places(was, now, cells)
+        before, after = self._read(old, places), self._read(new, places)
+        changes = [] if was is now else diff_rows(_OBJECTS, was.objects, now.objects)
+        for name in places:
+            changes += _diff_table(was.layouts.get(name), before, now.layouts.get(name), after)
+        for name in places if thorough or not changes else ():
+            if (layout := now.layouts.get(name)) and layout.terms and name in was.layouts:
+                explained = any(change.table == name for change in changes)
+                changes += self._diff_index(layout, old, new, explained=explained)
         return changes
 
-    def _known(self, index: int, overlay: Overlay, places: Iterable[Values]) -> Overlay:
-        original = self._template.original
-        return {p: overlay[p] if p in overlay else original(index, p) for p in places}
+    def _read(
+        self, snapshot: Snapshot, places: Mapping[str, list[Values] | None]
+    ) -> dict[str, Rows]:
+        layouts = snapshot.catalog.layouts
+        if not places:
+            return {}
+        with self.view(snapshot) as db:
+            return {
+                name: layouts[name].read(db, places[name]) for name in places if name in layouts
+            }
 
-    def _give_up_the_log(self) -> None:
-        self._scans, self._start_scans = dict(self._scans), dict(self._start_scans)
-        for index, layout in enumerate(self._template.logged):
-            with self._template.lock:
-                original = layout.scan(self._template.connection)
-            for scans, overlays in (
-                (self._scans, self._overlay),
-                (self._start_scans, self._start_overlay),
-            ):
-                rows = {**original, **overlays.get(index, {})}
-                kept = {place: values for place, values in rows.items() if values}
-                scans[layout.table.name] = Scan(layout, kept)
-        self._following_log = False
-        self._overlay.clear()
+    def _diff_index(
+        self, layout: Layout, old: Snapshot, new: Snapshot, *, explained: bool
+    ) -> list[Change]:
+        """What a search finds for a row is its own affair, unless it changed and the row did not.
 
-    def _rescan(self) -> list[Change]:
-        if self._following_log:
-            layouts = {name: scan.layout for name, scan in self._scans.items()}
-        else:
-            layouts = read_layouts(self._connection)
-        previous = self._scans
-        self._scans = {
-            name: Scan(layout, layout.scan(self._connection))
-            for name, layout in layouts.items()
-            if name not in self._template.skipped
-        }
-        return _diff_scans(previous, self._scans)
-
-
-def _diff_scans(before: Mapping[str, Scan], after: Mapping[str, Scan]) -> list[Change]:
-    changes = []
-    for name in sorted({*before, *after}):
-        old = before.get(name) or Scan(after[name].layout, {})
-        new = after.get(name) or Scan(old.layout, {})
-        changes += _diff(old.layout, old.rows, new.layout, new.rows)
-    return changes
+        FTS3 and FTS4 do not tell rows apart, so there any changed row is the explanation.
+        """
+        name = layout.table.name
+        if self._template.ignored.table(name) or old.catalog.layouts[name].sql != layout.sql:
+            return []
+        for snapshot in (old, new):
+            if name not in snapshot.terms:
+                with self.view(snapshot) as db:
+                    snapshot.terms[name] = layout.read_terms(db)
+        was, now = old.terms[name], new.terms[name]
+        moved = sorted(
+            row for row in {*was, *now} if row is not None and was.get(row) != now.get(row)
+        )
+        places: list[Values] | None = [(rowid,) for rowid in moved]
+        if was.get(None) != now.get(None) and not explained:
+            moved, places = [None], None
+        if layout.content == "":
+            places = []
+        before, after = (self._read(each, {name: places})[name] for each in (old, new))
+        return [
+            Change(name, *({"rowid": row, INDEXED: t.get(row)} for t in (was, now)), {"rowid": row})
+            for row in moved
+            if (before == after if row is None else before.get((row,)) == after.get((row,)))
+        ]
 
 
-def _diff(
-    old: Layout,
-    before: Mapping[Values, Values | None],
-    new: Layout,
-    after: Mapping[Values, Values | None],
+def is_lack_of_resources(error: BaseException) -> bool:
+    """Whether SQLite failed for want of disk, memory or files, and not for what it was asked."""
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return code in (SQLITE_FULL, SQLITE_IOERR, SQLITE_NOMEM)
+
+
+def _places(
+    was: Catalog, now: Catalog, cells: Mapping[str, list[Cell]]
+) -> dict[str, list[Values] | None]:
+    """For each table that may differ, the rows to compare. None stands for all."""
+    names = {*was.layouts, *now.layouts}
+    places: dict[str, list[Values] | None] = {}
+    for name in sorted(names):
+        old, new = was.layouts.get(name), now.layouts.get(name)
+        layout = new or was.layouts[name]
+        if old is None or new is None or old.sql != new.sql:
+            places[name] = None if layout.holds_rows else []
+        elif name in cells or not cells.keys().isdisjoint(layout.private):
+            places[name] = _changed_places(layout, cells) if layout.holds_rows else []
+    return places
+
+
+def _changed_places(layout: Layout, cells: Mapping[str, list[Cell]]) -> list[Values] | None:
+    if layout.stored_in and layout.place:
+        with suppress(UnicodeError):  # A key that is not valid text cannot be asked for.
+            width = len(layout.place)
+            found = {cell.place(width) for cell in cells.get(layout.stored_in, ())}
+            return sorted(found, key=lambda place: [(type(part).__name__, part) for part in place])
+    return None
+
+
+def _diff_table(
+    old: Layout | None, before: Mapping[str, Rows], new: Layout | None, after: Mapping[str, Rows]
 ) -> list[Change]:
-    alike = list(old.table.columns) == list(new.table.columns)
+    table = next(layout.table for layout in (new, old) if layout)
+    was, now = before.get(table.name, {}), after.get(table.name, {})
+    if old and new and list(old.table.columns) == list(new.table.columns):
+        return diff_rows(
+            table,
+            {place: old.row(row) for place, row in was.items() if now.get(place) != row},
+            {place: new.row(row) for place, row in now.items() if was.get(place) != row},
+        )
+    # A column that comes or goes changes only the rows that have a value in it.
+    odd = old.table.columns.keys() ^ new.table.columns.keys() if old and new else set()
 
-    def differing(
-        layout: Layout, rows: Mapping[Values, Values | None], others: Mapping[Values, Values | None]
-    ) -> dict[Values, Row]:
+    def rows(layout: Layout | None, found: Rows) -> dict[Values, Row]:
         return {
-            place: layout.row(values)
-            for place, values in rows.items()
-            if values and not (alike and others.get(place) == values)
+            place: {n: c for n, c in layout.row(values).items() if c is not None or n not in odd}
+            for place, values in found.items()
+            if layout
         }
 
-    return diff_rows(new.table, differing(old, before, after), differing(new, after, before))
+    return diff_rows(table, rows(old, was), rows(new, now))

@@ -118,8 +118,8 @@ def _ending(sql: str) -> str:
 
 
 def _inserts(db: sqlite3.Connection, layout: Layout) -> Iterator[str]:
-    columns = [quote(name) for name in layout.table.columns if name not in layout.generated]
-    columns += layout.place if layout.virtual else ()
+    columns = [quote(name) for name in layout.table.columns if name not in layout.table.generated]
+    columns += layout.place if layout.module else ()
     quoted = ", ".join(f"quote({name})" for name in columns)
     for values in db.execute(f"SELECT {quoted} FROM {layout.name}"):
         # Reading the script back would turn a carriage return into a line feed.

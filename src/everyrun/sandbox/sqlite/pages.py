@@ -1,0 +1,246 @@
+"""Reads the committed pages of a database from its files, with no connection and no lock.
+
+So nothing that an agent does through SQLite can hide a write from us, and nothing of ours is in
+its way. The formats are those of https://www.sqlite.org/fileformat2.html.
+"""
+
+import os
+import struct
+import time
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+from sqlite3 import DatabaseError
+
+_MAGIC = b"SQLite format 3\0"
+_JOURNAL_MAGIC = bytes.fromhex("d9d505f920a163d7")
+_WAL_MAGIC = {bytes.fromhex("377f0682"): "<", bytes.fromhex("377f0683"): ">"}
+_PAGE_SIZES = frozenset(2**power for power in range(9, 17))
+_CHUNK = 2**18
+_WORD = 2**32 - 1
+_TRIES = 5
+
+Mark = tuple[int, ...]
+
+
+def mark_of(status: os.stat_result) -> Mark:
+    """What differs once a file is written to or replaced."""
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+class OpenFile:
+    """A file that is read by position, from any thread. It is closed with its last reference."""
+
+    def __init__(self, path: Path | str, flags: int = 0) -> None:
+        self.number = os.open(path, os.O_RDONLY | os.O_NONBLOCK | flags, 0o644)
+        self.close = weakref.finalize(self, os.close, self.number)
+        self.inode = os.fstat(self.number).st_ino
+
+    def read(self, offset: int, length: int) -> bytes:
+        data = os.pread(self.number, min(length, 2**30), offset)
+        if len(data) == 2**30 < length:  # One call reads only so much.
+            return data + self.read(offset + len(data), length - len(data))
+        return data
+
+    @cached_property
+    def cached(self) -> Callable[[int, int], bytes]:
+        """`read`, for a file that never changes. A task's trials touch much the same pages."""
+        return lru_cache(1024)(self.read)
+
+    def differing(self, other: "OpenFile", size: int, count: int) -> Iterator[tuple[int, bytes]]:
+        """Those of its first `count` pages of that size that are not as in the other file."""
+        for start in range(0, size * count, _CHUNK):
+            length = min(_CHUNK, size * count - start)
+            mine, theirs = self.read(start, length), other.read(start, length)
+            for at in range(0, len(mine), size) if mine != theirs else ():
+                if (page := mine[at : at + size]) != theirs[at : at + size]:
+                    yield (start + at) // size + 1, page
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Image:
+    """A database at one moment: the template's file, and the pages that differ from it."""
+
+    template: OpenFile
+    size: int
+    """Of a page, in bytes."""
+    count: int
+    pages: Mapping[int, bytes] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, file: OpenFile, template: OpenFile) -> "Image":
+        """What a file holds by itself. Raises DatabaseError if it is no database."""
+        header = file.read(0, 100)
+        size = int.from_bytes(header[16:18]) if header[16:18] != b"\0\1" else 2**16
+        if not header.startswith(_MAGIC) or size not in _PAGE_SIZES:
+            raise DatabaseError("file is not a database")
+        count = os.fstat(file.number).st_size // size
+        pages = {} if file is template else dict(file.differing(template, size, count))
+        return cls(template, size, count, pages)
+
+    def page(self, number: int) -> bytes:
+        return self.pages.get(number) or self.template.cached((number - 1) * self.size, self.size)
+
+    def changed_since(self, old: "Image") -> set[int]:
+        either = self.pages.keys() | old.pages.keys()
+        changed = {number for number in either if self.pages.get(number) != old.pages.get(number)}
+        return changed.union(range(min(self.count, old.count) + 1, max(self.count, old.count) + 1))
+
+    def with_pages(self, pages: Mapping[int, bytes], count: int) -> "Image":
+        return replace(self, count=count, pages={**self.pages, **pages})
+
+
+class LiveFile:
+    """A trial's database file, with its write-ahead log or its rollback journal.
+
+    While writes stay in the log, reading costs what they do. Once the file itself has been written
+    to, it is compared with the template.
+    """
+
+    def __init__(self, path: Path, template: Image) -> None:
+        """The file must equal the template, and be dated so that any write changes its time."""
+        self._path = str(path)
+        self._template = self._main = self._image = template
+        # Closing a file drops every lock that this process has on it, so none is closed early.
+        self._files = [OpenFile(path)]
+        # Kept open, a log that filled the disk stays in it until the trial is asked about room.
+        self._first_log = OpenFile(f"{path}-wal", os.O_CREAT)
+        self._mark: Mark | None = mark_of(path.stat())
+        self._source: tuple[Image, bytes, bytes] = template, b"", b""
+        self._log = _Log()
+
+    def read(self) -> Image:
+        """The same object for as long as nothing is written. Raises DatabaseError if damaged."""
+        for _ in range(_TRIES):  # A writer may be at work. Then the next read mends this one.
+            beside = self._beside()
+            mark = self._read_main()
+            if (self._main, *beside) == self._source:
+                return self._image
+            if self._beside() == beside and mark_of(self._status()) == mark:
+                break
+        image = self._log.over(_rolled_back(self._main, beside[0]), beside[1])
+        first = image.page(1)
+        if first[24:28] == first[92:96] and int.from_bytes(first[28:32]) > image.count:
+            raise DatabaseError("its file was cut short")
+        self._image, self._source = image, (self._main, *beside)
+        return image
+
+    def close(self) -> None:
+        for file in (*self._files, self._first_log):
+            file.close()
+
+    def _status(self) -> os.stat_result:
+        try:
+            return os.stat(self._path)  # noqa: PTH116 (making a Path takes as long as this)
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            raise DatabaseError("its file was deleted") from None
+
+    def _beside(self) -> tuple[bytes, bytes]:
+        """The journal, which only a file that was written to can have, and the log."""
+        touched = self._main is not self._template
+        return self._whole("-journal") if touched else b"", self._whole("-wal")
+
+    def _whole(self, suffix: str) -> bytes:
+        with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+            status = os.stat(self._path + suffix)  # noqa: PTH116
+            if status.st_size:
+                known = status.st_ino == self._first_log.inode
+                file = self._first_log if known else OpenFile(self._path + suffix)
+                return file.read(0, status.st_size)
+        return b""
+
+    def _read_main(self) -> Mark:
+        status = self._status()
+        if (mark := mark_of(status)) != self._mark:
+            # A write within the same tick of the file system's clock would leave the same mark.
+            tick = 2 * 10**7 if status.st_ctime_ns % 10**9 else 2 * 10**9
+            settled = time.time_ns() - status.st_ctime_ns > tick
+            if status.st_ino != self._files[-1].inode:
+                self._files.append(OpenFile(self._path))
+            main = Image.of(self._files[-1], self._template.template)
+            if (main.count, main.pages) != (self._main.count, self._main.pages):
+                self._main = main
+            self._mark = mark if settled else None
+        return mark
+
+
+def _rolled_back(main: Image, journal: bytes) -> Image:
+    """Without the transaction that a journal shows to be unfinished."""
+    if len(journal) < 512 or not journal.startswith(_JOURNAL_MAGIC):
+        return main
+    count, sector, size = struct.unpack_from(">3I", journal, 16)
+    if size != main.size or sector < 32:
+        raise DatabaseError("its journal does not fit it")
+    return main.with_pages(dict(_journal_pages(journal, sector, size)), count)
+
+
+def _journal_pages(journal: bytes, sector: int, size: int) -> Iterator[tuple[int, bytes]]:
+    at = 0
+    while journal.startswith(_JOURNAL_MAGIC, at) and at + sector <= len(journal):
+        records, nonce = struct.unpack_from(">2I", journal, at + 8)
+        at += sector
+        for _ in range(min(records, (len(journal) - at) // (size + 8))):
+            number, page, checksum = struct.unpack_from(f">I{size}sI", journal, at)
+            if not number or checksum != (nonce + sum(page[size - 200 : 0 : -200])) & _WORD:
+                return
+            yield number, page
+            at += size + 8
+        at += -at % sector
+
+
+@dataclass(slots=True)
+class _Log:
+    """The committed part of a write-ahead log. What was read before is not verified again."""
+
+    read: bytes = b""
+    sums: tuple[int, int] = (0, 0)
+    pages: dict[int, bytes] = field(default_factory=dict)
+    count: int = 0
+
+    def over(self, main: Image, log: bytes) -> Image:
+        order = _WAL_MAGIC.get(log[:4])
+        if order is None or len(log) < 32 or int.from_bytes(log[8:12]) != main.size:
+            return main
+        if not (self.read and log.startswith(self.read)):
+            self.read, self.sums, self.pages = log[:32], _checksum(log[:24], order, 0, 0), {}
+        if self.sums == struct.unpack_from(">2I", log, 24) or len(self.read) > 32:
+            self._read_on(log, order, main.size)
+        return main.with_pages(self.pages, self.count) if self.pages else main
+
+    def _read_on(self, log: bytes, order: str, size: int) -> None:
+        sums, pending, end = self.sums, {}, len(self.read)
+        for at in range(end, len(log) - size - 23, size + 24):
+            number, count, salt, *stored = struct.unpack_from(">2I8s2I", log, at)
+            if not number or salt != log[16:24]:
+                break
+            pending[number] = page = log[at + 24 : at + 24 + size]
+            sums = _page_checksum(page, order, *_checksum(log[at : at + 8], order, *sums))
+            if list(sums) != stored:
+                break
+            if count:  # A commit.
+                self.pages |= pending
+                self.sums, self.count, pending, end = sums, count, {}, at + 24 + size
+        self.read = log[:end]
+
+
+def _checksum(data: bytes, order: str, first: int, second: int) -> tuple[int, int]:
+    for one, other in struct.iter_unpack(f"{order}2I", data):
+        first = (first + one + second) & _WORD
+        second = (second + other + first) & _WORD
+    return first, second
+
+
+_remembered = lru_cache(1024)(_checksum)
+
+
+def _page_checksum(page: bytes, order: str, first: int, second: int) -> tuple[int, int]:
+    """The sum is linear, so a page's share can be kept for other trials that write the same."""
+    own, blank = _remembered(page, order, 0, 0), bytes(len(page))
+    a, b = _remembered(blank, order, 1, 0), _remembered(blank, order, 0, 1)
+    return (
+        (own[0] + first * a[0] + second * b[0]) & _WORD,
+        (own[1] + first * a[1] + second * b[1]) & _WORD,
+    )
