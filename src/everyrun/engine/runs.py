@@ -11,6 +11,7 @@ from everyrun.engine.isolation import started as started
 from everyrun.engine.options import verify_options, verify_size
 from everyrun.engine.play import Case
 from everyrun.engine.prepare import prepare_all, select
+from everyrun.engine.settled import check_digests
 from everyrun.engine.progress import Progress
 from everyrun.engine.session import Session, Stage
 from everyrun.engine.unmasking import remember_options, unmasked_run
@@ -171,9 +172,8 @@ def _for_the_record(options: RunOptions, suites: Sequence[Suite]) -> RunOptions:
 
 def _plan(cases: Sequence[Case], options: RunOptions) -> list[Planned]:
     return [
-        Planned(
-            case.suite.name, case.task.id, options.trials, variant, case.suite.digest(case.task)
-        )
+        Planned(case.suite.name, case.task.id, options.trials, variant, digest, checks)
         for case in cases
+        for digest, checks in [(case.suite.digest(case.task), check_digests(case))]
         for variant in case.variants.names(options)
     ]

@@ -34,7 +34,7 @@ class Database(ABC):
         return False
 
     def verify_room(self, crash: str | None) -> None:  # noqa: B027
-        """At a trial's end, raise StopRun if the disk of the database's server was full.
+        """At a trial's end, raise StopRun if the database's disk was full.
 
         `crash` is the error that the agent ended with, if any.
         """

@@ -1,14 +1,16 @@
 """Stops a run whose trials have no room to write, since that is not the agent's doing."""
 
+import resource
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from everyrun.files import is_for_lack_of_room
 from everyrun.records import Refused, StopRun
 
 _LEAST_BYTES = 2**20
+_AMPLE_BYTES = 2**30
 FULL_POSTGRES = "The PostgreSQL server's disk is full. Make room on it, or lower -j."
 
 _shortages: list[str] = []
@@ -30,6 +32,19 @@ class Room:
             _shortages.append(shortage)
         if len(_shortages) > self._seen:
             raise StopRun(_shortages[-1])
+
+
+def verify_file_room(largest: Callable[[], int], *, write_failed: bool) -> None:
+    """Raise StopRun if a write to a trial's files can have failed for lack of room.
+
+    SQLite frees what a failed write took, so the disk need not be full any more. An agent can also
+    bring such a failure on itself, so it is believed only where room is short.
+    """
+    limit, _ = resource.getrlimit(resource.RLIMIT_FSIZE)
+    if limit != resource.RLIM_INFINITY and (write_failed or largest() >= limit):
+        raise StopRun(_no_room(f"no file may have more than {limit:,} bytes"))
+    if write_failed and shutil.disk_usage(tempfile.gettempdir()).free < _AMPLE_BYTES:
+        raise StopRun(_no_room("a write failed, and less than 1 GB is free"))
 
 
 @contextmanager

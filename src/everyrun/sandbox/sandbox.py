@@ -208,7 +208,7 @@ class Sandbox:
         try:
             # Copied, so that a tool cannot alter the transcript or what other trials are given.
             bound = tool.bind(_copied(arguments))
-            with self.database.transaction() if "db" in tool.wants else nullcontext() as db:
+            with self.database.transaction() if "db" in tool.info.wants else nullcontext() as db:
                 result = ToolResult(tool.run(bound, {"db": db, **self._offered()}, self._worker))
                 if isinstance(fault := self.twist, Fault) and fault.loses_next_write:
                     result.rolled_back = self.database.roll_back_if(fault.ignored.compared)

@@ -8,12 +8,14 @@ from typing import Any
 
 from everyrun.records import Change, InfrastructureError, InputError, Row, to_cell
 from everyrun.sandbox.backend import Database
+from everyrun.sandbox.room import verify_file_room
 from everyrun.sandbox.sqlite.copies import withdraw
 from everyrun.sandbox.sqlite.edits import make_changes, upsert
 from everyrun.sandbox.sqlite.layout import open_reader
 from everyrun.sandbox.sqlite.tracker import Snapshot, Template, Tracker, is_lack_of_resources
 
 _ANY_READ = "PRAGMA schema_version"
+_WRITE_FAILURES = ("database or disk is full", "disk I/O error")
 
 
 class SqliteDatabase(Database):
@@ -67,6 +69,10 @@ class SqliteDatabase(Database):
         with suppress(sqlite3.Error):
             return self._db is None or _pragma(self._db, "max_page_count") >= self._most_pages
         return True
+
+    def verify_room(self, crash: str | None) -> None:
+        failed = any(words in (crash or "") for words in _WRITE_FAILURES)
+        verify_file_room(self._tracker.file.largest, write_failed=failed)
 
     def poll(self) -> list[Change]:
         return self._tracker.poll()

@@ -128,6 +128,10 @@ class LiveFile:
         self._image, self._source = image, (self._main, *beside)
         return image
 
+    def largest(self) -> int:
+        """The size of the largest file that is known."""
+        return max(os.fstat(file.number).st_size for file in (*self._files, self._first_log))
+
     def close(self) -> None:
         for file in (*self._files, self._first_log):
             file.close()

@@ -159,8 +159,7 @@ class Tracker:
             changes += _diff_table(was.layouts.get(name), before, now.layouts.get(name), after)
         for name in places if thorough or not changes else ():
             if (layout := now.layouts.get(name)) and layout.terms and name in was.layouts:
-                explained = any(change.table == name for change in changes)
-                changes += self._diff_index(layout, old, new, explained=explained)
+                changes += self._diff_index(layout, old, new)
         return changes
 
     def _read(
@@ -174,13 +173,8 @@ class Tracker:
                 name: layouts[name].read(db, places[name]) for name in places if name in layouts
             }
 
-    def _diff_index(
-        self, layout: Layout, old: Snapshot, new: Snapshot, *, explained: bool
-    ) -> list[Change]:
-        """What a search finds for a row is its own affair, unless it changed and the row did not.
-
-        FTS3 and FTS4 do not tell rows apart, so there any changed row is the explanation.
-        """
+    def _diff_index(self, layout: Layout, old: Snapshot, new: Snapshot) -> list[Change]:
+        """A change for each row that is the same, and that a search now finds by other words."""
         name = layout.table.name
         if self._template.ignored.table(name) or old.catalog.layouts[name].sql != layout.sql:
             return []
@@ -188,21 +182,17 @@ class Tracker:
             if name not in snapshot.terms:
                 with self.view(snapshot) as db:
                     snapshot.terms[name] = layout.read_terms(db)
-        was, now = old.terms[name], new.terms[name]
-        moved = sorted(
-            row for row in {*was, *now} if row is not None and was.get(row) != now.get(row)
-        )
-        places: list[Values] | None = [(rowid,) for rowid in moved]
-        if was.get(None) != now.get(None) and not explained:
-            moved, places = [None], None
-        if layout.content == "":
-            places = []
-        before, after = (self._read(each, {name: places})[name] for each in (old, new))
-        return [
-            Change(name, *({"rowid": row, INDEXED: t.get(row)} for t in (was, now)), {"rowid": row})
-            for row in moved
-            if (before == after if row is None else before.get((row,)) == after.get((row,)))
-        ]
+        was, now, changes = old.terms[name], new.terms[name], []
+        moved = [rowid for rowid in was | now if was.get(rowid) != now.get(rowid)]
+        places = None if None in moved else [(rowid,) for rowid in moved]
+        wanted = {name: [] if layout.content == "" else places}
+        before, after = self._read(old, wanted)[name], self._read(new, wanted)[name]
+        for rowid in moved:
+            if before == after if rowid is None else before.get((rowid,)) == after.get((rowid,)):
+                key = {"rowid": rowid}
+                one, other = (key | {INDEXED: terms.get(rowid)} for terms in (was, now))
+                changes.append(Change(name, one, other, key))
+        return changes
 
 
 def is_lack_of_resources(error: BaseException) -> bool:
