@@ -16,7 +16,12 @@ def regrade(
     judge_model: flags.JudgeModel = None,
     require: flags.Require = None,
     force: Annotated[
-        bool, Option("--force", help="Go on even if a task's start state or request has changed.")
+        bool,
+        Option(
+            "--force",
+            help="Go on even if a task's start state or request has changed, and keep no "
+            "result of a check that has not.",
+        ),
     ] = False,
     store: flags.StoreFolder = None,
     as_json: flags.AsJson = False,

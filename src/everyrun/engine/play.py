@@ -19,7 +19,6 @@ from everyrun.records import (
     DatabaseDamaged,
     EveryrunError,
     Evidence,
-    InputError,
     Limits,
     Outage,
     RunOptions,
@@ -72,7 +71,7 @@ async def play(trial: Trial, case: Case, cast: Cast, options: RunOptions) -> Non
             user = cast.user_for(task)
             episode = Episode(trial, task, sandbox, user, options.limits, options.seed)
             await _play_out(episode, case, cast, variation)
-        await _assign_blame(trial, case, options.limits)
+        await assign_blame(trial, case, options.limits)
     except (Outage, StopRun):
         raise
     except Exception as error:
@@ -110,23 +109,7 @@ async def judge(trial: Trial, case: Case, state: Sandbox, model: Model | None) -
             trial.checks = [replace(check, raised=False) for check in trial.checks]
 
 
-async def judge_again(trial: Trial, case: Case, model: Model | None, limits: Limits) -> None:
-    """Grade a stored trial, on an end state that is rebuilt from its changes."""
-    ended = trial.ended
-    try:
-        async with case.suite.environment.open(case.task, limits) as sandbox:
-            if any(grader.reads_state for grader in case.task.graders):
-                await sandbox.apply(trial.changes)
-            await judge(trial, case, sandbox, model)
-        await _assign_blame(trial, case, limits)
-    except (InputError, StopRun):
-        raise
-    except Exception as error:
-        mark_errored(trial, error)
-        trial.ended, trial.checks = ended, []
-
-
-async def _assign_blame(trial: Trial, case: Case, limits: Limits) -> None:
+async def assign_blame(trial: Trial, case: Case, limits: Limits) -> None:
     """Settle a trial that broke a check or its database, by playing the task's solution.
 
     If that breaks them too, the test is at fault and the trial is errored. Otherwise it fails.

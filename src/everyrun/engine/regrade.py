@@ -8,8 +8,9 @@ from tempfile import TemporaryFile
 from everyrun.agents import Noop
 from everyrun.engine.cast import Cast
 from everyrun.engine.isolation import started
-from everyrun.engine.play import Case, judge_again
+from everyrun.engine.play import Case
 from everyrun.engine.prepare import in_parallel, prepare_all
+from everyrun.engine.regrading import Regrader, check_digests
 from everyrun.engine.runs import load_suites, planned_cases, refuse_measurement, verify_same_copies
 from everyrun.engine.unmasking import Unmasking
 from everyrun.models import Models
@@ -46,15 +47,16 @@ async def regrade_run(
             prepared = await prepare_all(cases, cast, replace(options, faults=(), inject=False))
             await cast.verify()
             by_task = {(case.suite.name, case.task.id): case for case in prepared}
+            regrader = Regrader(old, model, force=force)
 
             async def regrade(trial: Trial) -> bytes:
                 trial, gradable = unmasking.trial(trial)
                 if gradable and trial.ended not in (None, "damaged"):
                     before = encode(trial)
-                    trial.usage.pop("judge", None)
-                    await judge_again(
-                        trial, by_task[trial.suite, trial.task], model, old.options.limits
-                    )
+                    spent = trial.usage.pop("judge", None)
+                    kept = await regrader.judge_again(trial, by_task[trial.suite, trial.task])
+                    if kept and spent:
+                        trial.spend("judge", spent)
                     if trial.outcome == "errored" and unmasking.same_checks:
                         trial = _standing(decode(Trial, before), trial, warnings)
                 return f"{encode(trial)}\n".encode()
@@ -62,7 +64,14 @@ async def regrade_run(
             remaining = iter(trials)
             while lines := await in_parallel(regrade, islice(remaining, _BATCH)):
                 spool.writelines(lines)
+        if count := regrader.kept_in_doubt:
+            warnings.append(
+                f"In {count} of its trials a check that has not changed gave another result on the "
+                "rebuilt state, and the first was kept. If the check depends on something that has "
+                "changed, add --force."
+            )
         run = _successor(old, suites, warnings)
+        run.plan = [replace(p, checks=check_digests(by_task[p.suite, p.task])) for p in old.plan]
         run.models |= cast.describe()
         spool.seek(0)
         store.add_run(run, (decode(Trial, line) for line in spool))

@@ -11,8 +11,8 @@ from everyrun.engine.isolation import started as started
 from everyrun.engine.options import verify_options, verify_size
 from everyrun.engine.play import Case
 from everyrun.engine.prepare import prepare_all, select
-from everyrun.engine.settled import check_digests
 from everyrun.engine.progress import Progress
+from everyrun.engine.regrading import check_digests
 from everyrun.engine.session import Session, Stage
 from everyrun.engine.unmasking import remember_options, unmasked_run
 from everyrun.engine.versions import inputs_of, verify_unchanged

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 from everyrun.engine.agenda import Agenda
 from everyrun.engine.cast import Cast
 from everyrun.engine.options import jobs_that_fit
-from everyrun.engine.play import Case, judge_again, play
+from everyrun.engine.play import Case, play
 from everyrun.engine.prepare import in_parallel
 from everyrun.engine.progress import Progress
+from everyrun.engine.regrading import Regrader
 from everyrun.engine.schedule import Scheduler
 from everyrun.engine.versions import forget_outputs
 from everyrun.engine.workers import Crew, recruited
@@ -108,8 +109,8 @@ class Session:
         if missing:  # It holds a password that was not stored, so it can only be played again.
             return
         with suppress(InputError):  # As when the backend cannot rebuild an end state.
-            case, limits = self._cases[key.suite, key.task], self._options.limits
-            await judge_again(trial, case, self._cast.judge_model, limits)
+            regrader = Regrader(self._run, self._cast.judge_model)
+            await regrader.judge_again(trial, self._cases[key.suite, key.task])
             self._store.save(self._run, trial, graded_again=True)
             self._progress.add(trial)
             self._agenda.leave_out(trial)

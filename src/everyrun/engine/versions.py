@@ -1,6 +1,7 @@
 """Sees to it that all the trials of a run measure the same thing."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from everyrun.engine.cast import Cast
@@ -48,6 +49,7 @@ def verify_unchanged(run: Run, suites: Sequence[Suite], cast: Cast, force: bool)
             "its others. Start a new run, or add --force to go on."
         )
     if changes:
+        run.plan = [replace(planned, checks=()) for planned in run.plan]
         run.warnings.append(f"Its trials are of two versions. Before it was resumed, {listed}.")
     for role, model in cast.describe().items():
         if run.models.get(role, model).get("base_url") != model["base_url"]:

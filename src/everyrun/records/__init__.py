@@ -34,6 +34,7 @@ from everyrun.records.evidence import Evidence, Grader, State
 from everyrun.records.ignored import Ignored
 from everyrun.records.rows import (
     SCHEMA,
+    SCHEMA_TABLE,
     Change,
     Row,
     Schema,
@@ -78,6 +79,7 @@ __all__ = [
     "MASK",
     "REPORTED_ID",
     "SCHEMA",
+    "SCHEMA_TABLE",
     "TOOL_NAME",
     "UNUSABLE",
     "VERSION",

@@ -47,6 +47,8 @@ class Table:
 
 Schema = Mapping[str, Table]
 
+SCHEMA_TABLE = Table(SCHEMA, {}, ("kind", "name"))
+
 
 def find_table(schema: Schema, name: str) -> Table:
     if name not in schema:

@@ -81,7 +81,7 @@ class Planned:
     variant: str = BASE
     digest: str | None = None
     """A hash of the task's start state, request and user; not of the policy, tools or checks."""
-    checks: tuple[str, ...] | None = None
+    checks: tuple[str, ...] = ()
     """A hash of each check that asks a judge or reads the state, so that `regrade` can keep it."""
 
 

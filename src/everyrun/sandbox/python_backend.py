@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from everyrun.records import (
+    SCHEMA,
+    SCHEMA_TABLE,
     Change,
     Ignored,
     InfrastructureError,
@@ -122,7 +124,12 @@ class PythonDatabase(Database):
         return self._system.diff(before, self._last)
 
     def net_changes(self) -> list[Change]:
-        return self._system.diff(self.start, self._last)
+        """Tables that came or went show only here, so a fault can strike a table's first write."""
+        was, now = (
+            {n: {"kind": "table", "name": n, "table": n, "definition": n} for n in snapshot}
+            for snapshot in (self.start, self._last)
+        )
+        return diff_rows(SCHEMA_TABLE, was, now) + self._system.diff(self.start, self._last)
 
     def apply(self, changes: Sequence[Change]) -> None:
         if self._system.write is None:
@@ -131,7 +138,8 @@ class PythonDatabase(Database):
                 "Add `write: file.py:function` under `backend`."
             )
         for change in changes:
-            self._system.write(self.handle, copy.deepcopy(change))
+            if change.table != SCHEMA:
+                self._system.write(self.handle, copy.deepcopy(change))
         self.poll()
 
     def rows(self, table: str, where: Row, limit: int | None = None) -> list[Row]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import psycopg
 from psycopg import errors
 
-from everyrun.records import SCHEMA, Change, Ignored, Row, Table, diff_rows, freeze
+from everyrun.records import SCHEMA_TABLE, Change, Ignored, Row, Table, diff_rows, freeze
 from everyrun.sandbox.postgres.address import Connection
 from everyrun.sandbox.postgres.layout import (
     BUILT_INS_ONLY,
@@ -19,8 +19,6 @@ from everyrun.sandbox.postgres.layout import (
 )
 from everyrun.sandbox.postgres.log import Reading, read_log, read_own_entries
 from everyrun.sandbox.postgres.schema import Objects, SchemaReader
-
-_SCHEMA_TABLE = Table(SCHEMA, {}, ("kind", "name"))
 
 
 class Tally:
@@ -173,7 +171,7 @@ class Tracker:
 
     def _changes(self, objects: Objects, tallies: Mapping[str, Tally]) -> list[Change]:
         same = objects is self._objects
-        changes = [] if same else diff_rows(_SCHEMA_TABLE, objects, self._objects)
+        changes = [] if same else diff_rows(SCHEMA_TABLE, objects, self._objects)
         return changes + [c for name in tallies for c in tallies[name].changes(self._tables[name])]
 
     @contextmanager

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from sqlite3 import SQLITE_FULL, SQLITE_IOERR, SQLITE_NOMEM, Connection, DatabaseError
 
-from everyrun.records import SCHEMA, Change, DatabaseDamaged, Ignored, Row, Table, diff_rows
+from everyrun.records import SCHEMA_TABLE, Change, DatabaseDamaged, Ignored, Row, diff_rows
 from everyrun.sandbox.sqlite.layout import Layout, Values, read_layouts
 from everyrun.sandbox.sqlite.pages import Image, LiveFile, OpenFile
 from everyrun.sandbox.sqlite.trees import SCHEMA_ROOT, Cell, Comparison, Paths, parents_in
@@ -17,7 +17,6 @@ from everyrun.sandbox.sqlite.views import Views
 INDEXED = "(indexed)"
 """The column under which a change to what a full-text index holds for a row is reported."""
 
-_OBJECTS = Table(SCHEMA, {}, ("kind", "name"))
 _OWN_TABLES = re.compile(r"sqlite_(sequence|stat\d)")
 
 Rows = Mapping[Values, Values]
@@ -154,7 +153,7 @@ class Tracker:
         }
         places = _places(was, now, cells)
         before, after = self._read(old, places), self._read(new, places)
-        changes = [] if was is now else diff_rows(_OBJECTS, was.objects, now.objects)
+        changes = [] if was is now else diff_rows(SCHEMA_TABLE, was.objects, now.objects)
         for name in places:
             changes += _diff_table(was.layouts.get(name), before, now.layouts.get(name), after)
         for name in places if thorough or not changes else ():

@@ -1,0 +1,151 @@
+"""Grades one stored trial again, and keeps the results of unchanged checks that might not repeat.
+
+A judge can answer otherwise the second time. So can a query or a function that reads a rebuilt end
+state, in which clocks, counters and the order of rows need not be as they were.
+"""
+
+import hashlib
+import re
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from everyrun.engine.play import Case, assign_blame, judge, mark_errored
+from everyrun.grading import (
+    AnyOf,
+    CheckFunction,
+    Judge,
+    Sql,
+    compare_changes,
+    compare_schemas,
+    each_grader,
+)
+from everyrun.models import Model
+from everyrun.records import (
+    VERSION,
+    Check,
+    Evidence,
+    Grader,
+    InfrastructureError,
+    InputError,
+    Run,
+    StopRun,
+    Trial,
+)
+from everyrun.sandbox import Sandbox, stopping_when_full
+
+
+@dataclass(slots=True)
+class _Settled(Grader):
+    """Gives a result that is known."""
+
+    name = "settled"
+    check: Check
+    replaces: Grader | None = None
+    """It is still run, to learn whether it would differ."""
+    differs: bool = False
+
+    async def grade(self, evidence: Evidence) -> Check:
+        if self.replaces is not None:
+            with suppress(Exception):
+                self.differs = (await self.replaces.grade(evidence)).passed != self.check.passed
+        return self.check
+
+
+class Regrader:
+    """For the trials of one run. With `force`, it keeps only results that cannot be had again."""
+
+    def __init__(self, run: Run, model: Model | None, *, force: bool = False) -> None:
+        self._limits, self._model, self._force = run.options.limits, model, force
+        self._digests = {(planned.suite, planned.task): planned.checks for planned in run.plan}
+        was, now = run.models.get("judge", {}), model.describe() if model else {}
+        self._same_judge = all(was.get(key) == now.get(key) for key in ("model", "base_url"))
+        self.kept_in_doubt = 0
+        """Trials that keep a result which the rebuilt state did not bear out."""
+
+    async def judge_again(self, trial: Trial, case: Case) -> bool:
+        """Give the trial its verdict. Returns whether the judge's old answers were kept."""
+        ended, graders = trial.ended, case.task.graders
+        try:
+            async with case.suite.environment.open(case.task, self._limits) as sandbox:
+                if ended != "interrupted":  # Such a trial is graded by its steps alone.
+                    graders = await self._graders(trial, case, sandbox)
+                settled = replace(case, task=replace(case.task, graders=graders))
+                await judge(trial, settled, sandbox, self._model)
+            self.kept_in_doubt += any(isinstance(g, _Settled) and g.differs for g in graders)
+            await assign_blame(trial, case, self._limits)
+        except (InputError, StopRun):
+            raise
+        except Exception as error:
+            mark_errored(trial, error)
+            trial.ended, trial.checks = ended, []
+        pairs = zip(case.task.graders, graders, strict=True)
+        return any(new is not old for old, new in pairs if old.needs_judge)
+
+    async def _graders(self, trial: Trial, case: Case, sandbox: Sandbox) -> tuple[Grader, ...]:
+        """The task's graders, with those settled that are not to be asked, or cannot be."""
+        stored = _results_by_digest(trial, self._digests[trial.suite, trial.task])
+        reads_state = any(grader.reads_state for grader in case.task.graders)
+        failure = await _rebuild(trial, case, sandbox) if reads_state else None
+
+        def choose(grader: Grader) -> Grader:
+            if not (grader.needs_judge or grader.reads_state):
+                return grader
+            blind = failure is not None and grader.reads_state
+            same = self._same_judge or not grader.needs_judge
+            check = stored.get(_digest_of(grader, case)) if same else None
+            if check and (blind or not self._force):
+                return _Settled(check, None if blind or grader.needs_judge else grader)
+            if blind and isinstance(failure, InputError):
+                raise failure
+            problem = f"the end state cannot be rebuilt: {failure}"
+            return _Settled(Check(grader.name, None, problem)) if blind else grader
+
+        return tuple(map(choose, case.task.graders))
+
+
+async def _rebuild(trial: Trial, case: Case, sandbox: Sandbox) -> Exception | None:
+    """Bring the sandbox to the trial's end state. Returns what kept it from that, if anything."""
+    try:
+        with stopping_when_full():
+            await sandbox.apply(trial.changes)
+            _, made = await sandbox.finish()
+    except StopRun:
+        raise
+    except Exception as error:
+        return error
+    ignored = case.suite.environment.ignored
+    diffs, _ = compare_changes(trial.changes, made, sandbox.schema, ignored)
+    diffs += compare_schemas(trial.changes, made, ignored)
+    return InfrastructureError(str(diffs[0])) if diffs else None
+
+
+def check_digests(case: Case) -> tuple[str, ...]:
+    """A digest for each of the task's checks that has the name of one that can be settled."""
+    graders = case.task.graders
+    names = {each.name for each in graders if each.needs_judge or each.reads_state}
+    return tuple(_digest_of(each, case) for each in graders if each.name in names)
+
+
+def _digest_of(grader: Grader, case: Case) -> str:
+    """Its name, and a hash that changes with its text, with any code it runs, and with everyrun."""
+    fingerprint = case.suite.fingerprint
+    parts: list[object] = [VERSION, re.sub(r" at 0x\w+>", ">", repr(grader))]
+    if any(isinstance(each, CheckFunction) for each in each_grader([grader])):
+        parts += [item for item in fingerprint.files.items() if item[0].endswith(".py")]
+    if not isinstance(grader, Judge | Sql):
+        parts.append(case.suite.environment.ignored)
+    if not isinstance(grader, Judge | Sql | CheckFunction | AnyOf):
+        parts.append(fingerprint.hash)
+    return f"{grader.name}:{hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]}"
+
+
+def _results_by_digest(trial: Trial, digests: tuple[str, ...]) -> dict[str, Check]:
+    """The trial's decided checks, given the digests that its task had when it was graded."""
+    results = {}
+    for name, count in Counter(digest.partition(":")[0] for digest in digests).items():
+        own = [digest for digest in digests if digest.startswith(f"{name}:")]
+        checks = [check for check in trial.checks if check.name == name]
+        if len(checks) == count:
+            results |= dict(zip(own, checks, strict=True))
+    return {digest: check for digest, check in results.items() if check.passed is not None}
