@@ -111,3 +111,19 @@ def test_records_may_be_objects_with_any_usual_value():
     assert read_snapshot({"events": iter(records)}) == {
         "events": [{"day": "2026-03-16", "guests": ["Ana"]}, {"price": 1.5, "rooms": [1, 2]}]
     }
+
+
+@pytest.mark.parametrize("damage", ["del db['notes']", "db['drafts'] = []"])
+def test_a_table_that_comes_or_goes_is_a_change_to_the_schema(tmp_path, damage):
+    (tmp_path / "system.py").write_text(
+        "from everyrun import tool\n"
+        "def reset(folder): return {'notes': []}\n"
+        "def snapshot(db): return db\n"
+        f"@tool\ndef act(db):\n    'Act.'\n    {damage}\n"
+    )
+    (tmp_path / "suite.yaml").write_text(
+        "backend: {type: python, reset: 'system.py:reset', snapshot: 'system.py:snapshot'}\n"
+        "tools: [system.py]\n"
+        "tasks: [{id: t, request: Go., solution: [act], expect: {changes: []}}]"
+    )
+    assert "schema: " in cli("run", tmp_path, "--agent", "reference", "-n", 1).out

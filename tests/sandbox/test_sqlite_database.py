@@ -364,6 +364,14 @@ def test_a_csv_keeps_text_as_written_and_names_the_line_of_a_bad_row(start):
         start(csv="name,sold\njug,1\nmug,#DIV/0!\n")
 
 
+def test_a_column_that_must_hold_valid_json_is_compared_as_json(start):
+    database, _ = start(
+        """CREATE TABLE t (a text CHECK ((JSON_VALID("a") OR "a" IS NULL)), b text)"""
+    )
+    table = database._template.snapshot.catalog.layouts["t"].table
+    assert table.columns == {"a": "json_text", "b": "text"}
+
+
 def test_a_type_that_only_sounds_numeric_can_hold_text(start):
     row = {"a": "1 day", "b": "(1, 2)", "c": "yes"}
     database, _ = start("CREATE TABLE t (a INTERVAL, b POINT, c ENUM)", {"t": [row]})

@@ -96,8 +96,8 @@ async def test_a_tool_that_closes_its_connection_loses_its_write_and_breaks_noth
     "body",
     [
         "raise InfrastructureError('down')",
-        "db.execute('PRAGMA max_page_count = 1'); "
-        "db.execute('UPDATE wallets SET holder = zeroblob(1e6)')",
+        "import sqlite3; error = sqlite3.OperationalError('disk I/O error'); "
+        "error.sqlite_errorcode = sqlite3.SQLITE_IOERR_WRITE; raise error",
     ],
 )
 async def test_a_broken_sandbox_is_not_the_agents_fault(tmp_path, body):

@@ -85,7 +85,7 @@ class Change:
     def __str__(self) -> str:
         if self.table == SCHEMA:
             verb = {"insert": "create", "update": "alter", "delete": "drop"}[self.operation]
-            now = f": {self.after['definition']}" if self.after else ""
+            now = f": {' '.join(self.after['definition'].split())}" if self.after else ""
             return f"{verb} {self.key['kind']} {self.key['name']}{now}"
         if self.before is None or self.after is None:
             return f"{self.operation} {self.table}: {show_row(self.after or self.before or {})}"

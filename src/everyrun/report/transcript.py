@@ -5,7 +5,18 @@ from collections.abc import Iterator, Sequence
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from everyrun.records import BASE, Check, Diff, Run, Step, Trial, redact, show_cell, show_row
+from everyrun.records import (
+    BASE,
+    SCHEMA,
+    Check,
+    Diff,
+    Run,
+    Step,
+    Trial,
+    redact,
+    show_cell,
+    show_row,
+)
 from everyrun.report import words
 from everyrun.report.screen import OUTCOME_STYLES, grid, indented
 from everyrun.report.words import one_line, printable
@@ -122,6 +133,9 @@ def _diff_table(diffs: Sequence[Diff]) -> RenderableType:
             for side in (diff.expected, diff.actual)
         )
         place = diff.table, show_row(diff.row) or "new", diff.column or ""
+        if diff.table == SCHEMA:
+            place = SCHEMA, f"{diff.row['kind']} {diff.row['name']}", ""
+            expected, actual = diff.expected or "none", diff.actual or "none"
         table.add_row(
             *(Text(one_line(part)) for part in place),
             Text(one_line(expected, 1000), "green"),

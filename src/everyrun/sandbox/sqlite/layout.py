@@ -17,6 +17,8 @@ _DEFINITIONS = (
     "AND name != 'sqlite_sequence' AND name NOT GLOB 'sqlite_stat[1-4]'"
 )
 _WORD = re.compile(r"""(?s)'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/|\w+|\S""")
+_JSON_CHECK = re.compile(r"""(?i)\bCHECK[\s(]+json_valid\(\s*["`]?(\w+)["`]?\s*\)""")
+"""How Django declares a JSON column."""
 _QUOTES = "'\"`[]"
 _FTS4 = ("fts3", "fts4")
 _TERMS = '"everyrun terms"'
@@ -180,7 +182,8 @@ def read_layouts(connection: Connection) -> dict[str, Layout]:
 
     layouts = {}
     for name, described in columns.items():
-        kinds = {column: _kind(declared) for column, declared, _, _ in described}
+        checked = {column.lower() for column in _JSON_CHECK.findall(made[name])}
+        kinds = {c: _kind("JSON" if c.lower() in checked else kind) for c, kind, _, _ in described}
         generated = frozenset(column for column, _, _, hidden in described if hidden)
         table = Table(
             name, kinds, _key(described), _references(connection, name, columns), generated
