@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from support.bench import SUITES, export, messages, verdicts
-from support.suites import FILES, cli
+from support.suites import FILES, cli, write_suite
 
 WRITES_BULK_IN_ONE_TRIAL = {
     "tools_py": FILES["tools.py"]
@@ -82,6 +82,30 @@ def test_no_room_for_a_tools_write_stops_the_run_and_fails_no_trial(bench):
 
     assert_one_message(done, bench.temp, "TMPDIR")
     assert 0 < assert_resume_completes(bench, expected) < 10
+
+
+@pytest.mark.parametrize("then", ["raise", "pass"])
+def test_no_room_for_an_agents_own_write_stops_the_run(bench, then):
+    agent = f"""
+        import sqlite3
+
+        def agent(conversation):
+            db = sqlite3.connect(conversation.db_url.removeprefix("sqlite:///"))
+            try:
+                db.executescript("UPDATE wallets SET holder = zeroblob(3000000)")
+            except sqlite3.Error:
+                {then}
+            finally:
+                db.close()
+            return "Sorry."
+    """
+    folder = write_suite(bench.folder, agent_py=agent)
+    command = ["run", folder, "--agent", f"{folder}/agent.py:agent", "-n", 2, "--json"]
+
+    done = bench.finish(bench.start(*command, through=files_up_to(1000)))
+
+    assert_one_message(done, bench.temp, "TMPDIR")
+    assert done.json["trials"]["failed"] == 0
 
 
 def test_no_room_for_the_template_is_not_blamed_on_the_suite(bench):

@@ -142,7 +142,7 @@ def _digest_of(grader: Grader, case: Case) -> str:
 
 def _results_by_digest(trial: Trial, digests: tuple[str, ...]) -> dict[str, Check]:
     """The trial's decided checks, given the digests that its task had when it was graded."""
-    results = {}
+    results: dict[str, Check] = {}
     for name, count in Counter(digest.partition(":")[0] for digest in digests).items():
         own = [digest for digest in digests if digest.startswith(f"{name}:")]
         checks = [check for check in trial.checks if check.name == name]

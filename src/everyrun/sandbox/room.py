@@ -3,7 +3,7 @@
 import resource
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from everyrun.files import is_for_lack_of_room
@@ -34,17 +34,22 @@ class Room:
             raise StopRun(_shortages[-1])
 
 
-def verify_file_room(largest: Callable[[], int], *, write_failed: bool) -> None:
-    """Raise StopRun if a write to a trial's files can have failed for lack of room.
+def little_room() -> str | None:
+    """Why a write to a trial's files can have failed for lack of room, if it can.
 
     SQLite frees what a failed write took, so the disk need not be full any more. An agent can also
-    bring such a failure on itself, so it is believed only where room is short.
+    bring such a failure on itself, so one that others report is believed only where room is short.
     """
+    if (limit := file_size_limit()) is not None:
+        return _no_room(f"no file may have more than {limit:,} bytes")
+    if shutil.disk_usage(tempfile.gettempdir()).free < _AMPLE_BYTES:
+        return _no_room("a write failed, and less than 1 GB is free")
+    return None
+
+
+def file_size_limit() -> int | None:
     limit, _ = resource.getrlimit(resource.RLIMIT_FSIZE)
-    if limit != resource.RLIM_INFINITY and (write_failed or largest() >= limit):
-        raise StopRun(_no_room(f"no file may have more than {limit:,} bytes"))
-    if write_failed and shutil.disk_usage(tempfile.gettempdir()).free < _AMPLE_BYTES:
-        raise StopRun(_no_room("a write failed, and less than 1 GB is free"))
+    return None if limit == resource.RLIM_INFINITY else limit
 
 
 @contextmanager

@@ -1,21 +1,22 @@
 """One trial's SQLite file."""
 
+import re
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from everyrun.records import Change, InfrastructureError, InputError, Row, to_cell
+from everyrun.records import Change, InfrastructureError, InputError, Row, StopRun, to_cell
 from everyrun.sandbox.backend import Database
-from everyrun.sandbox.room import verify_file_room
+from everyrun.sandbox.room import file_size_limit, little_room
 from everyrun.sandbox.sqlite.copies import withdraw
 from everyrun.sandbox.sqlite.edits import make_changes, upsert
 from everyrun.sandbox.sqlite.layout import open_reader
 from everyrun.sandbox.sqlite.tracker import Snapshot, Template, Tracker, is_lack_of_resources
 
 _ANY_READ = "PRAGMA schema_version"
-_WRITE_FAILURES = ("database or disk is full", "disk I/O error")
+_WRITE_FAILED = re.compile("database or disk is full|disk I/O error")
 
 
 class SqliteDatabase(Database):
@@ -64,15 +65,18 @@ class SqliteDatabase(Database):
 
     def is_broken_by(self, error: BaseException) -> bool:
         """A file that is corrupt, or full by `max_page_count`, is so by the trial's own doing."""
-        if not is_lack_of_resources(error):
-            return False
+        if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_FULL:
+            return is_lack_of_resources(error)
         with suppress(sqlite3.Error):
-            return self._db is None or _pragma(self._db, "max_page_count") >= self._most_pages
-        return True
+            if self._db is not None:
+                return bool(_pragma(self._db, "max_page_count") >= self._most_pages)
+        return little_room() is not None
 
     def verify_room(self, crash: str | None) -> None:
-        failed = any(words in (crash or "") for words in _WRITE_FAILURES)
-        verify_file_room(self._tracker.file.largest, write_failed=failed)
+        limit = file_size_limit()
+        reached = limit is not None and self._tracker.file.largest() >= limit
+        if (reached or _WRITE_FAILED.search(crash or "")) and (shortage := little_room()):
+            raise StopRun(shortage)
 
     def poll(self) -> list[Change]:
         return self._tracker.poll()
