@@ -25,6 +25,7 @@ jobs:
           python-version: "3.11"
           cache: pip
           cache-dependency-path: constraints.txt
+      - uses: mamba-org/setup-micromamba@v3
       - run: .ci/run
 
   install:

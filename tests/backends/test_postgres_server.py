@@ -15,6 +15,7 @@ from everyrun.sandbox import Command, CsvFile
 from everyrun.sandbox.postgres import Address, PostgresBackend
 from everyrun.sandbox.postgres.server import Server, database_name
 from everyrun.sandbox.setup import Copy
+from everyrun.sandbox.variables import Variables
 
 TABLE = "CREATE TABLE t (id serial PRIMARY KEY, n int)"
 
@@ -213,7 +214,8 @@ def test_a_command_is_pointed_away_from_the_database_of_our_environment(
     monkeypatch.setenv("PGDATABASE", name)
     env = {f"PG{key.upper()}": parts[key] for key in ("host", "port", "user", "password")}
     migrate = "import psycopg; psycopg.connect(autocommit=True).execute('CREATE TABLE made ()')"
-    assert "made" in start(TABLE, Command(("python", "-c", migrate), tmp_path, env)).schema
+    command = Command(("python", "-c", migrate), tmp_path, env, variables=Variables("postgres"))
+    assert "made" in start(TABLE, command).schema
     with psycopg.connect(own) as db:
         assert db.execute("SELECT to_regclass('made')").fetchall() == [(None,)]
 
