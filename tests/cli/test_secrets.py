@@ -265,6 +265,15 @@ def test_resume_finds_a_key_from_the_flags_in_the_environment(tmp_path, monkeypa
     assert leaks(files_in(store_folder()), ["b0dyKey42"]) == set()
 
 
+def test_the_password_of_a_url_is_masked_in_all_of_an_imported_trace(tmp_path):
+    said = {"user": "Try ftp://ana:s3cret99@files.test.", "assistant": "s3cret99 is wrong."}
+    messages = [{"role": role, "content": text} for role, text in said.items()]
+    (tmp_path / "chat.json").write_text(json.dumps(messages))
+    outputs = printed(("import", "chat.json"), ("export",))
+    assert "[redacted] is wrong." in outputs["export"]
+    assert leaks(outputs | files_in(store_folder()), ["s3cret99"]) == set()
+
+
 def test_a_password_in_a_call_is_masked_in_its_row_and_diff_too(tmp_path):
     write_suite(tmp_path, tools_py=FILES["tools.py"] + NOTES)
     call = calls(("note", {"text": "", "password": "correct marmalade"}))

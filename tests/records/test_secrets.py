@@ -137,7 +137,10 @@ def test_text_loses_what_it_marks_as_a_password_and_nothing_else():
     )
     assert redact("host=db password=abc user=me") == "host=db password=[redacted] user=me"
     assert redact("Authorization: Basic YW5hOnB3") == "Authorization: Basic [redacted]"
-    for text in ("http://host:8080?email=a@b.test", "http://host:80/@ana", "x://a?key=order-1234"):
+    for text in (
+        *("http://host:8080?email=a@b.test", "http://host:80/@ana", "x://a?key=order-1234"),
+        *("x://USER:PASSWORD@HOST", "x://app:${DB_PASS}@db"),
+    ):
         assert redact(text) == text
 
 

@@ -58,7 +58,9 @@ _LOGIN = re.compile(
     r"|^\w*:(\S+)@(?:tcp|unix)\("
 )
 
-_URL_PASSWORD = re.compile(r"""://[^\s/:"\\]{0,200}:(?!\d+[?#,;)'])([^\s/"\\]{1,2000})@""")
+_URL_PASSWORD = re.compile(
+    r"""://[^\s/:"\\]{0,200}:(?!\d+[?#,;)']|(?:PASSWORD|\*+|\$\{\w+\})@)([^\s/"\\]{1,2000})@"""
+)
 _URL_KEY = re.compile(
     r"(?i)[?&](?:(?:password|passwd|pwd)=([^\s&\"'\\<>]+)"
     r"|(?:api[-_]?key|access_token|client_secret)=([\w.~+%-]{8,})|key=([\w.~+%-]{20,}))"

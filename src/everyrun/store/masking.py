@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from everyrun.records import MASK, Run, Trial
+from everyrun.records import MASK, Run, Trial, redact
 from everyrun.records.credentials import is_credential, marked_spans
 from everyrun.records.secrets import (
     checksum,
@@ -48,10 +48,19 @@ def encode_redacted(record: Any) -> str:
 
 def without_secrets(document: Any) -> Any:
     """A copy of a JSON value, masked. A password in one of its URLs is masked in all of it."""
-    marked = {text[start:end] for text in _texts(document) for start, end in marked_spans(text)}
-    spread = {each for v in marked if is_distinctive(v) and MASK not in v for each in spellings(v)}
-    masking = _Masking(spread)
+    masking = _Masking(_marked_in(_texts(document)))
     return _rewritten(document, masking.text, masking.prepare)
+
+
+def redacted_original(original: bytes) -> bytes:
+    """An imported record, masked and otherwise byte for byte as it was."""
+    text = original.decode(errors="surrogateescape")
+    return redact(text, [*_marked_in([text])], words=False).encode(errors="surrogateescape")
+
+
+def _marked_in(texts: Iterable[str]) -> set[str]:
+    marked = {text[start:end] for text in texts for start, end in marked_spans(text)}
+    return {each for v in marked if is_distinctive(v) and MASK not in v for each in spellings(v)}
 
 
 def restored(record: R, more: Iterable[str] = ()) -> tuple[R, dict[str, set[str]]]:

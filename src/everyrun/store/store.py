@@ -23,11 +23,10 @@ from everyrun.records import (
     TrialKey,
     Verdict,
     add_by_role,
-    redact,
 )
 from everyrun.store.codec import decode, whole_characters
 from everyrun.store.connection import connect, open_migrated
-from everyrun.store.masking import encode_redacted
+from everyrun.store.masking import encode_redacted, redacted_original
 
 T = TypeVar("T")
 
@@ -242,9 +241,7 @@ class Store:
         # From the masked record, which may have shown that a value in `problem` is a password.
         shown = decode(Verdict, record) if MASK in record else trial
         verdict = {name: getattr(shown, name) for name in _VERDICT_FIELDS}
-        if original is not None:
-            text = redact(original.decode(errors="surrogateescape"), words=False)
-            original = text.encode(errors="surrogateescape")
+        original = original and redacted_original(original)
         added = self._db.execute(
             "INSERT OR IGNORE INTO trials (run, suite, task, variant, number, outcome, verdict) "
             "VALUES (?, ?, ?, ?, ?, ?, ?)",

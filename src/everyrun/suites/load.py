@@ -6,6 +6,7 @@ from pathlib import Path
 
 from everyrun.suites.loader import read_suite
 from everyrun.suites.paths import find_suite, is_own_format
+from everyrun.suites.secrets import remember_data
 from everyrun.suites.suite import Suite
 
 
@@ -24,5 +25,7 @@ def load_suite(
         from everyrun.suites.thinkingbox import find_checkout, read_dataset
 
         if checkout := find_checkout(path.resolve()):
-            return read_dataset(checkout, path.resolve(), python or sys.executable)
+            suite = read_dataset(checkout, path.resolve(), python or sys.executable)
+            remember_data(suite)
+            return suite
     return read_suite(find_suite(source), python, isolate)

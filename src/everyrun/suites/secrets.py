@@ -1,8 +1,9 @@
 """Tells the masking what a suite holds: credentials in its settings, and words in its data."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -35,15 +36,28 @@ def remember_data(suite: Suite, files: Iterable[Path] = ()) -> None:
 
 
 def _texts(suite: Suite, paths: list[Path]) -> Iterator[str]:
-    yield repr([suite.name, *(tool.info.spec for tool in suite.environment.tools)])
+    yield re.sub(r"[\W_]", "", suite.name)  # A folder's name counts only as a whole.
+    yield from _values([tool.info.spec for tool in suite.environment.tools])
     for task in suite.tasks:
         expected = [grader for grader in task.graders if not grader.name.startswith("never")]
         given = task.id, task.request, task.user, task.context, task.given, task.solution
-        yield repr((given, expected))
+        yield from _values((given, expected))
     yield from {task.policy for task in suite.tasks}
     for path in paths:
         with suppress(OSError):
             yield path.read_text(encoding="utf-8", errors="replace")
+
+
+def _values(value: Any) -> Iterator[str]:
+    """The texts and numbers in a record, without the places in files that it names."""
+    if is_dataclass(value):
+        own = {field.name: getattr(value, field.name) for field in fields(value)}
+        value = [item for name, item in own.items() if name != "where" or not isinstance(item, str)]
+    if isinstance(value, str | int | float):
+        yield str(value)
+    elif isinstance(value, Mapping | list | tuple):
+        for item in value.items() if isinstance(value, Mapping) else value:
+            yield from _values(item)
 
 
 def _expanded(value: Any) -> Any:
