@@ -16,6 +16,8 @@ TABLES = """
     CREATE TABLE loose (qty INT, total INT AS (qty * 2));
     CREATE TABLE outbox (id INTEGER PRIMARY KEY);
     CREATE TABLE memory (id INTEGER PRIMARY KEY, note TEXT);
+    CREATE TABLE visits (seen TEXT, day AS (date(seen)));
+    INSERT INTO visits VALUES ('2026-01-01');
     INSERT INTO t (id, qty) VALUES (1, 1);
     INSERT INTO loose (qty) VALUES (1), (1);
 """
@@ -36,7 +38,7 @@ def update(table, **values):
     return {"expect": {"changes": [{"update": table, "where": {"qty": 1}, "set": values}]}}
 
 
-def write(folder, tasks, ignore=("memory*",), schema=TABLES):
+def write(folder, tasks, ignore=("memory*", "*.seen"), schema=TABLES):
     backend = {"type": "sqlite", "setup": ["schema.sql"], "ignore": list(ignore)}
     suite = {"backend": backend, "tools": ["tools.py"], "tasks": tasks}
     return write_suite(folder, suite_yaml=json.dumps(suite), schema_sql=schema, tools_py=TOOLS)
@@ -83,6 +85,7 @@ CASES = [
     ("UPDATE t SET qty = 2", update("t", qty=2, total=4), None),
     ("UPDATE t SET qty = 2", update("t", qty=2, total=5), "t[id=1].total: expected 5, got 4"),
     ("UPDATE t SET qty = 2", update("t", qty=2, total=2), "t[id=1].total: expected 2, got 4"),
+    ("UPDATE visits SET seen = '2026-02-02'", NOTHING, None),
     ("UPDATE t SET qty = 3", update("t", qty=2), "t[id=1].qty: expected 2, got 3"),
 ]
 

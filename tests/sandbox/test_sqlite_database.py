@@ -312,6 +312,7 @@ def test_apply_deletes_the_row_that_is_spelt_the_same(start):
     "damage",
     [
         lambda path, _: path.unlink(),
+        lambda path, _: path.symlink_to(path.rename(path.with_name("elsewhere.db"))),
         lambda path, _: path.write_bytes(b""),
         lambda path, _: path.write_bytes(b"not a database" * 500),
         lambda path, _: path.write_bytes(path.read_bytes()[:4096]),

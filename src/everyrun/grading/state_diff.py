@@ -41,6 +41,7 @@ def compare_changes(
     decimals = {(table, column) for table, column, cell in cells if is_decimal(cell)}
     comparison = _Comparison(schema, ignored, json_texts, decimals)
     expected = [comparison.with_generated(change, actual) for change in expected]
+    actual = [change for change in actual if not comparison.only_follows(change, expected)]
     diffs, kind = comparison.run(expected, actual)
     if diffs and (loosened := comparison.loosen(expected, actual)):
         return (diffs, kind) if comparison.run(*loosened)[0] else ([], None)
@@ -92,6 +93,16 @@ class _Comparison:
         if len(made) == len(wanted):
             return diffs, "wrong_value"
         return diffs, "extra_write" if len(made) > len(wanted) else "partial"
+
+    def only_follows(self, made: Change, expected: Sequence[Change]) -> bool:
+        """Whether it is an unlisted update of ignored columns, and those generated from them."""
+        generated = self._table(made.table).generated
+        if not generated or made.operation != "update":
+            return False
+        rest = (name for name in made.changed_columns if name not in generated)
+        return all(self.ignored.column(made.table, name) for name in rest) and not any(
+            (change.table, change.before) == (made.table, made.before) for change in expected
+        )
 
     def with_generated(self, wanted: Change, actual: Sequence[Change]) -> Change:
         """An expected update, in which the generated columns left out have the values they got."""

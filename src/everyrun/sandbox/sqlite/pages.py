@@ -5,6 +5,7 @@ its way. The formats are those of https://www.sqlite.org/fileformat2.html.
 """
 
 import os
+import stat
 import struct
 import time
 import weakref
@@ -137,10 +138,9 @@ class LiveFile:
             file.close()
 
     def _status(self) -> os.stat_result:
-        try:
-            return os.stat(self._path)  # noqa: PTH116 (making a Path takes as long as this)
-        except (FileNotFoundError, NotADirectoryError, PermissionError):
-            raise DatabaseError("its file was deleted") from None
+        if (status := _plain_file(self._path)) is None:
+            raise DatabaseError("its file was deleted")
+        return status
 
     def _beside(self) -> tuple[bytes, bytes]:
         """The journal, which only a file that was written to can have, and the log."""
@@ -148,9 +148,8 @@ class LiveFile:
         return self._whole("-journal") if touched else b"", self._whole("-wal")
 
     def _whole(self, suffix: str) -> bytes:
-        with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
-            status = os.stat(self._path + suffix)  # noqa: PTH116
-            if status.st_size:
+        if (status := _plain_file(self._path + suffix)) and status.st_size:
+            with suppress(FileNotFoundError):
                 known = status.st_ino == self._first_log.inode
                 file = self._first_log if known else OpenFile(self._path + suffix)
                 return file.read(0, status.st_size)
@@ -169,6 +168,14 @@ class LiveFile:
                 self._main = main
             self._mark = mark if settled else None
         return mark
+
+
+def _plain_file(path: str) -> os.stat_result | None:
+    """None also for a link, beside whose target SQLite would keep its log."""
+    with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+        status = os.lstat(path)
+        return status if stat.S_ISREG(status.st_mode) else None
+    return None
 
 
 def _rolled_back(main: Image, journal: bytes) -> Image:
