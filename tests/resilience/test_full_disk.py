@@ -9,10 +9,12 @@ from support.suites import FILES, cli, write_suite
 
 WRITES_BULK_IN_ONE_TRIAL = {
     "tools_py": FILES["tools.py"]
-    .replace("@tool", "import itertools\n        CALLS = itertools.count()\n        @tool", 1)
+    .replace("@tool", "import os, pathlib\n        @tool", 1)
     .replace(
         'return "paid"',
-        """if next(CALLS) == 5:
+        """with pathlib.Path(__file__).with_name("calls").open("ab") as calls:
+                calls.write(b".")
+            if os.path.getsize(calls.name) % 10 == 6:
                 db.execute("CREATE TABLE big AS SELECT zeroblob(3000000)")
                 db.execute("DROP TABLE big")
             return "paid"

@@ -69,8 +69,9 @@ class Template:
         self.image = Image.of(file, file)
         self.views = Views(path, self.image)
         with self.views.of(self.image, None) as db:
-            self.snapshot = Snapshot(self.image, Catalog.read(db, ignored))
-        self.parents = parents_in(self.image, [SCHEMA_ROOT, *self.snapshot.catalog.roots.values()])
+            catalog = Catalog.read(db, ignored)
+            self.parents = parents_in(self.image, [SCHEMA_ROOT, *catalog.roots.values()])
+        self.snapshot = Snapshot(self.image, catalog)
 
     def close(self) -> None:
         self.views.close()

@@ -10,7 +10,7 @@ import shutil
 import struct
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from sqlite3 import Connection
 
@@ -73,6 +73,7 @@ class Views:
         self._template, self._image = template, image
         self._numbers = itertools.count()
         self._spare: list[_View] = []
+        self._closed = False
         self._slots = threading.Semaphore(_AT_ONCE)
 
     @contextmanager
@@ -88,8 +89,11 @@ class Views:
             yield db
 
     def close(self) -> None:
-        while self._spare:
-            self._spare.pop().close()
+        """One that an abandoned thread is still using is closed when it is given back."""
+        self._closed = True
+        with suppress(IndexError):
+            while True:
+                self._spare.pop().close()
 
     @contextmanager
     def _showing(self, image: Image) -> Iterator[_View]:
@@ -105,3 +109,5 @@ class Views:
             view.close()
             raise
         self._spare.append(view)
+        if self._closed:
+            self.close()
