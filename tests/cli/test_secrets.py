@@ -229,6 +229,40 @@ def test_regrade_without_the_password_keeps_verdicts_or_says_what_it_needs(
         assert passes("regrade", source) == 2
 
 
+@pytest.mark.parametrize(("password", "replayed"), [("shop_app1", 0), ("another_0ne", 1)])
+def test_resume_grades_no_mask_in_a_trial_whose_judge_was_down(
+    password, replayed, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("POSTGRES_PASSWORD", "shop_app1")
+    noting(tmp_path, "shop_app1", says="[Done]\n            judge: [Polite?]")
+    with ScriptedServer(in_order(Say("Hm."))) as judge:
+        model = f"compat/m@{judge.url}"
+        cli("run", ".", "--agent", "reference", "-n", 1, "--judge-model", model)
+        new_process(monkeypatch)
+        monkeypatch.setenv("POSTGRES_PASSWORD", password)
+        judge.respond = lambda request: Say("Yes.")
+        cli("resume")
+
+    trial = cli("show", "latest", "note", 0, "--json").json
+    assert (trial["outcome"], trial["restarts"], trial["uncertain"]) == (
+        "passed",
+        replayed,
+        replayed,
+    )
+
+
+def test_a_changed_password_does_not_stop_resume(tmp_path, monkeypatch):
+    write_suite(tmp_path, agent_py="import os\nagent = lambda c: os.environ['DB_PASS']")
+    for password, command in [
+        ("swordfish", ("run", ".", "--agent", "agent.py:agent", "-n", 2, "-j", 1, "--stop-early")),
+        ("marmalade", ("resume",)),
+    ]:
+        (tmp_path / ".env").write_text(f"SMTP_PWD={password}")
+        monkeypatch.setenv("DB_PASS", password)
+        done = cli(*command)
+        assert (done.status, "two versions" in done.err) == (0, False)
+
+
 def test_resume_asks_for_the_command_that_held_a_key(tmp_path, monkeypatch):
     script = """
         import pathlib, sys

@@ -15,6 +15,7 @@ from everyrun.engine.prepare import in_parallel
 from everyrun.engine.progress import Progress
 from everyrun.engine.regrading import Regrader
 from everyrun.engine.schedule import Scheduler
+from everyrun.engine.unmasking import lacks_what_is_graded
 from everyrun.engine.versions import forget_outputs
 from everyrun.engine.workers import Crew, recruited
 from everyrun.models import CapReached, Models
@@ -105,8 +106,10 @@ class Session:
     async def _grade_again(self, key: TrialKey) -> None:
         """To play a trial again because its check or its judge broke would be a second try."""
         stored = self._store.trials(self._run, key.suite, key.task)
-        ((trial, missing),) = [restored(each) for each in stored if each.key == key]
-        if missing:  # It holds a password that was not stored, so it can only be played again.
+        (found,) = [each for each in stored if each.key == key]
+        trial, missing = restored(found)
+        if lacks_what_is_graded(trial, missing):  # It can only be played again, with no gate on it.
+            self._store.save(self._run, replace(found, uncertain=True), graded_again=True)
             return
         with suppress(InputError):  # As when the backend cannot rebuild an end state.
             regrader = Regrader(self._run, self._cast.judge_model)

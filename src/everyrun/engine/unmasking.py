@@ -2,9 +2,8 @@
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 
 from everyrun.models.endpoint import resolve
@@ -14,7 +13,6 @@ from everyrun.records import (
     Run,
     RunOptions,
     Trial,
-    known_secrets,
     redact,
     remember_secrets,
 )
@@ -75,6 +73,12 @@ def unmasked_run(run: Run, agent: str | None = None) -> Run:
     return run
 
 
+def lacks_what_is_graded(trial: Trial, missing: Collection[str]) -> bool:
+    """Whether a value that `restored` did not find is in the trial's rows, calls or replies."""
+    said = any(MASK in step.body for step in trial.steps if step.role == "assistant")
+    return "changes" in missing or ("steps" in missing and said)
+
+
 class Unmasking:
     """Sees to it that a mask is never graded in place of the value that it stands for."""
 
@@ -88,17 +92,12 @@ class Unmasking:
         """The trial with its values, and whether to grade it again. If not, its verdict stands."""
         if MASK not in encode([stored.steps, stored.changes]):
             return stored, True
-        trial, missing = restored(stored, self._in_suites)
+        trial, missing = restored(stored)
         if missing and self.same_checks:
             return stored, False
-        said = any(MASK in step.body for step in trial.steps if step.role == "assistant")
-        if "changes" in missing or (missing and said):
+        if lacks_what_is_graded(trial, missing):
             self._refuse(trial, sorted(set().union(*missing.values())))
         return trial, True
-
-    @cached_property
-    def _in_suites(self) -> set[str]:
-        return known_secrets().marked_in_suites()
 
     def _refuse(self, trial: Trial, names: list[str]) -> None:
         if not self._force:

@@ -15,6 +15,7 @@ from pathlib import Path
 from everyrun.files.fingerprint import local_imports
 from everyrun.files.sources import SCRIPT_SUFFIXES
 from everyrun.records import is_secret_name, original_environment, redact
+from everyrun.records.credentials import is_credential
 
 _OURS = Path(__file__).resolve().parent.parent
 _MOST_FILES = 500
@@ -65,7 +66,7 @@ def find_inputs(code: Iterable[Path], command: str, folders: Sequence[Path]) -> 
     named |= {file for pattern in named if "*" in pattern for file in _matches(pattern)}
     named |= {str(path) for path in read if _is_within(path, folders)}
     names = [Path(os.path.relpath(each, folders[0])).as_posix() for each in named]
-    names += [f"${v}" for v in variables if not (is_secret_name(v) or _AMBIENT.fullmatch(v))]
+    names += [f"${v}" for v in variables if not (_is_key(v) or _AMBIENT.fullmatch(v))]
     return {name: _hash(name, folders[0], environment) for name in sorted(names)}
 
 
@@ -138,6 +139,11 @@ def _text(path: Path) -> str:
     return ""
 
 
+def _is_key(variable: str) -> bool:
+    """A short password could be guessed from its hash, so it has none."""
+    return is_secret_name(variable) or is_credential(variable, "word")
+
+
 def _hash(name: str, folder: Path, environment: Mapping[str, str]) -> str:
     """Keys are left out, since a new key changes nothing that is measured."""
     path = Path(os.path.normpath(folder / name))
@@ -148,9 +154,7 @@ def _hash(name: str, folder: Path, environment: Mapping[str, str]) -> str:
     elif path.name.startswith(".env") or path.suffix == ".env":
         lines = (line.strip() for line in _text(path).splitlines() if "://" not in line)
         settings = (line for line in lines if "=" in line and not line.startswith("#"))
-        content = repr(
-            [line for line in settings if not is_secret_name(line.split("=")[0].strip())]
-        )
+        content = repr([line for line in settings if not _is_key(line.split("=")[0].strip())])
     else:
         return _hash_file(path)
     return hashlib.sha256(content.encode()).hexdigest()[:16]

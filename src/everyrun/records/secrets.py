@@ -117,10 +117,15 @@ class Secrets:
                     ):
                         yield match.span()
 
-    def marked_in_suites(self) -> set[str]:
-        """The passwords in the URLs of the suites' own tasks and rows, in every spelling."""
+    @cached_property
+    def by_checksum(self) -> dict[str, str | None]:
+        """Every spelling of these, and of the passwords in the suites' own URLs. None for a tie."""
         texts = (text for read in self.suites.values() for text in read())
-        return {each for t in texts for a, b in marked_spans(t) for each in spellings(t[a:b])}
+        marked = {each for t in texts for a, b in marked_spans(t) for each in spellings(t[a:b])}
+        values: dict[str, str | None] = {}
+        for value in marked | self.spelt.keys():
+            values[checksum(value)] = None if checksum(value) in values else value
+        return values
 
     @cached_property
     def _words(self) -> set[str]:

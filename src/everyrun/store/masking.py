@@ -33,6 +33,7 @@ _IDENTITY = frozenset({
     "id", "origin", "created_at", "started_at", "plan", "suites", "agent_code", "directory",
     "python", "tasks", "faults", "require", "interval", "git_commit", "version", "masks", "suite",
     "task", "variant", "outcome", "failure_kind", "ended", "role", "kind", "fault", "signal",
+    "inputs", "copied",
 })  # fmt: skip
 # Within these, fields are named by the user or by a model.
 _DATA = frozenset({
@@ -63,20 +64,18 @@ def _marked_in(texts: Iterable[str]) -> set[str]:
     return {each for v in marked if is_distinctive(v) and MASK not in v for each in spellings(v)}
 
 
-def restored(record: R, more: Iterable[str] = ()) -> tuple[R, dict[str, set[str]]]:
-    """The record with those masked values that are known now, or are among `more`.
+def restored(record: R) -> tuple[R, dict[str, set[str]]]:
+    """The record with those masked values that are known now.
 
     Also returns the fields that still lack a value, each with the names of the settings that held
     one, as far as those are known.
     """
-    values: dict[str, str | None] = {}
-    for value in {*known_secrets().spelt, *more}:
-        values[checksum(value)] = None if checksum(value) in values else value
+    secrets = known_secrets()
     document, left, missing = json.loads(encode(record)), {}, {}
     holder, fields = _restorable(document)
     for field in fields:
         notes = _notes(document, field, holder[field])
-        found = [values.get(note.rpartition(":")[2]) for note in notes]
+        found = [secrets.by_checksum.get(note.rpartition(":")[2]) for note in notes]
         holder[field] = _filled(holder[field], (value or MASK for value in found))
         left[field] = [note for note, value in zip(notes, found, strict=True) if not value]
         if lacking := set(left[field]) - {MASK}:
