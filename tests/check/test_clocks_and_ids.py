@@ -11,12 +11,12 @@ SCHEMA = """
     CREATE TABLE lines (order_id TEXT REFERENCES orders, units INTEGER);
 """
 TOOLS = '''
-    import itertools
+    import queue
     import uuid
 
     from everyrun import tool
 
-    calls = itertools.count()
+    calls = queue.SimpleQueue()
 
     @tool
     def order(db, units: int):
@@ -73,7 +73,7 @@ def test_a_random_column_that_nothing_expects_makes_no_mutant_look_different(sho
     assert output.json["mutants"] == {"tried": 1, "caught": 1}
 
 
-def test_a_tool_that_remembers_earlier_trials_is_unstable(shop, no_wait):
-    (finding,) = shop(lines="next(calls)").json["findings"]
+def test_a_tool_that_remembers_earlier_trials_in_a_librarys_object_is_unstable(shop, no_wait):
+    (finding,) = shop(lines="(calls.put(1) or calls.qsize())").json["findings"]
     assert finding["kind"] == "unstable"
     assert "global variable" in finding["fix"]

@@ -120,7 +120,7 @@ def test_a_solution_or_tool_in_this_process_is_refused_with_the_fix(mine, shop, 
 def test_an_isolated_solution_or_tool_writes_to_the_trials_copy(mine, shop, task):
     shop(task, "isolate: true", read=f"{AT_IMPORT}; {TO_SQLITE}.close()")
     assert [outcome("app.py:good"), outcome("noop")] == ["passed", "failed"]
-    assert cli("regrade", "latest", "--json").status == 0
+    assert [cli(command, "latest").status for command in ("resume", "regrade")] == [0, 0]
 
 
 def test_the_flag_isolates_as_the_key_does(mine, shop):
@@ -186,10 +186,10 @@ def test_another_variable_keeps_its_form(mine, shop, monkeypatch, value, connect
                 "DB_PORT": "{port}",
                 "DB_USER": "{user}",
                 "DB_PASS": "{password}",
-                "DB_NAME": "{dbname}",
+                "POSTGRES_DB": "{dbname}",
             },
             "host=E['DB_HOST'], port=E['DB_PORT'], user=E['DB_USER'], password=E['DB_PASS'], "
-            "dbname=E['DB_NAME']",
+            "dbname=E['POSTGRES_DB']",
         ),
     ],
     ids=["url", "keywords", "libpq", "parts"],
@@ -364,7 +364,7 @@ def test_an_application_that_was_imported_already_is_refused(mine, shop, hold):
     shop(LISTED)
     with closing(sqlite3.connect(mine, check_same_thread=False)) as db:
         held = {
-            "url": os.environ["DATABASE_URL"],
+            "url": os.environ["DATABASE_URL"].replace("sqlite:", "sqlite+aiosqlite:"),
             "connection": db,
             "settings": {"database": mine},
         }[hold]

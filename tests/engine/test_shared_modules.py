@@ -50,6 +50,8 @@ def outcomes(*suites, agent="reference", **options):
         ("fee = 0", "global fee; fee += 1"),
         ("import itertools; IDS = itertools.count(1)", "fee = next(IDS)"),
         ("class Till:\n    total = 0", "Till.total += 1; fee = Till.total"),
+        ("IDS = (n for n in range(1, 99))", "fee = next(IDS)"),
+        ("import collections; C = collections.UserDict()", "C[len(C)] = 0; fee = len(C)"),
         ("import tally", "fee = tally.add()"),
         ("", "from tally import add; fee = add()"),
     ],
@@ -71,7 +73,7 @@ def test_a_cache_that_an_earlier_run_filled_is_not_trusted(tmp_path):
 
 def test_state_that_no_solution_shows_stops_the_run(tmp_path):
     task = (TASK % 89999).replace("  solution: [charge: {}]\n", "")
-    write(tmp_path, "SEEN.append(1); fee = len(SEEN)", "SEEN = []", tasks_yaml=task)
+    write(tmp_path, "SEEN.append(1); fee = len(SEEN)", "SEEN = [1]", tasks_yaml=task)
     with pytest.raises(everyrun.EveryrunError, match=r"tools\.py:SEEN.*isolate: true"):
         outcomes(tmp_path, agent=lambda conversation: conversation.call_sync("charge"))
 

@@ -27,7 +27,7 @@ from everyrun.records import (
     Trial,
     describe,
 )
-from everyrun.sandbox import Sandbox
+from everyrun.sandbox import NeedsIsolation, Sandbox
 from everyrun.suites import Suite
 
 _MISSING_ROW = re.compile("NoneType|IndexError|StopIteration|not enough values|returned None")
@@ -86,6 +86,8 @@ async def _play_out(episode: Episode, case: Case, cast: Cast, variation: Variati
     trial, sandbox = episode.trial, episode.sandbox
     try:
         await episode.run(cast.agent.play(episode))
+    except NeedsIsolation:  # What it left may be another trial's doing.
+        raise
     except (Exception, asyncio.CancelledError) as cause:
         await _judge_interrupted(episode, case, variation, cause)
         if trial.ended != "damaged" or not isinstance(cause, DatabaseDamaged):

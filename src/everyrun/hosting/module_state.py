@@ -4,19 +4,27 @@ import dis
 import functools
 import itertools
 import logging
+import operator
+import os
 import sys
 import sysconfig
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from contextlib import suppress
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, GeneratorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 from weakref import WeakKeyDictionary
 
 _INSTALLED = (str(Path(__file__).parent.parent), sysconfig.get_path("stdlib"))
 _PLAIN = (str, bytes, int, float, type(None))
 _MUTABLE = (dict, list, set, deque, bytearray)
+_ITERATORS: tuple[type, ...] = (
+    itertools.count,
+    GeneratorType,
+    type(iter(range(0))),
+    type(iter([])),
+)
 _CACHE = type(functools.cache(int))
 _MOST_ITEMS = 200
 _MOST_VALUES = 20_000
@@ -63,7 +71,7 @@ def reachable(roots: Iterable[Any], *, foreign: bool = False) -> Iterator[tuple[
         if id(value) in seen or issubclass(type(value), _PLAIN):
             continue
         seen[id(value)] = value
-        is_open = _is_users(type(value))
+        is_open = _is_open(type(value))
         parts = list(_parts(name, value))
         if is_open or (foreign and steps < _MOST_FOREIGN_STEPS and _is_instance(value)):
             parts += [(f"{name}.{key}", part) for key, part in _attributes(value).items()]
@@ -152,6 +160,12 @@ def _is_users(value: Any) -> bool:
     return bool(file) and not installed
 
 
+def _is_open(kind: type) -> bool:
+    """Whether its objects' attributes are the user's data, as those of a library's cache are."""
+    is_cache = issubclass(kind, MutableMapping) and kind not in (dict, type(os.environ))
+    return is_cache or kind is SimpleNamespace or _is_users(kind)
+
+
 def _is_instance(value: Any) -> bool:
     return not issubclass(type(value), ModuleType | type | FunctionType | logging.Logger)
 
@@ -169,16 +183,20 @@ def _attributes(value: Any) -> dict[str, Any]:
 def _can_change(value: Any) -> bool:
     if type(value) is FunctionType:
         return _is_users(value) and _read_code(value.__code__)[2]
-    return issubclass(type(value), (*_MUTABLE, _CACHE, itertools.count)) or _is_users(type(value))
+    return issubclass(type(value), (*_MUTABLE, *_ITERATORS, _CACHE)) or _is_open(type(value))
 
 
 def _summary(value: Any) -> Any:
     kind = type(value)
     if kind is _CACHE:
         return value.cache_info().currsize
-    if issubclass(kind, (*_PLAIN, itertools.count)):
-        return repr(value) if kind is itertools.count or kind is float else value
+    if kind is GeneratorType and value.gi_frame:
+        return value.gi_frame.f_lasti, list(map(id, value.gi_frame.f_locals.values()))
+    if kind in _ITERATORS or kind is float:
+        return repr(value), operator.length_hint(value)
+    if issubclass(kind, _PLAIN):
+        return value
     if issubclass(kind, _MUTABLE):
         items = [*dict.keys(value), *dict.values(value)] if issubclass(kind, dict) else list(value)
         return list(map(id, items))
-    return id(value), len(_attributes(value)) if _is_users(kind) else 0
+    return id(value), len(_attributes(value)) if _is_open(kind) else 0

@@ -22,9 +22,9 @@ def refuse_if_connected(functions: Sequence[Any], variables: Variables) -> None:
     if not own:
         return
     names = {_database_of(text): variable for variable, text in own.items()}
-    urls = {text: variable for variable, text in own.items() if "/" in text or "=" in text}
+    urls = {_target(text): variable for variable, text in own.items() if "/" in text or "=" in text}
     for place, value in [*_django_databases(), *reachable(functions, foreign=True)]:
-        found = urls.get(value) if type(value) is str else None
+        found = urls.get(_target(value)) if type(value) is str else None
         for name in _databases_in(value):
             found = found or names.get(name) or names.get(os.path.realpath(name))
         if found:
@@ -32,6 +32,11 @@ def refuse_if_connected(functions: Sequence[Any], variables: Variables) -> None:
                 f"{place} holds the database that {found} names, and trials would write there. "
                 f"everyrun cannot redirect what was imported before it. {FIX}"
             )
+
+
+def _target(text: str) -> str:
+    """A URL without its driver and its options, which applications often change."""
+    return text.split("://", 1)[-1].partition("?")[0] or text
 
 
 def _database_of(text: str) -> str:

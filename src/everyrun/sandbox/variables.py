@@ -229,13 +229,14 @@ def _parts(names: list[str], url: str) -> dict[str, str | None]:
     """For variables that each hold one part of an address: PGHOST, DB_NAME and the like."""
     parts = postgres_parts(url)
     is_copy = url != unusable.postgres_values()["db_url"]
+    named = {_prefix(name) for name in names if _meaning(name) == "dbname"}
     if is_copy:
+        parts.setdefault("password", "")
         login = ["PGHOST", "PGPORT", "PGUSER", "PGPASSWORD"] * bool(set(names) & set(_LIBPQ))
         names = [*names, *login, "PGDATABASE"]
     else:
         names = [name for name in names if _meaning(name) not in ("user", "password")]
         names += ["PGHOST", "PGPORT"] * bool({"PGHOST", "PGHOSTADDR", "PGPORT"} & set(names))
-    named = {_prefix(name) for name in names if _meaning(name) == "dbname"}
     result: dict[str, str | None] = {}
     for name in names:
         # The copy's server alone could lead to a database that the code names by itself.
@@ -252,8 +253,9 @@ def _meaning(name: str) -> str:
 
 
 def _prefix(name: str) -> str:
+    """Which database it is about: REPORTS for REPORTS_DB_HOST, and none for DB_HOST or PGHOST."""
     part = _PART.fullmatch(name)
-    return part[1].removesuffix("_DB") if part else ""
+    return part[1].upper().rpartition("_")[0] if part else ""
 
 
 def _first_bytes(path: str) -> bytes:
