@@ -144,9 +144,8 @@ def _broke_a_check(trial: Trial) -> bool:
 
 
 def _as_failed(check: Check) -> Check:
-    return replace(
-        check, passed=False, message=f"what the agent left breaks a check: {check.message}"
-    )
+    cause = check.message.partition("\n")[0]
+    return replace(check, passed=False, message=f"what the agent left breaks a check: {cause}")
 
 
 async def _judge_interrupted(

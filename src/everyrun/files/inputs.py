@@ -30,7 +30,8 @@ _NEVER_INPUTS = re.compile(
 _QUOTED = re.compile(r"""(?=["'`]([^"'`\n]{1,200})["'`])""")
 _FILE_NAME = re.compile(r"(?<![\w./-])[\w./-]{0,200}\.[A-Za-z]\w{0,9}\b")
 _PLACEHOLDER = re.compile(r"\$?\{[^{}]*\}|%s|\$\w+")
-_SHORT_PATTERN = re.compile(r"[\w.*-]+")
+_FILE_PATTERN = re.compile(r"[\w.*-]+\.\w+")
+"""It needs a suffix, since most strings with a placeholder are no file's name."""
 _VARIABLE = re.compile(
     r"(?:(?i:env(?:iron)?)\W{1,3}(?:(?:get|fetch)\W{1,3})?|\$\{?)([A-Z][A-Z\d_]+)\b"
 )
@@ -96,7 +97,7 @@ def _named_in(text: str, homes: Sequence[Path]) -> Iterator[str]:
         if name.startswith("/") and _is_within(Path(name), homes):
             yield from _at(os.path.normpath(name), whole=written in quoted)
         for home, stems in listings:
-            is_pattern = "*" in first and _SHORT_PATTERN.fullmatch(name)
+            is_pattern = "*" in first and _FILE_PATTERN.fullmatch(name)
             if first.partition(".")[0] in stems or first == ".." or is_pattern:
                 yield from _at(os.path.normpath(home / name.lstrip("/")), whole=written in quoted)
 
