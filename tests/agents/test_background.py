@@ -89,8 +89,6 @@ import asyncio, threading
 import late
 from everyrun import tool
 
-KEPT = []
-
 @tool
 def soon(url: str):
     """Writes later."""
@@ -102,7 +100,7 @@ async def soon_async(url: str):
     async def job():
         await asyncio.sleep(0.2)
         late.write(url, 0)
-    KEPT.append(asyncio.create_task(job()))
+    asyncio.create_task(job())
 '''
 linux = pytest.mark.skipif(sys.platform != "linux", reason="it needs /proc")
 
