@@ -25,6 +25,12 @@ def plain_output(monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
 
+@pytest.fixture(autouse=True)
+def short_watch(monkeypatch):
+    """Or each run of an agent behind a URL would wait for late writes."""
+    monkeypatch.setattr("everyrun.agents.remote._WATCH_SECONDS", 0)
+
+
 @pytest.fixture(autouse=True, scope="session")
 def ctrl_c_is_heard():
     """A shell's background job ignores SIGINT, and so would the commands that tests interrupt."""

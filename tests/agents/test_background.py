@@ -1,6 +1,8 @@
 """A write that lands after the last reply is graded, whatever makes it."""
 
 import json
+import os
+import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -77,8 +79,30 @@ def tool(c):
 def async_tool(c):
     c.call_sync("soon_async", {"url": c.db_url})
 
+def much_later(c):
+    threading.Thread(target=late.write, args=[c.db_url + "/gone", 600], daemon=True).start()
+
+def flusher(c):
+    def flush(url=c.db_url, stop=threading.Event()):
+        while not stop.is_set():
+            late.write(url)
+            stop.set()
+    threading.Thread(target=flush, daemon=True).start()
+
 def heartbeat(c):
-    threading.Thread(target=time.sleep, args=[2], daemon=True).start()
+    def beat():
+        while True:
+            time.sleep(60)
+    threading.Thread(target=beat, daemon=True).start()
+
+async def async_heartbeat(c):
+    async def beat():
+        while True:
+            await asyncio.sleep(60)
+    KEPT.append(asyncio.create_task(beat()))
+
+def helper(c):
+    KEPT.append(subprocess.Popen(["cat"], stdin=subprocess.PIPE))
 
 def idle_pool(c):
     KEPT.append(ThreadPoolExecutor(1))
@@ -125,7 +149,7 @@ def assert_write_was_seen(trial):
     "name",
     [
         *("task", "callback", "thread", "timer_of_a_thread", "pool", "consumer", "child"),
-        *("tool", "async_tool"),
+        *("tool", "async_tool", "flusher"),
         *(pytest.param(name, marks=linux) for name in ("grandchild", "system")),
     ],
 )
@@ -181,7 +205,8 @@ def test_a_server_ends_before_the_end_state_is_read(play):
     assert_write_was_seen(play(lambda c: c.call_sync("ping"), files))
 
 
-def test_a_write_just_after_a_services_reply_is_seen(play):
+def test_a_write_after_a_services_reply_is_seen(play, monkeypatch):
+    monkeypatch.setattr("everyrun.agents.remote._WATCH_SECONDS", 2)
     late = {"__name__": "late"}
     exec(LATE, late)
 
@@ -190,7 +215,7 @@ def test_a_write_just_after_a_services_reply_is_seen(play):
             self.rfile.read(int(self.headers["content-length"]))
             body = json.dumps({"choices": [{"message": {"content": "No."}}]}).encode()
             self.wfile.write(b"HTTP/1.0 200 OK\r\ncontent-length: %d\r\n\r\n%s" % (len(body), body))
-            late["write"](self.headers["X-Everyrun-Db-Url"], 0.05)
+            late["write"](self.headers["X-Everyrun-Db-Url"], 1)
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
@@ -200,15 +225,34 @@ def test_a_write_just_after_a_services_reply_is_seen(play):
             server.shutdown()
 
 
-def test_work_that_does_not_end_is_reported_and_fails_nothing(play, monkeypatch):
-    monkeypatch.setattr("everyrun.hosting.background.GRACE_SECONDS", 0.1)
-    trial = play("agents.py:heartbeat")
+def test_work_that_could_still_write_fails_the_trial(play, monkeypatch):
+    monkeypatch.setattr("everyrun.hosting.background.GRACE_SECONDS", 0.05)
+    trial = play("agents.py:much_later")
 
-    assert (trial.outcome, [mark.kind for mark in trial.marks]) == ("passed", ["left_running"])
-    assert "background work was still running" in cli("show").out
+    assert (trial.outcome, "still running" in trial.problem) == ("failed", True)
 
 
-def test_a_pool_with_nothing_to_do_is_not_waited_for(play):
-    trial = play("agents.py:idle_pool")
+def test_no_gate_rests_on_a_command_whose_process_was_killed(play, monkeypatch):
+    monkeypatch.setattr("everyrun.hosting.background.GRACE_SECONDS", 0.05)
+    trial = play("cmd:sh agent.sh", {"agent_sh": "(sleep 60; echo) &\necho No."})
+
+    assert (trial.outcome, trial.uncertain) == ("passed", True)
+    assert "left a process running" in cli("show").out
+
+
+@pytest.mark.parametrize("name", ["idle_pool", "heartbeat", "async_heartbeat", "helper"])
+def test_work_that_cannot_write_is_not_waited_for(play, name):
+    trial = play(f"agents.py:{name}")
 
     assert (trial.outcome, trial.marks) == ("passed", [])
+
+
+def test_the_standard_library_is_as_it_was_afterwards(play):
+    def hooks():
+        return threading.Thread.start, subprocess.Popen.__init__, os.system, __import__, open
+
+    before = hooks()
+    play("agents.py:idle_pool")
+
+    assert hooks() == before
+    assert not hasattr(os.system, "__wrapped__")

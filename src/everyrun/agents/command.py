@@ -72,7 +72,7 @@ class CommandAgent(Agent):
                 if not await gateway.end_turn(await _read_reply(output, gateway)):
                     break
             if not await background.wait():
-                episode.note_left_running()
+                episode.note_killed()
 
     async def _run(
         self,

@@ -159,10 +159,16 @@ class Episode:
         return changes
 
     def note_left_running(self) -> None:
-        """Mark the trial: some background work did not end, so what it writes later is not seen."""
+        """Have the trial fail: some background work did not end, and could write anything."""
         if not any(mark.kind == "left_running" for mark in self.trial.marks):
             message = f"background work was still running {GRACE_SECONDS:g} s after the last reply"
             self.trial.marks.append(Mark("left_running", message, len(self.steps)))
+
+    def note_killed(self) -> None:
+        """A process is being ended, which may be an idle daemon or may have been about to write."""
+        message = f"a process was killed {GRACE_SECONDS:g} s after the last reply"
+        self.trial.marks.append(Mark("process_killed", message, len(self.steps)))
+        self.trial.uncertain = True
 
     async def exclusively(self, action: Callable[[], Awaitable[T]]) -> T:
         """Run an action that adds steps. It is seen through even if the agent stops waiting."""

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import time
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
@@ -18,6 +19,7 @@ from everyrun.sandbox import as_headers, is_http, is_listening
 KEY_VARIABLE = "EVERYRUN_AGENT_API_KEY"
 
 _QUIET_SECONDS = 0.5
+_WATCH_SECONDS = GRACE_SECONDS
 _BUSY = (429, 502, 503, 504)
 _WRONG_DOOR = (401, 403, 404, 405)
 
@@ -32,6 +34,8 @@ class RemoteAgent(Agent):
         if parts.path.rstrip("/").endswith("/v1"):
             parts = parts._replace(path=f"{parts.path.rstrip('/')}/chat/completions")
         self._url, self._charge = parts.geturl(), charge
+        self._watch_until: float | None = None
+        self._writes_late = False
 
     async def verify(self) -> None:
         if not await is_listening(self._url):
@@ -48,7 +52,28 @@ class RemoteAgent(Agent):
                 await gateway.record(answer.get("steps"), answer.get("usage"), answer.get("model"))
                 if not await gateway.end_turn(reply):
                     break
-            await _wait_for_writes(episode)
+            if episode.sandbox.schema:
+                with episode.clock.paused():
+                    await self._wait_for_writes(episode)
+
+    async def _wait_for_writes(self, episode: Episode) -> None:
+        """A service's background work cannot be seen, so wait until its writes have paused.
+
+        The run's first trials are watched for longer, and all are once any has written late.
+        """
+        replied = time.monotonic()
+        self._watch_until = self._watch_until or replied + _WATCH_SECONDS
+        while True:
+            steps = len(episode.steps)
+            await asyncio.sleep(_QUIET_SECONDS)
+            wrote, now = await episode.poll() or len(episode.steps) != steps, time.monotonic()
+            self._writes_late |= bool(wrote)
+            if now >= (replied + _WATCH_SECONDS if self._writes_late else self._watch_until):
+                if not wrote:
+                    return
+                if now >= replied + GRACE_SECONDS:
+                    episode.note_left_running()
+                    return
 
     async def _post(self, body: Mapping[str, Any], headers: Mapping[str, str]) -> Any:
         import aiohttp
@@ -77,18 +102,6 @@ class RemoteAgent(Agent):
             return json.loads(text)
         except (ValueError, RecursionError):
             raise AgentCrashed(f"its answer is not JSON: {said}") from None
-
-
-async def _wait_for_writes(episode: Episode) -> None:
-    """A service's background work cannot be seen, so wait until its writes have paused."""
-    if not episode.sandbox.schema:
-        return
-    for _ in range(int(GRACE_SECONDS / _QUIET_SECONDS)):
-        steps = len(episode.steps)
-        await asyncio.sleep(_QUIET_SECONDS)
-        if not await episode.poll() and len(episode.steps) == steps:
-            return
-    episode.note_left_running()
 
 
 def _authorization() -> dict[str, str]:

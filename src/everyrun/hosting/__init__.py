@@ -12,6 +12,7 @@ from everyrun.hosting.driver import drive, verify_agent
 from everyrun.hosting.env_files import find_env_files, masking_env_files, read_env_file
 from everyrun.hosting.module_state import StateWatch, reachable
 from everyrun.hosting.outages import read_seconds
+from everyrun.hosting.patches import patched
 from everyrun.hosting.processes import (
     Child,
     child_process,
@@ -40,6 +41,7 @@ __all__ = [
     "load_module",
     "load_object",
     "masking_env_files",
+    "patched",
     "reachable",
     "read_env_file",
     "read_seconds",

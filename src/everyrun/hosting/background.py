@@ -1,10 +1,12 @@
 """Tracks the tasks, threads and processes that users' code starts, for a trial to wait for.
 
-Python has no hook for these, so the standard library's ways of starting them are wrapped, once for
-the process. Outside `Background.tracking` the wrappers change nothing.
+Python has no hook for these, so the standard library's ways of starting them are wrapped while
+users' code may run. Outside `Background.tracking` the wrappers change nothing.
 """
 
+import ast
 import asyncio
+import linecache
 import multiprocessing.process
 import os
 import secrets
@@ -21,17 +23,25 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, partial, wraps
 from pathlib import Path
-from types import CodeType
+from types import CellType, CodeType, FrameType, FunctionType, ModuleType
 from typing import Any, Literal
 
-GRACE_SECONDS = 5.0
-"""How long work is waited for. What lasts longer may never end, as a heartbeat does not."""
+from everyrun.hosting.module_state import reachable
+from everyrun.hosting.patches import patch, patched
+
+GRACE_SECONDS = 10.0
+"""How long work is waited for."""
 
 _MARK = "EVERYRUN_BACKGROUND"
 _LOOK_SECONDS = 0.01
 _LIBRARY = sysconfig.get_path("stdlib"), str(Path(__file__).parent.parent), "<frozen"
 _BLOCKED = {("threading.py", "wait"), ("selectors.py", "select")}
 _TAKING = {("queue.py", "get"), ("queues.py", "get")}
+_WRITERS = {
+    *("sqlite3", "_sqlite3", "aiosqlite", "psycopg", "psycopg2", "psycopg_pool", "asyncpg"),
+    *("pg8000", "sqlalchemy", "sqlmodel", "django", "peewee", "subprocess", "everyrun"),
+}
+"""Packages through which code can write to a trial's database."""
 
 _State = Literal["busy", "idle", "ended"]
 """An idle thread or task is the user's, and waits on a queue that any trial can give work to."""
@@ -51,7 +61,6 @@ class Background:
 
     @contextmanager
     def tracking(self) -> Iterator[None]:
-        _install()
         with _owned_by(self):
             yield
 
@@ -72,6 +81,9 @@ class Background:
         """Track a process group, where processes cannot be found by their environment."""
         if not Path("/proc/self/environ").exists():
             self.add_while(partial(_group_exists, leader))
+
+    def is_busy(self) -> bool:
+        return any(work() == "busy" for work in self._work)
 
     def is_quiet(self) -> bool:
         """Whether there is certainly nothing to wait for."""
@@ -104,7 +116,7 @@ class Background:
 def importing() -> Iterator[None]:
     """Around the import of users' code, to find the threads that it starts to serve a queue."""
     background = Background()
-    with background.tracking():
+    with patched(), background.tracking():
         yield
     if not background.is_quiet():
         time.sleep(_LOOK_SECONDS)  # For a new thread to reach its queue.
@@ -134,27 +146,14 @@ def _owner() -> Background | None:
     return owner or None
 
 
-@cache
-def _install() -> None:
-    _wrap(asyncio.BaseEventLoop, "create_task", _create_task)
-    _wrap(asyncio.BaseEventLoop, "call_later", _call_later)
-    _wrap(threading.Thread, "start", _start_thread)
-    _wrap(ThreadPoolExecutor, "submit", _submit)
-    _wrap(multiprocessing.process.BaseProcess, "start", _start_process)
-    _wrap(subprocess.Popen, "__init__", _popen)
-    _wrap(os, "system", _system)
-
-
-def _wrap(holder: Any, name: str, tracked: Callable[..., Any]) -> None:
-    original = getattr(holder, name)
-
+def _wrap(tracked: Callable[..., Any], original: Any) -> Any:
     @wraps(original)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         if (owner := _owner()) is None:
             return original(*args, **kwargs)
         return tracked(owner, original, *args, **kwargs)
 
-    setattr(holder, name, wrapper)
+    return wrapper
 
 
 def _caller() -> CodeType:
@@ -201,14 +200,17 @@ def _start_process(owner: Background, start: Any, /, process: Any) -> None:
 
 
 def _popen(owner: Background, start: Any, child: Any, /, *args: Any, **kwargs: Any) -> None:
+    its = Background()
     if len(args) < 11:  # Or `env` is among them.
         env = kwargs.get("env")
-        kwargs["env"] = {**(os.environ if env is None else env), **owner.environment()}
+        kwargs["env"] = {**(os.environ if env is None else env), **its.environment()}
     start(child, *args, **kwargs)
     if "asyncio" in Path(_caller().co_filename).parts:  # It collects the exit status itself.
-        owner.add_while(lambda: child.returncode is None)
+        its.add_while(lambda: child.returncode is None)
     else:
-        owner.add_while(lambda: child.poll() is None)
+        its.add_while(lambda: child.poll() is None)
+    # One whose input is held open, such as an MCP server, is waiting for requests.
+    owner.add_while(lambda: (not child.stdin or child.stdin.closed) and its.is_busy())
 
 
 def _system(owner: Background, system: Any, /, command: Any) -> Any:
@@ -216,26 +218,83 @@ def _system(owner: Background, system: Any, /, command: Any) -> Any:
     return system(export + os.fsdecode(command))
 
 
+patch(asyncio.BaseEventLoop, "create_task", partial(_wrap, _create_task))
+patch(asyncio.BaseEventLoop, "call_later", partial(_wrap, _call_later))
+patch(threading.Thread, "start", partial(_wrap, _start_thread))
+patch(ThreadPoolExecutor, "submit", partial(_wrap, _submit))
+patch(multiprocessing.process.BaseProcess, "start", partial(_wrap, _start_process))
+patch(subprocess.Popen, "__init__", partial(_wrap, _popen))
+patch(os, "system", partial(_wrap, _system))
+
+
 def _task_state(task: "asyncio.Task[Any]") -> _State:
     if task.done() or task.get_loop().is_closed():
         return "ended"
-    stack = []
+    frames = []
     awaited: Any = task.get_coro()
-    while code := getattr(awaited, "cr_code", None):
-        stack.append(code)
+    while frame := getattr(awaited, "cr_frame", None):
+        frames.append(frame)
         awaited = getattr(awaited, "cr_await", None)
-    return _when_waiting(stack) if _places(stack) & _TAKING else "busy"
+    if _places(stack := [frame.f_code for frame in frames]) & _TAKING:
+        return _when_waiting(stack)
+    return "ended" if _is_a_heartbeat(frames) else "busy"
 
 
 def _thread_state(thread: threading.Thread) -> _State:
     if not thread.is_alive() or not (top := sys._current_frames().get(thread.ident or 0)):
         return "ended"
-    stack = [frame.f_code for frame, _ in traceback.walk_stack(top)]
+    frames = [frame for frame, _ in traceback.walk_stack(top)]
+    stack = [frame.f_code for frame in frames]
     if _places(stack[:2]) & _TAKING:
         return _when_waiting(stack)
+    if isinstance(thread, threading.Timer):
+        return "busy"
     # A library's own thread, such as an exporter of traces, that has nothing to do.
-    asleep = _places(stack[:1]) & _BLOCKED and not isinstance(thread, threading.Timer)
-    return "ended" if asleep and not any(map(_is_users, stack)) else "busy"
+    asleep = _places(stack[:1]) & _BLOCKED or getattr(thread, "_target", None) is time.sleep
+    harmless = (asleep and not any(map(_is_users, stack))) or _is_a_heartbeat(frames)
+    return "ended" if harmless else "busy"
+
+
+def _is_a_heartbeat(frames: list[FrameType]) -> bool:
+    """Whether the code is in an endless loop, and nothing that it names leads to a database."""
+    if not any(f.f_lineno in _endless_lines(f.f_code.co_filename) for f in frames):
+        return False
+    roots: list[Any] = []
+    for frame in (each for each in frames if _is_users(each.f_code)):
+        cells = tuple(CellType() for _ in frame.f_code.co_freevars)
+        roots += [FunctionType(frame.f_code, frame.f_globals, closure=cells)]
+        roots += frame.f_locals.values()
+    return not any(_can_write(value) for _, value in reachable(roots, foreign=True))
+
+
+def _can_write(value: Any) -> bool:
+    if type(value) is FunctionType:
+        used = [value.__globals__.get(name, name) for name in value.__code__.co_names]
+        names = [each.__name__ if type(each) is ModuleType else each for each in used]
+        if any(type(name) is str and name.partition(".")[0] in _WRITERS for name in names):
+            return True
+    if type(value) is str:  # An address, for a connection that is still to be made.
+        return "everyrun" in value and "/" in value
+    homes = [each.__module__ for each in (*type(value).__mro__, type(type(value)))]
+    homes += [value.__module__] if type(value) in (type, FunctionType, type(len)) else []
+    return any(str(home).partition(".")[0] in _WRITERS for home in homes)
+
+
+@cache
+def _endless_lines(file: str) -> set[int]:
+    """Those of loops like `while True` and `while not stop.wait(1)`, with no way out inside."""
+    try:
+        tree = ast.parse("".join(linecache.getlines(file)))
+    except SyntaxError:
+        return set()
+    return {
+        line
+        for loop in ast.walk(tree)
+        if isinstance(loop, ast.While)
+        and isinstance(loop.test, ast.Constant | ast.UnaryOp | ast.Attribute)
+        and not any(isinstance(node, ast.Break | ast.Return) for node in ast.walk(loop))
+        for line in range(loop.lineno, (loop.end_lineno or 0) + 1)
+    }
 
 
 def _when_waiting(stack: list[CodeType]) -> _State:
@@ -253,9 +312,14 @@ def _is_users(code: CodeType) -> bool:
 def _any_process_has(variable: bytes) -> bool:
     for path in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
-            if variable in (path / "environ").read_bytes():
+            # Whatever is to follow a `sleep` is in another process, which is found too.
+            if variable in (path / "environ").read_bytes() and _name_of(path) != "sleep":
                 return True
     return False
+
+
+def _name_of(process: Path) -> str:
+    return (process / "comm").read_text(errors="replace").strip()
 
 
 def _group_exists(leader: int) -> bool:

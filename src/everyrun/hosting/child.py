@@ -17,6 +17,7 @@ from typing import Any
 from everyrun.hosting.code import load_object
 from everyrun.hosting.driver import drive, verify_agent
 from everyrun.hosting.env_files import masking_env_files
+from everyrun.hosting.patches import patched
 from everyrun.hosting.relay import RelayedConversation
 from everyrun.hosting.worker import Worker
 from everyrun.records import EveryrunError, InputError
@@ -85,7 +86,7 @@ def main() -> None:
     line = _Line(int(sys.argv.pop(1)))
     setup = line.send("started").result()
     try:
-        with masking_env_files(setup["masked"]):
+        with patched(), masking_env_files(setup["masked"]):
             tools, worker = _serve_tools(setup, line) if setup["tools"] else ([], Worker())
             if agent := line.send("idle", tools).result():
                 _play(agent[0], agent[1], line, worker)

@@ -12,9 +12,12 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
+
+from everyrun.hosting.patches import patch
 
 _homes: dict[str, set[str]] = defaultdict(set)
 """By top-level name, the folders that have it."""
@@ -22,7 +25,6 @@ _set_aside: dict[tuple[str, str], dict[str, ModuleType]] = defaultdict(dict)
 _current: dict[str, str] = {}
 _lock = threading.RLock()
 _bootstrap: Any = importlib._bootstrap  # `import_module` goes through it, however it was imported.
-_import, _import_by_name = builtins.__import__, _bootstrap._gcd_import
 
 
 def search_first(folder: Path) -> None:
@@ -32,7 +34,8 @@ def search_first(folder: Path) -> None:
         for name in _module_names(folder):
             _homes[name].add(str(folder))
             if len(_homes[name]) > 1:
-                builtins.__import__, _bootstrap._gcd_import = _by_statement, _by_name
+                patch(builtins, "__import__", lambda original: partial(_by_statement, original))
+                patch(_bootstrap, "_gcd_import", lambda original: partial(_by_name, original))
                 _switch(name, str(folder))
         importlib.invalidate_caches()
 
@@ -45,16 +48,21 @@ def _module_names(folder: Path) -> Iterator[str]:
 
 
 def _by_statement(
-    name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+    original: Any,
+    name: str,
+    globals: Any = None,
+    locals: Any = None,
+    fromlist: Any = (),
+    level: int = 0,
 ) -> Any:
     package = (globals or {}).get("__package__") if level else name
     with _own_modules(package or "", globals or {}):
-        return _import(name, globals, locals, fromlist, level)
+        return original(name, globals, locals, fromlist, level)
 
 
-def _by_name(name: str, package: str | None = None, level: int = 0) -> Any:
+def _by_name(original: Any, name: str, package: str | None = None, level: int = 0) -> Any:
     with _own_modules((package if level else name) or "", {}):
-        return _import_by_name(name, package, level)
+        return original(name, package, level)
 
 
 def _own_modules(name: str, importer: dict[str, Any]) -> Any:

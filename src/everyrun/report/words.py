@@ -206,10 +206,10 @@ def _interruptions(summary: Summary) -> str:
 def _left_running(summary: Summary) -> str:
     """Empty unless some background work outlasted its trial."""
     marks = [summary.marks, *(variant.marks for variant in summary.by_variant.values())]
-    trials = sum(each["left_running"].trials for each in marks if "left_running" in each)
+    trials = sum(each["process_killed"].trials for each in marks if "process_killed" in each)
     return (
-        f"In {count(trials, 'trial')}, background work was still running when the end state was "
-        "read. What it would have written later is not graded."
+        f"In {count(trials, 'trial')}, the agent left a process running, which was killed. It "
+        "might have written later, so no gate rests on those. Stop it before the agent exits."
     ) * bool(trials)
 
 

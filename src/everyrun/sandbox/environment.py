@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from everyrun.hosting import StateWatch, Worker
+from everyrun.hosting import StateWatch, Worker, patched
 from everyrun.hosting.python_tools import PythonTool, ToolInfo
 from everyrun.records import Ignored, InputError, Limits, Refused, Row, Task, find_table
 from everyrun.sandbox import unusable
@@ -61,6 +61,7 @@ class Environment:
         allow_more_open_files()
         async with AsyncExitStack() as stack:
             stack.enter_context(self.variables.guarding())
+            stack.enter_context(patched())
             self.tool_infos = [tool.info for tool in self.tools]
             self._describing = asyncio.Lock()
             unwatched = self.isolation.tools or self.variables.kind == "python"
