@@ -6,7 +6,7 @@ import psycopg
 import pytest
 from support.suites import trial
 
-from everyrun.records import StopRun
+from everyrun.records import InfrastructureError, StopRun
 
 pytestmark = pytest.mark.each_postgres
 
@@ -53,6 +53,7 @@ def test_a_roles_settings_reach_no_other_trial_and_are_put_back(start, role):
         settings = ("RESET ALL", "SET timezone = 'Asia/Tokyo'", "SET work_mem = '7MB'")
         run(first, *(f"ALTER ROLE CURRENT_USER {each}" for each in settings))
         assert run(beside, show) == usual
+        assert run(beside, "SHOW work_mem") != [("7MB",)]
         assert beside.net_changes() == []
     with trial(backend) as later:
         assert run(later, "SELECT current_setting('work_mem')") != [("7MB",)]
@@ -136,6 +137,44 @@ def test_what_a_person_does_during_a_run_is_kept_and_fails_no_trial(start, role,
         assert database.net_changes() == []
     backend.stop()
     assert role.databases() == [name]
+
+
+@pytest.mark.parametrize("superuser", [False, True])
+def test_what_a_person_or_another_run_does_to_the_role_is_kept_and_unseen(start, role, superuser):
+    role.admin(f"ALTER ROLE {role.name} {'SUPERUSER' if superuser else 'NOSUPERUSER'}")
+    ours, theirs, name = start(TABLE), start(TABLE), f"{role.name}_new"
+    with trial(theirs) as other:
+        with trial(ours) as database:
+            role.admin(f"ALTER ROLE {role.name} SET enable_seqscan = off")
+            assert run(database, "SHOW enable_seqscan") == [("on",)]
+            assert database.net_changes() == other.net_changes() == []
+            run(other, f"CREATE DATABASE {name}")
+            run(database, "SELECT 1")
+            assert database.net_changes() == []
+        ours.stop()
+        assert name in role.databases()
+        kept = "SELECT rolconfig FROM pg_roles WHERE rolname = %s"
+        assert role.admin(kept, role.name) == [(["enable_seqscan=off"],)]
+
+
+def test_a_trial_is_not_failed_for_the_password_that_another_changed(start):
+    backend = start(TABLE)
+    with trial(backend) as culprit, trial(backend) as beside:
+        run(culprit, "ALTER ROLE CURRENT_USER PASSWORD 'other'")
+        with pytest.raises(psycopg.OperationalError) as raised:
+            run(beside, "SELECT 1")
+        with pytest.raises(InfrastructureError, match="changed the role"):
+            beside.verify_room(str(raised.value))
+        culprit.verify_room(str(raised.value))
+        assert beside.net_changes() == []
+        assert names(culprit.net_changes()) == ["password of SESSION_USER"]
+
+
+def test_dropping_a_database_that_was_in_use_before_fails_the_trial(start, role):
+    role.create_database(name := f"{role.name}_real")
+    with trial(start(TABLE)) as database:
+        run(database, f"DROP DATABASE {name}")
+        assert f"database {name}" in names(database.net_changes())
 
 
 def test_an_agent_that_ends_our_sessions_is_still_graded(start):

@@ -61,7 +61,7 @@ class PostgresDatabase(Database):
         self._interrupted = False
         self._observer = self._watch()
         self._sequences = Sequences(self._observer)
-        shared.enter(self)
+        shared.enter(self, self._observer)
 
     def give(self, given: Mapping[str, list[Row]]) -> None:
         """Upsert the task's rows, and make the result the start state."""
@@ -110,6 +110,8 @@ class PostgresDatabase(Database):
         if isinstance(error, errors.DiskFull):
             text = f"{error}\nCONTEXT: {error.diag.context}"
             return self._observe(lambda db: self._disk.explains(db, text))
+        if self._shared.explains(self, str(error)):
+            return True
         return error.sqlstate in _BROKEN and error.diag.source_function != "exec_stmt_raise"
 
     def roll_back_if(self, unwanted: Callable[[list[Change]], object]) -> bool:
@@ -128,6 +130,8 @@ class PostgresDatabase(Database):
         with suppress(psycopg.Error):  # Reading the end state comes next, and says what is wrong.
             if self._observe(lambda db: self._disk.is_full(db, crash)):
                 raise StopRun(FULL_POSTGRES)
+            if crash and self._shared.explains(self, crash):
+                raise InfrastructureError("Another session changed the role during this trial.")
 
     def poll(self) -> list[Change]:
         with _reading():
@@ -211,7 +215,7 @@ class PostgresDatabase(Database):
         """Commits a tool's work. What that does to the server's roles is this trial's alone."""
         usable = db.info.transaction_status == TransactionStatus.INTRANS
         if usable and db.execute(SHARED_WRITES).rowcount:
-            self._shared.attribute(self, db.commit)
+            self._shared.commit(self, db)
         else:
             db.commit()
 

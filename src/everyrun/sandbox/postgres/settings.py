@@ -1,5 +1,6 @@
 """The settings that a new session starts with, which neither a copy nor a dump keeps."""
 
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,7 +10,6 @@ from psycopg import errors
 
 from everyrun.records import InputError
 from everyrun.sandbox.postgres.address import (
-    FORMATS,
     Address,
     Connection,
     explain,
@@ -17,18 +17,25 @@ from everyrun.sandbox.postgres.address import (
     literal,
 )
 
-# Those that change what a statement reads, writes or returns, and that any role may set.
-_PINNED = (
-    *FORMATS,
-    "default_transaction_isolation",
-    "default_transaction_read_only",
-    "idle_in_transaction_session_timeout",
-    "lock_timeout",
-    "row_security",
-    "search_path",
-    "standard_conforming_strings",
-    "statement_timeout",
-)
+# All that the role may set, but those that belong to one transaction or to the client.
+_PINNED = """
+    SELECT name, reset_val FROM pg_settings
+    WHERE (context = 'user' OR context = 'superuser' AND current_setting('is_superuser')::bool)
+    AND name !~ '^(transaction_(isolation|read_only|deferrable)|application_name|client_encoding)$'
+    AND reset_val IS NOT NULL AND (name !~ '[.]' OR source <> 'default')
+    UNION ALL SELECT 'role', 'none' WHERE current_setting('role') = 'none'
+"""
+# FROM CURRENT stores a value as it is, where SET could not spell an empty list.
+_PIN = """
+    DO $$ DECLARE name text; value text; was text; BEGIN
+        FOR name, value IN SELECT * FROM json_each_text(current_setting('everyrun.pins')::json) LOOP
+            was := current_setting(name);
+            PERFORM set_config(name, value, true);
+            EXECUTE format('ALTER ROLE SESSION_USER IN DATABASE {} SET %I FROM CURRENT', name);
+            PERFORM set_config(name, was, true);
+        END LOOP;
+    END $$
+"""
 _LISTS = re.compile(r"search_path|temp_tablespaces|unix_socket_directories|\w+_libraries")
 _ITEM = re.compile(r'"((?:[^"]|"")*)"|([^,\s]+)')
 
@@ -42,21 +49,15 @@ class Settings:
     @classmethod
     def read(cls, template: Address) -> Self:
         with template.connect() as db:
-            pinned = db.execute(
-                "SELECT name, current_setting(name) FROM unnest(%s::text[]) AS name",
-                (list(_PINNED),),
-            )
-            return cls(database_settings(db), dict(pinned.fetchall()))
+            return cls(database_settings(db), dict(db.execute(_PINNED).fetchall()))
 
     def write(self, db: Connection, database: str) -> None:
         statements = [
-            *(f"ALTER DATABASE {database} {assignment(*s)}" for s in self.of_database.items()),
-            "SET LOCAL ROLE NONE",
-            *(
-                f"ALTER ROLE SESSION_USER IN DATABASE {database} {assignment(*setting)}"
-                for setting in self.of_role.items()
-            ),
+            f"ALTER DATABASE {database} {assignment(*s)}" for s in self.of_database.items()
         ]
+        if self.of_role:
+            pins = f"SET LOCAL everyrun.pins = {literal(json.dumps(dict(self.of_role)))}"
+            statements += ["SET LOCAL ROLE NONE", pins, _PIN.format(database)]
         try:
             db.execute(";".join(statements))
         except errors.InsufficientPrivilege as error:
