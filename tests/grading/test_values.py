@@ -1,11 +1,15 @@
 """Which values count as the same, from YAML to verdict, on each backend."""
 
 import json
+from itertools import accumulate
+from random import Random
 
 import pytest
 from support.suites import write_suite
 
 import everyrun
+from everyrun.grading.values import canonical
+from everyrun.records import read_json
 
 TOOLS = '''
     from decimal import Decimal
@@ -153,6 +157,35 @@ def test_the_right_value_passes_in_any_spelling_and_a_near_one_fails(backend, tm
         for trial in trials
         if trial.outcome != trial.task[:6] or any(step.failed for step in trial.steps)
     ] == []
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("12345678901234.56", "12345678901234.57"),
+        ("100000000000000.02", "100000000000000"),
+        ("123456789012.3456", "123456789012.3457"),
+        ("1234.567890123456", "1234.567890123457"),
+        ("0.123456789012345", "0.123456789012346"),
+        ("0.123456789012345", "0.123456789"),
+        ("1.00000000000001", "1"),
+        ("1234567.12345678", "1234567.12345679"),
+        ("1.23456789012345e-12", "1.23456789012346e-12"),
+    ],
+)
+def test_long_numbers_that_differ_are_not_equal_as_floats_or_in_json(one, other):
+    assert canonical(float(one)) != canonical(float(other))
+    assert canonical(read_json(f"[{one}]")) != canonical(read_json(f"[{other}]"))
+
+
+def test_the_order_of_float_arithmetic_does_not_matter():
+    random = Random(0)
+    for _ in range(3000):
+        a, b, c = (random.randrange(1, 10 ** random.randrange(2, 9)) for _ in range(3))
+        x, y, z = a / 100, b / 100, c / 100
+        for one, other in ((x + y, (a + b) / 100), (x - y, (a - b) / 100), (x * y / z, x / z * y)):
+            assert len({canonical(one), canonical(other)}) == 1, (one, other)
+    assert canonical(list(accumulate([0.01] * 1000))[-1]) == canonical(10)
 
 
 def test_a_new_record_may_not_have_a_field_that_the_solutions_lacks(tmp_path):

@@ -2,10 +2,38 @@
 
 from collections.abc import Hashable
 from contextlib import suppress
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from everyrun.records import JSON_NULL, ColumnKind, freeze, from_cell, read_json, without_noise
+from everyrun.records import (
+    JSON_NULL,
+    ColumnKind,
+    freeze,
+    from_cell,
+    last_bits,
+    read_json,
+    without_noise,
+)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Fraction:
+    """A number that is not whole. Two floats that differ only in their last bits are equal."""
+
+    value: Decimal
+    computed: float | None = None
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, _Fraction):
+            return False
+        if self.value == other.value or self.computed is None or other.computed is None:
+            return self.value == other.value
+        noise = max(last_bits(self.computed), last_bits(other.computed))
+        return abs(self.computed - other.computed) <= noise
+
+    def __hash__(self) -> int:
+        return hash(f"{float(f'{float(self.value):.11g}'):.6g}")
 
 
 def canonical(cell: Any, kind: ColumnKind = "any") -> Hashable:
@@ -26,12 +54,16 @@ def canonical(cell: Any, kind: ColumnKind = "any") -> Hashable:
         return frozenset((name, canonical(item)) for name, item in value.items())
     if isinstance(value, list):
         return tuple(canonical(item, kind if kind == "decimal" else "any") for item in value)
-    if isinstance(value, float | Decimal) and Decimal(value).is_nan():
-        return float, "NaN"
-    if isinstance(value, float):
-        is_exact = kind == "decimal" or value.is_integer() or Decimal(value).is_infinite()
-        return Decimal(repr(value if is_exact else without_noise(value)))
-    return freeze(value)
+    if not isinstance(value, float | Decimal):
+        return freeze(value)
+    if not (
+        number := Decimal(repr(float(value))) if isinstance(value, float) else value
+    ).is_finite():
+        return float, "NaN" if number.is_nan() else str(number)
+    computed = value if isinstance(value, float) and kind != "decimal" else None
+    if computed is not None:
+        number = Decimal(repr(without_noise(computed)))
+    return number if number == number.to_integral_value() else _Fraction(number, computed)
 
 
 def is_decimal(cell: Any) -> bool:

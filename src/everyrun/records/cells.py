@@ -21,6 +21,7 @@ JSON_NULL = {"$json": None}
 ColumnKind = Literal["number", "decimal", "text", "json", "json_text", "any"]
 """A "decimal" is a number with no rounding error. "json" is decoded, and "json_text" is not."""
 
+_MOST_NOISE = 5e-10
 _TAGS = ("$blob", "$number", "$json")
 _NUMBER = re.compile(r"[-+]?(\d{1,400}(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 
@@ -49,7 +50,8 @@ def to_cell(value: Any) -> Any:
         return _tagged(Decimal(value))
     if isinstance(value, Decimal):
         cell = _number(value)
-        return _tagged(value) if isinstance(cell, float) and without_noise(cell) != cell else cell
+        blurred = isinstance(cell, float) and float(f"{without_noise(cell):.14g}") != cell
+        return _tagged(value) if blurred else cell
     if isinstance(value, dict) and len(value) == 1 and next(iter(value)) in _TAGS:
         return {"$json": value}
     return value
@@ -85,19 +87,28 @@ def _tagged(value: Decimal) -> dict[str, str]:
 
 
 def without_noise(number: float) -> float:
-    """A float without the error of arithmetic, so that 0.1 + 0.2 is 0.3 and 100.1 - 100 is 0.1.
+    """The much shorter number that a float misses only by rounding error, or else the float itself.
 
-    A number of up to 14 digits is kept at any size. A longer one was computed, and is rounded to 15
-    digits and 9 places, or to 9 digits if it is tiny. What a subtraction leaves is rounded however
-    short or tiny it is: it has no finer bits than the larger numbers that it came from.
+    So 0.1 + 0.2 is 0.3. A subtraction leaves no finer bits than its operands had, which tells their
+    error: 100.1 - 100 is 0.1. Only a float of over 15 digits can hold the error of a long sum.
     """
-    short = float(f"{number:.12g}")
-    if abs(short - number) <= 4 * math.ulp(number):
-        return short
-    rounded, finest_bit = round(float(f"{number:.15g}"), 9), 1 / number.as_integer_ratio()[1]
-    if float(f"{number:.14g}") == number and abs(rounded - number) > 8 * finest_bit:
+    if not (noise := last_bits(number)):
         return number
-    return rounded if finest_bit >= 2**-64 else float(f"{number:.9g}")
+    finest_bit = 1 / number.as_integer_ratio()[1]
+    if float(f"{number:.15g}") == number:
+        noise = max(noise, min(2 * finest_bit, _MOST_NOISE))
+    else:
+        noise = max(noise, min(max(8 * finest_bit, abs(number) * 1e-13), _MOST_NOISE))
+    short = round(number, max(4, -math.ceil(math.log10(noise) + 1.5)))
+    return short if abs(short - number) <= noise else number
+
+
+def last_bits(number: float) -> float:
+    """How far two computations of a float can differ: less than any two numbers of 15 digits do.
+
+    It is 0 for an amount of up to four places, however large.
+    """
+    return 0.0 if round(number, 4) == number else 3 * math.ulp(number)
 
 
 def read_json(text: str | bytes) -> Any:
