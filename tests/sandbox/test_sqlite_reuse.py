@@ -288,6 +288,53 @@ def test_where_there_are_no_leases_every_trial_gets_a_new_copy(backend):
     assert backend.copies_made() == 2
 
 
+@pytest.mark.parametrize("after_the_last_poll", ["SELECT 1", "DELETE FROM keyed"])
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "INSERT INTO loose VALUES (1, zeroblob(90000))",
+        "DROP TABLE notes; VACUUM",
+        "PRAGMA journal_mode = DELETE; PRAGMA page_size = 512; VACUUM",
+    ],
+)
+def test_a_large_file_is_restored_from_what_its_last_poll_found(
+    backend, fresh, monkeypatch, sql, after_the_last_poll
+):
+    monkeypatch.setattr("everyrun.sandbox.sqlite.pages._SLOW_TO_READ", 0)
+    with trial(backend) as database:
+        for script, then in ((sql, database.poll), (after_the_last_poll, list)):
+            with closing(connect(database)) as db:
+                db.executescript(script)
+            then()
+    with trial(backend) as database:
+        assert observed(database) == fresh
+    assert backend.copies_made() == 1
+
+
+def test_a_run_needs_nothing_that_only_posix_has(tmp_path):
+    script = f"""
+import asyncio, os, signal, subprocess, sys, filelock  # These choose by the system's name.
+sys.modules.update(dict.fromkeys(["fcntl", "resource", "pwd", "grp", "termios"]))
+for name in "pread pwrite O_NONBLOCK O_NOFOLLOW fork killpg getuid setsid".split():
+    delattr(os, name)
+del signal.SIGKILL, signal.SIGHUP, signal.SIGURG
+import sqlite3, everyrun
+
+def agent(conversation):
+    with sqlite3.connect(conversation.db_url.removeprefix("sqlite:///")) as db:
+        db.execute("INSERT INTO loose VALUES (?, 0)", (int(conversation.trial_id[0]),))
+    return "Done."
+
+result = everyrun.run({str(tmp_path)!r}, agent=agent, trials=2, jobs=1)
+print(*(result.trial("t", n).outcome for n in range(2)))
+"""
+    (tmp_path / "setup.sql").write_text(SETUP)
+    task = "{id: t, request: Go., expect: {changes: [{insert: loose, values: {a: 0, b: 0}}]}}"
+    (tmp_path / "suite.yaml").write_text(f"{{backend: {{setup: setup.sql}}, tasks: [{task}]}}")
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout == "passed failed\n", done.stderr
+
+
 def test_a_run_copies_once_for_each_job_and_never_gives_a_url_twice(tmp_path):
     urls = set()
 

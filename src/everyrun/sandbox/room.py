@@ -1,6 +1,5 @@
 """Stops a run whose trials have no room to write, since that is not the agent's doing."""
 
-import resource
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -48,6 +47,10 @@ def little_room() -> str | None:
 
 
 def file_size_limit() -> int | None:
+    try:
+        import resource
+    except ImportError:
+        return None
     limit, _ = resource.getrlimit(resource.RLIMIT_FSIZE)
     return None if limit == resource.RLIM_INFINITY else limit
 

@@ -66,8 +66,8 @@ class SqliteBackend(Backend):
         return database
 
     def release(self, database: Database) -> None:
-        assert database.path is not None
-        self._copies.give_back(database.path)
+        assert isinstance(database, SqliteDatabase)
+        self._copies.give_back(database.path, database.file)
 
     def stop(self) -> None:
         if self._template is not None:

@@ -13,7 +13,7 @@ import sys
 from contextlib import closing, suppress
 from pathlib import Path
 
-from everyrun.sandbox.sqlite.pages import Image, Mark, OpenFile, mark_of
+from everyrun.sandbox.sqlite.pages import Image, LiveFile, Mark, OpenFile, mark_of
 
 _NAME = "trial.db"
 _BACKDATED_NS = 60 * 10**9
@@ -39,14 +39,15 @@ class Copies:
         self._lent[path] = mark, _access(path)
         return path
 
-    def give_back(self, path: Path) -> None:
+    def give_back(self, path: Path, file: LiveFile) -> None:
         """Keep the file if nobody can still reach it, and delete all else in its folder."""
         lent, ended = self._lent.pop(path, None), withdraw(path)
-        with suppress(OSError):
+        with suppress(OSError, ImportError):
             if lent and _access(ended) == lent[1] and _is_unused(ended):
                 _delete_all_beside(ended)
-                untouched = mark_of(ended.stat()) == lent[0]
-                self._spare.append((ended.parent, lent[0] if untouched else self._restore(ended)))
+                if (mark := mark_of(ended.stat())) != lent[0]:
+                    mark = self._restore(ended, file.written_pages(mark))
+                self._spare.append((ended.parent, mark))
                 return
         shutil.rmtree(ended.parent, ignore_errors=True)
 
@@ -59,12 +60,15 @@ class Copies:
             shutil.rmtree(path.parent, ignore_errors=True)
             raise
 
-    def _restore(self, path: Path) -> Mark:
+    def _restore(self, path: Path, written: set[int] | None) -> Mark:
         image = self._image
         with closing(OpenFile(path)) as copy, path.open("r+b") as file:
-            for number, page in image.template.differing(copy, image.size, image.count):
-                file.seek((number - 1) * image.size)
-                file.write(page)
+            if written is None:
+                written = {n for n, _ in image.template.differing(copy, image.size, image.count)}
+            for number in sorted(written):
+                if number <= image.count:
+                    file.seek((number - 1) * image.size)
+                    file.write(image.page(number))
             file.truncate(image.size * image.count)
         return _backdate(path)
 
@@ -99,7 +103,7 @@ def _delete_all_beside(path: Path) -> None:
 
 
 def _is_unused(path: Path) -> bool:
-    """False, or OSError, unless it is certain that no process has the file open, ours included.
+    """False, or an error, unless it is certain that no process has the file open, ours included.
 
     SQLite's own locks cannot show that: a connection takes none until its first statement. Linux
     grants a write lease only to a file's sole user, and other systems have nothing like it.

@@ -27,6 +27,7 @@ class SqliteDatabase(Database):
         self.url = f"sqlite:///{path}"
         self._template = template
         self._tracker = Tracker(path, template)
+        self.file = self._tracker.file
         self._db: sqlite3.Connection | None = None
         """The tools' `db`. It is opened when one asks, as it is in the way of some pragmas."""
         self._inode = self._most_pages = 0
@@ -74,7 +75,7 @@ class SqliteDatabase(Database):
 
     def verify_room(self, crash: str | None) -> None:
         limit = file_size_limit()
-        reached = limit is not None and self._tracker.file.largest() >= limit
+        reached = limit is not None and self.file.largest() >= limit
         if (reached or _WRITE_FAILED.search(crash or "")) and (shortage := little_room()):
             raise StopRun(shortage)
 
@@ -114,7 +115,7 @@ class SqliteDatabase(Database):
                 db = stack.enter_context(closing(open_reader(self.path)))
                 db.execute(_ANY_READ).fetchall()
             except sqlite3.OperationalError:  # A writer kept its lock, or died and left a journal.
-                db = stack.enter_context(self._template.views.for_user(self._tracker.file.read()))
+                db = stack.enter_context(self._template.views.for_user(self.file.read()))
             db.execute("PRAGMA query_only = ON")  # Nor to a database that it attaches.
             yield db
 
@@ -126,7 +127,7 @@ class SqliteDatabase(Database):
     def close(self) -> None:
         withdraw(self.path)  # First: SQLite does not checkpoint a file that has moved.
         self._close_db()
-        self._tracker.file.close()
+        self.file.close()
 
     def _close_db(self) -> None:
         if self._db is not None:

@@ -7,6 +7,7 @@ its way. The formats are those of https://www.sqlite.org/fileformat2.html.
 import os
 import stat
 import struct
+import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
@@ -23,6 +24,9 @@ _PAGE_SIZES = frozenset(2**power for power in range(9, 17))
 _CHUNK = 2**18
 _WORD = 2**32 - 1
 _TRIES = 5
+_SLOW_TO_READ = 2**24
+_TICK_NS = 2 * 10**7
+_READING = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
 Mark = tuple[int, ...]
 
@@ -36,12 +40,15 @@ class OpenFile:
     """A file that is read by position, from any thread. It is closed with its last reference."""
 
     def __init__(self, path: Path | str, flags: int = 0) -> None:
-        self.number = os.open(path, os.O_RDONLY | os.O_NONBLOCK | flags, 0o644)
+        self.number = os.open(path, _READING | flags, 0o644)
         self.close = weakref.finalize(self, os.close, self.number)
         self.inode = os.fstat(self.number).st_ino
+        self._seeking = threading.Lock()
 
     def read(self, offset: int, length: int) -> bytes:
-        data = os.pread(self.number, min(length, 2**30), offset)
+        with self._seeking:
+            os.lseek(self.number, offset, os.SEEK_SET)
+            data = os.read(self.number, min(length, 2**30))
         if len(data) == 2**30 < length:  # One call reads only so much.
             return data + self.read(offset + len(data), length - len(data))
         return data
@@ -129,6 +136,11 @@ class LiveFile:
         self._image, self._source = image, (self._main, *beside)
         return image
 
+    def written_pages(self, mark: Mark) -> set[int] | None:
+        """Where the file itself differs from the template, if it was last read with that mark."""
+        known = mark == self._mark and self._main.size == self._template.size
+        return self._main.changed_since(self._template) if known else None
+
     def largest(self) -> int:
         """The size of the largest file that is known."""
         return max(os.fstat(file.number).st_size for file in (*self._files, self._first_log))
@@ -159,7 +171,9 @@ class LiveFile:
         status = self._status()
         if (mark := mark_of(status)) != self._mark:
             # A write within the same tick of the file system's clock would leave the same mark.
-            tick = 2 * 10**7 if status.st_ctime_ns % 10**9 else 2 * 10**9
+            tick = _TICK_NS if status.st_ctime_ns % 10**9 else 2 * 10**9
+            if status.st_size > _SLOW_TO_READ and time.time_ns() - status.st_ctime_ns <= _TICK_NS:
+                time.sleep(_TICK_NS / 10**9)  # Cheaper than reading it all once more.
             settled = time.time_ns() - status.st_ctime_ns > tick
             if status.st_ino != self._files[-1].inode:
                 self._files.append(OpenFile(self._path))

@@ -45,7 +45,8 @@ class _View:
         for number in stale | {1}:
             if number <= image.count:
                 page = first if number == 1 else image.page(number)
-                if os.pwrite(self._file.fileno(), page, (number - 1) * size) < len(page):
+                self._file.seek((number - 1) * size)
+                if self._file.write(page) < len(page):
                     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         self._image = image
 
