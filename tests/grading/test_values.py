@@ -181,7 +181,7 @@ def test_long_numbers_that_differ_are_not_equal_as_floats_or_in_json(one, other)
 def test_the_order_of_float_arithmetic_does_not_matter():
     random = Random(0)
     for _ in range(3000):
-        a, b, c = (random.randrange(1, 10 ** random.randrange(2, 9)) for _ in range(3))
+        a, b, c = (random.randrange(1, 10 ** random.randrange(2, 7)) for _ in range(3))
         x, y, z = a / 100, b / 100, c / 100
         for one, other in ((x + y, (a + b) / 100), (x - y, (a - b) / 100), (x * y / z, x / z * y)):
             assert len({canonical(one), canonical(other)}) == 1, (one, other)

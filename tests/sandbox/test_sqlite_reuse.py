@@ -315,10 +315,12 @@ def test_a_run_needs_nothing_that_only_posix_has(tmp_path):
     script = f"""
 import asyncio, os, signal, subprocess, sys, filelock  # These choose by the system's name.
 sys.modules.update(dict.fromkeys(["fcntl", "resource", "pwd", "grp", "termios"]))
+flag = os.O_NONBLOCK
 for name in "pread pwrite O_NONBLOCK O_NOFOLLOW fork killpg getuid setsid".split():
     delattr(os, name)
 del signal.SIGKILL, signal.SIGHUP, signal.SIGURG
-import sqlite3, everyrun
+import sqlite3, everyrun, everyrun.sandbox.sqlite
+os.O_NONBLOCK = flag  # For filelock, which has chosen POSIX.
 
 def agent(conversation):
     with sqlite3.connect(conversation.db_url.removeprefix("sqlite:///")) as db:
@@ -329,7 +331,7 @@ result = everyrun.run({str(tmp_path)!r}, agent=agent, trials=2, jobs=1)
 print(*(result.trial("t", n).outcome for n in range(2)))
 """
     (tmp_path / "setup.sql").write_text(SETUP)
-    task = "{id: t, request: Go., expect: {changes: [{insert: loose, values: {a: 0, b: 0}}]}}"
+    task = "{id: t, request: Go., expect: {changes: [{insert: loose, row: {a: 0, b: 0}}]}}"
     (tmp_path / "suite.yaml").write_text(f"{{backend: {{setup: setup.sql}}, tasks: [{task}]}}")
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == "passed failed\n", done.stderr

@@ -56,9 +56,8 @@ def canonical(cell: Any, kind: ColumnKind = "any") -> Hashable:
         return tuple(canonical(item, kind if kind == "decimal" else "any") for item in value)
     if not isinstance(value, float | Decimal):
         return freeze(value)
-    if not (
-        number := Decimal(repr(float(value))) if isinstance(value, float) else value
-    ).is_finite():
+    number = Decimal(repr(float(value))) if isinstance(value, float) else value
+    if not number.is_finite():
         return float, "NaN" if number.is_nan() else str(number)
     computed = value if isinstance(value, float) and kind != "decimal" else None
     if computed is not None:

@@ -37,7 +37,7 @@ _ACTIVITY = """
     WITH strong AS MATERIALIZED (
         SELECT oid FROM pg_roles
         WHERE rolsuper OR rolcreaterole OR pg_has_role(session_user, oid, 'MEMBER')
-    ), me AS (SELECT rolsuper OR rolcreaterole AS manages FROM pg_roles WHERE rolname = session_user)
+    ), me (manages) AS (SELECT rolsuper OR rolcreaterole FROM pg_roles WHERE rolname = session_user)
     SELECT d.oid, starts_with(datname, $2), concat(
         ARRAY(SELECT pid || CASE state WHEN 'idle' THEN state_change ELSE now() END::text
               FROM pg_stat_activity WHERE datid = d.oid AND pid <> ALL ($1::int[])
