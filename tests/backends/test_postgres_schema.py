@@ -9,7 +9,7 @@ import pytest
 from support.postgres import program
 from support.suites import trial
 
-from everyrun.records import JSON_NULL, SCHEMA
+from everyrun.records import JSON_NULL, SCHEMA, Ignored
 
 pytestmark = pytest.mark.each_postgres
 
@@ -140,6 +140,19 @@ def test_no_tampering_with_the_log_hides_a_write(start):
             run(database, tampering.format("UPDATE items SET stock = 6 WHERE id = 1"))
             net = list(map(str, database.net_changes()))
             assert net == ["update items[id=1]: stock 5 → 6"], tampering
+
+
+@pytest.mark.parametrize("how", ["", "CONCURRENTLY"])
+def test_new_rows_in_a_materialized_view_are_a_change_unless_it_is_ignored(copy, how):
+    database = copy("""
+        CREATE TABLE t (n int); INSERT INTO t VALUES (1);
+        CREATE MATERIALIZED VIEW kept AS SELECT n FROM t; CREATE UNIQUE INDEX ON kept (n)""")
+    refresh = f"REFRESH MATERIALIZED VIEW {how} kept"
+    assert run(database, refresh) == []
+    run(database, f"UPDATE t SET n = 2; {refresh}; UPDATE t SET n = 1")
+    (change,) = database.net_changes()
+    assert change.key == {"kind": "rows of", "name": "kept"}
+    assert Ignored(("kept*",)).compared([change]) == []
 
 
 def test_what_belongs_to_a_table_names_it_and_two_copies_spell_it_alike(start):

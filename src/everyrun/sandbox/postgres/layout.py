@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -228,10 +228,22 @@ def checksum(text: str) -> str:
 
 
 def read_checksums(db: Connection, layouts: Iterable[Layout]) -> Counter[str]:
-    """Reads every row. Each partition is read by itself, as its triggers see it."""
+    """Reads every row."""
+    return _sums(db, layouts, lambda layout: checksum(f"({layout.spelling})"))
+
+
+def read_versions(db: Connection, layouts: Iterable[Layout]) -> Counter[str]:
+    """By table, a number that changes once any row is written, and that is quick to read.
+
+    Each version of a row has the id of the transaction that wrote it, which no statement can set.
+    """
+    return _sums(db, layouts, lambda _: "hashint8extended(t.xmin::text::int8, 0)")
+
+
+def _sums(db: Connection, layouts: Iterable[Layout], term: Callable[[Layout], str]) -> Counter[str]:
+    """Each partition is read by itself, as its triggers see it."""
     parts = [
-        f"SELECT {literal(layout.table.name)}, sum({checksum(f'({layout.spelling})')}) "
-        f"FROM ONLY {leaf} AS t"
+        f"SELECT {literal(layout.table.name)}, sum({term(layout)}) FROM ONLY {leaf} AS t"
         for layout in layouts
         for leaf in layout.leaves
     ]

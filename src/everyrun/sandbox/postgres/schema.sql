@@ -100,6 +100,14 @@ SELECT CASE relkind WHEN 'v' THEN 'view' WHEN 'm' THEN 'materialized view' WHEN 
 FROM relations AS r
 
 UNION ALL
+SELECT 'rows of', name, name, substring(query_to_xml(format(
+    'SELECT count(*) || '' rows, checksum '' || left(md5(concat(
+        sum(hashtextextended(ROW(t.*)::text COLLATE "C", 0)))), 16) AS summary FROM %s AS t',
+    oid::regclass), false, true, '')::text FROM '<summary>(.*)</summary>')
+FROM relations WHERE relkind = 'm' AND relispopulated
+AND has_table_privilege(oid, 'SELECT') AND has_schema_privilege(relnamespace, 'USAGE')
+
+UNION ALL
 SELECT 'column', name, root, concat_ws(' ', format_type(atttypid, atttypmod),
     CASE WHEN attcollation <> typcollation THEN 'COLLATE ' || attcollation::regcollation END,
     CASE WHEN attnotnull THEN 'NOT NULL' END,

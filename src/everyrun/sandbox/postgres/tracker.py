@@ -15,6 +15,7 @@ from everyrun.sandbox.postgres.layout import (
     Layout,
     read_checksums,
     read_layouts,
+    read_versions,
     unrestricted,
 )
 from everyrun.sandbox.postgres.log import Reading, read_log, read_own_entries
@@ -78,6 +79,7 @@ class Template:
     ignored: Ignored
     reading: Reading
     checksums: Counter[str]
+    versions: Counter[str]
     schema: SchemaReader
     version: str
     objects: Objects
@@ -91,11 +93,13 @@ class Template:
         compared = [layout for name, layout in layouts.items() if not ignored.table(name)]
         with connect() as db:
             with unrestricted(db, compared):
-                checksums = read_checksums(db, compared)
+                checksums, versions = read_checksums(db, compared), read_versions(db, compared)
             with unrestricted(db, ()):
                 schema = SchemaReader(db)
                 version, objects, reading = schema.version(db), schema.read(db), read_log(db)
-        return cls(layouts, ignored, reading, checksums, schema, version, objects, connect)
+        return cls(
+            layouts, ignored, reading, checksums, versions, schema, version, objects, connect
+        )
 
     def rows(self, table: str) -> list[Row]:
         with self.connect() as db, unrestricted(db, [self.layouts[table]]):
@@ -142,13 +146,18 @@ class Tracker:
         return self._changes(objects, step)
 
     def audit(self, db: Connection) -> None:
-        """A poll that also reads every row and large object, to find what the log does not show."""
+        """A poll that also checks each table and large object for what the log does not show."""
         if any(row["kind"] == "large object" for row in self._objects.values()):
             self._version = ""
         self.poll(db)
         followed = {n: e for n, e in self._logged.items() if not self._template.ignored.table(n)}
         found: Counter[str] | None = None
         with self._attempt(db), unrestricted(db, followed.values()):
+            first = self._template
+            quiet = [e for n, e in followed.items() if self._checksums[n] == first.checksums[n]]
+            versions = read_versions(db, quiet)
+            unwritten = {name for name in versions if versions[name] == first.versions[name]}
+            followed = {name: each for name, each in followed.items() if name not in unwritten}
             found = read_checksums(db, followed.values())
         if self.behind:
             return
