@@ -43,7 +43,7 @@ _SECONDS_TO_WAIT_FOR_A_SLOT = 30
 class Address:
     parts: Mapping[str, str] = field(repr=False)
     where: str | None = None
-    repair_login: Callable[[], None] | None = field(default=None, repr=False, compare=False)
+    repair_login: Callable[[], object] | None = field(default=None, repr=False, compare=False)
     """Called when a connection fails, before one more try."""
 
     @classmethod
