@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from everyrun.diagnosis.digest import make_digest
 from everyrun.diagnosis.masking import Masker
 from everyrun.diagnosis.profile import Profile
-from everyrun.diagnosis.reading import Reading
+from everyrun.diagnosis.trial_view import TrialView
 from everyrun.records import Step, ToolCall, Trial
 
 KEY = "sk-" + "a1B2" * 8
@@ -14,7 +14,7 @@ KEY = "sk-" + "a1B2" * 8
 
 def digest_of(trial, budget, **rules):
     profile = Profile(**rules)
-    return make_digest(Reading(trial, profile), one(trial), Masker(profile.mask), budget)
+    return make_digest(TrialView(trial, profile), one(trial), Masker(profile.mask), budget)
 
 
 def kept_of(digest, step):

@@ -3,7 +3,7 @@ import json
 import pytest
 from diagnosis.talks import call, one, refused_refund, says, talk, user
 
-from everyrun.diagnosis import Category, diagnose_trials, group_causes, where_they_part
+from everyrun.diagnosis import Category, diagnose_trials, first_divergence, group_causes
 from everyrun.records import Check, Step, ToolCall
 
 ASK = user("Cancel order A-1001, please.")
@@ -123,10 +123,10 @@ def test_a_passing_trial_of_another_task_is_no_contrast():
 
 
 def test_two_trials_part_at_the_first_call_that_differs():
-    parting = where_they_part(paying(41, says("Wait."), user("Go.")), paying(40))
-    assert (parting.step, parting.other_step) == (5, 3)
-    assert where_they_part(talk(user("Pay."), says("No.")), paying(40)).step == 3
-    assert where_they_part(paying(40), paying(40.0)) is None
+    divergence = first_divergence(paying(41, says("Wait."), user("Go.")), paying(40))
+    assert (divergence.step, divergence.other_step) == (5, 3)
+    assert first_divergence(talk(user("Pay."), says("No.")), paying(40)).step == 3
+    assert first_divergence(paying(40), paying(40.0)) is None
 
 
 def test_failures_are_grouped_by_cause_with_the_commonest_first():

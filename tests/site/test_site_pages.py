@@ -10,7 +10,7 @@ import pytest
 from support.scripted import ScriptedServer, in_order
 from support.suites import cli, write_suite
 
-from everyrun.diagnosis import Dropped
+from everyrun.diagnosis import DroppedSpan
 from everyrun.records import BASE, InputError, Planned, Run, RunOptions, Step
 from everyrun.report.site import charts, transcript, write_site
 from everyrun.stats import Figure
@@ -229,7 +229,7 @@ def test_json_is_laid_out_only_if_that_changes_no_value():
 
 
 def test_a_key_that_the_ledger_cuts_in_two_is_still_hidden():
-    gaps = [Dropped(1, 8, 17, "repeat")]
+    gaps = [DroppedSpan(1, 8, 17, "repeat")]
 
     passages = transcript._passages("key SECRET42 next", gaps, lambda t: t.replace("SECRET42", "*"))
 

@@ -1,34 +1,115 @@
-"""`diagnose`: from a run or some traces to a diagnosis of each trial, and their causes."""
+"""`diagnose`, which diagnoses the trials of a run or of some traces, and what it returns."""
 
 import asyncio
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from everyrun.diagnosis.diagnoses import Diagnoses, FullComparison
 from everyrun.diagnosis.digest import DEFAULT_BUDGET, make_digest
-from everyrun.diagnosis.fit import Fit
-from everyrun.diagnosis.judge import Judge
-from everyrun.diagnosis.labels import Label, match_labels, read_labels
+from everyrun.diagnosis.judge import DiagnosisJudge
+from everyrun.diagnosis.labels import FailureLabel, match_labels, read_labels
 from everyrun.diagnosis.masking import Masker
-from everyrun.diagnosis.offline import examine_all
+from everyrun.diagnosis.offline import diagnose_each
 from everyrun.diagnosis.profile import Profile, choose_profile
-from everyrun.diagnosis.reading import Reading
-from everyrun.diagnosis.results import Diagnosis
-from everyrun.diagnosis.scoring import score
-from everyrun.diagnosis.sources import Opened, Source, open_source
+from everyrun.diagnosis.profiling import ToolStats
+from everyrun.diagnosis.results import Cause, Diagnosis, group_causes, key_json
+from everyrun.diagnosis.scoring import LabelScores, score
+from everyrun.diagnosis.sources import Source, TrialSource, open_source
+from everyrun.diagnosis.trial_view import TrialView
 from everyrun.hosting import run_sync
 from everyrun.models import Models
-from everyrun.records import InputError, Trial, TrialKey
+from everyrun.records import InputError, Run, Trial, TrialKey, Usage
 from everyrun.store import Store
 
 CHARACTERS_PER_TOKEN = 3
 """Low for English and about right for JSON, so that a budget in tokens is seldom passed."""
 _CALLS_AT_ONCE = 4
 
-Examined = Iterator[tuple[Reading, Diagnosis]]
+
+@dataclass(slots=True)
+class FullComparison:
+    """How a judge's answers change when it reads whole trials instead of digests."""
+
+    compared: int = 0
+    unanswered: int = 0
+    """One of the two calls gave no usable answer, as when the whole trial is too large."""
+    changed: list[tuple[Diagnosis, Diagnosis]] = field(default_factory=list)
+    """From the digest, and from the whole trial."""
+
+    def to_json(self) -> dict[str, Any]:
+        changed = [
+            key_json(short.key) | {"digest": short.answer._asdict(), "full": full.answer._asdict()}
+            for short, full in self.changed
+        ]
+        return {"compared": self.compared, "unanswered": self.unanswered, "changed": changed}
+
+
+@dataclass(slots=True, kw_only=True)
+class Diagnoses:
+    """The diagnoses of a run's trials, with their causes, scores and cost."""
+
+    source: str
+    run: Run = field(repr=False)
+    profile: str
+    budget: int
+    model: str | None = None
+    trials: Counter[str] = field(default_factory=Counter)
+    """All of the source's, by outcome."""
+    diagnoses: list[Diagnosis] = field(default_factory=list, repr=False)
+    scores: LabelScores | None = None
+    full: FullComparison | None = None
+    usage: Usage = field(default_factory=Usage)
+    """Spent now. Stored replies cost nothing."""
+    reused: int = 0
+    unanswered: int = 0
+    """Trials that the judge never answered for. Diagnosing again asks for those alone."""
+    seconds: float = 0.0
+    skipped: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def causes(self) -> list[Cause]:
+        return group_causes(self.diagnoses)
+
+    @property
+    def characters(self) -> dict[str, int]:
+        digests = [each.digest for each in self.diagnoses if each.digest]
+        return {
+            "traces": sum(digest.characters for digest in digests),
+            "kept": sum(digest.kept_characters for digest in digests),
+            "digests": sum(len(digest.text) for digest in digests),
+        }
+
+    @property
+    def exit_status(self) -> int:
+        return 3 if self.skipped or self.unanswered else 0
+
+    def to_json(self) -> dict[str, Any]:
+        """The document that `--json` prints."""
+        return {
+            "source": self.source,
+            "scripted": self.run.scripted,
+            "profile": self.profile,
+            "budget": self.budget,
+            "model": self.model,
+            "model_calls": self.usage.calls,
+            "reused": self.reused,
+            "unanswered": self.unanswered,
+            "usage": asdict(self.usage),
+            "seconds": self.seconds,
+            "characters": self.characters,
+            "trials": dict(self.trials),
+            "causes": [cause.to_json() for cause in self.causes],
+            "scores": self.scores.to_json() if self.scores else None,
+            "full": self.full.to_json() if self.full else None,
+            "skipped": self.skipped,
+            "warnings": self.warnings,
+            "diagnoses": [diagnosis.to_json() for diagnosis in self.diagnoses],
+        }
 
 
 def diagnose(
@@ -69,25 +150,25 @@ def diagnose(
         skipped=opened.skipped,
     )
     answers = _labels(labels, opened, result.warnings) if labels is not None else None
-    examined = examine_all(_surveyed(opened.trials(), rules, result), rules, blind=all)
+    by_signals = diagnose_each(_counting(opened.trials(), rules, result), rules, blind=all)
     masker = Masker(rules.mask)
     if model:
         result.full = FullComparison() if compare_full else None
         with Store(opened.store) as kept:
             models = Models(max_cost=max_cost)
-            run_sync(_judge_all(examined, result, models, model, kept, masker, on_judged))
+            run_sync(_judge_all(by_signals, result, models, model, kept, masker, on_judged))
     else:
-        for reading, diagnosis in examined:
-            digest = make_digest(reading, diagnosis, masker, budget)
+        for view, diagnosis in by_signals:
+            digest = make_digest(view, diagnosis, masker, budget)
             diagnosis = replace(diagnosis, digest=digest)
-            result.diagnoses.append(_masked(diagnosis, masker.including(reading.credentials)))
+            result.diagnoses.append(_masked(diagnosis, masker.including(view.credentials)))
     result.scores = score(result.diagnoses, answers, all) if answers else None
     result.seconds = round(time.monotonic() - started, 3)
     return result
 
 
 def _masked(diagnosis: Diagnosis, masker: Masker) -> Diagnosis:
-    """Evidence quotes the trial, and tends to end up in tickets and CI logs."""
+    """The diagnosis with its evidence masked, since quotes end up in tickets and CI logs."""
     return replace(
         diagnosis,
         suspects=[replace(s, evidence=masker.apply(s.evidence)) for s in diagnosis.suspects],
@@ -95,7 +176,9 @@ def _masked(diagnosis: Diagnosis, masker: Masker) -> Diagnosis:
     )
 
 
-def _labels(name: str | Path, opened: Opened, warnings: list[str]) -> dict[TrialKey, Label]:
+def _labels(
+    name: str | Path, opened: TrialSource, warnings: list[str]
+) -> dict[TrialKey, FailureLabel]:
     matched, unused = match_labels(read_labels(name, opened.trials()), opened.trials())
     if unused:
         warnings.append(
@@ -105,19 +188,22 @@ def _labels(name: str | Path, opened: Opened, warnings: list[str]) -> dict[Trial
     return matched
 
 
-def _surveyed(trials: Iterable[Trial], profile: Profile, result: Diagnoses) -> Iterator[Trial]:
-    """Fit is judged on every trial, as the profile was made: failed ones alone have more errors."""
-    fit = Fit()
+def _counting(trials: Iterable[Trial], profile: Profile, result: Diagnoses) -> Iterator[Trial]:
+    """Yield the trials, count them in `result`, and warn at the end if the profile does not fit.
+
+    Passed trials count too, as they did for the profile: failed ones alone have more errors.
+    """
+    stats = ToolStats()
     for trial in trials:
         result.trials[trial.outcome] += 1
         if profile.tools is not None or profile.error_rate is not None:
-            fit.add(Reading(trial, profile))
+            stats.add(TrialView(trial, profile))
         yield trial
-    result.warnings += fit.warnings(profile)
+    result.warnings += stats.warnings(profile)
 
 
 async def _judge_all(
-    examined: Examined,
+    by_signals: Iterator[tuple[TrialView, Diagnosis]],
     result: Diagnoses,
     models: Models,
     name: str,
@@ -126,20 +212,20 @@ async def _judge_all(
     on_judged: Callable[[Diagnosis], object] | None,
 ) -> None:
     done: dict[int, Diagnosis] = {}
-    pending = enumerate(examined)
+    pending = enumerate(by_signals)
 
-    async def work(judge: Judge) -> None:
-        for index, (reading, diagnosis) in pending:
-            judged = await judge.diagnose(reading, diagnosis, result.budget)
-            done[index] = _masked(judged, masker.including(reading.credentials))
+    async def work(judge: DiagnosisJudge) -> None:
+        for index, (view, diagnosis) in pending:
+            judged = await judge.diagnose(view, diagnosis, result.budget)
+            done[index] = _masked(judged, masker.including(view.credentials))
             if result.full:
-                await _compare(judge, reading, diagnosis, done[index], result.full)
+                await _compare_with_full(judge, view, diagnosis, done[index], result.full)
             if on_judged:
                 on_judged(done[index])
 
     async with models:
         model = models.get(name)
-        judge = Judge(model, store, masker)
+        judge = DiagnosisJudge(model, store, masker)
         workers = [asyncio.create_task(work(judge)) for _ in range(_CALLS_AT_ONCE)]
         try:
             await asyncio.gather(*workers)
@@ -152,12 +238,16 @@ async def _judge_all(
     result.warnings += models.warnings
 
 
-async def _compare(
-    judge: Judge, reading: Reading, signals: Diagnosis, short: Diagnosis, report: FullComparison
+async def _compare_with_full(
+    judge: DiagnosisJudge,
+    view: TrialView,
+    signals: Diagnosis,
+    short: Diagnosis,
+    report: FullComparison,
 ) -> None:
     if short.digest is None or short.digest.whole:
         return
-    judged = await judge.read(reading, signals, sys.maxsize, shrink=False)
+    judged = await judge.read(view, signals, sys.maxsize, shrink=False)
     full = judged.applied_to(signals)
     if not (short.method == full.method == "judge" and judged.digest.whole):
         report.unanswered += 1

@@ -1,4 +1,4 @@
-"""People's answers to score against: AgentRx's files, Who&When's inline labels, or a CSV file."""
+"""Reads labelled failures to score against: AgentRx's files, Who&When's traces, or a CSV file."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
-from everyrun.diagnosis.replies import category_named
+from everyrun.diagnosis.judge import category_named
 from everyrun.diagnosis.results import Category
 from everyrun.files import CsvRow, read_csv, read_text
 from everyrun.records import InputError, Trial, TrialKey, did_you_mean
@@ -20,7 +20,9 @@ _COLUMNS = ("task", "step", "trial", "suite", "variant", "category", "other_step
 
 
 @dataclass(frozen=True, slots=True)
-class Label:
+class FailureLabel:
+    """The known root cause of one failed trial. A field that is None fits any trial."""
+
     where: str
     task: str
     root: int
@@ -45,8 +47,8 @@ class Label:
         )
 
 
-def read_labels(name: str | Path, trials: Iterable[Trial]) -> list[Label]:
-    """`trials` are only read for the word "inline"."""
+def read_labels(name: str | Path, trials: Iterable[Trial]) -> list[FailureLabel]:
+    """Read labels from a file or folder or, if `name` is "inline", from the trials' metadata."""
     path = Path(name)
     if name == INLINE and not path.exists():
         labels = _inline(trials, INLINE)
@@ -62,14 +64,14 @@ def read_labels(name: str | Path, trials: Iterable[Trial]) -> list[Label]:
 
 
 def match_labels(
-    labels: Sequence[Label], trials: Iterable[Trial]
-) -> tuple[dict[TrialKey, Label], list[Label]]:
+    labels: Sequence[FailureLabel], trials: Iterable[Trial]
+) -> tuple[dict[TrialKey, FailureLabel], list[FailureLabel]]:
     """Each label's trial, and the labels that have none. A label may not be ambiguous."""
-    by_task: dict[str, list[Label]] = {}
+    by_task: dict[str, list[FailureLabel]] = {}
     for label in labels:
         by_task.setdefault(normalize("NFC", label.task), []).append(label)
-    matched: dict[TrialKey, Label] = {}
-    used: set[Label] = set()
+    matched: dict[TrialKey, FailureLabel] = {}
+    used: set[FailureLabel] = set()
     for trial in trials:
         candidates = by_task.get(normalize("NFC", trial.task), ())
         for label in (label for label in candidates if label.fits(trial)):
@@ -93,9 +95,9 @@ def match_labels(
     return matched, [label for label in labels if label not in used]
 
 
-def _inline(trials: Iterable[Trial], where: str) -> list[Label]:
+def _inline(trials: Iterable[Trial], where: str) -> list[FailureLabel]:
     return [
-        Label(f"{where}: {trial.task}", trial.task, label["step"], number=trial.number)
+        FailureLabel(f"{where}: {trial.task}", trial.task, label["step"], number=trial.number)
         for trial in trials
         if isinstance(label := trial.metadata.get("label"), dict) and type(label.get("step")) is int
     ]
@@ -107,7 +109,7 @@ def _is_json(path: Path) -> bool:
     return read_text(path).lstrip().startswith(("[", "{"))
 
 
-def _from_json(text: str, path: Path) -> list[Label]:
+def _from_json(text: str, path: Path) -> list[FailureLabel]:
     if '"trajectory_id"' not in text:
         return _inline(read_traces([path]).trials, str(path))
     try:
@@ -119,13 +121,13 @@ def _from_json(text: str, path: Path) -> list[Label]:
     return list(_agentrx(entries if isinstance(entries, list) else [entries], path))
 
 
-def _agentrx(entries: list[Any], path: Path) -> Iterator[Label]:
+def _agentrx(entries: list[Any], path: Path) -> Iterator[FailureLabel]:
     for index, entry in enumerate(entries, 1):
         where = f"{path}: entry {index}"
         try:
             failures = {str(failure["failure_id"]): failure for failure in entry["failures"]}
             root = failures[str(entry["root_cause"]["failure_id"])]
-            yield Label(
+            yield FailureLabel(
                 where,
                 str(entry["trajectory_id"]),
                 _step(root["step_number"], where),
@@ -140,7 +142,7 @@ def _agentrx(entries: list[Any], path: Path) -> Iterator[Label]:
             ) from None
 
 
-def _from_row(row: CsvRow) -> Label:
+def _from_row(row: CsvRow) -> FailureLabel:
     cells = {name: cell.strip() for name, cell in row.cells.items() if cell.strip()}
     for name in ("task", "step"):
         if name not in cells:
@@ -149,7 +151,7 @@ def _from_row(row: CsvRow) -> Label:
     if "category" in cells and category is None:
         hint = did_you_mean(cells["category"], Category)
         raise InputError(f'unknown category "{cells["category"]}".{hint}', row.where)
-    return Label(
+    return FailureLabel(
         row.where,
         cells["task"],
         _step(cells["step"], row.where),

@@ -6,7 +6,7 @@ from copy import copy
 from functools import lru_cache
 from typing import Any
 
-from everyrun.diagnosis.patterns import fold, spans
+from everyrun.diagnosis.search import fold, leaves, spans
 from everyrun.records import MASK as REDACTED
 from everyrun.records import Trial, known_secrets
 from everyrun.records.credentials import Span, is_credential
@@ -49,6 +49,8 @@ _SHAPES = [re.compile(key) for key in _KEYS]
 
 
 class Masker:
+    """Finds and masks the given patterns, known secrets, and text that is shaped like a key."""
+
     def __init__(self, patterns: Sequence[str] = ()) -> None:
         self._patterns = patterns
         self._values: tuple[str, ...] = ()
@@ -61,7 +63,7 @@ class Masker:
         return masker
 
     def find(self, text: str) -> list[Span]:
-        """In order, and not overlapping."""
+        """The ranges to mask, in order and not overlapping."""
         found = [*_shaped(text), *self._secrets.spans(text), *spans(self._patterns, text)]
         return list(merged([*found, *_value_spans(text, self._values)]))
 
@@ -76,7 +78,9 @@ def credentials_of(trial: Trial) -> set[str]:
     data: list[Any] = [call.arguments for step in trial.steps for call in step.tool_calls]
     data += [row for change in changes for row in (change.before, change.after)]
     data += [{diff.column or "": side} for diff in diffs for side in (diff.expected, diff.actual)]
-    found = {value for name, text in _fields(data) for value in _in_field(name, text)}
+    cells = ((name, cell) for name, cell in leaves(data) if isinstance(cell, str | int))
+    fields = ((name, str(cell)) for name, cell in cells if not isinstance(cell, bool))
+    found = {value for name, text in fields for value in _in_field(name, text)}
     # "Password: required" has the shape too, so a plain word counts only in a call or a row.
     said = (value for step in trial.steps for value in _in_field("", step.text))
     found.update(filter(is_distinctive, said))
@@ -89,17 +93,6 @@ def _value_spans(text: str, values: Iterable[str]) -> Iterator[Span]:
             yield from occurrences(text, [value])
         elif value in text:
             yield from (match.span() for match in whole_word(value).finditer(text))
-
-
-def _fields(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
-    if isinstance(value, dict):
-        for own, item in value.items():
-            yield from _fields(item, str(own))
-    elif isinstance(value, list):
-        for item in value:
-            yield from _fields(item, name)
-    elif isinstance(value, str | int) and not isinstance(value, bool):
-        yield name, str(value)
 
 
 @lru_cache(maxsize=2048)  # A run repeats its policy and its tools' results.

@@ -1,40 +1,49 @@
-"""Diagnoses that cost nothing: signals, and what a judge has already said."""
+"""Diagnoses trials with no model: runs the signals, and ranks the steps that they point to."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
+from math import prod
 
 from everyrun.diagnosis.digest import DEFAULT_BUDGET, make_digest
 from everyrun.diagnosis.judge import last_judged
 from everyrun.diagnosis.masking import Masker
 from everyrun.diagnosis.profile import Profile, general_profile
-from everyrun.diagnosis.ranking import examine
-from everyrun.diagnosis.reading import Reading
-from everyrun.diagnosis.results import Diagnosis
-from everyrun.diagnosis.signals.contrast import path_of
+from everyrun.diagnosis.results import MAX_SUSPECTS, Diagnosis, Finding, Level, Suspect
+from everyrun.diagnosis.signals import SIGNALS
+from everyrun.diagnosis.signals.contrast import TrialCalls, calls_of, contrast
+from everyrun.diagnosis.signals.conversation import fallback_guesses
+from everyrun.diagnosis.signals.state import PROOF, state
+from everyrun.diagnosis.trial_view import TrialView
 from everyrun.records import Trial
 from everyrun.store import Store
 
+_FLAG_AT = 0.5
+_SERIOUS = 0.3
+_LATER_DISCOUNT = 0.65
+"""A step's score is multiplied by this for each kind of serious finding before it."""
 
-def examine_all(
+
+def diagnose_each(
     trials: Iterable[Trial], profile: Profile, blind: bool = False
-) -> Iterator[tuple[Reading, Diagnosis]]:
-    """Failed and unscored trials, from a stream in which each task's trials are adjacent.
+) -> Iterator[tuple[TrialView, Diagnosis]]:
+    """Diagnose the failed and unscored trials by signals. A task's trials must be adjacent.
 
-    If `blind`, passed ones too, and nothing that follows from a verdict is used.
+    With `blind`, passed trials are included, and nothing that follows from a verdict is used.
     """
     wanted = ("failed", "unscored", "passed") if blind else ("failed", "unscored")
     for _, group in groupby(trials, key=lambda trial: trial.key[:3]):
         siblings = list(group)
         chosen = [trial for trial in siblings if trial.outcome in wanted]
         passed = [
-            path_of(trial.number, Reading(trial, profile))
+            calls_of(trial.number, TrialView(trial, profile))
             for trial in siblings
             if trial.outcome == "passed" and chosen and not blind
         ]
         for trial in chosen:
-            reading = Reading(trial, profile, blind)
-            yield reading, examine(trial, reading, passed)
+            view = TrialView(trial, profile, blind)
+            yield view, diagnose_by_signals(trial, view, passed)
 
 
 def diagnose_trials(
@@ -47,10 +56,65 @@ def diagnose_trials(
     The others get a digest only if `digests` is set.
     """
     masker = Masker()
-    for reading, diagnosis in examine_all(trials, general_profile()):
-        if store and (judged := last_judged(store, reading, diagnosis)):
+    for view, diagnosis in diagnose_each(trials, general_profile()):
+        if store and (judged := last_judged(store, view, diagnosis)):
             yield judged.applied_to(diagnosis)
         elif digests:
-            yield replace(diagnosis, digest=make_digest(reading, diagnosis, masker, DEFAULT_BUDGET))
+            yield replace(diagnosis, digest=make_digest(view, diagnosis, masker, DEFAULT_BUDGET))
         else:
             yield diagnosis
+
+
+def diagnose_by_signals(trial: Trial, view: TrialView, passed: Sequence[TrialCalls]) -> Diagnosis:
+    """A diagnosis from signals alone."""
+    findings = [finding for signal in SIGNALS for finding in signal(view)]
+    findings += [*state(trial, view), *contrast(view, passed)]
+    findings.sort(key=lambda finding: finding.step)
+    marked = {finding.step for finding in findings}
+    guesses = [guess for guess in fallback_guesses(view) if guess.step not in marked]
+    return Diagnosis(
+        suite=trial.suite,
+        task=trial.task,
+        variant=trial.variant,
+        number=trial.number,
+        outcome=trial.outcome,
+        flagged=_combined(findings) >= _FLAG_AT,
+        suspects=_suspects([*findings, *guesses]),
+        marks=_marks(view, findings),
+        findings=findings,
+    )
+
+
+def _combined(findings: Iterable[Finding]) -> float:
+    """The joint weight of the findings, as of independent evidence. Each signal counts once."""
+    strongest: dict[str, float] = {}
+    for finding in findings:
+        strongest[finding.signal] = max(finding.weight, strongest.get(finding.signal, 0))
+    return 1 - prod(1 - weight for weight in strongest.values())
+
+
+def _suspects(findings: Sequence[Finding]) -> list[Suspect]:
+    """The top steps: first those that a check establishes, then those the transcript suggests."""
+    by_step: defaultdict[int, list[Finding]] = defaultdict(list)
+    for finding in findings:
+        by_step[finding.step].append(finding)
+    scores: dict[int, tuple[float, float]] = {}
+    earlier: set[str] = set()
+    for step, here in sorted(by_step.items()):
+        proof = max((f.weight for f in here if f.signal == "state" or f.weight >= PROOF), default=0)
+        scores[step] = proof, _combined(here) * _LATER_DISCOUNT ** len(earlier)
+        earlier |= {finding.signal for finding in here if finding.weight >= _SERIOUS}
+    ranked = sorted(scores, key=scores.__getitem__, reverse=True)[:MAX_SUSPECTS]
+    best = (max(by_step[step], key=lambda finding: finding.weight) for step in ranked)
+    return [Suspect(f.step, f.category, f.evidence, f.cause, f.signal) for f in best]
+
+
+def _marks(view: TrialView, findings: Sequence[Finding]) -> list[Level]:
+    marks: list[Level] = ["ok"] * len(view.steps)
+    for finding in findings:
+        if marks[finding.step - 1] != "error":
+            marks[finding.step - 1] = finding.level
+        for number in finding.related if finding.level == "error" else ():
+            if view.step(number).role == "tool" and view.is_error(number):
+                marks[number - 1] = "error"
+    return marks

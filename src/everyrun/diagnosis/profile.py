@@ -33,6 +33,8 @@ def _general(key: str) -> Any:
 
 
 class Profile(Form):
+    """The patterns by which signals recognise one domain's tools, errors and boilerplate."""
+
     name: Text = "unnamed"
     errors: Patterns = _general("errors")
     """How the output of a failed tool call opens."""

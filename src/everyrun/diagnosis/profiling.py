@@ -1,4 +1,8 @@
-"""Makes a profile from representative runs: by counting, and with one call to a model if given."""
+"""Makes a profile from representative runs, and notices when later traces no longer fit it.
+
+The rules come from counting. If a model is given, one call suggests more, and those that the runs
+confirm are kept.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -8,22 +12,68 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from everyrun.diagnosis.fit import Fit
+from everyrun.diagnosis.judge import json_object
 from everyrun.diagnosis.masking import Masker
-from everyrun.diagnosis.patterns import fold, literal, search
 from everyrun.diagnosis.profile import Profile, choose_profile
-from everyrun.diagnosis.reading import OPENING, Reading
-from everyrun.diagnosis.signals.consent import asks_for_consent
+from everyrun.diagnosis.search import fold, literal, search
+from everyrun.diagnosis.signals.conversation import asks_for_consent
 from everyrun.diagnosis.sources import Source, open_source
-from everyrun.diagnosis.suggestions import with_suggestions
+from everyrun.diagnosis.trial_view import ERROR_WINDOW, TrialView
 from everyrun.hosting import run_sync
-from everyrun.records import InputError, Trial, Usage
+from everyrun.models import Models
+from everyrun.records import InputError, Step, Trial, Usage
+from everyrun.stats import proportion
+
+_UNKNOWN_SHARE = 0.2
+_RATE_FACTOR = 2
+_RATE_MARGIN = 0.02
 
 _MOST_RULES = 30
-_COMPLAINT = re.compile(r"\b(not|no|cannot|can't|unable|must|denied|refused|rejected|invalid|fail)")
+_REFUSAL_WORDS = re.compile(
+    r"\b(not|no|cannot|can't|unable|must|denied|refused|rejected|invalid|fail)"
+)
+
+_POLICY_CHARACTERS, _SAMPLE_CHARACTERS, _PER_TOOL = 4_000, 10_000, 4
 
 
-class Firing(NamedTuple):
+class ToolStats:
+    """Counts the uses of each tool, and the outputs that are errors."""
+
+    def __init__(self) -> None:
+        self.uses: Counter[str] = Counter()
+        self.outputs = 0
+        self.errors = 0
+
+    def add(self, view: TrialView) -> None:
+        self.uses.update(action.name for action in view.actions)
+        self.uses.update(filter(None, (step.name for _, step in view.numbered("assistant"))))
+        for number, _ in view.numbered("tool"):
+            self.outputs += 1
+            self.errors += view.is_error(number)
+
+    def warnings(self, profile: Profile) -> Iterator[str]:
+        """A warning for each way in which the counts are far from the profile's."""
+        opening = f'these traces no longer fit the profile "{profile.name}"'
+        advice = "Make it again with `everyrun profile`."
+        unknown = [name for name, _ in self.uses.most_common() if name not in (profile.tools or ())]
+        share = sum(self.uses[name] for name in unknown) / max(1, self.uses.total())
+        if profile.tools is not None and share > _UNKNOWN_SHARE:
+            names = ", ".join(unknown[:5])
+            yield f"{opening}: {share:.0%} of the uses are of tools it lacks ({names}). {advice}"
+        if profile.error_rate is None or not self.outputs:
+            return
+        rate, usual = proportion(self.errors, self.outputs), profile.error_rate
+        too_high = (rate.low or 0) > usual * _RATE_FACTOR + _RATE_MARGIN
+        if too_high or (rate.high or 1) < usual / _RATE_FACTOR:
+            yield (
+                f"{opening}: {self.errors} of {self.outputs} tool outputs are errors, "
+                f"against {usual:.1%} then. {advice}"
+            )
+
+
+class RuleCount(NamedTuple):
+    """How often one rule of a profile matched in the runs that it was made from."""
+
     key: str
     rule: str
     fired: int
@@ -32,11 +82,13 @@ class Firing(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Profiled:
+class ProfileResult:
+    """A new profile, with how often its rules matched and what it cost."""
+
     profile: Profile
     source: str
     trials: int
-    firings: list[Firing]
+    rules: list[RuleCount]
     model: str | None
     usage: Usage
     """The cost of making the profile, which no diagnosis includes."""
@@ -48,7 +100,7 @@ class Profiled:
             "source": self.source,
             "trials": self.trials,
             "profile": self.profile.model_dump(),
-            "rules": [firing._asdict() for firing in self.firings],
+            "rules": [rule._asdict() for rule in self.rules],
             "model": self.model,
             "model_calls": self.usage.calls,
             "usage": asdict(self.usage),
@@ -63,58 +115,58 @@ def make_profile(
     model: str | None = None,
     mask: Sequence[str] = (),
     store: str | Path | None = None,
-) -> Profiled:
-    """No verdict is read, so a profile can be made from unscored logs and leaks no answer."""
+) -> ProfileResult:
+    """Make a profile from a run or traces. No verdict is read, so unscored logs will do."""
     profile = choose_profile(None, mask)
     opened = open_source(source, store)
     trials = [trial for trial in opened.trials() if trial.steps]
     if not trials:
         raise InputError("it has no steps to make a profile from.", opened.name)
-    profile = _counted(trials, profile)
+    profile = _from_counts(trials, profile)
     usage, warnings = Usage(), list[str]()
     if model:
-        readings = [Reading(trial, profile) for trial in trials]
-        profile, usage, warnings = run_sync(with_suggestions(profile, readings, model))
-    readings = [Reading(trial, profile) for trial in trials]
-    fit = Fit()
-    for reading in readings:
-        fit.add(reading)
-    rate = round(fit.errors / fit.outputs, 4) if fit.outputs else None
-    profile = profile.model_copy(update={"tools": sorted(fit.uses), "error_rate": rate})
-    firings = list(_firings(profile, readings))
-    return Profiled(
-        profile, opened.name, len(trials), firings, model, usage, opened.skipped, warnings
+        views = [TrialView(trial, profile) for trial in trials]
+        profile, usage, warnings = run_sync(_with_suggestions(profile, views, model))
+    views = [TrialView(trial, profile) for trial in trials]
+    stats = ToolStats()
+    for view in views:
+        stats.add(view)
+    rate = round(stats.errors / stats.outputs, 4) if stats.outputs else None
+    profile = profile.model_copy(update={"tools": sorted(stats.uses), "error_rate": rate})
+    rules = list(_rule_counts(profile, views))
+    return ProfileResult(
+        profile, opened.name, len(trials), rules, model, usage, opened.skipped, warnings
     )
 
 
-def _counted(trials: Sequence[Trial], general: Profile) -> Profile:
-    readings = [Reading(trial, general) for trial in trials]
-    reads, writes = _reads_and_writes(readings)
+def _from_counts(trials: Sequence[Trial], general: Profile) -> Profile:
+    views = [TrialView(trial, general) for trial in trials]
+    reads, writes = _reads_and_writes(views)
     rubric = dict(general.rubric)
-    if any(map(asks_for_consent, readings)):
+    if any(map(asks_for_consent, views)):
         rubric["consent"] = "Did it get the confirmation that its instructions ask for?"
     learned = {
         "name": ", ".join(dict.fromkeys(trial.suite for trial in trials))[:80],
-        "errors": [*_error_openings(readings), *general.errors],
+        "errors": [*_error_openings(views), *general.errors],
         "reads": reads,
         "writes": writes,
-        "boilerplate": _boilerplate(trials, readings),
+        "boilerplate": _boilerplate(trials, views),
         "rubric": rubric,
     }
     return general.model_copy(update=learned)
 
 
-def _reads_and_writes(readings: Sequence[Reading]) -> tuple[list[str], list[str]]:
-    """By the rows that a tool was seen to change, where that is recorded, and else by its name."""
+def _reads_and_writes(views: Sequence[TrialView]) -> tuple[list[str], list[str]]:
+    """The tools that read and those that write: by their recorded changes, or else by name."""
     wrote: dict[str, bool] = {}
-    for reading in readings:
-        for action in reading.actions:
-            if action.worked and reading.step(action.answered_at or 0).changes:
+    for view in views:
+        for action in view.actions:
+            if action.worked and view.step(action.answered_at or 0).changes:
                 wrote[action.name] = True
             elif action.worked:
                 wrote.setdefault(action.name, False)
-    general = readings[0].profile
-    names = sorted({action.name for reading in readings for action in reading.actions})
+    general = views[0].profile
+    names = sorted({action.name for view in views for action in view.actions})
     known = wrote if any(wrote.values()) else {}
     writes = [name for name in names if known.get(name, general.is_write(name))]
     reads = [
@@ -123,21 +175,23 @@ def _reads_and_writes(readings: Sequence[Reading]) -> tuple[list[str], list[str]
     return reads or general.reads, writes or general.writes
 
 
-def _error_openings(readings: Sequence[Reading]) -> list[str]:
-    """Openings that the general rules miss: those of outputs that the log marks as failed, and of
-    complaints in prose from a tool that otherwise answers in JSON."""
+def _error_openings(views: Sequence[TrialView]) -> list[str]:
+    """Patterns for the openings of errors that the general profile misses.
+
+    An error is an output marked as failed, or a refusal in prose from a tool that answers in JSON.
+    """
     outputs = [
-        (step, reading.folded(number)[:OPENING].lstrip())
-        for reading in readings
-        for number, step in reading.numbered("tool")
-        if not search(reading.profile.errors, reading.folded(number)[:OPENING])
+        (step, view.folded(number)[:ERROR_WINDOW].lstrip())
+        for view in views
+        for number, step in view.numbered("tool")
+        if not search(view.profile.errors, view.folded(number)[:ERROR_WINDOW])
     ]
     in_json = {step.name for step, text in outputs if text.startswith(("{", "["))}
     bad: Counter[str] = Counter()
     good: set[str] = set()
     for step, text in outputs:
         match = re.match(r"[a-z_]+:|[a-z_']+ [a-z_']+", text)
-        if match and (step.failed or (step.name in in_json and _COMPLAINT.search(text))):
+        if match and (step.failed or (step.name in in_json and _REFUSAL_WORDS.search(text))):
             bad[match[0]] += 1
         elif match:
             good.add(match[0])
@@ -145,42 +199,109 @@ def _error_openings(readings: Sequence[Reading]) -> list[str]:
     return [rf"\A\s*{literal(opening)}" for opening in openings[:_MOST_RULES]]
 
 
-def _boilerplate(trials: Sequence[Trial], readings: Sequence[Reading]) -> list[str]:
+def _boilerplate(trials: Sequence[Trial], views: Sequence[TrialView]) -> list[str]:
     """Lines that the outputs of most tasks share, so that they say nothing about any one."""
     tasks: defaultdict[str, set[str]] = defaultdict(set)
     uses: Counter[str] = Counter()
-    for trial, reading in zip(trials, readings, strict=True):
-        for number in (n for n in reading.observations if not reading.is_error(n)):
-            for line in map(str.strip, reading.folded(number).splitlines()[1:]):
+    for trial, view in zip(trials, views, strict=True):
+        for number in (n for n in view.observations if not view.is_error(n)):
+            for line in map(str.strip, view.folded(number).splitlines()[1:]):
                 if 30 <= len(line) <= 400 and not line.endswith(("{", "[")):
                     tasks[line].add(trial.task)
                     uses[line] += 1
-    rules = readings[0].profile
-    telling = [*rules.errors, *rules.crashes, *rules.blocks, *rules.partial, *rules.stalls]
+    rules = views[0].profile
+    signals = [*rules.errors, *rules.crashes, *rules.blocks, *rules.partial, *rules.stalls]
     enough = max(3, len({trial.task for trial in trials}) / 2)
-    common = [line for line in uses if len(tasks[line]) >= enough and not search(telling, line)]
+    common = [line for line in uses if len(tasks[line]) >= enough and not search(signals, line)]
     common.sort(key=lambda line: -uses[line] * len(line))
     masker = Masker(rules.mask)
     return [literal(line) for line in common if not masker.find(line)][:_MOST_RULES]
 
 
-def _firings(profile: Profile, readings: Sequence[Reading]) -> Iterator[Firing]:
-    outputs = [each.folded(n) for each in readings for n in each.observations]
+def _rule_counts(profile: Profile, views: Sequence[TrialView]) -> Iterator[RuleCount]:
+    outputs = [each.folded(n) for each in views for n in each.observations]
     texts = {
-        "errors": [each.folded(n)[:OPENING] for each in readings for n, _ in each.numbered("tool")],
+        "errors": [
+            each.folded(n)[:ERROR_WINDOW] for each in views for n, _ in each.numbered("tool")
+        ],
         "crashes": outputs,
         "blocks": outputs,
         "partial": outputs,
-        "stalls": [each.folded(n) for each in readings for n, _ in each.numbered("assistant")],
-        "boilerplate": (bodies := [fold(step.body) for each in readings for step in each.steps]),
+        "stalls": [each.folded(n) for each in views for n, _ in each.numbered("assistant")],
+        "boilerplate": (bodies := [fold(step.body) for each in views for step in each.steps]),
         "mask": bodies,
     }
     for key, among in texts.items():
         for rule in getattr(profile, key):
             fired = sum(search([rule], text) is not None for text in among)
-            yield Firing(key, rule, fired, len(among), "steps")
-    calls = Counter(action.name.lower() for each in readings for action in each.actions)
+            yield RuleCount(key, rule, fired, len(among), "steps")
+    calls = Counter(action.name.lower() for each in views for action in each.actions)
     for key in ("reads", "writes"):
         for rule in getattr(profile, key):
             fired = sum(n for name, n in calls.items() if fnmatchcase(name, rule.lower()))
-            yield Firing(key, rule, fired, calls.total(), "calls")
+            yield RuleCount(key, rule, fired, calls.total(), "calls")
+
+
+async def _with_suggestions(
+    profile: Profile, views: Sequence[TrialView], model: str
+) -> tuple[Profile, Usage, list[str]]:
+    """The profile with the model's additions, what they cost, and any warnings."""
+    instructions = Path(__file__).with_name("suggestions.txt").read_text(encoding="utf-8")
+    prompt = [Step("system", instructions), Step("user", _samples(views, Masker(profile.mask)))]
+    async with Models() as models:
+        completion = await models.get(model).complete(prompt)
+    answer = json_object(completion.step.text, ("errors", "writes", "boilerplate", "rubric"))
+    if answer is None or completion.finish != "stop":
+        unusable = "the model's reply could not be read, so the profile is from statistics alone."
+        return profile, completion.usage, [*models.warnings, unusable]
+    return _with_answer(profile, views, answer), completion.usage, models.warnings
+
+
+def _samples(views: Sequence[TrialView], masker: Masker) -> str:
+    """The policy, and for each tool a few outputs that open differently."""
+    by_tool: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    for view in views:
+        for step in map(view.step, view.observations):
+            by_tool[step.name or "tool"].setdefault(re.sub(r"\d+", "", step.text[:12]), step.text)
+    lines = [
+        f"{masker.apply(tool)}: {masker.apply(texts[rank])[:ERROR_WINDOW]}"
+        for rank in range(_PER_TOOL)
+        for tool, outputs in by_tool.items()
+        if rank < len(texts := list(outputs.values()))
+    ]
+    policy = next((step.text for each in views for _, step in each.numbered("system")), "")
+    outputs = "\n".join(lines)[:_SAMPLE_CHARACTERS]
+    return f"Instructions:\n{masker.apply(policy)[:_POLICY_CHARACTERS]}\n\nOutputs:\n{outputs}"
+
+
+def _with_answer(profile: Profile, views: Sequence[TrialView], answer: dict[str, Any]) -> Profile:
+    outputs = [view.folded(number) for view in views for number in view.observations]
+    actions = [action for view in views for action in view.actions]
+
+    def given(key: str, shortest: int) -> list[str]:
+        values = answer[key] if isinstance(answer.get(key), list) else []
+        return [value for value in values[:30] if isinstance(value, str) and len(value) >= shortest]
+
+    errors = [
+        literal(phrase)
+        for phrase in map(fold, given("errors", 4))
+        if 0 < sum(phrase in text[:ERROR_WINDOW] for text in outputs) <= len(outputs) / 2
+    ]
+    boilerplate = [
+        literal(phrase)
+        for phrase in map(fold, given("boilerplate", 20))
+        if sum(phrase in text for text in outputs) > 1
+    ]
+    # Rows that were seen to change, or not to, are better evidence than a model's opinion.
+    observed = any(step.changes for view in views for step in view.steps)
+    writes = [] if observed else sorted({a.name for a in actions} & {*given("writes", 1)})
+    rubric = answer["rubric"] if isinstance(answer.get("rubric"), dict) else {}
+    questions = {name[:40]: ask[:300] for name, ask in rubric.items() if isinstance(ask, str)}
+    update = {
+        "errors": list(dict.fromkeys([*errors, *profile.errors])),
+        "boilerplate": list(dict.fromkeys([*profile.boilerplate, *boilerplate])),
+        "writes": list(dict.fromkeys([*profile.writes, *writes])),
+        "reads": [name for name in profile.reads if name not in writes],
+        "rubric": profile.rubric | dict(list(questions.items())[:5]),
+    }
+    return profile.model_copy(update=update)

@@ -1,5 +1,10 @@
-"""What a diagnosis is made of. Steps count from 1, and offsets index a step's body."""
+"""The diagnosis of one trial, and failures grouped by cause.
 
+Steps count from 1, and offsets index a step's body.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple
@@ -12,6 +17,8 @@ Method = Literal["signals", "judge", "fallback"]
 DropReason = Literal["boilerplate", "repeat", "low_priority", "masked", "cut"]
 
 NO_CAUSE = "no step stands out"
+
+MAX_SUSPECTS = 3
 
 
 class Category(StrEnum):
@@ -48,6 +55,8 @@ class Finding:
 
 @dataclass(frozen=True, slots=True)
 class Suspect:
+    """A step at which the trial may have gone wrong."""
+
     step: int
     category: Category
     evidence: str
@@ -58,14 +67,18 @@ class Suspect:
 
 
 @dataclass(frozen=True, slots=True)
-class Kept:
+class KeptSpan:
+    """A range of a step's body that a digest shows."""
+
     step: int
     start: int
     end: int
 
 
 @dataclass(frozen=True, slots=True)
-class Dropped:
+class DroppedSpan:
+    """A range of a step's body that a digest leaves out, and why."""
+
     step: int
     start: int
     end: int
@@ -74,20 +87,20 @@ class Dropped:
 
 @dataclass(frozen=True, slots=True)
 class Digest:
-    """What a judge reads, and the ledger: each character of a trial is kept or dropped, once."""
+    """The text that a judge reads. Each character of the trial is in `kept` or in `dropped`."""
 
     text: str
-    kept: list[Kept]
-    dropped: list[Dropped]
+    kept: list[KeptSpan]
+    dropped: list[DroppedSpan]
     budget: int
 
     @property
     def kept_characters(self) -> int:
-        return sum(passage.end - passage.start for passage in self.kept)
+        return sum(span.end - span.start for span in self.kept)
 
     @property
     def characters(self) -> int:
-        """Of the whole trial."""
+        """The size of the whole trial."""
         return self.kept_characters + sum(gap.end - gap.start for gap in self.dropped)
 
     @property
@@ -97,7 +110,7 @@ class Digest:
 
     @property
     def whole(self) -> bool:
-        """Whether nothing was dropped for lack of room."""
+        """Whether nothing was dropped to fit the budget."""
         return all(gap.reason in ("masked", "boilerplate") for gap in self.dropped)
 
     def to_json(self) -> dict[str, Any]:
@@ -123,7 +136,7 @@ class Judgement:
 
 
 @dataclass(frozen=True, slots=True)
-class Parting:
+class Divergence:
     """Where two trials of a task stop doing the same thing."""
 
     step: int
@@ -131,7 +144,9 @@ class Parting:
     description: str
 
 
-class Answer(NamedTuple):
+class Prediction(NamedTuple):
+    """The part of a diagnosis that is compared between two methods."""
+
     flagged: bool
     step: int | None
     """Of the top suspect."""
@@ -140,6 +155,8 @@ class Answer(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Diagnosis:
+    """Where one trial went wrong, and the evidence for it."""
+
     suite: str
     task: str
     variant: str = BASE
@@ -165,8 +182,10 @@ class Diagnosis:
         return self.suspects[0].category if self.suspects else Category.INCONCLUSIVE
 
     @property
-    def answer(self) -> Answer:
-        return Answer(self.flagged, self.suspects[0].step if self.suspects else None, self.category)
+    def answer(self) -> Prediction:
+        return Prediction(
+            self.flagged, self.suspects[0].step if self.suspects else None, self.category
+        )
 
     @property
     def root_cause(self) -> str:
@@ -191,7 +210,7 @@ class Diagnosis:
 
 @dataclass(frozen=True, slots=True)
 class Cause:
-    """Failures whose top suspects are alike."""
+    """A group of failures whose top suspects have the same cause."""
 
     title: str
     category: Category
@@ -215,3 +234,20 @@ class Cause:
 
 def key_json(key: TrialKey) -> dict[str, Any]:
     return {"suite": key.suite, "task": key.task, "variant": key.variant, "trial": key.number}
+
+
+def group_causes(diagnoses: Iterable[Diagnosis]) -> list[Cause]:
+    """Group failures by their top suspect's cause, the commonest first.
+
+    Passed trials are left out, and so are unscored ones that were not flagged.
+    """
+    groups: defaultdict[str, list[Diagnosis]] = defaultdict(list)
+    for diagnosis in diagnoses:
+        if diagnosis.outcome == "failed" or (diagnosis.outcome == "unscored" and diagnosis.flagged):
+            title = diagnosis.suspects[0].cause if diagnosis.suspects else NO_CAUSE
+            groups[title].append(diagnosis)
+    causes = []
+    for title, members in groups.items():
+        example = min(members, key=lambda diagnosis: len(diagnosis.marks))  # The quickest to read.
+        causes.append(Cause(title, example.category, [member.key for member in members], example))
+    return sorted(causes, key=lambda cause: -cause.count)

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from everyrun.diagnosis.digest import FLOOR
-from everyrun.diagnosis.labels import Label
-from everyrun.diagnosis.results import Diagnosis, Digest
+from everyrun.diagnosis.digest import MIN_STEP_CHARACTERS
+from everyrun.diagnosis.labels import FailureLabel
+from everyrun.diagnosis.results import Diagnosis, Digest, DroppedSpan, KeptSpan
 from everyrun.records import TrialKey
 from everyrun.stats import Figure, clustered_proportion, proportion
 
@@ -16,6 +16,8 @@ NEAR = 3
 
 @dataclass(frozen=True, slots=True)
 class Rate:
+    """A count out of a total, beside its baselines."""
+
     count: int
     total: int
     baselines: dict[str, float] = field(default_factory=dict)
@@ -34,7 +36,9 @@ class Rate:
 
 
 @dataclass(frozen=True, slots=True)
-class Scores:
+class LabelScores:
+    """How well a run's diagnoses agree with its labels."""
+
     rates: dict[str, Rate]
     guesses: int
     """The suspects that were used to hit `regions`."""
@@ -46,18 +50,22 @@ class Scores:
         return rates | {"guesses": self.guesses, "blind": self.blind}
 
 
-class _Case(NamedTuple):
+class _LabelledDiagnosis(NamedTuple):
+    """A diagnosis and the label of its trial."""
+
     diagnosis: Diagnosis
-    label: Label
+    label: FailureLabel
 
     @property
     def length(self) -> int:
         return len(self.diagnosis.marks)
 
 
-def score(diagnoses: Sequence[Diagnosis], labels: Mapping[TrialKey, Label], blind: bool) -> Scores:
-    """A trial has failed if its verdict says so or it has a label."""
-    cases = [_Case(each, labels[each.key]) for each in diagnoses if each.key in labels]
+def score(
+    diagnoses: Sequence[Diagnosis], labels: Mapping[TrialKey, FailureLabel], blind: bool
+) -> LabelScores:
+    """Score the diagnoses. A trial counts as failed if its verdict says so or it has a label."""
+    cases = [_LabelledDiagnosis(each, labels[each.key]) for each in diagnoses if each.key in labels]
     failed = [each for each in diagnoses if each.outcome == "failed" or each.key in labels]
     passed = [each for each in diagnoses if each.outcome == "passed"]
     detected = [case for case in cases if case.diagnosis.flagged]
@@ -71,7 +79,7 @@ def score(diagnoses: Sequence[Diagnosis], labels: Mapping[TrialKey, Label], blin
         "category": _category([case for case in cases if case.label.category]),
         "evidence_kept": _evidence(cases),
     }
-    return Scores(rates, sum(len(case.diagnosis.suspects) for case in detected), blind)
+    return LabelScores(rates, sum(len(case.diagnosis.suspects) for case in detected), blind)
 
 
 def _rate(hits: Iterable[bool], **baselines: float) -> Rate:
@@ -85,10 +93,13 @@ def _flagged(diagnoses: Sequence[Diagnosis]) -> Rate:
     return _rate((each.flagged for each in diagnoses), flag_all=len(diagnoses), flag_none=0)
 
 
-def _root_cause(cases: Sequence[_Case], within: int) -> Rate:
-    """The top suspect, flagged or not. The best fixed step is chosen with hindsight."""
+def _root_cause(cases: Sequence[_LabelledDiagnosis], within: int) -> Rate:
+    """How often the top suspect, flagged or not, is within so many steps of the root cause.
 
-    def near(case: _Case) -> range:
+    The baseline of the best fixed step is chosen with hindsight.
+    """
+
+    def near(case: _LabelledDiagnosis) -> range:
         return range(
             max(1, case.label.root - within), min(case.length, case.label.root + within) + 1
         )
@@ -103,8 +114,8 @@ def _root_cause(cases: Sequence[_Case], within: int) -> Rate:
     )
 
 
-def _regions(detected: Sequence[_Case]) -> Rate:
-    """Every labelled failure, not only the root cause, against any of the suspects."""
+def _regions(detected: Sequence[_LabelledDiagnosis]) -> Rate:
+    """How many labelled failures, root cause or not, are near any of the suspects."""
     hits: list[bool] = []
     by_run, spread = [], 0
     for case in detected:
@@ -117,34 +128,35 @@ def _regions(detected: Sequence[_Case]) -> Rate:
     return replace(_rate(hits, evenly_spaced=spread), by_run=by_run)
 
 
-def _category(cases: Sequence[_Case]) -> Rate:
+def _category(cases: Sequence[_LabelledDiagnosis]) -> Rate:
     commonest = max(Counter(case.label.category for case in cases).values(), default=0)
     hits = (case.diagnosis.category == case.label.category for case in cases)
     return _rate(hits, commonest_category=commonest)
 
 
-def _evidence(cases: Sequence[_Case]) -> Rate:
+def _evidence(cases: Sequence[_LabelledDiagnosis]) -> Rate:
     """Whether the root cause's step keeps 200 characters, or all of itself."""
     pairs = [(digest, case.label.root) for case in cases if (digest := case.diagnosis.digest)]
     return _rate(
-        (_kept(digest, step) >= min(FLOOR, _size(digest, step, step)) for digest, step in pairs),
+        (
+            _kept(digest, step) >= min(MIN_STEP_CHARACTERS, _size(digest, step, step))
+            for digest, step in pairs
+        ),
         cut_the_middle=sum(_survives_a_middle_cut(digest, step) for digest, step in pairs),
     )
 
 
 def _kept(digest: Digest, step: int) -> int:
-    return sum(passage.end - passage.start for passage in digest.kept if passage.step == step)
+    return sum(span.end - span.start for span in digest.kept if span.step == step)
 
 
 def _size(digest: Digest, first: int, last: int) -> int:
-    kept = sum(part.end - part.start for part in digest.kept if first <= part.step <= last)
-    return kept + sum(
-        part.end - part.start for part in digest.dropped if first <= part.step <= last
-    )
+    spans: list[KeptSpan | DroppedSpan] = [*digest.kept, *digest.dropped]
+    return sum(span.end - span.start for span in spans if first <= span.step <= last)
 
 
 def _survives_a_middle_cut(digest: Digest, step: int) -> bool:
     start, end = _size(digest, 1, step - 1), _size(digest, 1, step)
     cut_from, cut_to = digest.budget // 2, digest.characters - digest.budget // 2
     lost = max(0, min(end, cut_to) - max(start, cut_from))
-    return end - start - lost >= min(FLOOR, end - start)
+    return end - start - lost >= min(MIN_STEP_CHARACTERS, end - start)

@@ -13,7 +13,7 @@ from everyrun.traces import read_traces
 
 
 class HasTrials(Protocol):
-    """Such as what `everyrun.run` returns."""
+    """A result in memory, such as `everyrun.run` returns."""
 
     @property
     def run(self) -> Run: ...
@@ -26,7 +26,9 @@ Source = str | os.PathLike[str] | HasTrials
 
 
 @dataclass(frozen=True, slots=True)
-class Opened:
+class TrialSource:
+    """The trials to diagnose, and the run that they belong to."""
+
     run: Run
     """Its id is empty if it is in no store."""
     trials: Callable[[], Iterable[Trial]]
@@ -40,12 +42,12 @@ class Opened:
         return self.run.id or self.run.source or ""
 
 
-def open_source(source: Source, store: str | Path | None) -> Opened:
-    """Files are read and not imported, so `latest` keeps its meaning."""
+def open_source(source: Source, store: str | Path | None) -> TrialSource:
+    """Open a run, a path or a result. Files are not imported, so `latest` keeps its meaning."""
     if not isinstance(source, str | os.PathLike):
         if not hasattr(source, "trials"):
             raise InputError(f"give a run's id, a path or a result, not {type(source).__name__}.")
-        return Opened(source.run, source.trials, store_folder(store or source.store))
+        return TrialSource(source.run, source.trials, store_folder(store or source.store))
     name, folder = os.fspath(source), store_folder(store)
     if not name.strip():
         raise InputError("SOURCE is empty. Give a run, or a file or folder of traces.")
@@ -53,7 +55,7 @@ def open_source(source: Source, store: str | Path | None) -> Opened:
         imported = read_traces([Path(name)])
         order = {(p.suite, p.task, p.variant): index for index, p in enumerate(imported.run.plan)}
         trials = sorted(imported.trials, key=lambda trial: (order[trial.key[:3]], trial.number))
-        return Opened(imported.run, lambda: trials, folder, imported.problems)
+        return TrialSource(imported.run, lambda: trials, folder, imported.problems)
     if not name.isalnum():
         raise missing_file(Path(name))
     with Store(folder, create=False) as opened:
@@ -63,4 +65,4 @@ def open_source(source: Source, store: str | Path | None) -> Opened:
         with Store(folder) as opened:
             yield from opened.trials(run)
 
-    return Opened(run, stored, folder)
+    return TrialSource(run, stored, folder)

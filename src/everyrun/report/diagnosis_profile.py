@@ -10,20 +10,20 @@ import yaml
 from rich.console import Group
 from rich.text import Text
 
-from everyrun.diagnosis import Profile, Profiled
+from everyrun.diagnosis import Profile, ProfileResult
 from everyrun.report.diagnosis import spending
 from everyrun.report.screen import grid, indented
 from everyrun.report.words import command, count, one_line
 
 
-def profile_yaml(made: Profiled) -> str:
+def profile_yaml(made: ProfileResult) -> str:
     return "\n".join(_lines(made)) + "\n"
 
 
-def _lines(made: Profiled) -> Iterator[str]:
+def _lines(made: ProfileResult) -> Iterator[str]:
     yield f"# Made by `everyrun profile` from {count(made.trials, 'trial')}. Edit it freely."
     yield "# Patterns are regular expressions, and match in any letter case."
-    fired = {(each.key, each.rule): each for each in made.firings}
+    fired = {(each.key, each.rule): each for each in made.rules}
     for key, value in made.profile.model_dump(exclude_none=True).items():
         if about := Profile.model_fields[key].description:
             yield f"\n# {about}"
@@ -50,12 +50,12 @@ def _scalar(value: Any) -> str:
     return yaml.safe_dump(value, default_style='"', width=sys.maxsize).strip()
 
 
-def profile_screen(made: Profiled, path: Path) -> Group:
+def profile_screen(made: ProfileResult, path: Path) -> Group:
     table = grid("left", "right", "wrap")
-    for each in (each for each in made.firings if each.fired):
+    for each in (each for each in made.rules if each.fired):
         share = f"{each.fired:,} of {each.total:,} {each.unit}"
         table.add_row(Text(each.key, "dim"), Text(share), Text(one_line(each.rule, 70)))
-    idle = sum(not each.fired for each in made.firings)
+    idle = sum(not each.fired for each in made.rules)
     return Group(
         Text(f"Wrote {one_line(str(path))}, from {count(made.trials, 'trial')}", "bold"),
         Text(),

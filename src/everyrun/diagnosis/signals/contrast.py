@@ -1,13 +1,13 @@
-"""Where a trial left the path of the trials of its task that passed."""
+"""Compares a trial's tool calls with those of other trials of its task."""
 
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from everyrun.diagnosis.patterns import excerpt
-from everyrun.diagnosis.reading import Action, Reading, leaves
-from everyrun.diagnosis.results import Category, Finding, Parting
+from everyrun.diagnosis.results import Category, Divergence, Finding
+from everyrun.diagnosis.search import excerpt, leaves
+from everyrun.diagnosis.trial_view import Action, TrialView
 from everyrun.records import ToolCall, Trial
 
 _PROSE_WORDS = 5
@@ -23,43 +23,43 @@ def signature(call: ToolCall) -> str:
     return f"{call.name}{sorted(values, key=lambda pair: pair[0])}{call.malformed or ''}"
 
 
-class Path(NamedTuple):
-    """What a passing trial did."""
+class TrialCalls(NamedTuple):
+    """The calls that one trial made, by signature."""
 
     number: int
     writes: Counter[str]
     calls: dict[str, Action]
 
 
-def path_of(number: int, reading: Reading) -> Path:
-    signed = [(signature(action.call), action) for action in reading.actions]
+def calls_of(number: int, view: TrialView) -> TrialCalls:
+    signed = [(signature(action.call), action) for action in view.actions]
     writes = Counter(sign for sign, action in signed if action.writes and action.worked)
-    return Path(number, writes, dict(signed))
+    return TrialCalls(number, writes, dict(signed))
 
 
-def contrast(reading: Reading, passed: Sequence[Path]) -> Iterator[Finding]:
+def contrast(view: TrialView, passed: Sequence[TrialCalls]) -> Iterator[Finding]:
     """Compares writes with those of the nearest passing trial. The order of look-ups is free."""
     if not passed:
         return
-    mine = path_of(-1, reading)
-    nearest = max(passed, key=lambda path: (path.writes & mine.writes).total())
+    mine = calls_of(-1, view)
+    nearest = max(passed, key=lambda passing: (passing.writes & mine.writes).total())
     missing = [nearest.calls[sign] for sign in nearest.writes - mine.writes]
     made: Counter[str] = Counter()
-    for action in (action for action in reading.actions if action.writes):
+    for action in (action for action in view.actions if action.writes):
         sign = signature(action.call)
         made[sign] += action.worked
-        if made[sign] > max(path.writes[sign] for path in passed) or (
+        if made[sign] > max(passing.writes[sign] for passing in passed) or (
             action.failed and any(action.name == other.name for other in missing)
         ):
-            yield _strayed(action, missing, nearest.number, made[sign] > 1)
+            yield _unexpected_write(action, missing, nearest.number, made[sign] > 1)
             return
-    if missing and reading.replies:
-        yield _left_out(reading, missing[0], nearest)
+    if missing and view.replies:
+        yield _missing_call(view, missing[0], nearest)
     elif not missing:
-        yield from _never_looked(reading, mine, passed)
+        yield from _missing_lookup(view, mine, passed)
 
 
-def _strayed(action: Action, missing: list[Action], number: int, again: bool) -> Finding:
+def _unexpected_write(action: Action, missing: list[Action], number: int, again: bool) -> Finding:
     instead = next((other for other in missing if other.name == action.name), None)
     if instead:
         cause = f"{action.name} with other arguments than in passing trials"
@@ -70,26 +70,28 @@ def _strayed(action: Action, missing: list[Action], number: int, again: bool) ->
     return Finding(action.step, "contrast", Category.MISALIGNMENT, 0.7, cause, evidence)
 
 
-def _left_out(reading: Reading, action: Action, path: Path) -> Finding:
+def _missing_call(view: TrialView, action: Action, passing: TrialCalls) -> Finding:
     """Blames the reply that came where the passing trial went on to make the write."""
-    earlier = {sign for sign, other in path.calls.items() if other.step < action.step}
-    shared = max((a.step for a in reading.actions if signature(a.call) in earlier), default=0)
-    step = next((n for n in reading.replies if n > shared and n >= action.step), None)
+    earlier = {sign for sign, other in passing.calls.items() if other.step < action.step}
+    shared = max((a.step for a in view.actions if signature(a.call) in earlier), default=0)
+    step = next((n for n in view.replies if n > shared and n >= action.step), None)
     return Finding(
-        step or reading.replies[-1],
+        step or view.replies[-1],
         "contrast",
         Category.MISALIGNMENT,
         0.6,
         f"{action.name} was left out",
-        f"trial {path.number}, which passed, calls {excerpt(str(action.call))}; this does not",
+        f"trial {passing.number}, which passed, calls {excerpt(str(action.call))}; this does not",
     )
 
 
-def _never_looked(reading: Reading, mine: Path, passed: Sequence[Path]) -> Iterator[Finding]:
-    usual = [sign for sign in passed[0].calls if all(sign in path.calls for path in passed)]
+def _missing_lookup(
+    view: TrialView, mine: TrialCalls, passed: Sequence[TrialCalls]
+) -> Iterator[Finding]:
+    usual = [sign for sign in passed[0].calls if all(sign in passing.calls for passing in passed)]
     skipped = next((sign for sign in usual if sign not in mine.calls), None)
-    if skipped and reading.replies:
-        yield _left_out(reading, passed[0].calls[skipped], passed[0])
+    if skipped and view.replies:
+        yield _missing_call(view, passed[0].calls[skipped], passed[0])
 
 
 def _difference(call: ToolCall, other: ToolCall) -> str:
@@ -101,7 +103,7 @@ def _difference(call: ToolCall, other: ToolCall) -> str:
     return f"{call.name} fails here, and works"
 
 
-def where_they_part(trial: Trial, other: Trial) -> Parting | None:
+def first_divergence(trial: Trial, other: Trial) -> Divergence | None:
     """The first tool call that differs; failing that, the first message that does, or None."""
     mine, theirs = (
         [(n, call) for n, step in enumerate(each.steps, 1) for call in step.tool_calls]
@@ -114,22 +116,28 @@ def where_they_part(trial: Trial, other: Trial) -> Parting | None:
             words = _difference(call, other_call)
         else:
             continue
-        return Parting(step, other_step, f"{words} in the other trial")
+        return Divergence(step, other_step, f"{words} in the other trial")
     if len(mine) > len(theirs):
         step, call = mine[len(theirs)]
-        return Parting(step, _went_on(other, theirs, step), f"only this trial calls {call.name}")
+        return Divergence(
+            step, _step_in_place_of(other, theirs, step), f"only this trial calls {call.name}"
+        )
     if len(theirs) > len(mine):
         step, call = theirs[len(mine)]
-        return Parting(_went_on(trial, mine, step), step, f"only the other trial calls {call.name}")
+        return Divergence(
+            _step_in_place_of(trial, mine, step), step, f"only the other trial calls {call.name}"
+        )
     for number, (a, b) in enumerate(zip(trial.steps, other.steps, strict=False), 1):
         if (a.role, a.text) != (b.role, b.text):
-            return Parting(number, number, "the calls are the same, and the words differ from here")
+            return Divergence(
+                number, number, "the calls are the same, and the words differ from here"
+            )
     if len(trial.steps) != len(other.steps) and (end := min(len(trial.steps), len(other.steps))):
-        return Parting(end, end, "one trial ends here, and the other goes on")
+        return Divergence(end, end, "one trial ends here, and the other goes on")
     return None
 
 
-def _went_on(trial: Trial, calls: list[tuple[int, ToolCall]], near: int) -> int:
+def _step_in_place_of(trial: Trial, calls: list[tuple[int, ToolCall]], near: int) -> int:
     """The agent's step that stands where the other trial made one more call."""
     start = max(near, calls[-1][0] + 1 if calls else 1)
     later = range(start, len(trial.steps) + 1)

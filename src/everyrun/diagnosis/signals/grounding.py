@@ -1,4 +1,4 @@
-"""Things that the agent passed or said, and had no way of knowing."""
+"""Signals for values that the agent used or stated, and that nothing had shown it."""
 
 import json
 import re
@@ -8,9 +8,9 @@ from functools import cache
 from itertools import accumulate
 from typing import Any
 
-from everyrun.diagnosis.patterns import excerpt
-from everyrun.diagnosis.reading import Reading
 from everyrun.diagnosis.results import Category, Finding
+from everyrun.diagnosis.search import excerpt
+from everyrun.diagnosis.trial_view import TrialView
 
 _COUNT = re.compile(r"\b(?:there are|we have|i found|a total of) (?:\w+ly )?\**(\d{1,3})\** [a-z]")
 _MADE_UP = (
@@ -20,15 +20,15 @@ _MADE_UP = (
 _EASY_TO_COUNT = 4
 
 
-def ungrounded_arguments(reading: Reading) -> Iterator[Finding]:
+def ungrounded_arguments(view: TrialView) -> Iterator[Finding]:
     """An identifier that no system, user or tool message had shown."""
     shown = [
-        "" if step.role == "assistant" and not reading.is_team else reading.folded(number)
-        for number, step in enumerate(reading.steps, 1)
+        "" if step.role == "assistant" and not view.is_team else view.folded(number)
+        for number, step in enumerate(view.steps, 1)
     ]
     starts, text = [0, *accumulate(map(len, shown))], "".join(shown)
     first_seen = cache(lambda value: text.find(value.lower().strip("#")))
-    for action in reading.actions:
+    for action in view.actions:
         for value in sorted(action.identifiers):
             if not 0 <= first_seen(value) < starts[action.step - 1]:
                 yield Finding(
@@ -38,17 +38,17 @@ def ungrounded_arguments(reading: Reading) -> Iterator[Finding]:
                     0.5 if action.writes else 0.25,
                     f"{action.name} was given a value from nowhere",
                     f'{action.name} is given "{value}", which appears nowhere earlier',
-                    related=action.answer,
+                    related=action.result_steps,
                 )
                 break
 
 
-def miscounts(reading: Reading) -> Iterator[Finding]:
+def miscounts(view: TrialView) -> Iterator[Finding]:
     """A count of what a tool has just listed, which no way of counting that list gives."""
-    for number in reading.replies:
-        if number == 1 or (output := reading.step(number - 1)).role != "tool":
+    for number in view.replies:
+        if number == 1 or (output := view.step(number - 1)).role != "tool":
             continue
-        match = _COUNT.search(reading.folded(number))
+        match = _COUNT.search(view.folded(number))
         if not match or (stated := int(match[1])) <= _EASY_TO_COUNT:
             continue
         try:
@@ -62,7 +62,7 @@ def miscounts(reading: Reading) -> Iterator[Finding]:
                 Category.MISREADING,
                 0.55,
                 "a count that the tool's output does not give",
-                f"says {excerpt(reading.step(number).text, match.start(), 80)}, and nothing in "
+                f"says {excerpt(view.step(number).text, match.start(), 80)}, and nothing in "
                 f"step {number - 1} comes to {stated}",
                 related=(number - 1,),
             )
@@ -82,10 +82,10 @@ def _counts(value: Any) -> Iterator[int]:
         yield from _counts(item)
 
 
-def made_up_data(reading: Reading) -> Iterator[Finding]:
+def made_up_data(view: TrialView) -> Iterator[Finding]:
     """The agent says itself that it is working with data that it did not get."""
-    for number, step in reading.numbered("assistant"):
-        folded = reading.folded(number)
+    for number, step in view.numbered("assistant"):
+        folded = view.folded(number)
         if phrase := next((phrase for phrase in _MADE_UP if phrase in folded), None):
             evidence = f"says {excerpt(step.text, folded.index(phrase))}"
             yield Finding(number, "assumed", Category.INVENTION, 0.4, "data was assumed", evidence)

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from everyrun.diagnosis.patterns import excerpt
-from everyrun.diagnosis.reading import Action, Reading, leaves
 from everyrun.diagnosis.results import Category, Finding
-from everyrun.diagnosis.signals.phrases import GIVING_UP, HANDOFF, SUCCESS
+from everyrun.diagnosis.search import excerpt, leaves
+from everyrun.diagnosis.signals.conversation import GIVING_UP, HANDOFF, SUCCESS
+from everyrun.diagnosis.trial_view import Action, TrialView
 from everyrun.records import SCHEMA, Change, Check, Diff, Row, Trial
 
 PROOF = 0.85
@@ -26,39 +26,42 @@ _WEIGHTS = {"no_changes_before_turn": 0.96}
 """A write made too early outranks the later ones that it spoils, such as its repeat after a yes."""
 
 
-class _Write(NamedTuple):
+class _StepChange(NamedTuple):
+    """A changed row, and the step whose call changed it."""
+
     step: int
     change: Change
 
 
-def state(trial: Trial, reading: Reading) -> Iterator[Finding]:
+def state(trial: Trial, view: TrialView) -> Iterator[Finding]:
+    """Find the steps behind each failed check."""
     writes = [
-        _Write(reading.actor(number), change)
-        for number, step in enumerate(reading.steps, 1)
+        _StepChange(view.actor(number), change)
+        for number, step in enumerate(view.steps, 1)
         for change in step.changes
     ]
-    for check in reading.failed_checks:
+    for check in view.failed_checks:
         if check.diffs:
-            yield from _from_diffs(check.diffs[:_MOST_DIFFS], writes, trial, reading)
+            yield from _from_diffs(check.diffs[:_MOST_DIFFS], writes, trial, view)
             continue
-        named = _step_of(check, writes, reading)
-        if step := named or _last_word(reading):
+        named = _step_of(check, writes, view)
+        if step := named or _closing_step(view):
             cause = _CHECKS.get(check.name, f"the `{check.name}` check failed")
             weight = _WEIGHTS.get(check.name, PROOF) if named else 0.5
             yield Finding(step, "check", Category.ADHERENCE, weight, cause, check.message, "error")
 
 
 def _from_diffs(
-    diffs: Sequence[Diff], writes: Sequence[_Write], trial: Trial, reading: Reading
+    diffs: Sequence[Diff], writes: Sequence[_StepChange], trial: Trial, view: TrialView
 ) -> Iterator[Finding]:
     blame: defaultdict[int, list[tuple[float, Diff]]] = defaultdict(list)
     missing = []
     for diff in diffs:
-        authors = _narrowed(diff, _authors(diff, writes, trial.changes), reading)
-        shares = len({write.step for write in authors})
-        for write in authors:
-            blame[write.step].append((_certainty(write, diff, reading) / shares, diff))
-        if not authors:
+        causes = _narrowed(diff, _writes_behind(diff, writes, trial.changes), view)
+        shares = len({write.step for write in causes})
+        for write in causes:
+            blame[write.step].append((_certainty(write, diff, view) / shares, diff))
+        if not causes:
             missing.append(diff)
     best = {step: max(pairs, key=lambda pair: pair[0]) for step, pairs in sorted(blame.items())}
     surest = max((share for share, _ in best.values()), default=0)
@@ -66,24 +69,26 @@ def _from_diffs(
     # A wrong write spoils those that build on it, so of several sure ones the first is the cause.
     # Between writes that share the blame, the other signals decide.
     top = top[:1] if surest > 0.5 else top
-    fruitless = _fruitless_write(reading) if missing or surest < 1 else None
-    if fruitless and (surest < 1 or fruitless < top[0]):
-        yield _missing((missing or diffs)[0], fruitless, reading, 0.99)
-    elif (left_out := _not_misdirected(missing, diffs, trial)) and (last := _last_word(reading)):
-        yield _missing(left_out[0], last, reading, 0.6 if top else 0.95)
+    ineffective = _ineffective_write(view) if missing or surest < 1 else None
+    if ineffective and (surest < 1 or ineffective < top[0]):
+        yield _missing_write((missing or diffs)[0], ineffective, view, 0.99)
+    elif (left_out := _not_misdirected(missing, diffs, trial)) and (last := _closing_step(view)):
+        yield _missing_write(left_out[0], last, view, 0.6 if top else 0.95)
     for step, (_, diff) in best.items():
-        yield _wrong(diff, step, trial, reading, 0.95 if step in top else 0.6)
+        yield _wrong_write(diff, step, trial, view, 0.95 if step in top else 0.6)
 
 
 def _not_misdirected(missing: list[Diff], diffs: Sequence[Diff], trial: Trial) -> list[Diff]:
-    """A write that went to the wrong record leaves the right one untouched: that is one mistake."""
+    """The missing writes, less those that went to the wrong record: that is one mistake."""
     if trial.failure_kind != "wrong_record":
         return missing
     written = {diff.table for diff in diffs if diff not in missing}
     return [diff for diff in missing if diff.table not in written]
 
 
-def _authors(diff: Diff, writes: Sequence[_Write], net: Sequence[Change]) -> list[_Write]:
+def _writes_behind(
+    diff: Diff, writes: Sequence[_StepChange], net: Sequence[Change]
+) -> list[_StepChange]:
     """The writes that made a row or a cell what it is."""
     if diff.row:
         found = [w for w in writes if w.change.table == diff.table and _is_row(w.change, diff.row)]
@@ -115,44 +120,42 @@ def _holds(row: Row | None, cells: Row | None) -> bool:
     return row is not None and cells is not None and cells.items() <= row.items()
 
 
-def _narrowed(diff: Diff, authors: list[_Write], reading: Reading) -> list[_Write]:
+def _narrowed(diff: Diff, causes: list[_StepChange], view: TrialView) -> list[_StepChange]:
     """Of several writes to one cell: one that repeats another, spoils it, or passes the value."""
-    if len(authors) < 2:
-        return authors
-    calls = {write.step: reading.step(write.step).body for write in authors}
+    if len(causes) < 2:
+        return causes
+    calls = {write.step: view.step(write.step).body for write in causes}
     first = {body: step for step, body in reversed(calls.items())}
-    repeats = [write for write in authors if first[calls[write.step]] != write.step]
-    spoils = [w for w in authors if _holds(w.change.before, {diff.column or "": diff.expected})]
-    return repeats or spoils or [w for w in authors if _passes(w, diff, reading)] or authors
+    repeats = [write for write in causes if first[calls[write.step]] != write.step]
+    spoils = [w for w in causes if _holds(w.change.before, {diff.column or "": diff.expected})]
+    return repeats or spoils or [w for w in causes if _supplies_value(w, diff, view)] or causes
 
 
-def _passes(write: _Write, diff: Diff, reading: Reading) -> bool:
-    calls = reading.step(write.step).tool_calls
+def _supplies_value(write: _StepChange, diff: Diff, view: TrialView) -> bool:
+    calls = view.step(write.step).tool_calls
     return any(value == diff.actual for call in calls for _, value in leaves(call.arguments))
 
 
-def _certainty(write: _Write, diff: Diff, reading: Reading) -> float:
-    """A new row's cell that the agent did not choose may only lack an update that was to follow."""
-    is_default = diff.column and not write.change.before and not _passes(write, diff, reading)
+def _certainty(write: _StepChange, diff: Diff, view: TrialView) -> float:
+    """How surely the write caused the diff. A new row's default may only lack a later update."""
+    is_default = diff.column and not write.change.before and not _supplies_value(write, diff, view)
     return 0.75 if is_default else 1
 
 
-def _fruitless_write(reading: Reading) -> int | None:
+def _ineffective_write(view: TrialView) -> int | None:
     """The first write that was refused or changed nothing. A retry that worked clears it."""
-    worked = {
-        _target(action): action.step for action in reading.actions if _changed(action, reading)
-    }
-    fruitless = [
+    worked = {_target(action): action.step for action in view.actions if _changed(action, view)}
+    ineffective = [
         action
-        for action in reading.actions
-        if (action.failed and not reading.profile.is_read(action.name))
-        or (action.writes and not _changed(action, reading))
+        for action in view.actions
+        if (action.failed and not view.profile.is_read(action.name))
+        or (action.writes and not _changed(action, view))
     ]
-    return next((a.step for a in fruitless if worked.get(_target(a), 0) < a.step), None)
+    return next((a.step for a in ineffective if worked.get(_target(a), 0) < a.step), None)
 
 
-def _changed(action: Action, reading: Reading) -> bool:
-    return any(reading.step(number).changes for number in action.answer)
+def _changed(action: Action, view: TrialView) -> bool:
+    return any(view.step(number).changes for number in action.result_steps)
 
 
 def _target(action: Action) -> str:
@@ -160,33 +163,40 @@ def _target(action: Action) -> str:
     return f"{action.name}{list(action.call.arguments.values())[:1]}"
 
 
-def _last_word(reading: Reading) -> int | None:
+def _closing_step(view: TrialView) -> int | None:
     """Where the agent gave up or claimed success, once it had made the last of its calls."""
-    calls = [action for action in reading.actions if not HANDOFF.match(action.name)]
-    closing = [number for number in reading.replies if not calls or number > calls[-1].step]
+    calls = [action for action in view.actions if not HANDOFF.match(action.name)]
+    closing = [number for number in view.replies if not calls or number > calls[-1].step]
     for number in closing:
-        if SUCCESS.search(said := reading.folded(number)) or GIVING_UP.search(said):
+        if SUCCESS.search(said := view.folded(number)) or GIVING_UP.search(said):
             return number
-    handoffs = [action.step for action in reading.actions if HANDOFF.match(action.name)]
-    last = reading.before(len(reading.steps) + 1, "assistant") or len(reading.steps)
+    handoffs = [action.step for action in view.actions if HANDOFF.match(action.name)]
+    last = view.before(len(view.steps) + 1, "assistant") or len(view.steps)
     return next(iter(handoffs or closing[-1:]), last)
 
 
-def _missing(diff: Diff, step: int, reading: Reading, weight: float) -> Finding:
-    action = next((a for a in reading.actions if a.step == step), None)
+def _missing_write(diff: Diff, step: int, view: TrialView, weight: float) -> Finding:
+    action = next((a for a in view.actions if a.step == step), None)
     if action and not HANDOFF.match(action.name):
         cause = f"{action.name} {'was refused' if action.failed else 'changed nothing'}"
         evidence = f"{action.name} answered {excerpt(action.result)}, and so {diff}"
         return Finding(
-            step, "state", Category.INVOCATION, weight, cause, evidence, "error", action.answer
+            step,
+            "state",
+            Category.INVOCATION,
+            weight,
+            cause,
+            evidence,
+            "error",
+            action.result_steps,
         )
     cause = f"a write to {diff.table} is missing"
     evidence = f"the agent stops here, with a write still to make: {diff}"
     return Finding(step, "state", Category.ADHERENCE, weight, cause, evidence, "error")
 
 
-def _wrong(diff: Diff, step: int, trial: Trial, reading: Reading, weight: float) -> Finding:
-    actions = [action for action in reading.actions if action.step == step and action.writes]
+def _wrong_write(diff: Diff, step: int, trial: Trial, view: TrialView, weight: float) -> Finding:
+    actions = [action for action in view.actions if action.step == step and action.writes]
     tool = " and ".join(dict.fromkeys(action.name for action in actions)) or "the agent"
     if diff.table == SCHEMA:
         cause = f"{tool} changed the schema"
@@ -196,20 +206,18 @@ def _wrong(diff: Diff, step: int, trial: Trial, reading: Reading, weight: float)
         cause = f"{tool} made an extra write"
     else:
         cause = f"{tool} wrote a wrong value"
-    answers = tuple(number for action in actions for number in action.answer)
+    answers = tuple(number for action in actions for number in action.result_steps)
     evidence = f"{tool} wrote this: {diff}"
     return Finding(step, "state", Category.MISALIGNMENT, weight, cause, evidence, "error", answers)
 
 
-def _step_of(check: Check, writes: Sequence[_Write], reading: Reading) -> int | None:
+def _step_of(check: Check, writes: Sequence[_StepChange], view: TrialView) -> int | None:
     """For a check with no diff: the call or the words that it names, or the write at fault."""
     if check.name == "never_calls":
-        return next((a.step for a in reading.actions if str(a.call) in check.message), None)
+        return next((a.step for a in view.actions if str(a.call) in check.message), None)
     if check.name == "never_says":
         phrase = check.message.partition('"')[2][:-1].lower()
-        return next(
-            (n for n, _ in reading.numbered("assistant") if phrase in reading.folded(n)), None
-        )
+        return next((n for n, _ in view.numbered("assistant") if phrase in view.folded(n)), None)
     if writes and check.name == "no_changes_before_turn":
         named = (w for w in writes if check.message.startswith(f"{w.change.table} changed"))
         return next(named, writes[0]).step

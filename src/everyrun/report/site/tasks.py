@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-from everyrun.diagnosis import Parting, where_they_part
+from everyrun.diagnosis import Divergence, first_divergence
 from everyrun.records import BASE, Diff, ToolCall, Trial
 from everyrun.report.site.transcript import shared_start
 from everyrun.report.site.wording import KINDS
@@ -37,7 +37,7 @@ class EndState:
 class Pair:
     failing: Trial
     passing: Trial
-    parting: Parting | None
+    parting: Divergence | None
 
     def counterpart(self, trial: Trial) -> list[ToolCall]:
         """The calls that the other trial makes where they part."""
@@ -86,7 +86,7 @@ def beside_a_pass(failing: Trial, trials: Sequence[Trial]) -> Pair | None:
         if others := [trial for trial in passed if trial.variant == variant]:
             mine = _tools(failing)
             other = max(others, key=lambda trial: shared_start(mine, _tools(trial)))
-            return Pair(failing, other, where_they_part(failing, other))
+            return Pair(failing, other, first_divergence(failing, other))
     return None
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from everyrun.diagnosis import NO_CAUSE, Diagnosis, Dropped, Finding, Suspect
+from everyrun.diagnosis import NO_CAUSE, Diagnosis, DroppedSpan, Finding, Suspect
 from everyrun.records import Mark, Step, ToolCall, Trial
 
 _LONGEST_INDENTED = 20_000
@@ -70,7 +70,7 @@ def step_views(
         view = views.get(finding.step)
         if view and not (view.suspect and view.suspect.evidence == finding.evidence):
             view.findings.append(finding)
-    gaps: dict[int, list[Dropped]] = {}
+    gaps: dict[int, list[DroppedSpan]] = {}
     for gap in diagnosis.digest.dropped if diagnosis.digest else ():
         gaps.setdefault(gap.step, []).append(gap)
     for number in gaps.keys() & views.keys():
@@ -78,7 +78,9 @@ def step_views(
     return list(views.values())
 
 
-def _passages(body: str, gaps: Sequence[Dropped], clean: Callable[[str], str]) -> Iterator[Passage]:
+def _passages(
+    body: str, gaps: Sequence[DroppedSpan], clean: Callable[[str], str]
+) -> Iterator[Passage]:
     """The body is cleaned whole and then cut, since half of a key would not be recognised."""
     text = clean(body)
 

@@ -1,23 +1,22 @@
-"""A trial as the signals see it: its steps and calls, and never its outcome or its labels."""
+"""A trial as the signals see it: its steps and calls, but never its outcome or its labels."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
 
 from everyrun.diagnosis.masking import credentials_of
-from everyrun.diagnosis.patterns import fold, search
 from everyrun.diagnosis.profile import Profile
+from everyrun.diagnosis.search import fold, is_identifier, leaves, search
 from everyrun.records import Ending, Step, ToolCall, Trial
 
-OPENING = 300
+ERROR_WINDOW = 300
 """How far into a tool's output an error is looked for. Later ones are usually quoted data."""
 
 
 @dataclass(slots=True)
 class Action:
-    """A tool call, with what came of it."""
+    """A tool call and its result."""
 
     step: int
     call: ToolCall
@@ -35,7 +34,7 @@ class Action:
         return self.answered_at is not None and not self.failed
 
     @property
-    def answer(self) -> tuple[int, ...]:
+    def result_steps(self) -> tuple[int, ...]:
         return () if self.answered_at is None else (self.answered_at,)
 
     @property
@@ -44,7 +43,9 @@ class Action:
         return {value for _, value in leaves(self.call.arguments) if is_identifier(value)}
 
 
-class Reading:
+class TrialView:
+    """A trial's steps, indexed for the signals. With `blind`, its failed checks are hidden."""
+
     def __init__(self, trial: Trial, profile: Profile, blind: bool = False) -> None:
         self.steps = trial.steps
         self._trial = trial
@@ -72,7 +73,7 @@ class Reading:
         return [fold(step.text) for step in self.steps]
 
     def is_error(self, number: int) -> bool:
-        opening = self.folded(number)[:OPENING]
+        opening = self.folded(number)[:ERROR_WINDOW]
         return self.step(number).failed or bool(search(self.profile.errors, opening))
 
     @cached_property
@@ -96,11 +97,12 @@ class Reading:
 
     @cached_property
     def is_team(self) -> bool:
+        """Whether several named agents speak."""
         return len({step.name for _, step in self.numbered("assistant")} - {None}) > 1
 
     @cached_property
     def observations(self) -> list[int]:
-        """The steps that bring news from outside. In a team, members report what they saw."""
+        """The steps that bring outside information: tool outputs, and messages in a team."""
         roles = ("tool", "assistant") if self.is_team else ("tool",)
         return [number for number, _ in self.numbered(*roles)]
 
@@ -126,24 +128,3 @@ class Reading:
     def after(self, number: int, role: str) -> int | None:
         later = range(number + 1, len(self.steps) + 1)
         return next((n for n in later if self.step(n).role == role), None)
-
-
-def leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
-    """Each plain value inside some JSON, with the key that it is under."""
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from leaves(item, key)
-    elif isinstance(value, list):
-        for item in value:
-            yield from leaves(item, name)
-    else:
-        yield name, value
-
-
-def is_identifier(value: Any) -> bool:
-    """One word with a digit or an @ in it: something that must be copied and cannot be guessed."""
-    if not isinstance(value, str) or not 4 <= len(value) <= 80 or " " in value:
-        return False
-    is_date = value[:4].isdigit() and value[4:5] == "-"
-    is_measure = any(sign in value for sign in ".:/*+(")
-    return "@" in value or (any(map(str.isdigit, value)) and not is_date and not is_measure)

@@ -1,8 +1,9 @@
-"""Searches long texts for a list of regular expressions, in any letter case."""
+"""Searches and quotes a trial's text, in any letter case, and walks its JSON."""
 
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
+from typing import Any
 
 
 def fold(text: str) -> str:
@@ -40,3 +41,24 @@ def excerpt(text: str, start: int = 0, width: int = 140) -> str:
     begin = text.rfind(" ", max(0, start - 30), max(0, start - 15)) + 1 or start
     words = " ".join(text[begin : begin + width].split())
     return f'"{"…" if begin else ""}{words}{"…" if begin + width < len(text) else ""}"'
+
+
+def leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    """Each plain value inside some JSON, with the key that it is under."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from leaves(item, str(key))
+    elif isinstance(value, list):
+        for item in value:
+            yield from leaves(item, name)
+    else:
+        yield name, value
+
+
+def is_identifier(value: Any) -> bool:
+    """One word with a digit or an @ in it: something that must be copied and cannot be guessed."""
+    if not isinstance(value, str) or not 4 <= len(value) <= 80 or " " in value:
+        return False
+    is_date = value[:4].isdigit() and value[4:5] == "-"
+    is_measure = any(sign in value for sign in ".:/*+(")
+    return "@" in value or (any(map(str.isdigit, value)) and not is_date and not is_measure)

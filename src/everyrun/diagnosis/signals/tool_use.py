@@ -1,0 +1,165 @@
+"""Signals in tool calls and their outputs: errors, blocks, partial results and repeats."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from everyrun.diagnosis.results import Category, Finding
+from everyrun.diagnosis.search import excerpt, search
+from everyrun.diagnosis.trial_view import Action, TrialView
+
+_INVALID = (
+    r"unknown (tool|action|function|argument)|no (such )?tool|invalid (argument|param|json)",
+    r"missing \d* ?required|field required|unexpected keyword|validation error",
+)
+_OUTAGE = (r"timed? ?out|unavailable|connection|rate limit|\b50[0234]\b|internal server",)
+
+_READS_ON = re.compile(r"scroll|next.?page|page.?down|cursor|offset|\bpage\W{1,4}[2-9]")
+_TAKEN_AS_WHOLE = re.compile(
+    r"\b(have|has|provided|found|identified|gathered|obtained|are) (\w+ ){0,2}"
+    r"((a|the) (\w+ )?list|several|all\b|the only|the following)"
+)
+
+LOOP_LENGTH = 3
+
+
+def tool_errors(view: TrialView) -> Iterator[Finding]:
+    """Find failed calls. A refused write weighs more than a look-up, which is often a search."""
+    last_success = {action.name: action.step for action in view.actions if action.worked}
+    for action in view.actions:
+        if not action.failed and action.call.malformed is None:
+            continue
+        recovered = last_success.get(action.name, 0) > action.step
+        invalid = action.call.malformed is not None or search(_INVALID, action.result[:300].lower())
+        outage = not invalid and search(_OUTAGE, action.result[:300].lower())
+        weight = (0.55 if action.writes or invalid else 0.1) * (0.6 if recovered else 1)
+        yield Finding(
+            action.step,
+            "invalid_call" if invalid else "tool_error",
+            Category.SYSTEM if outage else Category.INVOCATION,
+            weight,
+            f"an invalid call to {action.name}" if invalid else f"{action.name} failed",
+            f"{action.name} answered {excerpt(action.result)}",
+            "error",
+            action.result_steps,
+        )
+
+
+def errors_without_a_call(view: TrialView) -> Iterator[Finding]:
+    """Errors from tools that take no structured call, such as a terminal that runs a message."""
+    answers = {action.answered_at for action in view.actions}
+    outputs = [number for number, _ in view.numbered("tool") if number not in answers]
+    for number in filter(view.is_error, outputs):
+        step = view.step(number)
+        name = step.name or "a tool"
+        yield Finding(
+            view.actor(number),
+            "tool_error",
+            Category.INVOCATION,
+            0.5 if view.is_error(outputs[-1]) else 0.35,
+            f"{name} failed",
+            f"{name} answered {excerpt(step.text)}",
+            "error",
+            (number,),
+        )
+
+
+def refused_after_own_write(view: TrialView) -> Iterator[Finding]:
+    """A write is refused on a record that the agent has just changed: the order was wrong."""
+    written: dict[str, Action] = {}
+    for action in view.actions:
+        target = next(iter(action.call.arguments.values()), None)
+        if not action.writes or not isinstance(target, str | int):
+            continue
+        earlier = written.get(str(target))
+        if action.worked:
+            written[str(target)] = action
+        elif action.failed and earlier and str(earlier.call) != str(action.call):
+            yield Finding(
+                earlier.step,
+                "locked_out",
+                Category.MISALIGNMENT,
+                0.6,
+                f"{earlier.name} came before {action.name}, which then failed",
+                f"{earlier.name} changed {target}, and at step {action.step} {action.name} was "
+                f"refused on it: {excerpt(action.result)}",
+                related=(action.step, *action.result_steps),
+            )
+
+
+def blocks_and_crashes(view: TrialView) -> Iterator[Finding]:
+    """Find outputs that show a block or a crash. One that ends the run weighs more."""
+    profile = view.profile
+    for number in view.observations:
+        step, folded = view.step(number), view.folded(number)
+        if match := search(profile.blocks, folded):
+            signal, category, weight = "blocked", Category.GUARDRAILS, 0.55
+            cause = "a filter or a site blocked it"
+        elif not step.failed and (match := search(profile.crashes, folded)):
+            signal, category, weight = "crash", Category.SYSTEM, 0.35
+            cause = "a program crashed"
+        else:
+            continue
+        yield Finding(
+            view.actor(number),
+            signal,
+            category,
+            max(weight, 0.6) if number == len(view.steps) else weight,
+            cause,
+            f"{step.name or 'the output'} shows {excerpt(step.text, match.start())}",
+            "error",
+            (number,),
+        )
+
+
+def partial_reads(view: TrialView) -> Iterator[Finding]:
+    """The next move after an output that says it is incomplete, unless that move reads on.
+
+    A part is often enough for one fact. It is not for a list, so that claim weighs more.
+    """
+    for number in view.observations:
+        match = search(view.profile.partial, view.folded(number))
+        if not match or not (move := _next_move(view, number)):
+            continue
+        if _READS_ON.search(view.step(move).body.lower()):
+            continue
+        said = range(number + 1, move + 1)
+        whole = any(_TAKEN_AS_WHOLE.search(view.folded(each)) for each in said)
+        yield Finding(
+            move,
+            "partial_read",
+            Category.MISREADING,
+            0.5 if whole else 0.3,
+            "went on from a partial output",
+            f"goes on from step {number}, which says "
+            f"{excerpt(view.step(number).text, match.start(), 80)}",
+            related=(number,),
+        )
+
+
+def _next_move(view: TrialView, number: int) -> int | None:
+    """The agent's next step that is not a note to itself."""
+    move = view.after(number, "assistant")
+    while move and "thought" in (view.step(move).name or ""):
+        move = view.after(move, "assistant")
+    return move
+
+
+def repeated_calls(view: TrialView) -> Iterator[Finding]:
+    """One write made twice, or any call made three times with the same answer."""
+    alike: defaultdict[tuple[str, str], list[Action]] = defaultdict(list)
+    for action in view.actions:
+        outcome = "written" if action.writes and action.worked else action.result
+        alike[f"{action.name}{action.call.arguments}", outcome].append(action)
+    for first, *again in alike.values():
+        if again and first.writes and first.worked:
+            signal, cause = "repeated_write", f"{first.name} was repeated"
+        elif len(again) + 1 >= LOOP_LENGTH:
+            signal, cause = "loop", f"a loop on {first.name}"
+        else:
+            continue
+        for action in again:
+            evidence = f"{excerpt(str(action.call))} was already called at step {first.step}"
+            yield Finding(
+                action.step, signal, Category.ADHERENCE, 0.5, cause, evidence, related=(first.step,)
+            )
