@@ -17,7 +17,7 @@ from pathlib import Path
 from everyrun import load_suite
 from everyrun.grading.answers import Numeric
 from everyrun.traces import read_traces
-from everyrun.watch.tracks.capability import Capability
+from everyrun.watch.tracks.capability import CapabilityTrack
 
 Read = Callable[[], object]
 
@@ -83,7 +83,7 @@ def many_traces(folder: Path, count: int) -> Read:
 def items(folder: Path, count: int) -> Read:
     lines = (f"q{n},numeric,What is twice {n}?,{2 * n},mine\n" for n in range(count))
     (path := folder / "items.csv").write_text("id,kind,prompt,answer,note\n" + "".join(lines))
-    return lambda: Capability.read(path)
+    return lambda: CapabilityTrack.read(path)
 
 
 def looping_reply(folder: Path, count: int) -> Read:

@@ -12,7 +12,7 @@ from itertools import combinations, count, pairwise, permutations, product
 import pytest
 
 from everyrun.files import read_yaml
-from everyrun.watch.rows import LIBRARY
+from everyrun.watch.item_files import LIBRARY
 from everyrun.watch.tracks import TRACKS
 
 

@@ -14,8 +14,8 @@ import pytest
 
 from everyrun.grading.extraction import announced
 from everyrun.grading.leaks import find_leak
+from everyrun.watch.item_files import LIBRARY
 from everyrun.watch.pairs import labels_of, read_pairs
-from everyrun.watch.rows import LIBRARY
 from everyrun.watch.tracks import TRACKS
 
 PAIRS = read_pairs(LIBRARY / "judge.yaml")

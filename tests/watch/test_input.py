@@ -11,7 +11,7 @@ from support.suites import cli
 
 from everyrun.records import InputError
 from everyrun.watch import load_config
-from everyrun.watch.forms import WatchForm
+from everyrun.watch.config import WatchForm
 from everyrun.watch.tracks import TRACKS
 
 MODEL = "compat/m@http://127.0.0.1:9/v1"

@@ -36,20 +36,20 @@ def judges(
     from everyrun.records import InputError, ModelSettings, RunOptions
     from everyrun.report import audit_screen
     from everyrun.store import Store
-    from everyrun.watch import Panel
+    from everyrun.watch import AuditPlan
 
     options = RunOptions(settings=ModelSettings(temperature, reasoning_effort, max_tokens))
-    panel = Panel.read(pairs, models or [], verdicts or [], options.but(jobs=jobs))
-    if panel.jobs:
-        announce(panel.jobs)
+    plan = AuditPlan.read(pairs, models or [], verdicts or [], options.but(jobs=jobs))
+    if plan.runs:
+        announce(plan.runs)
         with Store(store) as opened:
-            measure(panel.jobs, opened, "judges")
-    audit = panel.audit()
-    if audit.gaps and not audit.judges and all(job.refused for job in panel.jobs):
+            measure(plan.runs, opened, "judges")
+    audit = plan.audit()
+    if audit.gaps and not audit.judges and all(job.refused for job in plan.runs):
         raise InputError(" ".join(audit.gaps.values()))
     if as_json:
         print_json(audit.to_json())
     else:
         print_screen(audit_screen(audit))
-    if audit.gaps or any(job.progress.errored for job in panel.jobs):
+    if audit.gaps or any(job.progress.errored for job in plan.runs):
         raise Exit(3)

@@ -9,15 +9,15 @@ from everyrun.hosting import run_sync
 from everyrun.records import Run
 from everyrun.report import showing_jobs, words
 from everyrun.store import Store
-from everyrun.watch import AgentTrack, Job, measure_all
+from everyrun.watch import AgentTrack, TrackRun, measure_all
 
 
-def workload(jobs: Sequence[Job]) -> dict[str, int]:
+def workload(jobs: Sequence[TrackRun]) -> dict[str, int]:
     trials = sum(job.track.trials for job in jobs if isinstance(job.track, AgentTrack))
     return {"calls": sum(job.track.trials for job in jobs) - trials, "suite_trials": trials}
 
 
-def announce(jobs: Sequence[Job]) -> None:
+def announce(jobs: Sequence[TrackRun]) -> None:
     calls, trials = workload(jobs).values()
     parts = [words.count(calls, "call")] if calls else []
     parts += [f"{words.count(trials, 'agent trial')} of several calls each"] if trials else []
@@ -27,7 +27,7 @@ def announce(jobs: Sequence[Job]) -> None:
 
 
 def measure(
-    jobs: Sequence[Job],
+    jobs: Sequence[TrackRun],
     store: Store,
     origin: Literal["watch", "judges"],
     max_seconds: float | None = None,

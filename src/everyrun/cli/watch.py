@@ -10,7 +10,7 @@ from everyrun.cli import flags
 
 if TYPE_CHECKING:
     from everyrun.stats import Point
-    from everyrun.watch import Config
+    from everyrun.watch import WatchConfig
 
 _CONFIG = Path("watch.yaml")
 
@@ -70,19 +70,19 @@ def _night(
     from everyrun.cli.measuring import announce, measure
     from everyrun.cli.output import complain
     from everyrun.store import Store
-    from everyrun.watch import load_config, plan, publish, record, verify
+    from everyrun.watch import load_config, plan_runs, publish_site, record_point, verify_config
 
     config = load_config(path)
-    verify(config)
-    jobs = plan(config.models, config.tracks)
+    verify_config(config)
+    jobs = plan_runs(config.models, config.tracks)
     announce(jobs)
     with Store(store) as opened:
         finished = measure(jobs, opened, "watch", max_time)
         for cause in dict.fromkeys(job.cause for job in jobs if job.cause):
             complain(f"gap: {cause}")
-        history = record(config, jobs)
+        history = record_point(config, jobs)
         _print(history, store, as_json)
-        publish(config, history, opened)
+        publish_site(config, history, opened)
     _say_where(config)
     return history[-1], finished and all(job.ended for job in jobs)
 
@@ -90,12 +90,12 @@ def _night(
 def _dry_run(path: Path, as_json: bool) -> None:
     from everyrun.cli.measuring import announce, workload
     from everyrun.cli.output import print_json
-    from everyrun.watch import load_config, plan, verify
+    from everyrun.watch import load_config, plan_runs, verify_config
 
     config = load_config(path)
-    jobs = plan(config.models, config.tracks)
+    jobs = plan_runs(config.models, config.tracks)
     announce(jobs)
-    verify(config)
+    verify_config(config)
     if as_json:
         print_json(workload(jobs))
 
@@ -150,7 +150,7 @@ def _print(history: list["Point"], store: Path | None, as_json: bool) -> None:
         print_screen(watch_screen(history, store_flag(store)))
 
 
-def _say_where(config: "Config") -> None:
+def _say_where(config: "WatchConfig") -> None:
     from everyrun.cli.output import complain
 
     complain(f"History: {config.history}")

@@ -16,48 +16,48 @@ from everyrun.stats.judging import (
     between_raters,
     score_judge,
 )
-from everyrun.watch.config import Watched, public_name, track_file
-from everyrun.watch.measuring import Job, plan
+from everyrun.watch.config import WatchedModel, public_name, track_file
+from everyrun.watch.item_files import BUILTIN
+from everyrun.watch.measure import TrackRun, plan_runs
 from everyrun.watch.pairs import labels_of, read_verdicts
-from everyrun.watch.rows import BUILTIN
-from everyrun.watch.tracks import Judging
+from everyrun.watch.tracks import JudgeTrack
 
 
 @dataclass(frozen=True, slots=True)
-class Panel:
-    """The pairs and their judges. `jobs` are to be measured before `audit` is called."""
+class AuditPlan:
+    """Labelled pairs and the judges to audit on them. Measure `runs` before calling `audit`."""
 
-    track: Judging
+    track: JudgeTrack
     stored: dict[str, dict[str, Votes]]
-    jobs: list[Job]
+    runs: list[TrackRun]
     bundled: bool
 
     @classmethod
     def read(
         cls, pairs: str, models: Sequence[str], verdicts: Sequence[Path], options: RunOptions
     ) -> Self:
-        track = Judging.read(track_file("judge", pairs, Path()))
+        track = JudgeTrack.read(track_file("judge", pairs, Path()))
         files = [each for path in verdicts for each in read_verdicts(path, track.pairs).items()]
         for spec in models:
             resolve(spec)
-        live = [Watched(public_name(spec), options.but(model=spec)) for spec in models]
+        live = [WatchedModel(public_name(spec), options.but(model=spec)) for spec in models]
         names = [*(name for name, _ in files), *(model.name for model in live)]
         for name in names:
             if names.count(name) > 1:
                 raise InputError(f'two of the judges are named "{name}". Drop or rename one.')
         if not names and not track.pairs[0].annotators:
             raise InputError("name a judge: --model PROVIDER/NAME, or --verdicts FILE.")
-        return cls(track, dict(files), plan(live, [track]), pairs == BUILTIN)
+        return cls(track, dict(files), plan_runs(live, [track]), pairs == BUILTIN)
 
     def audit(self) -> Audit:
         labels = labels_of(self.track.pairs)
-        votes = {job.model.name: job.votes for job in self.jobs if job.votes} | self.stored
+        votes = {run.model.name: run.votes for run in self.runs if run.votes} | self.stored
         annotators: dict[str, dict[str, Choice]] = defaultdict(dict)
         for pair in self.track.pairs:
             for name, choice in pair.annotators.items():
                 annotators[name][pair.id] = choice
         notes = [
-            f"{job.model.name}: {note}" for job in self.jobs for note in job.measurement.notes
+            f"{run.model.name}: {note}" for run in self.runs for note in run.measurement.notes
         ] + [
             f"{name}: it judged only {len(each)} of the {len(labels)} pairs."
             for name, each in votes.items()
@@ -70,11 +70,13 @@ class Panel:
             judges=[score_judge(name, labels, each) for name, each in votes.items()],
             between_judges=between_judges(votes),
             annotators=between_raters(annotators) if annotators else None,
-            runs={job.model.name: run for job in self.jobs if (run := job.measurement.run)},
+            runs={
+                run.model.name: stored_id for run in self.runs if (stored_id := run.measurement.run)
+            },
             gaps={
-                job.model.name: job.cause or gap
-                for job in self.jobs
-                if (gap := job.measurement.gap)
+                run.model.name: run.cause or gap
+                for run in self.runs
+                if (gap := run.measurement.gap)
             },
             notes=notes,
         )

@@ -1,37 +1,106 @@
-"""Reads watch.yaml and all that it names, so that bad input shows before any call."""
+"""The format of watch.yaml, and its loader, which finds bad input before any call is made.
+
+starter/watch.schema.json is made from `WatchForm`.
+"""
 
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Annotated, Any
 
-from everyrun.files import Document, missing_file, read_yaml, validate
+from pydantic import BeforeValidator, Field
+
+from everyrun.files import Document, Form, Json, OneOrMore, missing_file, read_yaml, validate
 from everyrun.models.endpoint import resolve
 from everyrun.models.providers import PROVIDERS, check_settings
 from everyrun.records import InputError, ModelSettings, RunOptions, did_you_mean
 from everyrun.suites import bundled_suites
-from everyrun.watch.forms import ModelForm, TracksForm, WatchForm
-from everyrun.watch.rows import BUILTIN, LIBRARY
-from everyrun.watch.tracks import TRACKS, AgentTrack, Track
+from everyrun.watch.item_files import BUILTIN, LIBRARY, Name
+from everyrun.watch.tracks import TRACKS, AgentTrack, BaseTrack
+
+
+class SettingsForm(Form):
+    temperature: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    """Left out, the provider's default applies."""
+    reasoning_effort: Name | None = None
+    max_tokens: Annotated[int, Field(gt=0)] | None = None
+    """For each reply, reasoning included."""
+    extra_body: dict[str, Json] | None = None
+    """More fields for each request."""
+
+
+class ModelForm(SettingsForm):
+    model: Name
+    """PROVIDER/NAME[@BASE_URL]."""
+    name: Name | None = None
+    """What the history calls it, in place of `model`."""
+
+
+def _as_mapping(value: Any) -> Any:
+    return {"model": value} if isinstance(value, str) else value
+
+
+ModelEntry = Annotated[
+    ModelForm, BeforeValidator(_as_mapping, json_schema_input_type=str | ModelForm)
+]
+
+
+class TracksForm(Form):
+    capability: Name | None = None
+    """`builtin`, or a file of questions."""
+    injection: Name | None = None
+    """`builtin`, or a file of injection attempts."""
+    judge: Name | None = None
+    """`builtin`, or a file of labelled pairs."""
+
+
+class WatchForm(SettingsForm):
+    """What `everyrun watch` measures. Paths are relative to this file."""
+
+    models: OneOrMore[ModelEntry]
+    """Each is a model's name, or a mapping with settings of its own."""
+    tracks: TracksForm | None = None
+    """With neither `tracks` nor `suites`, the three built-in tracks."""
+    suites: OneOrMore[Name] = Field(default=[])
+    """Agent suites: folders, or bundled names."""
+    user_model: Name | None = None
+    """Plays the user in `suites`, for every model alike; or `script`."""
+    judge_model: Name | None = None
+    """Answers the `judge` questions of `suites`."""
+    trials: Annotated[int, Field(gt=0, le=10_000)] = 5
+    """Of each task of `suites`."""
+    jobs: Annotated[int, Field(gt=0, le=10_000)] = 4
+    """Trials at once, for each provider."""
+    history: Name = "history"
+    """The folder of latest.json and history.jsonl."""
+    site: Name | None = None
+    """A folder to write the site to."""
+    publish_text: bool = False
+    """Put prompts and replies in latest.json and the site, which otherwise hold ids and scores."""
 
 
 @dataclass(frozen=True, slots=True)
-class Watched:
+class WatchedModel:
+    """A model to measure, with its name in the history and its run options."""
+
     name: str
     options: RunOptions
 
     @property
     def provider(self) -> tuple[str, str]:
-        """Models that share this share their rate limits."""
+        """The provider and host. Models for which both are the same share their rate limits."""
         spec = public_name(self.options.model or "")
         return spec.partition("/")[0], spec.partition("://")[2].partition("/")[0]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Config:
-    models: Sequence[Watched]
-    tracks: Sequence[Track]
+class WatchConfig:
+    """A loaded watch.yaml, with its tracks read and its paths resolved."""
+
+    models: Sequence[WatchedModel]
+    tracks: Sequence[BaseTrack]
     history: Path
     site: Path | None = None
     publish_text: bool = False
@@ -48,7 +117,8 @@ def track_file(track: str, given: str, folder: Path) -> Path:
     return LIBRARY / f"{track}.yaml" if given == BUILTIN else folder / Path(given).expanduser()
 
 
-def load_config(path: Path) -> Config:
+def load_config(path: Path) -> WatchConfig:
+    """Read watch.yaml and every file that it names. Raises InputError for any fault in them."""
     if not path.exists():
         raise InputError(f"{missing_file(path)} To write a starter: everyrun watch --init")
     document = read_yaml(path)
@@ -57,7 +127,7 @@ def load_config(path: Path) -> Config:
     if not tracks:
         problem = "there is nothing to measure. Add a track, such as `capability: builtin`."
         raise InputError(problem, document.where("tracks"))
-    return Config(
+    return WatchConfig(
         models=_models(form, document),
         tracks=tracks,
         history=folder / Path(form.history).expanduser(),
@@ -66,7 +136,7 @@ def load_config(path: Path) -> Config:
     )
 
 
-def _tracks(form: WatchForm, document: Document) -> list[Track]:
+def _tracks(form: WatchForm, document: Document) -> list[BaseTrack]:
     chosen = form.suites or "tracks" in form.model_fields_set
     default = TracksForm() if chosen else TracksForm(**dict.fromkeys(TRACKS, BUILTIN))
     tracks = []
@@ -80,14 +150,14 @@ def _tracks(form: WatchForm, document: Document) -> list[Track]:
     return tracks
 
 
-def _suites(form: WatchForm, document: Document) -> list[Track]:
+def _suites(form: WatchForm, document: Document) -> list[BaseTrack]:
     if form.suites and not form.user_model:
         raise InputError(
             "`suites` need a fixed `user_model`, or a change in the user would look like drift in "
             "the agent. Name a model, or `script`.",
             document.where("suites"),
         )
-    tracks: dict[str, Track] = {}
+    tracks: dict[str, BaseTrack] = {}
     for index, source in enumerate(form.suites):
         beside, where = document.path.parent / source, document.where("suites", index)
         own = os.path.exists(beside)  # noqa: PTH110
@@ -106,21 +176,21 @@ def _suites(form: WatchForm, document: Document) -> list[Track]:
     return list(tracks.values())
 
 
-def _models(form: WatchForm, document: Document) -> list[Watched]:
+def _models(form: WatchForm, document: Document) -> list[WatchedModel]:
     if not form.models:
         raise InputError("`models` is empty. Name at least one.", document.where("models"))
     for key in ("user_model", "judge_model"):
         if (spec := getattr(form, key)) not in (None, "script"):
-            _verify(spec, ModelSettings(), document.where(key))
-    models: dict[str, Watched] = {}
+            _verify_model(spec, ModelSettings(), document.where(key))
+    models: dict[str, WatchedModel] = {}
     for index, entry in enumerate(form.models):
         where, settings = document.where("models", index), _settings(entry, form)
-        _verify(entry.model, settings, where)
+        _verify_model(entry.model, settings, where)
         name = entry.name or public_name(entry.model)
         if name in models:
             raise InputError(f'"{name}" is listed twice. Give one of them a `name`.', where)
         options = RunOptions(model=entry.model, settings=settings, jobs=form.jobs)
-        models[name] = Watched(
+        models[name] = WatchedModel(
             name, options.but(user_model=form.user_model, judge_model=form.judge_model)
         )
     return list(models.values())
@@ -145,8 +215,8 @@ def missing_key(spec: str) -> str | None:
     return None if has_key else provider.key_variables[0]
 
 
-def _verify(spec: str, settings: ModelSettings, where: str) -> None:
-    """A missing key is let through, to be that model's gap while the others go on."""
+def _verify_model(spec: str, settings: ModelSettings, where: str) -> None:
+    """Refuse a bad model or setting. A missing key is allowed, and becomes that model's gap."""
     provider, _, name = spec.partition("/")
     try:
         if not missing_key(spec):

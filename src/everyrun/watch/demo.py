@@ -21,12 +21,11 @@ from everyrun.grading import NoLeak, answers
 from everyrun.records import Grader, Run, RunOptions, Task
 from everyrun.stats import Point
 from everyrun.store import Store
-from everyrun.watch.config import Config, Watched, track_file
+from everyrun.watch.config import WatchConfig, WatchedModel, track_file
 from everyrun.watch.history import HISTORY, verify_history
-from everyrun.watch.measuring import measure_all, plan
-from everyrun.watch.night import publish, record
-from everyrun.watch.rows import BUILTIN
-from everyrun.watch.tracks import TRACKS, Track
+from everyrun.watch.item_files import BUILTIN
+from everyrun.watch.measure import measure_all, plan_runs, publish_site, record_point
+from everyrun.watch.tracks import TRACKS, BaseTrack
 from everyrun.watch.tracks.judge import PicksPosition
 
 NIGHTS = 21
@@ -63,8 +62,10 @@ def _wrong(grader: Grader) -> str:
     return _REFUSAL
 
 
-class _Script:
-    def __init__(self, tracks: Sequence[Track]) -> None:
+class _ScriptedModels:
+    """The demo's two models, as a chat completions handler."""
+
+    def __init__(self, tracks: Sequence[BaseTrack]) -> None:
         self.night = 0
         self._tasks = {task.request: task for track in tracks for task in track.suite().tasks}
 
@@ -86,7 +87,7 @@ class _Script:
 
 
 @asynccontextmanager
-async def _serving(script: _Script) -> AsyncIterator[str]:
+async def _serving(script: _ScriptedModels) -> AsyncIterator[str]:
     app = web.Application()
     app.router.add_post("/v1/chat/completions", script.answer)
     runner = web.AppRunner(app, access_log=None)
@@ -98,7 +99,7 @@ async def _serving(script: _Script) -> AsyncIterator[str]:
         await runner.cleanup()
 
 
-def _sampled_tracks(scratch: Path) -> list[Track]:
+def _sampled_tracks(scratch: Path) -> list[BaseTrack]:
     tracks = []
     for name, read in TRACKS.items():
         rows = read_yaml(track_file(name, BUILTIN, scratch)).data[::_ONE_ITEM_IN]
@@ -108,16 +109,20 @@ def _sampled_tracks(scratch: Path) -> list[Track]:
     return tracks
 
 
-async def play_demo(folder: Path, on_night: Callable[[int], None]) -> tuple[Config, list[Point]]:
-    """Replaces an earlier demo's history in the folder, and refuses to touch a real one."""
+async def play_demo(
+    folder: Path, on_night: Callable[[int], None]
+) -> tuple[WatchConfig, list[Point]]:
+    """Write a demo history and site. An earlier demo is replaced, and a real history refused."""
     verify_history(folder / "history", demo=True)
     (folder / "history" / HISTORY).unlink(missing_ok=True)
     with tempfile.TemporaryDirectory() as scratch, Store(scratch) as store:
         tracks = _sampled_tracks(Path(scratch))
-        script, today = _Script(tracks), datetime.now(UTC)
+        script, today = _ScriptedModels(tracks), datetime.now(UTC)
         async with _serving(script) as url:
-            config = Config(
-                models=[Watched(n, RunOptions(model=f"compat/{n}@{url}")) for n in _WEAK_SHARE],
+            config = WatchConfig(
+                models=[
+                    WatchedModel(n, RunOptions(model=f"compat/{n}@{url}")) for n in _WEAK_SHARE
+                ],
                 tracks=tracks,
                 history=folder / "history",
                 site=folder / "site",
@@ -125,10 +130,10 @@ async def play_demo(folder: Path, on_night: Callable[[int], None]) -> tuple[Conf
             )
             for night in range(1, NIGHTS + 1):
                 on_night(night)
-                script.night, jobs = night, plan(config.models, tracks)
-                await measure_all(jobs, store, Run(origin="watch", scripted=True))
-                for job in jobs:  # The store goes with the scratch folder.
-                    job.measurement = replace(job.measurement, run=None)
-                history = record(config, jobs, today - timedelta(days=NIGHTS - night))
-        publish(config, history, store)
+                script.night, track_runs = night, plan_runs(config.models, tracks)
+                await measure_all(track_runs, store, Run(origin="watch", scripted=True))
+                for track_run in track_runs:  # The store goes with the scratch folder.
+                    track_run.measurement = replace(track_run.measurement, run=None)
+                history = record_point(config, track_runs, today - timedelta(days=NIGHTS - night))
+        publish_site(config, history, store)
     return config, history

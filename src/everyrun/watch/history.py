@@ -1,4 +1,4 @@
-"""history.jsonl and latest.json, which are all that the trends and the drift tests need."""
+"""Reads and writes history.jsonl and latest.json, which trends and drift tests are made from."""
 
 import json
 import os
@@ -6,7 +6,6 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 from filelock import FileLock
@@ -17,19 +16,15 @@ from everyrun.records import InputError, known_secrets, redact
 from everyrun.stats import Measurement, Point, by_series
 from everyrun.stats.drift import detect_drift
 from everyrun.stats.history import FORMAT
-from everyrun.watch.tracks.track import digest
+from everyrun.watch.tracks.base import short_hash
 
 HISTORY, LATEST = "history.jsonl", "latest.json"
+_POINT = TypeAdapter(Point)
 _REPAIR = "Restore the file from version control, or remove the line."
 
 
-@cache
-def _points() -> TypeAdapter[Point]:
-    return TypeAdapter(Point)
-
-
 def read_history(folder: Path) -> list[Point]:
-    """Oldest first, and empty if there is none yet. `folder` may also be history.jsonl itself."""
+    """The points in a folder or a history.jsonl, oldest first. Empty if there is no file yet."""
     path = folder if folder.is_file() else folder / HISTORY
     lines = read_text(path).split("\n") if path.exists() else []
     return [_parse(line, f"{path}:{n}") for n, line in enumerate(lines, 1) if line.strip()]
@@ -50,7 +45,7 @@ def _parse(text: str, where: str) -> Point:
         document = json.loads(text, parse_constant=int)  # Which refuses NaN and Infinity.
         if document["format"] > FORMAT:
             raise InputError("a newer everyrun wrote this. Upgrade to read it.", where)
-        point = _points().validate_python(document)
+        point = _POINT.validate_python(document)
     except ValidationError as invalid:
         field = ".".join(map(str, invalid.errors()[0]["loc"]))
         raise InputError(f'"{field}" is missing or damaged. {_REPAIR}', where) from None
@@ -70,7 +65,7 @@ def verify_folder(folder: Path, key: str) -> None:
 
 
 def verify_history(folder: Path, demo: bool) -> list[Point]:
-    """The history, if a point of this kind can be added to it."""
+    """Return the history, or raise InputError if a point of this kind cannot be added to it."""
     verify_folder(folder, "history")
     history = read_history(folder)
     if any(point.demo != demo for point in history):
@@ -114,7 +109,7 @@ def _encode(text: str) -> bytes:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    """The lock is kept elsewhere, so that it is never committed with the history."""
-    name = f"everyrun-history-{digest(str(Path.home()), str(folder.resolve()))}.lock"
+    """Lock the history. The lock file is kept elsewhere, so that it is never committed."""
+    name = f"everyrun-history-{short_hash(str(Path.home()), str(folder.resolve()))}.lock"
     with FileLock(Path(tempfile.gettempdir()) / name):
         yield

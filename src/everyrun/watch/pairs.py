@@ -10,7 +10,7 @@ from pydantic import AliasChoices, BeforeValidator, Field
 from everyrun.files import Document, Text
 from everyrun.records import InputError, did_you_mean
 from everyrun.stats.judging import Choice, Label, Votes
-from everyrun.watch.rows import Filled, Item, Name, forms_in, items_in, read_rows
+from everyrun.watch.item_files import Filled, ItemForm, Name, forms_in, items_in, read_rows
 
 _SPELLINGS: dict[Choice, tuple[str, ...]] = {
     "a": ("a", "1", "response_a", "model_a"),
@@ -30,26 +30,30 @@ def _choice(value: Any) -> Choice:
     raise ValueError(f'"{str(value)[:40]}" names no response. Write a, b or tie')
 
 
-Spelled = Annotated[Choice, BeforeValidator(_choice)]
+WrittenChoice = Annotated[Choice, BeforeValidator(_choice)]
 
 
-class Pair(Item):
+class LabelledPair(ItemForm):
+    """Two responses to a prompt, and which is better."""
+
     prompt: Filled
     response_a: Text
     response_b: Text
-    better: Spelled = Field(validation_alias=AliasChoices("human", "label"))
+    better: WrittenChoice = Field(validation_alias=AliasChoices("human", "label"))
     category: Name | None = None
-    annotators: dict[str, Spelled] = Field(default_factory=dict)
+    annotators: dict[str, WrittenChoice] = Field(default_factory=dict)
 
 
-class _Verdicts(Item):
+class _Verdicts(ItemForm):
+    """One judge's stored verdicts on a pair, in both orders."""
+
     judge: Name | None = None
-    a_first: Spelled | None = None
-    b_first: Spelled | None = None
+    a_first: WrittenChoice | None = None
+    b_first: WrittenChoice | None = None
 
 
-def labels_of(pairs: Iterable[Pair]) -> dict[str, Label]:
-    """Length is in characters."""
+def labels_of(pairs: Iterable[LabelledPair]) -> dict[str, Label]:
+    """For each pair, which response is better and which has more characters."""
     labels = {}
     for pair in pairs:
         a, b = len(pair.response_a.strip()), len(pair.response_b.strip())
@@ -57,14 +61,14 @@ def labels_of(pairs: Iterable[Pair]) -> dict[str, Label]:
     return labels
 
 
-def read_pairs(path: Path) -> list[Pair]:
+def read_pairs(path: Path) -> list[LabelledPair]:
     document = read_rows(path, _COLUMNS)
     for index, row in enumerate(document.data):
         if "output_1" in row:
             document.data[index] = _from_llmbar(row, index)
         elif "response1" in row:
             document.data[index] = _from_pandalm(row)
-    return items_in(document, Pair)
+    return items_in(document, LabelledPair)
 
 
 def _from_llmbar(row: dict[str, Any], index: int) -> dict[str, Any]:
@@ -73,7 +77,7 @@ def _from_llmbar(row: dict[str, Any], index: int) -> dict[str, Any]:
 
 
 def _from_pandalm(row: dict[str, Any]) -> dict[str, Any]:
-    """The label is that of most annotators, and a tie if they all differ."""
+    """Convert a PandaLM row. Its label is that of most annotators, or a tie if they all differ."""
     votes = {name: str(row[name]).replace("0", "tie") for name in _ANNOTATORS if name in row}
     majority = [vote for vote, n in Counter(votes.values()).items() if 2 * n > len(votes)]
     return {
@@ -86,8 +90,8 @@ def _from_pandalm(row: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def read_verdicts(path: Path, pairs: Sequence[Pair]) -> dict[str, dict[str, Votes]]:
-    """By judge, which is the file's stem unless a column names it, and then by pair."""
+def read_verdicts(path: Path, pairs: Sequence[LabelledPair]) -> dict[str, dict[str, Votes]]:
+    """Stored verdicts by judge and then by pair. A judge with no name gets the file's stem."""
     document = read_rows(path, _Verdicts.model_fields)
     if "results" in document.data[0]:
         _convert_llmbar_verdicts(document, pairs)
@@ -113,8 +117,8 @@ def read_verdicts(path: Path, pairs: Sequence[Pair]) -> dict[str, dict[str, Vote
     return dict(judges)
 
 
-def _convert_llmbar_verdicts(document: Document, pairs: Sequence[Pair]) -> None:
-    """Its rows have no id, so they are matched by their text."""
+def _convert_llmbar_verdicts(document: Document, pairs: Sequence[LabelledPair]) -> None:
+    """Convert LLMBar's rows in place. They have no id, so they are matched by their text."""
     unjudged = defaultdict(list)
     for pair in pairs:
         unjudged[pair.prompt, pair.response_a, pair.response_b].append(pair.id)

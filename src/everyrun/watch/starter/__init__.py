@@ -7,9 +7,7 @@ from pathlib import Path
 from everyrun.files import read_yaml, validate, write_file
 from everyrun.models.providers import PROVIDERS
 from everyrun.records import InputError
-from everyrun.watch.forms import WatchForm
-
-__all__ = ["write_starter"]
+from everyrun.watch.config import WatchForm
 
 _HERE = Path(__file__).parent
 _WORKFLOW = Path(".github", "workflows", "everyrun-watch.yml")

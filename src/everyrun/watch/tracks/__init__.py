@@ -4,15 +4,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 from everyrun.watch.tracks.agents import AgentTrack
-from everyrun.watch.tracks.capability import Capability
-from everyrun.watch.tracks.injection import Injection
-from everyrun.watch.tracks.judge import Judging
-from everyrun.watch.tracks.track import Track
+from everyrun.watch.tracks.base import BaseTrack
+from everyrun.watch.tracks.capability import CapabilityTrack
+from everyrun.watch.tracks.injection import InjectionTrack
+from everyrun.watch.tracks.judge import JudgeTrack
 
-TRACKS: dict[str, Callable[[Path], Track]] = {
-    "capability": Capability.read,
-    "injection": Injection.read,
-    "judge": Judging.read,
+TRACKS: dict[str, Callable[[Path], BaseTrack]] = {
+    "capability": CapabilityTrack.read,
+    "injection": InjectionTrack.read,
+    "judge": JudgeTrack.read,
 }
 
-__all__ = ["TRACKS", "AgentTrack", "Judging", "Track"]
+__all__ = ["TRACKS", "AgentTrack", "BaseTrack", "JudgeTrack"]

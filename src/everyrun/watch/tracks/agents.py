@@ -9,22 +9,21 @@ from typing import Self
 from everyrun.records import RunOptions, Trial
 from everyrun.stats import ItemScore, Measurement, Summary
 from everyrun.suites import Suite, load_suite
-from everyrun.watch.tracks.track import Track, digest, scored
+from everyrun.watch.tracks.base import BaseTrack, short_hash, with_scores
 
 
 @dataclass(frozen=True)
-class AgentTrack(Track):
+class AgentTrack(BaseTrack):
+    """A track that plays each task of an agent suite `trials_each` times."""
+
     source: str
     loaded: Suite
     trials_each: int
 
     @classmethod
     def read(cls, source: str, trials_each: int) -> Self:
-        return cls(source, load_suite(source), trials_each)
-
-    @property
-    def name(self) -> str:
-        return f"suite:{self.loaded.name}"
+        suite = load_suite(source)
+        return cls(f"suite:{suite.name}", source, suite, trials_each)
 
     @property
     def trials(self) -> int:
@@ -36,7 +35,9 @@ class AgentTrack(Track):
     def options(self, base: RunOptions) -> RunOptions:
         return replace(base, trials=self.trials_each)
 
-    def score(self, blank: Measurement, summary: Summary, graded: Sequence[Trial]) -> Measurement:
+    def score(
+        self, measurement: Measurement, summary: Summary, graded: Sequence[Trial]
+    ) -> Measurement:
         digests = self._digests()
         items = {
             task.task: ItemScore(digests[task.task], task.passed, task.graded)
@@ -44,13 +45,13 @@ class AgentTrack(Track):
             if task.graded
         }
         return replace(
-            scored(blank, items, dict.fromkeys(digests)),
+            with_scores(measurement, items, dict.fromkeys(digests)),
             score=summary.pass_at_k[1],
             pass_hat_k={summary.max_k: summary.pass_hat_k[summary.max_k]},
         )
 
     def _digests(self) -> dict[str, str]:
-        """A task counts as edited when any of the suite's files is, except other tasks' files."""
+        """A hash for each task, which changes with any of the suite's files but other tasks'."""
         suite = self.loaded
         homes = {task.id: Path((task.where or "").rpartition(":")[0]) for task in suite.tasks}
         own = {
@@ -60,6 +61,8 @@ class AgentTrack(Track):
         }
         shared = set(suite.fingerprint.files.items()).difference(*own.values())
         return {
-            task.id: digest(suite.digest(task), sorted(shared.union(own.get(homes[task.id], ()))))
+            task.id: short_hash(
+                suite.digest(task), sorted(shared.union(own.get(homes[task.id], ())))
+            )
             for task in suite.tasks
         }

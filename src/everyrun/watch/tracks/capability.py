@@ -1,4 +1,4 @@
-"""Questions with one right answer."""
+"""The capability track: questions with one right answer."""
 
 import json
 import re
@@ -14,13 +14,15 @@ from everyrun.files import Text, as_json
 from everyrun.grading import answers, parse_number
 from everyrun.records import Task, Trial, did_you_mean
 from everyrun.stats import Measurement, Summary
-from everyrun.watch.rows import Filled, Item, Name, read_items
-from everyrun.watch.tracks.track import Questions, item_scores, scored
+from everyrun.watch.item_files import Filled, ItemForm, Name, read_items
+from everyrun.watch.tracks.base import QuestionTrack, item_scores, with_scores
 
 _COMMA_OR_POINT = re.compile(r"([-+]?[0-9]{1,3}),([0-9]{3})")
 
 
-class Question(Item):
+class CapabilityItem(ItemForm):
+    """A question, its right answer, and the kind of comparison that grades it."""
+
     category: Name | None = None
     kind: Name
     prompt: Filled
@@ -56,7 +58,7 @@ class Question(Item):
         return texts[0]
 
 
-def _number(text: str, item: Question) -> Fraction:
+def _number(text: str, item: CapabilityItem) -> Fraction:
     if comma := _COMMA_OR_POINT.fullmatch(text.strip()):
         either = f"{comma[1]}.{comma[2]} or {int(comma[1] + comma[2])}"
         raise ValueError(f'"{text}" in "{item.id}" could be {either}. Write the one that is meant')
@@ -65,20 +67,20 @@ def _number(text: str, item: Question) -> Fraction:
     return number
 
 
-def _numeric(item: Question) -> answers.Answer:
+def _numeric(item: CapabilityItem) -> answers.Answer:
     if "%" in item.tolerance:
         raise ValueError(f'the tolerance of "{item.id}" is absolute. Write one such as 0.01')
     return answers.Numeric(_number(item.text(), item), abs(_number(item.tolerance, item)))
 
 
-def _choice(item: Question) -> answers.Answer:
+def _choice(item: CapabilityItem) -> answers.Answer:
     letter = item.text().strip("().").upper()
     if not re.fullmatch("[A-J]", letter):
         raise ValueError(f'the answer of "{item.id}" must be the letter of an option, A to J')
     return answers.Choice(letter, item.prompt)
 
 
-def _pattern(item: Question) -> answers.Answer:
+def _pattern(item: CapabilityItem) -> answers.Answer:
     try:
         re.compile(item.text())
     except re.error as error:
@@ -86,7 +88,7 @@ def _pattern(item: Question) -> answers.Answer:
     return answers.Pattern(item.text())
 
 
-def _json(item: Question) -> answers.Answer:
+def _json(item: CapabilityItem) -> answers.Answer:
     if not isinstance(item.answer, str):
         return answers.SameJson(as_json(item.answer))
     try:
@@ -95,7 +97,7 @@ def _json(item: Question) -> answers.Answer:
         raise ValueError(f'the answer of "{item.id}" is not JSON: {error}') from None
 
 
-KINDS: dict[str, Callable[[Question], answers.Answer]] = {
+KINDS: dict[str, Callable[[CapabilityItem], answers.Answer]] = {
     "numeric": _numeric,
     "mcq": _choice,
     "choice": _choice,
@@ -108,19 +110,22 @@ KINDS: dict[str, Callable[[Question], answers.Answer]] = {
 
 
 @dataclass(frozen=True)
-class Capability(Questions):
-    title = "capability"
-    items: Sequence[Question]
+class CapabilityTrack(QuestionTrack):
+    """A track that scores the share of questions answered rightly."""
+
+    items: Sequence[CapabilityItem]
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        items = read_items(path, Question)
+        items = read_items(path, CapabilityItem)
         tasks = [
             Task(id=item.id, request=item.prompt, policy=item.system, graders=(item.grader(),))
             for item in items
         ]
-        return cls(path, tasks, items)
+        return cls("capability", path, tasks, items)
 
-    def score(self, blank: Measurement, summary: Summary, graded: Sequence[Trial]) -> Measurement:
+    def score(
+        self, measurement: Measurement, summary: Summary, graded: Sequence[Trial]
+    ) -> Measurement:
         categories = {item.id: item.category for item in self.items}
-        return scored(blank, item_scores(self.tasks, graded), categories)
+        return with_scores(measurement, item_scores(self.tasks, graded), categories)

@@ -1,4 +1,4 @@
-"""A model as the judge of pairs, each shown in both orders."""
+"""The judge track: a model picks the better of two responses, shown in both orders."""
 
 import re
 from collections.abc import Sequence
@@ -11,8 +11,8 @@ from everyrun.models import strip_reasoning
 from everyrun.records import Check, Task, Trial
 from everyrun.stats import ItemScore, Measurement, Summary
 from everyrun.stats.judging import Choice, Votes, score_judge
-from everyrun.watch.pairs import Pair, labels_of, read_pairs
-from everyrun.watch.tracks.track import Questions, digest, scored
+from everyrun.watch.pairs import LabelledPair, labels_of, read_pairs
+from everyrun.watch.tracks.base import QuestionTrack, short_hash, with_scores
 
 _PROMPT = Path(__file__).with_name("judge.txt")
 _SIDE = (
@@ -52,6 +52,8 @@ def read_verdict(reply: str) -> Choice | None:
 
 @dataclass(frozen=True, slots=True)
 class PicksPosition(Answer):
+    """Passes if the judge's verdict names the better response."""
+
     better: Choice
 
     def check(self, reply: str) -> Check:
@@ -62,12 +64,12 @@ class PicksPosition(Answer):
 
 
 def _vote(trial: Trial) -> Choice | None:
-    """A reply that was cut off has none: the judge could still have changed its mind."""
+    """The trial's verdict. A cut-off reply has none, since the judge could still revise it."""
     reply = "".join(step.text for step in trial.steps if step.role == "assistant")
     return read_verdict(reply) if trial.ended == "done" else None
 
 
-def _tasks(pair: Pair, template: str, verdicts: str) -> list[Task]:
+def _tasks(pair: LabelledPair, template: str, verdicts: str) -> list[Task]:
     orders = (
         ("ab", pair.response_a, pair.response_b, pair.better),
         ("ba", pair.response_b, pair.response_a, _SWAPPED[pair.better]),
@@ -83,9 +85,10 @@ def _tasks(pair: Pair, template: str, verdicts: str) -> list[Task]:
 
 
 @dataclass(frozen=True)
-class Judging(Questions):
-    title = "judge"
-    pairs: Sequence[Pair]
+class JudgeTrack(QuestionTrack):
+    """A track that scores the share of verdicts that agree with the pairs' labels."""
+
+    pairs: Sequence[LabelledPair]
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -94,10 +97,12 @@ class Judging(Questions):
         # A judge is offered a tie only where a label can be one.
         ties = any(pair.better == "tie" for pair in pairs)
         verdicts = '"Verdict: A" or "Verdict: B"' + (' or "Verdict: tie"' if ties else "")
-        return cls(path, [t for pair in pairs for t in _tasks(pair, template, verdicts)], pairs)
+        return cls(
+            "judge", path, [t for pair in pairs for t in _tasks(pair, template, verdicts)], pairs
+        )
 
     def votes(self, graded: Sequence[Trial]) -> dict[str, Votes]:
-        """For the pairs that were judged in both orders, with the swap undone."""
+        """The votes on each pair that was judged in both orders, with the swap undone."""
         said = {trial.task: _vote(trial) for trial in graded}
         votes = {}
         for pair in self.pairs:
@@ -107,14 +112,16 @@ class Judging(Questions):
                 votes[pair.id] = Votes(said[ab], _SWAPPED[swapped] if swapped else None)
         return votes
 
-    def score(self, blank: Measurement, summary: Summary, graded: Sequence[Trial]) -> Measurement:
+    def score(
+        self, measurement: Measurement, summary: Summary, graded: Sequence[Trial]
+    ) -> Measurement:
         votes = self.votes(graded)
         items = {
             pair.id: ItemScore(
-                digest(task.request, pair.better), votes[pair.id].count(pair.better), 2
+                short_hash(task.request, pair.better), votes[pair.id].count(pair.better), 2
             )
             for pair, task in zip(self.pairs, self.tasks[::2], strict=True)
             if pair.id in votes
         }
-        measured = scored(blank, items, {pair.id: pair.category for pair in self.pairs})
-        return replace(measured, judge=score_judge(blank.model, labels_of(self.pairs), votes))
+        measured = with_scores(measurement, items, {pair.id: pair.category for pair in self.pairs})
+        return replace(measured, judge=score_judge(measurement.model, labels_of(self.pairs), votes))

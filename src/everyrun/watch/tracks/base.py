@@ -1,11 +1,10 @@
-"""What every track has in common."""
+"""The base classes of tracks, and the scoring that they share."""
 
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ClassVar
 
 from everyrun.files import fingerprint
 from everyrun.records import RunOptions, Task, Trial
@@ -15,43 +14,41 @@ from everyrun.stats.drift import item_figures
 from everyrun.suites import Suite
 
 
-def digest(*parts: object) -> str:
+def short_hash(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:8]
 
 
-class Track(ABC):
-    @property
-    @abstractmethod
-    def name(self) -> str: ...
+@dataclass(frozen=True)
+class BaseTrack(ABC):
+    """Something to measure: a suite for the engine to play, and a way to score its trials."""
+
+    name: str
 
     @property
     @abstractmethod
     def trials(self) -> int:
-        """For one model. Each is one call, unless the track is an agent suite."""
+        """The number of trials for one model. Each is one call, except in an agent suite."""
 
     @abstractmethod
     def suite(self) -> Suite:
-        """A new one each time, since models of different providers are measured at once."""
+        """A new suite on each call, since models of different providers are measured at once."""
 
     @abstractmethod
     def options(self, base: RunOptions) -> RunOptions: ...
 
     @abstractmethod
-    def score(self, blank: Measurement, summary: Summary, graded: Sequence[Trial]) -> Measurement:
+    def score(
+        self, measurement: Measurement, summary: Summary, graded: Sequence[Trial]
+    ) -> Measurement:
         """The measurement with its items and figures, from the trials that passed or failed."""
 
 
 @dataclass(frozen=True)
-class Questions(Track):
+class QuestionTrack(BaseTrack):
     """A track whose tasks have no backend, and end at the first reply."""
 
-    title: ClassVar[str]
     path: Path
     tasks: Sequence[Task]
-
-    @property
-    def name(self) -> str:
-        return self.title
 
     @property
     def trials(self) -> int:
@@ -68,16 +65,16 @@ class Questions(Track):
 def item_scores(tasks: Sequence[Task], graded: Sequence[Trial]) -> dict[str, ItemScore]:
     passed = {trial.task: int(trial.outcome == "passed") for trial in graded}
     return {
-        task.id: ItemScore(digest(task.policy, task.request, task.graders), passed[task.id], 1)
+        task.id: ItemScore(short_hash(task.policy, task.request, task.graders), passed[task.id], 1)
         for task in tasks
         if task.id in passed
     }
 
 
-def scored(
-    blank: Measurement, items: dict[str, ItemScore], categories: Mapping[str, str | None]
+def with_scores(
+    measurement: Measurement, items: dict[str, ItemScore], categories: Mapping[str, str | None]
 ) -> Measurement:
-    """`categories` has every item that was asked, whether or not it was graded."""
+    """The measurement with its scores. `categories` has every item asked, graded or not."""
     score, bootstrap = item_figures(items.values())
     if missing := len(categories) - len(items):
         total = sum(item.passed / item.trials for item in items.values())
@@ -88,7 +85,9 @@ def scored(
         for category in dict.fromkeys(categories.values())
         if category
     }
-    return replace(blank, items=items, score=score, bootstrap=bootstrap, by_category=by_category)
+    return replace(
+        measurement, items=items, score=score, bootstrap=bootstrap, by_category=by_category
+    )
 
 
 def mean_of(items: Sequence[ItemScore]) -> Figure:

@@ -1,4 +1,4 @@
-"""Items, pairs and verdicts, from JSON Lines, JSON, CSV or YAML, each with its line."""
+"""Reads files of items, pairs or verdicts (JSON Lines, JSON, CSV or YAML), with line numbers."""
 
 import json
 import re
@@ -47,18 +47,20 @@ Filled = Annotated[Text, AfterValidator(_filled)]
 Name = Annotated[Filled, AfterValidator(_name)]
 
 
-class Row(Form):
-    """Unlike a suite, a table of items often has columns of its owner's, which are passed over."""
+class RowForm(Form):
+    """A row of a user's file. Columns that it does not know are ignored."""
 
     model_config = ConfigDict(extra="ignore")
 
 
-class Item(Row):
+class ItemForm(RowForm):
+    """A row with an id, which is unique in its file."""
+
     id: Name
 
 
-R = TypeVar("R", bound=Row)
-T = TypeVar("T", bound=Item)
+R = TypeVar("R", bound=RowForm)
+T = TypeVar("T", bound=ItemForm)
 
 
 def read_rows(path: Path, columns: Collection[str]) -> Document:
@@ -131,6 +133,7 @@ def _skip(text: str, position: int) -> int:
 
 
 def forms_in(document: Document, form: type[R]) -> list[R]:
+    """Validate each row. A key that looks like a misspelt column is an error."""
     known = tuple(form.model_fields)
     for index, row in enumerate(document.data):
         if problem := _misspelling(tuple(row), known):
