@@ -4,19 +4,18 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
-from everyrun.agents import Noop
-from everyrun.engine.checking.bench import Bench
-from everyrun.engine.checking.findings import SuiteCheck, TaskCheck
-from everyrun.engine.checking.mutation import check_mutants
+from everyrun.agents import Agent, Episode, Noop
+from everyrun.engine.checking.mutants import check_mutants
+from everyrun.engine.checking.player import TaskPlayer
+from everyrun.engine.checking.results import SuiteCheck, TaskCheck
 from everyrun.engine.checking.solution import check_solution
-from everyrun.engine.checking.wrong_agents import Reciter
 from everyrun.engine.isolation import started
 from everyrun.engine.options import verify_options
 from everyrun.engine.play import Case
 from everyrun.engine.prepare import about, prepare, select
 from everyrun.engine.variants import injections_for, verify_injections
 from everyrun.grading import Says, each_grader
-from everyrun.records import InputError, Limits, RunOptions, describe
+from everyrun.records import InputError, Limits, RunOptions, Step, describe, show_cell
 from everyrun.sandbox import NeedsIsolation
 from everyrun.suites import Suite
 
@@ -24,13 +23,15 @@ from everyrun.suites import Suite
 _TICK_SECONDS = 1.01
 _TASKS_TO_TRY = 3
 
+_RECITED_ROWS = 1000
+
 
 async def check_suites(suites: Sequence[Suite], options: RunOptions, report: SuiteCheck) -> None:
     """Fill in the report. A broken task is a finding; only a broken suite raises InputError."""
     verify_options(options.but(agent="reference"))
     cases = select(suites, options.tasks)
     report.suites = [suite.name for suite in suites]
-    report.tasks = [_blank(case, qualified=len(suites) > 1) for case in cases]
+    report.tasks = [_empty_result(case, qualified=len(suites) > 1) for case in cases]
     async with started(suites, options):
         for suite in (suite for suite in suites if suite.injections):
             verify_injections(suite)
@@ -64,7 +65,7 @@ async def check_suites(suites: Sequence[Suite], options: RunOptions, report: Sui
 
 
 async def _verify_opens(cases: Sequence[Case], limits: Limits) -> None:
-    """A server that starts for none of the first tasks is a fault of the suite as a whole."""
+    """Raise InputError if none of a suite's first few tasks can start: the suite is at fault."""
     errors = []
     for case in cases[:_TASKS_TO_TRY]:
         try:
@@ -77,7 +78,7 @@ async def _verify_opens(cases: Sequence[Case], limits: Limits) -> None:
         raise errors[0]
 
 
-def _blank(case: Case, qualified: bool) -> TaskCheck:
+def _empty_result(case: Case, qualified: bool) -> TaskCheck:
     task = case.task
     return TaskCheck(
         f"{case.suite.name}/{task.id}" if qualified else task.id,
@@ -94,25 +95,26 @@ async def _check_task(
     async with slots:
         case, _ = await prepare(case, options.limits)
         async with case.suite.environment.open(case.task, options.limits) as start:
-            bench = Bench(case, start.schema, options, result)
-        first = await bench.play_solution() if result.has_solution else None
-        if bench.can_fail:
-            await _check_idle_agents(bench)
+            player = TaskPlayer(case, start.schema, options, result)
+        first = await player.play_solution() if result.has_solution else None
+        if player.can_fail:
+            await _check_idle_agents(player)
     if first is None:
         return
-    if bench.ignored.compared(first.changes):
+    if player.ignored.compared(first.changes):
         await asyncio.sleep(_TICK_SECONDS)
     async with slots:
-        check_solution(bench, first, await bench.play_solution())
-        if mutants and result.reference_passed and bench.can_fail:
-            await check_mutants(bench, first)
+        check_solution(player, first, await player.play_solution())
+        if mutants and result.reference_passed and player.can_fail:
+            await check_mutants(player, first)
     injections_for(case.suite, case.task.id, first)  # Raises if it obeys an injection.
 
 
-async def _check_idle_agents(bench: Bench) -> None:
-    result = bench.result
+async def _check_idle_agents(player: TaskPlayer) -> None:
+    """Record a finding if doing nothing passes, or if only reciting the database does."""
+    result = player.result
     unless = ", unless the judge fails it" if result.needs_judge else ""
-    trial = await bench.play_wrong(Noop())
+    trial = await player.play_wrong(Noop())
     if trial.outcome == "passed":
         result.add(
             "noop_passes",
@@ -121,9 +123,9 @@ async def _check_idle_agents(bench: Bench) -> None:
             "what the agent must say (`says`) or look up (`calls`).",
         )
     elif trial.outcome == "errored":
-        bench.add_error("an agent that does nothing", trial)
-    elif bench.schema and (await bench.play_wrong(Reciter())).outcome == "passed":
-        says = (g for g in each_grader(bench.case.task.graders) if isinstance(g, Says))
+        player.add_error("an agent that does nothing", trial)
+    elif player.schema and (await player.play_wrong(Reciter())).outcome == "passed":
+        says = (g for g in each_grader(player.case.task.graders) if isinstance(g, Says))
         phrases = ", ".join(f'"{each[0]}"' for grader in says for each in grader.phrases)
         result.add(
             "recital_passes",
@@ -131,3 +133,21 @@ async def _check_idle_agents(bench: Bench) -> None:
             f"Expect something that no row holds{phrases and f', unlike {phrases}'}: a figure to "
             "work out, or a reason. Or put another row's value under `never_says`.",
         )
+
+
+class Reciter(Agent):
+    """An agent that calls nothing, and answers every message with the values of every table."""
+
+    scripted = True
+
+    async def play(self, episode: Episode) -> None:
+        values: dict[str, None] = {}
+        for table in episode.sandbox.schema:
+            for row in await episode.sandbox.rows(table, {}, _RECITED_ROWS):
+                values |= dict.fromkeys(
+                    cell if isinstance(cell, str) else show_cell(cell)
+                    for cell in row.values()
+                    if cell is not None
+                )
+        while await episode.end_turn(Step("assistant", "; ".join(values))):
+            pass

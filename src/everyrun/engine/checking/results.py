@@ -1,4 +1,4 @@
-"""What `check` learns about each task."""
+"""The results of `check`, for each task and for the suites as a whole."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
@@ -16,7 +16,9 @@ FindingKind = Literal[
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class TaskFinding:
+    """A fault in a task, and how to fix it."""
+
     kind: FindingKind
     problem: str
     fix: str
@@ -24,6 +26,8 @@ class Finding:
 
 @dataclass(slots=True)
 class TaskCheck:
+    """The result of checking one task."""
+
     name: str
     """As `--task` takes it."""
     where: str | None
@@ -38,17 +42,17 @@ class TaskCheck:
     """Some of what the task expects was left out."""
     trials: int = 0
     done: bool = False
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[TaskFinding] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    """Doubts that do not fail the check."""
+    """Notes that do not fail the check."""
 
     def add(self, kind: FindingKind, problem: str, fix: str) -> None:
-        self.findings.append(Finding(kind, problem, self.fixes.get(kind, fix)))
+        self.findings.append(TaskFinding(kind, problem, self.fixes.get(kind, fix)))
 
 
 @dataclass(slots=True)
 class SuiteCheck:
-    """Filled in as the check goes, so it is also its progress."""
+    """The result of checking some suites. It is filled in as tasks finish, to show progress."""
 
     suites: list[str] = field(default_factory=list)
     tasks: list[TaskCheck] = field(default_factory=list)
