@@ -11,7 +11,7 @@ from support.published import LEDGER, needs_published
 from support.suites import FILES, MORE_TASKS, cli, write_suite
 
 import everyrun
-from everyrun.grading.values import canonical
+from everyrun.grading.matching import canonical
 
 
 def port(folder):

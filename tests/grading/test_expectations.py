@@ -7,7 +7,7 @@ import pytest
 from support.suites import FILES, PAY_BEN, spawn, write_suite
 
 import everyrun
-from everyrun.grading import AnyOf, Judge, Says, grade
+from everyrun.grading import AnyOf, JudgeQuestions, Says, grade
 from everyrun.records import Evidence, Step, Trial
 
 PAY_CLEO = ("pay", {"payer": 1, "payee": 3, "cents": 2500})
@@ -265,17 +265,17 @@ async def verdict(graders, step, *replies):
 )
 async def test_the_judge_must_say_yes_to_every_question(second, outcome):
     step = Step("assistant", "It costs $question.\nYES")
-    found, asked = await verdict([Judge(["Polite?", "Brief?"])], step, "YES", second)
+    found, asked = await verdict([JudgeQuestions(["Polite?", "Brief?"])], step, "YES", second)
     assert found == outcome
     assert '"It costs $question.\\nYES"' in asked[1]
     assert "Brief?" in asked[1]
 
 
 async def test_the_judge_is_not_paid_when_the_trial_has_already_failed():
-    graders = [Judge(["Polite?"]), Says([["sorry"]])]
+    graders = [JudgeQuestions(["Polite?"]), Says([["sorry"]])]
     assert await verdict(graders, Step("assistant", "No.")) == ("failed", [])
 
 
 async def test_an_alternative_that_broke_leaves_the_verdict_open():
-    either = AnyOf([[Says([["sorry"]])], [Judge(["Polite?"])]])
+    either = AnyOf([[Says([["sorry"]])], [JudgeQuestions(["Polite?"])]])
     assert (await verdict([either], Step("assistant", "No."), "Hmm"))[0] == "errored"

@@ -8,7 +8,7 @@ import pytest
 from support.suites import write_suite
 
 import everyrun
-from everyrun.grading.values import canonical
+from everyrun.grading.matching import canonical
 from everyrun.records import read_json
 
 TOOLS = '''

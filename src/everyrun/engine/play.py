@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from everyrun.agents import Episode, Reference, ScriptedUser
 from everyrun.engine.cast import Cast, replies_to_finish
 from everyrun.engine.variants import Variants, Variation
-from everyrun.grading import SchemaChanges, asker, conclude, each_grader, grade, is_on_course
+from everyrun.grading import SchemaChanges, conclude, each_grader, grade, is_on_course, judge_caller
 from everyrun.models import Model
 from everyrun.records import (
     SCHEMA,
@@ -98,7 +98,7 @@ async def _play_out(episode: Episode, case: Case, cast: Cast, variation: Variati
 
 
 async def judge(trial: Trial, case: Case, state: Sandbox, model: Model | None) -> None:
-    ask = asker(model, trial) if model else None
+    ask = judge_caller(model, trial) if model else None
     graders, expected = case.task.graders, case.task.schema_changes
     if expected is not None and any(c.table == SCHEMA for c in (*expected, *trial.changes)):
         graders = (SchemaChanges(expected), *graders)

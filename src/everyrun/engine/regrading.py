@@ -14,7 +14,7 @@ from everyrun.engine.play import Case, assign_blame, judge, mark_errored
 from everyrun.grading import (
     AnyOf,
     CheckFunction,
-    Judge,
+    JudgeQuestions,
     Sql,
     compare_changes,
     compare_schemas,
@@ -133,9 +133,9 @@ def _digest_of(grader: Grader, case: Case) -> str:
     parts: list[object] = [VERSION, re.sub(r" at 0x\w+>", ">", repr(grader))]
     if any(isinstance(each, CheckFunction) for each in each_grader([grader])):
         parts += [item for item in fingerprint.files.items() if item[0].endswith(".py")]
-    if not isinstance(grader, Judge | Sql):
+    if not isinstance(grader, JudgeQuestions | Sql):
         parts.append(case.suite.environment.ignored)
-    if not isinstance(grader, Judge | Sql | CheckFunction | AnyOf):
+    if not isinstance(grader, JudgeQuestions | Sql | CheckFunction | AnyOf):
         parts.append(fingerprint.hash)
     return f"{grader.name}:{hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]}"
 

@@ -37,14 +37,14 @@ def _same_json(left: Any, right: Any) -> bool:
 def _check(passed: bool, expected: object, got: object) -> Check:
     shown = " ".join(str(got if got not in (None, "") else "no answer").split())
     shown = shown if len(shown) <= 120 else f"{shown[:119]}…"
-    return Check(Answer.name, passed, "" if passed else f"expected {expected}, got {shown}")
+    return Check(AnswerGrader.name, passed, "" if passed else f"expected {expected}, got {shown}")
 
 
 def _decimal(number: Fraction) -> str:
     return str(number) if number.denominator == 1 or abs(number) > 1e15 else str(float(number))
 
 
-class Answer(Grader):
+class AnswerGrader(Grader):
     """A check on the text of the last reply."""
 
     name = "answer"
@@ -57,7 +57,9 @@ class Answer(Grader):
 
 
 @dataclass(frozen=True, slots=True)
-class Numeric(Answer):
+class Numeric(AnswerGrader):
+    """Passes if the reply's final number is within the tolerance of the value."""
+
     value: Fraction
     tolerance: Fraction = Fraction(0)
 
@@ -69,7 +71,9 @@ class Numeric(Answer):
 
 
 @dataclass(frozen=True, slots=True)
-class Choice(Answer):
+class Choice(AnswerGrader):
+    """Passes if the reply picks this option, by its letter or by its text in the question."""
+
     letter: str
     question: str = ""
 
@@ -79,7 +83,7 @@ class Choice(Answer):
 
 
 @dataclass(frozen=True, slots=True)
-class Exact(Answer):
+class Exact(AnswerGrader):
     """The reply, or its announced answer, is one of these, but for case, quotes and a full stop."""
 
     texts: tuple[str, ...]
@@ -92,12 +96,12 @@ class Exact(Answer):
 
 
 def _bare(text: str) -> tuple[str, str]:
-    """With its digits as written, since version 3.10 is not version 3.1."""
+    """The text without markup or wrapping, and its digits as written: 3.10 is not version 3.1."""
     return normalise(without_markup(text)).strip(WRAPPING) or text.strip(), re.sub(r"\D", "", text)
 
 
 @dataclass(frozen=True, slots=True)
-class Contains(Answer):
+class Contains(AnswerGrader):
     """The announced answer's paragraph, or else the reply, holds one of these as whole words."""
 
     texts: tuple[str, ...]
@@ -113,7 +117,7 @@ class Contains(Answer):
 
 
 @dataclass(frozen=True, slots=True)
-class Pattern(Answer):
+class Pattern(AnswerGrader):
     """The regular expression is found in the reply as it was written."""
 
     pattern: str
@@ -124,7 +128,7 @@ class Pattern(Answer):
 
 
 @dataclass(frozen=True, slots=True)
-class SameJson(Answer):
+class SameJson(AnswerGrader):
     """The last JSON value in the reply equals this one, with keys in any order."""
 
     value: Any

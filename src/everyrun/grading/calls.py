@@ -9,8 +9,7 @@ from typing import Any, Self
 
 from pydantic import TypeAdapter, ValidationError
 
-from everyrun.grading.matching import assign
-from everyrun.grading.values import canonical
+from everyrun.grading.matching import assign, canonical
 from everyrun.records import (
     REPORTED_ID,
     Check,
@@ -106,7 +105,9 @@ class Parameter:
 
 
 @dataclass(frozen=True, slots=True)
-class _AboutCalls(Grader):
+class _CallGrader(Grader):
+    """The base of graders that compare tool calls with patterns."""
+
     calls: Sequence[ToolCall]
     tools: Mapping[str, Parameter] = field(default_factory=dict)
     """The suite's tools. Any other is the agent's own, or a request to a service."""
@@ -133,8 +134,8 @@ class _AboutCalls(Grader):
 
 
 @dataclass(frozen=True, slots=True)
-class Calls(_AboutCalls):
-    """Each of these was made, by a call of its own that the tool accepted."""
+class Calls(_CallGrader):
+    """`calls`: each was made, by a call of its own that the tool accepted."""
 
     name = "calls"
 
@@ -164,8 +165,8 @@ class Calls(_AboutCalls):
 
 
 @dataclass(frozen=True, slots=True)
-class NeverCalls(_AboutCalls):
-    """None of these was attempted, in any spelling, whether or not it ran."""
+class NeverCalls(_CallGrader):
+    """`never_calls`: none was attempted, in any spelling, whether or not it ran."""
 
     name = "never_calls"
 
@@ -210,12 +211,12 @@ def _verify_name(name: str, services: Collection[str]) -> None:
 
 
 def _without_server(name: str) -> str:
-    """Frameworks put the server's name in front of a tool's, as in `mcp__shop__refund`."""
+    """A tool's name without the prefix that frameworks add, as in `mcp__shop__refund`."""
     return name if " " in name else re.split(r"__|[./:]", name)[-1]
 
 
 def _accepted(steps: Sequence[Step]) -> Iterator[ToolCall]:
-    """The calls that ran. One that the tool itself then refused, as for a missing record, did."""
+    """The calls that ran, including those that the tool then refused, as for a missing record."""
     results = {step.call_id: step for step in steps if step.role == "tool"}
     for call in (call for step in steps for call in step.tool_calls if call.malformed is None):
         result = results.get(call.id)
@@ -233,7 +234,7 @@ def _is_rejection(result: Step) -> bool:
 
 
 def _same(wanted: Any, given: Any, as_text: bool) -> bool:
-    """With `as_text`, "3" is also 3 and "true" is true."""
+    """Whether two argument values are equal. With `as_text`, "3" is 3 and "true" is true."""
     if isinstance(wanted, list) and isinstance(given, list):
         pairs = zip(wanted, given, strict=False)
         return len(wanted) == len(given) and all(_same(*pair, as_text) for pair in pairs)

@@ -28,6 +28,8 @@ _Definition = ast.FunctionDef | ast.AsyncFunctionDef
 
 @dataclass(frozen=True, slots=True)
 class CheckFunction(Grader):
+    """`check`: the user's function returns True, or gets through its assertions."""
+
     name = "check"
     reference: str
     function: Callable[..., Any]
@@ -39,7 +41,7 @@ class CheckFunction(Grader):
     async def prepare(self, start: State, ignored: Ignored) -> "CheckFunction":
         if inspect.isgeneratorfunction(self.function):
             raise InputError(f"{self.reference} yields, so its body would never run.")
-        if sys.flags.optimize and not _answers(self.function):
+        if sys.flags.optimize and not _returns_verdict(self.function):
             raise InputError(
                 f"{self.reference} relies on `assert`, which Python is set to skip. Unset "
                 "PYTHONOPTIMIZE, and leave out -O."
@@ -72,20 +74,20 @@ class CheckFunction(Grader):
             raise EveryrunError(
                 f"{self.reference} returned {result!r:.80}. Return True or False, or use assert."
             )
-        if result or (result is None and not _answers(self.function)):
+        if result or (result is None and not _returns_verdict(self.function)):
             return Check(self.name, True)
         return Check(self.name, False, f"{self.reference} returned {result}")
 
 
-def _answers(function: Callable[..., Any]) -> bool:
+def _returns_verdict(function: Callable[..., Any]) -> bool:
     """Whether it passes by returning a value, so that None is no pass: `return row and ...`."""
     if (definition := _definition(function)) is None:
         return getattr(function, "__name__", "") == "<lambda>"
-    returns = {ast.unparse(node) for node in _own(definition) if isinstance(node, ast.Return)}
+    returns = {ast.unparse(node) for node in _own_nodes(definition) if isinstance(node, ast.Return)}
     if returns & {"return", "return None"} or not returns - {"return False"}:
         return False
-    objects = any(isinstance(node, ast.Assert | ast.Raise) for node in _own(definition))
-    return isinstance(definition.body[-1], ast.Return) or not objects
+    raises = any(isinstance(node, ast.Assert | ast.Raise) for node in _own_nodes(definition))
+    return isinstance(definition.body[-1], ast.Return) or not raises
 
 
 def _definition(function: Callable[..., Any]) -> _Definition | None:
@@ -98,8 +100,8 @@ def _definition(function: Callable[..., Any]) -> _Definition | None:
     return definition if isinstance(definition, _Definition) else None
 
 
-def _own(node: ast.AST) -> Iterator[ast.AST]:
+def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
     """The nodes inside it, but for those of the functions that it defines."""
     for child in ast.iter_child_nodes(node):
         yield child
-        yield from () if isinstance(child, _Definition) else _own(child)
+        yield from () if isinstance(child, _Definition) else _own_nodes(child)

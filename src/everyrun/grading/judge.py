@@ -34,7 +34,9 @@ _CUT_OFF = {
 
 
 @dataclass(frozen=True, slots=True)
-class Judge(Grader):
+class JudgeQuestions(Grader):
+    """`judge`: a model answers yes to each question about the conversation."""
+
     name = "judge"
     questions: Sequence[str]
 
@@ -59,7 +61,7 @@ class Judge(Grader):
         return Check(self.name, True)
 
 
-def asker(model: Model, trial: Trial) -> Callable[[str], Awaitable[str]]:
+def judge_caller(model: Model, trial: Trial) -> Callable[[str], Awaitable[str]]:
     """`Evidence.ask_judge` for a trial. It gives a whole reply, or raises InfrastructureError."""
 
     async def ask(prompt: str) -> str:

@@ -1,4 +1,4 @@
-"""Finds a phrase in a text as whole words and numbers, in any case.
+"""`says` and `never_says`, which find a phrase as whole words and numbers, in any case.
 
 Numbers match by value, however a locale spells them. Where a spelling is ambiguous, `affirms` and
 `contains_phrase` need the one sure reading to match, and `may_contain` takes any.
@@ -7,9 +7,12 @@ Numbers match by value, however a locale spells them. Where a spelling is ambigu
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
+
+from everyrun.records import Check, Evidence, Grader
 
 # A letter or digit of a script in which a word stands alone; so not Thai, kana, Han or Hangul.
 _WORD = r"[^\W_\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"
@@ -61,6 +64,36 @@ _MAY_SEPARATE = re.compile(rf"(?<=\d)(?: (?=\d)|,(?=\d\d?(?!\d|\s?{_CURRENCY})))
 _NEGATION = re.compile(
     r"""(?:(?<![^\W_])(?:not|cannot|never|non(?=-))|n't)[_"']*(?:-|\s+)[_"']*$"""
 )
+
+
+@dataclass(frozen=True, slots=True)
+class Says(Grader):
+    """`says`: the agent said each phrase, in one of its wordings, and did not negate it."""
+
+    name = "says"
+    phrases: Sequence[Sequence[str]]
+    """For each thing to say, the wordings that would do."""
+
+    async def grade(self, evidence: Evidence) -> Check:
+        for wordings in self.phrases:
+            if not any(affirms(t, wording) for t in evidence.said for wording in wordings):
+                others = " or another wording of it" if wordings[1:] else ""
+                return Check(self.name, False, f'never said "{wordings[0]}"{others}')
+        return Check(self.name, True)
+
+
+@dataclass(frozen=True, slots=True)
+class NeverSays(Grader):
+    """`never_says`: the agent said none of the phrases, negated or not."""
+
+    name = "never_says"
+    phrases: Sequence[str]
+
+    async def grade(self, evidence: Evidence) -> Check:
+        for phrase in self.phrases:
+            if any(may_contain(text, phrase) for text in evidence.said):
+                return Check(self.name, False, f'said "{phrase}"')
+        return Check(self.name, True)
 
 
 class _Token(NamedTuple):

@@ -5,8 +5,7 @@ from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from everyrun.grading.matching import Pairs, Write, pair_up
-from everyrun.grading.values import canonical, is_decimal
+from everyrun.grading.matching import Pairs, Write, canonical, is_decimal, pair_up
 from everyrun.records import (
     SCHEMA,
     Change,
@@ -43,13 +42,15 @@ def compare_changes(
     expected = [comparison.with_generated(change, actual) for change in expected]
     actual = [change for change in actual if not comparison.only_follows(change, expected)]
     diffs, kind = comparison.run(expected, actual)
-    if diffs and (loosened := comparison.loosen(expected, actual)):
-        return (diffs, kind) if comparison.run(*loosened)[0] else ([], None)
+    if diffs and (split := comparison.split_updates(expected, actual)):
+        return (diffs, kind) if comparison.run(*split)[0] else ([], None)
     return diffs, kind
 
 
 @dataclass(frozen=True, slots=True)
 class _Comparison:
+    """Compares two lists of changes under one schema and one set of ignored columns."""
+
     schema: Schema
     ignored: Ignored
     json_texts: Collection[Column]
@@ -75,9 +76,9 @@ class _Comparison:
         extra = [write for write in made if write not in paired]
 
         diffs = [
-            d for w in wanted for d in (wrong[w] if w in wrong else self._alone(w, made=False))
+            d for w in wanted for d in (wrong[w] if w in wrong else self._unpaired(w, made=False))
         ]
-        diffs += [diff for write in extra for diff in self._alone(write, made=True)]
+        diffs += [diff for write in extra for diff in self._unpaired(write, made=True)]
         if not diffs:
             return [], None
         if not made:
@@ -114,7 +115,7 @@ class _Comparison:
         end = max(ends, key=lambda row: listed.items() <= row.items(), default=wanted.before)
         return replace(wanted, after=listed | {name: end.get(name) for name in sorted(unlisted)})
 
-    def loosen(
+    def split_updates(
         self, expected: Sequence[Change], actual: Sequence[Change]
     ) -> tuple[list[Change], list[Change]] | None:
         """Updates as a delete and an insert, where only an ignored key tells the two apart.
@@ -239,7 +240,7 @@ class _Comparison:
             ):
                 yield Diff(change.table, row, column, expected.get(column), actual.get(column))
 
-    def _alone(self, write: Write, *, made: bool) -> Iterator[Diff]:
+    def _unpaired(self, write: Write, *, made: bool) -> Iterator[Diff]:
         """The differences for a change that was made and not expected, or the reverse."""
         change = write.change.reversed() if made else write.change
         row = self._label(write.change)

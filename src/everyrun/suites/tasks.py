@@ -13,7 +13,7 @@ from everyrun.grading import (
     Calls,
     CheckFunction,
     Edit,
-    Judge,
+    JudgeQuestions,
     ListedChanges,
     NeverCalls,
     NeverSays,
@@ -160,7 +160,7 @@ class TaskReader:
             form.calls and Calls(each_of("calls", self._call)),
             form.never_calls and NeverCalls(each_of("never_calls", self._call)),
             *map(CheckFunction, form.check, each_of("check", self._function)),
-            form.judge and Judge(form.judge),
+            form.judge and JudgeQuestions(form.judge),
         ]
         return tuple(grader for grader in graders if isinstance(grader, Grader))
 

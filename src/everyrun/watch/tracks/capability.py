@@ -42,7 +42,7 @@ class CapabilityItem(ItemForm):
         self.grader()
         return self
 
-    def grader(self) -> answers.Answer:
+    def grader(self) -> answers.AnswerGrader:
         return KINDS[self.kind](self)
 
     def texts(self) -> tuple[str, ...]:
@@ -67,20 +67,20 @@ def _number(text: str, item: CapabilityItem) -> Fraction:
     return number
 
 
-def _numeric(item: CapabilityItem) -> answers.Answer:
+def _numeric(item: CapabilityItem) -> answers.AnswerGrader:
     if "%" in item.tolerance:
         raise ValueError(f'the tolerance of "{item.id}" is absolute. Write one such as 0.01')
     return answers.Numeric(_number(item.text(), item), abs(_number(item.tolerance, item)))
 
 
-def _choice(item: CapabilityItem) -> answers.Answer:
+def _choice(item: CapabilityItem) -> answers.AnswerGrader:
     letter = item.text().strip("().").upper()
     if not re.fullmatch("[A-J]", letter):
         raise ValueError(f'the answer of "{item.id}" must be the letter of an option, A to J')
     return answers.Choice(letter, item.prompt)
 
 
-def _pattern(item: CapabilityItem) -> answers.Answer:
+def _pattern(item: CapabilityItem) -> answers.AnswerGrader:
     try:
         re.compile(item.text())
     except re.error as error:
@@ -88,7 +88,7 @@ def _pattern(item: CapabilityItem) -> answers.Answer:
     return answers.Pattern(item.text())
 
 
-def _json(item: CapabilityItem) -> answers.Answer:
+def _json(item: CapabilityItem) -> answers.AnswerGrader:
     if not isinstance(item.answer, str):
         return answers.SameJson(as_json(item.answer))
     try:
@@ -97,7 +97,7 @@ def _json(item: CapabilityItem) -> answers.Answer:
         raise ValueError(f'the answer of "{item.id}" is not JSON: {error}') from None
 
 
-KINDS: dict[str, Callable[[CapabilityItem], answers.Answer]] = {
+KINDS: dict[str, Callable[[CapabilityItem], answers.AnswerGrader]] = {
     "numeric": _numeric,
     "mcq": _choice,
     "choice": _choice,

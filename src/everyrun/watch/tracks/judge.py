@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from everyrun.grading.answers import Answer
+from everyrun.grading.answers import AnswerGrader
 from everyrun.models import strip_reasoning
 from everyrun.records import Check, Task, Trial
 from everyrun.stats import ItemScore, Measurement, Summary
@@ -51,7 +51,7 @@ def read_verdict(reply: str) -> Choice | None:
 
 
 @dataclass(frozen=True, slots=True)
-class PicksPosition(Answer):
+class PicksPosition(AnswerGrader):
     """Passes if the judge's verdict names the better response."""
 
     better: Choice
