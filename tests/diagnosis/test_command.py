@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from diagnosis.talks import call, long_talk, refused_refund, save, says, talk, user
+from diagnosis.conversations import call, long_talk, refused_refund, save, says, talk, user
 from support.suites import cli
 
 from everyrun.diagnosis import diagnose

@@ -1,5 +1,5 @@
 import pytest
-from diagnosis.talks import call, long_talk, one, says, talk, user
+from diagnosis.conversations import call, long_talk, one, says, talk, user
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -37,7 +37,7 @@ steps = st.builds(
 
 @settings(max_examples=120, deadline=None, database=None, derandomize=True)
 @given(st.lists(steps, max_size=8), st.integers(1, 4), st.integers(1, 6000))
-def test_the_ledger_covers_every_character_once_within_the_budget(some, times, budget):
+def test_every_character_is_kept_or_dropped_once_within_the_budget(some, times, budget):
     trial = Trial(suite="s", task="t", steps=some * times)
     digest = digest_of(trial, budget, boilerplate=["ad sk", "few"], mask=["words"])
     assert len(digest.text) <= budget

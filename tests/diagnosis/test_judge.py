@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from diagnosis.talks import long_talk, refused_refund, save, says, talk, user
+from diagnosis.conversations import long_talk, refused_refund, save, says, talk, user
 from support.scripted import Say, ScriptedServer, error, in_order
 from support.suites import cli
 

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from diagnosis.talks import call, long_talk, save, says, talk, user
+from diagnosis.conversations import call, long_talk, save, says, talk, user
 from support.scripted import ScriptedServer, in_order
 from support.suites import cli, write_suite
 

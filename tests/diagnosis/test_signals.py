@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from diagnosis.talks import call, one, refused_refund, says, talk, user
+from diagnosis.conversations import call, one, refused_refund, says, talk, user
 
 from everyrun.diagnosis import Category, diagnose_trials, first_divergence, group_causes
 from everyrun.records import Check, Step, ToolCall
@@ -122,7 +122,7 @@ def test_a_passing_trial_of_another_task_is_no_contrast():
     assert not one(paying(41), paying(40, task="b", outcome="passed")).findings
 
 
-def test_two_trials_part_at_the_first_call_that_differs():
+def test_two_trials_diverge_at_the_first_call_that_differs():
     divergence = first_divergence(paying(41, says("Wait."), user("Go.")), paying(40))
     assert (divergence.step, divergence.other_step) == (5, 3)
     assert first_divergence(talk(user("Pay."), says("No.")), paying(40)).step == 3

@@ -27,15 +27,13 @@ _TASK_SHARE, _ANSWER_SHARE = 0.1, 0.05
 _SUSPECT_CHUNKS = 2
 
 _WORD = re.compile(r"\w{4,}|\d\d+")
-_ERROR_WORDS = frozenset(
-    ("error", "failed", "exception", "traceback", "denied", "invalid", "cannot")
-)
+_ERROR_WORDS = {"error", "failed", "exception", "traceback", "denied", "invalid", "cannot"}
 _ROLE_WEIGHTS = {"user": 4.0, "assistant": 2.0, "system": 1.5, "tool": 1.0}
 _SUSPECT_WEIGHT = 4.0
 
-GAP = " […] "
-MARK_COST = max(len(GAP), len(MASK))
-CUT_NOTE = "[Cut to fit: the steps whose numbers are missing are left out.]"
+_GAP = " […] "
+_MARK_COST = max(len(_GAP), len(MASK))
+_CUT_NOTE = "[Cut to fit: the steps whose numbers are missing are left out.]"
 
 _ORIGINALS_NAMED = 4
 
@@ -145,8 +143,8 @@ class _Space:
         """Keep the whole selection if it fits, and otherwise none of it. Returns whether it fit."""
         opened = {section.number: section for section, _ in selection if not section.shown}
         chunks = [chunk for _, chunk in selection if chunk and not chunk.kept]
-        cost = sum(len(section.header) + 2 + MARK_COST for section in opened.values())
-        if not self.spend(cost + sum(p.end - p.start + MARK_COST for p in chunks)):
+        cost = sum(len(section.header) + 2 + _MARK_COST for section in opened.values())
+        if not self.spend(cost + sum(p.end - p.start + _MARK_COST for p in chunks)):
             return False
         for section in opened.values():
             section.shown = True
@@ -188,8 +186,8 @@ def make_digest(view: TrialView, diagnosis: Diagnosis, masker: Masker, budget: i
     if whole := _digest_if_all_fits(sections, budget):
         return whole
     space = _Space(budget, floor)
-    if budget > 4 * len(CUT_NOTE):
-        space.spend(len(CUT_NOTE) + 1)
+    if budget > 4 * len(_CUT_NOTE):
+        space.spend(len(_CUT_NOTE) + 1)
     topic = _topic_words(view, diagnosis)
     _keep_task_and_answer(space, sections, view, budget)
     focus = _keep_suspects(space, sections, view, diagnosis, topic)
@@ -351,14 +349,14 @@ def _assemble(sections: Sequence[DigestSection], notes: dict[int, str], budget: 
                 parts.append(section.body[start:end])
             else:
                 dropped.append(DroppedSpan(section.number, start, end, reason))
-                parts.append("" if in_gap else MASK if reason == "masked" else GAP)
+                parts.append("" if in_gap else MASK if reason == "masked" else _GAP)
             in_gap = reason is not None
         if section.shown:
             lines.append(f"{section.header} {''.join(parts)}")
         elif section.number in notes:
             lines.append(notes[section.number])
     digest = Digest("\n".join(lines), kept, dropped, budget)
-    if digest.cut and len(noted := f"{CUT_NOTE}\n{digest.text}") <= budget:
+    if digest.cut and len(noted := f"{_CUT_NOTE}\n{digest.text}") <= budget:
         return replace(digest, text=noted)
     return digest
 

@@ -117,10 +117,10 @@ class DiagnosisJudge:
             digest = make_digest(view, diagnosis, self._masker, reply.budget)
         name = self._model.name
         if reply.cut_off:  # Any object in it may be a draft, or a quote from the log.
-            return JudgedTrial(
-                Judgement(name, problem="the reply was cut off", usage=reply.usage), digest
-            )
-        return JudgedTrial(read_judgement(reply.text, name, reply.usage, view, digest), digest)
+            judgement = Judgement(name, problem="the reply was cut off", usage=reply.usage)
+        else:
+            judgement = _read_judgement(reply.text, name, reply.usage, view, digest)
+        return JudgedTrial(judgement, digest)
 
     def _spend(self, usage: Usage) -> None:
         if usage.tokens != 0:
@@ -188,7 +188,7 @@ def category_named(name: Any) -> Category | None:
     return next((c for c in Category if letters(c) == letters(str(name))), None)
 
 
-def read_judgement(
+def _read_judgement(
     reply: str, model: str, usage: Usage, view: TrialView, digest: Digest
 ) -> Judgement:
     """Parse a judge's reply, rejecting steps and quotes that are not in the digest."""

@@ -43,7 +43,7 @@ def diagnose_each(
         ]
         for trial in chosen:
             view = TrialView(trial, profile, blind)
-            yield view, diagnose_by_signals(trial, view, passed)
+            yield view, _diagnose_by_signals(trial, view, passed)
 
 
 def diagnose_trials(
@@ -65,7 +65,7 @@ def diagnose_trials(
             yield diagnosis
 
 
-def diagnose_by_signals(trial: Trial, view: TrialView, passed: Sequence[TrialCalls]) -> Diagnosis:
+def _diagnose_by_signals(trial: Trial, view: TrialView, passed: Sequence[TrialCalls]) -> Diagnosis:
     """A diagnosis from signals alone."""
     findings = [finding for signal in SIGNALS for finding in signal(view)]
     findings += [*state(trial, view), *contrast(view, passed)]

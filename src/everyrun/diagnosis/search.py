@@ -26,6 +26,7 @@ def search(patterns: Sequence[str], folded: str) -> re.Match[str] | None:
 
 
 def spans(patterns: Sequence[str], text: str) -> Iterator[tuple[int, int]]:
+    """The start and end of every match of every pattern."""
     folded = fold(text) if patterns else ""
     for pattern in patterns:
         yield from (match.span() for match in _compiled(pattern).finditer(folded) if match[0])

@@ -56,9 +56,10 @@ class AuditPlan:
         for pair in self.track.pairs:
             for name, choice in pair.annotators.items():
                 annotators[name][pair.id] = choice
-        notes = [
-            f"{run.model.name}: {note}" for run in self.runs for note in run.measurement.notes
-        ] + [
+        measured = {run.model.name: run.measurement for run in self.runs}
+        causes = {run.model.name: run.cause for run in self.runs}
+        notes = [f"{name}: {note}" for name, each in measured.items() for note in each.notes]
+        notes += [
             f"{name}: it judged only {len(each)} of the {len(labels)} pairs."
             for name, each in votes.items()
             if len(each) < len(labels)
@@ -70,13 +71,7 @@ class AuditPlan:
             judges=[score_judge(name, labels, each) for name, each in votes.items()],
             between_judges=between_judges(votes),
             annotators=between_raters(annotators) if annotators else None,
-            runs={
-                run.model.name: stored_id for run in self.runs if (stored_id := run.measurement.run)
-            },
-            gaps={
-                run.model.name: run.cause or gap
-                for run in self.runs
-                if (gap := run.measurement.gap)
-            },
+            runs={name: each.run for name, each in measured.items() if each.run},
+            gaps={name: causes[name] or each.gap for name, each in measured.items() if each.gap},
             notes=notes,
         )

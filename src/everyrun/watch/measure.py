@@ -82,6 +82,31 @@ class TrackRun:
     def options(self) -> RunOptions:
         return self.track.options(self.model.options)
 
+    async def measure(self, store: Store, run: Run) -> None:
+        """Play the track as this run, and set `measurement` to its scores or to a gap."""
+        try:
+            run = await start_run([self.track.suite()], self.options, store, self.progress, run=run)
+        except EveryrunError as error:
+            self.cause, self.refused = str(error), isinstance(error, InputError | Refused)
+            self.measurement = replace(self.measurement, gap=_public_reason(self.cause))
+            return
+        summary = summarize(run, store.verdicts(run))
+        graded = [trial for trial in store.trials(run) if trial.outcome != "errored"]
+        self.cause = _ungraded_cause(summary) or _empty_cause(graded)
+        self.measurement = replace(
+            self.measurement,
+            gap=self.cause and _public_reason(self.cause),
+            run=run.id,
+            calls=sum(usage.calls for usage in summary.usage.values()),
+            cost=summary.cost,
+            cost_at_least=summary.cost_at_least,
+            versions=_versions(run),
+        )
+        if not self.cause:
+            noted = replace(self.measurement, notes=_notes(summary, graded), misses=_misses(graded))
+            self.measurement = self.track.score(noted, summary, graded)
+            self.votes = self.track.votes(graded) if isinstance(self.track, JudgeTrack) else {}
+
 
 def _settings_hash(options: RunOptions) -> str:
     models = options.model, options.user_model, options.judge_model
@@ -105,44 +130,13 @@ async def measure_all(
 
     async def in_turn(queue: Sequence[TrackRun]) -> None:
         for track_run in queue:
-            await _measure(track_run, store, deepcopy(run))
+            await track_run.measure(store, deepcopy(run))
             track_run.ended = True
 
     with suppress(TimeoutError):
         async with asyncio.timeout(max_seconds), asyncio.TaskGroup() as group:
             for queue in by_provider.values():
                 group.create_task(in_turn(queue))
-
-
-async def _measure(track_run: TrackRun, store: Store, run: Run) -> None:
-    try:
-        run = await start_run(
-            [track_run.track.suite()], track_run.options, store, track_run.progress, run=run
-        )
-    except EveryrunError as error:
-        track_run.cause, track_run.refused = str(error), isinstance(error, InputError | Refused)
-        track_run.measurement = replace(track_run.measurement, gap=_public_reason(track_run.cause))
-        return
-    summary = summarize(run, store.verdicts(run))
-    graded = [trial for trial in store.trials(run) if trial.outcome != "errored"]
-    track_run.cause = _ungraded_cause(summary) or _empty_cause(graded)
-    track_run.measurement = replace(
-        track_run.measurement,
-        gap=track_run.cause and _public_reason(track_run.cause),
-        run=run.id,
-        calls=sum(usage.calls for usage in summary.usage.values()),
-        cost=summary.cost,
-        cost_at_least=summary.cost_at_least,
-        versions=_versions(run),
-    )
-    if not track_run.cause:
-        noted = replace(
-            track_run.measurement, notes=_notes(summary, graded), misses=_misses(graded)
-        )
-        track_run.measurement = track_run.track.score(noted, summary, graded)
-        track_run.votes = (
-            track_run.track.votes(graded) if isinstance(track_run.track, JudgeTrack) else {}
-        )
 
 
 def _versions(run: Run) -> list[str]:
@@ -218,10 +212,10 @@ def record_point(
     config: WatchConfig, track_runs: Sequence[TrackRun], when: datetime | None = None
 ) -> list[Point]:
     """Add the results to the history as one point, and return the whole history."""
-    votes = {track_run.model.name: track_run.votes for track_run in track_runs if track_run.votes}
+    votes = {each.model.name: each.votes for each in track_runs if each.votes}
     point = Point(
         created_at=(when or datetime.now(UTC)).isoformat(timespec="seconds"),
-        results=[track_run.measurement for track_run in track_runs],
+        results=[each.measurement for each in track_runs],
         demo=config.demo,
         agreement=between_judges(votes) if len(votes) > 1 else None,
     )
