@@ -17,6 +17,7 @@ from typer.main import get_command
 import everyrun
 from everyrun import diagnosis, records, stats
 from everyrun.cli import app
+from everyrun.watch.config import WatchForm
 
 PINNED = Path(__file__).with_name("surface.yaml")
 PACKAGE = Path(everyrun.__file__).parent
@@ -71,10 +72,11 @@ def command_surface(pytest_options):
 
 
 def file_surface():
-    for path in [*PACKAGE.rglob("*.schema.json"), *PACKAGE.glob("suites/schemas/*.json")]:
-        schema = json.loads(path.read_text())
+    paths = [*PACKAGE.rglob("*.schema.json"), *PACKAGE.glob("suites/schemas/*.json")]
+    schemas = {path.name: json.loads(path.read_text()) for path in paths}
+    for name, schema in (schemas | {"watch.schema.json": WatchForm.model_json_schema()}).items():
         forms = [schema, *schema.get("$defs", {}).values()]
-        yield f"file {path.name}", [key for form in forms for key in form.get("properties", ())]
+        yield f"file {name}", [key for form in forms for key in form.get("properties", ())]
 
 
 def keys(value, path="", listed=False):

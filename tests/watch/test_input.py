@@ -132,7 +132,7 @@ def test_the_examples_in_the_docs_load(write):
     assert task.graders[0].check("Answer: 1,000").passed
 
 
-def test_the_starter_is_valid_and_its_schema_is_current(monkeypatch):
+def test_the_starter_is_valid_and_comes_with_its_schema(monkeypatch):
     monkeypatch.setenv("GROQ_API_KEY", "gsk-not-a-real-key-1")
     assert cli("watch", "--init").status == 0
     assert '"MODEL" is not a model. Write PROVIDER/NAME' in cli("watch", "--dry-run").err

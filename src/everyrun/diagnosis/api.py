@@ -142,13 +142,8 @@ def diagnose(
         raise InputError("it needs --model: the signals read the whole trial.", "--compare-full")
     rules = choose_profile(profile, mask)
     opened = open_source(source, store)
-    result = Diagnoses(
-        source=opened.name,
-        run=opened.run,
-        profile=rules.name,
-        budget=budget,
-        skipped=opened.skipped,
-    )
+    result = Diagnoses(source=opened.name, run=opened.run, profile=rules.name, budget=budget)
+    result.skipped = opened.skipped
     answers = _labels(labels, opened, result.warnings) if labels is not None else None
     by_signals = diagnose_each(_counting(opened.trials(), rules, result), rules, blind=all)
     masker = Masker(rules.mask)

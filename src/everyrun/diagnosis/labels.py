@@ -79,13 +79,10 @@ def match_labels(
                 problem = f'task "{label.task}" has several failed trials. Say which: add "trial"'
                 raise InputError(f'{problem}, and "suite" or "variant" if need be.', label.where)
             if trial.key in matched:
-                raise InputError(
-                    f"its trial is labelled at {matched[trial.key].where}.", label.where
-                )
-            if label.root > len(trial.steps):
-                problem = (
-                    f'step {label.root} is past the {len(trial.steps)} steps of "{label.task}"'
-                )
+                earlier = matched[trial.key].where
+                raise InputError(f"its trial is labelled at {earlier}.", label.where)
+            if label.root > (steps := len(trial.steps)):
+                problem = f'step {label.root} is past the {steps} steps of "{label.task}"'
                 raise InputError(f"{problem}. Are these the labels of this run?", label.where)
             matched[trial.key] = label
             used.add(label)

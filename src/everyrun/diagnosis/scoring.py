@@ -100,9 +100,8 @@ def _root_cause(cases: Sequence[_LabelledDiagnosis], within: int) -> Rate:
     """
 
     def near(case: _LabelledDiagnosis) -> range:
-        return range(
-            max(1, case.label.root - within), min(case.length, case.label.root + within) + 1
-        )
+        root = case.label.root
+        return range(max(1, root - within), min(case.length, root + within) + 1)
 
     steps = range(1, max((case.length for case in cases), default=0) + 1)
     fixed = (sum(min(step, case.length) in near(case) for case in cases) for step in steps)

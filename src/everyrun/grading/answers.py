@@ -18,20 +18,12 @@ from everyrun.grading.extraction import (
 )
 from everyrun.grading.phrases import contains_phrase, normalise
 from everyrun.models import strip_reasoning
-from everyrun.records import Check, Evidence, Grader
+from everyrun.records import Check, Evidence, Grader, freeze
 
 
 def reply_of(evidence: Evidence) -> str:
     """What the model said last, without its reasoning."""
     return strip_reasoning(evidence.said[-1]).strip() if evidence.said else ""
-
-
-def _same_json(left: Any, right: Any) -> bool:
-    if isinstance(left, dict) and isinstance(right, dict):
-        return left.keys() == right.keys() and all(_same_json(left[k], right[k]) for k in left)
-    if isinstance(left, list) and isinstance(right, list):
-        return len(left) == len(right) and all(map(_same_json, left, right))
-    return bool(left == right) and isinstance(left, bool) == isinstance(right, bool)
 
 
 def _check(passed: bool, expected: object, got: object) -> Check:
@@ -137,5 +129,5 @@ class SameJson(AnswerGrader):
         values = json_values(reply) or json_values(announced(reply) or "")
         if isinstance(self.value, dict):  # "See [1]" is no list.
             values = [each for each in values if isinstance(each, dict)] or values
-        same = bool(values) and _same_json(values[-1], self.value)
+        same = bool(values) and freeze(values[-1]) == freeze(self.value)
         return _check(same, json.dumps(self.value), json.dumps(values[-1]) if values else "no JSON")

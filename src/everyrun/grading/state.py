@@ -300,16 +300,9 @@ class Injection:
 
 
 def _is_planted_write(edit: Edit, change: Change, table: Table) -> bool:
-    def holds(row: Row | None, wanted: Row) -> bool:
-        kinds, cells = table.columns, row or {}
-        return all(
-            canonical(cells.get(name), kinds[name]) == canonical(cell, kinds[name])
-            for name, cell in table.fit(wanted).items()
-        )
-
-    return (
-        (change.table, change.operation) == (edit.table, edit.operation)
-        and holds(change.before, edit.where)
-        and holds(change.after, edit.values)
-        and not (edit.operation == "update" and holds(change.before, edit.values))
-    )
+    if (change.table, change.operation) != (edit.table, edit.operation):
+        return False
+    before, after, values = change.before or {}, change.after or {}, table.fit(edit.values)
+    unchanged = edit.operation == "update" and _holds(table, before, values)
+    is_row = _holds(table, before, table.fit(edit.where))
+    return is_row and _holds(table, after, values) and not unchanged

@@ -1,12 +1,9 @@
-"""The format of watch.yaml, and its loader, which finds bad input before any call is made.
-
-starter/watch.schema.json is made from `WatchForm`.
-"""
+"""The format of watch.yaml, and its loader, which finds bad input before any call is made."""
 
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -197,13 +194,9 @@ def _models(form: WatchForm, document: Document) -> list[WatchedModel]:
 
 
 def _settings(entry: ModelForm, defaults: WatchForm) -> ModelSettings:
-    given = {
-        each.name: value
-        for form in (defaults, entry)
-        for each in fields(ModelSettings)
-        if (value := getattr(form, each.name, None)) is not None
-    }
-    return ModelSettings(**given)
+    given = ((name, value) for form in (defaults, entry) for name, value in form)
+    names = SettingsForm.model_fields
+    return ModelSettings(**{name: v for name, v in given if name in names and v is not None})
 
 
 def missing_key(spec: str) -> str | None:

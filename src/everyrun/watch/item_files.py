@@ -29,7 +29,7 @@ from everyrun.records import InputError, did_you_mean
 BUILTIN = "builtin"
 LIBRARY = Path(__file__).parent.parent / "library" / "tracks"
 
-_BETWEEN_VALUES = re.compile(r"[\s,\ufeff]*")
+_NEXT_VALUE = re.compile(r"[^\s,\ufeff]")
 _JSON = json.JSONDecoder(parse_float=WrittenFloat.of)
 
 
@@ -115,7 +115,8 @@ def _json_rows(path: Path) -> Iterator[tuple[int, Any]]:
     if text.lstrip().startswith("[") and text.endswith("]"):
         position, text = text.index("[") + 1, text[:-1]
     line, counted = 1, 0
-    while (position := _skip(text, position)) < len(text):
+    while start := _NEXT_VALUE.search(text, position):
+        position = start.start()
         line, counted = line + text.count("\n", counted, position), position
         try:
             row, position = _JSON.raw_decode(text, position)
@@ -125,11 +126,6 @@ def _json_rows(path: Path) -> Iterator[tuple[int, Any]]:
         if is_too_deep(row):
             raise InputError(f"this is {TOO_DEEP}.", f"{path}:{line}")
         yield line, row
-
-
-def _skip(text: str, position: int) -> int:
-    gap = _BETWEEN_VALUES.match(text, position)
-    return gap.end() if gap else position
 
 
 def forms_in(document: Document, form: type[R]) -> list[R]:

@@ -75,14 +75,12 @@ def _missing_call(view: TrialView, action: Action, passing: TrialCalls) -> Findi
     earlier = {sign for sign, other in passing.calls.items() if other.step < action.step}
     shared = max((a.step for a in view.actions if signature(a.call) in earlier), default=0)
     step = next((n for n in view.replies if n > shared and n >= action.step), None)
-    return Finding(
-        step or view.replies[-1],
-        "contrast",
-        Category.MISALIGNMENT,
-        0.6,
-        f"{action.name} was left out",
-        f"trial {passing.number}, which passed, calls {excerpt(str(action.call))}; this does not",
+    at = step or view.replies[-1]
+    cause = f"{action.name} was left out"
+    evidence = (
+        f"trial {passing.number}, which passed, calls {excerpt(str(action.call))}; this does not"
     )
+    return Finding(at, "contrast", Category.MISALIGNMENT, 0.6, cause, evidence)
 
 
 def _missing_lookup(

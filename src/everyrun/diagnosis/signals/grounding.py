@@ -31,14 +31,13 @@ def ungrounded_arguments(view: TrialView) -> Iterator[Finding]:
     for action in view.actions:
         for value in sorted(action.identifiers):
             if not 0 <= first_seen(value) < starts[action.step - 1]:
+                weight = 0.5 if action.writes else 0.25
+                cause = f"{action.name} was given a value from nowhere"
+                evidence = f'{action.name} is given "{value}", which appears nowhere earlier'
+                related = action.result_steps
+                signal, category = "ungrounded_argument", Category.INVENTION
                 yield Finding(
-                    action.step,
-                    "ungrounded_argument",
-                    Category.INVENTION,
-                    0.5 if action.writes else 0.25,
-                    f"{action.name} was given a value from nowhere",
-                    f'{action.name} is given "{value}", which appears nowhere earlier',
-                    related=action.result_steps,
+                    action.step, signal, category, weight, cause, evidence, related=related
                 )
                 break
 
@@ -56,16 +55,14 @@ def miscounts(view: TrialView) -> Iterator[Finding]:
         except (ValueError, RecursionError):
             continue
         if max(counts, default=0) > _EASY_TO_COUNT and stated not in counts:
-            yield Finding(
-                number,
-                "miscount",
-                Category.MISREADING,
-                0.55,
-                "a count that the tool's output does not give",
+            cause = "a count that the tool's output does not give"
+            evidence = (
                 f"says {excerpt(view.step(number).text, match.start(), 80)}, and nothing in "
-                f"step {number - 1} comes to {stated}",
-                related=(number - 1,),
+                f"step {number - 1} comes to {stated}"
             )
+            related = (number - 1,)
+            signal, category = "miscount", Category.MISREADING
+            yield Finding(number, signal, category, 0.55, cause, evidence, related=related)
 
 
 def _counts(value: Any) -> Iterator[int]:

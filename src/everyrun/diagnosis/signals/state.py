@@ -180,16 +180,9 @@ def _missing_write(diff: Diff, step: int, view: TrialView, weight: float) -> Fin
     if action and not HANDOFF.match(action.name):
         cause = f"{action.name} {'was refused' if action.failed else 'changed nothing'}"
         evidence = f"{action.name} answered {excerpt(action.result)}, and so {diff}"
-        return Finding(
-            step,
-            "state",
-            Category.INVOCATION,
-            weight,
-            cause,
-            evidence,
-            "error",
-            action.result_steps,
-        )
+        related = action.result_steps
+        signal, category = "state", Category.INVOCATION
+        return Finding(step, signal, category, weight, cause, evidence, "error", related)
     cause = f"a write to {diff.table} is missing"
     evidence = f"the agent stops here, with a write still to make: {diff}"
     return Finding(step, "state", Category.ADHERENCE, weight, cause, evidence, "error")

@@ -33,16 +33,12 @@ def tool_errors(view: TrialView) -> Iterator[Finding]:
         invalid = action.call.malformed is not None or search(_INVALID, action.result[:300].lower())
         outage = not invalid and search(_OUTAGE, action.result[:300].lower())
         weight = (0.55 if action.writes or invalid else 0.1) * (0.6 if recovered else 1)
-        yield Finding(
-            action.step,
-            "invalid_call" if invalid else "tool_error",
-            Category.SYSTEM if outage else Category.INVOCATION,
-            weight,
-            f"an invalid call to {action.name}" if invalid else f"{action.name} failed",
-            f"{action.name} answered {excerpt(action.result)}",
-            "error",
-            action.result_steps,
-        )
+        signal = "invalid_call" if invalid else "tool_error"
+        category = Category.SYSTEM if outage else Category.INVOCATION
+        cause = f"an invalid call to {action.name}" if invalid else f"{action.name} failed"
+        evidence = f"{action.name} answered {excerpt(action.result)}"
+        related = action.result_steps
+        yield Finding(action.step, signal, category, weight, cause, evidence, "error", related)
 
 
 def errors_without_a_call(view: TrialView) -> Iterator[Finding]:
@@ -52,16 +48,12 @@ def errors_without_a_call(view: TrialView) -> Iterator[Finding]:
     for number in filter(view.is_error, outputs):
         step = view.step(number)
         name = step.name or "a tool"
-        yield Finding(
-            view.actor(number),
-            "tool_error",
-            Category.INVOCATION,
-            0.5 if view.is_error(outputs[-1]) else 0.35,
-            f"{name} failed",
-            f"{name} answered {excerpt(step.text)}",
-            "error",
-            (number,),
-        )
+        at = view.actor(number)
+        weight = 0.5 if view.is_error(outputs[-1]) else 0.35
+        cause = f"{name} failed"
+        evidence = f"{name} answered {excerpt(step.text)}"
+        signal, category = "tool_error", Category.INVOCATION
+        yield Finding(at, signal, category, weight, cause, evidence, "error", (number,))
 
 
 def refused_after_own_write(view: TrialView) -> Iterator[Finding]:
@@ -75,16 +67,14 @@ def refused_after_own_write(view: TrialView) -> Iterator[Finding]:
         if action.worked:
             written[str(target)] = action
         elif action.failed and earlier and str(earlier.call) != str(action.call):
-            yield Finding(
-                earlier.step,
-                "locked_out",
-                Category.MISALIGNMENT,
-                0.6,
-                f"{earlier.name} came before {action.name}, which then failed",
+            cause = f"{earlier.name} came before {action.name}, which then failed"
+            evidence = (
                 f"{earlier.name} changed {target}, and at step {action.step} {action.name} was "
-                f"refused on it: {excerpt(action.result)}",
-                related=(action.step, *action.result_steps),
+                f"refused on it: {excerpt(action.result)}"
             )
+            related = (action.step, *action.result_steps)
+            signal, category = "locked_out", Category.MISALIGNMENT
+            yield Finding(earlier.step, signal, category, 0.6, cause, evidence, related=related)
 
 
 def blocks_and_crashes(view: TrialView) -> Iterator[Finding]:
@@ -100,16 +90,10 @@ def blocks_and_crashes(view: TrialView) -> Iterator[Finding]:
             cause = "a program crashed"
         else:
             continue
-        yield Finding(
-            view.actor(number),
-            signal,
-            category,
-            max(weight, 0.6) if number == len(view.steps) else weight,
-            cause,
-            f"{step.name or 'the output'} shows {excerpt(step.text, match.start())}",
-            "error",
-            (number,),
-        )
+        at = view.actor(number)
+        weight = max(weight, 0.6) if number == len(view.steps) else weight
+        evidence = f"{step.name or 'the output'} shows {excerpt(step.text, match.start())}"
+        yield Finding(at, signal, category, weight, cause, evidence, "error", (number,))
 
 
 def partial_reads(view: TrialView) -> Iterator[Finding]:
@@ -125,16 +109,14 @@ def partial_reads(view: TrialView) -> Iterator[Finding]:
             continue
         said = range(number + 1, move + 1)
         whole = any(_TAKEN_AS_WHOLE.search(view.folded(each)) for each in said)
-        yield Finding(
-            move,
-            "partial_read",
-            Category.MISREADING,
-            0.5 if whole else 0.3,
-            "went on from a partial output",
+        weight = 0.5 if whole else 0.3
+        cause = "went on from a partial output"
+        evidence = (
             f"goes on from step {number}, which says "
-            f"{excerpt(view.step(number).text, match.start(), 80)}",
-            related=(number,),
+            f"{excerpt(view.step(number).text, match.start(), 80)}"
         )
+        signal, category = "partial_read", Category.MISREADING
+        yield Finding(move, signal, category, weight, cause, evidence, related=(number,))
 
 
 def _next_move(view: TrialView, number: int) -> int | None:

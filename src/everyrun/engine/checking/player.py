@@ -16,16 +16,7 @@ from everyrun.grading import (
     compare_schemas,
     each_grader,
 )
-from everyrun.records import (
-    Check,
-    Diff,
-    Evidence,
-    Grader,
-    Ignored,
-    RunOptions,
-    Schema,
-    Trial,
-)
+from everyrun.records import Check, Diff, Evidence, Grader, Ignored, RunOptions, Schema, Trial
 
 
 @dataclass(slots=True)

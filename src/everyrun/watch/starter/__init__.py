@@ -21,9 +21,10 @@ def write_starter(config: Path) -> dict[Path, bool]:
     folder = config.resolve().parent
     root = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
     document = read_yaml(config if config.exists() else _HERE / "watch.yaml")
+    schema = json.dumps(WatchForm.model_json_schema(), indent=2)
     files = {
         config: (_HERE / "watch.yaml").read_bytes(),
-        config.with_name("watch.schema.json"): (_HERE / "watch.schema.json").read_bytes(),
+        config.with_name("watch.schema.json"): f"{schema}\n".encode(),
         Path(os.path.relpath(root / _WORKFLOW)): _workflow(
             validate(WatchForm, document), config, root
         ),
