@@ -7,7 +7,7 @@ from support.suites import cli
 from typer.main import get_command
 
 from everyrun.cli import app
-from everyrun.models.prices import find_price
+from everyrun.models.cost import find_price
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -4,49 +4,7 @@ import pytest
 from support.suites import FILES, MORE_TASKS, PAY_BEN, write_suite
 
 import everyrun
-from everyrun.models import read_usage, steps_from_chat
-
-ROWS = [{"name": "Ben", "text": "a column, not a block"}]
-ARGUMENTS = '{"name": "Ben"}'
-DIALECTS = {
-    "responses": [
-        {"role": "user", "content": "Hi."},
-        {"type": "reasoning", "summary": []},
-        {"type": "function_call", "call_id": "a", "name": "find", "arguments": ARGUMENTS},
-        {"type": "function_call_output", "call_id": "a", "output": ROWS},
-        {"role": "assistant", "content": [{"type": "output_text", "text": "Found."}]},
-    ],
-    "langchain": [
-        {"type": "human", "content": "Hi."},
-        {"type": "ai", "tool_calls": [{"id": "a", "name": "find", "args": {"name": "Ben"}}]},
-        {"type": "tool", "tool_call_id": "a", "content": ROWS},
-        {"type": "ai", "content": "Found."},
-    ],
-    "pydantic-ai": [
-        {"kind": "request", "parts": [{"part_kind": "user-prompt", "content": "Hi."}]},
-        {
-            "kind": "response",
-            "parts": [
-                {"part_kind": "tool-call", "tool_call_id": "a", "tool_name": "find"}
-                | {"args": ARGUMENTS}
-            ],
-        },
-        {
-            "kind": "request",
-            "parts": [{"part_kind": "tool-return", "tool_call_id": "a", "content": ROWS}],
-        },
-        {"kind": "response", "parts": [{"part_kind": "text", "content": "Found."}]},
-    ],
-    "anthropic": [
-        {"role": "user", "content": "Hi."},
-        {
-            "role": "assistant",
-            "content": [{"type": "tool_use", "id": "a", "name": "find", "input": {"name": "Ben"}}],
-        },
-        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "a", "content": ROWS}]},
-        {"role": "assistant", "content": [{"type": "text", "text": "Found."}]},
-    ],
-}
+from everyrun.models import priced_usage
 
 
 def exchange(name, arguments, result="ok", id="a"):
@@ -63,17 +21,6 @@ def play(tmp_path, agent, task="pay-ben", tasks=MORE_TASKS):
 
 def called(trial):
     return [call.name for step in trial.steps for call in step.tool_calls]
-
-
-@pytest.mark.parametrize("dialect", DIALECTS)
-def test_every_dialect_gives_the_same_steps(dialect):
-    steps = steps_from_chat(DIALECTS[dialect])
-    assert [(step.role, step.name, step.body) for step in steps] == [
-        ("user", None, "Hi."),
-        ("assistant", None, 'find({"name": "Ben"})'),
-        ("tool", "find", '[{"name":"Ben","text":"a column, not a block"}]'),
-        ("assistant", None, "Found."),
-    ]
 
 
 @pytest.mark.parametrize(
@@ -137,10 +84,10 @@ def test_a_user_message_that_a_framework_adds_hides_no_forbidden_call(tmp_path, 
 
 def test_usage_may_be_a_list_or_keyed_by_model():
     one = {"input_tokens": 1_000_000, "output_tokens": 0}
-    listed, keyed = read_usage([one, one], "gpt-4o-mini"), read_usage({"gpt-4o-mini": one})
+    listed, keyed = priced_usage([one, one], "gpt-4o-mini"), priced_usage({"gpt-4o-mini": one})
     assert (listed.calls, listed.tokens, listed.cost) == (2, 2_000_000, pytest.approx(0.3))
     assert keyed.cost == pytest.approx(0.15)
-    assert read_usage(one | {"cost": "0.25"}).cost == 0.25
+    assert priced_usage(one | {"cost": "0.25"}).cost == 0.25
 
 
 @pytest.mark.parametrize(
@@ -152,7 +99,7 @@ def test_usage_may_be_a_list_or_keyed_by_model():
     ],
 )
 def test_a_reply_that_came_without_usage_makes_the_total_unknown(usage):
-    read = read_usage(usage, "gpt-4o-mini")
+    read = priced_usage(usage, "gpt-4o-mini")
     assert (read.tokens, read.cost) == (None, None)
 
 

@@ -15,10 +15,10 @@ from support.suites import FILES, write_suite
 import everyrun
 from everyrun.agents.agent import MAX_REPLY_BYTES
 from everyrun.engine import options
-from everyrun.files import MIB, nesting, read_text, text, yaml_limits
+from everyrun.files import MIB, read_text, text, yaml_reader
 from everyrun.grading.answers import Numeric
 from everyrun.models import transport
-from everyrun.records import InputError
+from everyrun.records import InputError, nesting
 from everyrun.sandbox import loopback, sandbox
 from everyrun.suites.thinkingbox.forms import parse_yaml
 from everyrun.traces import files, importer
@@ -34,7 +34,7 @@ def mib(size):
 def test_the_table_of_limits_is_current():
     section = PAGE.read_text(encoding="utf-8").split("\n## ")[1]
     assert dict(re.findall(r"^\| (.+?) \| (\d.*?) \|", section, re.MULTILINE)) == {
-        "A YAML file": mib(yaml_limits.MAX_YAML_BYTES),
+        "A YAML file": mib(yaml_reader.MAX_YAML_BYTES),
         "Any other text file": mib(text.MAX_FILE_BYTES),
         "A trace file, unpacked": mib(files.MAX_BYTES),
         f"Expansion of gzip, zip or Zstandard, past {mib(files.ALWAYS_UNPACKED)}": (
@@ -42,13 +42,13 @@ def test_the_table_of_limits_is_current():
         ),
         "Nesting in YAML, an item or a trace": f"{nesting.MAX_DEPTH} levels",
         "What a YAML file's aliases stand for": (
-            f"{yaml_limits.MAX_ALIASED_VALUES:,} values, "
-            f"{yaml_limits.MAX_ALIASED_CHARACTERS:,} characters"
+            f"{yaml_reader.MAX_ALIASED_VALUES:,} values, "
+            f"{yaml_reader.MAX_ALIASED_CHARACTERS:,} characters"
         ),
         "Bad trace records in a row": f"{importer.MAX_BAD_IN_A_ROW:,}",
         "A tool's result": f"{sandbox.MAX_RESULT_CHARACTERS:,} characters",
         "A request to a trial's services or MCP URL": mib(loopback._MAX_BODY_BYTES),
-        "A model's reply, except through LiteLLM": mib(transport.MAX_ANSWER_BYTES),
+        "A model's reply, except through LiteLLM": mib(transport.MAX_RESPONSE_BYTES),
         "The reply of a command or URL agent": mib(MAX_REPLY_BYTES),
         "Trials of a task, `-n`": f"{options.MAX_TRIALS:,}",
         "Trials in a run": f"{options.MAX_PLANNED:,}",
@@ -104,10 +104,10 @@ def test_a_reply_that_loops_is_graded_in_little_memory():
 
 
 async def test_a_models_reply_over_the_limit_is_dropped(monkeypatch):
-    monkeypatch.setattr(transport, "MAX_ANSWER_BYTES", 10)
+    monkeypatch.setattr(transport, "MAX_RESPONSE_BYTES", 10)
     with ScriptedServer(None, models=["a", "b"]) as server:
-        http = transport.Http()
-        with pytest.raises(transport.NoAnswer, match="over the limit"):
+        http = transport.HttpClient()
+        with pytest.raises(transport.NoResponse, match="over the limit"):
             await http.request(f"{server.url}/models", {}, None, 5)
         await http.close()
 

@@ -5,7 +5,7 @@ import pytest
 from support.scripted import ScriptedServer, in_order
 
 from everyrun.models import Models
-from everyrun.models.providers import PROVIDERS
+from everyrun.models.endpoint import PROVIDERS
 from everyrun.records import ModelSettings
 
 

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 from support.scripted import CUT, STALL, Raw, Say, error
 
-from everyrun.models import Models, read_usage
-from everyrun.models.prices import Price
+from everyrun.models import Models, priced_usage
+from everyrun.models.cost import Price
 from everyrun.records import InputError, Step, StopRun, ToolSpec, Usage, Verdict
 
 ASK = [Step("user", "Hello.")]
@@ -67,17 +67,17 @@ ASK = [Step("user", "Hello.")]
     ],
 )
 def test_usage_is_read_under_any_usual_names(reported):
-    assert read_usage(reported) == Usage(1, 100, 20, 60, 30, 5, None)
+    assert priced_usage(reported) == Usage(1, 100, 20, 60, 30, 5, None)
 
 
 @pytest.mark.parametrize("reported", [None, {}, "lots", {"input_tokens": -1, "cost": float("nan")}])
 def test_unknown_usage_stays_unknown(reported):
-    assert read_usage(reported, "gpt-4o") == Usage.unknown(calls=1)
+    assert priced_usage(reported, "gpt-4o") == Usage.unknown(calls=1)
 
 
 def test_thinking_that_is_only_in_the_total_is_output():
     reported = {"prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 50}
-    assert read_usage(reported).output_tokens == 40
+    assert priced_usage(reported).output_tokens == 40
 
 
 @pytest.mark.parametrize(
@@ -85,11 +85,11 @@ def test_thinking_that_is_only_in_the_total_is_output():
     [("gpt-4o", 2.5), ("openai/gpt-4o", 2.5), ("openai:gpt-4o", 2.5), ("ollama/gpt-4o", None)],
 )
 def test_usage_is_priced_by_the_models_name(model, cost):
-    assert read_usage({"input_tokens": 10**6, "output_tokens": 0}, model).cost == cost
+    assert priced_usage({"input_tokens": 10**6, "output_tokens": 0}, model).cost == cost
 
 
 def test_a_reported_cost_and_count_are_believed():
-    usage = read_usage({"input_tokens": 1, "cost": Decimal("0.5"), "requests": 3}, "gpt-4o")
+    usage = priced_usage({"input_tokens": 1, "cost": Decimal("0.5"), "requests": 3}, "gpt-4o")
     assert (usage.cost, usage.calls) == (0.5, 3)
 
 

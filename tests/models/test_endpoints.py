@@ -7,6 +7,7 @@ import pytest
 from support.scripted import Raw, ScriptedServer, error
 
 from everyrun.models.endpoint import resolve
+from everyrun.models.protocols import ApiProtocol
 from everyrun.models.transport import proxy_for
 from everyrun.records import InputError, ModelSettings, Refused, Step
 
@@ -47,8 +48,7 @@ def test_a_name_resolves_to_its_url(monkeypatch, spec, environment, url):
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
     endpoint = resolve(spec)
-    route = {"chat": "chat/completions", "responses": "responses", "anthropic": "messages"}
-    assert endpoint.url(route[endpoint.wire]) == url
+    assert ApiProtocol(endpoint.protocol, endpoint, ModelSettings()).url == url
 
 
 @pytest.mark.parametrize(

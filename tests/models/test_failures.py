@@ -8,9 +8,8 @@ import pytest
 from support.scripted import CUT, STALL, Raw, Say, ScriptedServer, error
 
 from everyrun.models import RequestTooLarge, transport
-from everyrun.models.patience import ATTEMPTS, ATTEMPTS_IN_AN_OUTAGE
-from everyrun.models.rate_headers import retry_after
-from everyrun.models.transport import Http
+from everyrun.models.retry_policy import ATTEMPTS, ATTEMPTS_IN_AN_OUTAGE, retry_after
+from everyrun.models.transport import HttpClient
 from everyrun.records import InfrastructureError, InputError, Refused, Step, StopRun
 
 ASK = [Step("user", "Hello.")]
@@ -117,13 +116,13 @@ def test_the_wait_is_read_in_the_sdks_order():
 
 
 async def test_fast_replies_do_not_shorten_the_wait_for_a_long_one(serve, monkeypatch):
-    request, allowed = Http.request, set()
+    request, allowed = HttpClient.request, set()
 
     def spy(http, url, headers, body, seconds):
         allowed.add(seconds)
         return request(http, url, headers, body, seconds)
 
-    monkeypatch.setattr(Http, "request", spy)
+    monkeypatch.setattr(HttpClient, "request", spy)
     model, _ = serve("compat/m", "ok")
     for _ in range(12):
         await model.complete(ASK)

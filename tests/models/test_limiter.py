@@ -5,7 +5,7 @@ from support.scripted import Say, error
 
 from everyrun.models import limiter as module
 from everyrun.models.limiter import Limiter
-from everyrun.models.rate_headers import seconds_until
+from everyrun.models.retry_policy import seconds_until
 from everyrun.records import Step
 
 ASK = [Step("user", "Hello.")]

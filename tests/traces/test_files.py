@@ -23,7 +23,7 @@ LAYOUTS = {
 SAVED = {
     "bom": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
-    "utf-16 without a mark": lambda text: text.encode("utf-16-be"),
+    "utf-16, big-endian": lambda text: f"\ufeff{text}".encode("utf-16-be"),
     "crlf and blank lines": lambda text: ("\n" + text).replace("\n", "\r\n\r\n").encode(),
     "gzip": lambda text: gzip.compress(text.encode("utf-16")),
     "zstd": lambda text: zstandard.compress(text.encode()),
@@ -40,6 +40,17 @@ def test_a_file_reads_the_same_however_it_was_saved(read, layout, saved):
     imported = read(SAVED[saved](LAYOUTS[layout]), "résultats.txt")
     assert (tasks(imported), imported.problems) == (["0", "1", "2"], [])
     assert said(imported.trials[2]) == samples.CONVERSATION
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32"])
+def test_another_encoding_is_refused_and_never_guessed(read, encoding):
+    with pytest.raises(InputError, match="Save the file as UTF-8"):
+        read(LAYOUTS["lines"].encode(encoding))
+
+
+def test_an_empty_row_among_observations_costs_only_itself(read):
+    row = {"id": "o", "traceId": "t", "type": "GENERATION", "input": "Hi.", "output": "Hello."}
+    assert tasks(read({"data": [row, []]})) == ["t"]
 
 
 def test_a_unicode_line_separator_does_not_end_a_line(read):

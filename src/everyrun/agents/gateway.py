@@ -13,7 +13,8 @@ from pydantic_core import to_json
 
 from everyrun.agents.episode import Ended, Episode
 from everyrun.agents.reported import Reports
-from everyrun.models import OfferedTools, chat_messages, chat_tools, read_usage, steps_from_chat
+from everyrun.messages import OfferedTools, chat_messages, chat_tools, read_history, tool_call
+from everyrun.models import priced_usage
 from everyrun.records import InputError, Refused, Step, ToolCall, ToolSpec, Usage
 from everyrun.sandbox import serving_mcp
 
@@ -83,8 +84,7 @@ class Gateway:
     async def call(self, name: str, arguments: Mapping[str, Any] | str | None) -> str:
         if not isinstance(arguments, str | None):
             arguments = to_json(arguments, fallback=dict, inf_nan_mode="strings").decode()
-        message = {"role": "assistant", "tool_calls": [{"name": name, "arguments": arguments}]}
-        return (await self.call_tool(steps_from_chat([message])[0].tool_calls[0])).text
+        return (await self.call_tool(tool_call(name, arguments))).text
 
     async def db_url(self) -> str:
         if self._episode.sandbox.database.url is None:
@@ -108,8 +108,8 @@ class Gateway:
 
     async def record(self, messages: Sequence[Any] | None, usage: Any, model: str | None) -> None:
         try:
-            steps = None if messages is None else list(map(_as_json, steps_from_chat(messages)))
-            spent = None if usage is None else read_usage(usage, model)
+            steps = None if messages is None else list(map(_as_json, read_history(messages)))
+            spent = None if usage is None else priced_usage(usage, model)
         except InputError as error:
             raise self.cannot_serve(f"What the agent reports cannot be read: {error}") from None
         if spent is not None:

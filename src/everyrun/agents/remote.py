@@ -11,7 +11,8 @@ from everyrun.agents.agent import MAX_REPLY_BYTES, TOO_LONG, Agent
 from everyrun.agents.episode import Episode
 from everyrun.agents.gateway import Charge, open_gateway
 from everyrun.hosting import GRACE_SECONDS
-from everyrun.models import retry_after, steps_from_chat
+from everyrun.messages import read_history
+from everyrun.models import retry_after
 from everyrun.records import AgentCrashed, InputError, Outage, Refused, describe
 from everyrun.sandbox import as_headers, is_http, is_listening
 
@@ -107,7 +108,7 @@ async def _read(reply: Any) -> str:
 
 def _reply_in(answer: Any) -> str:
     try:
-        (step,) = steps_from_chat([{**answer["choices"][0]["message"], "role": "assistant"}])
+        (step,) = read_history([{**answer["choices"][0]["message"], "role": "assistant"}])
     except (LookupError, TypeError, ValueError):
         raise AgentCrashed(f"its answer has no choices[0].message: {answer!r:.200}") from None
     if step.tool_calls and not step.text:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from everyrun.agents.episode import Episode
 from everyrun.grading import Calls, NeverCalls, each_grader
-from everyrun.models import strip_reasoning
+from everyrun.messages import strip_reasoning
 from everyrun.records import REPORTED_ID, Step, ToolCall, Usage, freeze
 
 _Results = dict[str | None, str]

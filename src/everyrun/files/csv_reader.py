@@ -19,6 +19,8 @@ _HEADER_WITHIN = 20
 
 @dataclass(frozen=True, slots=True)
 class CsvRow:
+    """One row: its `file:line`, and its cells by column."""
+
     where: str
     cells: dict[str, str]
 

@@ -1,8 +1,9 @@
-"""Text files, in whatever encoding and line ending they were saved."""
+"""Reads and writes text files, within a limit on their size."""
 
-import codecs
+import errno
 import io
 import os
+import sqlite3
 from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
@@ -12,8 +13,17 @@ from everyrun.records import InputError, did_you_mean
 MIB = 2**20
 MAX_FILE_BYTES = 512 * MIB
 
+_DISK_FULL_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# SQLite reports a quota or a limit on file size only as a write that failed.
+_DISK_FULL_SQLITE_CODES = (
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR_WRITE,
+    sqlite3.SQLITE_IOERR_SHMSIZE,
+)
+
 
 def missing_file(path: Path, where: str | None = None) -> InputError:
+    """The error for a file that does not exist, which suggests a similar name."""
     siblings = sorted(entry.name for entry in path.parent.glob("*"))
     return InputError(f"there is no file {path}.{did_you_mean(path.name, siblings)}", where)
 
@@ -35,6 +45,11 @@ def read_within(path: Path, limit: int) -> bytes | None:
     return data if len(data) <= limit else None
 
 
+def decode_text(data: bytes, errors: str = "strict") -> str:
+    """Text from UTF-8, or from UTF-16 with a byte order mark. Nothing is guessed."""
+    return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors)
+
+
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
     """The file's text, with \\n line endings. UTF-8, or UTF-16 with a byte order mark."""
     try:
@@ -48,9 +63,8 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
     if data.startswith(b"PK\x03\x04"):
         raise InputError("this is a workbook or a zip archive. Save it as CSV or text.", str(path))
 
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if utf16 else "utf-8-sig")
+        text = decode_text(data)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError("this is not UTF-8. Save the file as UTF-8.", f"{path}:{line}") from None
@@ -78,3 +92,10 @@ def write_file(path: Path, chunks: Iterable[bytes]) -> None:
                 draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"cannot be written: {error.strerror}.", str(path)) from None
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """Whether a write failed for lack of space, or at a quota."""
+    if isinstance(error, OSError):
+        return error.errno in _DISK_FULL_ERRNOS
+    return getattr(error, "sqlite_errorcode", None) in _DISK_FULL_SQLITE_CODES

@@ -1,4 +1,4 @@
-"""YAML that keeps its line numbers, and never retypes what was meant as text."""
+"""Reads YAML with its line numbers and within limits, and never retypes what was meant as text."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -9,8 +9,7 @@ from typing import Any
 import yaml
 
 from everyrun.files.text import read_text
-from everyrun.files.yaml_limits import MAX_YAML_BYTES, bounded_events
-from everyrun.records import InputError
+from everyrun.records import MAX_DEPTH, TOO_DEEP, InputError
 
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(\.[0-9]+)?")
@@ -23,6 +22,12 @@ _USE_SPACES = "this line has a no-break space (U+00A0) where YAML needs a plain 
 _SPLIT_AMOUNT = re.compile(
     r"(?<=\d),(\d{3}\.\d+|0\d\d\b)|((?<=[$€£]\d)|(?<=[$€£]\d\d)|(?<=[$€£]\d{3})),\d{3}\b"
 )
+
+MAX_YAML_BYTES = 64 * 2**20
+MAX_ALIASED_VALUES = 1_000_000
+MAX_ALIASED_CHARACTERS = 100_000_000
+
+YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 class WrittenFloat(float):
@@ -42,6 +47,8 @@ class WrittenFloat(float):
 
 @dataclass(frozen=True, slots=True)
 class Document:
+    """A YAML file's data, and the line of each value."""
+
     path: Path
     data: Any
     lines: dict[int, dict[Any, int]] = field(default_factory=dict)
@@ -63,7 +70,10 @@ class Document:
 
 
 def read_yaml(path: Path) -> Document:
-    """Only true, false, null and plain decimals are typed: `no`, `01234` and `12:30` are text."""
+    """Read a YAML file. Raises InputError, which names the line.
+
+    Only true, false, null and plain decimals are typed: `no`, `01234` and `12:30` are text.
+    """
     text = read_text(path, MAX_YAML_BYTES)
     try:
         return _Builder(path, text, bounded_events(text, path)).document()
@@ -72,11 +82,8 @@ def read_yaml(path: Path) -> Document:
         for mark in filter(None, (error.problem_mark, error.context_mark)):
             if any(map(_FALSE_SPACE.match, _LINE_BREAK.split(text)[mark.line : mark.line + 1])):
                 raise InputError(_USE_SPACES, f"{path}:{mark.line + 1}") from None
-        opened = (
-            f" {error.context} from line {error.context_mark.line + 1}"
-            if error.context_mark
-            else ""
-        )
+        start = error.context_mark
+        opened = f" {error.context} from line {start.line + 1}" if start else ""
         raise InputError(
             f"this is not valid YAML: {error.problem}{opened}. Indent with spaces, and put quotes "
             'around text that holds ": " or starts with a symbol.',
@@ -209,3 +216,58 @@ def _plain(text: str) -> Any:
     if text == "-0" or not (number := _NUMBER.fullmatch(text)):
         return text
     return int(text) if number[1] is None else WrittenFloat.of(text)
+
+
+@dataclass(slots=True)
+class _Size:
+    values: int = 0
+    characters: int = 0
+    depth: int = 0
+
+    def add(self, values: int, characters: int, depth: int) -> None:
+        self.values += values
+        self.characters += characters
+        self.depth = max(self.depth, depth)
+
+
+def bounded_events(text: str, path: Path, first_line: int = 1) -> Iterator[Any]:
+    """The parser's events. Raises InputError at the one that passes a limit.
+
+    Aliases count as what they stand for, without being expanded.
+    """
+    anchors: dict[str | None, _Size] = {}
+    opened: list[tuple[str | None, _Size]] = [(None, _Size())]
+    aliased = _Size()
+    events: Iterator[Any] = yaml.parse(text, YAML_LOADER)
+    for event in events:
+        problem = None
+        if isinstance(event, yaml.ScalarEvent):
+            opened[-1][1].add(1, len(event.value), 0)
+            if event.anchor:
+                anchors[event.anchor] = _Size(1, len(event.value))
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, _Size(values=1)))
+            problem = _excess(len(opened) - 1, aliased)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, size = opened.pop()
+            size.depth += 1
+            anchors[anchor] = size
+            opened[-1][1].add(size.values, size.characters, size.depth)
+        elif isinstance(event, yaml.AliasEvent):
+            size = anchors.get(event.anchor, _Size())
+            for total in (opened[-1][1], aliased):
+                total.add(size.values, size.characters, size.depth)
+            problem = _excess(len(opened) - 1 + size.depth, aliased)
+        if problem:
+            raise InputError(problem, f"{path}:{first_line + event.start_mark.line}")
+        yield event
+
+
+def _excess(depth: int, aliased: _Size) -> str | None:
+    if depth > MAX_DEPTH:
+        return f"this is {TOO_DEEP}."
+    if aliased.values > MAX_ALIASED_VALUES:
+        return f"aliases expand to over {MAX_ALIASED_VALUES:,} values. Split the file."
+    if aliased.characters > MAX_ALIASED_CHARACTERS:
+        return f"aliases expand to over {MAX_ALIASED_CHARACTERS:,} characters. Split the file."
+    return None

@@ -17,7 +17,7 @@ from everyrun.grading.extraction import (
     without_markup,
 )
 from everyrun.grading.phrases import contains_phrase, normalise
-from everyrun.models import strip_reasoning
+from everyrun.messages import strip_reasoning
 from everyrun.records import Check, Evidence, Grader
 
 

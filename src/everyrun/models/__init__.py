@@ -1,19 +1,14 @@
-"""Calls to models: wire protocols, retries, rate limits and cost.
+"""Calls to models: providers, retries, rate limits and cost.
 
 A run holds one `Models`. `get` turns a name into a `Model`, whose `complete` takes steps and gives
-the next one. The functions convert between our records and the shapes that users' agents know.
+the next one.
 """
 
-from everyrun.models.budget import Budget, CapReached
-from everyrun.models.client import Models
+from everyrun.models.client import Completion, Model, Models
+from everyrun.models.cost import Budget, CapReached, priced_usage
 from everyrun.models.failures import RequestTooLarge
 from everyrun.models.limiter import Limiter, Ticket
-from everyrun.models.messages import chat_messages, chat_tools, steps_from_chat
-from everyrun.models.model import Completion, Model
-from everyrun.models.rate_headers import retry_after
-from everyrun.models.reasoning import strip_reasoning
-from everyrun.models.tools import OfferedTools
-from everyrun.models.usage import read_usage
+from everyrun.models.retry_policy import retry_after
 
 __all__ = [
     "Budget",
@@ -22,13 +17,8 @@ __all__ = [
     "Limiter",
     "Model",
     "Models",
-    "OfferedTools",
     "RequestTooLarge",
     "Ticket",
-    "chat_messages",
-    "chat_tools",
-    "read_usage",
+    "priced_usage",
     "retry_after",
-    "steps_from_chat",
-    "strip_reasoning",
 ]

@@ -1,17 +1,19 @@
-"""From PROVIDER/NAME@BASE_URL and the environment to an address and a key."""
+"""The providers, and how PROVIDER/NAME@BASE_URL and the environment give an address and a key."""
 
 import base64
 import ipaddress
 import os
 import re
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
 
-from everyrun.models.providers import PROVIDERS
-from everyrun.records import InputError, did_you_mean, redact, remember_secrets
+from everyrun.records import InputError, ModelSettings, did_you_mean, redact, remember_secrets
 
-WireName = Literal["chat", "responses", "anthropic"]
+_RESERVED_KEYS = ("model", "messages", "input", "system", "tools", "stream")
+_GPT_OSS_EFFORTS = ("low", "medium", "high")
+
+ProtocolName = Literal["chat-completions", "responses", "anthropic-messages"]
 
 # A name may hold an @ of its own, as Vertex's and Cloudflare's do.
 _BEFORE_URL = re.compile(r"@(?=\w+:/|localhost|[\w.-]+:(?:\d|[^@]*@)|[\w-]+(?:\.[\w-]+)+(?:/|$)|$)")
@@ -20,12 +22,102 @@ _SECRET_PARAMETER = re.compile(r"key|token|secret|sig|code|password", re.IGNOREC
 
 
 @dataclass(frozen=True, slots=True)
+class Provider:
+    url: str | None = None
+    url_variables: tuple[str, ...] = ()
+    key_variables: tuple[str, ...] = ()
+    needs_key: bool = True
+    seller: str | None = None
+    """Its name in the table of prices."""
+    token_limit: str = "max_tokens"
+    """The name of the limit in a Chat Completions request."""
+    body: dict[str, Any] = field(default_factory=dict)
+    """Sent with every request."""
+
+
+PROVIDERS = {
+    "openai": Provider(
+        "https://api.openai.com/v1",
+        ("OPENAI_BASE_URL",),
+        ("OPENAI_API_KEY",),
+        seller="openai",
+        token_limit="max_completion_tokens",
+    ),
+    "anthropic": Provider(
+        "https://api.anthropic.com/v1",
+        ("ANTHROPIC_BASE_URL",),
+        ("ANTHROPIC_API_KEY",),
+        seller="anthropic",
+    ),
+    "azure": Provider(
+        url_variables=("AZURE_OPENAI_ENDPOINT",),
+        key_variables=("AZURE_OPENAI_API_KEY", "AZURE_API_KEY"),
+        seller="azure",
+        token_limit="max_completion_tokens",
+    ),
+    "gemini": Provider(
+        "https://generativelanguage.googleapis.com/v1beta/openai",
+        key_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        seller="google",
+    ),
+    "groq": Provider(
+        "https://api.groq.com/openai/v1",
+        key_variables=("GROQ_API_KEY",),
+        seller="groq",
+        token_limit="max_completion_tokens",
+        # A call to a tool that does not exist then reaches us as what it is.
+        body={"disable_tool_validation": True},
+    ),
+    "openrouter": Provider(
+        "https://openrouter.ai/api/v1",
+        key_variables=("OPENROUTER_API_KEY",),
+        seller="openrouter",
+        # Never cut the middle out of a prompt, drop a parameter, or fall back to another host.
+        body={"transforms": [], "provider": {"require_parameters": True, "allow_fallbacks": False}},
+    ),
+    "deepseek": Provider(
+        "https://api.deepseek.com/v1", key_variables=("DEEPSEEK_API_KEY",), seller="deepseek"
+    ),
+    "ollama": Provider(
+        "http://127.0.0.1:11434/v1", ("OLLAMA_HOST",), ("OLLAMA_API_KEY",), needs_key=False
+    ),
+    "litellm": Provider(needs_key=False, seller="litellm"),
+    "compat": Provider(key_variables=("COMPAT_API_KEY",), needs_key=False),
+}
+
+
+def check_settings(provider: str, model: str, settings: ModelSettings) -> None:
+    """Refuse what is known not to work. The provider itself judges the rest."""
+    extra, effort = settings.extra_body, settings.reasoning_effort
+    for key in _RESERVED_KEYS:
+        if key in extra and (key != "stream" or extra[key]):
+            raise InputError(f'"{key}" is set by everyrun. Remove it.', "--extra-body")
+    if extra.get("n") not in (None, 1):
+        raise InputError('"n" must be 1. Use -n to play more trials.', "--extra-body")
+    if provider != "groq":
+        return
+    if "reasoning_format" in extra and "include_reasoning" in extra:
+        problem = 'Groq takes "reasoning_format" or "include_reasoning", not both. Remove one.'
+        raise InputError(problem, "--extra-body")
+    if "gpt-oss" in model and effort is not None and effort not in _GPT_OSS_EFFORTS:
+        problem = f'{model} has no effort "{effort}".{did_you_mean(effort, _GPT_OSS_EFFORTS)}'
+        raise InputError(problem, "--reasoning-effort")
+
+
+def ignores_temperature(provider: str, settings: ModelSettings) -> bool:
+    thinks = settings.extra_body.get("thinking") != {"type": "disabled"}
+    return provider == "deepseek" and thinks and settings.temperature is not None
+
+
+@dataclass(frozen=True, slots=True)
 class Endpoint:
+    """Where a model is served, and the credentials for it."""
+
     name: str
     """The model as the user wrote it, without credentials."""
     provider: str
     model: str
-    wire: WireName
+    protocol: ProtocolName
     base_url: str
     hosted: bool
     """The provider's own service, as opposed to an address that the user chose or a local one."""
@@ -40,11 +132,11 @@ class Endpoint:
             base += f"/deployments/{quote(self.model, safe='')}"
         return f"{base}/{route}?{self.query}" if self.query else f"{base}/{route}"
 
-    def say(self, text: str) -> str:
-        """A message about this model."""
-        return f"{self.name}: {self.clean(text)}"
+    def message(self, text: str) -> str:
+        """The text after the model's name, safe to print."""
+        return f"{self.name}: {self.printable(text)}"
 
-    def clean(self, text: str) -> str:
+    def printable(self, text: str) -> str:
         """The text as one printable line of bounded length, with no key in it."""
         line = "".join(filter(str.isprintable, " ".join(redact(text, self.secrets).split())))
         return line if len(line) <= 700 else f"{line[:500]} … {line[-200:]}"
@@ -60,6 +152,7 @@ def is_loopback(url: str) -> bool:
 
 
 def resolve(spec: str) -> Endpoint:
+    """The endpoint that `spec` names. Raises InputError if it is malformed or has no key."""
     head, *given = _BEFORE_URL.split(spec.strip(), maxsplit=1)
     provider, model = _split_name(head)
     address = given[0] if given else _address_from_environment(provider)
@@ -80,7 +173,7 @@ def resolve(spec: str) -> Endpoint:
         name=f"{head}@{public}" if given else head,
         provider=provider,
         model=model,
-        wire=_wire(provider, public, hosted),
+        protocol=_protocol(provider, public, hosted),
         base_url=base_url,
         hosted=hosted,
         key_variable=key_variable,
@@ -143,11 +236,11 @@ def _base_url(provider: str, public: str, query: str) -> tuple[str, str]:
     return f"{base}/v1", query
 
 
-def _wire(provider: str, public: str, hosted: bool) -> WireName:
+def _protocol(provider: str, public: str, hosted: bool) -> ProtocolName:
     if provider == "anthropic":
-        return "anthropic"
+        return "anthropic-messages"
     asked = public.rstrip("/").endswith("/responses") and provider != "litellm"
-    return "responses" if asked or (provider == "openai" and hosted) else "chat"
+    return "responses" if asked or (provider == "openai" and hosted) else "chat-completions"
 
 
 def _key(provider: str, head: str) -> tuple[str | None, str]:

@@ -4,18 +4,14 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from everyrun.models.messages import read_call
-from everyrun.models.rate_headers import retry_after, seconds_until
-from everyrun.models.shapes import decode, encode, field
-from everyrun.models.transport import Answer
+from everyrun.messages.content import tool_call
+from everyrun.messages.json_text import decode_json, encode_json
+from everyrun.messages.values import pick
+from everyrun.models.retry_policy import retry_after, seconds_until
+from everyrun.models.transport import HttpResponse
 from everyrun.records import InfrastructureError, ToolCall
 
-
-class RequestTooLarge(InfrastructureError):
-    """The request is beyond a limit of the account or a gateway. Waiting does not help."""
-
-
-Kind = Literal[
+FailureKind = Literal[
     "transient",
     "throttled",
     "final",
@@ -37,9 +33,15 @@ Kind = Literal[
 not be retried. "over_the_minute" is larger than the account's limit on tokens a minute."""
 
 
+class RequestTooLarge(InfrastructureError):
+    """The request is beyond a limit of the account or a gateway. Waiting does not help."""
+
+
 @dataclass(frozen=True, slots=True)
-class Failure:
-    kind: Kind
+class ProviderFailure:
+    """A request that failed. `wait` is the seconds that the provider asked to wait."""
+
+    kind: FailureKind
     message: str
     wait: float | None = None
     generation: str | None = None
@@ -128,7 +130,7 @@ _PARAMETER = _any_of(
     "enable-auto-tool-choice",
     "does not support (tools|thinking)",
 )
-_REFUSALS: list[tuple[re.Pattern[str], Kind]] = [
+_REFUSALS: list[tuple[re.Pattern[str], FailureKind]] = [
     (_CONTEXT, "context"),
     (_BLOCKED, "blocked"),
     (_KEY, "key"),
@@ -141,42 +143,43 @@ _REFUSALS: list[tuple[re.Pattern[str], Kind]] = [
 def error_in(body: Any) -> Any:
     """The error that a body holds, if any. Gemini wraps it in a list."""
     body = body[0] if isinstance(body, list) and body else body
-    choices = field(body, "choices")
+    choices = pick(body, "choices")
     choice = choices[0] if isinstance(choices, list) and choices else None
-    return field(body, "error") or field(choice, "error")
+    return pick(body, "error") or pick(choice, "error")
 
 
-def classify(answer: Answer) -> Failure:
-    body = decode(answer.content)
+def classify(response: HttpResponse) -> ProviderFailure:
+    """The failure that an error response stands for."""
+    body = decode_json(response.content)
     error = error_in(body) or body
-    status, code = answer.status, field(error, "code")
+    status, code = response.status, pick(error, "code")
     if status == 200 and isinstance(code, int):
         status = code
-    said = field(error, "message") or field(error, "detail") or error
-    said = str(said or answer.content.decode(errors="replace") or "no message")
-    if upstream := field(error, "metadata", "raw"):
+    said = pick(error, "message") or pick(error, "detail") or error
+    said = str(said or response.content.decode(errors="replace") or "no message")
+    if upstream := pick(error, "metadata/raw"):
         said += f" ({upstream})"
     if 300 <= status < 400:
-        target = answer.headers.get("location", "").partition("?")[0]
+        target = response.headers.get("location", "").partition("?")[0]
         said = f"redirected to {target}, which is not followed. Correct the base URL."
     # Never the whole body: it may quote the model, whose words must not decide what went wrong.
-    details = encode(field(error, "details")).decode()
-    text = f"{code} {field(error, 'type')} {said[:2000]} {details}"
-    wait = retry_after(answer.headers)
+    details = encode_json(pick(error, "details")).decode()
+    text = f"{code} {pick(error, 'type')} {said[:2000]} {details}"
+    wait = retry_after(response.headers)
     if wait is None and (delay := re.search(r'"retryDelay":"([^"]+)"', details)):
         wait = seconds_until(delay[1])
-    blocked = any(_BLOCKING_CODE.search(str(field(error, key))) for key in ("code", "type"))
+    blocked = any(_BLOCKING_CODE.search(str(pick(error, key))) for key in ("code", "type"))
     kind = "blocked" if blocked else _kind(status, text, wait)
-    advice = answer.headers.get("x-should-retry")
+    advice = response.headers.get("x-should-retry")
     if advice == "false" and kind in ("transient", "throttled"):
         kind = "final"
     elif advice == "true" and kind == "rejected":
         kind = "transient"
     generation = _generation(error, said) if kind == "bad_tool_call" else None
-    return Failure(kind, f"HTTP {status}: {said}", wait, generation)
+    return ProviderFailure(kind, f"HTTP {status}: {said}", wait, generation)
 
 
-def _kind(status: int, text: str, wait: float | None) -> Kind:
+def _kind(status: int, text: str, wait: float | None) -> FailureKind:
     if 300 <= status < 400:
         return "redirected"
     if _BAD_TOOL_CALL.search(text):
@@ -203,13 +206,13 @@ def _kind(status: int, text: str, wait: float | None) -> Kind:
 
 
 def _generation(error: Any, said: str) -> str:
-    if written := field(error, "failed_generation"):
-        return written if isinstance(written, str) else encode(written).decode()
+    if written := pick(error, "failed_generation"):
+        return written if isinstance(written, str) else encode_json(written).decode()
     quoted = re.search(r"raw='(.*)', err=", said, re.DOTALL)
     return quoted[1] if quoted else said
 
 
-def in_a_conversation(failure: Failure) -> Failure:
+def after_accepted_request(failure: ProviderFailure) -> ProviderFailure:
     """What a failure means if the conversation's earlier requests were accepted.
 
     The key, the tools and the parameters are the same, so what is refused is what the model added.
@@ -221,10 +224,10 @@ def in_a_conversation(failure: Failure) -> Failure:
 
 def rejected_call(generation: str) -> ToolCall:
     """The call that a provider refused to pass on, as far as it can be read. It is never run."""
-    written = decode(generation.encode(errors="replace"))
-    if isinstance(name := field(written, "name"), str):
-        call = read_call(name, written.get("arguments", written.get("parameters")), "")
-        return replace(call, malformed=call.malformed or encode(call.arguments).decode())
+    written = decode_json(generation.encode(errors="replace"))
+    if isinstance(name := pick(written, "name"), str):
+        call = tool_call(name, written.get("arguments", written.get("parameters")), "")
+        return replace(call, malformed=call.malformed or encode_json(call.arguments).decode())
     named = re.search(r'<function=([\w.-]{1,64})|^\W*name"\s*:\s*"([\w.-]{1,64})"', generation)
     return ToolCall(named[1] or named[2] if named else "unknown", malformed=generation)
 

@@ -1,16 +1,25 @@
-"""One provider's gate: calls pass in order, as fast as the provider will take them."""
+"""The rate limiter of one provider. Calls start in order, as fast as the provider accepts them."""
 
 import asyncio
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from time import monotonic
 from typing import NamedTuple
 
-from everyrun.models.patience import LONGEST_WAIT, THROTTLED_ROUNDS
-from everyrun.models.rate_headers import allowances
+from everyrun.models.retry_policy import LONGEST_WAIT, THROTTLED_ROUNDS, seconds_until
 
 _WIDENING = 2 / 3
+
+_ALLOWANCES = [
+    (unit, [pattern.format(part) for part in ("limit", "remaining", "reset")])
+    for unit, pattern in [
+        ("requests", "x-ratelimit-{}-requests"),
+        ("tokens", "x-ratelimit-{}-tokens"),
+        ("requests", "anthropic-ratelimit-requests-{}"),
+        ("tokens", "anthropic-ratelimit-input-tokens-{}"),
+    ]
+]
 
 
 class Ticket(NamedTuple):
@@ -35,11 +44,11 @@ class _Bucket:
 
 
 class Limiter:
-    """Open until the first 429, which puts a window on the calls in flight.
+    """Limits the calls in flight to one provider. There is no limit until the first 429.
 
-    Each 429 narrows the window by one call and each success widens it, so it settles near what
-    the provider accepts. Halving it would let a few random 429s bring a run to a crawl. Where
-    replies report what is left of a per-minute allowance, calls are spaced so as not to overdraw.
+    Each 429 lowers the limit by one call and each success raises it, so it settles near what the
+    provider accepts. Halving it would let a few random 429s slow a run badly. Where replies report
+    what is left of a per-minute allowance, calls are spaced to stay within it.
     """
 
     def __init__(self) -> None:
@@ -60,6 +69,7 @@ class Limiter:
         return self.fruitless_rounds >= THROTTLED_ROUNDS
 
     async def acquire(self, tokens: float) -> Ticket:
+        """Wait until a call of about this many tokens may start. `release` must follow."""
         wanted = {"requests": 1.0, "tokens": tokens}
         async with self._queue:
             while (delay := self._delay(wanted)) > 0 or self._in_flight + 1 > self._window:
@@ -99,7 +109,7 @@ class Limiter:
             self._paused_until = max(self._paused_until, monotonic() + wait)
 
     def observe(self, ticket: Ticket, headers: Mapping[str, str]) -> None:
-        for unit, limit, remaining, full_in in allowances(headers):
+        for unit, limit, remaining, full_in in _allowances(headers):
             known, admitted = self._buckets.get(unit), ticket.admitted[unit]
             # A daily allowance, like Groq's for requests, is not worth waiting for.
             usable = full_in <= LONGEST_WAIT and remaining < limit
@@ -122,3 +132,12 @@ class Limiter:
                 await self._changed.wait()
         except TimeoutError:
             return
+
+
+def _allowances(headers: Mapping[str, str]) -> Iterator[tuple[str, int, int, float]]:
+    """Each reported unit, with its limit, what remains of it, and the seconds until it is full."""
+    for unit, names in _ALLOWANCES:
+        if names[0] in headers:
+            limit, remaining, reset = (headers.get(name, "") for name in names)
+            if limit.isdecimal() and remaining.isdecimal() and (full_in := seconds_until(reset)):
+                yield unit, int(limit), int(remaining), full_in

@@ -32,6 +32,7 @@ from everyrun.records.errors import (
 )
 from everyrun.records.evidence import Evidence, Grader, State
 from everyrun.records.ignored import Ignored
+from everyrun.records.nesting import MAX_DEPTH, TOO_DEEP, is_too_deep
 from everyrun.records.rows import (
     SCHEMA,
     SCHEMA_TABLE,
@@ -77,10 +78,12 @@ __all__ = [
     "INJECTION",
     "JSON_NULL",
     "MASK",
+    "MAX_DEPTH",
     "REPORTED_ID",
     "SCHEMA",
     "SCHEMA_TABLE",
     "TOOL_NAME",
+    "TOO_DEEP",
     "UNUSABLE",
     "VERSION",
     "AgentCrashed",
@@ -139,6 +142,7 @@ __all__ = [
     "freeze",
     "from_cell",
     "is_secret_name",
+    "is_too_deep",
     "keep_overrides",
     "known_secrets",
     "mask_fields",

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from everyrun.files import is_for_lack_of_room
+from everyrun.files import is_disk_full
 from everyrun.records import Refused, StopRun
 
 _LEAST_BYTES = 2**20
@@ -78,7 +78,7 @@ def _shortage_behind(error: BaseException | None) -> str | None:
     for _ in range(20):  # A chain of causes can be a loop.
         if error is None:
             break
-        if is_for_lack_of_room(error):
+        if is_disk_full(error):
             return _no_room(str(getattr(error, "strerror", error)))
         if getattr(error, "sqlstate", None) == "53100":
             return FULL_POSTGRES

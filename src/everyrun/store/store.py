@@ -13,7 +13,7 @@ from typing import Any, Self, TypeVar
 
 from filelock import FileLock, Timeout
 
-from everyrun.files import is_for_lack_of_room
+from everyrun.files import is_disk_full
 from everyrun.records import (
     MASK,
     InputError,
@@ -53,7 +53,7 @@ class Store:
                 (self.folder / ".gitignore").write_text("*\n")
             self._db = open_migrated(self.path)
         except (OSError, sqlite3.Error) as error:
-            if is_for_lack_of_room(error):
+            if is_disk_full(error):
                 raise self._unwritable(error) from None
             cause = getattr(error, "strerror", error)
             raise InputError(
@@ -199,7 +199,7 @@ class Store:
 
     def _unwritable(self, error: Exception) -> StopRun:
         cause = getattr(error, "strerror", error)
-        advice = " Make room on its disk. What it holds is safe." * is_for_lack_of_room(error)
+        advice = " Make room on its disk. What it holds is safe." * is_disk_full(error)
         return StopRun(f"{self.path} cannot be written: {cause}.{advice}")
 
     def _read(self, sql: str, *values: Any) -> list[Any]:

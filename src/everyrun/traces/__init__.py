@@ -1,9 +1,18 @@
 """Reads other tools' logs as trials, and writes and reads everyrun's own export.
 
-A format is one file in `formats/` and one line in its table. It is detected from content.
+A format is a `TraceFormat` in the entry point group `everyrun.traces`. It is detected from content.
 """
 
+from everyrun.traces.format import ImportedTrial, TraceFormat, TraceRecord
 from everyrun.traces.formats.export import export_lines, trial_json
-from everyrun.traces.importer import Imported, read_traces
+from everyrun.traces.importer import ImportedRun, read_traces
 
-__all__ = ["Imported", "export_lines", "read_traces", "trial_json"]
+__all__ = [
+    "ImportedRun",
+    "ImportedTrial",
+    "TraceFormat",
+    "TraceRecord",
+    "export_lines",
+    "read_traces",
+    "trial_json",
+]

@@ -1,19 +1,21 @@
-"""What a trace format is, what it is given and what it gives back."""
+"""What a trace format is, and helpers for writing one.
+
+A format is a `TraceFormat`, registered in the entry point group `everyrun.traces`.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from everyrun.files.entry_points import PluginError, load_plugin, plugin_names
 from everyrun.records import Run, Trial
 
-
-class Unreadable(Exception):
-    """A file or a record cannot be read. The message says why; the caller adds where."""
+_GROUP = "everyrun.traces"
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
-    """A JSON value from a file."""
+class TraceRecord:
+    """A JSON value from a file, and its place there."""
 
     value: Any
     where: str
@@ -22,7 +24,7 @@ class Record:
 
 
 @dataclass(frozen=True, slots=True)
-class Broken:
+class BadRecord:
     """A part of a file that is not JSON."""
 
     where: str
@@ -30,7 +32,7 @@ class Broken:
 
 
 @dataclass(slots=True)
-class Found:
+class ImportedTrial:
     """A trial as its source has it. An empty `suite` or `task` is named later."""
 
     trial: Trial
@@ -46,19 +48,33 @@ class Found:
 
 
 @dataclass(frozen=True, slots=True)
-class Format:
+class TraceFormat:
+    """How to recognise and read one tool's logs. `read` raises Unreadable for a bad record."""
+
     name: str
     matches: Callable[[Any], bool]
     """Whether a line, an array's item or a whole document is in this format."""
-    read: Callable[[Record], Found | None]
+    read: Callable[[TraceRecord], ImportedTrial | None]
     """One trial's record as a trial; None if it is sound but holds no conversation."""
-    regroup: Callable[[list[Record]], Iterable[Record]] = iter
+    regroup: Callable[[list[TraceRecord]], Iterable[TraceRecord]] = iter
     """Splits or gathers a file's matching records into one for each trial."""
     trace_id: Callable[[Any], Any] | None = None
     """Of one item in a gathered record, if a trace's items may be spread over several files."""
+    priority: int = 10
+    """The lowest is tried first. By default, only everyrun's own export comes earlier."""
 
 
-def unpack(records: Iterable[Record], key: str, header: str = "") -> Iterator[Record]:
+def installed_formats() -> list[TraceFormat]:
+    """Every registered format, in order of priority and then of entry point name."""
+    formats = [load_plugin(_GROUP, name, TraceFormat) for name in plugin_names(_GROUP)]
+    if not formats:
+        raise PluginError(f"Nothing is registered in {_GROUP}. Install everyrun again.")
+    return sorted(formats, key=lambda format: format.priority)
+
+
+def split_records(
+    records: Iterable[TraceRecord], key: str, header: str = ""
+) -> Iterator[TraceRecord]:
     """Each item of a record's list `key`, with the object `header` beside it; else the record."""
     for record in records:
         items = record.value.get(key) if isinstance(record.value, dict) else None
@@ -68,12 +84,14 @@ def unpack(records: Iterable[Record], key: str, header: str = "") -> Iterator[Re
         shared = record.value.get(header)
         for index, item in enumerate(items):
             where = f"{record.where}: {key}[{index}]" if len(items) > 1 else record.where
-            yield Record(item, where, shared if isinstance(shared, dict) else {})
+            yield TraceRecord(item, where, shared if isinstance(shared, dict) else {})
 
 
-def gather(records: Iterable[Record], key: Callable[[Any], str | None]) -> Iterator[Record]:
+def group_records(
+    records: Iterable[TraceRecord], key: Callable[[Any], str | None]
+) -> Iterator[TraceRecord]:
     """Records with the same key as one, whose value lists theirs. With no key, as they are."""
-    groups: dict[str, Record] = {}
+    groups: dict[str, TraceRecord] = {}
     gathered = []
     for record in records:
         if (name := key(record.value)) is None:

@@ -1,12 +1,12 @@
-"""Gives every imported trial a key of its own, and makes the plan that they fill."""
+"""Gives every imported trial a key of its own, and builds the run and the plan that they fill."""
 
 import unicodedata
 from collections import defaultdict
 from dataclasses import replace
 from itertools import takewhile
 
-from everyrun.records import Planned, Trial
-from everyrun.traces.format import Found
+from everyrun.records import Planned, Run, RunOptions, Trial, Usage, add_by_role
+from everyrun.traces.format import ImportedTrial
 
 SUITE = "imported"
 """For sources that do not name theirs."""
@@ -14,8 +14,8 @@ SUITE = "imported"
 _Task = tuple[str, str, str]
 
 
-def name_tasks(found: list[Found], stems: list[str]) -> None:
-    """A trial with no id takes its file's stem, numbered if trials there open differently.
+def name_tasks(found: list[ImportedTrial], stems: list[str]) -> None:
+    """Name each trial that has no task after its file, with a number if they open differently.
 
     Unrelated conversations must not count as repeats of one task, or pass^k would be wrong.
     """
@@ -23,10 +23,8 @@ def name_tasks(found: list[Found], stems: list[str]) -> None:
     unnamed = []
     for entry, stem in zip(found, stems, strict=True):
         if not entry.trial.task:
-            seen = openings[stem]
-            unnamed.append(
-                (entry.trial, stem, seen.setdefault(_opening(entry.trial), len(seen) + 1))
-            )
+            position = openings[stem].setdefault(_opening(entry.trial), len(openings[stem]) + 1)
+            unnamed.append((entry.trial, stem, position))
     for trial, stem, position in unnamed:
         trial.task = stem if len(openings[stem]) == 1 else f"{stem}-{position}"
     for entry in found:
@@ -46,10 +44,10 @@ def _storable(name: str) -> str:
     return unicodedata.normalize("NFC", name).encode(errors="backslashreplace").decode()
 
 
-def number_trials(found: list[Found]) -> list[Planned]:
+def number_trials(found: list[ImportedTrial]) -> list[Planned]:
     """Sets each trial's number. Trials of one task from several sources follow one another."""
     plan: dict[_Task, Planned] = {}
-    by_task: defaultdict[_Task, list[Found]] = defaultdict(list)
+    by_task: defaultdict[_Task, list[ImportedTrial]] = defaultdict(list)
     for entry in _place_exported(found, plan):
         by_task[entry.trial.key[:3]].append(entry)
     most = max(map(len, by_task.values()), default=0)
@@ -72,7 +70,7 @@ def _reserve(plan: dict[_Task, Planned], wanted: Planned) -> int:
     return before.trials
 
 
-def _place_exported(found: list[Found], plan: dict[_Task, Planned]) -> list[Found]:
+def _place_exported(found: list[ImportedTrial], plan: dict[_Task, Planned]) -> list[ImportedTrial]:
     """An exported run keeps its own plan, missing trials included. Returns the other trials."""
     slots: dict[str | None, dict[_Task, range]] = {}
     taken: set[tuple[_Task, int]] = set()
@@ -94,7 +92,7 @@ def _place_exported(found: list[Found], plan: dict[_Task, Planned]) -> list[Foun
     return others
 
 
-def _numbers(entries: list[Found], most: int) -> list[int]:
+def _numbers(entries: list[ImportedTrial], most: int) -> list[int]:
     """The source's numbers if they are distinct and could be trial numbers, else 0, 1, 2...
 
     A gap is a missing trial only if some task has that many: AgentRx numbers runs across tasks.
@@ -111,3 +109,43 @@ def _numbers(entries: list[Found], most: int) -> list[int]:
     for rank, (_, _, index) in enumerate(sorted(order)):
         numbers[index] = rank
     return numbers
+
+
+def describe_run(found: list[ImportedTrial], plan: list[Planned], source: str) -> Run:
+    """The run that the imported trials belong to."""
+    exported = [entry.run for entry in found if entry.run is not None]
+    if len(exported) == 1 and exported[0].plan == plan:
+        run = exported[0]
+    else:
+        run = _combined(found, exported, plan)
+    scripted = any(entry.scripted for entry in found) or any(run.scripted for run in exported)
+    _keep_costs_known(found, exported)
+    return replace(
+        run, id="", created_at="", origin="import", source=source, scripted=scripted, directory=None
+    )
+
+
+def _keep_costs_known(found: list[ImportedTrial], exported: list[Run]) -> None:
+    """Give zero usage to everyrun's own trials that have none, which would else be unknown."""
+    ours = {run.id for run in exported if run.origin != "import" and not run.scripted}
+    for entry in found:
+        if entry.run_id in ours and not entry.trial.usage:
+            entry.trial.spend("agent", Usage())
+
+
+def _combined(found: list[ImportedTrial], exported: list[Run], plan: list[Planned]) -> Run:
+    models = sorted({entry.model for entry in found if entry.model})
+    warnings = [warning for run in exported for warning in run.warnings]
+    warnings += dict.fromkeys(entry.caveat for entry in found if entry.caveat)
+    if len(models) > 1:
+        warnings.append(f"The figures mix trials of several models: {', '.join(models)}.")
+    shared = exported[0].options if exported else RunOptions()
+    options = replace(
+        shared if all(run.options == shared for run in exported) else RunOptions(),
+        model=models[0] if len(models) == 1 else None,
+        trials=max(planned.trials for planned in plan),
+        # One run that stopped early biases the usual formulas for all of them.
+        stop_early=any(run.options.stop_early for run in exported),
+    )
+    discarded = add_by_role(run.discarded_usage for run in exported)
+    return Run(options=options, plan=plan, discarded_usage=discarded, warnings=warnings)

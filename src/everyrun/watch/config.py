@@ -7,8 +7,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 
 from everyrun.files import Document, missing_file, read_yaml, validate
-from everyrun.models.endpoint import resolve
-from everyrun.models.providers import PROVIDERS, check_settings
+from everyrun.models.endpoint import PROVIDERS, check_settings, resolve
 from everyrun.records import InputError, ModelSettings, RunOptions, did_you_mean
 from everyrun.suites import bundled_suites
 from everyrun.watch.forms import ModelForm, TracksForm, WatchForm

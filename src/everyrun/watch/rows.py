@@ -11,20 +11,18 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, ConfigDict
 
 from everyrun.files import (
-    TOO_DEEP,
     Document,
     Form,
     Text,
     WrittenFloat,
     fold_name,
-    is_too_deep,
     near_name,
     read_csv,
     read_text,
     read_yaml,
     validate,
 )
-from everyrun.records import InputError, did_you_mean
+from everyrun.records import TOO_DEEP, InputError, did_you_mean, is_too_deep
 
 BUILTIN = "builtin"
 LIBRARY = Path(__file__).parent.parent / "library" / "tracks"

@@ -4,20 +4,21 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from everyrun.messages.content import content_text, says_failed
+from everyrun.messages.reader import read_message
+from everyrun.messages.tool_schemas import read_tools
+from everyrun.messages.usage import stated_usage, total_usage
+from everyrun.messages.values import as_dict, as_list, as_name, non_empty, pick
 from everyrun.records import Step, Trial, Usage
-from everyrun.traces.calls import read_tools
-from everyrun.traces.fields import as_dict, as_list, as_name, known, pick, required_list, timestamp
-from everyrun.traces.format import Format, Found, Record
-from everyrun.traces.messages import read_message
-from everyrun.traces.parts import content_text, says_failed
-from everyrun.traces.usage import stated_usage, total
+from everyrun.traces.fields import required_list, timestamp
+from everyrun.traces.format import ImportedTrial, TraceFormat, TraceRecord
 
 
 def _matches(value: Any) -> bool:
     return as_name(pick(value, "schema_version")).upper().startswith("ATIF")
 
 
-def _read(record: Record) -> Found:
+def _read(record: TraceRecord) -> ImportedTrial:
     trajectory = record.value
     entries = required_list(trajectory, "steps")
     trial = Trial(
@@ -26,10 +27,10 @@ def _read(record: Record) -> Found:
         steps=list(_steps(trajectory, "")),
         usage={"agent": _usage(entries, as_dict(trajectory.get("final_metrics")))},
         started_at=timestamp(pick(entries[0], "timestamp")) if entries else None,
-        metadata=known(tools=read_tools(pick(trajectory, "agent/tool_definitions"))),
+        metadata=non_empty(tools=read_tools(pick(trajectory, "agent/tool_definitions"))),
     )
     models = (pick(holder, "model_name") for holder in [trajectory.get("agent"), *entries])
-    return Found(trial, model=next(filter(None, map(as_name, models)), None))
+    return ImportedTrial(trial, model=next(filter(None, map(as_name, models)), None))
 
 
 def _steps(trajectory: Any, pointer: str) -> Iterator[Step]:
@@ -41,7 +42,7 @@ def _steps(trajectory: Any, pointer: str) -> Iterator[Step]:
     speaker = as_name(pick(trajectory, "agent/name")) if pointer else None
     for index, entry in enumerate(required_list(trajectory, "steps")):
         here, fields = f"{pointer}/steps/{index}", as_dict(entry)
-        said = known(role=fields.get("source"), content=fields.get("message"), name=speaker)
+        said = non_empty(role=fields.get("source"), content=fields.get("message"), name=speaker)
         yield from read_message(fields | said, here)
         for place, result in enumerate(as_list(pick(entry, "observation/results"))):
             for reference in as_list(pick(result, "subagent_trajectory_ref")):
@@ -57,7 +58,9 @@ def _steps(trajectory: Any, pointer: str) -> Iterator[Step]:
 
 
 def _usage(entries: list[Any], final: dict[str, Any]) -> Usage:
-    summed = total(stated_usage(entry["metrics"]) for entry in entries if pick(entry, "metrics"))
+    summed = total_usage(
+        stated_usage(entry["metrics"]) for entry in entries if pick(entry, "metrics")
+    )
     totals = {name.removeprefix("total_"): count for name, count in final.items()}
     stated = stated_usage(totals, calls=summed.calls)
     if stated.tokens is None:
@@ -65,4 +68,4 @@ def _usage(entries: list[Any], final: dict[str, Any]) -> Usage:
     return replace(stated, cost=summed.cost) if stated.cost is None else stated
 
 
-ATIF = Format("atif", _matches, _read)
+ATIF = TraceFormat("atif", _matches, _read, priority=60)

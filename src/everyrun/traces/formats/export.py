@@ -5,13 +5,15 @@ from dataclasses import fields, is_dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from everyrun.messages.json_text import json_line
+from everyrun.messages.values import Unreadable, as_dict, as_name, has
 from everyrun.records import Run, Step, Trial, Usage
-from everyrun.traces.fields import as_dict, as_name, has, required_list
-from everyrun.traces.format import Format, Found, Record, Unreadable
-from everyrun.traces.jsontext import to_bytes
+from everyrun.traces.fields import required_list
+from everyrun.traces.format import ImportedTrial, TraceFormat, TraceRecord
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
+
 
 T = TypeVar("T")
 
@@ -23,7 +25,7 @@ def export_lines(run: Run, trials: Iterable[Trial]) -> Iterator[bytes]:
     first = {"run_info": _fields(run, without="directory")}
     for trial in trials:
         line = {"run": run.id, "scripted": run.scripted} | trial_json(trial) | first
-        yield to_bytes(line) + b"\n"
+        yield json_line(line) + b"\n"
         first = {}
 
 
@@ -59,7 +61,7 @@ def _matches(value: Any) -> bool:
     return has(value, "task", "outcome") and ("steps" in value or has(value, "suite", "trial"))
 
 
-def _read(record: Record) -> Found:
+def _read(record: TraceRecord) -> ImportedTrial:
     line = record.value
     trial = _validate(Trial, _trial_fields(line))
     if "usage" not in line:
@@ -67,9 +69,10 @@ def _read(record: Record) -> Found:
     if trial.number < 0:
         raise Unreadable('"trial" should be 0 or more')
     run = _validate(Run, line["run_info"]) if line.get("run_info") else None
-    if run and not _is_sound(run):
+    counts = [planned.trials for planned in run.plan] if run else []
+    if min(counts, default=0) < 0 or sum(counts) > MAX_PLANNED:
         raise Unreadable(f'"run_info" should plan between 1 and {MAX_PLANNED:,} trials')
-    return Found(
+    return ImportedTrial(
         trial,
         number=trial.number if "trial" in line else None,
         model=run.options.model if run else None,
@@ -87,11 +90,6 @@ def _trial_fields(line: dict[str, Any]) -> dict[str, Any]:
         "steps": [_step_fields(step) for step in required_list(line, "steps")],
         "attempts": [_trial_fields(as_dict(each)) for each in required_list(line, "attempts")],
     }
-
-
-def _is_sound(run: Run) -> bool:
-    counts = [planned.trials for planned in run.plan]
-    return min(counts, default=0) >= 0 and sum(counts) <= MAX_PLANNED
 
 
 def _step_fields(step: Any) -> Any:
@@ -120,4 +118,4 @@ def _validate(kind: type[T], value: Any) -> T:
     return record
 
 
-EXPORT = Format("everyrun", _matches, _read)
+EXPORT = TraceFormat("everyrun", _matches, _read, priority=0)

@@ -1,29 +1,25 @@
-"""Inspect AI logs. `archive.py` presents a .eval file as if it were the .json kind."""
+"""Inspect AI logs. `read_eval` presents a .eval file as if it were the .json kind."""
 
 from collections import Counter
-from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
-from everyrun.records import Ending, Outcome, Trial, Usage
-from everyrun.traces.calls import read_tools
-from everyrun.traces.fields import (
-    as_count,
+from everyrun.messages.reader import read_messages
+from everyrun.messages.tool_schemas import read_tools
+from everyrun.messages.usage import stated_usage, total_usage
+from everyrun.messages.values import (
     as_dict,
     as_list,
     as_name,
     as_number,
     as_text,
     has,
-    known,
-    outcome_of,
+    non_empty,
     pick,
-    required_list,
-    required_name,
-    timestamp,
 )
-from everyrun.traces.format import Format, Found, Record, unpack
-from everyrun.traces.messages import read_messages
-from everyrun.traces.usage import stated_usage, total
+from everyrun.records import Ending, Outcome, Trial, Usage
+from everyrun.traces.fields import as_count, outcome_of, required_list, required_name, timestamp
+from everyrun.traces.format import ImportedTrial, TraceFormat, TraceRecord, split_records
 
 _GRADES = {"c": 1, "p": 0.5, "i": 0, "n": 0, "yes": 1, "no": 0, "true": 1, "false": 0}
 _TOKENS = ("input_tokens", "output_tokens", "input_tokens_cache_read", "input_tokens_cache_write")
@@ -41,11 +37,7 @@ def _matches(value: Any) -> bool:
     return has(pick(value, "eval"), "task")
 
 
-def _samples(records: list[Record]) -> Iterator[Record]:
-    return unpack(records, "samples", header="eval")
-
-
-def _read(record: Record) -> Found | None:
+def _read(record: TraceRecord) -> ImportedTrial | None:
     sample, spec = record.value, record.header
     if _matches(sample):
         return None  # A log written without its samples.
@@ -66,19 +58,16 @@ def _read(record: Record) -> Found | None:
         usage=_usage(as_dict(sample.get("model_usage")), model, calls),
         seconds=as_number(sample.get("total_time")),
         started_at=timestamp(sample.get("started_at")),
-        metadata=known(
+        metadata=non_empty(
             scores=scores,
             target=sample.get("target"),
             tools=next(filter(None, (read_tools(call.get("tools")) for call in calls)), None),
         ),
     )
     epoch = as_count(sample.get("epoch"))
-    caveat = (
-        f'Of several scorers, "{next(iter(scores))}" gives the verdict.'
-        if len(scores) > 1
-        else None
-    )
-    return Found(trial, epoch - 1 if epoch else None, model or None, caveat)
+    scorer = next(iter(scores), "")
+    caveat = f'Of several scorers, "{scorer}" gives the verdict.' if len(scores) > 1 else None
+    return ImportedTrial(trial, epoch - 1 if epoch else None, model or None, caveat)
 
 
 def _attached(value: Any, attachments: dict[str, Any]) -> Any:
@@ -104,8 +93,8 @@ def _usage(by_model: dict[str, Any], agent: str, calls: list[Any]) -> dict[str, 
     made = Counter(as_name(call.get("model")) for call in calls)
     spent = {name: _spent(as_dict(counts), made[name]) for name, counts in by_model.items()}
     if agent not in spent or len(spent) == 1:
-        return {"agent": total(spent.values())}
-    return {"agent": spent.pop(agent), "judge": total(spent.values())}
+        return {"agent": total_usage(spent.values())}
+    return {"agent": spent.pop(agent), "judge": total_usage(spent.values())}
 
 
 def _spent(counts: dict[str, Any], calls: int) -> Usage:
@@ -118,4 +107,5 @@ def _spent(counts: dict[str, Any], calls: int) -> Usage:
     return stated_usage(counts | own, calls=calls)
 
 
-INSPECT = Format("inspect", _matches, _read, _samples)
+_samples = partial(split_records, key="samples", header="eval")
+INSPECT = TraceFormat("inspect", _matches, _read, _samples, priority=50)

@@ -3,23 +3,20 @@
 from collections.abc import Iterator
 from typing import Any
 
+from everyrun.messages.json_text import decode_embedded
+from everyrun.messages.reader import read_reply, read_request, tools_in
+from everyrun.messages.usage import stated_usage
+from everyrun.messages.values import as_dict, as_list, as_name, as_text, has, non_empty, pick
 from everyrun.records import Usage
-from everyrun.traces.exchanges import read_reply, read_request, tools_in
-from everyrun.traces.fields import (
-    as_count,
-    as_dict,
-    as_list,
-    as_name,
-    as_text,
-    as_time,
-    has,
-    known,
-    pick,
+from everyrun.traces.fields import as_count, as_time
+from everyrun.traces.format import (
+    ImportedTrial,
+    TraceFormat,
+    TraceRecord,
+    group_records,
+    split_records,
 )
-from everyrun.traces.format import Format, Found, Record, gather, unpack
-from everyrun.traces.jsontext import embedded
 from everyrun.traces.spans import Span, read_trace, record_tool_use, verdict_among
-from everyrun.traces.usage import stated_usage
 
 _TYPES = ("GENERATION", "SPAN", "EVENT", "TOOL", "AGENT", "CHAIN", "RETRIEVER", "EMBEDDING")
 
@@ -42,16 +39,16 @@ def _trace_id(value: Any) -> str | None:
     return as_name(pick(value, "traceId", "trace_id")) if _is_observation(value) else None
 
 
-def _traces(records: list[Record]) -> Iterator[Record]:
+def _traces(records: list[TraceRecord]) -> Iterator[TraceRecord]:
     """An observation that was exported twice counts once."""
-    once: dict[object, Record] = {}
-    for index, record in enumerate(unpack(records, "data")):
+    once: dict[object, TraceRecord] = {}
+    for index, record in enumerate(split_records(records, "data")):
         trace, own = _trace_id(record.value), as_name(pick(record.value, "id"))
         once[(trace, own) if trace and own else index] = record
-    return gather(once.values(), _trace_id)
+    return group_records(once.values(), _trace_id)
 
 
-def _read(record: Record) -> Found | None:
+def _read(record: TraceRecord) -> ImportedTrial | None:
     value = record.value
     trace, at = (value["trace"], "/trace") if has(value, "trace") else (value, "")
     observations, pointer = as_list(value), ""
@@ -70,7 +67,9 @@ def _read(record: Record) -> Found | None:
             if not s.get("observationId")
         }
         found.trial.outcome = verdict_among(scores)
-        found.trial.metadata |= known(scores=scores, session=pick(trace, "sessionId", "session_id"))
+        found.trial.metadata |= non_empty(
+            scores=scores, session=pick(trace, "sessionId", "session_id")
+        )
     return found
 
 
@@ -88,7 +87,7 @@ def _span(observation: dict[str, Any], pointer: str) -> Span:
         agent=name if kind == "AGENT" else None,
     )
     # Before Langfuse had a TOOL type, a LangChain tool was a span that returned a tool message.
-    if kind == "TOOL" or (kind == "SPAN" and has(embedded(gave), "tool_call_id", "content")):
+    if kind == "TOOL" or (kind == "SPAN" and has(decode_embedded(gave), "tool_call_id", "content")):
         span.kind = "tool"
         record_tool_use(span, pointer, name=name, call_id="", arguments=given, output=gave)
         return span
@@ -122,4 +121,4 @@ def _usage(observation: dict[str, Any]) -> Usage:
     return stated_usage(counts, cost or None)
 
 
-LANGFUSE = Format("langfuse", _matches, _read, _traces, _trace_id)
+LANGFUSE = TraceFormat("langfuse", _matches, _read, _traces, _trace_id, priority=80)

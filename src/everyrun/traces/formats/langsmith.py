@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from everyrun.messages.json_text import decode_embedded
+from everyrun.messages.reader import model_in, read_reply, read_request, tools_in
+from everyrun.messages.tool_schemas import read_tools
+from everyrun.messages.usage import stated_usage
+from everyrun.messages.values import as_dict, as_list, as_name, as_text, has, non_empty, pick
 from everyrun.records import Usage
-from everyrun.traces.calls import read_tools
-from everyrun.traces.exchanges import model_in, read_reply, read_request, tools_in
-from everyrun.traces.fields import as_dict, as_list, as_name, as_text, as_time, has, known, pick
-from everyrun.traces.format import Format, Found, Record, gather
-from everyrun.traces.jsontext import embedded
+from everyrun.traces.fields import as_time
+from everyrun.traces.format import ImportedTrial, TraceFormat, TraceRecord, group_records
 from everyrun.traces.spans import Span, read_trace, record_tool_use, verdict_among
-from everyrun.traces.usage import stated_usage
 
 _LISTS = ("post", "patch", "runs", "child_runs")
 
@@ -24,7 +25,7 @@ def _is_run(value: Any) -> bool:
 
 def _runs(value: Any, parent: Any = None) -> Iterator[dict[str, Any]]:
     if _is_run(value):
-        inherited = known(parent_run_id=pick(parent, "id"))
+        inherited = non_empty(parent_run_id=pick(parent, "id"))
         parent = inherited | {k: v for k, v in value.items() if k != "child_runs" and v is not None}
         yield parent
     for key in _LISTS:
@@ -36,19 +37,19 @@ def _matches(value: Any) -> bool:
     return next(_runs(value), None) is not None
 
 
-def _traces(records: list[Record]) -> Iterator[Record]:
+def _traces(records: list[TraceRecord]) -> Iterator[TraceRecord]:
     """Each run with its patches applied, then gathered by trace."""
-    runs: dict[str | int, Record] = {}
+    runs: dict[str | int, TraceRecord] = {}
     for record in records:
         for run in _runs(record.value):
             key = as_name(pick(run, "id", "run_id")) or len(runs)
             merged = runs.setdefault(key, replace(record, value={})).value
             merged |= {name: value for name, value in run.items() if value or name not in merged}
     roots: dict[str, str] = {}
-    return gather(runs.values(), lambda run: _root(run, runs, roots))
+    return group_records(runs.values(), lambda run: _root(run, runs, roots))
 
 
-def _root(run: Any, runs: dict[str | int, Record], roots: dict[str, str]) -> str:
+def _root(run: Any, runs: dict[str | int, TraceRecord], roots: dict[str, str]) -> str:
     """A trace's id is its root run's. Older exports leave it to be found through the parents."""
     path: dict[str, None] = {}
     while not (root := as_name(run.get("trace_id"))):
@@ -61,17 +62,19 @@ def _root(run: Any, runs: dict[str | int, Record], roots: dict[str, str]) -> str
     return root
 
 
-def _read(record: Record) -> Found | None:
+def _read(record: TraceRecord) -> ImportedTrial | None:
     runs = record.value
     root = next((run for run in runs if not run.get("parent_run_id")), runs[0])
     # In an experiment, the traces of one example are trials of one task.
     task = as_name(pick(root, "reference_example_id", "trace_id", "id"))
     found = read_trace([_span(run, f"/{index}") for index, run in enumerate(runs)], task)
     if found:
-        feedback = as_dict(embedded(root.get("feedback_stats")))
+        feedback = as_dict(decode_embedded(root.get("feedback_stats")))
         scores = {name: pick(stats, "avg") for name, stats in feedback.items()}
         found.trial.outcome = verdict_among(scores)
-        found.trial.metadata |= known(scores=scores, session=pick(root, "extra/metadata/thread_id"))
+        found.trial.metadata |= non_empty(
+            scores=scores, session=pick(root, "extra/metadata/thread_id")
+        )
     return found
 
 
@@ -110,12 +113,12 @@ def _span(run: dict[str, Any], pointer: str) -> Span:
 
 def _sole(value: Any, key: str) -> Any:
     """LangSmith wraps whatever is not an object in one."""
-    value = embedded(value)
+    value = decode_embedded(value)
     return value[key] if list(as_dict(value)) == [key] else value
 
 
 def _usage(run: dict[str, Any]) -> Usage:
-    outputs = embedded(run.get("outputs"))
+    outputs = decode_embedded(run.get("outputs"))
     generation = pick(outputs, "generations")
     while as_list(generation):
         generation = generation[0]
@@ -127,4 +130,6 @@ def _usage(run: dict[str, Any]) -> Usage:
     return stated_usage(counts, run.get("total_cost"))
 
 
-LANGSMITH = Format("langsmith", _matches, _read, _traces, lambda run: run.get("trace_id"))
+LANGSMITH = TraceFormat(
+    "langsmith", _matches, _read, _traces, lambda run: run.get("trace_id"), priority=90
+)

@@ -1,31 +1,42 @@
-"""tau-bench results, which AgentRx's retail runs also are."""
+"""The results of tau-bench, which AgentRx's retail runs also are, and of tau2-bench."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from everyrun.records import Ending, Trial
-from everyrun.traces.fields import (
-    as_count,
+from everyrun.messages.reader import read_message, read_messages
+from everyrun.messages.tool_schemas import read_tools
+from everyrun.messages.usage import stated_usage, total_usage
+from everyrun.messages.values import (
     as_dict,
     as_list,
     as_name,
+    as_number,
     as_text,
     has,
-    known,
-    outcome_of,
+    non_empty,
     pick,
-    required_list,
-    required_name,
 )
-from everyrun.traces.format import Format, Found, Record
-from everyrun.traces.messages import read_messages
+from everyrun.records import Ending, Step, Trial, Usage
+from everyrun.traces.fields import as_count, outcome_of, required_list, required_name, timestamp
+from everyrun.traces.format import ImportedTrial, TraceFormat, TraceRecord, split_records
 
 _DOMAIN = re.compile(r"# (\w{1,40}) agent policy", re.IGNORECASE)
 
+_TAU2_ENDINGS: dict[str, Ending] = {
+    "user_stop": "done",
+    "agent_stop": "done",
+    "max_steps": "turn_limit",
+    "too_many_errors": "call_limit",
+    "timeout": "time_limit",
+    "context_window_exceeded": "context_limit",
+    "agent_error": "crashed",
+}
 
-def _with_suite(records: list[Record]) -> Iterator[Record]:
+
+def _with_suite(records: list[TraceRecord]) -> Iterator[TraceRecord]:
     """Task ids start at 0 in every domain, and only the policy's title tells domains apart."""
     suites = [_suite(record.value) for record in records]
     usual = next(filter(None, suites), "tau-bench")  # A run that crashed has no messages.
@@ -39,7 +50,7 @@ def _suite(result: Any) -> str | None:
     return f"tau-bench-{match[1].lower()}" if match else None
 
 
-def _read(record: Record) -> Found:
+def _read_result(record: TraceRecord) -> ImportedTrial:
     result, info = record.value, as_dict(record.value.get("info"))
     steps = read_messages(required_list(result, "traj"), "/traj")
     for step in steps:
@@ -49,13 +60,13 @@ def _read(record: Record) -> Found:
         task=required_name(result, "task_id"),
         steps=steps,
         # "user_cost" stays in "info": it is not the whole conversation's, nor always in dollars.
-        metadata=known(reward=result.get("reward"), info=info),
+        metadata=non_empty(reward=result.get("reward"), info=info),
     )
     if info.get("error") is not None:
         trial.outcome, trial.error = "errored", as_text(info.get("traceback") or info["error"])
     else:
         trial.outcome, trial.ended = outcome_of(result.get("reward")), _ending(info)
-    return Found(trial, as_count(result.get("trial")))
+    return ImportedTrial(trial, as_count(result.get("trial")))
 
 
 def _ending(info: dict[str, Any]) -> Ending | None:
@@ -65,4 +76,58 @@ def _ending(info: dict[str, Any]) -> Ending | None:
     return "turn_limit" if info["reward_info"] is None else "done"
 
 
-TAU_BENCH = Format("tau-bench", lambda value: has(value, "task_id", "traj"), _read, _with_suite)
+TAU_BENCH = TraceFormat(
+    "tau-bench", lambda value: has(value, "task_id", "traj"), _read_result, _with_suite, priority=20
+)
+
+
+def _is_tau2(value: Any) -> bool:
+    return has(value, "simulations", "info") or has(value, "task_id", "termination_reason")
+
+
+def _read_simulation(record: TraceRecord) -> ImportedTrial:
+    run, info = record.value, record.header
+    reason = as_name(pick(run, "termination_reason"))
+    broke = reason == "infrastructure_error"
+    messages = as_list(pick(run, "messages")) if broke else required_list(run, "messages")
+    domain = as_name(pick(info, "environment_info/domain_name"))
+    reward = pick(run, "reward_info/reward")
+    trial = Trial(
+        suite=f"tau2-{domain}" if domain else "tau2",
+        task=required_name(run, "task_id"),
+        steps=[step for index, message in enumerate(messages) for step in _steps(message, index)],
+        outcome="errored" if broke else outcome_of(reward),
+        error=as_text(pick(run, "info/error") or reason) if broke else None,
+        ended=_TAU2_ENDINGS.get(reason),
+        usage={
+            "agent": _usage(messages, "assistant", run.get("agent_cost")),
+            "user": _usage(messages, "user", run.get("user_cost")),
+        },
+        seconds=as_number(run.get("duration")),
+        started_at=timestamp(run.get("start_time")),
+        metadata=non_empty(
+            reward_info=run.get("reward_info"),
+            termination_reason=reason,
+            policy=run.get("policy") or pick(info, "environment_info/policy"),
+            tools=read_tools(list(as_dict(pick(info, "environment_info/tool_defs")).values())),
+        ),
+    )
+    return ImportedTrial(
+        trial, as_count(run.get("trial")), as_name(pick(info, "agent_info/llm")) or None
+    )
+
+
+def _steps(message: Any, index: int) -> list[Step]:
+    if several := as_list(pick(message, "tool_messages")):
+        return read_messages(several, f"/messages/{index}/tool_messages")
+    return read_message(message, f"/messages/{index}")
+
+
+def _usage(messages: list[Any], role: str, cost: Any) -> Usage:
+    spoken = [message for message in messages if pick(message, "role") == role]
+    tokens = total_usage(stated_usage(m["usage"]) for m in spoken if m.get("usage"))
+    return replace(tokens, cost=stated_usage(None, cost).cost)
+
+
+_split = partial(split_records, key="simulations", header="info")
+TAU2 = TraceFormat("tau2-bench", _is_tau2, _read_simulation, _split, priority=30)

@@ -2,25 +2,22 @@
 
 from typing import Any
 
-from everyrun.records import Ending, Outcome, Step, Trial
-from everyrun.traces.calls import read_tools
-from everyrun.traces.fields import (
-    as_count,
+from everyrun.messages.reader import read_message
+from everyrun.messages.tool_schemas import read_tools
+from everyrun.messages.usage import stated_usage, total_usage
+from everyrun.messages.values import (
     as_dict,
     as_list,
     as_name,
     as_number,
     as_text,
     has,
-    known,
-    outcome_of,
+    non_empty,
     pick,
-    required_list,
-    required_name,
 )
-from everyrun.traces.format import Format, Found, Record
-from everyrun.traces.messages import read_message
-from everyrun.traces.usage import stated_usage, total
+from everyrun.records import Ending, Outcome, Step, Trial
+from everyrun.traces.fields import as_count, outcome_of, required_list, required_name
+from everyrun.traces.format import ImportedTrial, TraceFormat, TraceRecord
 
 _ROLES = {"ParallelToolCall": "assistant", "ToolResponse": "tool"}
 _ENDINGS: dict[str, Ending] = {
@@ -38,7 +35,7 @@ def _matches(value: Any) -> bool:
     return has(value, "uid") and ("test_result" in value or "is_system_error" in value)
 
 
-def _read(record: Record) -> Found:
+def _read(record: TraceRecord) -> ImportedTrial:
     result = record.value
     # "finish_reason" stays "done" after a system error, so the flags come first.
     broke = bool(result.get("is_system_error") or pick(result, "test_result/is_system_error"))
@@ -52,18 +49,18 @@ def _read(record: Record) -> Found:
         outcome=outcome,
         ended=None if broke else _ENDINGS.get(as_name(result.get("finish_reason"))),
         error=as_text(error) or ("a system error" if broke else None),
-        usage={"agent": total(map(stated_usage, as_list(result.get("usage"))))},
+        usage={"agent": total_usage(map(stated_usage, as_list(result.get("usage"))))},
         seconds=as_number(pick(result, "metadata/execution_time")),
-        metadata=known(
+        metadata=non_empty(
             test_result=result.get("test_result"), tools=read_tools(result.get("tools"))
         ),
     )
-    return Found(trial, as_count(pick(result, "metadata/repetition")))
+    return ImportedTrial(trial, as_count(pick(result, "metadata/repetition")))
 
 
 def _steps(message: Any, index: int) -> list[Step]:
     kind = as_name(pick(message, "T"))
-    plain = known(role=_ROLES.get(kind)) | as_dict(message)
+    plain = non_empty(role=_ROLES.get(kind)) | as_dict(message)
     if kind == "ToolCall":
         plain = {"role": "assistant", "tool_calls": [message]}
     steps = read_message(plain, f"/messages/{index}")
@@ -74,4 +71,4 @@ def _steps(message: Any, index: int) -> list[Step]:
     return steps
 
 
-THINKINGBOX = Format("thinkingbox", _matches, _read)
+THINKINGBOX = TraceFormat("thinkingbox", _matches, _read, priority=40)

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from everyrun.files import read_yaml, validate, write_file
-from everyrun.models.providers import PROVIDERS
+from everyrun.models.endpoint import PROVIDERS
 from everyrun.records import InputError
 from everyrun.watch.forms import WatchForm
 

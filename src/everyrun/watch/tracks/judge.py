@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from everyrun.grading.answers import Answer
-from everyrun.models import strip_reasoning
+from everyrun.messages import strip_reasoning
 from everyrun.records import Check, Task, Trial
 from everyrun.stats import ItemScore, Measurement, Summary
 from everyrun.stats.judging import Choice, Votes, score_judge

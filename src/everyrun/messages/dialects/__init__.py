@@ -1,0 +1,50 @@
+"""The forms in which providers and frameworks write messages, one module each.
+
+To add one, write a module with the two functions of `Dialect` and list it in `DIALECTS`.
+The modules of the three model APIs (`chat`, `responses`, `anthropic`) also have `write_request`,
+`read_response` and `assemble`.
+"""
+
+from typing import Any, Protocol
+
+from everyrun.messages.dialects import anthropic, chat, langchain, pydantic_ai, responses
+from everyrun.messages.json_text import decode_embedded
+from everyrun.messages.values import JsonObject, as_dict, as_list, has, pick
+from everyrun.records import Step
+
+
+class Dialect(Protocol):
+    def matches(self, value: Any) -> bool:
+        """Whether the value is a message of this dialect."""
+
+    def read(self, message: Any, logged: bool) -> list[Step]:
+        """The message's steps. `logged` is true for a log, and false for a running agent."""
+
+
+DIALECTS: tuple[Dialect, ...] = (pydantic_ai, langchain, chat, responses)
+"""The first that matches reads a message. `chat` also reads Anthropic's and Gemini's blocks."""
+
+
+def is_stream(body: Any) -> bool:
+    return isinstance(body, str) and body.lstrip().startswith(("event:", "data:", ":"))
+
+
+def assemble_stream(stream: str) -> JsonObject:
+    """The reply that a whole stream of server-sent events adds up to."""
+    lines = [line for line in stream.split("\n") if line.startswith("data:")]
+    events = [as_dict(decode_embedded(line.removeprefix("data:"))) for line in lines]
+    return responses.assemble(events) or chat.assemble(events) or anthropic.assemble(events)
+
+
+def dialect_name(request: Any, messages: list[Any], reply: Any) -> str:
+    """Which API these messages are from, as far as they show it."""
+    if (
+        has(request, "input")
+        or pick(reply, "object") == "response"
+        or any(map(responses.matches, messages))
+    ):
+        return "openai-responses"
+    blocks = [pick(block, "type") for m in messages for block in as_list(pick(m, "content"))]
+    if has(request, "system") or has(reply, "stop_reason") or "tool_use" in blocks:
+        return "anthropic-messages"
+    return "openai-chat"

@@ -1,0 +1,29 @@
+"""Pydantic AI's requests and responses, as its objects or as their JSON."""
+
+from dataclasses import replace
+from typing import Any
+
+from everyrun.messages.content import join_lines, read_parts, text_of, tool_call, tool_result
+from everyrun.messages.values import as_list, as_name, as_text, has, pick
+from everyrun.records import Step
+
+
+def matches(value: Any) -> bool:
+    return pick(value, "kind") in ("request", "response") and has(value, "parts")
+
+
+def read(message: Any, logged: bool) -> list[Step]:
+    texts, calls, others = [], [], []
+    for part in as_list(pick(message, "parts")):
+        kind, content = as_name(pick(part, "part_kind")), pick(part, "content")
+        name, call_id = pick(part, "tool_name"), pick(part, "tool_call_id")
+        if kind == "user-prompt":
+            others.append(Step("user", text_of(read_parts(content, logged=logged))))
+        elif kind == "text":
+            texts.append(as_text(content))
+        elif kind.endswith("tool-call"):
+            calls.append(tool_call(name, pick(part, "args"), call_id, logged=logged))
+        elif kind.endswith("tool-return") or (kind == "retry-prompt" and name):
+            failed = kind == "retry-prompt" or pick(part, "outcome") not in (None, "success")
+            others.append(replace(tool_result(part, content), failed=failed))
+    return [Step("assistant", join_lines(*texts), calls), *others] if texts or calls else others

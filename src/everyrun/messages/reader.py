@@ -1,0 +1,170 @@
+"""Reads messages of any dialect as steps: an agent's history, and logged requests and replies."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from everyrun.messages.content import assistant_step, content_text, join_lines, link_calls
+from everyrun.messages.dialects import DIALECTS, Dialect, chat
+from everyrun.messages.json_text import decode_embedded
+from everyrun.messages.tool_schemas import read_tools
+from everyrun.messages.values import Unreadable, as_dict, as_list, as_name, has, pick
+from everyrun.records import InputError, Role, Step
+
+_SYSTEM_KEYS = ("system", "instructions", "system_instruction", "systemInstruction")
+_REQUEST_KEYS = ("messages", "contents", "input", "prompt", "prompts")
+_REPLY_KEYS = ("choices", "candidates", "generations", "message", "output", "messages", "text")
+
+_NOT_MESSAGES = ("reasoning", "compaction", "item_reference", "mcp_list_tools")
+
+
+def read_history(messages: Iterable[Any]) -> list[Step]:
+    """The steps that a running agent reports, as dicts or as its framework's objects.
+
+    Every call gets a unique id. Raises InputError for a message of no known dialect.
+    """
+    steps: list[Step] = []
+    for number, message in enumerate(messages, 1):
+        if pick(message, "role") is None and pick(message, "type") in _NOT_MESSAGES:
+            continue
+        try:
+            read = _dialect_of(message).read(message, False)
+        except Unreadable:
+            raise InputError(
+                f"message {number} has the role {pick(message, 'role')!r}. Give a list of Chat "
+                "Completions, Anthropic, LangChain or Pydantic AI messages, or of Responses items."
+            ) from None
+        if pick(message, "role") == "user" and any(step.role == "tool" for step in read):
+            read = [step for step in read if step.role == "tool"]  # Text beside these is no turn.
+        steps += map(_reported, read)
+    link_calls(steps)
+    return steps
+
+
+def _reported(step: Step) -> Step:
+    if step.role == "assistant":
+        return assistant_step(step.text, step.reasoning, step.tool_calls)
+    return step if step.role == "tool" else Step(step.role, step.text)
+
+
+def is_message(value: Any) -> bool:
+    return any(dialect.matches(value) for dialect in DIALECTS)
+
+
+def _dialect_of(message: Any) -> Dialect:
+    return next((dialect for dialect in DIALECTS if dialect.matches(message)), chat)
+
+
+def read_message(value: Any, pointer: str) -> list[Step]:
+    """The steps of the logged message at this JSON Pointer. Raises Unreadable if it is none."""
+    try:
+        return with_source(pointer, _dialect_of(value).read(value, True))
+    except Unreadable as error:
+        raise Unreadable(f"{pointer} {error}") from None
+
+
+def read_messages(
+    messages: list[Any], pointer: str, keep: Callable[[Any], bool] = lambda _: True
+) -> list[Step]:
+    """The steps of the list at `pointer`. Reasoning that stands alone joins the reply after it."""
+    steps: list[Step] = []
+    for index, message in enumerate(messages):
+        if not keep(message):
+            continue
+        for step in read_message(message, f"{pointer}/{index}"):
+            if steps and step.role == "assistant" and _is_reasoning_only(steps[-1]):
+                step.reasoning = join_lines(steps.pop().reasoning, step.reasoning) or None
+            steps.append(step)
+    return steps
+
+
+def _is_reasoning_only(step: Step) -> bool:
+    return step.reasoning is not None and not step.text and not step.tool_calls
+
+
+def with_source(pointer: str, steps: list[Step]) -> list[Step]:
+    """The steps, each with `pointer` as its source."""
+    for step in steps:
+        step.source = pointer
+    return steps
+
+
+def read_request(body: Any, pointer: str, *, decoded: bool = False) -> list[Step]:
+    """The steps of a logged request, in any form that clients log.
+
+    JSON in a string is decoded once. Any that is inside that is what the user wrote.
+    """
+    if not decoded and (parsed := decode_embedded(body)) is not body:
+        return with_source(pointer, read_request(parsed, "", decoded=True))
+    key = next((key for key in _REQUEST_KEYS if pick(body, key) is not None), None)
+    if key is None or is_message(body):
+        return _read_any(body, pointer, "user")
+    return system_steps(body, pointer) + read_request(
+        body[key], f"{pointer}/{key}", decoded=decoded
+    )
+
+
+def system_steps(body: Any, pointer: str) -> list[Step]:
+    """The system message, for the APIs that take it beside the others."""
+    for key in (*_SYSTEM_KEYS, "config/system_instruction"):
+        if system := pick(body, key):
+            text = content_text(pick(system, "parts") or system)
+            return [Step("system", text, source=f"{pointer}/{key}")]
+    return []
+
+
+def read_reply(body: Any, pointer: str, *, decoded: bool = False) -> list[Step]:
+    """The steps of a logged reply. Of several choices, the first is read."""
+    if not decoded and (parsed := decode_embedded(body)) is not body and _holds_reply(parsed):
+        return with_source(pointer, read_reply(parsed, "", decoded=True))
+    key = next((key for key in _REPLY_KEYS if pick(body, key) is not None), None)
+    if key is None or is_message(body):
+        return _read_any(body, pointer, "assistant")
+    inner, pointer = body[key], f"{pointer}/{key}"
+    while key in ("choices", "candidates", "generations") and as_list(inner):
+        inner, pointer = inner[0], f"{pointer}/0"
+    if key == "candidates" and has(inner, "content"):
+        inner, pointer = inner["content"], f"{pointer}/content"
+    return read_reply(inner, pointer, decoded=decoded)
+
+
+def _holds_reply(value: Any) -> bool:
+    """Whether decoded JSON wraps a reply, and is not itself the text that a model wrote."""
+    if isinstance(value, list):
+        return any(map(is_message, value))
+    inner = pick(value, *_REPLY_KEYS)
+    return is_message(value) or isinstance(inner, list) or is_message(inner)
+
+
+def _read_any(value: Any, pointer: str, role: Role) -> list[Step]:
+    if isinstance(value, list) and len(value) == 1 and not is_message(value[0]):
+        return _read_any(value[0], f"{pointer}/0", role)  # LangChain logs a batch of one.
+    if is_message(value):
+        return read_message(value, pointer)
+    if any(map(is_message, as_list(value))):
+        return read_messages(value, pointer, keep=_is_readable)
+    if value in (None, "", [], {}):
+        return []
+    return [Step(role, content_text(value), source=pointer)]
+
+
+def _is_readable(message: Any) -> bool:
+    return bool(chat.speaker_of(message) or is_message(message)) and not _is_schema(message)
+
+
+def _is_schema(message: Any) -> bool:
+    """Langfuse's LangChain handler logs each tool's schema as if it were a tool message."""
+    content = as_dict(pick(message, "content"))
+    is_tool = pick(message, "role") == "tool" and pick(message, "tool_call_id") is None
+    return is_tool and (has(content, "type", "function") or has(content, "name", "input_schema"))
+
+
+def tools_in(request: Any) -> list[dict[str, Any]]:
+    """The tool schemas of a logged request."""
+    request = decode_embedded(request)
+    inline = [message["content"] for message in as_list(request) if _is_schema(message)]
+    return read_tools(pick(request, "tools", "functions", "config/tools") or inline)
+
+
+def model_in(*bodies: Any) -> str | None:
+    """The model that the first of these bodies names."""
+    return next(filter(None, (as_name(pick(body, "model")) for body in bodies)), None)

@@ -1,0 +1,200 @@
+"""Conversations as model APIs have them.
+
+`CHAT` reads a list of messages, one message a line, or a request with or without its response.
+`HTTP_LOG` reads a series of recorded requests and responses, streamed or not.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from everyrun.messages.dialects import assemble_stream, dialect_name, is_stream
+from everyrun.messages.json_text import decode_embedded
+from everyrun.messages.reader import (
+    is_message,
+    model_in,
+    read_messages,
+    read_reply,
+    read_request,
+    system_steps,
+    tools_in,
+    with_source,
+)
+from everyrun.messages.usage import stated_usage
+from everyrun.messages.values import (
+    Unreadable,
+    as_dict,
+    as_list,
+    as_name,
+    as_text,
+    has,
+    non_empty,
+    pick,
+)
+from everyrun.records import Step, Trial
+from everyrun.traces.fields import as_count, outcome_of, required_list
+from everyrun.traces.format import ImportedTrial, TraceFormat, TraceRecord, group_records
+from everyrun.traces.spans import Span, read_trace
+
+_REQUESTS = ("responses_create_params", "request", "body")
+_MESSAGES = ("messages", "input", "items", "conversation", "trajectory", "history", "data")
+_TASK = ("task_id", "_ng_task_index", "instance_id", "custom_id", "id", "conversation_id")
+_NUMBER = ("trial", "_ng_rollout_index")
+
+
+def _request(value: Any) -> tuple[Any, str]:
+    key = next((key for key in _REQUESTS if isinstance(pick(value, key), dict)), None)
+    return (value[key], f"/{key}") if key else (value, "")
+
+
+def _reply(value: Any) -> tuple[Any, str]:
+    if _is_reply(value):
+        return value, ""
+    key = next((key for key in ("response", "output", "completion") if pick(value, key)), None)
+    return (value[key], f"/{key}") if key else (None, "")
+
+
+def _messages_key(request: Any) -> str | None:
+    holding = (key for key in _MESSAGES if any(map(is_message, as_list(pick(request, key)))))
+    return next(holding, None)
+
+
+def _is_reply(value: Any) -> bool:
+    return pick(value, "object") in ("chat.completion", "response")
+
+
+def _is_conversation(value: Any) -> bool:
+    if isinstance(value, list):
+        return any(map(is_message, value))
+    request, _ = _request(value)
+    asks = isinstance(pick(request, "input"), str) and _is_reply(pick(value, "response"))
+    return _messages_key(request) is not None or asks or _is_reply(value) or is_message(value)
+
+
+def _regroup(records: list[TraceRecord]) -> Iterator[TraceRecord]:
+    """A file with one message a line is one conversation."""
+    return group_records(records, lambda value: "" if is_message(value) else None)
+
+
+def _read_conversation(record: TraceRecord) -> ImportedTrial:
+    value = record.value
+    request, pointer = _request(value)
+    reply, reply_pointer = _reply(value)
+    steps = _request_steps(request, pointer) + read_reply(reply, reply_pointer)
+    if not steps:
+        raise Unreadable("holds no messages")
+    verdict = pick(value, "reward", "passed", "success")
+    error = as_text(pick(value, "error/message", "error", "response/error/message") or None)
+    trial = Trial(
+        suite="",
+        task=as_name(pick(value, *_TASK)),
+        steps=steps,
+        outcome="errored" if error and verdict is None else outcome_of(verdict),
+        error=error or None,
+        metadata=non_empty(
+            format=_dialect(request, reply), tools=tools_in(request), reward=verdict
+        ),
+    )
+    # A response counts only its own call, which is not the whole of a longer conversation.
+    is_whole = not any(step.role == "assistant" for step in steps[:-1])
+    if counts := pick(reply, "usage") if is_whole and reply is not None else None:
+        trial.usage["agent"] = stated_usage(counts)
+    elif reply is not value and (counts := pick(value, "usage")):
+        trial.usage["agent"] = stated_usage(counts, pick(value, "cost"))
+    return ImportedTrial(trial, as_count(pick(value, *_NUMBER)), model_in(reply, request))
+
+
+def _request_steps(request: Any, pointer: str) -> list[Step]:
+    if isinstance(request, list):
+        return read_messages(request, pointer)
+    steps = system_steps(request, pointer)
+    if key := _messages_key(request):
+        return steps + read_messages(required_list(request, key), f"{pointer}/{key}")
+    text = as_text(request.get("input"))
+    return [*steps, Step("user", text, source=f"{pointer}/input")] if text else steps
+
+
+CHAT = TraceFormat(
+    "OpenAI or Anthropic messages", _is_conversation, _read_conversation, _regroup, priority=130
+)
+
+
+def _dialect(request: Any, reply: Any) -> str:
+    return dialect_name(request, as_list(request) or as_list(pick(request, *_MESSAGES)), reply)
+
+
+def _body(pair: Any, side: str) -> tuple[Any, str]:
+    """The request or the response as JSON, and its pointer within the pair."""
+    path = f"{side}/body" if has(pair[side], "body") else side
+    body = pick(pair, path)
+    return assemble_stream(body) if is_stream(body) else decode_embedded(body), f"/{path}"
+
+
+def _is_api_call(value: Any) -> bool:
+    if not has(value, "request", "response") or pick(value, "reward", "task_id") is not None:
+        return False
+    return pick(_body(value, "request")[0], "messages", "input", "contents") is not None
+
+
+def _conversations(records: list[TraceRecord]) -> Iterator[TraceRecord]:
+    """A request goes on with the conversation that it repeats the start of, or names."""
+    conversations: list[TraceRecord] = []
+    latest: dict[Any, tuple[TraceRecord, int]] = {}
+    for record in records:
+        # Headers and URLs hold keys, which are never stored.
+        pair = {side: _without_secrets(record.value[side]) for side in ("request", "response")}
+        request = _body(pair, "request")[0]
+        steps = read_request(request, "")
+        opening = next((step.text for step in steps if step.role == "user"), "")
+        follows = as_name(pick(request, "previous_response_id"))
+        conversation, length = latest.get(("id", follows) if follows else opening, (None, 0))
+        if conversation is None or len(steps) <= length:
+            conversations.append(conversation := replace(record, value=[]))
+        conversation.value.append(pair)
+        latest[opening] = conversation, len(steps) - bool(_error(pair))  # A retry is as long.
+        latest["id", as_name(pick(_body(pair, "response")[0], "id"))] = conversation, -1
+    return iter(conversations)
+
+
+def _without_secrets(side: Any) -> Any:
+    secret = ("headers", "extra_headers", "cookies", "url", "uri", "api_key")
+    return {key: side[key] for key in side if key not in secret} if as_dict(side) else side
+
+
+def _error(pair: Any) -> str | None:
+    status = as_count(pick(pair, "response/status_code", "response/status")) or 200
+    return f"HTTP {status}: {as_text(pick(pair, 'response/body'))[:500]}" if status >= 400 else None
+
+
+def _read_api_calls(record: TraceRecord) -> ImportedTrial | None:
+    found = read_trace([_span(pair, f"/{i}") for i, pair in enumerate(record.value)], task="")
+    if found:
+        last = record.value[-1]
+        request, reply = _body(last, "request")[0], _body(last, "response")[0]
+        found.trial.metadata["format"] = _dialect(request, reply)
+        if error := _error(last):
+            found.trial.outcome, found.trial.error = "errored", error
+    return found
+
+
+def _span(pair: Any, pointer: str) -> Span:
+    request, reply = _body(pair, "request")[0], _body(pair, "response")[0]
+    return Span(
+        kind="model",
+        inputs=_steps(pair, "request", pointer),
+        outputs=[] if _error(pair) else _steps(pair, "response", pointer),
+        model=model_in(reply, request),
+        tools=tools_in(request),
+        usage=stated_usage(pick(reply, "usage", "usageMetadata")),
+    )
+
+
+def _steps(pair: Any, side: str, pointer: str) -> list[Step]:
+    body, inner = _body(pair, side)
+    steps = (read_request if side == "request" else read_reply)(body, pointer + inner)
+    return steps if body is pick(pair, inner[1:]) else with_source(pointer + inner, steps)
+
+
+HTTP_LOG = TraceFormat(
+    "recorded API calls", _is_api_call, _read_api_calls, _conversations, priority=120
+)
