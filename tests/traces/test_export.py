@@ -65,12 +65,13 @@ def test_an_export_reads_back_as_equal_trials_with_the_same_statistics(read):
 def test_every_line_names_the_run_and_only_the_first_describes_it():
     first, second = map(json.loads, EXPORTED.decode().split("\n")[:-1])
     assert (second["run"], second["scripted"], "run_info" in second) == ("r1", True, False)
-    assert set(first["run_info"]) == {field.name for field in fields(Run)} - {"directory"}
+    local = {"directory", "masks", "inputs"}
+    assert set(first["run_info"]) == {field.name for field in fields(Run)} - local
 
 
 def test_a_trial_has_every_field_but_the_providers_raw_message():
     plain = trial_json(replace(TRIAL, steps=[Step("user", "hi", raw={"signature": "s"})]))
-    assert set(plain) == {field.name for field in fields(Trial)} - {"number"} | {"trial"}
+    assert set(plain) == {field.name for field in fields(Trial)} - {"number", "masks"} | {"trial"}
     assert set(plain["steps"][0]) == {f.name for f in fields(Step)} - {"raw"} | {"step", "body"}
     assert (plain["trial"], plain["steps"][0]["step"]) == (2, 1)
 
