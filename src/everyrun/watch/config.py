@@ -10,8 +10,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from everyrun.files import Document, Form, Json, OneOrMore, missing_file, read_yaml, validate
-from everyrun.models.endpoint import resolve
-from everyrun.models.providers import PROVIDERS, check_settings
+from everyrun.models.endpoint import PROVIDERS, check_settings, resolve
 from everyrun.records import InputError, ModelSettings, RunOptions, did_you_mean
 from everyrun.suites import bundled_suites
 from everyrun.watch.item_files import BUILTIN, LIBRARY, Name
