@@ -103,18 +103,20 @@ def fixture(options: argparse.Namespace) -> Rows:
 
 def processes(options: argparse.Namespace) -> Rows:
     """`everyrun run retail --agent flaky -n 200`, which CPU alone limits"""
-    yield "`--processes`", "Elapsed", "Speed-up", "CPU", "Peak memory"
+    yield "`--processes`", "Elapsed", "Speed-up", "CPU", "CPU a trial", "Peak memory"
     first = None
     for count in (1, 2):
         with TemporaryDirectory() as folder:
-            flags = ["--agent", "flaky", "-n", 200, "--processes", count]
-            cost, summary = contest.command(Path(folder), "run", "retail", *flags)
+            flags = ["run", "retail", "--agent", "flaky", "--processes", count, "-n"]
+            start_up, _ = contest.command(Path(folder), *flags, 1)
+            cost, summary = contest.command(Path(folder), *flags, 200)
+        a_trial = (cost.cpu - start_up.cpu) / (199 * summary["tasks"])
         first = first or (cost.elapsed, summary["by_task"])
         if summary["by_task"] != first[1]:
             sys.exit(f"{count} processes gave other verdicts than one.")
         yield (
             *(str(count), f"{cost.elapsed:.1f} s", f"{first[0] / cost.elapsed:.2f}"),
-            *(f"{cost.cpu:.1f} s", f"{cost.megabytes:.0f} MB"),
+            *(f"{cost.cpu:.1f} s", f"{a_trial * 1000:.1f} ms", f"{cost.megabytes:.0f} MB"),
         )
 
 

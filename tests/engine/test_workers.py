@@ -3,25 +3,28 @@
 import asyncio
 import json
 import os
+import shutil
+import signal
 import socket
 import subprocess
 import sys
 import zipfile
-from base64 import b64decode
 from io import BytesIO
 from pathlib import Path
 
 import dask
+import psutil
 import pytest
+from support.bench import PROGRAMS
 from support.cluster import Cluster, wait_for
 from support.scripted import ScriptedServer, calls, error
 from support.suites import FILES, MORE_TASKS, PAY_BEN, cli, spawn, write_suite
 
 import everyrun
 from everyrun.agents.command import CommandAgent
-from everyrun.engine.workers import recruiting
-from everyrun.engine.workers.luggage import pack_files, unpack_files
-from everyrun.engine.workers.messages import Brief
+from everyrun.engine.workers import plugin, remote_worker
+from everyrun.engine.workers.channel import RunSetup
+from everyrun.engine.workers.file_bundle import left_behind, pack_files, unpack_files
 from everyrun.records import RunOptions
 
 KEY = "sk-known-to-workers-only-0123456789"
@@ -31,16 +34,20 @@ AGENT = """
     HERE, SHARED = pathlib.Path(__file__).parent, pathlib.Path({shared!r})
 
     def agent(conversation):
-        number, worker = int(conversation.trial_id.split("-")[0]), os.environ.get("WORKER")
+        number = int(conversation.trial_id.split("-")[0])
         conversation.record([], usage={{"input_tokens": 7, "output_tokens": 0}})
         if number % 3:
             conversation.call_sync("pay", {{"payer": 1, "payee": 2, "cents": 2500}})
-        if worker == "doomed" and number >= 6:
-            time.sleep(1.5)  # Until a pulse has told the run what this trial has spent.
-            (SHARED / "stuck").touch()
-            time.sleep(600)
+        if (SHARED / "hold").exists():
+            (SHARED / f"held-{{number}}-{{os.getpid()}}").touch()
+            while (SHARED / "hold").exists():
+                time.sleep(0.02)
         if number == 1 and (SHARED / "fatal").exists():
             os._exit(1)
+        if number == 1 and (SHARED / "signal-once").exists():
+            signal = int((SHARED / "signal-once").read_text())
+            (SHARED / "signal-once").unlink()
+            os.kill(os.getpid(), signal)
         reply = (HERE / "prompts" / "reply.txt").read_text()
         return f"{{reply}} {{os.getpid()}} {{HERE}} {{os.environ.get('SOME_API_KEY')}}"
 """
@@ -74,6 +81,18 @@ def last_words():
     return [trial.steps[-1].text.split() for trial in everyrun.load_run().trials()]
 
 
+def held(folder):
+    """The process of each trial that is being held."""
+    return [int(path.name.split("-")[2]) for path in folder.glob("held-*")]
+
+
+def is_running(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 def pays(body):
     return "Paid 25." if body["messages"][-1]["role"] == "tool" else calls(PAY_BEN)
 
@@ -88,31 +107,53 @@ def test_two_processes_give_the_verdicts_of_one_with_faults_and_mistakes(tmp_pat
     assert {outcome for outcome, *_ in one.values()} == {"passed", "failed"}
 
 
-def test_a_run_that_fills_a_core_takes_on_another_process(tmp_path, monkeypatch):
-    async def always_busy():
-        await asyncio.sleep(0.01)
-        return 1
+SCRIPT = """
+import sys
+import everyrun
 
-    monkeypatch.setattr(recruiting, "_share_of_a_core", always_busy)
-    monkeypatch.setattr(recruiting, "_WORTH_SECONDS", 0)
-    monkeypatch.setattr(recruiting, "_cores", lambda: 2)
-    suite, players = write_suite(tmp_path), set()
-    with (suite / "tools.py").open("a") as tools:
-        tools.write(
-            "\n@tool\ndef whoami():\n    'The process.'\n    return __import__('os').getpid()"
-        )
+def refuse_the_network(event, arguments):
+    if event in ("socket.bind", "socket.connect", "socket.getaddrinfo", "socket.sendto"):
+        print(event, arguments)
+        raise PermissionError(event)
 
-    async def respond(body):
-        if body["messages"][-1]["role"] != "tool":
-            return calls(("whoami", {}))
-        players.add(body["messages"][-1]["content"])
-        await asyncio.sleep(0.2)
-        return error(401) if len(players) == 2 else "Done."
+sys.addaudithook(refuse_the_network)
+for processes in (1, 2):
+    result = everyrun.run(sys.argv[1], agent="reference", trials=3, processes=processes)
+    print(sum(t.outcome == "passed" for t in result.trials()), "distributed" in sys.modules)
+"""
 
-    with ScriptedServer(respond) as server:
-        cli("run", suite, "--model", server.model, "-n", 1000, "-j", 2)
 
-    assert len(players) == 2
+def test_a_script_with_no_main_guard_uses_no_network_and_dask_only_for_processes(tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    command = [sys.executable, tmp_path / "script.py", write_suite(tmp_path / "bank")]
+    for_real_clusters = {"DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION": "True"}
+
+    done = subprocess.run(
+        command, capture_output=True, text=True, env=os.environ | for_real_clusters
+    )
+
+    assert (done.stdout, done.stderr) == ("3 False\n3 True\n", "")
+
+
+@pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
+def test_processes_leave_a_stranger_nothing_to_connect_to_and_end_with_the_run(
+    own_agent, tmp_path, blow
+):
+    (tmp_path / "hold").touch()
+    with spawn(*own_agent, "-j", 6, "--processes", 2, env={"TMPDIR": str(tmp_path)}) as running:
+        try:
+            wait_for(lambda: len(held(tmp_path)) == 6)
+            family = [psutil.Process(running.pid), *psutil.Process(running.pid).children(True)]
+            addresses = [each.laddr for one in family for each in one.net_connections("all")]
+        finally:
+            running.send_signal(blow)
+        _, err = running.communicate()
+
+    assert sorted(map(held(tmp_path).count, set(held(tmp_path)))) == [3, 3]
+    assert set(addresses) == {""}  # Socket pairs only, which have no address.
+    assert "Traceback" not in err
+    wait_for(lambda: not any(map(is_running, family)))
+    assert blow == signal.SIGKILL or not list(tmp_path.glob("*-scratch-*"))
 
 
 def test_a_worker_whose_tools_write_nothing_passes_nobody(tmp_path):
@@ -122,7 +163,7 @@ def test_a_worker_whose_tools_write_nothing_passes_nobody(tmp_path):
 
     result = everyrun.run(suite, agent="reference", trials=2, processes=2)
 
-    assert sorted(trial.outcome for trial in result.trials()) == ["errored", "passed"]
+    assert sorted(trial.outcome for trial in result.trials()) == ["errored", "errored"]
 
 
 def test_workers_read_a_suite_from_its_files(tmp_path):
@@ -136,16 +177,111 @@ def test_a_run_with_a_worker_killed_midway_gives_the_verdicts_of_a_local_one(
     assert cli(*own_agent, "-n", 18).status == 0
     local = everyrun.load_run()
 
-    (doomed,) = cluster.add_workers({"WORKER": "doomed"})
-    running = spawn(*own_agent, "-n", 18, "-j", 18, "--cluster", cluster.address)
-    wait_for((tmp_path / "stuck").exists)
-    doomed.kill()
+    (tmp_path / "hold").touch()
+    (doomed,) = cluster.add_workers({})
+    try:
+        running = spawn(*own_agent, "-n", 18, "-j", 18, "--cluster", cluster.address)
+        wait_for(lambda: len(held(tmp_path)) == 18)
+        (child,) = [
+            each for each in psutil.Process(doomed.pid).children() if each.pid in held(tmp_path)
+        ]
+    finally:
+        doomed.kill()
+    wait_for(lambda: not is_running(child))
+    (tmp_path / "hold").unlink()
     out, err = running.communicate()
 
     shared = everyrun.load_run(json.loads(out)["run"])
     assert (running.returncode, verdicts(shared)) == (0, verdicts(local))
-    assert "was lost" in err
-    assert shared.run.discarded_usage["agent"].input_tokens >= 7
+    assert (err.count("was lost"), "cannot start" in err) == (1, False)
+    assert shared.run.discarded_usage["agent"].tokens_at_least == 6 * 7
+    assert shared.run.discarded_usage["agent"].tokens is None
+    assert sorted(trial.restarts for trial in shared.trials()) == [0] * 12 + [1] * 6
+
+
+@pytest.mark.parametrize("blow", [signal.SIGSEGV, signal.SIGSTOP])
+def test_a_second_try_after_the_agent_crashed_or_froze_its_process_passes_no_gate(
+    own_agent, cluster, tmp_path, monkeypatch, blow
+):
+    if blow == signal.SIGSTOP:
+        monkeypatch.setattr(remote_worker, "SILENCE_SECONDS", 5)
+        monkeypatch.setattr(plugin, "CLEAN_UP_SECONDS", 1)
+    (tmp_path / "signal-once").write_text(str(int(blow)))
+    where = ["--processes", 2] if blow == signal.SIGSTOP else ["--cluster", cluster.address]
+
+    status, summary, err = finished(
+        *own_agent, "-n", 3, "-j", 1, "--require", "pass@1>=0.6", *where
+    )
+
+    assert (summary["trials"]["passed"], "was lost" in err) == (2, True)
+    assert (status, summary["restarts"]) == (3, 1)
+
+
+def test_an_adaptive_cluster_grows_from_no_worker_and_plays_an_mcp_suite(tmp_path):
+    server = '[{command: [python, bank.py], env: {BANK_DB: "{db_path}"}, warm: true}]'
+    suite = write_suite(
+        tmp_path / "bank",
+        suite_yaml=FILES["suite.yaml"].replace("[tools.py]", server),
+        agent_py=f"""
+            import os, pathlib, time
+
+            def agent(conversation):
+                conversation.call_sync("pay", {{"payer": 1, "payee": 2, "cents": 2500}})
+                seen = pathlib.Path({str(tmp_path)!r})
+                (seen / f"held-0-{{os.getpid()}}").touch()
+                if len(list(seen.glob("held-*"))) < 2:
+                    time.sleep(4)  # Work enough for Dask to start a second worker.
+                return "25"
+        """,
+    )
+    for name in ("bank.py", "wire.py"):
+        shutil.copy(PROGRAMS / name, suite)
+    (tmp_path / "cluster").mkdir()
+
+    with Cluster(tmp_path / "cluster", adapt_up_to=2) as adaptive:
+        options = {"agent": f"{suite}/agent.py:agent", "trials": 40, "jobs": 4}
+        result = everyrun.run(suite, **options, cluster=adaptive.address)
+
+    assert [trial.outcome for trial in result.trials()] == ["passed"] * 40
+    assert (len(held(tmp_path)), result.run.warnings) == (2, [])
+
+
+def test_runs_that_share_a_cluster_share_nothing_else_and_a_killed_one_is_cleaned_up(
+    own_agent, cluster, tmp_path
+):
+    before = set(cluster.folder.glob("everyrun-scratch-*"))
+    (tmp_path / "hold").touch()
+    other = write_suite(tmp_path / "other", agent_py=AGENT.format(shared=str(tmp_path / "other")))
+    (other / "prompts").mkdir()
+    (other / "prompts" / "reply.txt").write_text("other")
+    with spawn(*own_agent, "-j", 2, "--cluster", cluster.address) as running:
+        try:
+            wait_for(lambda: len(held(tmp_path)) == 2)
+            children = list(map(psutil.Process, held(tmp_path)))
+            everyrun.run(other, agent=f"{other}/agent.py:agent", trials=2, cluster=cluster.address)
+        finally:
+            running.kill()
+
+    assert {reply for reply, *_ in last_words()} == {"other"}
+    assert {int(pid) for _, pid, *_ in last_words()}.isdisjoint(held(tmp_path))
+    wait_for(lambda: not any(map(is_running, children)))
+    assert set(cluster.folder.glob("everyrun-scratch-*")) <= before
+
+
+def test_a_run_whose_scheduler_is_lost_stops_and_can_be_resumed(own_agent, cluster, tmp_path):
+    (tmp_path / "hold").touch()
+    (tmp_path / "cluster").mkdir()
+    with Cluster(tmp_path / "cluster") as doomed:
+        running = spawn(*own_agent, "-n", 3, "--cluster", doomed.address)
+        doomed.add_workers({})
+        wait_for(lambda: len(held(tmp_path)) == 3)
+        doomed.scheduler.kill()
+        _, err = running.communicate()
+    (tmp_path / "hold").unlink()
+
+    assert (running.returncode, "scheduler was lost" in err, "Traceback" in err) == (3, True, False)
+    _, summary, _ = finished("resume", "--cluster", cluster.address, "--json")
+    assert (summary["trials"]["passed"], summary["trials"]["failed"]) == (2, 1)
 
 
 def test_files_travel_and_keys_do_not(own_agent, cluster):
@@ -169,17 +305,17 @@ def test_hidden_installed_and_ignored_files_stay_behind(tmp_path):
 
     packed = pack_files([everyrun.load_suite(suite)], None, tmp_path)
 
-    names = {Path(name).name for name in zipfile.ZipFile(BytesIO(b64decode(packed))).namelist()}
+    names = {Path(name).name for name in zipfile.ZipFile(BytesIO(packed)).namelist()}
     own = {"suite.yaml", "tasks.yaml", "tools.py", "policy.md", "schema.sql"}
     assert names == own | {"data", "a.txt", "big"}
 
 
-def test_a_command_finds_its_folder_on_a_worker_and_a_crash_there_is_in_doubt(
+def test_a_command_finds_its_folder_on_a_worker_and_is_not_failed_for_a_file_left_behind(
     tmp_path, cluster, monkeypatch
 ):
     tasks = "".join(
         f"- {{id: {w}, request: {w}, expect: {{changes: [], says: [yes!]}}}}\n"
-        for w in ("ab", "xy")
+        for w in ("ab", "xy", "zz")
     )
     suite = write_suite(tmp_path / "bank", tasks_yaml=tasks)
     home = tmp_path / "home"
@@ -189,23 +325,51 @@ def test_a_command_finds_its_folder_on_a_worker_and_a_crash_there_is_in_doubt(
     (home / "prompts").symlink_to(tmp_path / "shared")
     (home / "loop").symlink_to(tmp_path)
     (home / ".hidden").touch()
-    script = """grep -q '"xy"' && { cat .hidden || exit; }; touch logs/a && cat prompts/reply"""
+    script = """case $(cat) in *'"xy"'*) cat .hidden;; *'"zz"'*) cat invented;; esac || exit
+        touch logs/a && cat prompts/reply"""
     (home / "script").write_text(script)
     monkeypatch.chdir(home)
 
     result = everyrun.run(suite, agent="cmd:sh script", trials=1, cluster=cluster.address)
 
-    assert {t.task: t.outcome for t in result.trials()} == {"ab": "passed", "xy": "failed"}
-    assert "for want of a file" in "".join(result.run.warnings)
+    outcomes = {trial.task: trial.outcome for trial in result.trials()}
+    assert outcomes == {"ab": "passed", "xy": "errored", "zz": "failed"}
+    assert f"needs {home}/.hidden" in result.trial("xy", 0).problem
+
+
+@pytest.mark.parametrize(
+    ("crash", "lacks"),
+    [
+        ("ModuleNotFoundError: No module named 'yaml.x'", "the package yaml"),
+        ("ModuleNotFoundError: No module named 'invented'", None),
+        ("[Errno 2] No such file or directory: '/t/everyrun-scratch-a{home}/.env'", "{home}/.env"),
+        ("[Errno 2] No such file or directory: '{home}/policy.md'", "{home}/policy.md"),
+        ("[Errno 2] No such file or directory: 'policy.md'", None),
+        ("ENOENT: no such file or directory, open '.env'", "{home}/.env"),
+        ("Error: Cannot find module 'pad'", "{home}/node_modules/pad"),
+        ("script: 1: cat: not found", "the program cat"),
+        ("KeyError: '.env'", None),
+    ],
+)
+def test_a_crash_is_the_workers_fault_only_if_this_machine_has_what_it_missed(
+    tmp_path, crash, lacks
+):
+    home = write_suite(tmp_path, _env="")
+    (home / "node_modules" / "pad").mkdir(parents=True)
+    setup = RunSetup(
+        RunOptions(), str(home), [], {}, {}, pack_files([everyrun.load_suite(home)], None, home)
+    )
+
+    assert left_behind(crash.format(home=home), setup) == (lacks and lacks.format(home=home))
 
 
 def test_every_path_in_a_command_is_moved_but_its_interpreter(tmp_path):
     home, root = write_suite(tmp_path / "home"), tmp_path / "root"
     command = f"{sys.executable} {home}/tools.py --policy={home}/policy.md"
     packed = pack_files([], CommandAgent(command, None, home, print).code, home)
-    brief = Brief("", RunOptions(agent=f"cmd:{command}"), str(home), [], {}, {}, packed)
+    setup = RunSetup(RunOptions(agent=f"cmd:{command}"), str(home), [], {}, {}, packed)
 
-    moved = unpack_files(brief, root).options.agent
+    moved = unpack_files(setup, root).options.agent
 
     assert moved == f"cmd:{command}".replace(str(home), f"{root}{home}")
     assert not list(root.rglob("bin"))
@@ -253,6 +417,26 @@ def test_a_worker_that_lacks_a_key_is_named_before_any_trial(tmp_path, cluster, 
     assert "The worker at tcp://127.0.0.1" in err
     assert "ANTHROPIC_API_KEY" in err
     assert cli("list", "--json").json == {"runs": []}
+
+
+def test_a_key_in_a_flag_is_not_sent_to_another_machine_in_the_clear(
+    own_agent, cluster, monkeypatch
+):
+    monkeypatch.setenv("SOME_API_KEY", KEY)
+    monkeypatch.setattr("distributed.Client.scheduler_info", lambda _: {"address": "tcp://far:1"})
+    agent = f"cmd:echo --api-key={KEY}"
+
+    status, _, err = finished(*own_agent[:2], "--agent", agent, "--cluster", cluster.address)
+
+    assert (status, "in the clear" in err, KEY in err) == (2, True, False)
+
+
+def test_workers_with_another_version_are_left_out(own_agent, cluster, monkeypatch):
+    monkeypatch.setattr(plugin, "VERSION", "0.0.1")
+
+    status, _, err = finished(*own_agent, "--cluster", cluster.address)
+
+    assert (status, "and the run has 0.0.1" in err) == (2, True)
 
 
 def test_a_trial_that_kills_every_worker_is_errored_and_the_rest_go_on(

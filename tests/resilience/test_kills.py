@@ -48,7 +48,7 @@ def kill_at(moment, bench, command, chance, trials_left, processes):
     """False if the command ended first."""
     file, more, seconds = {
         "start-up": ("setups", 0, bench.start_up_seconds),
-        "setup": ("setups", chance.randint(1, processes), 0.01),
+        "setup": ("setups", chance.randint(1, 1 if processes == 1 else 1 + processes), 0.01),
         "after setup": ("setups", 1, 0.3),
         "trials": ("diary", chance.randint(JOBS + 1, 3 * JOBS), 0.02),
         "last trial": ("diary", trials_left, 0.05),

@@ -51,7 +51,7 @@ Processes = Annotated[
     Option(
         "--processes",
         metavar="N",
-        help="Share the trials among N processes. [default: more than one if that helps]",
+        help="Play the trials in N worker processes. [default: 1, this one]",
     ),
 ]
 Cluster = Annotated[

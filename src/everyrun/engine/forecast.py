@@ -65,7 +65,8 @@ async def forecast_run(
     backends = [suite.environment.backend for suite in suites]
     sizes = [backend.copy_bytes for backend in backends if backend.schema]
     known = [size for size in sizes if size is not None]
-    disk = sum(known) * ((options.processes or 1) + at_once) if known == sizes else None
+    templates = 1 + (count if (count := options.processes or 1) > 1 else 0)
+    disk = sum(known) * (templates + at_once) if known == sizes else None
     needs = run, at_once, at_once * max(backend.connections for backend in backends), disk
     if not store_folder(store).exists():
         return Forecast(*needs)

@@ -3,7 +3,6 @@
 import math
 import shutil
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 
 from everyrun.records import InputError, ModelSettings, RunOptions, did_you_mean
@@ -38,9 +37,6 @@ def verify_options(options: RunOptions) -> None:
         raise InputError("--temperature and the other request options apply to --model only.")
     if options.cluster and (options.processes or 1) > 1:
         raise InputError("give --cluster or --processes, not both. Start more Dask workers.")
-    if options.cluster and not find_spec("distributed"):
-        fix = "it needs an extra: run pip install '.[cluster]' in everyrun's folder."
-        raise InputError(fix, "--cluster")
     limits = options.limits
     for flag, value, most in (
         ("-n", options.trials, MAX_TRIALS),

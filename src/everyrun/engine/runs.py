@@ -6,8 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from everyrun.engine.cast import Cast, settle_judge
-from everyrun.engine.isolation import settle_env
-from everyrun.engine.isolation import started as started
+from everyrun.engine.isolation import settle_env, started
 from everyrun.engine.options import verify_options, verify_size
 from everyrun.engine.play import Case
 from everyrun.engine.prepare import prepare_all, select

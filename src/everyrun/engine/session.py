@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +17,6 @@ from everyrun.engine.regrading import Regrader
 from everyrun.engine.schedule import Scheduler
 from everyrun.engine.unmasking import lacks_what_is_graded
 from everyrun.engine.versions import forget_outputs
-from everyrun.engine.workers import Crew, recruited
 from everyrun.models import CapReached, Models
 from everyrun.records import (
     InputError,
@@ -66,8 +65,11 @@ class Session:
             self._discard,
             jobs_that_fit(options, self._suites),
         )
-        here = None if options.cluster else self._play_here
-        self._crew = Crew(models, here, self._discard, self._scheduler.stop)
+        self._pool = None
+        if options.cluster or (options.processes or 1) > 1:
+            from everyrun.engine.workers.pool import WorkerPool
+
+            self._pool = WorkerPool(options, models, self._save, self._scheduler.stop)
         self._in_play: set[asyncio.Future[None]] = set()
         self._is_first = not self._agenda.passed + self._agenda.failed
         self._next_look_at_gates = 0.0
@@ -84,8 +86,8 @@ class Session:
         folder, cases = Path(run.directory or ""), list(self._cases.values())
         try:
             async with (
-                recruited(self._crew, options, folder, cases, self._cast, self._progress),
                 asyncio.timeout(options.max_seconds),
+                self._pool.started(folder, cases, self._cast) if self._pool else nullcontext(),
             ):
                 await in_parallel(self._grade_again, self._agenda.ungraded)
                 await self._scheduler.run(iter(self._agenda))
@@ -123,7 +125,7 @@ class Session:
             self._models.budget.check()
             self._in_play.add(over := asyncio.get_running_loop().create_future())
             try:
-                await self._crew.play(trial)
+                await (self._pool.play(trial) if self._pool else self._play_here(trial))
             finally:
                 self._in_play.remove(over)
                 over.set_result(None)
@@ -181,7 +183,7 @@ class Session:
             run.options = replace(run.options, stop_early=False)  # Every figure is unbiased now.
         environments = [suite.environment for suite in self._suites]
         warnings = [*self._models.warnings, *(w for each in environments for w in each.warnings)]
-        warnings += [warning for notes in self._crew.notes for warning in notes.warnings]
+        warnings += self._pool.warnings if self._pool else []
         own_connection = self._cast.agent.external or (
             not self._cast.agent.scripted and any(each.servers for each in environments)
         )
@@ -196,7 +198,7 @@ class Session:
                 "of a file or a package that only your own machine has."
             )
         run.warnings = list(dict.fromkeys([*run.warnings, *warnings]))
-        for models in (self._cast.describe(), *(notes.models for notes in self._crew.notes)):
+        for models in (self._cast.describe(), *(self._pool.models_seen if self._pool else ())):
             for role, described in models.items():
                 run.models[role] = _merged(run.models.get(role, {}), described)
         try:

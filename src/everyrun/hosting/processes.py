@@ -20,8 +20,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from everyrun.records import original_environment
-
 _REAPER = """
 import glob, os, signal, sys
 targets = set()  # As kill(2) takes them: a group is its leader's id, negated.
@@ -153,7 +151,6 @@ async def child_process(
     `streams` are `stdin`, `stdout` and `pass_fds`. By default its output joins its errors.
     """
     _tell_reaper("")
-    env = original_environment() if env is os.environ else env  # For a worker, which guards itself.
     with tempfile.TemporaryFile() as errors:
         options: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": errors, **streams}
         loop = asyncio.get_running_loop()

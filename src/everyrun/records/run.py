@@ -55,7 +55,7 @@ class RunOptions:
     isolate: bool = False
     jobs: int = 16
     processes: int | None = 1
-    """None for as many as help, where the suite and the agent are known to allow it."""
+    """None, which stored runs may have, means 1."""
     cluster: str | None = None
     """The address of a Dask scheduler, whose workers then play all the trials."""
     max_cost: float | None = None

@@ -1,11 +1,10 @@
-"""Plays a run's trials in other processes, on this machine or on a Dask cluster.
+"""Plays a run's trials on Dask: a cluster's workers, or a private cluster for `--processes`.
 
-The process that the user started keeps the agenda, the store, the rate limits and the budget. A
-worker (`program.py`) loads the suites itself, plays the trials that it is sent, and asks before
-each call to a model. Dask only starts workers and carries their messages.
+    run: pool.py ── Dask tasks ──► Dask worker: plugin.py ──► its child: process.py
+
+The process that the user started keeps the plan, the store, the rate limits and the budget. Dask
+places each trial on a worker. There a plug-in hands it to a child process that belongs to this run
+alone, so users' code never shares modules, variables or a working directory with another run's.
+
+Importing `pool` imports Dask, which is slow, so nothing is exported here.
 """
-
-from everyrun.engine.workers.crew import Crew
-from everyrun.engine.workers.recruiting import recruited
-
-__all__ = ["Crew", "recruited"]

@@ -1,25 +1,34 @@
 """The user's files, packed for a worker that shares no disk with the run."""
 
-import base64
 import io
 import os
 import re
+import shutil
 import subprocess
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
-from everyrun.engine.workers.messages import Brief
+from everyrun.engine.workers.channel import RunSetup
 from everyrun.records import Fingerprint, Refused
 from everyrun.suites import Suite
 
 MAX_BYTES = 256 * 2**20
 _INSTALLED = ("__pycache__", "node_modules")
+_MISSING_MODULE = re.compile(r"No module named '(\w+)")
+_MISSING_FILE = re.compile(
+    r"(?:[Nn]o such file or directory(?::|, \w+)|Cannot find (?:module|package)) '([^'\n]+)'"
+    r"|([^\s:']+)'?: (?:No such file|(?:command )?not found)"
+)
+"""As Python, Node and shells say it."""
+_UNPACKED_UNDER = re.compile(r"^.*/everyrun-scratch-[^/]+")
 
 
-def pack_files(suites: Sequence[Suite], agent: Fingerprint | None, directory: Path) -> str:
+def pack_files(suites: Sequence[Suite], agent: Fingerprint | None, directory: Path) -> bytes:
+    """A zip of what workers need, by absolute path. Raises Refused if that cannot be sent."""
     packed = io.BytesIO()
     try:
         paths = sorted(_needed(suites, agent, directory))
@@ -31,24 +40,45 @@ def pack_files(suites: Sequence[Suite], agent: Fingerprint | None, directory: Pa
         raise Refused(f"--cluster: {error.filename} cannot be sent: {error.strerror}.") from None
     except UnicodeEncodeError as error:
         raise Refused(f"--cluster: the name {'/' + error.object!a} is not UTF-8.") from None
-    return base64.b64encode(packed.getvalue()).decode()
+    return packed.getvalue()
 
 
-def unpack_files(brief: Brief, root: Path) -> Brief:
-    """The brief with its paths moved: /home/ada/suite is now under `root` as home/ada/suite."""
-    assert brief.archive is not None
-    with zipfile.ZipFile(io.BytesIO(base64.b64decode(brief.archive))) as archive:
+def unpack_files(setup: RunSetup, root: Path) -> RunSetup:
+    """The setup with its paths moved: /home/ada/suite is now under `root` as home/ada/suite."""
+    assert setup.archive is not None
+    with zipfile.ZipFile(io.BytesIO(setup.archive)) as archive:
         for entry in archive.infolist():
             Path(archive.extract(entry, root)).chmod(entry.external_attr >> 16 & 0o700 | 0o600)
         paths = [f"/{name}" for name in archive.namelist()]
-    agent = brief.options.agent and _moved_in(brief.options.agent, paths, root)
+    agent = setup.options.agent and _moved_in(setup.options.agent, paths, root)
 
     def moved(path: str) -> str:
         return f"{root}{path}" if path.startswith("/") else path  # Or else a bundled name.
 
-    Path(moved(brief.directory)).mkdir(parents=True, exist_ok=True)
-    options = replace(brief.options, suites=tuple(map(moved, brief.options.suites)), agent=agent)
-    return replace(brief, options=options, directory=moved(brief.directory), archive=None)
+    Path(moved(setup.directory)).mkdir(parents=True, exist_ok=True)
+    options = replace(setup.options, suites=tuple(map(moved, setup.options.suites)), agent=agent)
+    return replace(setup, options=options, directory=moved(setup.directory), archive=None)
+
+
+def left_behind(error: str, setup: RunSetup) -> str | None:
+    """The file, program or package that a crash on a cluster misses, if this machine has it."""
+    if setup.archive is None:
+        return None
+    for module in _MISSING_MODULE.findall(error):
+        with suppress(ValueError):
+            if find_spec(module):
+                return f"the package {module}"
+    sent = {Path("/", name) for name in zipfile.ZipFile(io.BytesIO(setup.archive)).namelist()}
+    for missing in map("".join, _MISSING_FILE.findall(error)):
+        name = _UNPACKED_UNDER.sub("", missing)
+        for folder in (setup.directory, f"{setup.directory}/node_modules"):
+            path = Path(os.path.normpath(Path(folder, name)))
+            # One that was sent is missing by the agent's own doing, unless it looked in our folder.
+            if os.path.exists(path) and (path not in sent or str(path) == missing):  # noqa: PTH110
+                return str(path)
+        if shutil.which(name) and "/" not in name:
+            return f"the program {name}"
+    return None
 
 
 def _moved_in(agent: str, paths: Sequence[str], root: Path) -> str:
