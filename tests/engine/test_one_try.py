@@ -204,6 +204,40 @@ def test_a_statement_of_the_agents_that_never_ends_fails_the_trial(tmp_path):
     assert (trial.outcome, trial.ended) == ("failed", "time_limit")
 
 
+@pytest.mark.parametrize("isolate", [False, True])
+def test_arguments_that_hang_a_working_tool_fail_the_trial(tmp_path, isolate):
+    tools = """
+        import time
+        from everyrun import tool
+
+        @tool
+        def wait(seconds: int):
+            "Wait."
+            for _ in range(100 * seconds):
+                time.sleep(0.01)
+    """
+    tasks = "- {id: t, request: Go., solution: [wait: {seconds: 0}], expect: {changes: []}}"
+    agent = "def agent(c): c.call_sync('wait', {'seconds': 600})"
+    folder = write_suite(tmp_path, tools_py=tools, tasks_yaml=tasks, agent_py=agent)
+    options = {"trials": 1, "tool_timeout": 1, "isolate": isolate}
+    (trial,) = everyrun.run(folder, agent=f"{folder}/agent.py:agent", **options).trials()
+
+    assert (trial.outcome, "broke a tool" in trial.problem) == ("failed", True)
+
+
+def test_a_refused_key_erases_no_mistake(tmp_path):
+    def agent(conversation):
+        conversation.call_sync(*PAY_CLEO)
+        with ScriptedServer(lambda _: error(401, "Bad key.")) as server:
+            client = openai.OpenAI(base_url=server.model.partition("@")[2], api_key="unused")
+            with client:
+                client.chat.completions.create(model="m", messages=[])
+
+    (trial,) = everyrun.run(suite(tmp_path), agent=agent, trials=1).trials()
+
+    assert (trial.outcome, trial.ended) == ("failed", "interrupted")
+
+
 @pytest.mark.parametrize(
     ("call", "outcome", "uncertain"),
     [

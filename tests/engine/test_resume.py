@@ -123,3 +123,13 @@ def test_a_trial_whose_judge_broke_is_judged_again_and_not_played_again(tmp_path
     assert (done["trials"]["failed"], done["restarts"]) == (1, 0)
     assert (done["usage"]["agent"]["cost"], done["usage"]["judge"]["calls"]) == (1, 2)
     assert (tmp_path / "calls.txt").read_text() == "called"
+
+
+def test_a_cache_that_a_later_trial_writes_is_no_input(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "cache.json").write_text("{}")
+    reads = 'conversation.trial_id[0] == "1" and (HERE / "cache.json").write_text("[]")'
+    write_suite(tmp_path, agent_py=PAY.format(reads=reads))
+    everyrun.run(".", agent="agent.py:agent", trials=3, jobs=1, max_cost=2)
+
+    assert ((tmp_path / "cache.json").read_text(), cli("resume").status) == ("[]", 0)

@@ -4,7 +4,8 @@ import asyncio
 import re
 import time
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
@@ -19,11 +20,13 @@ from everyrun.records import (
     DatabaseDamaged,
     EveryrunError,
     Evidence,
+    InfrastructureError,
     Limits,
     Outage,
     RunOptions,
     StopRun,
     Task,
+    ToolCall,
     Trial,
     describe,
 )
@@ -78,6 +81,9 @@ async def play(trial: Trial, case: Case, cast: Cast, options: RunOptions) -> Non
         # Trouble in removing the sandbox must not turn a verdict into a second try.
         if trial.outcome == "unscored":
             mark_errored(trial, error)
+            if await _its_arguments_break_a_tool(trial, case, options.limits):
+                trial.ended, trial.uncertain = "crashed", False
+                conclude(trial, [Check("agent", False, f"its call broke a tool: {trial.problem}")])
     finally:
         trial.seconds = round(time.monotonic() - started, 4)
 
@@ -165,17 +171,44 @@ async def _judge_interrupted(
         trial.outcome, trial.ended, trial.checks = "unscored", None, []
         graders, evidence = list(each_grader(case.task.graders)), _evidence(trial, case, sandbox)
         if not stopped and not isinstance(cause, StopRun):
-            trial.uncertain |= _broke_in_a_call_of_its_own(trial, case.task)
+            trial.uncertain |= bool(_calls_up_to_a_break(trial, case.task))
         trial.uncertain |= not await is_on_course(graders, evidence)
 
 
-def _broke_in_a_call_of_its_own(trial: Trial, task: Task) -> bool:
-    """Whether a call that never returned, and that the solution does not make, may be the cause."""
+def _script(task: Task) -> list[ToolCall]:
+    steps = task.solution if isinstance(task.solution, tuple) else ()
+    return [step for step in steps if isinstance(step, ToolCall)]
+
+
+def _calls_up_to_a_break(trial: Trial, task: Task) -> list[ToolCall]:
+    """They end with one that never returned, and that the solution does not make. Or else none."""
     answered = {step.call_id for step in trial.steps}
-    calls = (call for step in trial.steps for call in step.tool_calls)
-    pending = next((call for call in calls if call.id not in answered), None)
-    script = task.solution if isinstance(task.solution, tuple) else ()
-    return pending is not None and replace(pending, id="") not in script
+    calls = [call for step in trial.steps for call in step.tool_calls]
+    for index, call in enumerate(calls):
+        if call.id not in answered:
+            return [] if replace(call, id="") in _script(task) else calls[: index + 1]
+    return []
+
+
+async def _its_arguments_break_a_tool(trial: Trial, case: Case, limits: Limits) -> bool:
+    """Whether a call that hung or killed its tool does so again, while other calls of it work."""
+
+    async def first_to_break(calls: Sequence[ToolCall]) -> ToolCall | None:
+        async with case.suite.environment.open(case.task, limits) as sandbox:
+            for call in calls:
+                try:
+                    await sandbox.call(call.name, call.arguments)
+                except InfrastructureError:
+                    return call
+        return None
+
+    if not (calls := _calls_up_to_a_break(trial, case.task)):
+        return False
+    last, script = calls[-1], _script(case.task)
+    if any(call.name == last.name for call in (*script, *calls[:-1])):
+        with suppress(Exception):
+            return not await first_to_break(script) and await first_to_break(calls) is last
+    return False
 
 
 def _evidence(

@@ -1,6 +1,7 @@
 """Plays the trials that a run still lacks, and stores each as it ends."""
 
 import asyncio
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -70,7 +71,7 @@ class Session:
         self._crew = Crew(models, here, self._discard, self._scheduler.stop)
         self._in_play: set[asyncio.Future[None]] = set()
         self._is_first = not self._agenda.passed + self._agenda.failed
-        self._next_look_at_gates = 0.0
+        self._next_look_at_gates = self._next_look_at_files = 0.0
         self._graded = self._errors_in_a_row = 0
         self._wrote = self._should_have_written = self._crashed = False
 
@@ -138,10 +139,11 @@ class Session:
         await play(trial, self._cases[trial.suite, trial.task], self._cast, self._options)
 
     def _save(self, trial: Trial) -> None:
-        if self._is_first and self._run.inputs:
-            forget_outputs(self._run)
-            self._store.update_run(self._run)
-        self._is_first = False
+        if (now := time.monotonic()) >= self._next_look_at_files:
+            if forget_outputs(self._run, first=self._is_first):
+                self._store.update_run(self._run)
+            self._is_first = False
+            self._next_look_at_files = now + 50 * (time.monotonic() - now)  # 2% of the time.
         self._store.save(self._run, trial)
 
     def _keep(self, trial: Trial) -> None:
@@ -176,6 +178,7 @@ class Session:
 
     def _wrap_up(self) -> None:
         run = self._run
+        forget_outputs(run, first=False)
         if self._progress.passed + self._progress.failed == self._progress.planned:
             run.stopped, run.settled = None, False
             run.options = replace(run.options, stop_early=False)  # Every figure is unbiased now.

@@ -1,5 +1,6 @@
 """Sees to it that all the trials of a run measure the same thing."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +9,10 @@ from everyrun.engine.cast import Cast
 from everyrun.files import changed_files, changed_inputs, find_inputs, is_setting
 from everyrun.records import VERSION, InputError, Run
 from everyrun.suites import Suite
+
+_WRITTEN_BY_PEOPLE = re.compile(
+    r"(?i)^\$|prompt|polic|instruct|system|config|setting|\.(env|md|py|[cm]?[jt]s|sh|j2|jinja2?|ya?ml|toml)$"
+)
 
 
 def inputs_of(
@@ -25,23 +30,28 @@ def inputs_of(
     return {name: each for name, each in inputs.items() if (folder / name).resolve() not in known}
 
 
-def forget_outputs(run: Run) -> None:
-    """After the first trial: files that it changed are the code's logs and caches."""
-    for name in changed_inputs(run.inputs, Path(run.directory or "")):
+def forget_outputs(run: Run, *, first: bool) -> bool:
+    """While a run plays: files that change are the code's logs and caches. True if there were any.
+
+    After the `first` trial, one that people write, such as a prompt, is taken to have been edited.
+    """
+    watched = {n: h for n, h in run.inputs.items() if first or not _WRITTEN_BY_PEOPLE.search(n)}
+    outputs = changed_inputs(watched, Path(run.directory or ""))
+    for name in outputs:
         del run.inputs[name]
+    return bool(outputs)
 
 
 def verify_unchanged(run: Run, suites: Sequence[Suite], cast: Cast, force: bool) -> None:
     """Refuse to resume a run if what it measures has changed. With `force`, note it on the run.
 
-    An address, or a variable that is not known to be a setting, is noted and never refused:
+    An address, everyrun's version or a variable that is no known setting is only noted:
     changing one is how an outage is often mended.
     """
     inputs = changed_inputs(run.inputs, Path(run.directory or ""))
     others = [name for name in inputs if name.startswith("$") and not is_setting(name)]
     changes = [*_changed_code(run, suites, cast)]
     changes += [f"{name} changed" for name in inputs if name not in others]
-    changes += [f"everyrun went from {run.version} to {VERSION}"] * (run.version != VERSION)
     listed = "; ".join(changes[:10]) + (f"; and {len(changes) - 10} more" if changes[10:] else "")
     if changes and not force:
         raise InputError(
@@ -54,6 +64,7 @@ def verify_unchanged(run: Run, suites: Sequence[Suite], cast: Cast, force: bool)
     for role, model in cast.describe().items():
         if run.models.get(role, model).get("base_url") != model["base_url"]:
             others.append(f"the address of the {role}'s model")
+    others += [f"everyrun's version, {run.version},"] * (run.version != VERSION)
     if others:
         noted = f"Before it was resumed, {', '.join(others)} changed."
         run.warnings.append(f"Its trials may be of two versions. {noted}")

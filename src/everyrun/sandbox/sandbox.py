@@ -5,6 +5,7 @@ import copy
 import json
 import sqlite3
 import threading
+import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, contextmanager, nullcontext, suppress
 from typing import Any, TypeVar
@@ -78,6 +79,8 @@ class Sandbox:
         self._served: list[TrialService] = []
         self._observing = threading.Lock()
         self._room = Room()
+        self._asked_at = 0.0
+        """When a server or the trial's process was given the call that it has not answered."""
 
     def add_tool(self, spec: ToolSpec, source: PythonTool | ToolConnection) -> None:
         if spec.name in self._sources:
@@ -114,7 +117,9 @@ class Sandbox:
             result = await in_time(work, self.tool_seconds, f'The tool "{name}"')
         else:
             earlier = await self.poll()
+            self._asked_at = time.monotonic()
             text, failed = await source.call(name, arguments)
+            self._asked_at = 0.0
             result = ToolResult(text, failed, await self.poll(), earlier)
         if result.failed and UNUSABLE in result.text:  # As from a program that the tool started.
             raise NeedsIsolation(PROBLEM)
@@ -125,8 +130,8 @@ class Sandbox:
 
     async def cancel_statement(self) -> bool:
         """After a tool has hung, whether it was running a statement, which is then cancelled."""
-        if self.process.is_hung:
-            await self.process.kill()
+        if self._asked_at and time.monotonic() - self._asked_at >= self.tool_seconds:
+            await self.process.kill()  # A server is ended with the trial.
             return True
         if not self._worker.busy:
             return False

@@ -64,8 +64,7 @@ class TrialProcess:
         self._idle: Request | None = None
         self._next_call: Request | None = None
         self._has_agent = self._stopped = False
-        self.is_hung = False
-        """A call of a tool has not returned."""
+        self._is_hung = False
 
     async def describe_tools(self) -> list[ToolInfo]:
         described = (await self._start(Path.cwd())).arguments[0]
@@ -88,15 +87,15 @@ class TrialProcess:
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> tuple[str, bool]:
         async with self._one_at_a_time:
-            if self._stopped or self.is_hung:
+            if self._stopped or self._is_hung:
                 return "Error: The trial has ended.", True
             await self._start(Path.cwd())
             if waiting := self._next_call or await self._results.get():
-                self._next_call, self.is_hung = None, True
+                self._next_call, self._is_hung = None, True
                 self.reply(waiting, [name, arguments])
                 answer = asyncio.ensure_future(self._results.get())
                 self._next_call = await in_time(answer, self._tool_seconds, f'The tool "{name}"')
-            self.is_hung = False
+            self._is_hung = False
             if self._next_call is None:
                 self._results.put_nowait(None)
                 if self._has_agent:
