@@ -172,6 +172,25 @@ def test_and_that_of_isolated_tools_under_another_kind_of_agent(play):
     assert_write_was_seen(play("reference", files, isolate=True))
 
 
+def test_a_loop_that_was_started_on_import_gets_to_flush(play):
+    agent = """
+        import threading, time, late
+        PENDING = []
+
+        def flush():
+            while True:
+                time.sleep(0.3)
+                while PENDING:
+                    late.write(PENDING.pop(), 0)
+
+        threading.Thread(target=flush, daemon=True).start()
+
+        def agent(c):
+            PENDING.append(c.db_url)
+    """
+    assert_write_was_seen(play("buffered.py:agent", {"buffered_py": agent}, isolate=True))
+
+
 def test_it_is_waited_for_at_the_turn_limit_too(play):
     tasks = REFUSE.replace("expect", "user: {replies: [Please.]}, expect")
     trial = play("agents.py:task", {"tasks_yaml": tasks}, max_turns=1)

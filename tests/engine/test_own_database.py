@@ -151,6 +151,8 @@ def test_a_write_that_was_stopped_never_passes_for_a_refusal(mine, shop, agent, 
     ("value", "connect"),
     [
         ("%s", "sqlite3.connect(URL)"),
+        ("Data Source=%s;Cache=Shared", "sqlite3.connect(URL[12:].removesuffix(';Cache=Shared'))"),
+        ('{"path": "%s"}', "sqlite3.connect(eval(URL)['path'])"),
         ("file:%s?mode=rw", "sqlite3.connect(URL, uri=True)"),
         ("sqlite+pysqlite:///%s", "sqlite3.connect(URL.split('+pysqlite:///')[1])"),
     ],
@@ -323,10 +325,11 @@ def test_a_command_that_prefers_a_dotenv_is_refused(mine, shop, tmp_path, load):
         outcome("cmd:sh agent.sh")
 
 
-def test_a_dotenv_in_a_folder_inside_is_replaced_without_asking(mine, shop, tmp_path):
-    (tmp_path / "config").mkdir()
-    (tmp_path / "config/.env").write_text(f"SHOP=sqlite:///{mine}")
-    shop(LISTED, read=PREFERS_THE_FILE.replace(".env", "config/.env") % "SHOP")
+@pytest.mark.parametrize("file", ["config/.env", "src/shop/.config/.env", "web/.flaskenv"])
+def test_a_dotenv_in_a_folder_inside_is_replaced_without_asking(mine, shop, tmp_path, file):
+    (tmp_path / file).parent.mkdir(parents=True)
+    (tmp_path / file).write_text(f"SHOP=sqlite:///{mine}")
+    shop(LISTED, read=PREFERS_THE_FILE.replace(".env", file) % "SHOP")
     assert outcome("app.py:good", isolate=True) == "passed"
 
 

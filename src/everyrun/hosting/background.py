@@ -34,6 +34,7 @@ GRACE_SECONDS = 10.0
 
 _MARK = "EVERYRUN_BACKGROUND"
 _LOOK_SECONDS = 0.01
+_LOOP_SECONDS = 2.0
 _LIBRARY = sysconfig.get_path("stdlib"), str(Path(__file__).parent.parent), "<frozen"
 _BLOCKED = {("threading.py", "wait"), ("selectors.py", "select")}
 _TAKING = {("queue.py", "get"), ("queues.py", "get")}
@@ -43,13 +44,19 @@ _WRITERS = {
 }
 """Packages through which code can write to a trial's database."""
 
-_State = Literal["busy", "idle", "ended"]
-"""An idle thread or task is the user's, and waits on a queue that any trial can give work to."""
+_State = Literal["busy", "looping", "idle", "ended"]
+"""An idle thread or task is the user's, and waits on a queue that any trial can give work to.
+
+One that is looping will not end, and can write.
+"""
+_ACTIVE = ("busy", "looping")
 _Work = Callable[[], _State]
 
 _current: "ContextVar[Background | Literal[False] | None]" = ContextVar("background", default=None)
 _consumers: deque[_Work] = deque(maxlen=100)
 """Work that was found idle, which every later trial waits for whenever it is busy."""
+_loops: deque[_Work] = deque(maxlen=100)
+"""Loops that were started on import, as to flush a buffer. Every trial gives them time to."""
 
 
 class Background:
@@ -83,20 +90,23 @@ class Background:
             self.add_while(partial(_group_exists, leader))
 
     def is_busy(self) -> bool:
-        return any(work() == "busy" for work in self._work)
+        return any(work() in _ACTIVE for work in self._work)
 
     def is_quiet(self) -> bool:
         """Whether there is certainly nothing to wait for."""
-        return not (_consumers or self._mark) and all(work() == "ended" for work in self._work)
+        ended = all(work() == "ended" for work in (*self._work, *_loops))
+        return ended and not (_consumers or self._mark)
 
     async def wait(self) -> bool:
         """Wait until nothing is busy. False if something still was after `GRACE_SECONDS`."""
         if self.is_quiet():
             return True
+        if any(work() != "ended" for work in tuple(_loops)):
+            await asyncio.sleep(_LOOP_SECONDS)
         started, quiet = time.monotonic(), False
         while (waited := time.monotonic() - started) < GRACE_SECONDS:
             # Twice in a row, since work that is being handed on can be missed by one look.
-            was_quiet, quiet = quiet, all(w() != "busy" for w in (*self._work, *_consumers))
+            was_quiet, quiet = quiet, all(w() not in _ACTIVE for w in (*self._work, *_consumers))
             if was_quiet and quiet:
                 break
             await asyncio.sleep(max(_LOOK_SECONDS, waited / 10))
@@ -121,6 +131,7 @@ def importing() -> Iterator[None]:
     if not background.is_quiet():
         time.sleep(_LOOK_SECONDS)  # For a new thread to reach its queue.
         background.share_consumers()
+        _loops.extend(work for work in background._work if work() == "looping")
 
 
 def untracked() -> AbstractContextManager[None]:
@@ -237,7 +248,7 @@ def _task_state(task: "asyncio.Task[Any]") -> _State:
         awaited = getattr(awaited, "cr_await", None)
     if _places(stack := [frame.f_code for frame in frames]) & _TAKING:
         return _when_waiting(stack)
-    return "ended" if _is_a_heartbeat(frames) else "busy"
+    return _when_running(frames)
 
 
 def _thread_state(thread: threading.Thread) -> _State:
@@ -251,20 +262,20 @@ def _thread_state(thread: threading.Thread) -> _State:
         return "busy"
     # A library's own thread, such as an exporter of traces, that has nothing to do.
     asleep = _places(stack[:1]) & _BLOCKED or getattr(thread, "_target", None) is time.sleep
-    harmless = (asleep and not any(map(_is_users, stack))) or _is_a_heartbeat(frames)
-    return "ended" if harmless else "busy"
+    return "ended" if asleep and not any(map(_is_users, stack)) else _when_running(frames)
 
 
-def _is_a_heartbeat(frames: list[FrameType]) -> bool:
-    """Whether the code is in an endless loop, and nothing that it names leads to a database."""
+def _when_running(frames: list[FrameType]) -> _State:
+    """An endless loop is as good as ended if nothing that it names leads to a database."""
     if not any(f.f_lineno in _endless_lines(f.f_code.co_filename) for f in frames):
-        return False
+        return "busy"
     roots: list[Any] = []
     for frame in (each for each in frames if _is_users(each.f_code)):
         cells = tuple(CellType() for _ in frame.f_code.co_freevars)
         roots += [FunctionType(frame.f_code, frame.f_globals, closure=cells)]
         roots += frame.f_locals.values()
-    return not any(_can_write(value) for _, value in reachable(roots, foreign=True))
+    writes = any(_can_write(value) for _, value in reachable(roots, foreign=True))
+    return "looping" if writes else "ended"
 
 
 def _can_write(value: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import builtins
 import io
+import itertools
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -9,20 +10,29 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-_NAME = re.compile(r"(\.env(\..+)?|.+\.env)(?<!example)(?<!sample)(?<!template)(?<!dist)")
+_NAME = re.compile(
+    r"(\.env(rc|[._-].+)?|.+\.env|\.flaskenv)(?<!example)(?<!sample)(?<!template)(?<!dist)"
+)
 _LINE = re.compile(r"^[ \t]*(?:export[ \t]+)?([A-Za-z_]\w*)[ \t]*=[ \t]*([^\r\n]*)", re.MULTILINE)
 _VALUE = re.compile(r"""(["'`])(.*?)\1|(.*?)(?:\s+#|\s*$)""")
+_NOT_THE_PROJECTS = re.compile(
+    r"node_modules|site-packages|__pycache__|\.(git|tox|everyrun|.*cache)"
+)
+_MOST_FOLDERS = 1000
 
 _open = io.open
 _masks: list[Collection[str]] = []
 
 
 def find_env_files(folders: Iterable[Path]) -> list[Path]:
-    """Those in the folders, in the folders above them, and in the folders directly inside."""
+    """Those in the folders, in the folders above them, and in the nearest of those inside."""
     places: dict[Path, None] = {}
     for folder in map(Path.resolve, folders):
-        inside = [path for path in _entries(folder) if not path.name.startswith(".")]
-        places |= dict.fromkeys([folder, *inside, *folder.parents])
+        inside = [folder]
+        for each in itertools.islice(inside, _MOST_FOLDERS):
+            if not os.path.exists(each / "pyvenv.cfg"):  # noqa: PTH110
+                inside += _folders_in(each)
+        places |= dict.fromkeys([*inside[:_MOST_FOLDERS], *folder.parents])
     found = (path for place in places for path in _entries(place) if _NAME.fullmatch(path.name))
     return list(filter(os.path.isfile, found))
 
@@ -76,6 +86,11 @@ def _masked_open(file: Any, mode: str = "r", *arguments: Any, **options: Any) ->
 def _text(path: Path) -> str:
     with _open(path, encoding="utf-8-sig", errors="replace") as file:
         return file.read()
+
+
+def _folders_in(folder: Path) -> list[Path]:
+    names = next(os.walk(folder), ("", [], []))[1]
+    return [folder / name for name in sorted(names) if not _NOT_THE_PROJECTS.fullmatch(name)]
 
 
 def _entries(folder: Path) -> list[Path]:

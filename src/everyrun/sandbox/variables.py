@@ -23,6 +23,7 @@ _URLS = {
 }
 _KEYWORDS = re.compile(r"(^|[\s;:])(dbname\s*=|host\s*=.*;\s*database\s*=)", re.I)
 _SQLITE_FILE = re.compile(r"(file:)?((?!\w+://)[^?\n]*\.(?:db3?|sqlite3?))(\?.*)?", re.I)
+_PATH_INSIDE = re.compile(r"""(?<=[="'])[^\s="';,]+\.(?:db3?|sqlite3?)(?=[\s"';,]|$)""", re.I)
 _SQLITE_HEADER = b"SQLite format 3\0"
 _ABOUT_A_DATABASE = re.compile(r"(^|_)(DB|DATABASE|SQLITE3?)(_|$)", re.I)
 _ELSEWHERE = "redis|valkey|mongo|mysql|maria|mssql|sqlserver|oracle|clickhouse|neo4j|cassandra|amqp"
@@ -199,10 +200,13 @@ class Variables:
 
 
 def sqlite_file(text: str) -> str | None:
-    """The path in a SQLite URL, a `file:` URI, or the name of a file that looks like a database."""
+    """The path in a SQLite URL, a `file:` URI or a setting, or a path that looks like one."""
     if url := _URLS["sqlite"].search(text):
         path = re.sub(r"^[^:]+:(///?)?(file:)?", "", url[0]).partition("?")[0]
         return None if path in ("", ":memory:") else path
+    for path in _PATH_INSIDE.findall(text):  # As in JSON, or `Data Source=shop.db`.
+        if _first_bytes(path) == _SQLITE_HEADER:
+            return str(path)
     return file[2] if (file := _SQLITE_FILE.fullmatch(text)) else None
 
 
@@ -220,6 +224,8 @@ def _in_the_form_of(text: str, to: Mapping[str, str], name: str) -> str:
     pattern = _URLS["sqlite" if path else "postgres"]
     if pattern.search(text):
         return pattern.sub(lambda old: f"{old[1]}{old[2] or ''}:{url.partition(':')[2]}", text)
+    if path and (inside := sqlite_file(text)) in _PATH_INSIDE.findall(text):
+        return text.replace(str(inside), path)
     if path and (text.startswith("file:") or name != "DATABASE_URL" or sqlite_file(text)):
         return f"file:{path}" if text.startswith("file:") else path
     return url
