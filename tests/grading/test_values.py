@@ -188,6 +188,31 @@ def test_the_order_of_float_arithmetic_does_not_matter():
     assert canonical(list(accumulate([0.01] * 1000))[-1]) == canonical(10)
 
 
+@pytest.mark.parametrize("kind", ["@dataclass\nclass Account:", "class Account(BaseModel):"])
+@pytest.mark.parametrize("amount", ["10.5", "'10.50'"])
+def test_a_decimal_in_a_dataclass_or_a_model_is_a_number(tmp_path, kind, amount):
+    system = (
+        "from dataclasses import dataclass\nfrom decimal import Decimal\n"
+        f"from pydantic import BaseModel\n{kind}\n    id: int\n    n: Decimal\n"
+        "def reset(folder): return {'t': [{'id': 1, 'n': Decimal('1.00')}]}\n"
+        "def snapshot(db): return {'t': [Account(**row) for row in db['t']]}\n"
+    )
+    suite = write_suite(
+        tmp_path,
+        suite_yaml=f"{{backend: {BACKENDS['python']}, tools: tools.py, tasks: tasks.yaml}}",
+        system_py=system,
+        tools_py=TOOLS,
+        tasks_yaml=f"- {{id: t, request: Go., expect: {{{sets(f'n: {amount}')}}}}}",
+    )
+
+    async def agent(conversation):
+        digits = ["10.5", "10.500", "10.51"][int(conversation.trial_id[0])]
+        return await conversation.call("write", {"code": f"n=Decimal('{digits}')"})
+
+    result = everyrun.run(suite, agent=agent, trials=3)
+    assert [result.trial("t", n).outcome for n in range(3)] == ["passed", "passed", "failed"]
+
+
 def test_a_new_record_may_not_have_a_field_that_the_solutions_lacks(tmp_path):
     tools = TOOLS.replace('db["t"][0].update', 'db["t"].append')
     suite = write_suite(

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,9 @@ from everyrun.records import (
     describe,
     did_you_mean,
     diff_rows,
+    fit_cell,
     freeze,
+    from_cell,
     show_row,
 )
 from everyrun.sandbox.backend import Backend, Database
@@ -159,6 +162,9 @@ class PythonDatabase(Database):
 
 @dataclass(frozen=True, slots=True)
 class _SampledTable(Table):
+    numbers: frozenset[str] = frozenset()
+    """The columns that hold only numbers at the start. A task may write theirs as text."""
+
     def fit(self, row: Mapping[str, Any]) -> Row:
         for name in row.keys() - self.columns.keys():
             raise InputError(
@@ -166,7 +172,8 @@ class _SampledTable(Table):
                 f"{did_you_mean(name, self.columns, only_near=True)} If new ones do, list it in "
                 f"`backend.tables.{self.name}.columns`."
             )
-        return Table.fit(self, row)
+        quoted = (name for name in self.numbers if isinstance(row.get(name), str))
+        return Table.fit(self, row) | {name: fit_cell(row[name], "number") for name in quoted}
 
 
 class PythonBackend(Backend):
@@ -240,7 +247,9 @@ class PythonBackend(Backend):
                 )
         columns = [*declared.key, *seen, *declared.columns, *declared.references]
         kinds: dict[str, Any] = {c: _kind([row.get(c) for row in rows]) for c in columns}
-        return _SampledTable(name, kinds, declared.key, declared.references)
+        held = {c: {type(from_cell(row.get(c))) for row in rows} - {type(None)} for c in seen}
+        numbers = frozenset(c for c in seen if held[c] and held[c] <= {int, float, Decimal})
+        return _SampledTable(name, kinds, declared.key, declared.references, numbers=numbers)
 
 
 def _kind(cells: list[Any]) -> str:
