@@ -113,8 +113,8 @@ def test_the_cost_of_a_write_and_its_poll_does_not_grow_with_the_table(start, ta
         with database._tracker.view(database._tracker.latest) as view:
             view.set_progress_handler(lambda: instructions.append(1), 1)
         other.execute("REPLACE INTO t (id, name, n) VALUES (7, 'name 7', 1), (0, 'new', 1)")
-        pread = os.pread
-        with patch("os.pread", lambda *asked: read.append(asked[1]) or pread(*asked)):
+        really = os.read
+        with patch("os.read", lambda *asked: read.append(asked[1]) or really(*asked)):
             for changes in (database.poll(), database.net_changes()):
                 assert [change.before["id"] for change in changes if change.before] == [7]
         return len(instructions), sum(read)

@@ -104,11 +104,15 @@ def without_noise(number: float) -> float:
 
 
 def last_bits(number: float) -> float:
-    """How far two computations of a float can differ: less than any two numbers of 15 digits do.
+    """How far another computation of a float can be from it. Two of 15 digits are always further.
 
     It is 0 for an amount of up to four places, however large.
     """
-    return 0.0 if round(number, 4) == number else 3 * math.ulp(number)
+    if round(number, 4) == number:
+        return 0.0
+    finest_bit, unit = 1 / number.as_integer_ratio()[1], math.ulp(number)
+    subtracted = finest_bit >= 256 * unit and float(f"{number:.15g}") != number
+    return max(3 * unit, min(2 * finest_bit, _MOST_NOISE) if subtracted else 0)
 
 
 def read_json(text: str | bytes) -> Any:
