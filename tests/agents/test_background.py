@@ -27,7 +27,7 @@ if __name__ == "__main__":
 """
 AGENTS = """
 import asyncio, multiprocessing, os, queue, subprocess, sys, threading, time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import late
 
 POOL, JOBS, KEPT = ThreadPoolExecutor(1), queue.Queue(), []
@@ -101,6 +101,18 @@ async def async_heartbeat(c):
             await asyncio.sleep(60)
     KEPT.append(asyncio.create_task(beat()))
 
+def idle_processes(c):
+    KEPT.append(multiprocessing.Pool(1))
+    KEPT.append(ProcessPoolExecutor(1))
+    KEPT[-1].submit(int).result()
+
+def process_pool(c):
+    KEPT.append(ProcessPoolExecutor(1))
+    KEPT[-1].submit(late.write, c.db_url)
+
+def idle_loop(c):
+    threading.Thread(target=lambda: asyncio.new_event_loop().run_forever(), daemon=True).start()
+
 def helper(c):
     KEPT.append(subprocess.Popen(["cat"], stdin=subprocess.PIPE))
 
@@ -157,7 +169,9 @@ def test_a_functions_background_work_is_waited_for(play, name):
     assert_write_was_seen(play(f"agents.py:{name}"))
 
 
-@pytest.mark.parametrize("name", ["task", "thread", "consumer", "process", "async_tool"])
+@pytest.mark.parametrize(
+    "name", ["task", "thread", "consumer", "process", "process_pool", "async_tool"]
+)
 def test_so_is_that_in_a_process_of_its_own(play, name):
     assert_write_was_seen(play(f"agents.py:{name}", isolate=True))
 
@@ -264,6 +278,11 @@ def test_work_that_cannot_write_is_not_waited_for(play, name):
     trial = play(f"agents.py:{name}")
 
     assert (trial.outcome, trial.marks) == ("passed", [])
+
+
+@pytest.mark.parametrize("name", ["idle_processes", "idle_loop"])
+def test_nor_is_an_idle_pool_of_processes_or_event_loop(play, name):
+    assert play(f"agents.py:{name}", isolate=True).outcome == "passed"
 
 
 def test_the_standard_library_is_as_it_was_afterwards(play):

@@ -168,7 +168,7 @@ def test_an_agent_that_reports_nothing_has_unknown_cost_and_cannot_pass_never_ca
     result, (trial,) = play(tmp_path, agent, {"tasks_yaml": tasks})
 
     assert trial.outcome == "errored"
-    assert "reported no tool calls" in trial.problem
+    assert "did not report its own tool calls" in trial.problem
     assert result.to_json()["cost"] is None
 
 

@@ -350,6 +350,16 @@ def test_with_no_solution_a_missing_row_is_told_from_a_bug_in_the_check(tmp_path
     assert trial.outcome == outcome
 
 
+def test_making_a_check_run_for_ever_fails_the_trial(tmp_path):
+    endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT max(i) FROM n"
+    agent = calling(sql("DROP TABLE payments"), sql(f"CREATE VIEW payments(cents) AS {endless}"))
+    tasks = CHECKED % "sql: {query: SELECT cents FROM payments, rows: [[2500]]}"
+    folder = suite(tmp_path, tasks_yaml=tasks)
+    (trial,) = everyrun.run(folder, agent=agent, trials=1, tool_timeout=0.5).trials()
+
+    assert (trial.outcome, "did not finish" in trial.problem) == ("failed", True)
+
+
 def test_deleting_the_database_fails_the_trial(tmp_path):
     def agent(conversation):
         conversation.call_sync(*PAY_BEN)

@@ -38,11 +38,16 @@ _LOOP_SECONDS = 2.0
 _LIBRARY = sysconfig.get_path("stdlib"), str(Path(__file__).parent.parent), "<frozen"
 _BLOCKED = {("threading.py", "wait"), ("selectors.py", "select")}
 _TAKING = {("queue.py", "get"), ("queues.py", "get")}
+_JOBS_OF_POOLS = {
+    "multiprocessing.pool": "_cache",
+    "concurrent.futures.process": "_pending_work_items",
+}
 _WRITERS = {
     *("sqlite3", "_sqlite3", "aiosqlite", "psycopg", "psycopg2", "psycopg_pool", "asyncpg"),
-    *("pg8000", "sqlalchemy", "sqlmodel", "django", "peewee", "subprocess", "everyrun"),
+    *("pg8000", "sqlalchemy", "sqlmodel", "django", "peewee", "everyrun"),
+    *("subprocess", "system", "popen"),
 }
-"""Packages through which code can write to a trial's database."""
+"""Packages and functions through which code can write to a trial's database."""
 
 _State = Literal["busy", "looping", "idle", "ended"]
 """An idle thread or task is the user's, and waits on a queue that any trial can give work to.
@@ -191,7 +196,7 @@ def _start_thread(owner: Background, start: Any, /, thread: Any) -> None:
     ours = thread.name.startswith("everyrun-")
     thread.everyrun_background = None if ours else owner
     start(thread)
-    if not ours:
+    if not ours and not _track_pool(owner):
         owner.add(partial(_thread_state, thread))
 
 
@@ -207,7 +212,19 @@ def _submit(
 
 def _start_process(owner: Background, start: Any, /, process: Any) -> None:
     start(process)
-    owner.add_while(lambda: process in multiprocessing.active_children())
+    if not _track_pool(owner):
+        owner.add_while(lambda: process in multiprocessing.active_children())
+
+
+def _track_pool(owner: Background) -> bool:
+    """If a pool of processes is starting its workers, track its jobs, which those outlive."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if jobs := _JOBS_OF_POOLS.get(frame.f_globals.get("__name__", "")):
+            pending = getattr(frame.f_locals.get("self"), jobs, None)
+            if pending is not None:
+                owner.add_while(pending.__len__)
+                return True
+    return False
 
 
 def _popen(owner: Background, start: Any, child: Any, /, *args: Any, **kwargs: Any) -> None:
@@ -266,8 +283,10 @@ def _thread_state(thread: threading.Thread) -> _State:
 
 
 def _when_running(frames: list[FrameType]) -> _State:
-    """An endless loop is as good as ended if nothing that it names leads to a database."""
-    if not any(f.f_lineno in _endless_lines(f.f_code.co_filename) for f in frames):
+    """An endless loop or wait is as good as ended if nothing that it names leads to a database."""
+    blocked = _places([frame.f_code for frame in frames[:1]]) & _BLOCKED
+    waits = blocked and frames[0].f_locals.get("timeout") in (None, -1)
+    if not waits and not any(f.f_lineno in _endless_lines(f.f_code.co_filename) for f in frames):
         return "busy"
     roots: list[Any] = []
     for frame in (each for each in frames if _is_users(each.f_code)):

@@ -16,6 +16,7 @@ from everyrun.records import (
     UNUSABLE,
     Change,
     DatabaseDamaged,
+    EveryrunError,
     InfrastructureError,
     InputError,
     Row,
@@ -133,6 +134,9 @@ class Sandbox:
         if self._asked_at and time.monotonic() - self._asked_at >= self.tool_seconds:
             await self.process.kill()  # A server is ended with the trial.
             return True
+        return await self._interrupt()
+
+    async def _interrupt(self) -> bool:
         if not self._worker.busy:
             return False
         await asyncio.to_thread(self.database.interrupt)
@@ -195,8 +199,16 @@ class Sandbox:
         return await self._worker.run(self.database.rows, table, where, limit)
 
     async def query(self, sql: str) -> list[list[Any]]:
-        work = self._worker.run(self.database.query, sql)
-        return await in_time(work, self.tool_seconds, "The query")
+        return await self._checked(self._worker.run(self.database.query, sql), "The query")
+
+    async def _checked(self, work: "asyncio.Future[T]", subject: str) -> T:
+        """A statement that does not end may be the agent's doing, as any error of a check may."""
+        try:
+            return await in_time(work, self.tool_seconds, subject)
+        except InfrastructureError as error:
+            if work.cancelled() and await self._interrupt():
+                raise EveryrunError(str(error)) from None
+            raise
 
     async def read(self, function: Callable[[Any], T | Awaitable[T]]) -> T:
         def job() -> T:
@@ -204,7 +216,7 @@ class Sandbox:
                 return self._worker.call(lambda: function(db))
 
         try:
-            return await in_time(self._worker.run(job), self.tool_seconds, "The check")
+            return await self._checked(self._worker.run(job), "The check")
         finally:
             self.verify_private()
 

@@ -16,12 +16,19 @@ from everyrun.sandbox import unusable
 from everyrun.sandbox.placeholders import expand, exported, placeholders
 
 _URLS = {
-    "postgres": re.compile(r"\b(postgres(?:ql)?|postgis|pgsql|psql)(\+\w+)?://[^\s\"']*", re.I),
+    "postgres": re.compile(
+        r"\b(postgres(?:ql)?|postgis|pgsql|psql|asyncpg|psycopg2?|timescale(?:db)?)(\+\w+)?://[^\s\"']*",
+        re.I,
+    ),
     "sqlite": re.compile(  # Not the /opt/sqlite:/usr/lib of a search path.
         r"(?:^|(?<=jdbc:)|(?<![\w/.-])(?=[\w+]+://))(sqlite3?|spatialite)(\+\w+)?:[^\"']+", re.I
     ),
 }
-_KEYWORDS = re.compile(r"(^|[\s;:])(dbname\s*=|host\s*=.*;\s*database\s*=)", re.I)
+_KEYWORDS = re.compile(
+    r"(^|[\s;:])dbname\s*=|^(?=(.*;)?\s*(host\s*=|port\s*=\s*5432))(?=(.*;)?\s*database\s*=)"
+    r"|^service=\S+$|^(?=(.* )?host=)(?=(.* )?user=)(?!.*;)",
+    re.I,
+)
 _SQLITE_FILE = re.compile(r"(file:)?((?!\w+://)[^?\n]*\.(?:db3?|sqlite3?))(\?.*)?", re.I)
 _PATH_INSIDE = re.compile(r"""(?<=[="'])[^\s="';,]+\.(?:db3?|sqlite3?)(?=[\s"';,]|$)""", re.I)
 _SQLITE_HEADER = b"SQLite format 3\0"
@@ -32,8 +39,8 @@ _OTHER_STORE = re.compile(
 )
 _PART = re.compile(
     rf"(?!.*(?:{_ELSEWHERE}|dynamo|influx|duck|cosmos|chroma|qdrant|milvus))"
-    r"(PG|(?:.*_)?(?:PG|POSTGRES(?:QL)?|DB|DATABASE|SQL|RDS))"
-    r"(?:__?|(?<=^PG))(HOST|HOSTNAME|SERVER|PORT|NAME|DB|DBNAME|DB_NAME|DATABASE|USER|USERNAME"
+    r"(PG|(?:.*_)?(?:PG|POSTGRES(?:QL)?|DB|DATABASE|SQL|RDS|TYPEORM))"
+    r"(?:__?|(?<=^PG)|(?<=^DB)|(?<=_DB))(HOST|HOSTNAME|SERVER|PORT|NAME|DB|DBNAME|DB_NAME|DATABASE|USER|USERNAME"
     r"|PASS|PASSWORD)",
     re.I,
 )

@@ -29,6 +29,7 @@ class SqliteDatabase(Database):
         self._tracker = Tracker(path, template)
         self.file = self._tracker.file
         self._db: sqlite3.Connection | None = None
+        self._reader: sqlite3.Connection | None = None
         """The tools' `db`. It is opened when one asks, as it is in the way of some pragmas."""
         self._inode = self._most_pages = 0
 
@@ -117,12 +118,13 @@ class SqliteDatabase(Database):
             except sqlite3.OperationalError:  # A writer kept its lock, or died and left a journal.
                 db = stack.enter_context(self._template.views.for_user(self.file.read()))
             db.execute("PRAGMA query_only = ON")  # Nor to a database that it attaches.
+            self._reader = db
             yield db
 
     def interrupt(self) -> None:
-        with suppress(sqlite3.Error):
-            if self._db is not None:
-                self._db.interrupt()
+        for db in filter(None, (self._db, self._reader)):
+            with suppress(sqlite3.Error):
+                db.interrupt()
 
     def close(self) -> None:
         withdraw(self.path)  # First: SQLite does not checkpoint a file that has moved.
