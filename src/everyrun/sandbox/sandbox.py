@@ -5,6 +5,7 @@ import copy
 import json
 import sqlite3
 import threading
+import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, contextmanager, nullcontext, suppress
 from typing import Any, TypeVar
@@ -15,6 +16,7 @@ from everyrun.records import (
     UNUSABLE,
     Change,
     DatabaseDamaged,
+    EveryrunError,
     InfrastructureError,
     InputError,
     Row,
@@ -78,6 +80,8 @@ class Sandbox:
         self._served: list[TrialService] = []
         self._observing = threading.Lock()
         self._room = Room()
+        self._asked_at = 0.0
+        """When a server or the trial's process was given the call that it has not answered."""
 
     def add_tool(self, spec: ToolSpec, source: PythonTool | ToolConnection) -> None:
         if spec.name in self._sources:
@@ -114,7 +118,9 @@ class Sandbox:
             result = await in_time(work, self.tool_seconds, f'The tool "{name}"')
         else:
             earlier = await self.poll()
+            self._asked_at = time.monotonic()
             text, failed = await source.call(name, arguments)
+            self._asked_at = 0.0
             result = ToolResult(text, failed, await self.poll(), earlier)
         if result.failed and UNUSABLE in result.text:  # As from a program that the tool started.
             raise NeedsIsolation(PROBLEM)
@@ -125,9 +131,12 @@ class Sandbox:
 
     async def cancel_statement(self) -> bool:
         """After a tool has hung, whether it was running a statement, which is then cancelled."""
-        if self.process.is_hung:
-            await self.process.kill()
+        if self._asked_at and time.monotonic() - self._asked_at >= self.tool_seconds:
+            await self.process.kill()  # A server is ended with the trial.
             return True
+        return await self._interrupt()
+
+    async def _interrupt(self) -> bool:
         if not self._worker.busy:
             return False
         await asyncio.to_thread(self.database.interrupt)
@@ -190,8 +199,16 @@ class Sandbox:
         return await self._worker.run(self.database.rows, table, where, limit)
 
     async def query(self, sql: str) -> list[list[Any]]:
-        work = self._worker.run(self.database.query, sql)
-        return await in_time(work, self.tool_seconds, "The query")
+        return await self._checked(self._worker.run(self.database.query, sql), "The query")
+
+    async def _checked(self, work: "asyncio.Future[T]", subject: str) -> T:
+        """A statement that does not end may be the agent's doing, as any error of a check may."""
+        try:
+            return await in_time(work, self.tool_seconds, subject)
+        except InfrastructureError as error:
+            if work.cancelled() and await self._interrupt():
+                raise EveryrunError(str(error)) from None
+            raise
 
     async def read(self, function: Callable[[Any], T | Awaitable[T]]) -> T:
         def job() -> T:
@@ -199,7 +216,7 @@ class Sandbox:
                 return self._worker.call(lambda: function(db))
 
         try:
-            return await in_time(self._worker.run(job), self.tool_seconds, "The check")
+            return await self._checked(self._worker.run(job), "The check")
         finally:
             self.verify_private()
 
