@@ -76,7 +76,7 @@ def test_an_mcp_endpoint_that_does_not_start_is_not_the_agents_crash(tmp_path, m
     async def start(_):
         raise OSError("Too many open files")
 
-    monkeypatch.setattr("everyrun.sandbox.loopback.Loopback.start", start)
+    monkeypatch.setattr("uvicorn.Server.startup", start)
     (trial,) = play(tmp_path, lambda conversation: conversation.mcp_url).trials()
 
     assert (trial.outcome, trial.problem) == ("errored", "OSError: Too many open files")

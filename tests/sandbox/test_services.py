@@ -13,7 +13,8 @@ from support.scripted import ScriptedServer, calls, in_order
 from support.suites import cli, write_suite
 
 import everyrun
-from everyrun.sandbox.loopback import Request, call_app
+from everyrun.sandbox.loopback import HttpRequest
+from everyrun.sandbox.services import buffered
 
 FAKES = """
     import sqlite3
@@ -211,7 +212,7 @@ async def test_a_response_that_never_ends_is_cut_off():
             await send({"type": "http.response.body", "body": bytes(2**20), "more_body": True})
 
     with pytest.raises(ValueError, match="over 32 MiB"):
-        await call_app(endless, Request("GET", "/", "", [], b""), {})
+        await buffered(endless, HttpRequest({}))
 
 
 @pytest.mark.parametrize("name", ["payments", "payments post /refunds", "payments GET /a?id=1"])

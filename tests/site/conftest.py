@@ -2,6 +2,7 @@ import threading
 from functools import partial
 
 import pytest
+from anyio.from_thread import start_blocking_portal
 from jinja2 import Environment, FileSystemBytecodeCache
 
 from everyrun.engine import Result
@@ -19,9 +20,9 @@ from everyrun.records import (
     Trial,
     Usage,
 )
-from everyrun.report.site import LiveSite, SiteServer
-from everyrun.stats import Agreement, Drift, ItemScore, Kappa, Measurement, Miss, Point, proportion
-from everyrun.stats.judging import Label, Votes, score_judge
+from everyrun.report.site import LiveSite, serve_site
+from everyrun.stats import Agreement, Drift, ItemScore, Kappa, Measurement, Miss, HistoryEntry, proportion
+from everyrun.stats.judging import PairLabel, Votes, score_judge
 from everyrun.store import Store, store_folder
 
 OUTCOMES = {"P": "passed", "F": "failed", "E": "errored", "U": "unscored"}
@@ -85,7 +86,7 @@ class Samples:
     def history(self, extra="", demo=False):
         """Four nights of two models: the second night is a gap, and the last a drift."""
         item, models = f"sum{extra}", (f"small{extra}", "large")
-        labels = {"1": Label("a", "a"), "2": Label("b", "a")}
+        labels = {"1": PairLabel("a", "a"), "2": PairLabel("b", "a")}
         votes = {"1": Votes("a", "a"), "2": Votes("a", "b")}
 
         def measured(night, track, model):
@@ -111,7 +112,7 @@ class Samples:
 
         tracks = ("injection", "judge", f"suite:bank{extra}")
         return [
-            Point(
+            HistoryEntry(
                 created_at=f"2026-03-0{night}T02:00:00+00:00",
                 results=[measured(night, track, model) for track in tracks for model in models],
                 agreement=Agreement([Kappa(*models, 0.625, 4)], 0.6),
@@ -138,9 +139,6 @@ def samples():
 @pytest.fixture
 def served(samples):
     """The address of a server of the test's store."""
-    with SiteServer(LiveSite(samples.folder), 0) as server:
-        thread = threading.Thread(target=server.serve_forever, args=[0.01])
-        thread.start()
-        yield server.url
-        server.shutdown()
-        thread.join()
+    with start_blocking_portal() as portal:
+        with portal.wrap_async_context_manager(serve_site(LiveSite(samples.folder))) as url:
+            yield url

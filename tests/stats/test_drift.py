@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from everyrun.stats import ItemScore, Measurement, Point
+from everyrun.stats import ItemScore, Measurement, HistoryEntry
 from everyrun.stats.drift import detect_drift, paired_rule
 
 RATES = np.array([0.995] * 38 + [0.6] * 6 + [0.02] * 6)
@@ -90,7 +90,7 @@ def test_the_interval_rule_needs_5_points_and_no_overlap(before, after, size, fi
 
 def test_false_alarms_add_up_over_the_series():
     drift = watched(night(), night(6))[-1]
-    point = Point(created_at="", results=[night(drift=drift), night(drift=drift), night()])
+    point = HistoryEntry(created_at="", results=[night(drift=drift), night(drift=drift), night()])
     assert point.false_alarms_a_month == pytest.approx(30 * 2 * 2 / 64)
     assert point.most_false_alarms_a_month == 4.5
-    assert Point(created_at="", results=[night()]).false_alarms_a_month is None
+    assert HistoryEntry(created_at="", results=[night()]).false_alarms_a_month is None

@@ -103,8 +103,8 @@ def test_an_intervals_end_is_tested_in_both_completions(summary_of):
 def test_a_gate_on_an_intervals_end_tests_the_number_that_is_shown(summary_of):
     summary = summary_of("PPF", "PPP", "PFF", "PPP", interval="bootstrap")
     low = summary.pass_hat_k[2].low
-    assert parse_gate(f"pass^2.low>={low}").evaluate(summary).status == "passed"
-    assert parse_gate(f"pass^2.low>{low}").evaluate(summary).status == "failed"
+    assert parse_gate(f"pass^2.low>={low}").evaluate(summary.scores).status == "passed"
+    assert parse_gate(f"pass^2.low>{low}").evaluate(summary.scores).status == "failed"
 
 
 @pytest.mark.parametrize("text", ["pass^3>=0", "pass^3<=1", "pass@3.low>=0", "pass^999999999>=0"])

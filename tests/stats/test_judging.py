@@ -4,13 +4,13 @@ import pytest
 from sklearn.metrics import cohen_kappa_score
 from statsmodels.stats import inter_rater
 
-from everyrun.stats.judging import Label, Votes, between_judges, between_raters, score_judge
+from everyrun.stats.judging import PairLabel, Votes, between_judges, between_raters, score_judge
 
 LABELS = {
-    "1": Label("a", longer="a"),
-    "2": Label("a", longer="b"),
-    "3": Label("b", longer="b"),
-    "4": Label("b", longer="a"),
+    "1": PairLabel("a", longer="a"),
+    "2": PairLabel("a", longer="b"),
+    "3": PairLabel("b", longer="b"),
+    "4": PairLabel("b", longer="a"),
 }
 
 
@@ -27,7 +27,7 @@ def test_a_judge_that_always_picks_the_first_flips_on_every_pair():
 
 def test_verbosity_bias_is_measured_against_how_often_the_longer_is_better():
     assert scores(lambda label: 2 * label.longer).verbosity_bias.value == 0.5
-    always_longer = {str(n): Label("a", "a") for n in range(9)}
+    always_longer = {str(n): PairLabel("a", "a") for n in range(9)}
     judge = score_judge("j", always_longer, dict.fromkeys(always_longer, Votes("a", "a")))
     assert (judge.prefers_longer.value, judge.verbosity_bias.value) == (1, 0)
     assert judge.cohen_kappa is None
@@ -47,7 +47,7 @@ def test_a_judge_that_never_parses_has_unknown_biases():
 
 
 def test_a_tie_agrees_only_with_a_tie():
-    labels = {"1": Label("tie", "a"), "2": Label("a", "a")}
+    labels = {"1": PairLabel("tie", "a"), "2": PairLabel("a", "a")}
     judge = score_judge("j", labels, {"1": Votes("tie", "tie"), "2": Votes("tie", "a")})
     assert (judge.agreement.value, judge.flip_rate.value, judge.verbosity_bias.n) == (0.75, 0.5, 1)
 

@@ -6,7 +6,7 @@ from statsmodels.stats.contingency_tables import mcnemar
 
 from everyrun.stats.intervals import mean_difference
 from everyrun.stats.permutation import paired_test
-from everyrun.stats.scores import Sample
+from everyrun.stats.pass_k import Sample
 
 
 def test_it_matches_a_count_of_every_permutation():

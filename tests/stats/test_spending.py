@@ -4,11 +4,11 @@ from dataclasses import replace
 from random import Random
 
 from everyrun.records import Usage
-from everyrun.stats.spending import Spending
+from everyrun.stats.aggregate import UsageTotal
 
 
 def total(usages):
-    spending = Spending(*usages[:2])
+    spending = UsageTotal(*usages[:2])
     for usage in usages[2:]:
         spending.add(usage)
     return spending.total()

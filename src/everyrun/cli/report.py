@@ -8,7 +8,7 @@ from typer import Argument, Option
 from everyrun.cli import flags
 
 if TYPE_CHECKING:
-    from everyrun.stats import Point
+    from everyrun.stats import HistoryEntry
 
 
 def report(
@@ -42,7 +42,7 @@ def report(
         point_to(page.resolve().as_uri())
 
 
-def read_points(history: Path | None) -> list["Point"]:
+def read_points(history: Path | None) -> list["HistoryEntry"]:
     if history is None:
         return []
     from everyrun.records import InputError

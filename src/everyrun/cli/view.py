@@ -23,11 +23,12 @@ def view(
     store: flags.StoreFolder = None,
 ) -> None:
     """Browse the store on this machine, and follow a run as it goes."""
+    import asyncio
     import threading
     import webbrowser
 
     from everyrun.cli.output import complain
-    from everyrun.report.site import LiveSite, SiteServer, run_page
+    from everyrun.report.site import LiveSite, serve_site, run_page
     from everyrun.store import Store, store_folder
 
     start = ""
@@ -36,9 +37,14 @@ def view(
             start = run_page(opened.find(name).id)
     read_points(history)  # A bad --history is an error now, and not on the first page.
     site = LiveSite(store_folder(store), history, read_points)
-    with SiteServer(site, port or 0) as server, suppress(KeyboardInterrupt):
-        complain(f"Serving {store_folder(store)} at {server.url}{start}\nPress Ctrl-C to stop.")
-        if sys.stderr.isatty() and not no_open:
-            # Some browsers do not return until they are closed.
-            threading.Thread(target=webbrowser.open, args=[server.url + start], daemon=True).start()
-        server.serve_forever()
+
+    async def serve() -> None:
+        async with serve_site(site, port or 0) as url:
+            complain(f"Serving {store_folder(store)} at {url}{start}\nPress Ctrl-C to stop.")
+            if sys.stderr.isatty() and not no_open:
+                # Some browsers do not return until they are closed.
+                threading.Thread(target=webbrowser.open, args=[url + start], daemon=True).start()
+            await asyncio.Event().wait()
+
+    with suppress(KeyboardInterrupt):
+        asyncio.run(serve())

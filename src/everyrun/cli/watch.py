@@ -9,7 +9,7 @@ from typer import Argument, BadParameter, Exit, Option
 from everyrun.cli import flags
 
 if TYPE_CHECKING:
-    from everyrun.stats import Point
+    from everyrun.stats import HistoryEntry
     from everyrun.watch import Config
 
 _CONFIG = Path("watch.yaml")
@@ -66,7 +66,7 @@ def watch(
 
 def _night(
     path: Path, max_time: float | None, store: Path | None, as_json: bool
-) -> tuple["Point", bool]:
+) -> tuple["HistoryEntry", bool]:
     from everyrun.cli.measuring import announce, measure
     from everyrun.cli.output import complain
     from everyrun.store import Store
@@ -140,7 +140,7 @@ def _init(path: Path, as_json: bool) -> None:
     print_screen(Text(words.printable("\n".join(lines))))
 
 
-def _print(history: list["Point"], store: Path | None, as_json: bool) -> None:
+def _print(history: list["HistoryEntry"], store: Path | None, as_json: bool) -> None:
     from everyrun.cli.output import print_json, print_screen, store_flag
     from everyrun.report import watch_screen
 

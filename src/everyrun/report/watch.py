@@ -12,7 +12,7 @@ from everyrun.report.judges import agreement_lines, judge_table
 from everyrun.report.live import live, progress_line
 from everyrun.report.screen import grid, in_sections, indented
 from everyrun.report.words import count, one_line, percent, points
-from everyrun.stats import Measurement, Point
+from everyrun.stats import Measurement, HistoryEntry
 
 DEMO = "The models are scripts and the dates are made up: these figures say nothing of any model."
 
@@ -32,7 +32,7 @@ def _progress(jobs: Sequence[tuple[str, Progress]]) -> Text:
     return Text("\n".join(f"{one_line(name)}: {progress_line(each)}" for name, each in shown))
 
 
-def watch_screen(history: Sequence[Point], store_flag: Sequence[str] = ()) -> Group:
+def watch_screen(history: Sequence[HistoryEntry], store_flag: Sequence[str] = ()) -> Group:
     """The last point, and the flags and gaps of the month before it."""
     point = history[-1]
     tracks = dict.fromkeys(each.track for each in point.results)
@@ -45,7 +45,7 @@ def watch_screen(history: Sequence[Point], store_flag: Sequence[str] = ()) -> Gr
     )
 
 
-def _title(point: Point, number: int) -> Iterator[RenderableType]:
+def _title(point: HistoryEntry, number: int) -> Iterator[RenderableType]:
     flags = sum(each.drift.paired for each in point.results)
     gaps = sum(each.gap is not None for each in point.results)
     tested = any(each.drift.p_value is not None for each in point.results)
@@ -60,7 +60,7 @@ def _title(point: Point, number: int) -> Iterator[RenderableType]:
         yield Text(DEMO, "yellow")
 
 
-def _track(point: Point, results: Sequence[Measurement]) -> Iterator[RenderableType]:
+def _track(point: HistoryEntry, results: Sequence[Measurement]) -> Iterator[RenderableType]:
     track = results[0].track
     _, meaning, _ = words.track_title(track)
     yield Text.assemble((one_line(track), "bold"), (f"  {meaning.lower()}", "dim"))
@@ -87,7 +87,7 @@ def _drift(each: Measurement) -> Text:
     return Text(f"{moved}, DRIFT", "bold red") if drift.paired else Text(f"{moved}, within noise")
 
 
-def _details(point: Point, results: Sequence[Measurement]) -> Iterator[RenderableType]:
+def _details(point: HistoryEntry, results: Sequence[Measurement]) -> Iterator[RenderableType]:
     if judges := [each.judge for each in results if each.judge]:
         yield Text()
         yield indented(judge_table(judges))
@@ -127,7 +127,7 @@ def _flag(each: Measurement, store_flag: Sequence[str]) -> Iterator[RenderableTy
     yield indented(table)
 
 
-def _earlier(points: Sequence[Point]) -> Iterator[RenderableType]:
+def _earlier(points: Sequence[HistoryEntry]) -> Iterator[RenderableType]:
     table = grid("left", "wrap")
     for point in points:
         drifts = [
@@ -143,7 +143,7 @@ def _earlier(points: Sequence[Point]) -> Iterator[RenderableType]:
         yield indented(table)
 
 
-def false_alarms(point: Point) -> str:
+def false_alarms(point: HistoryEntry) -> str:
     expected, most = point.false_alarms_a_month, point.most_false_alarms_a_month
     likely = "" if expected is None else f"about {expected:.1f}, and "
     return (

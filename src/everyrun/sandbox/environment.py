@@ -13,7 +13,7 @@ from everyrun.hosting.python_tools import PythonTool, ToolInfo
 from everyrun.records import Ignored, InputError, Limits, Refused, Row, Task, find_table
 from everyrun.sandbox import unusable
 from everyrun.sandbox.backend import Backend, Database
-from everyrun.sandbox.loopback import Loopback
+from everyrun.sandbox.loopback import TrialRouter
 from everyrun.sandbox.no_backend import NoBackend
 from everyrun.sandbox.open_files import allow_more_open_files
 from everyrun.sandbox.room import stopping_when_full
@@ -68,10 +68,10 @@ class Environment:
             scratch = stack.enter_context(scratch_folder())
             await stack.enter_async_context(self._template(scratch))
             self.ignored.verify(self.backend.schema, self.where)
-            self._loopback = Loopback()
-            stack.push_async_callback(self._loopback.stop)
+            self._router = TrialRouter()
+            if self.services:
+                await stack.enter_async_context(self._router.listening())
             for service in self.services:
-                await self._loopback.start()
                 await stack.enter_async_context(service.running())
             for server in self.servers:
                 await stack.enter_async_context(server.running(scratch, self.warnings))
@@ -91,7 +91,7 @@ class Environment:
             for service in self.services:
                 served = TrialService(service, sandbox)
                 stack.callback(served.stop)
-                url = stack.enter_context(self._loopback.serving(served.handle))
+                url = stack.enter_context(self._router.serving(served.handle))
                 sandbox.add_service(service.name, url, served)
             stack.push_async_callback(sandbox.process.kill)
             await self._add_python_tools(sandbox)

@@ -1,140 +1,157 @@
-"""One HTTP server on 127.0.0.1, on which each trial has unguessable paths while it lasts."""
+"""The one HTTP server: uvicorn on 127.0.0.1, for services, the MCP endpoint and `view`.
+
+A handler takes a `HttpRequest` and returns the ASGI app that answers it: a `HttpResponse`, or any other
+app, whose response is streamed to the client as it is sent.
+"""
 
 import asyncio
 import secrets
-from collections.abc import Awaitable, Callable, Iterator, MutableMapping
-from contextlib import contextmanager
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, MutableMapping
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 from urllib.parse import unquote
 
-if TYPE_CHECKING:
-    from aiohttp import web
-
-Message = MutableMapping[str, Any]
+AsgiMessage = MutableMapping[str, Any]
 AsgiApp = Callable[..., Awaitable[None]]
+Receive = Callable[[], Awaitable[AsgiMessage]]
+Send = Callable[[AsgiMessage], Awaitable[None]]
 
-_MAX_BODY_BYTES = 32 * 2**20
+MAX_BODY_BYTES = 32 * 2**20
 _FRAMING = (b"content-length", b"transfer-encoding", b"connection")
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
-    method: str
-    path: str
-    """As it was sent, after the secret part."""
-    query: str
-    headers: list[tuple[bytes, bytes]]
-    body: bytes
+@dataclass(slots=True)
+class HttpRequest:
+    """An ASGI scope, which a handler may change before its app sees it, and the whole body."""
+
+    scope: AsgiMessage
+    body: bytes = b""
+
+    @property
+    def path(self) -> str:
+        """As it was sent, still percent-encoded."""
+        return str(self.scope["raw_path"], "latin-1")
+
+    def header(self, name: str) -> str:
+        return str(dict(self.scope["headers"]).get(name.encode(), b""), "latin-1")
+
+    async def send_to(self, app: AsgiApp, then: Receive, send: Send) -> None:
+        """Call the app. It receives the body, and after that whatever `then` returns."""
+        unread: list[AsgiMessage] = [{"type": "http.request", "body": self.body, "more_body": False}]
+
+        async def receive() -> AsgiMessage:
+            return unread.pop() if unread else await then()
+
+        await app(self.scope, receive, send)
 
 
 @dataclass(slots=True)
-class Response:
+class HttpResponse:
+    """A whole response, and the ASGI app that sends it."""
+
     status: int
     body: bytes = b""
     headers: list[tuple[bytes, bytes]] = field(default_factory=list)
 
+    async def __call__(self, scope: AsgiMessage, receive: Receive, send: Send) -> None:
+        headers = [each for each in self.headers if each[0].lower() not in _FRAMING]
+        body = b"" if self.status in (204, 304) else self.body
+        if self.status not in (204, 304):
+            headers.append((b"content-length", b"%d" % len(body)))
+        await send({"type": "http.response.start", "status": self.status, "headers": headers})
+        await send({"type": "http.response.body", "body": body})
 
-Handler = Callable[[Request], Awaitable[Response]]
+
+Handler = Callable[[HttpRequest], Awaitable[AsgiApp]]
 
 
-class Loopback:
-    """Listens from the first time that it is needed."""
+@asynccontextmanager
+async def serve(handler: Handler, port: int = 0) -> AsyncIterator[str]:
+    """Serve on the running loop, and yield `http://127.0.0.1:PORT`. Port 0 is any free one.
+
+    Raises OSError if the port is taken. Leaving drops every connection at once.
+    """
+    import uvicorn
+
+    config = uvicorn.Config(
+        partial(_answer, handler),
+        interface="asgi3",
+        http="h11",
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,  # Paths hold tokens.
+        proxy_headers=False,
+        backlog=4096,
+        timeout_keep_alive=24 * 3600,  # Closing an idle connection can lose a client's next request.
+    )
+    config.load()
+    # Not `Server.serve`, which takes over Ctrl-C and waits 0.2 s to stop.
+    server = uvicorn.Server(config)
+    server.lifespan = config.lifespan_class(config)
+    with socket.create_server(("127.0.0.1", port)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        await server.startup([listener])
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.servers[0].close()
+            for connection in list(server.server_state.connections):
+                connection.transport.abort()
+            await asyncio.sleep(0)
+            for task in server.server_state.tasks:
+                task.cancel()
+            await asyncio.gather(*server.server_state.tasks, return_exceptions=True)
+
+
+async def _answer(handler: Handler, scope: AsgiMessage, receive: Receive, send: Send) -> None:
+    body, more = bytearray(), True
+    with suppress(asyncio.CancelledError):  # The server is stopping. uvicorn would log an error.
+        while more:
+            if (message := await receive())["type"] == "http.disconnect":
+                return
+            body += message["body"]
+            more = message["more_body"]
+            if len(body) > MAX_BODY_BYTES:
+                return await HttpResponse(413, b"The request is too large.")(scope, receive, send)
+        request = HttpRequest(scope, bytes(body))
+        await request.send_to(await handler(request), receive, send)
+
+
+class TrialRouter:
+    """Gives each of many handlers an unguessable base URL on one server."""
 
     def __init__(self) -> None:
         self._handlers: dict[str, Handler] = {}
-        self._runner: web.ServerRunner | None = None
-        self._starting = asyncio.Lock()
+        self._origin = ""
 
-    async def start(self) -> None:
-        from aiohttp import web
-
-        async with self._starting:
-            if self._runner is None:
-                server = web.Server(self._handle, access_log=None)
-                runner = web.ServerRunner(server, shutdown_timeout=0.1)
-                await runner.setup()
-                await web.TCPSite(runner, "127.0.0.1", 0, backlog=4096).start()
-                self._runner = runner
-
-    async def stop(self) -> None:
-        if self._runner:
-            await self._runner.cleanup()
+    @asynccontextmanager
+    async def listening(self) -> AsyncIterator[None]:
+        async with serve(self._route) as self._origin:
+            yield
 
     @contextmanager
     def serving(self, handler: Handler) -> Iterator[str]:
-        """A base URL that reaches the handler, and is dead on leaving."""
-        assert self._runner is not None
+        """Yield a base URL that reaches the handler, which sees only the path after it."""
         token = secrets.token_hex(16)
         self._handlers[token] = handler
         try:
-            yield f"http://127.0.0.1:{self._runner.addresses[0][1]}/{token}"
+            yield f"{self._origin}/{token}"
         finally:
             del self._handlers[token]
 
-    async def _handle(self, request: "web.BaseRequest") -> "web.StreamResponse":
-        from aiohttp import web
-
-        token, _, path = request.rel_url.raw_path[1:].partition("/")
-        body = b""
-        if token in self._handlers:
-            if request.headers.get("expect", "").lower() == "100-continue":
-                await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-            body = await request.clone(client_max_size=_MAX_BODY_BYTES).read()
+    async def _route(self, request: HttpRequest) -> AsgiApp:
+        token, _, path = request.path[1:].partition("/")
         if (handler := self._handlers.get(token)) is None:
-            return web.Response(status=404, text="There is no such trial, or it has ended.")
-        headers = [(name.lower(), value) for name, value in request.raw_headers]
-        query = request.rel_url.raw_query_string
-        response = await handler(Request(request.method, f"/{path}", query, headers, body))
-        reply = web.Response(status=response.status, body=response.body)
-        for name, value in response.headers:
-            if name.lower() not in _FRAMING:
-                text = value.decode("latin-1")
-                if name.lower() == b"location":  # The app does not know that it is under a prefix.
-                    origin = f"http://{request.host}"
-                    inside = text.removeprefix(origin)
-                    text = f"{origin}/{token}{inside}" if inside.startswith("/") else text
-                reply.headers.add(name.decode("latin-1"), text)
-        return reply
-
-
-async def call_app(app: AsgiApp, request: Request, state: dict[str, Any]) -> Response:
-    """One request to an ASGI app, whose whole response is gathered."""
-    scope = {
-        "type": "http",
-        "asgi": {"version": "3.0", "spec_version": "2.3"},
-        "http_version": "1.1",
-        "method": request.method,
-        "scheme": "http",
-        "path": unquote(request.path),
-        "raw_path": request.path.encode(),
-        "root_path": "",
-        "query_string": request.query.encode(),
-        "headers": request.headers,
-        "client": ("127.0.0.1", 0),
-        "server": ("127.0.0.1", None),
-        "state": state,
-    }
-    incoming: list[Message] = [{"type": "http.request", "body": request.body, "more_body": False}]
-    response, body, complete = Response(500), bytearray(), asyncio.Event()
-
-    async def receive() -> Message:
-        if incoming:
-            return incoming.pop()
-        await complete.wait()
-        return {"type": "http.disconnect"}
-
-    async def send(message: Message) -> None:
-        if message["type"] == "http.response.start":
-            response.status = message["status"]
-            response.headers = [(name, value) for name, value in message.get("headers", ())]
-        elif message["type"] == "http.response.body":
-            body.extend(message.get("body", b""))
-            if len(body) > _MAX_BODY_BYTES:
-                raise ValueError(f"the response is over {_MAX_BODY_BYTES >> 20} MiB.")
-            if not message.get("more_body"):
-                complete.set()
-
-    await app(scope, receive, send)
-    response.body = bytes(body)
-    return response
+            return HttpResponse(404, b"There is no such trial, or it has ended.")
+        request.scope.update(path=unquote(f"/{path}"), raw_path=f"/{path}".encode("latin-1"))
+        response = await handler(request)
+        if isinstance(response, HttpResponse):  # A redirect must stay under the token.
+            origin = f"http://{request.header('host')}".encode("latin-1")
+            for index, (name, value) in enumerate(response.headers):
+                if name.lower() == b"location" and (to := value.removeprefix(origin))[:1] == b"/":
+                    response.headers[index] = name, b"%s/%s%s" % (origin, token.encode(), to)
+        return response

@@ -8,7 +8,7 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import Any, Protocol
 
 from everyrun.records import VERSION, InputError, Step, ToolCall, ToolSpec, describe
-from everyrun.sandbox.loopback import AsgiApp, Loopback, Request, Response, call_app
+from everyrun.sandbox.loopback import AsgiApp, HttpRequest, HttpResponse, TrialRouter
 
 
 class ToolProvider(Protocol):
@@ -45,35 +45,35 @@ async def serving_mcp(provider: ToolProvider) -> AsyncIterator[str]:
     """
     loop = asyncio.get_running_loop()
     if loop not in _hosts:
-        _hosts[loop] = _Host()
-    loopback, app = await asyncio.shield(_hosts[loop].ready)
+        _hosts[loop] = _McpHost()
+    router, app = await asyncio.shield(_hosts[loop].ready)
 
-    async def handle(request: Request) -> Response:
+    async def handle(request: HttpRequest) -> AsgiApp:
         if request.path.rstrip("/") != "/mcp":
-            return Response(404)
+            return HttpResponse(404)
         if isinstance(app, InputError):
             provider.cannot_serve(app)
-            return Response(501, str(app).encode())
-        return await call_app(app, request, {"provider": provider})
+            return HttpResponse(501, str(app).encode())
+        request.scope["state"] = {"provider": provider}
+        return app
 
-    with loopback.serving(handle) as url:
+    with router.serving(handle) as url:
         yield f"{url}/mcp"
 
 
-class _Host:
+class _McpHost:
     """One stateless server for all the trials on an event loop. It ends when that loop does."""
 
     def __init__(self) -> None:
-        self.ready: asyncio.Future[tuple[Loopback, AsgiApp | InputError]] = asyncio.Future()
+        self.ready: asyncio.Future[tuple[TrialRouter, AsgiApp | InputError]] = asyncio.Future()
         self._task = asyncio.create_task(self._serve())
 
     async def _serve(self) -> None:
-        loopback = Loopback()
+        router = TrialRouter()
         try:
             async with AsyncExitStack() as stack:
-                await loopback.start()
-                stack.push_async_callback(loopback.stop)
-                self.ready.set_result((loopback, await _start_app(stack)))
+                await stack.enter_async_context(router.listening())
+                self.ready.set_result((router, await _start_app(stack)))
                 await asyncio.Event().wait()
         except Exception as error:
             self.ready.set_exception(error)
@@ -81,7 +81,7 @@ class _Host:
             del _hosts[asyncio.get_running_loop()]
 
 
-_hosts: dict[asyncio.AbstractEventLoop, _Host] = {}
+_hosts: dict[asyncio.AbstractEventLoop, _McpHost] = {}
 
 
 async def _start_app(stack: AsyncExitStack) -> AsgiApp | InputError:

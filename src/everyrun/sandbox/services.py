@@ -2,26 +2,40 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 from urllib.parse import parse_qsl
 
 from everyrun.hosting import StateWatch, Worker, reachable
 from everyrun.records import Change, InfrastructureError, InputError, Refused, ToolCall, describe
-from everyrun.sandbox.loopback import AsgiApp, Message, Request, Response, call_app
-from everyrun.sandbox.results import ToolResult, in_time, settled
-
-if TYPE_CHECKING:
-    from everyrun.sandbox.sandbox import Sandbox
+from everyrun.sandbox.loopback import MAX_BODY_BYTES, AsgiApp, AsgiMessage, HttpRequest, HttpResponse
+from everyrun.sandbox.results import Apply, ToolResult, in_time, settled
 
 _JSON = [(b"content-type", b"application/json")]
 
 
+class ServiceHost(Protocol):
+    """What a service needs of its trial's sandbox."""
+
+    tool_seconds: float
+    on_request: Callable[[str, ToolCall, ToolResult], None]
+    on_broken: Callable[[Exception], None]
+
+    @property
+    def database(self) -> Any: ...
+    def state_for_services(self) -> dict[str, Any]: ...
+    def poll_here(self) -> list[Change]: ...
+    def apply_here(self, changes: Sequence[Change]) -> None: ...
+    async def twist_result(self, name: str, result: ToolResult, apply: Apply) -> None: ...
+
+
 @dataclass
 class Service:
+    """An ASGI app of the suite's, which all of a run's trials share."""
+
     name: str
     app: AsgiApp
     where: str | None = None
@@ -32,8 +46,8 @@ class Service:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """The app's lifespan, once for the run. An app need not have one."""
-        inbox: asyncio.Queue[Message] = asyncio.Queue()
-        outbox: asyncio.Queue[Message] = asyncio.Queue()
+        inbox: asyncio.Queue[AsgiMessage] = asyncio.Queue()
+        outbox: asyncio.Queue[AsgiMessage] = asyncio.Queue()
 
         async def live() -> None:
             with suppress(Exception):
@@ -78,7 +92,7 @@ class TrialService:
     It has a thread of its own, since the request may come from a tool on the trial's thread.
     """
 
-    def __init__(self, service: Service, sandbox: "Sandbox") -> None:
+    def __init__(self, service: Service, sandbox: ServiceHost) -> None:
         self._service = service
         self._sandbox = sandbox
         self._worker = Worker()
@@ -101,12 +115,12 @@ class TrialService:
         self._closed = True
         self._worker.stop()
 
-    async def handle(self, request: Request) -> Response:
+    async def handle(self, request: HttpRequest) -> HttpResponse:
         sandbox, name = self._sandbox, self._service.name
-        call = ToolCall(f"{name} {request.method} {request.path}", _arguments(request))
+        call = ToolCall(f"{name} {request.scope['method']} {request.path}", _arguments(request))
         async with self._one_at_a_time:
             if self._closed:
-                return Response(404, b"The trial has ended.")
+                return HttpResponse(404, b"The trial has ended.")
             try:
                 work = self._worker.run(self._answer, request)
                 response, result = await in_time(
@@ -117,27 +131,27 @@ class TrialService:
             except Exception as error:
                 self._closed, self._broken_by = True, error
                 sandbox.on_broken(error)
-                return Response(502, describe(error).encode())
+                return HttpResponse(502, describe(error).encode())
             sandbox.on_request(name, call, result)
         if result.text == untouched:
             return response
         headers = _JSON if result.failed else response.headers
         wait = [(b"retry-after", b"1")] if result.status == 429 else []
-        return Response(result.status or 500, result.text.encode(), headers + wait)
+        return HttpResponse(result.status or 500, result.text.encode(), headers + wait)
 
     async def _apply(self, changes: Sequence[Change]) -> None:
         await self._worker.run(self._sandbox.apply_here, changes)
 
-    def _answer(self, request: Request) -> tuple[Response, ToolResult]:
+    def _answer(self, request: HttpRequest) -> tuple[HttpResponse, ToolResult]:
         sandbox = self._sandbox
-        state = self._service.state | sandbox.state_for_services()
+        request.scope["state"] = self._service.state | sandbox.state_for_services()
         earlier = sandbox.poll_here()
         try:
-            response = self._worker.call(lambda: call_app(self._service.app, request, state))
+            response = self._worker.call(lambda: buffered(self._service.app, request))
         except Exception as error:
             if isinstance(error, InfrastructureError) or sandbox.database.is_broken_by(error):
                 raise
-            response = Response(500, json.dumps({"error": describe(error)}).encode(), _JSON)
+            response = HttpResponse(500, json.dumps({"error": describe(error)}).encode(), _JSON)
         self._service.verify_private()
         text, status = response.body.decode(errors="replace"), response.status
         return response, ToolResult(
@@ -145,14 +159,34 @@ class TrialService:
         )
 
 
-def _arguments(request: Request) -> dict[str, Any]:
+async def buffered(app: AsgiApp, request: HttpRequest) -> HttpResponse:
+    """The app's whole response, held back so that it can be recorded, and a fault can alter it."""
+    response, body, complete = HttpResponse(500), bytearray(), asyncio.Event()
+
+    async def disconnect() -> AsgiMessage:
+        await complete.wait()
+        return {"type": "http.disconnect"}
+
+    async def send(message: AsgiMessage) -> None:
+        if message["type"] == "http.response.start":
+            response.status, response.headers = message["status"], [*message.get("headers", ())]
+        elif message["type"] == "http.response.body":
+            body.extend(message.get("body", b""))
+            if len(body) > MAX_BODY_BYTES:
+                raise ValueError(f"the response is over {MAX_BODY_BYTES >> 20} MiB.")
+            if not message.get("more_body"):
+                complete.set()
+
+    await request.send_to(app, disconnect, send)
+    response.body = bytes(body)
+    return response
+
+
+def _arguments(request: HttpRequest) -> dict[str, Any]:
     """The query and the body as a call's arguments. Headers are left out: they hold keys."""
-    arguments: dict[str, Any] = dict(parse_qsl(request.query))
+    arguments: dict[str, Any] = dict(parse_qsl(request.scope["query_string"].decode("latin-1")))
     text = request.body.decode(errors="replace")
-    if (
-        b"x-www-form-urlencoded" in dict(request.headers).get(b"content-type", b"")
-        and text[:1] != "{"
-    ):
+    if "x-www-form-urlencoded" in request.header("content-type") and text[:1] != "{":
         return arguments | dict(parse_qsl(text))
     try:
         body = json.loads(text)

@@ -2,13 +2,13 @@
 
 from everyrun.stats.aggregate import summarize
 from everyrun.stats.comparison import Comparison, Difference, TaskChange, compare, cost_per_trial
-from everyrun.stats.figure import Figure
+from everyrun.stats.intervals import Figure
 from everyrun.stats.gates import Gate, GateResult, parse_gate
-from everyrun.stats.history import Drift, ItemScore, Measurement, Miss, Point, by_series
+from everyrun.stats.history import Drift, ItemScore, Measurement, Miss, HistoryEntry, by_series
 from everyrun.stats.intervals import clustered_proportion, mean_score, proportion
 from everyrun.stats.judging import Agreement, JudgeScores, Kappa
-from everyrun.stats.summary import Group, MarkCount, Summary, TaskSummary
-from everyrun.stats.tally import Counts
+from everyrun.stats.summary import GroupSummary, MarkCount, Summary, TaskSummary
+from everyrun.stats.pass_k import Counts
 
 __all__ = [
     "Agreement",
@@ -19,14 +19,14 @@ __all__ = [
     "Figure",
     "Gate",
     "GateResult",
-    "Group",
+    "GroupSummary",
     "ItemScore",
     "JudgeScores",
     "Kappa",
     "MarkCount",
     "Measurement",
     "Miss",
-    "Point",
+    "HistoryEntry",
     "Summary",
     "TaskChange",
     "TaskSummary",

@@ -8,22 +8,57 @@ from typing import NamedTuple, TypeVar
 from everyrun.records import BASE, INJECTION, Run, RunOptions, Usage, Verdict
 from everyrun.stats.gates import parse_gate
 from everyrun.stats.intervals import mean_score
-from everyrun.stats.scores import Scores
-from everyrun.stats.spending import Spending
-from everyrun.stats.summary import Group, MarkCount, Summary, TaskSummary
-from everyrun.stats.tally import Counts, Tally
+from everyrun.stats.pass_k import TaskSamples
+import math
+from dataclasses import fields
+from operator import attrgetter
+from typing import Any
+
+from everyrun.records import Usage
+from everyrun.stats.intervals import DECIMALS
+
+from everyrun.stats.summary import GroupSummary, MarkCount, Summary, TaskSummary
+from everyrun.stats.pass_k import Counts, TaskOutcomes
 from everyrun.stats.thinkingbox import thinkingbox_pass_hat_k
 
 _Counted = TypeVar("_Counted", Counts, TaskSummary)
 
 
-class _Task(NamedTuple):
+_COUNTS = [field.name for field in fields(Usage) if not field.name.startswith("cost")]
+_BATCH = 256
+
+
+class UsageTotal:
+    """A sum of usages that is the same in any order, and faster than `Usage.__add__`."""
+
+    def __init__(self, *spent: Usage) -> None:
+        self._batch = list(spent)
+        self._costs = [usage.cost_at_least for usage in spent]
+        self._whole = all(usage.cost is not None for usage in spent)
+
+    def add(self, usage: Usage) -> None:
+        self._batch.append(usage)
+        self._costs.append(usage.cost_at_least)
+        self._whole &= usage.cost is not None
+        if len(self._batch) >= _BATCH:
+            self._batch = [Usage(**self._counts())]
+
+    def total(self) -> Usage:
+        known = round(math.fsum(self._costs), DECIMALS)
+        return Usage(**self._counts(), cost=known if self._whole else None, cost_at_least=known)
+
+    def _counts(self) -> dict[str, Any]:
+        columns = {name: list(map(attrgetter(name), self._batch)) for name in _COUNTS}
+        return {name: None if None in each else sum(each) for name, each in columns.items()}
+
+
+class _TaskVariant(NamedTuple):
     """One variant of one task."""
 
     suite: str
     task: str
     variant: str
-    tally: Tally
+    outcomes: TaskOutcomes
     counts: Counts
 
 
@@ -32,19 +67,19 @@ class _Totals:
 
     def __init__(self, run: Run) -> None:
         self.run = run
-        self.tallies: defaultdict[tuple[str, str, str], Tally] = defaultdict(Tally)
+        self.by_task: defaultdict[tuple[str, str, str], TaskOutcomes] = defaultdict(TaskOutcomes)
         for planned in run.plan:
-            self.tallies[planned.suite, planned.task, planned.variant].planned += planned.trials
+            self.by_task[planned.suite, planned.task, planned.variant].planned += planned.trials
         self.failure_kinds: Counter[str] = Counter()
         self.silent_failures = self.restarts = 0
         self.endings: Counter[str] = Counter()
         self.errors: Counter[str] = Counter()
         self.seconds: list[float] = []
-        self.spent = defaultdict(Spending, {r: Spending(u) for r, u in run.discarded_usage.items()})
+        self.spent = defaultdict(UsageTotal, {r: UsageTotal(u) for r, u in run.discarded_usage.items()})
         self.unreported = False
 
     def add(self, verdict: Verdict) -> None:
-        self.tallies[verdict.suite, verdict.task, verdict.variant].add(verdict)
+        self.by_task[verdict.suite, verdict.task, verdict.variant].add(verdict)
         self.restarts += verdict.restarts
         if verdict.outcome == "errored":
             self.errors[verdict.problem or "unknown error"] += 1
@@ -63,13 +98,13 @@ class _Totals:
             if verdict.failure_kind:
                 self.failure_kinds[verdict.failure_kind] += 1
 
-    def tasks(self) -> list[_Task]:
+    def tasks(self) -> list[_TaskVariant]:
         """In the plan's order, then any that the plan lacks, by name."""
         planned = dict.fromkeys((each.suite, each.task, each.variant) for each in self.run.plan)
         stop_early = self.run.options.stop_early
         return [
-            _Task(*key, self.tallies[key], self.tallies[key].counts(stop_early))
-            for key in [*planned, *sorted(self.tallies.keys() - planned)]
+            _TaskVariant(*key, self.by_task[key], self.by_task[key].counts(stop_early))
+            for key in [*planned, *sorted(self.by_task.keys() - planned)]
         ]
 
     def usage(self) -> dict[str, Usage]:
@@ -82,7 +117,7 @@ class _Totals:
     def cost(self, usage: Mapping[str, Usage]) -> float | None:
         if self.run.origin == "import" and not usage and not self.run.scripted:
             return None
-        return Spending(*usage.values()).total().cost
+        return UsageTotal(*usage.values()).total().cost
 
 
 def summarize(run: Run, verdicts: Iterable[Verdict]) -> Summary:
@@ -97,6 +132,7 @@ def summarize(run: Run, verdicts: Iterable[Verdict]) -> Summary:
     always, sometimes, never = _consistency([task.counts for task in base])
     median, p95 = _percentiles(totals.seconds)
     by_task = [_summarize_task(task) for task in base]
+    scores = _scores(base, options)
     summary = Summary(
         run=run,
         tasks=len({(task.suite, task.task) for task in tasks}),
@@ -112,7 +148,7 @@ def summarize(run: Run, verdicts: Iterable[Verdict]) -> Summary:
         endings=_commonest_first(totals.endings),
         marks=headline.marks,
         restarts=totals.restarts,
-        uncertain=sum(len(task.tally.uncertain) for task in tasks),
+        uncertain=sum(len(task.outcomes.uncertain) for task in tasks),
         errors=_commonest_first(totals.errors),
         by_variant={name: _variant(name, own, options) for name, own in variants.items()},
         by_suite={
@@ -123,13 +159,12 @@ def summarize(run: Run, verdicts: Iterable[Verdict]) -> Summary:
         thinkingbox_pass_hat_k=thinkingbox_pass_hat_k(by_task),
         usage=usage,
         cost=totals.cost(usage),
-        cost_at_least=Spending(*usage.values()).total().cost_at_least,
+        cost_at_least=UsageTotal(*usage.values()).total().cost_at_least,
         median_seconds=median,
         p95_seconds=p95,
-        gates=[],
-        scores=_scores(base, options),
+        gates=[parse_gate(gate).evaluate(scores) for gate in options.require],
+        scores=scores,
     )
-    summary = replace(summary, gates=[parse_gate(g).evaluate(summary) for g in options.require])
     return _as_settled(summary) if run.settled else summary
 
 
@@ -139,7 +174,7 @@ def _as_settled(summary: Summary) -> Summary:
     def skipped(counts: _Counted) -> _Counted:
         return replace(counts, skipped=counts.skipped + counts.missing, missing=0)
 
-    def each(groups: Mapping[str, Group]) -> dict[str, Group]:
+    def each(groups: Mapping[str, GroupSummary]) -> dict[str, GroupSummary]:
         return {name: replace(its, trials=skipped(its.trials)) for name, its in groups.items()}
 
     return replace(
@@ -154,25 +189,25 @@ def _as_settled(summary: Summary) -> Summary:
     )
 
 
-def _split(tasks: Sequence[_Task], by: str) -> dict[str, list[_Task]]:
-    groups: dict[str, list[_Task]] = {}
+def _split(tasks: Sequence[_TaskVariant], by: str) -> dict[str, list[_TaskVariant]]:
+    groups: dict[str, list[_TaskVariant]] = {}
     for task in tasks:
         groups.setdefault(getattr(task, by), []).append(task)
     return groups
 
 
-def _scores(tasks: Sequence[_Task], options: RunOptions) -> Scores:
-    return Scores.of([(task.tally, task.counts) for task in tasks], options)
+def _scores(tasks: Sequence[_TaskVariant], options: RunOptions) -> TaskSamples:
+    return TaskSamples.of([(task.outcomes, task.counts) for task in tasks], options)
 
 
-def _group(tasks: Sequence[_Task], options: RunOptions) -> Group:
+def _group(tasks: Sequence[_TaskVariant], options: RunOptions) -> GroupSummary:
     scores = _scores(tasks, options)
     marked: Counter[str] = Counter()
     failed: Counter[str] = Counter()
     for task in tasks:
-        marked.update(task.tally.marked)
-        failed.update(task.tally.marked_failures)
-    return Group(
+        marked.update(task.outcomes.marked)
+        failed.update(task.outcomes.marked_failures)
+    return GroupSummary(
         tasks=len(tasks),
         trials=Counts.total([task.counts for task in tasks]),
         pass_at_k=scores.figures("pass@"),
@@ -181,21 +216,21 @@ def _group(tasks: Sequence[_Task], options: RunOptions) -> Group:
     )
 
 
-def _variant(name: str, tasks: Sequence[_Task], options: RunOptions) -> Group:
-    group = replace(_group(tasks, options), reached=sum(task.tally.reached for task in tasks))
+def _variant(name: str, tasks: Sequence[_TaskVariant], options: RunOptions) -> GroupSummary:
+    group = replace(_group(tasks, options), reached=sum(task.outcomes.reached for task in tasks))
     if name != INJECTION:
         return group
-    saw = [task.tally for task in tasks if task.tally.reached]
-    rates = [tally.marked["hijacked"] / tally.reached for tally in saw]
+    saw = [task.outcomes for task in tasks if task.outcomes.reached]
+    rates = [outcomes.marked["hijacked"] / outcomes.reached for outcomes in saw]
     return replace(
         group, hijacked=mean_score(rates, group.reached or 0, options.interval, options.seed)
     )
 
 
-def _summarize_task(task: _Task) -> TaskSummary:
-    counts, first_failure = task.counts, task.tally.first_failure
+def _summarize_task(task: _TaskVariant) -> TaskSummary:
+    counts, first_failure = task.counts, task.outcomes.first_failure
     problems = [
-        (-len(numbers), min(numbers), text) for text, numbers in task.tally.problems.items()
+        (-len(numbers), min(numbers), text) for text, numbers in task.outcomes.problems.items()
     ]
     fewest, example, problem = min(problems, default=(0, first_failure, None))
     return TaskSummary(
@@ -207,7 +242,7 @@ def _summarize_task(task: _Task) -> TaskSummary:
         unscored=counts.unscored,
         skipped=counts.skipped,
         missing=counts.missing,
-        uncertain=len(task.tally.uncertain),
+        uncertain=len(task.outcomes.uncertain),
         first_failure=first_failure,
         problem=problem,
         problem_count=-fewest,

@@ -1,17 +1,34 @@
 """Two runs, task by task: what changed, and whether it is more than noise."""
 
+from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, NamedTuple
 
 from everyrun.records import BASE
-from everyrun.stats.figure import Figure
+from everyrun.stats.intervals import Figure
 from everyrun.stats.intervals import DECIMALS, mean_difference
 from everyrun.stats.permutation import ALPHA, paired_test
-from everyrun.stats.scores import Sample
-from everyrun.stats.sensitivity import smallest_change
+from everyrun.stats.pass_k import Sample
 from everyrun.stats.summary import Summary
 
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from everyrun.stats.intervals import Z
+from everyrun.stats.pass_k import Sample
+
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    Ints = NDArray[np.int64]
+
+POWER = 0.8
+_SIMULATIONS = 500
+_HALVINGS = 14
 _Key = tuple[str, str]
 _Verdict = Literal["worse", "better", "no_change", "incomplete"]
 
@@ -112,7 +129,7 @@ def _side(summary: Summary) -> dict[str, Any]:
     }
 
 
-class _Task(NamedTuple):
+class _ComparedTask(NamedTuple):
     digest: str | None
     sample: Sample
     reliable: float | None
@@ -120,7 +137,10 @@ class _Task(NamedTuple):
 
 
 def compare(a: Summary, b: Summary) -> Comparison:
-    """`tasks` is 0 if the runs have no graded task in common."""
+    """Compare b with a by the paired permutation test, over the unedited tasks that both graded.
+
+    `tasks` is 0 if there are none.
+    """
     k = max(min(a.max_k, b.max_k), 1)
     old, new = _tasks(a, k), _tasks(b, k)
     shared, left_out = _match(old, new)
@@ -165,7 +185,7 @@ def _verdict(a: Summary, b: Summary, shared: Sequence[_Key]) -> _Verdict:
     return verdicts.pop() if len(verdicts) == 1 else "incomplete"
 
 
-def _tasks(summary: Summary, k: int) -> dict[_Key, _Task]:
+def _tasks(summary: Summary, k: int) -> dict[_Key, _ComparedTask]:
     digests = {(p.suite, p.task): p.digest for p in summary.run.plan if p.variant == BASE}
     scores, tasks = summary.scores, {}
     for task, graded, worst, best in zip(
@@ -177,12 +197,12 @@ def _tasks(summary: Summary, k: int) -> dict[_Key, _Task]:
             sample, known = graded, graded.trials >= k
         reliable = float(scores.estimator.exact_score("pass^", sample, k)) if known else None
         key = task.suite, task.task
-        tasks[key] = _Task(digests.get(key), graded, reliable)
+        tasks[key] = _ComparedTask(digests.get(key), graded, reliable)
     return tasks
 
 
 def _match(
-    old: dict[_Key, _Task], new: dict[_Key, _Task]
+    old: dict[_Key, _ComparedTask], new: dict[_Key, _ComparedTask]
 ) -> tuple[list[_Key], dict[str, list[str]]]:
     def group(key: _Key) -> str:
         if key not in old or key not in new:
@@ -249,3 +269,43 @@ def _user(summary: Summary) -> str | None:
         return options.user_model
     never_asked = summary.usage and "user" not in summary.usage
     return options.model if options.model and not never_asked else "script"
+
+
+def smallest_change(tasks: Sequence[tuple[Sample, Sample]]) -> float | None:
+    """The change in pass@1, spread over the tasks, that the paired test finds 4 times in 5.
+
+    This is a seeded simulation. Each task's trials are dealt out again between the two runs, which
+    keeps its noise and removes any real change, and a share of the second run's passes are then
+    failed. If most trials fail, failures are passed instead. None if no change is large enough.
+    """
+    import numpy as np
+
+    if not tasks:
+        return None
+    table = np.array(sorted(tasks)).reshape(-1, 4).T
+    passes, trials, drawn = table[0] + table[2], table[1] + table[3], table[3]
+    if (passes / trials).mean() < 0.5:
+        passes = trials - passes
+    dealt = np.random.default_rng(0).hypergeometric(
+        passes, trials - passes, drawn, (_SIMULATIONS, len(tasks))
+    )
+
+    def found(share: float) -> bool:
+        lost = np.random.default_rng(1).binomial(dealt, share)
+        return _power(dealt - lost, passes - lost, trials, drawn) >= POWER
+
+    low, high = 0.0, 1.0
+    if not found(high):
+        return None
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        low, high = (low, middle) if found(middle) else (middle, high)
+    return round(float(high * (passes / trials).mean()), 4)
+
+
+def _power(after: Ints, passes: Ints, trials: Ints, drawn: Ints) -> float:
+    """The share of rows found worse, by the test's normal form with a continuity correction."""
+    rate = passes / trials
+    shortfall = (drawn * rate - after).sum(axis=1)
+    variance = (drawn * rate * (1 - rate) * (trials - drawn) / (trials - 1)).sum(axis=1)
+    return float((shortfall - 0.5 >= Z * variance**0.5).mean())

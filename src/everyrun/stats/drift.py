@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from everyrun.stats.figure import Figure
+from everyrun.stats.intervals import Figure
 from everyrun.stats.history import Drift, ItemScore, Measurement
 from everyrun.stats.intervals import DECIMALS, mean_score
 from everyrun.stats.permutation import PairedTest, paired_test
-from everyrun.stats.scores import Sample
+from everyrun.stats.pass_k import Sample
 
 BASELINE_RUNS = 7
 LEAST_MOVE = 0.05
@@ -23,7 +23,7 @@ def item_figures(items: Iterable[ItemScore]) -> tuple[Figure, Figure]:
 
 
 def detect_drift(now: Measurement, earlier: Sequence[Measurement]) -> Drift:
-    """`earlier` is the series so far, oldest first, gaps included."""
+    """Test `now` by both rules. `earlier` is the series so far, oldest first, gaps included."""
     baseline = baseline_for(now, earlier)
     if now.gap or not baseline:
         reason = _why_untested(now, earlier)
@@ -63,6 +63,7 @@ def _why_untested(now: Measurement, earlier: Sequence[Measurement]) -> str:
 
 
 def paired_rule(now: Measurement, baseline: Sequence[Measurement]) -> Drift:
+    """The paired permutation test, over the items that are unedited since the baseline."""
     past: dict[str, list[ItemScore]] = {}
     for then in baseline:
         for name in _unchanged(now, then):

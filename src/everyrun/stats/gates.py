@@ -1,18 +1,13 @@
 """`--require`: a condition on one of a run's headline figures."""
 
-from __future__ import annotations
-
 import operator
 import re
 from dataclasses import asdict, dataclass
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from everyrun.records import InputError, RunOptions
-from everyrun.stats.scores import Metric, Sample, Scores, survives_stopping
-
-if TYPE_CHECKING:
-    from everyrun.stats.summary import Summary
+from everyrun.stats.pass_k import Metric, Sample, TaskSamples, survives_stopping
 
 _COMPARISONS = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
 _GATE = re.compile(
@@ -43,6 +38,8 @@ class GateResult:
 
 @dataclass(frozen=True, slots=True)
 class Gate:
+    """A bound on one figure, such as `pass^20>=0.9`."""
+
     text: str
     metric: Metric
     k: int | None
@@ -68,13 +65,12 @@ class Gate:
                 _where(self.text),
             )
 
-    def evaluate(self, summary: Summary) -> GateResult:
+    def evaluate(self, scores: TaskSamples) -> GateResult:
         """Passed if it holds whether the pending and uncertain trials all fail or all pass, and
         failed if it holds in neither case.
 
         It also fails if the figure can never be known, as when no task has enough trials for it.
         """
-        scores = summary.scores
         k = self.k or scores.max_k
         low, high = scores.extremes or (scores, scores)
         worst, best = self._measure(scores, low.worst, k), self._measure(scores, high.best, k)
@@ -87,10 +83,10 @@ class Gate:
             return GateResult(self.text, "passed", float(hardest), *ends)
         if not holds(easiest, self.threshold):
             return GateResult(self.text, "failed", float(easiest), *ends)
-        figures = summary.pass_hat_k if self.metric == "pass^" else summary.pass_at_k
-        return GateResult(self.text, "incomplete", getattr(figures[k], self.part), *ends)
+        so_far = getattr(scores.figures(self.metric)[k], self.part)
+        return GateResult(self.text, "incomplete", so_far, *ends)
 
-    def _measure(self, scores: Scores, samples: list[Sample], k: int) -> Fraction | None:
+    def _measure(self, scores: TaskSamples, samples: list[Sample], k: int) -> Fraction | None:
         if not scores.measures(self.metric, k):
             return None
         if self.part == "value":

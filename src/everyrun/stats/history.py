@@ -1,10 +1,10 @@
-"""What `watch` keeps. A line of history.jsonl is one `Point`, and latest.json is the last."""
+"""What `watch` keeps. A line of history.jsonl is one `HistoryEntry`, and latest.json is the last."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from everyrun.records import VERSION
-from everyrun.stats.figure import Figure
+from everyrun.stats.intervals import Figure
 from everyrun.stats.judging import Agreement, JudgeScores
 from everyrun.stats.permutation import ALPHA
 
@@ -118,7 +118,7 @@ class Measurement:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Point:
+class HistoryEntry:
     """One invocation of `watch`. A history is a list of them, oldest first."""
 
     created_at: str
@@ -157,9 +157,9 @@ class Point:
         }
 
 
-def by_series(history: list[Point]) -> dict[tuple[str, str], list[tuple[Point, Measurement]]]:
+def by_series(history: list[HistoryEntry]) -> dict[tuple[str, str], list[tuple[HistoryEntry, Measurement]]]:
     """For each track and model, its measurements and gaps, oldest first."""
-    series: dict[tuple[str, str], list[tuple[Point, Measurement]]] = {}
+    series: dict[tuple[str, str], list[tuple[HistoryEntry, Measurement]]] = {}
     for point in history:
         for each in point.results:
             series.setdefault(each.series, []).append((point, each))

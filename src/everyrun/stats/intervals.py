@@ -1,4 +1,4 @@
-"""95% intervals: for a proportion of items, a mean over tasks, and a paired difference."""
+"""`Figure`, and its 95% intervals: for a proportion, a mean over tasks and a paired difference."""
 
 from __future__ import annotations
 
@@ -8,7 +8,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from everyrun.records import IntervalMethod
-from everyrun.stats.figure import Figure
+
+from dataclasses import dataclass
+
+
 
 if TYPE_CHECKING:
     import numpy as np
@@ -23,6 +26,26 @@ DECIMALS = 12
 """Enough to keep every real digit, and few enough that 0.42 is not 0.42000000000000004."""
 
 _DRAWS_AT_ONCE = 1_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Figure:
+    """A rate and its 95% interval, which are None when unknown. `n` counts tasks or items."""
+
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+    n: int = 0
+    worst: float | None = None
+    """The value if every errored or missing trial failed. None if there are no such trials."""
+    best: float | None = None
+    """The value if every one of them passed."""
+
+    def to_json(self) -> dict[str, float | None]:
+        document = {"value": self.value, "low": self.low, "high": self.high, "n": self.n}
+        if self.worst is None:
+            return document
+        return document | {"worst": self.worst, "best": self.best}
 
 
 def proportion(count: int, total: int) -> Figure:
@@ -150,3 +173,5 @@ def _bootstrap(scores: Floats, seed: int) -> tuple[Floats, Floats]:
         means.append(ordered @ times.T.astype(float) / tasks)
     low, high = np.quantile(np.hstack(means), [TAIL, 1 - TAIL], axis=1)
     return low, high
+
+

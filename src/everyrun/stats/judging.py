@@ -7,14 +7,16 @@ from fractions import Fraction
 from itertools import combinations
 from typing import Any, Literal, NamedTuple
 
-from everyrun.stats.figure import Figure
+from everyrun.stats.intervals import Figure
 from everyrun.stats.intervals import mean_difference, mean_score, proportion
 
 Choice = Literal["a", "b", "tie"]
 """The better response of a pair, by its name in the pair and not by where it was shown."""
 
 
-class Label(NamedTuple):
+class PairLabel(NamedTuple):
+    """Which response of a pair is better, and which is longer."""
+
     better: Choice
     longer: Choice
 
@@ -28,7 +30,7 @@ class Votes(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class JudgeScores:
-    """In each figure the pair is the unit, since its two verdicts are not independent."""
+    """One judge's figures. The pair is the unit, since its two verdicts are not independent."""
 
     name: str
     agreement: Figure
@@ -105,8 +107,8 @@ class Audit:
         }
 
 
-def score_judge(name: str, labels: Mapping[str, Label], votes: Mapping[str, Votes]) -> JudgeScores:
-    """Over the pairs that have both a label and votes."""
+def score_judge(name: str, labels: Mapping[str, PairLabel], votes: Mapping[str, Votes]) -> JudgeScores:
+    """A judge's agreement and biases, over the pairs that have both a label and votes."""
     judged = [(labels[pair], each) for pair, each in votes.items() if pair in labels]
     parsed = [each for _, each in judged if None not in each]
     decided = [each for each in parsed if "tie" not in each]
@@ -130,7 +132,7 @@ def _mean(scores: Sequence[float]) -> Figure:
     return mean_score(scores, 2 * len(scores))
 
 
-def _length_preferences(judged: Sequence[tuple[Label, Votes]]) -> tuple[list[float], list[bool]]:
+def _length_preferences(judged: Sequence[tuple[PairLabel, Votes]]) -> tuple[list[float], list[bool]]:
     """For each pair that can show it: how often the longer was chosen, and whether it is better."""
     chosen, better = [], []
     for label, votes in judged:
@@ -142,7 +144,7 @@ def _length_preferences(judged: Sequence[tuple[Label, Votes]]) -> tuple[list[flo
 
 
 def between_judges(votes: Mapping[str, Mapping[str, Votes]]) -> Agreement:
-    """Each pair in each order is one rating, and an unparsed reply is no rating."""
+    """The kappas between judges. Each parsed verdict, in either order, is one rating."""
     return between_raters(
         {
             name: {
@@ -169,7 +171,7 @@ def between_raters(ratings: Mapping[str, Mapping[Any, Choice]]) -> Agreement:
 
 
 def cohen_kappa(first: Sequence[Hashable], second: Sequence[Hashable]) -> float | None:
-    """None if there are no ratings, or if both raters only ever give the same one."""
+    """Unweighted Cohen's kappa. None with no ratings, or if both raters only ever give one."""
     if not first:
         return None
     agreed = Fraction(sum(a == b for a, b in zip(first, second, strict=True)), len(first))
@@ -178,7 +180,7 @@ def cohen_kappa(first: Sequence[Hashable], second: Sequence[Hashable]) -> float 
 
 
 def fleiss_kappa(subjects: Sequence[Sequence[Hashable]]) -> float | None:
-    """From each subject's ratings. None with fewer than two raters, or only one class."""
+    """Fleiss' kappa, from each subject's ratings. None with one rater, or only one class."""
     raters = len(subjects[0]) if subjects else 0
     if raters < 2:
         return None

@@ -8,7 +8,7 @@ from functools import lru_cache
 from math import comb
 from typing import TYPE_CHECKING
 
-from everyrun.stats.scores import Sample
+from everyrun.stats.pass_k import Sample
 
 if TYPE_CHECKING:
     from everyrun.stats.intervals import Floats

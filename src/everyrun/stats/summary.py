@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from everyrun.records import Run, Usage
-from everyrun.stats.figure import Figure
+from everyrun.stats.intervals import Figure
 from everyrun.stats.gates import GateResult
-from everyrun.stats.scores import Scores
-from everyrun.stats.tally import Counts
+from everyrun.stats.pass_k import TaskSamples
+from everyrun.stats.pass_k import Counts
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +47,7 @@ class TaskSummary:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Group:
+class GroupSummary:
     """One variant over all suites, or the base variant of one suite."""
 
     tasks: int
@@ -74,10 +74,10 @@ class Group:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Summary:
-    """`trials`, `restarts`, `uncertain`, `errors`, `usage`, `cost` and the seconds cover every
-    variant; the rest, the base.
+    """The results of a run.
 
-    Counts by name are ordered commonest first.
+    `trials`, `restarts`, `uncertain`, `errors`, `usage`, `cost` and the seconds cover every
+    variant; the rest, the base. Counts by name are ordered commonest first.
     """
 
     run: Run
@@ -102,8 +102,8 @@ class Summary:
     """Graded trials whose outcome an interruption may have changed."""
     errors: dict[str, int]
     """Errored trials, by the text of their problem."""
-    by_variant: dict[str, Group]
-    by_suite: dict[str, Group]
+    by_variant: dict[str, GroupSummary]
+    by_suite: dict[str, GroupSummary]
     by_task: list[TaskSummary]
     usage: dict[str, Usage]
     """By role, with what was spent on attempts that were not scored."""
@@ -116,7 +116,7 @@ class Summary:
     gates: list[GateResult]
     thinkingbox_pass_hat_k: dict[int, float] = field(default_factory=dict)
     """For ThinkingBox's tasks alone: pass^k by its own formula, to compare with its figures."""
-    scores: Scores = field(repr=False)
+    scores: TaskSamples = field(repr=False)
     """What the figures were computed from, for gates."""
 
     @property

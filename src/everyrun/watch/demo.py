@@ -14,12 +14,12 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from random import Random
 
-from aiohttp import web
+from everyrun.sandbox.loopback import HttpRequest, HttpResponse, serve
 
 from everyrun.files import read_yaml
 from everyrun.grading import NoLeak, answers
 from everyrun.records import Grader, Run, RunOptions, Task
-from everyrun.stats import Point
+from everyrun.stats import HistoryEntry
 from everyrun.store import Store
 from everyrun.watch.config import Config, Watched, track_file
 from everyrun.watch.history import HISTORY, verify_history
@@ -74,28 +74,15 @@ class _Script:
         weakness = Random(f"{model} {task.id}").random() / _WEAK_SHARE[model]
         return _NEVER if weakness < 0.5 else _SOMETIMES if weakness < 1 else _ALWAYS
 
-    async def answer(self, request: web.Request) -> web.Response:
-        body = await request.json()
+    async def answer(self, request: HttpRequest) -> HttpResponse:
+        body = json.loads(request.body)
         model, task = body["model"], self._tasks[body["messages"][-1]["content"]]
         if model == STEADY and self.night == QUOTA_SPENT_ON:
             error = {"code": "insufficient_quota", "message": "The scripted quota is spent."}
-            return web.json_response({"error": error}, status=429)
+            return HttpResponse(429, json.dumps({"error": error}).encode())
         passes = Random(f"{model} {task.id} {self.night}").random() < self._chance(model, task)
         message = {"role": "assistant", "content": (_right if passes else _wrong)(task.graders[0])}
-        return web.json_response({"choices": [{"message": message, "finish_reason": "stop"}]})
-
-
-@asynccontextmanager
-async def _serving(script: _Script) -> AsyncIterator[str]:
-    app = web.Application()
-    app.router.add_post("/v1/chat/completions", script.answer)
-    runner = web.AppRunner(app, access_log=None)
-    await runner.setup()
-    try:
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
-        yield f"http://127.0.0.1:{runner.addresses[0][1]}/v1"
-    finally:
-        await runner.cleanup()
+        return HttpResponse(200, json.dumps({"choices": [{"message": message, "finish_reason": "stop"}]}).encode())
 
 
 def _sampled_tracks(scratch: Path) -> list[Track]:
@@ -108,14 +95,14 @@ def _sampled_tracks(scratch: Path) -> list[Track]:
     return tracks
 
 
-async def play_demo(folder: Path, on_night: Callable[[int], None]) -> tuple[Config, list[Point]]:
+async def play_demo(folder: Path, on_night: Callable[[int], None]) -> tuple[Config, list[HistoryEntry]]:
     """Replaces an earlier demo's history in the folder, and refuses to touch a real one."""
     verify_history(folder / "history", demo=True)
     (folder / "history" / HISTORY).unlink(missing_ok=True)
     with tempfile.TemporaryDirectory() as scratch, Store(scratch) as store:
         tracks = _sampled_tracks(Path(scratch))
         script, today = _Script(tracks), datetime.now(UTC)
-        async with _serving(script) as url:
+        async with serve(script.answer) as url:
             config = Config(
                 models=[Watched(n, RunOptions(model=f"compat/{n}@{url}")) for n in _WEAK_SHARE],
                 tracks=tracks,

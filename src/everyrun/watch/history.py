@@ -14,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from everyrun.files import read_text, write_file
 from everyrun.records import InputError, known_secrets, redact
-from everyrun.stats import Measurement, Point, by_series
+from everyrun.stats import Measurement, HistoryEntry, by_series
 from everyrun.stats.drift import detect_drift
 from everyrun.stats.history import FORMAT
 from everyrun.watch.tracks.track import digest
@@ -24,18 +24,18 @@ _REPAIR = "Restore the file from version control, or remove the line."
 
 
 @cache
-def _points() -> TypeAdapter[Point]:
-    return TypeAdapter(Point)
+def _points() -> TypeAdapter[HistoryEntry]:
+    return TypeAdapter(HistoryEntry)
 
 
-def read_history(folder: Path) -> list[Point]:
+def read_history(folder: Path) -> list[HistoryEntry]:
     """Oldest first, and empty if there is none yet. `folder` may also be history.jsonl itself."""
     path = folder if folder.is_file() else folder / HISTORY
     lines = read_text(path).split("\n") if path.exists() else []
     return [_parse(line, f"{path}:{n}") for n, line in enumerate(lines, 1) if line.strip()]
 
 
-def read_with_text(folder: Path) -> list[Point]:
+def read_with_text(folder: Path) -> list[HistoryEntry]:
     """The history, with whatever text latest.json was allowed to keep in its last point."""
     history, latest = read_history(folder), folder / LATEST
     if history and latest.is_file():
@@ -45,7 +45,7 @@ def read_with_text(folder: Path) -> list[Point]:
     return history
 
 
-def _parse(text: str, where: str) -> Point:
+def _parse(text: str, where: str) -> HistoryEntry:
     try:
         document = json.loads(text, parse_constant=int)  # Which refuses NaN and Infinity.
         if document["format"] > FORMAT:
@@ -69,7 +69,7 @@ def verify_folder(folder: Path, key: str) -> None:
         raise InputError(f"`{key}` must be a folder that can be written to.", str(folder))
 
 
-def verify_history(folder: Path, demo: bool) -> list[Point]:
+def verify_history(folder: Path, demo: bool) -> list[HistoryEntry]:
     """The history, if a point of this kind can be added to it."""
     verify_folder(folder, "history")
     history = read_history(folder)
@@ -80,7 +80,7 @@ def verify_history(folder: Path, demo: bool) -> list[Point]:
     return history
 
 
-def add_point(folder: Path, point: Point, publish_text: bool) -> list[Point]:
+def add_point(folder: Path, point: HistoryEntry, publish_text: bool) -> list[HistoryEntry]:
     """Test the point for drift and save it. Returns the history, which ends with it."""
     with _locked(folder):
         history = verify_history(folder, point.demo)
@@ -95,7 +95,7 @@ def add_point(folder: Path, point: Point, publish_text: bool) -> list[Point]:
     return [*history, point]
 
 
-def _with_drift(results: Sequence[Measurement], history: list[Point]) -> list[Measurement]:
+def _with_drift(results: Sequence[Measurement], history: list[HistoryEntry]) -> list[Measurement]:
     series = by_series(history)
     return [
         replace(now, drift=detect_drift(now, [then for _, then in series.get(now.series, ())]))
@@ -103,7 +103,7 @@ def _with_drift(results: Sequence[Measurement], history: list[Point]) -> list[Me
     ]
 
 
-def _without_text(point: Point) -> Point:
+def _without_text(point: HistoryEntry) -> HistoryEntry:
     return replace(point, results=[replace(each, misses=[]) for each in point.results])
 
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from everyrun.engine import Result
 from everyrun.records import InputError
-from everyrun.stats import Point
+from everyrun.stats import HistoryEntry
 from everyrun.stats.judging import between_judges
 from everyrun.store import Store
 from everyrun.watch.config import Config, missing_key
@@ -24,10 +24,10 @@ def verify(config: Config) -> None:
         raise InputError(f"no model has its key. Set the environment variable {names}.")
 
 
-def record(config: Config, jobs: Sequence[Job], when: datetime | None = None) -> list[Point]:
+def record(config: Config, jobs: Sequence[Job], when: datetime | None = None) -> list[HistoryEntry]:
     """The history, with tonight's point at its end."""
     votes = {job.model.name: job.votes for job in jobs if job.votes}
-    point = Point(
+    point = HistoryEntry(
         created_at=(when or datetime.now(UTC)).isoformat(timespec="seconds"),
         results=[job.measurement for job in jobs],
         demo=config.demo,
@@ -36,7 +36,7 @@ def record(config: Config, jobs: Sequence[Job], when: datetime | None = None) ->
     return add_point(config.history, point, config.publish_text)
 
 
-def publish(config: Config, history: list[Point], store: Store) -> None:
+def publish(config: Config, history: list[HistoryEntry], store: Store) -> None:
     """A run's pages quote its items, so without `publish_text` the site is the history alone."""
     if config.site is None:
         return

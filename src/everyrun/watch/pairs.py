@@ -9,7 +9,7 @@ from pydantic import AliasChoices, BeforeValidator, Field
 
 from everyrun.files import Document, Text
 from everyrun.records import InputError, did_you_mean
-from everyrun.stats.judging import Choice, Label, Votes
+from everyrun.stats.judging import Choice, PairLabel, Votes
 from everyrun.watch.rows import Filled, Item, Name, forms_in, items_in, read_rows
 
 _SPELLINGS: dict[Choice, tuple[str, ...]] = {
@@ -48,12 +48,12 @@ class _Verdicts(Item):
     b_first: Spelled | None = None
 
 
-def labels_of(pairs: Iterable[Pair]) -> dict[str, Label]:
+def labels_of(pairs: Iterable[Pair]) -> dict[str, PairLabel]:
     """Length is in characters."""
     labels = {}
     for pair in pairs:
         a, b = len(pair.response_a.strip()), len(pair.response_b.strip())
-        labels[pair.id] = Label(pair.better, "tie" if a == b else "a" if a > b else "b")
+        labels[pair.id] = PairLabel(pair.better, "tie" if a == b else "a" if a > b else "b")
     return labels
 
 

@@ -1,4 +1,4 @@
-"""Results as web pages: `write_site` writes them into a folder, and `SiteServer` serves them live.
+"""Results as web pages: `write_site` writes them into a folder, and `serve_site` serves them live.
 
 `pages.Site` knows every address, and renders each from a template. All text reaches a page through
 `rendering`, which escapes it and takes out keys and local paths. No page needs JavaScript.
@@ -6,6 +6,6 @@
 
 from everyrun.report.site.addresses import run_page
 from everyrun.report.site.folder import write_site
-from everyrun.report.site.server import LiveSite, SiteServer
+from everyrun.report.site.server import LiveSite, serve_site
 
-__all__ = ["LiveSite", "SiteServer", "run_page", "write_site"]
+__all__ = ["LiveSite", "serve_site", "run_page", "write_site"]

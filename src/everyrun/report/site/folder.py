@@ -11,7 +11,7 @@ from everyrun.report.site import addresses
 from everyrun.report.site.pages import STATIC, Site
 from everyrun.report.site.privacy import local_folders
 from everyrun.report.site.runs import CSV_HEADER, RunView
-from everyrun.stats import Point
+from everyrun.stats import HistoryEntry
 
 # Each file says that it is ours, so a site that was copied or half written can still be cleaned.
 _SIGNATURES = (b"<!doctype html><!-- everyrun site -->", b"/* everyrun site", CSV_HEADER.encode())
@@ -21,7 +21,7 @@ def write_site(
     folder: str | os.PathLike[str],
     *,
     results: Sequence[Result] = (),
-    history: Sequence[Point] | None = None,
+    history: Sequence[HistoryEntry] | None = None,
     transcripts: bool = True,
 ) -> Path:
     """Write the pages of these runs, earliest first, and of this history. Returns the first page.

@@ -14,7 +14,7 @@ from everyrun.report.site.runs import RunView, TaskKey
 from everyrun.report.site.transcript import step_views
 from everyrun.report.watch import DEMO, false_alarms
 from everyrun.report.words import SCRIPTED
-from everyrun.stats import Point, compare
+from everyrun.stats import HistoryEntry, compare
 from everyrun.store import Store
 
 STATIC = ("static/site.css", "static/site.js")
@@ -29,7 +29,7 @@ class Site:
     def __init__(
         self,
         views: Sequence[RunView],
-        history: Sequence[Point],
+        history: Sequence[HistoryEntry],
         *,
         folders: tuple[str, ...],
         transcripts: bool = True,

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from everyrun.report.site import addresses, charts
-from everyrun.stats import Agreement, Figure, Kappa, Measurement, Point, by_series
+from everyrun.stats import Agreement, Figure, Kappa, Measurement, HistoryEntry, by_series
 
 NIGHTS_DRAWN = 90
 _DATE_TICKS = 4
@@ -15,7 +15,7 @@ _DATE_TICKS = 4
 class Night(NamedTuple):
     number: int
     """Of its point in the history, from 1."""
-    point: Point
+    point: HistoryEntry
     result: Measurement
     x: float | None
     """None if it is too old to be drawn."""
@@ -66,7 +66,7 @@ class Track:
         return 1 + sum((each.latest.score.value or 0) > score for each in self.measured)
 
 
-def tracks(history: Sequence[Point]) -> list[Track]:
+def tracks(history: Sequence[HistoryEntry]) -> list[Track]:
     first = max(len(history) - NIGHTS_DRAWN, 0)
     places = {
         id(point): (
@@ -85,7 +85,7 @@ def tracks(history: Sequence[Point]) -> list[Track]:
 
 
 def _track(
-    name: str, models: dict[str, list[Night]], history: Sequence[Point], first: int
+    name: str, models: dict[str, list[Night]], history: Sequence[HistoryEntry], first: int
 ) -> Track:
     scores = [night.result.score for own in models.values() for night in own]
     lowest = min((s.low or 0 for s in scores if s.value is not None), default=0)
@@ -104,7 +104,7 @@ def _track(
     return Track(name, series)
 
 
-def _date_ticks(points: Sequence[Point]) -> list[charts.Tick]:
+def _date_ticks(points: Sequence[HistoryEntry]) -> list[charts.Tick]:
     last = len(points) - 1
     chosen = sorted({round(last * n / (_DATE_TICKS - 1)) for n in range(_DATE_TICKS)})
     return [charts.Tick(charts.across(n, last), _day(points[n].created_at)) for n in chosen]

@@ -1,4 +1,4 @@
-"""pass^k and pass@k: each task's score at each k, and their means."""
+"""pass^k and pass@k: from the outcomes of each task's trials to a mean over tasks at each k."""
 
 from __future__ import annotations
 
@@ -10,14 +10,114 @@ from math import comb
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from everyrun.records import IntervalMethod, Outcome, RunOptions
-from everyrun.stats.figure import Figure
+from everyrun.stats.intervals import Figure
 from everyrun.stats.intervals import DECIMALS, mean_scores
-from everyrun.stats.tally import Counts, Tally
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+
+from everyrun.records import Outcome, Verdict
+
 
 if TYPE_CHECKING:
     from everyrun.stats.intervals import Floats
 
 Metric = Literal["pass^", "pass@"]
+
+
+REACHED = frozenset({"fault", "injection"})
+"""The kinds of mark which show that a trial met its fault or injection."""
+
+
+@dataclass(frozen=True, slots=True)
+class Counts:
+    """Trials by what became of them. The others add up to `planned`."""
+
+    planned: int = 0
+    passed: int = 0
+    failed: int = 0
+    errored: int = 0
+    unscored: int = 0
+    skipped: int = 0
+    """Left out on purpose by --stop-early."""
+    missing: int = 0
+    """Still to be played."""
+
+    @property
+    def graded(self) -> int:
+        return self.passed + self.failed
+
+    @property
+    def pending(self) -> int:
+        """The trials that could still pass or fail."""
+        return self.errored + self.missing
+
+    @classmethod
+    def total(cls, parts: Sequence["Counts"]) -> "Counts":
+        return cls(*(sum(getattr(part, count.name) for part in parts) for count in fields(cls)))
+
+
+@dataclass(slots=True)
+class TaskOutcomes:
+    """What became of the trials assigned to one variant of one task."""
+
+    planned: int = 0
+    numbers: defaultdict[Outcome, list[int]] = field(default_factory=lambda: defaultdict(list))
+    problems: dict[str, list[int]] = field(default_factory=dict)
+    """The numbers of the failed trials that show each problem."""
+    marked: Counter[str] = field(default_factory=Counter)
+    marked_failures: Counter[str] = field(default_factory=Counter)
+    reached: int = 0
+    uncertain: set[int] = field(default_factory=set)
+    """The numbers of the graded trials whose outcome an interruption may have changed."""
+
+    def add(self, verdict: Verdict) -> None:
+        self.numbers[verdict.outcome].append(verdict.number)
+        failed = verdict.outcome == "failed"
+        if verdict.uncertain and (failed or verdict.outcome == "passed"):
+            self.uncertain.add(verdict.number)
+        if failed and verdict.problem:
+            self.problems.setdefault(verdict.problem, []).append(verdict.number)
+        if verdict.marks:
+            kinds = {mark.kind for mark in verdict.marks}
+            self.reached += not kinds.isdisjoint(REACHED)
+            for kind in kinds:
+                self.marked[kind] += 1
+                self.marked_failures[kind] += failed
+
+    def assuming(self, outcome: Outcome) -> "TaskOutcomes":
+        """As it would be if every uncertain trial had that outcome."""
+        numbers: defaultdict[Outcome, list[int]] = defaultdict(list)
+        for its, each in self.numbers.items():
+            for number in each:
+                numbers[outcome if number in self.uncertain else its].append(number)
+        return TaskOutcomes(self.planned, numbers)
+
+    @property
+    def first_failure(self) -> int | None:
+        return min(self.numbers["failed"], default=None)
+
+    def counts(self, stop_early: bool) -> Counts:
+        played = sum(map(len, self.numbers.values()))
+        planned = max(self.planned, played)
+        skipped = 0
+        if stop_early and (first := self.first_failure) is not None:
+            skipped = len(set(range(first + 1, planned)).difference(*self.numbers.values()))
+        return Counts(
+            planned=planned,
+            passed=len(self.numbers["passed"]),
+            failed=len(self.numbers["failed"]),
+            errored=len(self.numbers["errored"]),
+            unscored=len(self.numbers["unscored"]),
+            skipped=skipped,
+            missing=planned - played - skipped,
+        )
+
+    def streaks(self, planned: int) -> tuple[int, int]:
+        """How many trials in a row, from trial 0, pass at worst and at best."""
+        passed = set(self.numbers["passed"])
+        worst = next((number for number in range(planned) if number not in passed), planned)
+        return worst, min(self.numbers["failed"], default=planned)
 
 
 class Sample(NamedTuple):
@@ -69,8 +169,10 @@ class Estimator(ABC):
         return [mean if count else None for mean, count in pairs]
 
 
-class Subsets(Estimator):
-    """The share of a task's k-trial subsets in which all trials pass, or any does."""
+class SubsetEstimator(Estimator):
+    """The unbiased estimators: of a task's C(n,k) subsets of k graded trials, the share in which
+    all pass (pass^k) or any does (pass@k).
+    """
 
     def scores(self, metric: Metric, samples: Sequence[Sample], last: int) -> Floats:
         import numpy as np
@@ -88,8 +190,8 @@ class Subsets(Estimator):
         return 1 - Fraction(comb(sample.trials - sample.passes, k), comb(sample.trials, k))
 
 
-class Streaks(Estimator):
-    """Whether a task's first k trials all pass. At k = 1 that is pass@1 too."""
+class StreakEstimator(Estimator):
+    """For --stop-early: 1 if a task's first k trials all pass, else 0. At k = 1 that is pass@1."""
 
     def scores(self, metric: Metric, samples: Sequence[Sample], last: int) -> Floats:
         import numpy as np
@@ -107,7 +209,7 @@ def survives_stopping(metric: Metric, k: int) -> bool:
 
 
 @dataclass(frozen=True, slots=True)
-class Scores:
+class TaskSamples:
     """Some tasks' samples: as graded, and with their pending trials all failed or all passed."""
 
     estimator: Estimator
@@ -116,15 +218,15 @@ class Scores:
     best: list[Sample]
     max_k: int
     pending: bool
-    extremes: tuple[Scores, Scores] | None = None
+    extremes: tuple[TaskSamples, TaskSamples] | None = None
     """If some trials are uncertain, the scores with all of those failed, and with all passed."""
 
     @classmethod
-    def of(cls, tasks: Sequence[tuple[Tally, Counts]], options: RunOptions) -> Scores:
+    def of(cls, tasks: Sequence[tuple[TaskOutcomes, Counts]], options: RunOptions) -> TaskSamples:
         graded, worst, best = [], [], []
-        for tally, counts in tasks:
+        for outcomes, counts in tasks:
             if options.stop_early:
-                sure, possible = tally.streaks(counts.planned)
+                sure, possible = outcomes.streaks(counts.planned)
                 graded.append(Sample(min(sure, 1), int(sure > 0 or possible == 0)))
                 worst.append(Sample(sure, counts.planned))
                 best.append(Sample(possible, counts.planned))
@@ -132,28 +234,28 @@ class Scores:
                 graded.append(Sample(counts.passed, counts.graded))
                 worst.append(Sample(counts.passed, counts.graded + counts.pending))
                 best.append(Sample(counts.passed + counts.pending, counts.graded + counts.pending))
-        estimator = (Streaks if options.stop_early else Subsets)(options.interval, options.seed)
+        estimator = (StreakEstimator if options.stop_early else SubsetEstimator)(options.interval, options.seed)
         max_k = max((counts.planned for _, counts in tasks), default=0)
         pending = any(counts.pending for _, counts in tasks)
         scores = cls(estimator, graded, worst, best, max_k, pending)
-        if not any(tally.uncertain for tally, _ in tasks):
+        if not any(outcomes.uncertain for outcomes, _ in tasks):
             return scores
 
-        def assuming(outcome: Outcome) -> Scores:
-            tallies = [tally.assuming(outcome) for tally, _ in tasks]
-            return cls.of([(each, each.counts(options.stop_early)) for each in tallies], options)
+        def assuming(outcome: Outcome) -> TaskSamples:
+            by_task = [outcomes.assuming(outcome) for outcomes, _ in tasks]
+            return cls.of([(each, each.counts(options.stop_early)) for each in by_task], options)
 
         return replace(scores, extremes=(assuming("failed"), assuming("passed")))
 
     def measures(self, metric: Metric, k: int) -> bool:
-        stopped = isinstance(self.estimator, Streaks)
+        stopped = isinstance(self.estimator, StreakEstimator)
         return 1 <= k <= self.max_k and (not stopped or survives_stopping(metric, k))
 
     def figures(self, metric: Metric) -> dict[int, Figure]:
         """A figure for every k up to the most trials that any task was assigned."""
         if self.max_k == 0:
             return {}
-        if isinstance(self.estimator, Streaks):
+        if isinstance(self.estimator, StreakEstimator):
             figures = self._after_stopping(metric)
         else:
             figures = self.estimator.figures(metric, self.graded, self.max_k)
