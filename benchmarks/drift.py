@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from everyrun.stats import ItemScore, Measurement
+from everyrun.stats.comparison import smallest_change
 from everyrun.stats.drift import baseline_for, interval_rule, paired_rule
 from everyrun.stats.intervals import mean_difference
-from everyrun.stats.permutation import paired_test
 from everyrun.stats.pass_k import Sample
-from everyrun.stats.comparison import smallest_change
+from everyrun.stats.permutation import paired_test
 
 RATES = np.array([0.995] * 38 + [0.6] * 6 + [0.02] * 6)
 SERIES = 4000

@@ -73,7 +73,7 @@ def test_an_attempt_that_stops_the_run_with_a_long_wait_keeps_its_cost(tmp_path)
 
 
 def test_an_mcp_endpoint_that_does_not_start_is_not_the_agents_crash(tmp_path, monkeypatch):
-    async def start(_):
+    async def start(*_):
         raise OSError("Too many open files")
 
     monkeypatch.setattr("uvicorn.Server.startup", start)

@@ -9,9 +9,9 @@ from support.suites import cli, write_suite
 import everyrun
 from everyrun.engine import Progress
 from everyrun.records import Planned, Run, RunOptions, Trial, Usage
-from everyrun.report import EXPORTS
-from everyrun.report.live import progress_line
-from everyrun.report.words import cost, percent
+from everyrun.report.exports import EXPORTS
+from everyrun.report.formatting import cost, percent
+from everyrun.report.terminal.layout import progress_line
 from everyrun.store import Store
 
 TASK = "=cmd|'x' <b>[red]@all`"

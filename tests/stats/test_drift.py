@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from everyrun.stats import ItemScore, Measurement, HistoryEntry
+from everyrun.stats import HistoryEntry, ItemScore, Measurement
 from everyrun.stats.drift import detect_drift, paired_rule
 
 RATES = np.array([0.995] * 38 + [0.6] * 6 + [0.02] * 6)

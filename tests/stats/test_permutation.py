@@ -5,8 +5,8 @@ import pytest
 from statsmodels.stats.contingency_tables import mcnemar
 
 from everyrun.stats.intervals import mean_difference
-from everyrun.stats.permutation import paired_test
 from everyrun.stats.pass_k import Sample
+from everyrun.stats.permutation import paired_test
 
 
 def test_it_matches_a_count_of_every_permutation():

@@ -172,7 +172,7 @@ def test_pandalms_ties_and_annotators_are_read():
 
 def test_diagnose_shows_progress_while_it_waits_for_its_judge(tmp_path, monkeypatch):
     cli("run", write_suite(tmp_path / "bank"), "--agent", "noop", "-n", 2)
-    monkeypatch.setattr("everyrun.report.live._LOG_EVERY_SECONDS", 0.01)
+    monkeypatch.setattr("everyrun.report.terminal.layout._LOG_EVERY_SECONDS", 0.01)
 
     async def slowly(body):
         await asyncio.sleep(0.1)

@@ -29,7 +29,7 @@ def check(
     from everyrun.engine.checking import SuiteCheck, check_suites
     from everyrun.hosting import run_sync
     from everyrun.records import RunOptions
-    from everyrun.report import check_screen, showing_check
+    from everyrun.report.terminal.check import check_screen, showing_check
 
     del store  # Nothing is stored, but a script can pass one --store to every command.
     loaded = load_suites(suites, find_python(python), isolate)

@@ -24,13 +24,14 @@ def compare(
     from everyrun.cli.output import print_json, print_screen, warn
     from everyrun.engine import load_run
     from everyrun.records import InputError
-    from everyrun.report import comparison_screen, words
+    from everyrun.report.formatting import suite_names
+    from everyrun.report.terminal.comparison import comparison_screen
 
     a, b = (load_run(name, store=store).summary for name in (before, after))
     comparison = stats.compare(a, b)
     if not comparison.tasks:
         raise InputError(
-            f"{before} ({words.suite_names(a.run)}) and {after} ({words.suite_names(b.run)}) "
+            f"{before} ({suite_names(a.run)}) and {after} ({suite_names(b.run)}) "
             "have no unchanged task that both graded. Compare two runs of one suite."
         )
     if as_json:

@@ -43,7 +43,7 @@ def diagnose(
 
     from everyrun import diagnosis
     from everyrun.cli.output import console, print_json, print_screen, store_flag, warn
-    from everyrun.report.diagnosis import diagnosis_screen, showing_judged
+    from everyrun.report.terminal.diagnosis import diagnosis_screen, showing_judged
 
     if budget and budget_tokens:
         raise BadParameter("give --budget or --budget-tokens, not both.")

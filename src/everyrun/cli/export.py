@@ -28,7 +28,7 @@ def export(
     from everyrun.cli.output import print_bytes
     from everyrun.engine import load_run
     from everyrun.files import write_file
-    from everyrun.report import EXPORTS
+    from everyrun.report.exports import EXPORTS
 
     chunks = EXPORTS[kind](load_run(name, store=store))
     if output:

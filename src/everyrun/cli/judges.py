@@ -34,7 +34,7 @@ def judges(
     from everyrun.cli.measuring import announce, measure
     from everyrun.cli.output import print_json, print_screen
     from everyrun.records import InputError, ModelSettings, RunOptions
-    from everyrun.report import audit_screen
+    from everyrun.report.terminal.watch import audit_screen
     from everyrun.store import Store
     from everyrun.watch import Panel
 

@@ -15,7 +15,7 @@ def list_runs(
     """List the stored runs, newest first."""
     from everyrun.cli.output import complain, print_json, print_screen
     from everyrun.engine import stored_runs
-    from everyrun.report import run_list
+    from everyrun.report.terminal.run import run_list
 
     results = stored_runs(store)
     summaries = [result.summary for result in results[:limit]]

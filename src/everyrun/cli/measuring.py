@@ -7,7 +7,8 @@ from typing import Literal
 from everyrun.cli.output import complain, console, warn
 from everyrun.hosting import run_sync
 from everyrun.records import Run
-from everyrun.report import showing_jobs, words
+from everyrun.report import formatting
+from everyrun.report.terminal.watch import showing_jobs
 from everyrun.store import Store
 from everyrun.watch import AgentTrack, Job, measure_all
 
@@ -19,10 +20,10 @@ def workload(jobs: Sequence[Job]) -> dict[str, int]:
 
 def announce(jobs: Sequence[Job]) -> None:
     calls, trials = workload(jobs).values()
-    parts = [words.count(calls, "call")] if calls else []
-    parts += [f"{words.count(trials, 'agent trial')} of several calls each"] if trials else []
+    parts = [formatting.count(calls, "call")] if calls else []
+    parts += [f"{formatting.count(trials, 'agent trial')} of several calls each"] if trials else []
     each = ", ".join(dict.fromkeys(f"{job.track.name} {job.track.trials:,}" for job in jobs))
-    models = words.count(len({job.model.name for job in jobs}), "model")
+    models = formatting.count(len({job.model.name for job in jobs}), "model")
     complain(f"To make: {' and '.join(parts)}, for {models}. For each: {each}.")
 
 

@@ -12,7 +12,8 @@ from everyrun.cli.output import complain, console, print_json, print_screen, sto
 from everyrun.engine import Progress, Result, forecast_run
 from everyrun.hosting import run_sync
 from everyrun.records import Run, RunOptions
-from everyrun.report import forecast_screen, showing, summary_screen
+from everyrun.report.terminal.layout import showing
+from everyrun.report.terminal.run import forecast_screen, summary_screen
 from everyrun.store import Store, store_folder
 from everyrun.suites import Suite
 

@@ -24,7 +24,7 @@ def profile(
     from everyrun.diagnosis import make_profile
     from everyrun.files import write_file
     from everyrun.records import InputError
-    from everyrun.report.diagnosis_profile import profile_screen, profile_yaml
+    from everyrun.report.terminal.diagnosis import profile_screen, profile_yaml
 
     if output.is_file() and output.stat().st_size and not force:
         raise InputError("this file exists. Add --force to replace it.", str(output))

@@ -22,7 +22,7 @@ def serve(
     from everyrun.engine import find_python, load_suites, serve_task
     from everyrun.hosting import run_sync
     from everyrun.records import Run, RunOptions
-    from everyrun.report import trial_screen
+    from everyrun.report.terminal.trial import trial_screen
     from everyrun.traces import trial_json
 
     done = threading.Event()

@@ -24,7 +24,7 @@ def show(
     from everyrun.cli.output import print_json, print_screen, store_flag
     from everyrun.cli.playing import print_summary
     from everyrun.engine import load_run
-    from everyrun.report import task_screen, trial_screen
+    from everyrun.report.terminal.trial import task_screen, trial_screen
     from everyrun.traces import trial_json
 
     if require and task is not None:

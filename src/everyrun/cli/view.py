@@ -28,7 +28,7 @@ def view(
     import webbrowser
 
     from everyrun.cli.output import complain
-    from everyrun.report.site import LiveSite, serve_site, run_page
+    from everyrun.report.site import LiveSite, run_page, serve_site
     from everyrun.store import Store, store_folder
 
     start = ""

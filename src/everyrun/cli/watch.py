@@ -121,7 +121,7 @@ def _init(path: Path, as_json: bool) -> None:
     from rich.text import Text
 
     from everyrun.cli.output import print_json, print_screen
-    from everyrun.report import words
+    from everyrun.report import formatting
     from everyrun.watch import write_starter
 
     files = write_starter(path)
@@ -129,7 +129,7 @@ def _init(path: Path, as_json: bool) -> None:
         written = [str(file) for file, new in files.items() if new]
         print_json({"written": written, "kept": [str(f) for f in files if not files[f]]})
         return
-    check = words.command("watch", path, "--dry-run")
+    check = formatting.command("watch", path, "--dry-run")
     lines = [f"{'Wrote' if new else 'Kept your'} {file}" for file, new in files.items()]
     lines += [
         "",
@@ -137,12 +137,12 @@ def _init(path: Path, as_json: bool) -> None:
         "On GitHub, set the Actions variable EVERYRUN_GIT_URL to everyrun's git URL, add the key "
         "as an Actions secret, and set the source of Pages to Actions.",
     ]
-    print_screen(Text(words.printable("\n".join(lines))))
+    print_screen(Text(formatting.printable("\n".join(lines))))
 
 
 def _print(history: list["HistoryEntry"], store: Path | None, as_json: bool) -> None:
     from everyrun.cli.output import print_json, print_screen, store_flag
-    from everyrun.report import watch_screen
+    from everyrun.report.terminal.watch import watch_screen
 
     if as_json:
         print_json(history[-1].to_json())

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from everyrun.engine import Result
 from everyrun.pytest_plugin.options import in_pytest_terms
-from everyrun.report import words
-from everyrun.report.words import count, one_line
+from everyrun.report import formatting
+from everyrun.report.formatting import count, one_line
+from everyrun.report.views.run import RunView
 from everyrun.stats import Summary, TaskSummary
 
 _MOST_DIFFS = 10
@@ -24,23 +25,23 @@ def explain_task(result: Result, task: TaskSummary) -> str:
     if result.run.stopped:
         lines.append(f"Stopped: {one_line(result.run.stopped, 600)}")
     if result.run.scripted:
-        lines.append(words.SCRIPTED)
+        lines.append(formatting.SCRIPTED)
     if example is not None:
-        lines.append(f"Look closer: {words.command('show', result.id, task.task, example)}")
+        lines.append(f"Look closer: {formatting.command('show', result.id, task.task, example)}")
     if task.graded < result.run.options.trials:
-        lines.append(f"Finish it: {words.command('resume', result.id)}")
+        lines.append(f"Finish it: {formatting.command('resume', result.id)}")
     return "\n".join(lines)
 
 
 def sum_up_run(summary: Summary) -> str:
     run = summary.run
-    name, figure, _ = words.headline(summary)[-1]
-    detail = words.interval(figure) if figure.worst is None else words.bounds(figure)
+    name, figure, *_ = RunView(summary).figures[-1]
+    detail = formatting.interval(figure) if figure.worst is None else formatting.bounds(figure)
     parts = [
-        words.suite_names(run),
-        words.subject(run),
+        formatting.suite_names(run),
+        formatting.subject(run),
         count(summary.tasks, "task"),
-        f"{name} {words.percent(figure.value)} ({detail})",
+        f"{name} {formatting.percent(figure.value)} ({detail})",
         f"run {run.id}",
     ]
     warnings = (f"warning: {one_line(in_pytest_terms(text), 600)}" for text in run.warnings)

@@ -1,4 +1,4 @@
-"""A run as CSV, JUnit XML or Markdown."""
+"""A run as JSON Lines, CSV, JUnit XML or Markdown."""
 
 import csv
 import io
@@ -11,9 +11,9 @@ from xml.etree import ElementTree
 
 from everyrun.engine import Result
 from everyrun.records import BASE, Planned, Trial, Usage, known_secrets
-from everyrun.report import words
-from everyrun.report.words import one_line, percent, printable
-from everyrun.stats import Figure, Summary
+from everyrun.report import formatting
+from everyrun.report.formatting import count, one_line, percent, printable
+from everyrun.report.views.run import FigureRow, RunView
 from everyrun.store import encode, without_secrets
 from everyrun.traces import export_lines
 
@@ -68,7 +68,7 @@ def _junit(result: Result) -> Iterator[bytes]:
         trial.steps, trial.changes = [], []
         trials[trial.suite, trial.task, trial.variant].append(trial)
 
-    root = ElementTree.Element("testsuites", name=f"everyrun {words.subject(result.run)}")
+    root = ElementTree.Element("testsuites", name=f"everyrun {formatting.subject(result.run)}")
     suites: dict[str, ElementTree.Element] = {}
     for planned in result.run.plan:
         if planned.suite not in suites:
@@ -105,71 +105,49 @@ def _test_case(planned: Planned, trials: list[Trial], settled: bool) -> ElementT
 
 
 def _markdown(result: Result) -> Iterator[bytes]:
-    return (f"{line}\n".encode() for line in _markdown_lines(result.summary))
+    return (f"{line}\n".encode() for line in _markdown_lines(RunView(result.summary)))
 
 
-def _markdown_lines(summary: Summary) -> Iterator[str]:
-    run, trials = summary.run, summary.trials
-    yield f"## everyrun: {_md(words.suite_names(run))}, {_md(words.subject(run))}\n"
+def _markdown_lines(view: RunView) -> Iterator[str]:
+    summary, run = view.summary, view.summary.run
+    yield f"## everyrun: {_md(formatting.suite_names(run))}, {_md(formatting.subject(run))}\n"
     if run.scripted:
-        yield f"> **{words.SCRIPTED}**\n"
+        yield f"> **{formatting.SCRIPTED}**\n"
     yield from _md_table(
         ("", "", "95% interval", "The chance that"),
         (
-            (f"**{name}**", _bounded(figure), words.interval(figure), meaning)
-            for name, figure, meaning in words.headline(summary)
+            (f"**{r.name}**", _rate(r), formatting.interval(r.figure), r.meaning)
+            for r in view.figures
         ),
     )
+    yield from (f"{note}\n" for note in view.figure_notes)
     yield (
-        f"{words.count(summary.tasks, 'task')}. {words.count(trials.planned, 'trial')}: "
-        f"{words.trial_counts(summary)}. Cost: {words.cost(summary)}. Run {_md(run.id)}.\n"
+        f"{count(summary.tasks, 'task')}. {count(summary.trials.planned, 'trial')}: "
+        f"{view.trials}. Cost: {formatting.cost(summary)}. Run {_md(run.id)}.\n"
     )
-    if theirs := words.as_thinkingbox(summary):
-        yield f"{theirs}.\n"
-    if summary.failure_kinds:
-        yield f"{summary.silent_failures} of {summary.failures} failures were silent.\n"
-    for gate in summary.gates:
-        yield f"**Gate {gate.status}:** {_md(gate.text)} ({words.gate_figure(gate)})\n"
-    yield from (f"> {caveat}\n" for caveat in words.caveats(summary))
-    for note in filter(None, [run.stopped, *run.warnings]):
-        yield f"> {_md(note)}\n"
-    yield from _markdown_breakdown(summary)
-
-
-def _markdown_breakdown(summary: Summary) -> Iterator[str]:
-    n, unknown = summary.max_k, Figure()
-    parts = (summary.by_suite if len(summary.by_suite) > 1 else {}) | summary.by_variant
-    if parts:
-        yield from _md_table(
-            ("Suite or variant", "pass@1", f"pass^{n}"),
-            (
-                (
-                    _md(name),
-                    _bounded(p.pass_at_k.get(1, unknown)),
-                    _bounded(p.pass_hat_k.get(n, unknown)),
-                )
-                for name, p in parts.items()
-            ),
-        )
-    yield from (f"{words.hijacks(part)}\n" for part in parts.values() if part.hijacked)
+    if view.silent:
+        yield f"Failures: {view.silent}.\n"
+    for gate, decided_by in view.gates:
+        yield f"**Gate {gate.status}:** {_md(gate.text)} ({decided_by})\n"
+    yield from (f"> {note}\n" for note in view.notes)
+    yield from (f"> {_md(note)}\n" for note in (run.stopped, *run.warnings) if note)
+    for table in filter(None, (view.suites, view.variants)):
+        rows = ((_md(table.label(row)), *map(_rate, row.figures)) for row in table.rows)
+        yield from _md_table((table.title, *table.heads), rows)
+        yield from (f"{note}\n" for note in table.notes)
     if tasks := summary.least_reliable(_MOST_TASKS_LISTED):
+        names = (_md(formatting.task_name(summary, task.suite, task.task)) for task in tasks)
         yield from _md_table(
             ("Least reliable", "Passed", "Commonest failure"),
             (
-                (
-                    _md(words.task_name(summary, t.suite, t.task)),
-                    f"{t.passed}/{t.graded}",
-                    _md(t.problem or ""),
-                )
-                for t in tasks
+                (n, f"{t.passed}/{t.graded}", _md(t.problem or ""))
+                for n, t in zip(names, tasks, strict=True)
             ),
         )
 
 
-def _bounded(figure: Figure) -> str:
-    if figure.worst is None:
-        return percent(figure.value)
-    return f"{percent(figure.value)} ({words.bounds(figure)})"
+def _rate(row: FigureRow) -> str:
+    return percent(row.figure.value) + row.aside
 
 
 def _md_table(heads: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> Iterator[str]:

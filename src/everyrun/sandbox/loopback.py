@@ -1,7 +1,7 @@
 """The one HTTP server: uvicorn on 127.0.0.1, for services, the MCP endpoint and `view`.
 
-A handler takes a `HttpRequest` and returns the ASGI app that answers it: a `HttpResponse`, or any other
-app, whose response is streamed to the client as it is sent.
+A handler takes an `HttpRequest` and returns the ASGI app that answers it: an `HttpResponse`, or
+any other app, whose response is streamed to the client as it is sent.
 """
 
 import asyncio
@@ -40,7 +40,9 @@ class HttpRequest:
 
     async def send_to(self, app: AsgiApp, then: Receive, send: Send) -> None:
         """Call the app. It receives the body, and after that whatever `then` returns."""
-        unread: list[AsgiMessage] = [{"type": "http.request", "body": self.body, "more_body": False}]
+        unread: list[AsgiMessage] = [
+            {"type": "http.request", "body": self.body, "more_body": False}
+        ]
 
         async def receive() -> AsgiMessage:
             return unread.pop() if unread else await then()
@@ -86,7 +88,8 @@ async def serve(handler: Handler, port: int = 0) -> AsyncIterator[str]:
         access_log=False,  # Paths hold tokens.
         proxy_headers=False,
         backlog=4096,
-        timeout_keep_alive=24 * 3600,  # Closing an idle connection can lose a client's next request.
+        timeout_keep_alive=24
+        * 3600,  # Closing an idle connection can lose a client's next request.
     )
     config.load()
     # Not `Server.serve`, which takes over Ctrl-C and waits 0.2 s to stop.
@@ -116,7 +119,8 @@ async def _answer(handler: Handler, scope: AsgiMessage, receive: Receive, send: 
             body += message["body"]
             more = message["more_body"]
             if len(body) > MAX_BODY_BYTES:
-                return await HttpResponse(413, b"The request is too large.")(scope, receive, send)
+                await HttpResponse(413, b"The request is too large.")(scope, receive, send)
+                return
         request = HttpRequest(scope, bytes(body))
         await request.send_to(await handler(request), receive, send)
 

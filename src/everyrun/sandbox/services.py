@@ -11,7 +11,13 @@ from urllib.parse import parse_qsl
 
 from everyrun.hosting import StateWatch, Worker, reachable
 from everyrun.records import Change, InfrastructureError, InputError, Refused, ToolCall, describe
-from everyrun.sandbox.loopback import MAX_BODY_BYTES, AsgiApp, AsgiMessage, HttpRequest, HttpResponse
+from everyrun.sandbox.loopback import (
+    MAX_BODY_BYTES,
+    AsgiApp,
+    AsgiMessage,
+    HttpRequest,
+    HttpResponse,
+)
 from everyrun.sandbox.results import Apply, ToolResult, in_time, settled
 
 _JSON = [(b"content-type", b"application/json")]

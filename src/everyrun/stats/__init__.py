@@ -2,13 +2,12 @@
 
 from everyrun.stats.aggregate import summarize
 from everyrun.stats.comparison import Comparison, Difference, TaskChange, compare, cost_per_trial
-from everyrun.stats.intervals import Figure
 from everyrun.stats.gates import Gate, GateResult, parse_gate
-from everyrun.stats.history import Drift, ItemScore, Measurement, Miss, HistoryEntry, by_series
-from everyrun.stats.intervals import clustered_proportion, mean_score, proportion
+from everyrun.stats.history import Drift, HistoryEntry, ItemScore, Measurement, Miss, by_series
+from everyrun.stats.intervals import Figure, clustered_proportion, mean_score, proportion
 from everyrun.stats.judging import Agreement, JudgeScores, Kappa
-from everyrun.stats.summary import GroupSummary, MarkCount, Summary, TaskSummary
 from everyrun.stats.pass_k import Counts
+from everyrun.stats.summary import GroupSummary, MarkCount, Summary, TaskSummary
 
 __all__ = [
     "Agreement",
@@ -20,13 +19,13 @@ __all__ = [
     "Gate",
     "GateResult",
     "GroupSummary",
+    "HistoryEntry",
     "ItemScore",
     "JudgeScores",
     "Kappa",
     "MarkCount",
     "Measurement",
     "Miss",
-    "HistoryEntry",
     "Summary",
     "TaskChange",
     "TaskSummary",

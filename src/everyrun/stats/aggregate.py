@@ -1,24 +1,17 @@
 """From a run's plan and its verdicts to its summary, in one pass."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from dataclasses import fields, replace
+from operator import attrgetter
+from typing import Any, NamedTuple, TypeVar
 
 from everyrun.records import BASE, INJECTION, Run, RunOptions, Usage, Verdict
 from everyrun.stats.gates import parse_gate
-from everyrun.stats.intervals import mean_score
-from everyrun.stats.pass_k import TaskSamples
-import math
-from dataclasses import fields
-from operator import attrgetter
-from typing import Any
-
-from everyrun.records import Usage
-from everyrun.stats.intervals import DECIMALS
-
+from everyrun.stats.intervals import DECIMALS, mean_score
+from everyrun.stats.pass_k import Counts, TaskOutcomes, TaskSamples
 from everyrun.stats.summary import GroupSummary, MarkCount, Summary, TaskSummary
-from everyrun.stats.pass_k import Counts, TaskOutcomes
 from everyrun.stats.thinkingbox import thinkingbox_pass_hat_k
 
 _Counted = TypeVar("_Counted", Counts, TaskSummary)
@@ -75,7 +68,9 @@ class _Totals:
         self.endings: Counter[str] = Counter()
         self.errors: Counter[str] = Counter()
         self.seconds: list[float] = []
-        self.spent = defaultdict(UsageTotal, {r: UsageTotal(u) for r, u in run.discarded_usage.items()})
+        self.spent = defaultdict(
+            UsageTotal, {r: UsageTotal(u) for r, u in run.discarded_usage.items()}
+        )
         self.unreported = False
 
     def add(self, verdict: Verdict) -> None:

@@ -1,24 +1,16 @@
 """Two runs, task by task: what changed, and whether it is more than noise."""
 
 from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from everyrun.records import BASE
-from everyrun.stats.intervals import Figure
-from everyrun.stats.intervals import DECIMALS, mean_difference
+from everyrun.stats.intervals import DECIMALS, Figure, Z, mean_difference
+from everyrun.stats.pass_k import Sample
 from everyrun.stats.permutation import ALPHA, paired_test
-from everyrun.stats.pass_k import Sample
 from everyrun.stats.summary import Summary
-
-
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
-from everyrun.stats.intervals import Z
-from everyrun.stats.pass_k import Sample
-
 
 if TYPE_CHECKING:
     import numpy as np

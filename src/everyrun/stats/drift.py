@@ -4,11 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from everyrun.stats.intervals import Figure
 from everyrun.stats.history import Drift, ItemScore, Measurement
-from everyrun.stats.intervals import DECIMALS, mean_score
-from everyrun.stats.permutation import PairedTest, paired_test
+from everyrun.stats.intervals import DECIMALS, Figure, mean_score
 from everyrun.stats.pass_k import Sample
+from everyrun.stats.permutation import PairedTest, paired_test
 
 BASELINE_RUNS = 7
 LEAST_MOVE = 0.05

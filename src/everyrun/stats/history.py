@@ -1,4 +1,4 @@
-"""What `watch` keeps. A line of history.jsonl is one `HistoryEntry`, and latest.json is the last."""
+"""What `watch` keeps. A line of history.jsonl is a `HistoryEntry`; latest.json is the last."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
@@ -157,7 +157,9 @@ class HistoryEntry:
         }
 
 
-def by_series(history: list[HistoryEntry]) -> dict[tuple[str, str], list[tuple[HistoryEntry, Measurement]]]:
+def by_series(
+    history: list[HistoryEntry],
+) -> dict[tuple[str, str], list[tuple[HistoryEntry, Measurement]]]:
     """For each track and model, its measurements and gaps, oldest first."""
     series: dict[tuple[str, str], list[tuple[HistoryEntry, Measurement]]] = {}
     for point in history:

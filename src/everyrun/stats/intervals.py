@@ -5,13 +5,10 @@ from __future__ import annotations
 import math
 import statistics
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from everyrun.records import IntervalMethod
-
-from dataclasses import dataclass
-
-
 
 if TYPE_CHECKING:
     import numpy as np
@@ -173,5 +170,3 @@ def _bootstrap(scores: Floats, seed: int) -> tuple[Floats, Floats]:
         means.append(ordered @ times.T.astype(float) / tasks)
     low, high = np.quantile(np.hstack(means), [TAIL, 1 - TAIL], axis=1)
     return low, high
-
-

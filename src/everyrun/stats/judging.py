@@ -7,8 +7,7 @@ from fractions import Fraction
 from itertools import combinations
 from typing import Any, Literal, NamedTuple
 
-from everyrun.stats.intervals import Figure
-from everyrun.stats.intervals import mean_difference, mean_score, proportion
+from everyrun.stats.intervals import Figure, mean_difference, mean_score, proportion
 
 Choice = Literal["a", "b", "tie"]
 """The better response of a pair, by its name in the pair and not by where it was shown."""
@@ -107,7 +106,9 @@ class Audit:
         }
 
 
-def score_judge(name: str, labels: Mapping[str, PairLabel], votes: Mapping[str, Votes]) -> JudgeScores:
+def score_judge(
+    name: str, labels: Mapping[str, PairLabel], votes: Mapping[str, Votes]
+) -> JudgeScores:
     """A judge's agreement and biases, over the pairs that have both a label and votes."""
     judged = [(labels[pair], each) for pair, each in votes.items() if pair in labels]
     parsed = [each for _, each in judged if None not in each]
@@ -132,7 +133,9 @@ def _mean(scores: Sequence[float]) -> Figure:
     return mean_score(scores, 2 * len(scores))
 
 
-def _length_preferences(judged: Sequence[tuple[PairLabel, Votes]]) -> tuple[list[float], list[bool]]:
+def _length_preferences(
+    judged: Sequence[tuple[PairLabel, Votes]],
+) -> tuple[list[float], list[bool]]:
     """For each pair that can show it: how often the longer was chosen, and whether it is better."""
     chosen, better = [], []
     for label, votes in judged:

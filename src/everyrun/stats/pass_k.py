@@ -3,21 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
 from math import comb
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from everyrun.records import IntervalMethod, Outcome, RunOptions
-from everyrun.stats.intervals import Figure
-from everyrun.stats.intervals import DECIMALS, mean_scores
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
-
-from everyrun.records import Outcome, Verdict
-
+from everyrun.records import IntervalMethod, Outcome, RunOptions, Verdict
+from everyrun.stats.intervals import DECIMALS, Figure, mean_scores
 
 if TYPE_CHECKING:
     from everyrun.stats.intervals import Floats
@@ -53,7 +47,7 @@ class Counts:
         return self.errored + self.missing
 
     @classmethod
-    def total(cls, parts: Sequence["Counts"]) -> "Counts":
+    def total(cls, parts: Sequence[Counts]) -> Counts:
         return cls(*(sum(getattr(part, count.name) for part in parts) for count in fields(cls)))
 
 
@@ -85,7 +79,7 @@ class TaskOutcomes:
                 self.marked[kind] += 1
                 self.marked_failures[kind] += failed
 
-    def assuming(self, outcome: Outcome) -> "TaskOutcomes":
+    def assuming(self, outcome: Outcome) -> TaskOutcomes:
         """As it would be if every uncertain trial had that outcome."""
         numbers: defaultdict[Outcome, list[int]] = defaultdict(list)
         for its, each in self.numbers.items():
@@ -234,7 +228,9 @@ class TaskSamples:
                 graded.append(Sample(counts.passed, counts.graded))
                 worst.append(Sample(counts.passed, counts.graded + counts.pending))
                 best.append(Sample(counts.passed + counts.pending, counts.graded + counts.pending))
-        estimator = (StreakEstimator if options.stop_early else SubsetEstimator)(options.interval, options.seed)
+        estimator = (StreakEstimator if options.stop_early else SubsetEstimator)(
+            options.interval, options.seed
+        )
         max_k = max((counts.planned for _, counts in tasks), default=0)
         pending = any(counts.pending for _, counts in tasks)
         scores = cls(estimator, graded, worst, best, max_k, pending)

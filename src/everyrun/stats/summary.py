@@ -5,10 +5,9 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from everyrun.records import Run, Usage
-from everyrun.stats.intervals import Figure
 from everyrun.stats.gates import GateResult
-from everyrun.stats.pass_k import TaskSamples
-from everyrun.stats.pass_k import Counts
+from everyrun.stats.intervals import Figure
+from everyrun.stats.pass_k import Counts, TaskSamples
 
 
 @dataclass(frozen=True, slots=True)

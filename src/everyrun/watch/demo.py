@@ -7,18 +7,16 @@ quota spent.
 
 import json
 import tempfile
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from random import Random
 
-from everyrun.sandbox.loopback import HttpRequest, HttpResponse, serve
-
 from everyrun.files import read_yaml
 from everyrun.grading import NoLeak, answers
 from everyrun.records import Grader, Run, RunOptions, Task
+from everyrun.sandbox.loopback import HttpRequest, HttpResponse, serve
 from everyrun.stats import HistoryEntry
 from everyrun.store import Store
 from everyrun.watch.config import Config, Watched, track_file
@@ -82,7 +80,9 @@ class _Script:
             return HttpResponse(429, json.dumps({"error": error}).encode())
         passes = Random(f"{model} {task.id} {self.night}").random() < self._chance(model, task)
         message = {"role": "assistant", "content": (_right if passes else _wrong)(task.graders[0])}
-        return HttpResponse(200, json.dumps({"choices": [{"message": message, "finish_reason": "stop"}]}).encode())
+        return HttpResponse(
+            200, json.dumps({"choices": [{"message": message, "finish_reason": "stop"}]}).encode()
+        )
 
 
 def _sampled_tracks(scratch: Path) -> list[Track]:
@@ -95,16 +95,20 @@ def _sampled_tracks(scratch: Path) -> list[Track]:
     return tracks
 
 
-async def play_demo(folder: Path, on_night: Callable[[int], None]) -> tuple[Config, list[HistoryEntry]]:
+async def play_demo(
+    folder: Path, on_night: Callable[[int], None]
+) -> tuple[Config, list[HistoryEntry]]:
     """Replaces an earlier demo's history in the folder, and refuses to touch a real one."""
     verify_history(folder / "history", demo=True)
     (folder / "history" / HISTORY).unlink(missing_ok=True)
     with tempfile.TemporaryDirectory() as scratch, Store(scratch) as store:
         tracks = _sampled_tracks(Path(scratch))
         script, today = _Script(tracks), datetime.now(UTC)
-        async with serve(script.answer) as url:
+        async with serve(script.answer) as origin:
             config = Config(
-                models=[Watched(n, RunOptions(model=f"compat/{n}@{url}")) for n in _WEAK_SHARE],
+                models=[
+                    Watched(n, RunOptions(model=f"compat/{n}@{origin}/v1")) for n in _WEAK_SHARE
+                ],
                 tracks=tracks,
                 history=folder / "history",
                 site=folder / "site",

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from everyrun.files import read_text, write_file
 from everyrun.records import InputError, known_secrets, redact
-from everyrun.stats import Measurement, HistoryEntry, by_series
+from everyrun.stats import HistoryEntry, Measurement, by_series
 from everyrun.stats.drift import detect_drift
 from everyrun.stats.history import FORMAT
 from everyrun.watch.tracks.track import digest

@@ -8,4 +8,4 @@ from everyrun.report.site.addresses import run_page
 from everyrun.report.site.folder import write_site
 from everyrun.report.site.server import LiveSite, serve_site
 
-__all__ = ["LiveSite", "serve_site", "run_page", "write_site"]
+__all__ = ["LiveSite", "run_page", "serve_site", "write_site"]

@@ -10,7 +10,7 @@ from everyrun.records import InputError
 from everyrun.report.site import addresses
 from everyrun.report.site.pages import STATIC, Site
 from everyrun.report.site.privacy import local_folders
-from everyrun.report.site.runs import CSV_HEADER, RunView
+from everyrun.report.site.runs import CSV_HEADER, RunData
 from everyrun.stats import HistoryEntry
 
 # Each file says that it is ours, so a site that was copied or half written can still be cleaned.
@@ -30,8 +30,8 @@ def write_site(
     Without `transcripts`, nothing that was said and no row's content is written.
     """
     root = Path(folder)
-    views = [RunView(result) for result in results]
-    site = Site(views, history or (), folders=local_folders(results), transcripts=transcripts)
+    runs = [RunData(result) for result in results]
+    site = Site(runs, history or (), folders=local_folders(results), transcripts=transcripts)
     try:
         for address in (addresses.HOME, addresses.RUNS, *STATIC):
             _refuse_foreign(root / address)

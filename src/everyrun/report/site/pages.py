@@ -7,13 +7,15 @@ from typing import Any
 
 from everyrun.diagnosis import Diagnosis, credentials_of
 from everyrun.records import Trial
-from everyrun.report.site import addresses, tasks, trends
-from everyrun.report.site.boards import Board, boards
+from everyrun.report.formatting import SCRIPTED
+from everyrun.report.site import addresses, trends
+from everyrun.report.site.leaderboard import Leaderboard, leaderboards
 from everyrun.report.site.rendering import renderer_for
-from everyrun.report.site.runs import RunView, TaskKey
-from everyrun.report.site.transcript import step_views
-from everyrun.report.watch import DEMO, false_alarms
-from everyrun.report.words import SCRIPTED
+from everyrun.report.site.runs import RunData, TaskKey
+from everyrun.report.views.comparison import ComparisonView
+from everyrun.report.views.run import RunView
+from everyrun.report.views.trial import TaskView, beside_a_pass, step_views
+from everyrun.report.views.watch import DEMO
 from everyrun.stats import HistoryEntry, compare
 from everyrun.store import Store
 
@@ -24,27 +26,27 @@ Pages = Iterator[tuple[str, Callable[[], bytes]]]
 
 
 class Site:
-    """`views` are earliest first. A `stamp` makes each page ask its server for newer results."""
+    """`runs` are earliest first. A `stamp` makes each page ask its server for newer results."""
 
     def __init__(
         self,
-        views: Sequence[RunView],
+        runs: Sequence[RunData],
         history: Sequence[HistoryEntry],
         *,
         folders: tuple[str, ...],
         transcripts: bool = True,
         stamp: str | None = None,
     ) -> None:
-        self._runs = {view.run.id: view for view in views}
+        self._runs = {data.run.id: data for data in runs}
         self._history, self._transcripts, self._stamp = history, transcripts, stamp
         self._renderer = renderer_for(folders)
 
     def pages(self) -> Pages:
-        for view in self._runs.values():
-            with view.opened() as store:
-                for key in view.verdicts:
-                    yield from self._task_pages(view, key, store)
-            yield from self._run_pages(view)
+        for data in self._runs.values():
+            with data.opened() as store:
+                for key in data.verdicts:
+                    yield from self._task_pages(data, key, store)
+            yield from self._run_pages(data)
         pairs = (p for board in self._boards for e in board.entries for p in e.against.values())
         for a, b in dict.fromkeys(pairs):
             yield addresses.compare_page(a, b), partial(self._comparison, a, b)
@@ -56,17 +58,17 @@ class Site:
         if match["a"]:
             known = match["a"] in self._runs and match["b"] in self._runs
             return self._comparison(match["a"], match["b"]) if known else None
-        if not (view := self._runs.get(match["run"])):
+        if not (data := self._runs.get(match["run"])):
             return _find(address, self._top_pages())
-        for key in view.verdicts if match["task"] else ():
-            if address.startswith(view.folder(*key)):
-                with view.opened() as store:
-                    return _find(address, self._task_pages(view, key, store))
-        return _find(address, self._run_pages(view))
+        for key in data.verdicts if match["task"] else ():
+            if address.startswith(data.folder(*key)):
+                with data.opened() as store:
+                    return _find(address, self._task_pages(data, key, store))
+        return _find(address, self._run_pages(data))
 
     @cached_property
-    def _boards(self) -> list[Board]:
-        return boards(list(self._runs.values()))
+    def _boards(self) -> list[Leaderboard]:
+        return leaderboards(list(self._runs.values()))
 
     def _render(self, template: str, address: str, demo: str | None, /, **values: Any) -> bytes:
         return self._renderer.render(
@@ -87,37 +89,35 @@ class Site:
         if self._history:
             yield from self._watch_pages()
         elif len(self._runs) == 1:
-            (view,) = self._runs.values()
-            yield addresses.HOME, partial(self._run, view, addresses.HOME)
+            (data,) = self._runs.values()
+            yield addresses.HOME, partial(self._run, data, addresses.HOME)
         else:
             yield addresses.HOME, partial(self._leaderboard, addresses.HOME)
 
-    def _run_pages(self, view: RunView) -> Pages:
-        address = addresses.run_page(view.run.id)
-        yield address, partial(self._run, view, address)
-        yield addresses.tasks_file(view.run.id), lambda: view.tasks_csv().encode()
+    def _run_pages(self, data: RunData) -> Pages:
+        address = addresses.run_page(data.run.id)
+        yield address, partial(self._run, data, address)
+        yield addresses.tasks_file(data.run.id), lambda: data.tasks_csv().encode()
 
-    def _run(self, view: RunView, address: str) -> bytes:
-        causes = view.causes(self._transcripts)
-        values = {"view": view, "causes": causes, "grid": view.grid(causes)}
-        with self._renderer.masking(view.credentials):
-            return self._render("run", address, _demo(view), **values)
+    def _run(self, data: RunData, address: str) -> bytes:
+        causes = data.causes(self._transcripts)
+        values = {"view": RunView(data.summary), "causes": causes, "grid": data.grid(causes)}
+        with self._renderer.masking(data.credentials):
+            return self._render("run", address, _demo(data), data=data, **values)
 
-    def _task_pages(self, view: RunView, key: TaskKey, store: Store | None) -> Pages:
-        trials, diagnoses = view.read(key, store, self._transcripts, digests=self._transcripts)
+    def _task_pages(self, data: RunData, key: TaskKey, store: Store | None) -> Pages:
+        trials, diagnoses = data.read(key, store, self._transcripts, digests=self._transcripts)
         diagnosed = {each.key: each for each in diagnoses}
-        address = f"{view.folder(*key)}index.html"
-        states = tasks.end_states(trials)
-        shared = {"view": view, "key": key, "cells": view.cells(key)}
-        pair = tasks.commonest_pair(states, trials) if self._transcripts else None
-        values = {"states": states, "pair": pair, "trials": trials, "diagnosed": diagnosed}
+        address = f"{data.folder(*key)}index.html"
+        shared = {"data": data, "key": key, "cells": data.cells(key)}
+        values = {"task": TaskView(trials), "diagnosed": diagnosed}
         # A page can set one trial beside another, so each is masked for all of them.
         masked = partial(self._masked, set[str]().union(*map(credentials_of, trials)))
-        task = partial(self._render, "task", address, _demo(view), **shared, **values)
+        task = partial(self._render, "task", address, _demo(data), **shared, **values)
         yield address, partial(masked, task)
         for trial in trials if self._transcripts else ():
             page = partial(self._trial, trial, trials, diagnosed.get(trial.key), shared)
-            yield view.address(trial.key), partial(masked, page)
+            yield data.address(trial.key), partial(masked, page)
 
     def _masked(self, credentials: set[str], render: Callable[[], bytes]) -> bytes:
         with self._renderer.masking(credentials):
@@ -128,23 +128,25 @@ class Site:
     ) -> bytes:
         return self._render(
             "trial",
-            shared["view"].address(trial.key),
-            _demo(shared["view"]),
+            shared["data"].address(trial.key),
+            _demo(shared["data"]),
             trial=trial,
             diagnosis=diagnosis,
             steps=step_views(trial, diagnosis, self._renderer.clean),
-            pair=tasks.beside_a_pass(trial, trials) if trial.outcome == "failed" else None,
+            pair=beside_a_pass(trial, trials) if trial.outcome == "failed" else None,
             **shared,
         )
 
     def _leaderboard(self, address: str) -> bytes:
-        views = list(self._runs.values())
-        return self._render("runs", address, _demo(*views), boards=self._boards)
+        runs = list(self._runs.values())
+        return self._render("runs", address, _demo(*runs), boards=self._boards)
 
     def _comparison(self, first: str, second: str) -> bytes:
         a, b = self._runs[first], self._runs[second]
         address, comparison = addresses.compare_page(first, second), compare(a.summary, b.summary)
-        return self._render("compare", address, _demo(a, b), a=a, b=b, comparison=comparison)
+        return self._render(
+            "compare", address, _demo(a, b), a=a, b=b, view=ComparisonView(comparison)
+        )
 
     def _watch_pages(self) -> Pages:
         point, tracks = self._history[-1], trends.tracks(self._history)
@@ -157,18 +159,17 @@ class Site:
             "nights": len(self._history),
             "tracks": tracks,
             "matrix": trends.kappa_matrix(point.agreement),
-            "false_alarms": false_alarms(point),
         }
         yield addresses.HOME, partial(self._render, "watch", addresses.HOME, demo, **overview)
 
 
-def _demo(*views: RunView) -> str | None:
-    if all(view.run.scripted for view in views):
-        return SCRIPTED if views else None
+def _demo(*runs: RunData) -> str | None:
+    if all(data.run.scripted for data in runs):
+        return SCRIPTED if runs else None
     mixed = (
         "The agents marked (scripted) are not models: their figures say nothing about any model."
     )
-    return mixed if any(view.run.scripted for view in views) else None
+    return mixed if any(data.run.scripted for data in runs) else None
 
 
 def _find(address: str, pages: Pages) -> bytes | None:

@@ -11,7 +11,7 @@ from everyrun.diagnosis import Diagnosis, Masker
 from everyrun.engine import Result
 from everyrun.records import Run, Trial
 from everyrun.records.secrets import masked, whole_word
-from everyrun.report.words import printable
+from everyrun.report.formatting import printable
 
 _FOLDERS = re.compile(
     r"""(?<=File\ ")[^"\n]*[/\\] | (?<![\w:/.…])/(?:[^\s/"':]+/)+ | (?<=://)/(?:[^\s/"']+/)+

@@ -10,20 +10,33 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from everyrun.records import BASE, VERSION, show_cell, show_row
-from everyrun.report import words
-from everyrun.report.site import addresses, charts, tasks, transcript, wording
+from everyrun.report import formatting
+from everyrun.report.site import addresses, charts
 from everyrun.report.site.privacy import publishable, without_folders
+from everyrun.report.views import trial, watch
+from everyrun.report.views.run import FAILURE_KINDS
 from everyrun.stats import Figure
 from everyrun.stats.drift import p_in_words
 
 _REMEMBERED = 2048
-_one_line = lru_cache(maxsize=_REMEMBERED)(words.one_line)
+_one_line = lru_cache(maxsize=_REMEMBERED)(formatting.one_line)
 _FILTERS = (
-    *(words.count, words.cost, words.duration, words.interval, words.percent, words.tokens),
-    *(words.gate_figure, words.kappa, words.moment, words.points, words.points_interval),
-    *(p_in_words, show_cell, show_row, without_folders, words.cost_a_trial, words.mark_notes),
-    *(wording.model_name, wording.subject, wording.task_label),
-    *(transcript.arguments, transcript.indented),
+    *(
+        formatting.count,
+        formatting.cost,
+        formatting.cost_a_trial,
+        formatting.duration,
+        formatting.interval,
+    ),
+    *(
+        formatting.kappa,
+        formatting.model_name,
+        formatting.moment,
+        formatting.percent,
+        formatting.points,
+    ),
+    *(formatting.points_interval, formatting.public_subject, formatting.task_label, p_in_words),
+    *(show_cell, show_row, without_folders, trial.arguments, trial.indented, watch.judge_rows),
 )
 
 
@@ -45,15 +58,16 @@ class Renderer:
         )
         self._environment.filters |= {each.__name__: each for each in _FILTERS}
         self._environment.filters["brief"] = self._brief
+        self._environment.filters["diff_row"] = trial.DiffRow.of
         self._environment.filters["number"] = "{:,}".format
         self._environment.globals |= {
             "addresses": addresses,
             "charts": charts,
             "once": self._once,
-            "tasks": tasks,
-            "transcript": transcript,
-            "wording": wording,
-            "words": words,
+            "formatting": formatting,
+            "trials": trial,
+            "watch": watch,
+            "FAILURE_KINDS": FAILURE_KINDS,
             "BASE": BASE,
             "UNKNOWN": Figure(),
             "VERSION": VERSION,

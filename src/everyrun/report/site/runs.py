@@ -23,7 +23,7 @@ TaskKey = tuple[str, str]
 CSV_HEADER = "suite,task,passed,failed,errored,unscored,skipped,missing,scripted"
 
 
-class Cell(NamedTuple):
+class GridCell(NamedTuple):
     """One place in the grid. Without a verdict, the trial was skipped or is still to be played."""
 
     number: int
@@ -38,12 +38,14 @@ class GridRow:
     position: int
     """In the suite."""
     folder: str
-    cells: tuple[Cell, ...]
+    cells: tuple[GridCell, ...]
     tags: list[str]
     """The filters that it meets."""
 
 
-class RunView:
+class RunData:
+    """One reading of a run: its summary, its grid of trials, and their diagnoses."""
+
     def __init__(self, result: Result) -> None:
         self._result = result
         self.run = published(result.run, addresses.run_slug(result.id))
@@ -110,7 +112,7 @@ class RunView:
         self._diagnosed[key] = [replace(each, digest=None, findings=[]) for each in diagnoses]
         return trials, diagnoses
 
-    def keep_diagnoses(self, earlier: "RunView") -> None:
+    def keep_diagnoses(self, earlier: "RunData") -> None:
         """Those of the tasks that have not moved since an earlier reading of this run."""
         self.credentials |= earlier.credentials
         for key, diagnoses in earlier._diagnosed.items():
@@ -130,7 +132,7 @@ class RunView:
         found = (each for key in self.verdicts for each in self._diagnosed.get(key, ()))
         return group_causes(each for each in found if each.variant == BASE)
 
-    def cells(self, key: TaskKey) -> dict[str, tuple[Cell, ...]]:
+    def cells(self, key: TaskKey) -> dict[str, tuple[GridCell, ...]]:
         """For each variant of the task, one for each trial that was planned or played."""
         planned = self._plan.get(key, {})
         played: dict[str, dict[int, Verdict]] = {variant: {} for variant in planned}
@@ -138,16 +140,16 @@ class RunView:
             played.setdefault(verdict.variant, {})[verdict.number] = verdict
         return {name: self._cells(own, planned.get(name, 0)) for name, own in played.items()}
 
-    def _cells(self, played: dict[int, Verdict], planned: int) -> tuple[Cell, ...]:
+    def _cells(self, played: dict[int, Verdict], planned: int) -> tuple[GridCell, ...]:
         failed = [number for number, verdict in played.items() if verdict.outcome == "failed"]
         stop = min(failed) if failed and self.run.options.stop_early else planned
         absent = [number for number in range(planned) if number not in played]
         cells = [
-            Cell(number, "skipped" if number > stop or self.run.settled else "missing")
+            GridCell(number, "skipped" if number > stop or self.run.settled else "missing")
             for number in absent[: max(planned - len(played), 0)]
         ]
         cells += [
-            Cell(
+            GridCell(
                 number, each.outcome, addresses.trial_file(each.variant, number), each.failure_kind
             )
             for number, each in played.items()
@@ -175,7 +177,7 @@ class RunView:
             ),
         )
 
-    def failing_under(self, variant: str) -> list[tuple[TaskKey, tuple[Cell, ...]]]:
+    def failing_under(self, variant: str) -> list[tuple[TaskKey, tuple[GridCell, ...]]]:
         """The tasks that failed under a fault or an injection, the most often first."""
         failures = Counter(
             key

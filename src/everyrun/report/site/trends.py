@@ -1,4 +1,4 @@
-"""What the pages of a watch history show: each track's series, and their nights."""
+"""What the pages of a watch history show: each track's series, and their points."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,13 +6,15 @@ from datetime import datetime
 from typing import NamedTuple
 
 from everyrun.report.site import addresses, charts
-from everyrun.stats import Agreement, Figure, Kappa, Measurement, HistoryEntry, by_series
+from everyrun.stats import Agreement, Figure, HistoryEntry, Kappa, Measurement, by_series
 
-NIGHTS_DRAWN = 90
+POINTS_DRAWN = 90
 _DATE_TICKS = 4
 
 
-class Night(NamedTuple):
+class SeriesPoint(NamedTuple):
+    """One measurement of a series, and its place on the chart."""
+
     number: int
     """Of its point in the history, from 1."""
     point: HistoryEntry
@@ -22,10 +24,12 @@ class Night(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Series:
+class SeriesView:
+    """One model on one track, over time."""
+
     track: str
     model: str
-    nights: list[Night]
+    points: list[SeriesPoint]
     chart: charts.Chart
     floor: float
     """Where the axis starts. All of a track's charts share it."""
@@ -38,36 +42,36 @@ class Series:
 
     @property
     def latest(self) -> Measurement:
-        return self.nights[-1].result
+        return self.points[-1].result
 
     @property
-    def events(self) -> list[Night]:
+    def events(self) -> list[SeriesPoint]:
         """The flags and gaps that are drawn."""
-        drawn = [night for night in self.nights if night.x is not None]
+        drawn = [night for night in self.points if night.x is not None]
         return [night for night in drawn if night.result.gap or night.result.drift.paired]
 
 
 @dataclass(frozen=True, slots=True)
-class Track:
+class TrackView:
     name: str
-    series: list[Series]
+    series: list[SeriesView]
     """Best first, by the last point."""
 
     @property
-    def measured(self) -> list[Series]:
+    def measured(self) -> list[SeriesView]:
         return [each for each in self.series if each.current and not each.latest.gap]
 
     @property
     def categories(self) -> list[str]:
         return sorted({name for each in self.measured for name in each.latest.by_category})
 
-    def rank(self, series: Series) -> int:
+    def rank(self, series: SeriesView) -> int:
         score = series.latest.score.value or 0
         return 1 + sum((each.latest.score.value or 0) > score for each in self.measured)
 
 
-def tracks(history: Sequence[HistoryEntry]) -> list[Track]:
-    first = max(len(history) - NIGHTS_DRAWN, 0)
+def tracks(history: Sequence[HistoryEntry]) -> list[TrackView]:
+    first = max(len(history) - POINTS_DRAWN, 0)
     places = {
         id(point): (
             n + 1,
@@ -75,18 +79,18 @@ def tracks(history: Sequence[HistoryEntry]) -> list[Track]:
         )
         for n, point in enumerate(history)
     }
-    found: dict[str, dict[str, list[Night]]] = {}
+    found: dict[str, dict[str, list[SeriesPoint]]] = {}
     for (track, model), own in by_series(list(history)).items():
         found.setdefault(track, {})[model] = [
-            Night(places[id(point)][0], point, result, places[id(point)][1])
+            SeriesPoint(places[id(point)][0], point, result, places[id(point)][1])
             for point, result in own
         ]
     return [_track(name, models, history, first) for name, models in found.items()]
 
 
 def _track(
-    name: str, models: dict[str, list[Night]], history: Sequence[HistoryEntry], first: int
-) -> Track:
+    name: str, models: dict[str, list[SeriesPoint]], history: Sequence[HistoryEntry], first: int
+) -> TrackView:
     scores = [night.result.score for own in models.values() for night in own]
     lowest = min((s.low or 0 for s in scores if s.value is not None), default=0)
     floor = 0.5 if lowest >= 0.5 else 0.25 if lowest >= 0.25 else 0
@@ -99,9 +103,11 @@ def _track(
             for n, point in enumerate(drawn)
         ]
         chart = charts.Chart([charts.line(model, points, floor)], ticks, charts.rate_ticks(floor))
-        series.append(Series(name, model, nights, chart, floor, nights[-1].number == len(history)))
+        series.append(
+            SeriesView(name, model, nights, chart, floor, nights[-1].number == len(history))
+        )
     series.sort(key=lambda s: (not s.current, bool(s.latest.gap), -(s.latest.score.value or 0)))
-    return Track(name, series)
+    return TrackView(name, series)
 
 
 def _date_ticks(points: Sequence[HistoryEntry]) -> list[charts.Tick]:

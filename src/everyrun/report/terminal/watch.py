@@ -1,22 +1,44 @@
-"""The screens of `everyrun watch`."""
+"""The screens of `watch` and `judges`."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 
 from rich.console import Console, Group, RenderableType
+from rich.table import Table
 from rich.text import Text
 
 from everyrun.engine import Progress
-from everyrun.report import words
-from everyrun.report.judges import agreement_lines, judge_table
-from everyrun.report.live import live, progress_line
-from everyrun.report.screen import grid, in_sections, indented
-from everyrun.report.words import count, one_line, percent, points
-from everyrun.stats import Measurement, HistoryEntry
-
-DEMO = "The models are scripts and the dates are made up: these figures say nothing of any model."
+from everyrun.report import formatting
+from everyrun.report.formatting import (
+    count,
+    kappa,
+    one_line,
+    percent,
+)
+from everyrun.report.terminal.layout import (
+    grid,
+    in_sections,
+    indented,
+    labelled,
+    live,
+    progress_line,
+)
+from everyrun.report.views.watch import (
+    DEMO,
+    against_baseline,
+    changed_items,
+    drift_status,
+    false_alarms,
+    judge_rows,
+    track_title,
+)
+from everyrun.stats import Agreement, HistoryEntry, JudgeScores, Measurement
+from everyrun.stats.judging import Audit
 
 _IDS_SHOWN = 12
+MODEL_LABELLED = (
+    "These pairs are model-labelled. Use your own human labels before trusting a judge."
+)
 
 
 def showing_jobs(
@@ -46,14 +68,12 @@ def watch_screen(history: Sequence[HistoryEntry], store_flag: Sequence[str] = ()
 
 
 def _title(point: HistoryEntry, number: int) -> Iterator[RenderableType]:
-    flags = sum(each.drift.paired for each in point.results)
+    flagged = any(each.drift.paired for each in point.results)
     gaps = sum(each.gap is not None for each in point.results)
-    tested = any(each.drift.p_value is not None for each in point.results)
-    calm = "no drift" if tested else "nothing to compare with"
     yield Text.assemble(
         ("watch", "bold"),
-        f" · {one_line(words.moment(point.created_at))} · run {number} · ",
-        (f"drift in {flags} of {len(point.results)} series", "bold red") if flags else calm,
+        f" · {one_line(formatting.moment(point.created_at))} · run {number} · ",
+        (drift_status(point), "bold red" if flagged else ""),
         (f" · {count(gaps, 'gap')}" if gaps else "", "yellow"),
     )
     if point.demo:
@@ -62,14 +82,17 @@ def _title(point: HistoryEntry, number: int) -> Iterator[RenderableType]:
 
 def _track(point: HistoryEntry, results: Sequence[Measurement]) -> Iterator[RenderableType]:
     track = results[0].track
-    _, meaning, _ = words.track_title(track)
+    _, meaning, _ = track_title(track)
     yield Text.assemble((one_line(track), "bold"), (f"  {meaning.lower()}", "dim"))
     if measured := [each for each in results if not each.gap]:
-        table = grid("wrap", "right", "left", "left", "right", "left")
         heads = "", "", "95% interval", "bootstrap", "n", "against the baseline"
-        table.add_row(*(Text(head, "dim") for head in heads))
+        table = grid("wrap", "right", "left", "left", "right", "left", heads=heads)
         for each in measured:
-            cells = words.interval(each.score), words.interval(each.bootstrap), str(each.score.n)
+            cells = (
+                formatting.interval(each.score),
+                formatting.interval(each.bootstrap),
+                str(each.score.n),
+            )
             score = Text(percent(each.score.value), "bold")
             table.add_row(Text(one_line(each.model)), score, *map(Text, cells), _drift(each))
         yield indented(table)
@@ -80,18 +103,15 @@ def _track(point: HistoryEntry, results: Sequence[Measurement]) -> Iterator[Rend
 
 
 def _drift(each: Measurement) -> Text:
-    drift = each.drift
-    if drift.difference is None:
-        return Text("no baseline", "dim")
-    moved = f"{points(drift.difference)} points"
-    return Text(f"{moved}, DRIFT", "bold red") if drift.paired else Text(f"{moved}, within noise")
+    moved = against_baseline(each.drift)
+    return Text(f"{moved}, DRIFT", "bold red") if each.drift.paired else Text(moved)
 
 
 def _details(point: HistoryEntry, results: Sequence[Measurement]) -> Iterator[RenderableType]:
     if judges := [each.judge for each in results if each.judge]:
         yield Text()
-        yield indented(judge_table(judges))
-        yield from map(indented, agreement_lines(point.agreement) if point.agreement else ())
+        yield indented(_judge_table(judges))
+        yield from map(indented, _agreement_lines(point.agreement) if point.agreement else ())
         return
     table = grid("wrap", "wrap")
     for each in results:
@@ -113,18 +133,15 @@ def _flag(each: Measurement, store_flag: Sequence[str]) -> Iterator[RenderableTy
     title = "Drift" if drift.paired else "The interval rule alone fired"
     name = one_line(f"{each.model} on {each.track}")
     yield Text(f"{title}: {name}", "bold red" if drift.paired else "yellow")
-    better = [item for item in drift.changed if item not in drift.worse]
-    table = grid("left", "wrap")
-    for label, fact in (
-        ("Paired test", drift.paired_reason),
-        ("Interval rule", drift.interval_rule_reason),
-        ("Worse", words.first_few(drift.worse, _IDS_SHOWN)),
-        ("Better", words.first_few(better, _IDS_SHOWN)),
-        ("See", words.command("show", each.run, *store_flag) if each.run else ""),
-    ):
-        if fact:
-            table.add_row(Text(label, "dim"), Text(one_line(fact, 1000)))
-    yield indented(table)
+    yield labelled(
+        ("Paired test", one_line(drift.paired_reason, 1000)),
+        ("Interval rule", one_line(drift.interval_rule_reason, 1000)),
+        *(
+            (way, formatting.first_few(ids, _IDS_SHOWN))
+            for way, ids in changed_items(drift).items()
+        ),
+        ("See", formatting.command("show", each.run, *store_flag) if each.run else ""),
+    )
 
 
 def _earlier(points: Sequence[HistoryEntry]) -> Iterator[RenderableType]:
@@ -143,10 +160,48 @@ def _earlier(points: Sequence[HistoryEntry]) -> Iterator[RenderableType]:
         yield indented(table)
 
 
-def false_alarms(point: HistoryEntry) -> str:
-    expected, most = point.false_alarms_a_month, point.most_false_alarms_a_month
-    likely = "" if expected is None else f"about {expected:.1f}, and "
-    return (
-        f"False alarms to expect in a month of nightly runs, in {len(point.results)} "
-        f"series: {likely}at most {most:.1f}."
+def audit_screen(audit: Audit) -> Group:
+    ties = f", of which {audit.ties:,} labelled a tie" if audit.ties else ""
+    title = Text.assemble(("judges", "bold"), f" · {count(audit.pairs, 'pair')}{ties}")
+    gaps = [f"{name} was not measured. {why}" for name, why in audit.gaps.items()]
+    return in_sections(
+        [title, *([Text(MODEL_LABELLED, "yellow")] if audit.model_labelled else [])],
+        *map(_judge, audit.judges),
+        _between("Between the judges", audit.between_judges),
+        _between("Between the annotators", audit.annotators or Agreement()),
+        [Text(one_line(line, 900), "yellow") for line in (*audit.notes, *gaps)],
     )
+
+
+def _judge(judge: JudgeScores) -> Iterator[RenderableType]:
+    yield Text(one_line(judge.name), "bold")
+    table = grid("left", "right", "left", "wrap")
+    for row in judge_rows(judge):
+        cells = map(Text, (row.label, row.value, row.interval))
+        table.add_row(*cells, Text(f"{row.basis}: {row.meaning}", "dim"))
+    yield indented(table)
+
+
+def _judge_table(judges: Sequence[JudgeScores]) -> Table:
+    """A line for each judge, without its agreement, which is its score, and without intervals."""
+    heads = [row.label for row in judge_rows(judges[0])[1:]]
+    table = grid("wrap", *["right"] * len(heads), heads=("", *heads))
+    for judge in judges:
+        values = (row.value for row in judge_rows(judge)[1:])
+        table.add_row(*map(Text, (one_line(judge.name), *values)))
+    return table
+
+
+def _agreement_lines(agreement: Agreement) -> Iterator[RenderableType]:
+    table = grid("left", "right", "wrap")
+    for each in agreement.cohen_kappa:
+        between = Text(one_line(f"{each.a} and {each.b}, on {count(each.n, 'rating')}"), "dim")
+        table.add_row(Text("Cohen's kappa"), Text(kappa(each.kappa)), between)
+    table.add_row(Text("Fleiss' kappa"), Text(kappa(agreement.fleiss_kappa)), Text())
+    yield table
+
+
+def _between(title: str, agreement: Agreement) -> Iterator[RenderableType]:
+    if agreement.cohen_kappa:
+        yield Text(title, "bold")
+        yield from map(indented, _agreement_lines(agreement))

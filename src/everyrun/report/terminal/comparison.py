@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from everyrun.report import words
-from everyrun.report.screen import grid, in_sections, indented
-from everyrun.report.words import count, one_line, percent, points, points_interval
+from everyrun.report import formatting
+from everyrun.report.formatting import count, one_line, percent, points, points_interval
+from everyrun.report.terminal.layout import grid, in_sections, indented
+from everyrun.report.views.comparison import ComparisonView
 from everyrun.stats import Comparison, TaskChange
 from everyrun.stats.drift import p_in_words
 
@@ -21,13 +22,14 @@ _STYLES = {
 
 
 def comparison_screen(comparison: Comparison) -> Group:
+    view = ComparisonView(comparison)
     return in_sections(
         _title(comparison),
-        _figures(comparison),
-        _verdict(comparison),
+        _figures(view),
+        _verdict(view),
         _tasks("Worse", comparison.worse, comparison),
         _tasks("Better", comparison.better, comparison),
-        _left_out(comparison),
+        [Text(f"{why}: {one_line(names, 80)}", "yellow") for why, names in view.left_out.items()],
     )
 
 
@@ -36,43 +38,32 @@ def _title(comparison: Comparison) -> Iterator[RenderableType]:
         run = summary.run
         yield Text.assemble(
             (f"{letter}  ", "bold"),
-            f"{words.suite_names(run)} · {words.subject(run)} · ",
+            f"{formatting.suite_names(run)} · {formatting.subject(run)} · ",
             (f"run {one_line(run.id)}", "dim"),
         )
     if comparison.a.run.scripted or comparison.b.run.scripted:
-        yield Text(words.SCRIPTED, "yellow")
+        yield Text(formatting.SCRIPTED, "yellow")
 
 
-def _figures(comparison: Comparison) -> Iterator[RenderableType]:
-    table = grid("left", "right", "right", "right", "left", "left")
+def _figures(view: ComparisonView) -> Iterator[RenderableType]:
     heads = "", "A", "B", "points", "95% interval", ""
-    table.add_row(*(Text(head, "dim") for head in heads))
-    figures = {"pass@1": comparison.pass_at_1}
-    if comparison.k > 1:
-        figures[f"pass^{comparison.k}"] = comparison.pass_hat_k
-    for name, each in figures.items():
+    table = grid("left", "right", "right", "right", "left", "left", heads=heads)
+    for name, each in view.figures.items():
         change = each.difference
         cells = name, percent(each.a), percent(each.b), points(change.value)
         tasks = Text(count(change.n, "task"), "dim")
         table.add_row(*map(Text, cells), Text(points_interval(change)), tasks)
-    sides = comparison.a, comparison.b
+    sides = view.comparison.a, view.comparison.b
     if any(side.usage and (side.cost is not None or side.cost_at_least) for side in sides):
-        table.add_row(Text("Cost"), *(Text(words.cost(side)) for side in sides))
-        table.add_row(Text("Per trial"), *(Text(words.cost_a_trial(s)) for s in sides))
+        table.add_row(Text("Cost"), *(Text(formatting.cost(side)) for side in sides))
+        table.add_row(Text("Per trial"), *(Text(formatting.cost_a_trial(s)) for s in sides))
     yield indented(table)
 
 
-def _verdict(comparison: Comparison) -> Iterator[RenderableType]:
-    sentence, style = words.VERDICTS[comparison.verdict], _STYLES[comparison.verdict]
-    yield Text(f"{sentence} ({p_in_words(comparison.p_value)}).", style)
-    change = comparison.pass_at_1.difference
-    if comparison.verdict in ("worse", "better") and (change.low or 0) <= 0 <= (change.high or 0):
-        yield Text("The interval is for other tasks like these, and it does not rule out 0 there.")
-    if comparison.smallest_change is None:
-        yield Text("So few trials could not reliably have shown a change of any size.", "yellow")
-    else:
-        least = f"{comparison.smallest_change * 100:.1f} points"
-        yield Text(f"This many trials would show a change of {least} in pass@1 four times in five.")
+def _verdict(view: ComparisonView) -> Iterator[RenderableType]:
+    both = view.comparison
+    yield Text(f"{view.verdict} ({p_in_words(both.p_value)}).", _STYLES[both.verdict])
+    yield from (Text(note, "" if both.smallest_change else "yellow") for note in view.notes)
 
 
 def _tasks(
@@ -84,18 +75,10 @@ def _tasks(
     table = grid("left", "right", "left", "right", "left")
     clearest = sorted(changes, key=lambda each: not each.significant)
     for each in clearest[:_TASKS_SHOWN]:
-        name = one_line(words.task_name(comparison.b, each.suite, each.task), 60)
+        name = one_line(formatting.task_name(comparison.b, each.suite, each.task), 60)
         a, b = (f"{side.passes}/{side.trials}" for side in (each.a, each.b))
         note = Text("more than noise, by itself" if each.significant else "", "bold")
         table.add_row(Text(name), Text(a), Text("→", "dim"), Text(b), note)
     yield indented(table)
     if len(changes) > _TASKS_SHOWN:
         yield indented(Text(f"and {len(changes) - _TASKS_SHOWN:,} more, in --json", "dim"))
-
-
-def _left_out(comparison: Comparison) -> Iterator[RenderableType]:
-    for reason, tasks in comparison.left_out.items():
-        if tasks:
-            names = one_line(", ".join(tasks), 80)
-            left_out = f"Left out, {count(len(tasks), 'task')} {words.LEFT_OUT[reason]}: {names}"
-            yield Text(left_out, "yellow")

@@ -5,21 +5,11 @@ from collections.abc import Iterator, Sequence
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from everyrun.records import (
-    BASE,
-    SCHEMA,
-    Check,
-    Diff,
-    Run,
-    Step,
-    Trial,
-    redact,
-    show_cell,
-    show_row,
-)
-from everyrun.report import words
-from everyrun.report.screen import OUTCOME_STYLES, grid, indented
-from everyrun.report.words import one_line, printable
+from everyrun.records import BASE, Check, Diff, Run, Step, Trial, redact
+from everyrun.report import formatting
+from everyrun.report.formatting import one_line, printable
+from everyrun.report.terminal.layout import OUTCOME_STYLES, grid, indented
+from everyrun.report.views.trial import DiffRow, TaskView, step_views, trial_notes, trial_spending
 
 _STYLES = {"system": "dim", "user": "bold blue", "assistant": "bold magenta", "tool": "dim"}
 _FOLD_AT = {"system": 240, "tool": 600}
@@ -31,20 +21,15 @@ def trial_screen(run: Run, trial: Trial, *, full: bool = False) -> Group:
     variant = "" if trial.variant == BASE else f" ({trial.variant})"
     title = Text.assemble(
         (one_line(f"{trial.suite}/{trial.task}"), "bold"),
-        f" · trial {trial.number}{one_line(variant)} · {words.subject(run)} · ",
+        f" · trial {trial.number}{one_line(variant)} · {formatting.subject(run)} · ",
         _outcome(trial),
     )
     conversation = grid("right", "left", "wrap")
-    for number, step in enumerate(trial.steps, 1):
-        speaker, style = words.SPEAKERS[step.role], _STYLES[step.role]
-        lines = [*_step_lines(step, full)]
-        lines += [
-            Text(f"! {one_line(m.message)}", "yellow") for m in trial.marks if m.step == number
-        ]
-        name = step.service or (step.role != "tool" and step.name) or speaker
-        conversation.add_row(
-            Text(str(number), "dim"), Text(one_line(name, 20), style), Group(*lines)
-        )
+    for view in step_views(trial):
+        marks = [Text(f"! {one_line(mark.message)}", "yellow") for mark in view.marks]
+        speaker = Text(one_line(view.name or view.role, 20), _STYLES[view.step.role])
+        lines = Group(*_step_lines(view.step, full), *marks)
+        conversation.add_row(Text(str(view.number), "dim"), speaker, lines)
     return Group(title, Text(), conversation, Text(), *_verdict(trial, full))
 
 
@@ -55,19 +40,18 @@ def task_screen(run: Run, trials: Sequence[Trial], name: str, store_flag: Sequen
         table.add_row(
             Text(str(trial.number)), variant, _outcome(trial), Text(one_line(trial.problem or ""))
         )
-    base = [trial for trial in trials if trial.variant == BASE]
-    passed = sum(trial.outcome == "passed" for trial in base)
-    graded = passed + sum(trial.outcome == "failed" for trial in base)
+    task = TaskView(trials)
     lines: list[RenderableType] = [
         Text.assemble(
-            (one_line(name), "bold"), f" · {words.subject(run)} · {passed}/{graded} passed"
+            (one_line(name), "bold"),
+            f" · {formatting.subject(run)} · {task.passed}/{task.graded} passed",
         ),
         Text(),
         indented(table) if trials else Text("None of its trials has been played."),
     ]
     for example in sorted(trials, key=lambda trial: trial.outcome == "passed")[:1]:
         flag = [] if example.variant == BASE else ["--variant", example.variant]
-        suggested = words.command("show", run.id, name, example.number, *flag, *store_flag)
+        suggested = formatting.command("show", run.id, name, example.number, *flag, *store_flag)
         lines += [Text(), Text.assemble("Look closer: ", (suggested, "cyan"))]
     return Group(*lines)
 
@@ -96,10 +80,7 @@ def _step_lines(step: Step, full: bool) -> Iterator[Text]:
 
 
 def _verdict(trial: Trial, full: bool) -> Iterator[RenderableType]:
-    if trial.ended in words.ENDINGS:
-        yield Text(f"Cut short: {words.ENDINGS[trial.ended]}.", "yellow")
-    for number, attempt in enumerate(trial.attempts, 1):
-        yield Text(f"Attempt {number} was not scored: {one_line(attempt.problem or '')}", "yellow")
+    yield from (Text(one_line(note, 240), "yellow") for note in trial_notes(trial))
     if error := trial.error or (not trial.checks and trial.problem):
         yield Text(printable(error.rstrip()), "yellow")
     for check in trial.checks:
@@ -108,14 +89,7 @@ def _verdict(trial: Trial, full: bool) -> Iterator[RenderableType]:
             yield indented(_diff_table(check.diffs if full else check.diffs[:_MOST_ROWS]), 4)
         if not full and check.diffs[_MOST_ROWS:]:
             yield Text(f"    … {len(check.diffs) - _MOST_ROWS:,} more (--full)", "dim italic")
-    spent = [
-        f"{role} {words.tokens(usage)} tokens"
-        + (f", {words.cost(usage)}" if usage.cost_at_least else "")
-        for role, usage in trial.usage.items()
-        if usage.tokens_at_least
-    ]
-    took = [] if trial.seconds is None else [words.duration(trial.seconds)]
-    yield Text(" · ".join([*took, *spent]), "dim")
+    yield Text(" · ".join(trial_spending(trial)), "dim")
 
 
 def _check_line(check: Check) -> Text:
@@ -125,17 +99,8 @@ def _check_line(check: Check) -> Text:
 
 
 def _diff_table(diffs: Sequence[Diff]) -> RenderableType:
-    table = grid("wrap", "wrap", "wrap", "wrap", "wrap")
-    table.add_row(*(Text(head, "dim") for head in ("table", "row", "column", "expected", "actual")))
-    for diff in diffs:
-        expected, actual = (
-            show_cell(side) if diff.column else "no row" if side is None else show_row(side)
-            for side in (diff.expected, diff.actual)
-        )
-        place = diff.table, show_row(diff.row) or "new", diff.column or ""
-        if diff.table == SCHEMA:
-            place = SCHEMA, f"{diff.row['kind']} {diff.row['name']}", ""
-            expected, actual = diff.expected or "none", diff.actual or "none"
+    table = grid(*["wrap"] * 5, heads=DiffRow._fields)
+    for *place, expected, actual in map(DiffRow.of, diffs):
         table.add_row(
             *(Text(one_line(part)) for part in place),
             Text(one_line(expected, 1000), "green"),

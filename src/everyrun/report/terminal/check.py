@@ -9,8 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 from everyrun.engine.checking import SuiteCheck, TaskCheck
-from everyrun.report.live import live
-from everyrun.report.words import count, first_few, one_line
+from everyrun.report.formatting import count, first_few, one_line
+from everyrun.report.terminal.layout import live
 
 _FINDINGS_PER_TASK = 5
 _NAMES_SHOWN = 8

@@ -12,7 +12,8 @@ from support.suites import cli, write_suite
 
 from everyrun.diagnosis import Dropped
 from everyrun.records import BASE, InputError, Planned, Run, RunOptions, Step
-from everyrun.report.site import charts, transcript, write_site
+from everyrun.report.site import charts, write_site
+from everyrun.report.views import trial as trial_view
 from everyrun.stats import Figure
 
 TASKS = {"steady": "PPPP", "slips": "PFPF", "broken": "FFFF", "lucky": "PPPF"}
@@ -223,15 +224,15 @@ def test_a_gap_breaks_a_line_and_is_never_drawn_as_zero():
 
 
 def test_json_is_laid_out_only_if_that_changes_no_value():
-    assert transcript.indented('{"a":1}') == '{\n  "a": 1\n}'
+    assert trial_view.indented('{"a":1}') == '{\n  "a": 1\n}'
     for text in ('{"price":1.10}', '{"a":1,"a":2}', "[" * 5000):
-        assert transcript.indented(text) == text
+        assert trial_view.indented(text) == text
 
 
 def test_a_key_that_the_ledger_cuts_in_two_is_still_hidden():
     gaps = [Dropped(1, 8, 17, "repeat")]
 
-    passages = transcript._passages("key SECRET42 next", gaps, lambda t: t.replace("SECRET42", "*"))
+    passages = trial_view._spans("key SECRET42 next", gaps, lambda t: t.replace("SECRET42", "*"))
 
     assert list(passages) == [("key ", None), ("* next", "repeat")]
 

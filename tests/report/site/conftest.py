@@ -1,4 +1,3 @@
-import threading
 from functools import partial
 
 import pytest
@@ -21,7 +20,16 @@ from everyrun.records import (
     Usage,
 )
 from everyrun.report.site import LiveSite, serve_site
-from everyrun.stats import Agreement, Drift, ItemScore, Kappa, Measurement, Miss, HistoryEntry, proportion
+from everyrun.stats import (
+    Agreement,
+    Drift,
+    HistoryEntry,
+    ItemScore,
+    Kappa,
+    Measurement,
+    Miss,
+    proportion,
+)
 from everyrun.stats.judging import PairLabel, Votes, score_judge
 from everyrun.store import Store, store_folder
 
@@ -139,6 +147,6 @@ def samples():
 @pytest.fixture
 def served(samples):
     """The address of a server of the test's store."""
-    with start_blocking_portal() as portal:
-        with portal.wrap_async_context_manager(serve_site(LiveSite(samples.folder))) as url:
-            yield url
+    serving = serve_site(LiveSite(samples.folder))
+    with start_blocking_portal() as portal, portal.wrap_async_context_manager(serving) as url:
+        yield url

@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from everyrun.records import BASE
-from everyrun.report import words
+from everyrun.report import formatting
 from everyrun.report.site import charts
-from everyrun.report.site.runs import RunView
+from everyrun.report.site.runs import RunData
+from everyrun.report.views.run import FigureRow
 from everyrun.stats import Figure, Summary, cost_per_trial
 
 _COST_TICKS = 5
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class LeaderboardRow:
     summary: Summary
     once: Figure
     always: Figure
@@ -24,16 +25,19 @@ class Entry:
     against: dict[str, tuple[str, str]]
     """The comparisons that it links to, by their label: the earlier run, and the later."""
 
+    def row(self, figure: Figure) -> FigureRow:
+        return FigureRow("", figure, "", self.summary.tasks)
+
 
 @dataclass(frozen=True, slots=True)
-class Board:
+class Leaderboard:
     title: str
     k: int
     """The most trials that all of its runs have."""
-    entries: list[Entry]
+    entries: list[LeaderboardRow]
     warnings: list[str]
 
-    def priced(self) -> tuple[list[tuple[float, Entry]], list[charts.Tick]]:
+    def priced(self) -> tuple[list[tuple[float, LeaderboardRow]], list[charts.Tick]]:
         """The place of each run along an axis of cost a trial, and that axis."""
         costs = [(cost_per_trial(entry.summary), entry) for entry in self.entries if entry.rank]
         known = [(cost, entry) for cost, entry in costs if cost is not None]
@@ -49,23 +53,25 @@ class Board:
         return [(charts.across(cost, step * last), entry) for cost, entry in known], ticks
 
 
-def boards(views: Sequence[RunView]) -> list[Board]:
+def leaderboards(runs: Sequence[RunData]) -> list[Leaderboard]:
     """From runs that are in order, earliest first. The board of the latest comes first."""
     groups: dict[frozenset[str], list[Summary]] = {}
-    for view in reversed(views):
-        suites = frozenset(planned.suite for planned in view.run.plan)
-        groups.setdefault(suites, []).insert(0, view.summary)
+    for data in reversed(runs):
+        suites = frozenset(planned.suite for planned in data.run.plan)
+        groups.setdefault(suites, []).insert(0, data.summary)
     return [_board(summaries) for summaries in groups.values()]
 
 
-def _board(summaries: Sequence[Summary]) -> Board:
+def _board(summaries: Sequence[Summary]) -> Leaderboard:
     k = max(min(summary.max_k for summary in summaries), 1)
     ids = [summary.run.id for summary in summaries]
     figures = {
         each.run.id: (each.pass_at_k.get(1, Figure()), each.pass_hat_k.get(k, Figure()))
         for each in summaries
     }
-    scores = {run: (_assured(always), _assured(once)) for run, (once, always) in figures.items()}
+    scores = {
+        run: (_worst_case(always), _worst_case(once)) for run, (once, always) in figures.items()
+    }
     ranked = sorted(summaries, key=lambda summary: scores[summary.run.id], reverse=True)
     best, previous = ids.index(ranked[0].run.id), {b: a for a, b in pairwise(ids)}
     entries = []
@@ -77,12 +83,14 @@ def _board(summaries: Sequence[Summary]) -> Board:
             against["top run"] = ids[first], ids[second]
         rank = 1 + sum(score > scores[run] for score in scores.values())
         entries.append(
-            Entry(summary, *figures[run], rank if scores[run][0] >= 0 else None, against)
+            LeaderboardRow(summary, *figures[run], rank if scores[run][0] >= 0 else None, against)
         )
-    return Board(words.suite_names(summaries[0].run), k, entries, list(_warnings(summaries)))
+    return Leaderboard(
+        formatting.suite_names(summaries[0].run), k, entries, list(_warnings(summaries))
+    )
 
 
-def _assured(figure: Figure) -> float:
+def _worst_case(figure: Figure) -> float:
     """What a run is ranked by, so that it cannot rise by leaving its hard tasks unfinished."""
     if figure.value is None:
         return -1

@@ -1,18 +1,23 @@
-"""The screen of `everyrun diagnose`: causes, suspects, what was left unread, and scores."""
+"""The screens of `diagnose` and `profile`, and a new profile as the YAML that its user edits."""
 
+import json
+import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence, Sized
 from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
 
+import yaml
 from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
-from everyrun.diagnosis import Diagnoses, Diagnosis, Digest, Rate
+from everyrun.diagnosis import Diagnoses, Diagnosis, Digest, Profile, Profiled, Rate
 from everyrun.records import BASE, Usage
-from everyrun.report import words
-from everyrun.report.live import live
-from everyrun.report.screen import grid, in_sections, indented
-from everyrun.report.words import count, one_line, percent
+from everyrun.report import formatting
+from everyrun.report.formatting import command, count, one_line, percent
+from everyrun.report.terminal.layout import grid, in_sections, indented, live
+from everyrun.report.views.trial import judge_scores
 
 _CAUSES_SHOWN = 12
 _TRIALS_SHOWN = 3
@@ -43,10 +48,10 @@ def showing_judged(judged: Sized, console: Console) -> AbstractContextManager[No
     return live(console, lambda: Text(f"Waiting for the judge: {count(len(judged), 'trial')} done"))
 
 
-def spending(usage: Usage) -> str:
+def _spending(usage: Usage) -> str:
     if not usage.calls:
         return "no model calls"
-    spent = f"tokens {words.tokens(usage)}, cost {words.cost(usage)}"
+    spent = f"tokens {formatting.tokens(usage)}, cost {formatting.cost(usage)}"
     return f"{count(usage.calls, 'model call')} ({spent})"
 
 
@@ -64,7 +69,7 @@ def _title(result: Diagnoses) -> Iterator[RenderableType]:
     if errored := result.trials["errored"]:
         yield Text(f"{count(errored, 'errored trial')} left out: there the test broke.", "yellow")
     if result.run.scripted:
-        yield Text(words.SCRIPTED, "yellow")
+        yield Text(formatting.SCRIPTED, "yellow")
 
 
 def _name(diagnosis: Diagnosis) -> str:
@@ -93,9 +98,8 @@ def _trials(result: Diagnoses) -> Iterator[RenderableType]:
         yield Text.assemble((_name(each), "bold"), f"  {each.outcome}, {state}")
         table = grid("right", "wrap")
         if each.method == "judge" and each.judgement:
-            scores = ", ".join(f"{k} {v or '?'}/5" for k, v in each.judgement.scores.items())
             table.add_row(Text("judge", "dim"), Text(one_line(each.root_cause, 400)))
-            table.add_row(Text("scores", "dim"), Text(one_line(scores)))
+            table.add_row(Text("scores", "dim"), Text(one_line(judge_scores(each))))
         for suspect in each.suspects:
             found = Text.assemble(one_line(suspect.evidence, 300), (f"  {suspect.category}", "dim"))
             table.add_row(Text(f"step {suspect.step}", "red"), found)
@@ -132,7 +136,7 @@ def _cells(rate: Rate) -> list[Text]:
     return [
         Text(f"{rate.count}/{rate.total}"),
         Text(percent(figure.value), "bold"),
-        Text(words.interval(figure)),
+        Text(formatting.interval(figure)),
         Text(", ".join(trivial), "dim"),
     ]
 
@@ -165,7 +169,9 @@ def _costs(result: Diagnoses) -> Iterator[RenderableType]:
         yield Text(f"{count(cut, 'digest')} had to lose whole steps. Raise --budget.", "yellow")
     judge = f"Judged by {one_line(result.model)}" if result.model else "Ranked by signals"
     reused = f", {result.reused:,} from the store" if result.reused else ""
-    yield Text(f"{judge} in {words.duration(result.seconds)}: {spending(result.usage)}{reused}.")
+    yield Text(
+        f"{judge} in {formatting.duration(result.seconds)}: {_spending(result.usage)}{reused}."
+    )
     judgements = [each.judgement for each in result.diagnoses if each.judgement]
     for problem, n in Counter(each.problem for each in judgements if each.problem).most_common(3):
         fell_back = f"{count(n, 'trial')} fell back to the signals' ranking"
@@ -184,6 +190,58 @@ def _next_steps(result: Diagnoses, store_flag: Sequence[str]) -> Iterator[Render
     task = f"{example.suite}/{example.task}" if several else example.task
     variant = [] if example.variant == BASE else ["--variant", example.variant]
     if result.run.id:
-        show = words.command("show", result.source, task, example.number, *variant, *store_flag)
+        show = formatting.command(
+            "show", result.source, task, example.number, *variant, *store_flag
+        )
         yield Text(f"Read the first example: {show}", "dim")
     yield Text("--json has every trial's suspects, step marks, digest and ledger.", "dim")
+
+
+def profile_yaml(made: Profiled) -> str:
+    return "\n".join(_profile_lines(made)) + "\n"
+
+
+def _profile_lines(made: Profiled) -> Iterator[str]:
+    yield f"# Made by `everyrun profile` from {count(made.trials, 'trial')}. Edit it freely."
+    yield "# Patterns are regular expressions, and match in any letter case."
+    fired = {(each.key, each.rule): each for each in made.firings}
+    for key, value in made.profile.model_dump(exclude_none=True).items():
+        if about := Profile.model_fields[key].description:
+            yield f"\n# {about}"
+        if isinstance(value, list) and value:
+            yield f"{key}:"
+            for rule in value:
+                each = fired.get((key, rule))
+                note = f"  # {each.fired:,} of {each.total:,} {each.unit}" if each else ""
+                yield f"  - {_scalar(rule)}{note}"
+        elif isinstance(value, dict):
+            yield f"{key}:"
+            yield from (f"  {_scalar(name)}: {_scalar(ask)}" for name, ask in value.items())
+        else:
+            yield f"{key}: {_scalar(value)}"
+
+
+def _scalar(value: Any) -> str:
+    """Single quotes where they will do, since a pattern's backslashes then stay as they are."""
+    if not isinstance(value, str):
+        return json.dumps(value)
+    if value.isprintable():
+        return "'" + value.replace("'", "''") + "'"
+    value = value.encode(errors="replace").decode()
+    return yaml.safe_dump(value, default_style='"', width=sys.maxsize).strip()
+
+
+def profile_screen(made: Profiled, path: Path) -> Group:
+    table = grid("left", "right", "wrap")
+    for each in (each for each in made.firings if each.fired):
+        share = f"{each.fired:,} of {each.total:,} {each.unit}"
+        table.add_row(Text(each.key, "dim"), Text(share), Text(one_line(each.rule, 70)))
+    idle = sum(not each.fired for each in made.firings)
+    return Group(
+        Text(f"Wrote {one_line(str(path))}, from {count(made.trials, 'trial')}", "bold"),
+        Text(),
+        indented(table),
+        Text(),
+        Text(f"{count(idle, 'more rule')} never fired. Making it took {_spending(made.usage)}."),
+        Text(f"Next: {command('diagnose', made.source, '--profile', path)}", "dim"),
+    )

@@ -1,0 +1,195 @@
+"""A run's summary, the list of runs, and the forecast of `run --dry-run`."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from rich.console import Group, RenderableType
+from rich.filesize import decimal
+from rich.table import Table
+from rich.text import Text
+
+from everyrun.engine import Forecast
+from everyrun.report import formatting
+from everyrun.report.formatting import count, one_line, percent
+from everyrun.report.terminal.layout import OUTCOME_STYLES, grid, in_sections, indented, labelled
+from everyrun.report.views.run import Breakdown, RunView
+from everyrun.stats import Summary
+
+_WORST_TASKS = 5
+
+
+def summary_screen(summary: Summary, store_flag: Sequence[str] = ()) -> Group:
+    """`store_flag` is added to the commands that it suggests."""
+    view = RunView(summary)
+    return in_sections(
+        _title(view),
+        _figures(view),
+        [_facts(view)],
+        *(_breakdown(each) for each in (view.suites, view.variants) if each),
+        _least_reliable(summary),
+        _gates(view),
+        _trouble(view),
+        _next_steps(summary, store_flag),
+    )
+
+
+def _title(view: RunView) -> Iterator[RenderableType]:
+    run = view.summary.run
+    details = f" · {formatting.subject(run)} · {view.size} · "
+    yield Text.assemble(
+        (formatting.suite_names(run), "bold"), details, (f"run {one_line(run.id)}", "dim")
+    )
+    if run.scripted:
+        yield Text(formatting.SCRIPTED, "yellow")
+
+
+def _figures(view: RunView) -> Iterator[RenderableType]:
+    table = grid("left", "right", "left", "wrap", heads=("", "", "95% interval", "the chance that"))
+    for row in view.figures:
+        style, value = "bold" if row == view.figures[-1] else "", percent(row.figure.value)
+        cells = Text(row.name, style), Text(value, style), Text(formatting.interval(row.figure))
+        table.add_row(*cells, Text.assemble(row.meaning, (row.aside, "yellow")))
+    yield indented(table)
+    yield from (indented(Text(note, "dim")) for note in view.figure_notes)
+
+
+def _facts(view: RunView) -> RenderableType:
+    kinds = ", ".join(f"{n} {kind}" for kind, n in view.summary.failure_kinds.items())
+    roles = "; ".join(f"{role} {cost}, {tokens} tokens" for role, cost, tokens in view.spending)
+    return labelled(
+        ("Trials", view.trials),
+        ("Tasks", view.consistency),
+        ("Failures", f"{view.silent}\n{kinds}".strip()),
+        ("Cut short", ", ".join(f"{n} {why}" for why, n in view.cut_short.items())),
+        (
+            "Cost",
+            formatting.cost(view.summary) + (roles and f" ({roles.replace('unknown, ', '')})"),
+        ),
+    )
+
+
+def _breakdown(breakdown: Breakdown) -> Iterator[RenderableType]:
+    once, always = breakdown.heads
+    table = grid("left", "right", "left", "right", "left", "wrap", heads=("", once, "", always))
+    for row in breakdown.rows:
+        cells = [Text(one_line(breakdown.label(row), 36))]
+        for each in row.figures:
+            cells += [
+                Text(percent(each.figure.value)),
+                Text(formatting.interval(each.figure), "dim"),
+            ]
+        table.add_row(*cells, Text(row.reached and f"reached {row.reached}"))
+    yield Text(breakdown.title, "bold")
+    yield indented(table)
+    yield from (indented(Text(note)) for note in breakdown.notes)
+
+
+def _least_reliable(summary: Summary) -> Iterator[RenderableType]:
+    if not (tasks := summary.least_reliable(_WORST_TASKS)):
+        return
+    table = grid("right", "wrap")
+    for task in tasks:
+        name = Text(one_line(formatting.task_name(summary, task.suite, task.task), 70))
+        if task.problem:
+            name.append(f"\n{task.problem_count}\u00d7 {one_line(task.problem, 140)}", "dim")
+        table.add_row(Text(f"{task.passed}/{task.graded}", "red"), name)
+    yield Text("Least reliable", "bold")
+    yield indented(table)
+
+
+def _gates(view: RunView) -> Iterator[RenderableType]:
+    for gate, decided_by in view.gates:
+        status = (f"Gate {gate.status}", f"bold {OUTCOME_STYLES[gate.status]}")
+        yield Text.assemble(status, f": {one_line(gate.text)} ({decided_by})")
+
+
+def _trouble(view: RunView) -> Iterator[RenderableType]:
+    summary = view.summary
+    lines = [f"Stopped: {summary.run.stopped}"] if summary.run.stopped else []
+    lines += view.notes
+    errors = list(summary.errors.items())
+    lines += [f"{count(n, 'trial')} errored, not scored: {problem}" for problem, n in errors[:3]]
+    if errors[3:]:
+        lines.append(f"{count(sum(n for _, n in errors[3:]), 'more trial')} errored otherwise.")
+    yield from (Text(one_line(line, 600), "yellow") for line in lines)
+
+
+def _next_steps(summary: Summary, store_flag: Sequence[str]) -> Iterator[RenderableType]:
+    run = summary.run
+    worst = summary.least_reliable(1) or [task for task in summary.by_task if task.errored]
+    steps = []
+    for task in (worst or summary.by_task)[:1]:
+        trial = [] if task.example is None else [task.example]
+        name = formatting.task_name(summary, task.suite, task.task)
+        steps.append(("Look closer", ["show", run.id, name, *trial]))
+    resumable = run.directory and run.origin not in ("watch", "judges")
+    if not summary.complete and resumable:
+        flag = ["--stop-early"] if run.options.stop_early else []
+        steps.append(("Finish it", ["resume", run.id, *flag]))
+    elif summary.trials.skipped and resumable:
+        steps.append(("Play the skipped trials", ["resume", run.id]))
+    for label, arguments in steps:
+        suggested = formatting.command(*arguments, *store_flag)
+        yield Text.assemble(f"{label}: ", (suggested, "cyan"), overflow="ignore", no_wrap=True)
+
+
+def run_list(summaries: Sequence[Summary]) -> Table:
+    heads = "run", "started", "suites", "agent", "trials", "pass@1", "pass^n"
+    table = grid("left", "left", "wrap", "wrap", "right", "right", "right", heads=heads)
+    for summary in summaries:
+        run, trials, figures = summary.run, summary.trials, RunView(summary).figures
+        left = trials.pending + trials.skipped
+        done = f"{trials.planned - left}/" if left else ""
+        origin = "" if run.origin == "run" else f" ({run.origin})"
+        table.add_row(
+            Text(run.id, "cyan"),
+            Text(f"{datetime.fromisoformat(run.created_at).astimezone():%b %d %H:%M}"),
+            Text(formatting.suite_names(run) + origin),
+            Text(formatting.subject(run)),
+            Text(f"{done}{trials.planned}", "yellow" if left else ""),
+            Text(formatting.percent(figures[0].figure.value)),
+            Text.assemble(
+                formatting.percent(figures[-1].figure.value), (f" n={summary.max_k}", "dim")
+            ),
+        )
+    return table
+
+
+def forecast_screen(forecast: Forecast) -> Group:
+    run = forecast.run
+    title = Text.assemble(
+        (formatting.suite_names(run), "bold"),
+        f" · {formatting.subject(run)} · ",
+        ("dry run", "dim"),
+    )
+    if forecast.basis:
+        note = f"The estimates are from run {forecast.basis}, of the same suites and models."
+    else:
+        note = "To estimate cost and time, first play one trial of each task with -n 1."
+    if run.options.stop_early:
+        note += " With --stop-early, fewer trials may be needed."
+    return in_sections([title], [labelled(*_estimates(forecast).items())], [Text(note, "dim")])
+
+
+def _estimates(forecast: Forecast) -> dict[str, str]:
+    variants = dict.fromkeys(planned.variant for planned in forecast.run.plan)
+    each = f"{forecast.run.options.trials} of each of {formatting.count(forecast.tasks, 'task')}"
+    each += f", as {', '.join(variants)}" if len(variants) > 1 else ""
+    databases = (
+        "an unknown amount" if forecast.database_bytes is None else decimal(forecast.database_bytes)
+    )
+    stored = (
+        f", and about {decimal(forecast.store_bytes)} in the store" if forecast.store_bytes else ""
+    )
+    return {
+        "Trials": f"{forecast.trials:,}: {each}",
+        "At once": f"{forecast.at_once:,}",
+        "Disk": f"{databases} for databases while it runs{stored}",
+        "Connections": f"up to {forecast.connections:,}"
+        if forecast.connections
+        else "none to a database server",
+        "Cost": ("" if forecast.cost is None else "about ") + formatting.cost(forecast),
+        "Time": "unknown"
+        if forecast.seconds is None
+        else f"about {formatting.duration(forecast.seconds)}",
+    }

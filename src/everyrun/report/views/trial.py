@@ -1,0 +1,321 @@
+"""View models of a task's trials, and of one trial's steps, wrong rows and diagnosis."""
+
+import json
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from everyrun.diagnosis import (
+    NO_CAUSE,
+    Diagnosis,
+    Dropped,
+    Finding,
+    Parting,
+    Suspect,
+    where_they_part,
+)
+from everyrun.records import BASE, SCHEMA, Diff, Mark, Step, ToolCall, Trial, show_cell, show_row
+from everyrun.report import formatting
+from everyrun.report.views.run import ENDINGS, FAILURE_KINDS
+
+_LONGEST_INDENTED = 20_000
+_ORDER = ("failed", "errored", "unscored", "passed")
+_DROPPED = {
+    "boilerplate": "boilerplate",
+    "repeat": "repeats earlier text",
+    "low_priority": "low priority for the budget",
+    "masked": "masked",
+    "cut": "cut: the budget was too small",
+}
+
+
+class TextSpan(NamedTuple):
+    """A stretch of a step's text."""
+
+    text: str
+    dropped: str | None
+    """Why the judge never saw it, or None if it did."""
+
+
+@dataclass(slots=True)
+class StepView:
+    """One step, with all that its trial's marks and diagnosis say about it."""
+
+    number: int
+    step: Step
+    marks: list[Mark] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    suspect: Suspect | None = None
+    rank: int = 0
+    """Among the suspects, from 1."""
+    ledger: list[TextSpan] = field(default_factory=list)
+    """Its whole body, if any of that was dropped."""
+
+    @property
+    def name(self) -> str | None:
+        """The service or the participant that spoke, if it has a name."""
+        return self.step.service or (None if self.step.role == "tool" else self.step.name)
+
+    @property
+    def role(self) -> str:
+        return "agent" if self.step.role == "assistant" else self.step.role
+
+    @property
+    def cache_key(self) -> Hashable | None:
+        """The same for steps that look the same. None if a diagnosis or a mark sets it apart."""
+        if self.marks or self.findings or self.suspect or self.ledger:
+            return None
+        step = self.step
+        calls = repr([(call.name, call.arguments, call.malformed) for call in step.tool_calls])
+        speaker = step.role, step.name, step.service
+        return (
+            self.number,
+            speaker,
+            step.text,
+            step.reasoning,
+            step.failed,
+            calls,
+            repr(step.changes),
+        )
+
+
+def suspects(diagnosis: Diagnosis) -> list[Suspect]:
+    """Without the guesses that fill up the list, which would look like evidence on a page."""
+    return [suspect for suspect in diagnosis.suspects if suspect.cause != NO_CAUSE]
+
+
+def step_views(
+    trial: Trial, diagnosis: Diagnosis | None = None, clean: Callable[[str], str] = str
+) -> list[StepView]:
+    views = {number: StepView(number, step) for number, step in enumerate(trial.steps, 1)}
+    for mark in trial.marks:
+        if mark.step in views:
+            views[mark.step].marks.append(mark)
+    if diagnosis is None:
+        return list(views.values())
+    for rank, suspect in reversed(list(enumerate(suspects(diagnosis), 1))):
+        if view := views.get(suspect.step):
+            view.suspect, view.rank = suspect, rank
+    for finding in diagnosis.findings:
+        view = views.get(finding.step)
+        if view and not (view.suspect and view.suspect.evidence == finding.evidence):
+            view.findings.append(finding)
+    gaps: dict[int, list[Dropped]] = {}
+    for gap in diagnosis.digest.dropped if diagnosis.digest else ():
+        gaps.setdefault(gap.step, []).append(gap)
+    for number in gaps.keys() & views.keys():
+        views[number].ledger = list(_spans(views[number].step.body, gaps[number], clean))
+    return list(views.values())
+
+
+def _spans(body: str, gaps: Sequence[Dropped], clean: Callable[[str], str]) -> Iterator[TextSpan]:
+    """The body is cleaned whole and then cut, since half of a key would not be recognised."""
+    text = clean(body)
+
+    def moved(offset: int) -> int:
+        if text == body:
+            return offset
+        start = clean(body[:offset])
+        return len(start) if text.startswith(start) else shared_start(start, text)
+
+    done = 0
+    for gap in sorted(gaps, key=lambda gap: gap.start):
+        start = max(moved(gap.start), done)
+        end = max(moved(gap.end), start)
+        if start > done:
+            yield TextSpan(text[done:start], None)
+        yield TextSpan(text[start:end], _DROPPED[gap.reason])
+        done = end
+    if text[done:]:
+        yield TextSpan(text[done:], None)
+
+
+def shared_start(one: Sequence[str], other: Sequence[str]) -> int:
+    differing = (n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differing, min(len(one), len(other)))
+
+
+def last_reply(trial: Trial) -> StepView | None:
+    for number, step in reversed(list(enumerate(trial.steps, 1))):
+        if step.role == "assistant" and step.text.strip() and not step.service:
+            return StepView(number, step)
+    return None
+
+
+def arguments(call: ToolCall) -> str:
+    if call.malformed is not None:
+        return call.malformed
+    return json.dumps(call.arguments, ensure_ascii=False, indent=2)
+
+
+def contrasted(call: ToolCall, others: Sequence[ToolCall]) -> list[tuple[str, bool]]:
+    """The lines of its arguments, each with whether the other calls of that tool lack it."""
+    alike = [arguments(other) for other in others if other.name == call.name]
+    known = {line.rstrip(",") for text in alike for line in text.split("\n")}
+    lines = arguments(call).split("\n")
+    return [(line, bool(known) and line.rstrip(",") not in known) for line in lines]
+
+
+@lru_cache(maxsize=1024)
+def indented(text: str) -> str:
+    """JSON laid out for reading, unless that would alter anything but its spaces."""
+    if not text.startswith(("{", "[")) or len(text) > _LONGEST_INDENTED:
+        return text
+    try:
+        laid_out = json.dumps(json.loads(text), ensure_ascii=False, indent=2)
+    except (ValueError, RecursionError):
+        return text
+    return laid_out if "".join(laid_out.split()) == "".join(text.split()) else text
+
+
+@dataclass(frozen=True, slots=True)
+class EndState:
+    """Trials of one variant that left the same rows wrong, or none."""
+
+    trials: list[Trial]
+
+    @property
+    def example(self) -> Trial:
+        return self.trials[0]
+
+    @property
+    def title(self) -> str:
+        trial = self.example
+        if trial.outcome == "failed":
+            if trial.failure_kind == "other":
+                return "Right rows, but another check failed" if has_state(trial) else "Failed"
+            return FAILURE_KINDS[trial.failure_kind][0] if trial.failure_kind else "Failed"
+        if trial.outcome == "passed":
+            return "As expected" if has_state(trial) else "Passed"
+        return "Errored, so not scored" if trial.outcome == "errored" else "No verdict"
+
+
+@dataclass(frozen=True, slots=True)
+class TrialPair:
+    """A failed trial beside a passed one, and the step at which they first differ."""
+
+    failing: Trial
+    passing: Trial
+    parting: Parting | None
+
+    def counterpart(self, trial: Trial) -> list[ToolCall]:
+        """The calls that the other trial makes where they part."""
+        if self.parting is None:
+            return []
+        if trial is self.failing:
+            return self.passing.steps[self.parting.other_step - 1].tool_calls
+        return self.failing.steps[self.parting.step - 1].tool_calls
+
+
+class DiffRow(NamedTuple):
+    """One difference between the expected and the actual end state, as text."""
+
+    table: str
+    row: str
+    column: str
+    expected: str
+    actual: str
+
+    @classmethod
+    def of(cls, diff: Diff) -> "DiffRow":
+        sides = diff.expected, diff.actual
+        if diff.table == SCHEMA:
+            name = f"{diff.row['kind']} {diff.row['name']}"
+            return cls(SCHEMA, name, "", *(side or "none" for side in sides))
+        shown = (
+            show_cell(side) if diff.column else "no row" if side is None else show_row(side)
+            for side in sides
+        )
+        return cls(diff.table, show_row(diff.row) or "new", diff.column or "", *shown)
+
+
+def trial_notes(trial: Trial) -> Iterator[str]:
+    """What a reader of its verdict should know."""
+    if trial.ended in ENDINGS:
+        yield f"Cut short: {ENDINGS[trial.ended]}."
+    for number, attempt in enumerate(trial.attempts, 1):
+        yield f"Attempt {number} was not scored: {attempt.problem or ''}"
+    if not trial.calls_observed:
+        yield "The agent may have called tools of its own without reporting them."
+
+
+def trial_spending(trial: Trial) -> list[str]:
+    """Its duration, then each role's tokens and cost."""
+    took = [] if trial.seconds is None else [formatting.duration(trial.seconds)]
+    return took + [
+        f"{role} {formatting.tokens(usage)} tokens"
+        + (f", {formatting.cost(usage)}" if usage.cost_at_least else "")
+        for role, usage in trial.usage.items()
+        if usage.tokens_at_least
+    ]
+
+
+def judge_scores(diagnosis: Diagnosis) -> str:
+    """Empty unless a judge ranked the suspects."""
+    judgement = diagnosis.judgement if diagnosis.method == "judge" else None
+    scores = judgement.scores.items() if judgement else ()
+    return ", ".join(f"{name.replace('_', ' ')} {score or '?'}/5" for name, score in scores)
+
+
+def wrong_rows(trial: Trial) -> list[Diff]:
+    return [diff for check in trial.checks if check.passed is False for diff in check.diffs]
+
+
+def has_state(trial: Trial) -> bool:
+    """Whether anything is known of its database. Of an imported trial, often nothing is."""
+    checked = any(check.name in ("changes", "any_of") or check.diffs for check in trial.checks)
+    return checked or bool(trial.changes)
+
+
+def _state(trial: Trial) -> Hashable:
+    # By differences and not by changes, which also hold ignored columns such as generated ids.
+    wrong = frozenset(map(str, wrong_rows(trial)))
+    why = None if wrong or trial.outcome == "passed" else trial.problem
+    return trial.outcome, trial.failure_kind, wrong, why
+
+
+def beside_a_pass(failing: Trial, trials: Sequence[Trial]) -> TrialPair | None:
+    """With the passing trial that calls the same tools for longest: of its variant, or the base."""
+    passed = [trial for trial in trials if trial.outcome == "passed" and trial.steps]
+    for variant in (failing.variant, BASE):
+        if others := [trial for trial in passed if trial.variant == variant]:
+            mine = _tools(failing)
+            other = max(others, key=lambda trial: shared_start(mine, _tools(trial)))
+            return TrialPair(failing, other, where_they_part(failing, other))
+    return None
+
+
+def _tools(trial: Trial) -> list[str]:
+    return [call.name for step in trial.steps for call in step.tool_calls]
+
+
+class TaskView:
+    """One task's trials in every variant. `passed` and `graded` count the base variant's."""
+
+    def __init__(self, trials: Sequence[Trial]) -> None:
+        self.trials = trials
+        outcomes = [trial.outcome for trial in trials if trial.variant == BASE]
+        self.passed = outcomes.count("passed")
+        self.graded = self.passed + outcomes.count("failed")
+
+    @cached_property
+    def end_states(self) -> dict[str, list[EndState]]:
+        """By variant: failures first, and of those the commonest."""
+        groups: dict[str, dict[Hashable, list[Trial]]] = {}
+        for trial in self.trials:
+            groups.setdefault(trial.variant, {}).setdefault(_state(trial), []).append(trial)
+        return {
+            variant: sorted(
+                map(EndState, own.values()),
+                key=lambda state: (_ORDER.index(state.example.outcome), -len(state.trials)),
+            )
+            for variant, own in groups.items()
+        }
+
+    @cached_property
+    def pair(self) -> TrialPair | None:
+        """The commonest failure beside a pass."""
+        examples = (state.example for own in self.end_states.values() for state in own)
+        failing = next((each for each in examples if each.outcome == "failed" and each.steps), None)
+        return beside_a_pass(failing, self.trials) if failing else None
