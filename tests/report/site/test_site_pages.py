@@ -44,7 +44,7 @@ def test_the_run_page_gives_the_gap_in_words_and_the_worst_task_first(samples, t
 
     assert "Passes 56.2% of trials. Only 25.0% of tasks pass all 4." in text
     assert "1 always pass, 2 sometimes, 1 never" in text
-    assert "7 of 7 failures were silent" in text
+    assert "7 of 7 silent" in text
     assert re.findall(r"(\w+) (\d)/4", text) == [
         ("broken", "0"), ("slips", "2"), ("lucky", "3"), ("steady", "4"),
     ]  # fmt: skip
@@ -234,7 +234,7 @@ def test_a_key_that_the_ledger_cuts_in_two_is_still_hidden():
 
     passages = trial_view._spans("key SECRET42 next", gaps, lambda t: t.replace("SECRET42", "*"))
 
-    assert list(passages) == [("key ", None), ("* next", "repeat")]
+    assert list(passages) == [("key ", None), ("* next", "repeats earlier text")]
 
 
 def test_a_public_site_keeps_nothing_that_was_said_even_from_the_last_build(samples, tmp_path):

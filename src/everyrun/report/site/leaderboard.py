@@ -9,7 +9,7 @@ from everyrun.records import BASE
 from everyrun.report import formatting
 from everyrun.report.site import charts
 from everyrun.report.site.runs import RunData
-from everyrun.report.views.run import FigureRow
+from everyrun.report.views.run import FigureRow, RunView
 from everyrun.stats import Figure, Summary, cost_per_trial
 
 _COST_TICKS = 5
@@ -24,6 +24,10 @@ class LeaderboardRow:
     """Equal figures share one. None if its pass^k is unknown."""
     against: dict[str, tuple[str, str]]
     """The comparisons that it links to, by their label: the earlier run, and the later."""
+
+    @property
+    def view(self) -> RunView:
+        return RunView(self.summary)
 
     def row(self, figure: Figure) -> FigureRow:
         return FigureRow("", figure, "", self.summary.tasks)

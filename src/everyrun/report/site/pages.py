@@ -26,7 +26,10 @@ Pages = Iterator[tuple[str, Callable[[], bytes]]]
 
 
 class Site:
-    """`runs` are earliest first. A `stamp` makes each page ask its server for newer results."""
+    """The pages of runs, earliest first, and of a history.
+
+    A `stamp` makes each page ask its server for newer results.
+    """
 
     def __init__(
         self,

@@ -223,11 +223,13 @@ class DiffRow(NamedTuple):
         if diff.table == SCHEMA:
             name = f"{diff.row['kind']} {diff.row['name']}"
             return cls(SCHEMA, name, "", *(side or "none" for side in sides))
-        shown = (
-            show_cell(side) if diff.column else "no row" if side is None else show_row(side)
-            for side in sides
-        )
-        return cls(diff.table, show_row(diff.row) or "new", diff.column or "", *shown)
+
+        def shown(side: object) -> str:
+            if diff.column is None and isinstance(side, dict | None):
+                return "no row" if side is None else show_row(side)
+            return show_cell(side)
+
+        return cls(diff.table, show_row(diff.row) or "new", diff.column or "", *map(shown, sides))
 
 
 def trial_notes(trial: Trial) -> Iterator[str]:
