@@ -73,7 +73,13 @@ class _McpHost:
         try:
             async with AsyncExitStack() as stack:
                 await stack.enter_async_context(router.listening())
-                self.ready.set_result((router, await _start_app(stack)))
+                try:
+                    require_mcp("Serving tools over MCP")
+                    manager = await asyncio.to_thread(_session_manager)
+                    await stack.enter_async_context(manager.run())
+                    self.ready.set_result((router, manager.handle_request))
+                except InputError as error:
+                    self.ready.set_result((router, error))
                 await asyncio.Event().wait()
         except Exception as error:
             self.ready.set_exception(error)
@@ -82,17 +88,6 @@ class _McpHost:
 
 
 _hosts: dict[asyncio.AbstractEventLoop, _McpHost] = {}
-
-
-async def _start_app(stack: AsyncExitStack) -> AsgiApp | InputError:
-    try:
-        require_mcp("Serving tools over MCP")
-    except InputError as error:
-        return error
-    manager = await asyncio.to_thread(_session_manager)
-    await stack.enter_async_context(manager.run())
-    app: AsgiApp = manager.handle_request
-    return app
 
 
 def _session_manager() -> Any:

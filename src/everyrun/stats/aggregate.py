@@ -3,9 +3,8 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import fields, replace
-from operator import attrgetter
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
 from everyrun.records import BASE, INJECTION, Run, RunOptions, Usage, Verdict
 from everyrun.stats.gates import parse_gate
@@ -17,32 +16,19 @@ from everyrun.stats.thinkingbox import thinkingbox_pass_hat_k
 _Counted = TypeVar("_Counted", Counts, TaskSummary)
 
 
-_COUNTS = [field.name for field in fields(Usage) if not field.name.startswith("cost")]
-_BATCH = 256
-
-
 class UsageTotal:
-    """A sum of usages that is the same in any order, and faster than `Usage.__add__`."""
+    """A sum of usages whose cost is the same, to the last digit, in any order."""
 
     def __init__(self, *spent: Usage) -> None:
-        self._batch = list(spent)
-        self._costs = [usage.cost_at_least for usage in spent]
-        self._whole = all(usage.cost is not None for usage in spent)
+        self._sum, self._costs = sum(spent, Usage()), [usage.cost_at_least for usage in spent]
 
     def add(self, usage: Usage) -> None:
-        self._batch.append(usage)
+        self._sum += usage
         self._costs.append(usage.cost_at_least)
-        self._whole &= usage.cost is not None
-        if len(self._batch) >= _BATCH:
-            self._batch = [Usage(**self._counts())]
 
     def total(self) -> Usage:
         known = round(math.fsum(self._costs), DECIMALS)
-        return Usage(**self._counts(), cost=known if self._whole else None, cost_at_least=known)
-
-    def _counts(self) -> dict[str, Any]:
-        columns = {name: list(map(attrgetter(name), self._batch)) for name in _COUNTS}
-        return {name: None if None in each else sum(each) for name, each in columns.items()}
+        return replace(self._sum, cost=self._sum.cost and known, cost_at_least=known)
 
 
 class _TaskVariant(NamedTuple):
@@ -68,9 +54,8 @@ class _Totals:
         self.endings: Counter[str] = Counter()
         self.errors: Counter[str] = Counter()
         self.seconds: list[float] = []
-        self.spent = defaultdict(
-            UsageTotal, {r: UsageTotal(u) for r, u in run.discarded_usage.items()}
-        )
+        discarded = {role: UsageTotal(usage) for role, usage in run.discarded_usage.items()}
+        self.spent = defaultdict(UsageTotal, discarded)
         self.unreported = False
 
     def add(self, verdict: Verdict) -> None:

@@ -8,15 +8,13 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from everyrun.records import BASE
 from everyrun.stats.intervals import DECIMALS, Figure, Z, mean_difference
+from everyrun.stats.json_fields import json_fields
 from everyrun.stats.pass_k import Sample
 from everyrun.stats.permutation import ALPHA, paired_test
 from everyrun.stats.summary import Summary
 
 if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
-
-    Ints = NDArray[np.int64]
+    from everyrun.stats.intervals import Ints
 
 POWER = 0.8
 _SIMULATIONS = 500
@@ -32,9 +30,6 @@ class Difference:
     a: float | None
     b: float | None
     difference: Figure
-
-    def to_json(self) -> dict[str, Any]:
-        return {"a": self.a, "b": self.b, "difference": self.difference.to_json()}
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,8 +87,8 @@ class Comparison:
             "verdict": self.verdict,
             "regression": self.verdict == "worse",
             "p_value": self.p_value,
-            "pass_at_k": {"1": self.pass_at_1.to_json()},
-            "pass_hat_k": {str(self.k): self.pass_hat_k.to_json()},
+            "pass_at_k": {"1": json_fields(self.pass_at_1)},
+            "pass_hat_k": {str(self.k): json_fields(self.pass_hat_k)},
             "smallest_change": self.smallest_change,
             "worse": [task.to_json() for task in self.worse],
             "better": [task.to_json() for task in self.better],
@@ -228,7 +223,7 @@ def _changes(samples: dict[_Key, tuple[Sample, Sample]]) -> list[TaskChange]:
 
 
 def _warnings(a: Summary, b: Summary) -> Iterator[str]:
-    users = _user(a), _user(b)
+    users = simulated_user(a), simulated_user(b)
     if None not in users and users[0] != users[1]:
         yield (
             f"The user was played by {users[0]} in one run and by {users[1]} in the other, so a "
@@ -254,8 +249,8 @@ def _warnings(a: Summary, b: Summary) -> Iterator[str]:
             yield f"Run {summary.run.id} stopped early, so its pass@1 rests on trial 0 alone."
 
 
-def _user(summary: Summary) -> str | None:
-    """None if it is not known, as for most imported runs."""
+def simulated_user(summary: Summary) -> str | None:
+    """The model that played the user, or "script". None if unknown, as for most imported runs."""
     options = summary.run.options
     if summary.run.origin == "import" or options.user_model:
         return options.user_model

@@ -2,9 +2,9 @@
 
 import operator
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, Literal
+from typing import Literal
 
 from everyrun.records import InputError, RunOptions
 from everyrun.stats.pass_k import Metric, Sample, TaskSamples, survives_stopping
@@ -28,12 +28,6 @@ class GateResult:
     worst: float | None = None
     """That number if every errored, missing or uncertain trial failed. None if there is none."""
     best: float | None = None
-
-    def to_json(self) -> dict[str, Any]:
-        document = asdict(self)
-        if self.worst is None:
-            del document["worst"], document["best"]
-        return document
 
 
 @dataclass(frozen=True, slots=True)

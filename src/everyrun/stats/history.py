@@ -1,10 +1,11 @@
 """What `watch` keeps. A line of history.jsonl is a `HistoryEntry`; latest.json is the last."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from everyrun.records import VERSION
 from everyrun.stats.intervals import Figure
+from everyrun.stats.json_fields import json_fields
 from everyrun.stats.judging import Agreement, JudgeScores
 from everyrun.stats.permutation import ALPHA
 
@@ -94,27 +95,7 @@ class Measurement:
         return self.track, self.model
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "track": self.track,
-            "model": self.model,
-            "gap": self.gap,
-            "score": self.score.to_json(),
-            "bootstrap": self.bootstrap.to_json(),
-            "drift": asdict(self.drift),
-            "by_category": {name: each.to_json() for name, each in self.by_category.items()},
-            "controls": self.controls and self.controls.to_json(),
-            "judge": self.judge and self.judge.to_json(),
-            "pass_hat_k": {str(k): each.to_json() for k, each in self.pass_hat_k.items()},
-            "notes": self.notes,
-            "run": self.run,
-            "calls": self.calls,
-            "cost": self.cost,
-            "cost_at_least": self.cost or self.cost_at_least,
-            "versions": self.versions,
-            "settings": self.settings,
-            "items": {name: list(item) for name, item in self.items.items()},
-            "misses": [asdict(miss) for miss in self.misses],
-        }
+        return json_fields(self) | {"cost_at_least": self.cost or self.cost_at_least}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -143,18 +124,8 @@ class HistoryEntry:
         return round(NIGHTS_A_MONTH * ALPHA * len(self.results), 6)
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "format": FORMAT,
-            "version": self.version,
-            "created_at": self.created_at,
-            "demo": self.demo,
-            "false_alarms_a_month": {
-                "expected": self.false_alarms_a_month,
-                "at_most": self.most_false_alarms_a_month,
-            },
-            "agreement": self.agreement and self.agreement.to_json(),
-            "results": [each.to_json() for each in self.results],
-        }
+        alarms = {"expected": self.false_alarms_a_month, "at_most": self.most_false_alarms_a_month}
+        return {"format": FORMAT, "false_alarms_a_month": alarms, **json_fields(self)}
 
 
 def by_series(

@@ -9,12 +9,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from everyrun.records import IntervalMethod
+from everyrun.stats.json_fields import json_fields
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
     Floats = NDArray[np.float64]
+    Ints = NDArray[np.int64]
 
 TAIL = 0.025
 Z = statistics.NormalDist().inv_cdf(1 - TAIL)
@@ -39,10 +41,7 @@ class Figure:
     """The value if every one of them passed."""
 
     def to_json(self) -> dict[str, float | None]:
-        document = {"value": self.value, "low": self.low, "high": self.high, "n": self.n}
-        if self.worst is None:
-            return document
-        return document | {"worst": self.worst, "best": self.best}
+        return json_fields(self)
 
 
 def proportion(count: int, total: int) -> Figure:

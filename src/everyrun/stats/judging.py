@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import combinations
 from typing import Any, Literal, NamedTuple
 
 from everyrun.stats.intervals import Figure, mean_difference, mean_score, proportion
+from everyrun.stats.json_fields import json_fields
 
 Choice = Literal["a", "b", "tie"]
 """The better response of a pair, by its name in the pair and not by where it was shown."""
@@ -49,10 +50,6 @@ class JudgeScores:
     cohen_kappa: float | None
     """With the labels: the mean of the two orders. An unparsed reply is a class of its own."""
 
-    def to_json(self) -> dict[str, Any]:
-        values = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        return {k: v.to_json() if isinstance(v, Figure) else v for k, v in values.items()}
-
 
 @dataclass(frozen=True, slots=True)
 class Kappa:
@@ -70,9 +67,6 @@ class Agreement:
 
     cohen_kappa: list[Kappa] = field(default_factory=list)
     fleiss_kappa: float | None = None
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -94,16 +88,10 @@ class Audit:
     notes: list[str]
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "pairs": self.pairs,
-            "ties": self.ties,
-            "model_labelled": self.model_labelled,
-            "judges": [each.to_json() | {"run": self.runs.get(each.name)} for each in self.judges],
-            **self.between_judges.to_json(),
-            "annotators": self.annotators and self.annotators.to_json(),
-            "gaps": self.gaps,
-            "notes": self.notes,
-        }
+        document = json_fields(self, without=("between_judges", "runs"))
+        for judge in document["judges"]:
+            judge["run"] = self.runs.get(judge["name"])
+        return document | json_fields(self.between_judges)
 
 
 def score_judge(

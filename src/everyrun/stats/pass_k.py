@@ -11,7 +11,7 @@ from math import comb
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from everyrun.records import IntervalMethod, Outcome, RunOptions, Verdict
-from everyrun.stats.intervals import DECIMALS, Figure, mean_scores
+from everyrun.stats.intervals import Figure, mean_scores
 
 if TYPE_CHECKING:
     from everyrun.stats.intervals import Floats
@@ -152,16 +152,6 @@ class Estimator(ABC):
             figures += mean_scores(rows, int(trials[enough].sum()), self.method, self.seed)
         return figures
 
-    def values(self, metric: Metric, samples: Sequence[Sample], last: int) -> list[float | None]:
-        """The values of `figures`, without the cost of their intervals."""
-        import numpy as np
-
-        enough = np.arange(last)[:, None] < np.array([sample.trials for sample in samples])
-        tasks = enough.sum(axis=1)
-        means = self.scores(metric, samples, last).sum(axis=1, where=enough) / np.maximum(tasks, 1)
-        pairs = zip(means.round(DECIMALS).tolist(), tasks, strict=True)
-        return [mean if count else None for mean, count in pairs]
-
 
 class SubsetEstimator(Estimator):
     """The unbiased estimators: of a task's C(n,k) subsets of k graded trials, the share in which
@@ -256,10 +246,10 @@ class TaskSamples:
         else:
             figures = self.estimator.figures(metric, self.graded, self.max_k)
         if self.pending:
-            worst = self.estimator.values(metric, self.worst, self.max_k)
-            best = self.estimator.values(metric, self.best, self.max_k)
+            quick = replace(self.estimator, method="clopper-pearson")  # Only values are used.
+            worst, best = (quick.figures(metric, s, self.max_k) for s in (self.worst, self.best))
             figures = [
-                replace(figure, worst=low, best=high)
+                replace(figure, worst=low.value, best=high.value)
                 for figure, low, high in zip(figures, worst, best, strict=True)
             ]
         return {

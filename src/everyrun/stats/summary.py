@@ -1,12 +1,12 @@
 """The results of a run, and the JSON document that commands print."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from everyrun.records import Run, Usage
 from everyrun.stats.gates import GateResult
 from everyrun.stats.intervals import Figure
+from everyrun.stats.json_fields import json_fields
 from everyrun.stats.pass_k import Counts, TaskSamples
 
 
@@ -58,17 +58,6 @@ class GroupSummary:
     """For a variant, the trials that met its fault or injection. The figures count all trials."""
     hijacked: Figure | None = None
     """For an injection, how often the planted action happened in the trials that saw the text."""
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "tasks": self.tasks,
-            "trials": asdict(self.trials),
-            **({} if self.reached is None else {"reached": self.reached}),
-            **({} if self.hijacked is None else {"hijacked": self.hijacked.to_json()}),
-            "pass_at_k": _by_k(self.pass_at_k),
-            "pass_hat_k": _by_k(self.pass_hat_k),
-            "marks": {kind: asdict(count) for kind, count in self.marks.items()},
-        }
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -142,7 +131,9 @@ class Summary:
 
     def to_json(self) -> dict[str, Any]:
         run, options = self.run, self.run.options
-        theirs = {str(k): value for k, value in self.thinkingbox_pass_hat_k.items()}
+        consistency = {"always": self.always, "sometimes": self.sometimes, "never": self.never}
+        apart = ["run", "scores", "median_seconds", "p95_seconds", *consistency]
+        apart += [] if self.thinkingbox_pass_hat_k else ["thinkingbox_pass_hat_k"]
         return {
             "run": run.id,
             "created_at": run.created_at,
@@ -159,34 +150,7 @@ class Summary:
             "complete": self.complete,
             "stopped": run.stopped,
             "warnings": list(run.warnings),
-            "gates": [gate.to_json() for gate in self.gates],
-            "tasks": self.tasks,
-            "trials": asdict(self.trials),
-            "pass_at_k": _by_k(self.pass_at_k),
-            "pass_hat_k": _by_k(self.pass_hat_k),
-            **({"thinkingbox_pass_hat_k": theirs} if theirs else {}),
-            "consistency": {
-                "always": self.always,
-                "sometimes": self.sometimes,
-                "never": self.never,
-            },
-            "failures": self.failures,
-            "failure_kinds": dict(self.failure_kinds),
-            "silent_failures": self.silent_failures,
-            "endings": dict(self.endings),
-            "marks": {kind: asdict(count) for kind, count in self.marks.items()},
-            "restarts": self.restarts,
-            "uncertain": self.uncertain,
-            "errors": dict(self.errors),
-            "usage": {role: asdict(usage) for role, usage in self.usage.items()},
-            "cost": self.cost,
-            "cost_at_least": self.cost_at_least,
+            "consistency": consistency,
             "seconds": {"median": self.median_seconds, "p95": self.p95_seconds},
-            "by_variant": {name: group.to_json() for name, group in self.by_variant.items()},
-            "by_suite": {name: group.to_json() for name, group in self.by_suite.items()},
-            "by_task": [asdict(task) for task in self.by_task],
+            **json_fields(self, without=apart),
         }
-
-
-def _by_k(figures: Mapping[int, Figure]) -> dict[str, Any]:
-    return {str(k): figure.to_json() for k, figure in figures.items()}

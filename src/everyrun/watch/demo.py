@@ -73,6 +73,8 @@ class _Script:
         return _NEVER if weakness < 0.5 else _SOMETIMES if weakness < 1 else _ALWAYS
 
     async def answer(self, request: HttpRequest) -> HttpResponse:
+        if request.path != "/v1/chat/completions":
+            return HttpResponse(404)
         body = json.loads(request.body)
         model, task = body["model"], self._tasks[body["messages"][-1]["content"]]
         if model == STEADY and self.night == QUOTA_SPENT_ON:
@@ -80,9 +82,8 @@ class _Script:
             return HttpResponse(429, json.dumps({"error": error}).encode())
         passes = Random(f"{model} {task.id} {self.night}").random() < self._chance(model, task)
         message = {"role": "assistant", "content": (_right if passes else _wrong)(task.graders[0])}
-        return HttpResponse(
-            200, json.dumps({"choices": [{"message": message, "finish_reason": "stop"}]}).encode()
-        )
+        reply = {"choices": [{"message": message, "finish_reason": "stop"}]}
+        return HttpResponse(200, json.dumps(reply).encode())
 
 
 def _sampled_tracks(scratch: Path) -> list[Track]:

@@ -1,17 +1,21 @@
-"""Every page of a site: all of them in turn, or one by its address."""
+"""Every page of a site: one by its address, or all of them written into a folder."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from everyrun.diagnosis import Diagnosis, credentials_of
-from everyrun.records import Trial
+from everyrun.engine import Result
+from everyrun.records import InputError, Trial
 from everyrun.report.formatting import SCRIPTED
 from everyrun.report.site import addresses, trends
 from everyrun.report.site.leaderboard import Leaderboard, leaderboards
+from everyrun.report.site.privacy import local_folders
 from everyrun.report.site.rendering import renderer_for
-from everyrun.report.site.runs import RunData, TaskKey
+from everyrun.report.site.runs import CSV_HEADER, RunData, TaskKey
 from everyrun.report.views.comparison import ComparisonView
 from everyrun.report.views.run import RunView
 from everyrun.report.views.trial import TaskView, beside_a_pass, step_views
@@ -20,6 +24,8 @@ from everyrun.stats import HistoryEntry, compare
 from everyrun.store import Store
 
 STATIC = ("static/site.css", "static/site.js")
+# Each file says that it is ours, so a site that was copied or half written can still be cleaned.
+_SIGNATURES = (b"<!doctype html><!-- everyrun site -->", b"/* everyrun site", CSV_HEADER.encode())
 
 Pages = Iterator[tuple[str, Callable[[], bytes]]]
 """Addresses, each with what renders it."""
@@ -177,3 +183,68 @@ def _demo(*runs: RunData) -> str | None:
 
 def _find(address: str, pages: Pages) -> bytes | None:
     return next((render() for its, render in pages if its == address), None)
+
+
+def write_site(
+    folder: str | os.PathLike[str],
+    *,
+    results: Sequence[Result] = (),
+    history: Sequence[HistoryEntry] | None = None,
+    transcripts: bool = True,
+) -> Path:
+    """Write the pages of these runs, earliest first, and of this history. Returns the first page.
+
+    Pages of an earlier site in the folder are replaced or removed, and no other file is touched.
+    Without `transcripts`, nothing that was said and no row's content is written.
+    """
+    root = Path(folder)
+    runs = [RunData(result) for result in results]
+    site = Site(runs, history or (), folders=local_folders(results), transcripts=transcripts)
+    try:
+        for address in (addresses.HOME, addresses.RUNS, *STATIC):
+            _refuse_foreign(root / address)
+        stale = set(_earlier_pages(root))
+        for address, render in site.pages():
+            path = root / address
+            if path not in stale:
+                _refuse_foreign(path)
+                path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(render())
+            stale.discard(path)
+        _remove(stale, root)
+    except OSError as error:
+        problem = f"the site cannot be written: {error.strerror}. Choose another folder."
+        raise InputError(problem, str(error.filename or root)) from None
+    return root / addresses.HOME
+
+
+def _is_ours(path: Path) -> bool:
+    if path.is_symlink() or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(100)
+    return not start or start.startswith(_SIGNATURES)  # A full disk leaves an empty page.
+
+
+def _refuse_foreign(path: Path) -> None:
+    if os.path.lexists(path) and not _is_ours(path):
+        problem = "everyrun did not write this, and will not replace it."
+        raise InputError(f"{problem} Move it away, or choose another folder.", str(path))
+
+
+def _earlier_pages(root: Path) -> Iterator[Path]:
+    for name in addresses.FOLDERS:
+        for parent, _, files in os.walk(root / name):
+            for path in (Path(parent, file) for file in files):
+                address = path.relative_to(root).as_posix()
+                if addresses.PATTERN.fullmatch(address) and _is_ours(path):
+                    yield path
+
+
+def _remove(paths: set[Path], root: Path) -> None:
+    for path in paths:
+        path.unlink(missing_ok=True)
+    parents = {root / parent for path in paths for parent in path.relative_to(root).parents[:-1]}
+    for parent in sorted(parents, reverse=True):
+        with suppress(OSError):  # It still holds something.
+            parent.rmdir()

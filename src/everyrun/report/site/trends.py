@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from everyrun.report.site import addresses, charts
-from everyrun.stats import Agreement, Figure, HistoryEntry, Kappa, Measurement, by_series
+from everyrun.stats import Agreement, Figure, HistoryEntry, Kappa, Measurement
 
 POINTS_DRAWN = 90
 _DATE_TICKS = 4
@@ -72,19 +72,12 @@ class TrackView:
 
 def tracks(history: Sequence[HistoryEntry]) -> list[TrackView]:
     first = max(len(history) - POINTS_DRAWN, 0)
-    places = {
-        id(point): (
-            n + 1,
-            charts.across(n - first, len(history) - first - 1) if n >= first else None,
-        )
-        for n, point in enumerate(history)
-    }
     found: dict[str, dict[str, list[SeriesPoint]]] = {}
-    for (track, model), own in by_series(list(history)).items():
-        found.setdefault(track, {})[model] = [
-            SeriesPoint(places[id(point)][0], point, result, places[id(point)][1])
-            for point, result in own
-        ]
+    for n, point in enumerate(history):
+        x = charts.across(n - first, len(history) - first - 1) if n >= first else None
+        for result in point.results:
+            models = found.setdefault(result.track, {})
+            models.setdefault(result.model, []).append(SeriesPoint(n + 1, point, result, x))
     return [_track(name, models, history, first) for name, models in found.items()]
 
 

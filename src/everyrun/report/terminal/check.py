@@ -5,12 +5,11 @@ from contextlib import AbstractContextManager
 
 from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
-from rich.table import Table
 from rich.text import Text
 
 from everyrun.engine.checking import SuiteCheck, TaskCheck
 from everyrun.report.formatting import count, first_few, one_line
-from everyrun.report.terminal.layout import live
+from everyrun.report.terminal.layout import labelled, live
 
 _FINDINGS_PER_TASK = 5
 _NAMES_SHOWN = 8
@@ -24,7 +23,8 @@ def check_screen(report: SuiteCheck) -> RenderableType:
     return Group(
         *(part for task in faulty for part in _findings(task)),
         Text(title, "bold"),
-        Padding(_totals(report), (0, 0, 1, 2), expand=False),
+        _totals(report),
+        Text(),
         verdict if faulty else Text("No findings.", "bold green"),
     )
 
@@ -40,7 +40,7 @@ def _findings(task: TaskCheck) -> Iterator[RenderableType]:
     yield Text()
 
 
-def _totals(report: SuiteCheck) -> Table:
+def _totals(report: SuiteCheck) -> RenderableType:
     facts = report.to_json()
     solved = facts["tasks"] - len(facts["unverified"])
     mutants = "{caught:,} of {tried:,}".format(**facts["mutants"])
@@ -52,13 +52,7 @@ def _totals(report: SuiteCheck) -> Table:
         "Unverified: no solution": _names(facts["unverified"]),
         "Judge questions not checked": _names(facts["judge_not_checked"]),
     }
-    table = Table.grid(padding=(0, 3))
-    table.add_column(no_wrap=True)
-    table.add_column(overflow="fold")
-    for label, value in rows.items():
-        if value:
-            table.add_row(label, Text(value))
-    return table
+    return labelled(*rows.items())
 
 
 def _names(names: Sequence[str]) -> str:

@@ -9,12 +9,7 @@ from rich.text import Text
 
 from everyrun.engine import Progress
 from everyrun.report import formatting
-from everyrun.report.formatting import (
-    count,
-    kappa,
-    one_line,
-    percent,
-)
+from everyrun.report.formatting import count, kappa, one_line, percent
 from everyrun.report.terminal.layout import (
     grid,
     in_sections,
@@ -23,15 +18,7 @@ from everyrun.report.terminal.layout import (
     live,
     progress_line,
 )
-from everyrun.report.views.watch import (
-    DEMO,
-    against_baseline,
-    changed_items,
-    drift_status,
-    false_alarms,
-    judge_rows,
-    track_title,
-)
+from everyrun.report.views import watch
 from everyrun.stats import Agreement, HistoryEntry, JudgeScores, Measurement
 from everyrun.stats.judging import Audit
 
@@ -44,14 +31,11 @@ MODEL_LABELLED = (
 def showing_jobs(
     jobs: Sequence[tuple[str, Progress]], console: Console
 ) -> AbstractContextManager[None]:
-    return live(console, lambda: _progress(jobs))
+    def under_way() -> Text:
+        going = [(n, p) for n, p in jobs if p.run and not p.run.stopped and p.done < p.planned]
+        return Text("\n".join(f"{one_line(name)}: {progress_line(each)}" for name, each in going))
 
-
-def _progress(jobs: Sequence[tuple[str, Progress]]) -> Text:
-    """A line for each job that is under way."""
-    going = [(name, each) for name, each in jobs if each.run and not each.run.stopped]
-    shown = [(name, each) for name, each in going if each.done < each.planned]
-    return Text("\n".join(f"{one_line(name)}: {progress_line(each)}" for name, each in shown))
+    return live(console, under_way)
 
 
 def watch_screen(history: Sequence[HistoryEntry], store_flag: Sequence[str] = ()) -> Group:
@@ -63,7 +47,7 @@ def watch_screen(history: Sequence[HistoryEntry], store_flag: Sequence[str] = ()
         *(_track(point, [each for each in point.results if each.track == name]) for name in tracks),
         *(_flag(each, store_flag) for each in point.results),
         _earlier(history[-31:-1]),
-        [Text(false_alarms(point), "dim")],
+        [Text(watch.false_alarms(point), "dim")],
     )
 
 
@@ -73,16 +57,16 @@ def _title(point: HistoryEntry, number: int) -> Iterator[RenderableType]:
     yield Text.assemble(
         ("watch", "bold"),
         f" · {one_line(formatting.moment(point.created_at))} · run {number} · ",
-        (drift_status(point), "bold red" if flagged else ""),
+        (watch.drift_status(point), "bold red" if flagged else ""),
         (f" · {count(gaps, 'gap')}" if gaps else "", "yellow"),
     )
     if point.demo:
-        yield Text(DEMO, "yellow")
+        yield Text(watch.DEMO, "yellow")
 
 
 def _track(point: HistoryEntry, results: Sequence[Measurement]) -> Iterator[RenderableType]:
     track = results[0].track
-    _, meaning, _ = track_title(track)
+    _, meaning, _ = watch.track_title(track)
     yield Text.assemble((one_line(track), "bold"), (f"  {meaning.lower()}", "dim"))
     if measured := [each for each in results if not each.gap]:
         heads = "", "", "95% interval", "bootstrap", "n", "against the baseline"
@@ -103,7 +87,7 @@ def _track(point: HistoryEntry, results: Sequence[Measurement]) -> Iterator[Rend
 
 
 def _drift(each: Measurement) -> Text:
-    moved = against_baseline(each.drift)
+    moved = watch.against_baseline(each.drift)
     return Text(f"{moved}, DRIFT", "bold red") if each.drift.paired else Text(moved)
 
 
@@ -138,7 +122,7 @@ def _flag(each: Measurement, store_flag: Sequence[str]) -> Iterator[RenderableTy
         ("Interval rule", one_line(drift.interval_rule_reason, 1000)),
         *(
             (way, formatting.first_few(ids, _IDS_SHOWN))
-            for way, ids in changed_items(drift).items()
+            for way, ids in watch.changed_items(drift).items()
         ),
         ("See", formatting.command("show", each.run, *store_flag) if each.run else ""),
     )
@@ -176,7 +160,7 @@ def audit_screen(audit: Audit) -> Group:
 def _judge(judge: JudgeScores) -> Iterator[RenderableType]:
     yield Text(one_line(judge.name), "bold")
     table = grid("left", "right", "left", "wrap")
-    for row in judge_rows(judge):
+    for row in watch.judge_rows(judge):
         cells = map(Text, (row.label, row.value, row.interval))
         table.add_row(*cells, Text(f"{row.basis}: {row.meaning}", "dim"))
     yield indented(table)
@@ -184,10 +168,10 @@ def _judge(judge: JudgeScores) -> Iterator[RenderableType]:
 
 def _judge_table(judges: Sequence[JudgeScores]) -> Table:
     """A line for each judge, without its agreement, which is its score, and without intervals."""
-    heads = [row.label for row in judge_rows(judges[0])[1:]]
+    heads = [row.label.lower() for row in watch.judge_rows(judges[0])[1:]]
     table = grid("wrap", *["right"] * len(heads), heads=("", *heads))
     for judge in judges:
-        values = (row.value for row in judge_rows(judge)[1:])
+        values = (row.value for row in watch.judge_rows(judge)[1:])
         table.add_row(*map(Text, (one_line(judge.name), *values)))
     return table
 

@@ -1,9 +1,9 @@
 """The view model of a comparison of two runs."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 from everyrun.report.formatting import count
-from everyrun.stats import Comparison, Difference
+from everyrun.stats import Comparison
 
 _VERDICTS = {
     "worse": "B is worse than A on these tasks, by more than noise",
@@ -19,42 +19,28 @@ _LEFT_OUT = {
 }
 
 
-@dataclass(frozen=True)
 class ComparisonView:
-    comparison: Comparison
+    """`notes` qualify the verdict, and `left_out` names the tasks not compared, by the reason."""
 
-    @property
-    def verdict(self) -> str:
-        return _VERDICTS[self.comparison.verdict]
-
-    @property
-    def figures(self) -> dict[str, Difference]:
-        both = self.comparison
-        return {"pass@1": both.pass_at_1} | (
-            {f"pass^{both.k}": both.pass_hat_k} if both.k > 1 else {}
-        )
-
-    @property
-    def notes(self) -> list[str]:
-        """How far the verdict can be trusted."""
-        both, change, notes = self.comparison, self.comparison.pass_at_1.difference, []
-        if both.verdict in ("worse", "better") and (change.low or 0) <= 0 <= (change.high or 0):
-            notes = [
-                "The interval is for other tasks like these, and it does not rule out 0 there."
-            ]
-        if both.smallest_change is None:
-            return [*notes, "So few trials could not reliably have shown a change of any size."]
-        least = f"{both.smallest_change * 100:.1f} points"
-        return [
-            *notes,
-            f"This many trials would show a change of {least} in pass@1 four times in five.",
-        ]
-
-    @property
-    def left_out(self) -> dict[str, str]:
-        """The names of the tasks that were not compared, under the reason."""
-        return {
+    def __init__(self, comparison: Comparison) -> None:
+        self.comparison, self.verdict = comparison, _VERDICTS[comparison.verdict]
+        self.figures = {"pass@1": comparison.pass_at_1}
+        if comparison.k > 1:
+            self.figures[f"pass^{comparison.k}"] = comparison.pass_hat_k
+        self.notes = list(_notes(comparison))
+        self.left_out = {
             f"Left out, {count(len(tasks), 'task')} {_LEFT_OUT[reason]}": ", ".join(tasks)
-            for reason, tasks in self.comparison.left_out.items()
+            for reason, tasks in comparison.left_out.items()
             if tasks
         }
+
+
+def _notes(comparison: Comparison) -> Iterator[str]:
+    change = comparison.pass_at_1.difference
+    if comparison.verdict in ("worse", "better") and (change.low or 0) <= 0 <= (change.high or 0):
+        yield "The interval is for other tasks like these, and it does not rule out 0 there."
+    if comparison.smallest_change is None:
+        yield "So few trials could not reliably have shown a change of any size."
+    else:
+        least = f"{comparison.smallest_change * 100:.1f} points"
+        yield f"This many trials would show a change of {least} in pass@1 four times in five."

@@ -1,12 +1,12 @@
 """The view model of a run: its headline, tables and notes."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict
 from typing import NamedTuple
 
 from everyrun.report import formatting
 from everyrun.report.formatting import count, percent
-from everyrun.stats import Figure, GateResult, GroupSummary, Summary
+from everyrun.stats import Figure, GroupSummary, Summary
 
 FAILURE_KINDS = {
     "wrong_value": ("Wrong value", "the right rows, with a wrong value"),
@@ -90,17 +90,38 @@ class Breakdown:
         return row.name if self.is_even else f"{row.name} (n={row.k})"
 
 
-@dataclass(frozen=True)
 class RunView:
-    """A property is empty if the run gives it nothing to say."""
+    """What is said of a run. A part is empty if the run gives it nothing to say."""
 
-    summary: Summary
+    def __init__(self, summary: Summary) -> None:
+        self.summary, n = summary, summary.max_k
+        tasks, trials = count(summary.tasks, "task"), count(n, "trial")
+        even = len({planned.trials for planned in summary.run.plan}) <= 1
+        self.size = f"{tasks} \u00d7 {trials}" if even else f"{tasks}, up to {trials} each"
 
-    @property
-    def size(self) -> str:
-        tasks, trials = count(self.summary.tasks, "task"), count(self.summary.max_k, "trial")
-        even = len({planned.trials for planned in self.summary.run.plan}) <= 1
-        return f"{tasks} \u00d7 {trials}" if even else f"{tasks}, up to {trials} each"
+        self.base = GroupRow.of("No fault", summary)
+        (once, always), figure = self.base.figures, summary.pass_at_k.get(n, Figure())
+        ever = FigureRow(f"pass@{n}", figure, f"at least one of {n} passes", summary.tasks)
+        self.figures = [once, ever, always] if n > 1 else [once]
+        self.suites = Breakdown("By suite", summary.by_suite) if len(summary.by_suite) > 1 else None
+        self.variants = Breakdown("By variant", summary.by_variant) if summary.by_variant else None
+        self.gates = [
+            (g, f"measured: {percent(g.value)}" if g.worst == g.best else formatting.bounds(g))
+            for g in summary.gates
+        ]
+        """Each with what decided it, which is a bound while trials are unplayed or uncertain."""
+
+        _, *counts = asdict(summary.trials).items()
+        self.counts = {name: n for name, n in counts if n or name in ("passed", "failed")}
+        """Trials by what became of them. They add up to those that were planned."""
+        shown = ", ".join(f"{n:,} {name}" for name, n in self.counts.items())
+        self.trials = f"{shown}, in all variants" if summary.by_variant else shown
+        self.cut_short = {ENDINGS[why]: n for why, n in summary.endings.items() if why in ENDINGS}
+        self.spending = [
+            (role, formatting.cost(usage), formatting.tokens(usage))
+            for role, usage in summary.usage.items()
+            if usage.calls or usage.tokens_at_least
+        ]
 
     @property
     def headline(self) -> tuple[str, str]:
@@ -115,14 +136,6 @@ class RunView:
         if trials.unscored:
             return f"{count(trials.unscored, 'trial')} without a verdict.", "There is no pass rate."
         return "No trial has finished yet.", ""
-
-    @property
-    def figures(self) -> list[FigureRow]:
-        """pass@1 and, with several trials a task, pass@n and pass^n."""
-        n, (once, always) = self.summary.max_k, self.base.figures
-        figure = self.summary.pass_at_k.get(n, Figure())
-        ever = FigureRow(f"pass@{n}", figure, f"at least one of {n} passes", once.tasks)
-        return [once, ever, always] if n > 1 else [once]
 
     @property
     def figure_notes(self) -> Iterator[str]:
@@ -142,18 +155,6 @@ class RunView:
             )
 
     @property
-    def counts(self) -> dict[str, int]:
-        """Trials by what became of them. They add up to those that were planned."""
-        names = ["passed", "failed", "errored", "unscored", "skipped", "missing"]
-        counts = {name: getattr(self.summary.trials, name) for name in names}
-        return {name: n for name, n in counts.items() if n or name in names[:2]}
-
-    @property
-    def trials(self) -> str:
-        shown = ", ".join(f"{n:,} {name}" for name, n in self.counts.items())
-        return f"{shown}, in all variants" if self.summary.by_variant else shown
-
-    @property
     def consistency(self) -> str:
         summary = self.summary
         if not summary.trials.graded or summary.always is None:
@@ -170,41 +171,6 @@ class RunView:
         return f"{silent} of {failures} silent ({percent(silent / failures)}): no error showed"
 
     @property
-    def cut_short(self) -> dict[str, int]:
-        return {ENDINGS[name]: n for name, n in self.summary.endings.items() if name in ENDINGS}
-
-    @property
-    def spending(self) -> list[tuple[str, str, str]]:
-        """Each role that called a model, with its cost and its tokens."""
-        return [
-            (role, formatting.cost(usage), formatting.tokens(usage))
-            for role, usage in self.summary.usage.items()
-            if usage.calls or usage.tokens_at_least
-        ]
-
-    @property
-    def base(self) -> GroupRow:
-        return GroupRow.of("No fault", self.summary)
-
-    @property
-    def suites(self) -> Breakdown | None:
-        groups = self.summary.by_suite
-        return Breakdown("By suite", groups) if len(groups) > 1 else None
-
-    @property
-    def variants(self) -> Breakdown | None:
-        groups = self.summary.by_variant
-        return Breakdown("By variant", groups) if groups else None
-
-    @property
-    def gates(self) -> list[tuple[GateResult, str]]:
-        """Each with what decided it, which is a bound while trials are unplayed or uncertain."""
-        return [
-            (g, f"measured: {percent(g.value)}" if g.worst == g.best else formatting.bounds(g))
-            for g in self.summary.gates
-        ]
-
-    @property
     def notes(self) -> Iterator[str]:
         """What casts doubt on the figures."""
         summary = self.summary
@@ -213,10 +179,11 @@ class RunView:
         if interruptions := " ".join(_interruptions(summary)):
             yield interruptions
         marks = [summary.marks, *(variant.marks for variant in summary.by_variant.values())]
-        if left := sum(each["left_running"].trials for each in marks if "left_running" in each):
+        if n := sum(each["process_killed"].trials for each in marks if "process_killed" in each):
             yield (
-                f"In {count(left, 'trial')}, background work was still running when the end state "
-                "was read. What it would have written later is not graded."
+                f"In {count(n, 'trial')}, the agent left a process running, which was killed. "
+                "It might have written later, so no gate rests on those. Stop it before the agent "
+                "exits."
             )
         for kind, mark in summary.marks.items():
             if kind in _MARKS:
