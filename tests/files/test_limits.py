@@ -48,6 +48,7 @@ def test_the_table_of_limits_is_current():
         "Bad trace records in a row": f"{importer.MAX_BAD_IN_A_ROW:,}",
         "A tool's result": f"{sandbox.MAX_RESULT_CHARACTERS:,} characters",
         "A request to a trial's services or MCP URL": mib(loopback.MAX_BODY_BYTES),
+        "A service's response": mib(loopback.MAX_BODY_BYTES),
         "A model's reply, except through LiteLLM": mib(transport.MAX_ANSWER_BYTES),
         "The reply of a command or URL agent": mib(MAX_REPLY_BYTES),
         "Trials of a task, `-n`": f"{options.MAX_TRIALS:,}",

@@ -223,7 +223,7 @@ def _changes(samples: dict[_Key, tuple[Sample, Sample]]) -> list[TaskChange]:
 
 
 def _warnings(a: Summary, b: Summary) -> Iterator[str]:
-    users = simulated_user(a), simulated_user(b)
+    users = _user(a), _user(b)
     if None not in users and users[0] != users[1]:
         yield (
             f"The user was played by {users[0]} in one run and by {users[1]} in the other, so a "
@@ -249,7 +249,7 @@ def _warnings(a: Summary, b: Summary) -> Iterator[str]:
             yield f"Run {summary.run.id} stopped early, so its pass@1 rests on trial 0 alone."
 
 
-def simulated_user(summary: Summary) -> str | None:
+def _user(summary: Summary) -> str | None:
     """The model that played the user, or "script". None if unknown, as for most imported runs."""
     options = summary.run.options
     if summary.run.origin == "import" or options.user_model:

@@ -11,7 +11,6 @@ from everyrun.report.site import charts
 from everyrun.report.site.runs import RunData
 from everyrun.report.views.run import FigureRow, RunView
 from everyrun.stats import Figure, Summary, cost_per_trial
-from everyrun.stats.comparison import simulated_user
 
 _COST_TICKS = 5
 
@@ -111,7 +110,13 @@ def _warnings(summaries: Sequence[Summary]) -> Iterator[str]:
     }
     if len(plans) > 1:
         yield "These runs did not all have the same tasks. A comparison uses only those shared."
-    if len(set(map(simulated_user, summaries)) - {None}) > 1:
+    users = {
+        run.options.user_model
+        or (None if run.origin == "import" else run.options.model or "script")
+        for run in runs
+        if run.origin not in ("watch", "judges") or run.options.user_model
+    }
+    if len(users - {None}) > 1:
         yield "The user was not played by the same model in all, so a difference may be the user's."
     if len({run.options.judge_model for run in runs}) > 1:
         yield "These runs did not all have the same judge model."
