@@ -229,7 +229,9 @@ class DiffRow(NamedTuple):
                 return "no row" if side is None else show_row(side)
             return show_cell(side)
 
-        return cls(diff.table, show_row(diff.row) or "new", diff.column or "", *map(shown, sides))
+        return cls(
+            diff.table, show_row(diff.row) or "new row", diff.column or "", *map(shown, sides)
+        )
 
 
 def trial_notes(trial: Trial) -> Iterator[str]:

@@ -11,7 +11,7 @@ from sqlite3 import SQLITE_FULL, SQLITE_IOERR, SQLITE_NOMEM, Connection, Databas
 from everyrun.records import SCHEMA_TABLE, Change, DatabaseDamaged, Ignored, Row, diff_rows
 from everyrun.sandbox.sqlite.layout import Layout, Values, read_layouts
 from everyrun.sandbox.sqlite.pages import Image, LiveFile, OpenFile
-from everyrun.sandbox.sqlite.trees import SCHEMA_ROOT, Cell, Comparison, Paths, parents_in
+from everyrun.sandbox.sqlite.trees import SCHEMA_ROOT, Cell, Paths, TreeDiff, parents_in
 from everyrun.sandbox.sqlite.views import Views
 
 INDEXED = "(indexed)"
@@ -101,7 +101,7 @@ class Tracker:
             self._damage = None
             if image is old.image:
                 return []
-            comparison = Comparison(old.image, image, self._paths)
+            comparison = TreeDiff(old.image, image, self._paths)
             catalog = old.catalog
             if comparison.cells(SCHEMA_ROOT, SCHEMA_ROOT):
                 with self._template.views.of(image, object()) as db:
@@ -125,7 +125,7 @@ class Tracker:
                 raise DatabaseError(self._damage)
             if old is new:
                 return []
-            comparison = Comparison(old.image, new.image, self._paths)
+            comparison = TreeDiff(old.image, new.image, self._paths)
             return self._diff(old, new, comparison, thorough=True)
         except DatabaseError as error:
             if is_lack_of_resources(error):
@@ -143,7 +143,7 @@ class Tracker:
             yield db
 
     def _diff(
-        self, old: Snapshot, new: Snapshot, comparison: Comparison, *, thorough: bool
+        self, old: Snapshot, new: Snapshot, comparison: TreeDiff, *, thorough: bool
     ) -> list[Change]:
         """Reading a full-text index is slow, so unless `thorough` it is the last resort."""
         was, now = old.catalog, new.catalog

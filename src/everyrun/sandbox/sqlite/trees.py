@@ -97,7 +97,7 @@ class Paths:
                 self._later[child].add(parent)
 
 
-class Comparison:
+class TreeDiff:
     """Two images. Each table of `old` must be in the template, or have been the `new` of one."""
 
     def __init__(self, old: Image, new: Image, paths: Paths) -> None:
