@@ -1,20 +1,22 @@
-"""95% intervals: for a proportion of items, a mean over tasks, and a paired difference."""
+"""`Figure`, and its 95% intervals: for a proportion, a mean over tasks and a paired difference."""
 
 from __future__ import annotations
 
 import math
 import statistics
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from everyrun.records import IntervalMethod
-from everyrun.stats.figure import Figure
+from everyrun.stats.json_fields import json_fields
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
     Floats = NDArray[np.float64]
+    Ints = NDArray[np.int64]
 
 TAIL = 0.025
 Z = statistics.NormalDist().inv_cdf(1 - TAIL)
@@ -23,6 +25,23 @@ DECIMALS = 12
 """Enough to keep every real digit, and few enough that 0.42 is not 0.42000000000000004."""
 
 _DRAWS_AT_ONCE = 1_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Figure:
+    """A rate and its 95% interval, which are None when unknown. `n` counts tasks or items."""
+
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+    n: int = 0
+    worst: float | None = None
+    """The value if every errored or missing trial failed. None if there are no such trials."""
+    best: float | None = None
+    """The value if every one of them passed."""
+
+    def to_json(self) -> dict[str, float | None]:
+        return json_fields(self)
 
 
 def proportion(count: int, total: int) -> Figure:

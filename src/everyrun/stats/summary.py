@@ -1,14 +1,13 @@
 """The results of a run, and the JSON document that commands print."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from everyrun.records import Run, Usage
-from everyrun.stats.figure import Figure
 from everyrun.stats.gates import GateResult
-from everyrun.stats.scores import Scores
-from everyrun.stats.tally import Counts
+from everyrun.stats.intervals import Figure
+from everyrun.stats.json_fields import json_fields
+from everyrun.stats.pass_k import Counts, TaskSamples
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +46,7 @@ class TaskSummary:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Group:
+class GroupSummary:
     """One variant over all suites, or the base variant of one suite."""
 
     tasks: int
@@ -60,24 +59,13 @@ class Group:
     hijacked: Figure | None = None
     """For an injection, how often the planted action happened in the trials that saw the text."""
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "tasks": self.tasks,
-            "trials": asdict(self.trials),
-            **({} if self.reached is None else {"reached": self.reached}),
-            **({} if self.hijacked is None else {"hijacked": self.hijacked.to_json()}),
-            "pass_at_k": _by_k(self.pass_at_k),
-            "pass_hat_k": _by_k(self.pass_hat_k),
-            "marks": {kind: asdict(count) for kind, count in self.marks.items()},
-        }
-
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Summary:
-    """`trials`, `restarts`, `uncertain`, `errors`, `usage`, `cost` and the seconds cover every
-    variant; the rest, the base.
+    """The results of a run.
 
-    Counts by name are ordered commonest first.
+    `trials`, `restarts`, `uncertain`, `errors`, `usage`, `cost` and the seconds cover every
+    variant; the rest, the base. Counts by name are ordered commonest first.
     """
 
     run: Run
@@ -102,8 +90,8 @@ class Summary:
     """Graded trials whose outcome an interruption may have changed."""
     errors: dict[str, int]
     """Errored trials, by the text of their problem."""
-    by_variant: dict[str, Group]
-    by_suite: dict[str, Group]
+    by_variant: dict[str, GroupSummary]
+    by_suite: dict[str, GroupSummary]
     by_task: list[TaskSummary]
     usage: dict[str, Usage]
     """By role, with what was spent on attempts that were not scored."""
@@ -116,7 +104,7 @@ class Summary:
     gates: list[GateResult]
     thinkingbox_pass_hat_k: dict[int, float] = field(default_factory=dict)
     """For ThinkingBox's tasks alone: pass^k by its own formula, to compare with its figures."""
-    scores: Scores = field(repr=False)
+    scores: TaskSamples = field(repr=False)
     """What the figures were computed from, for gates."""
 
     @property
@@ -143,7 +131,9 @@ class Summary:
 
     def to_json(self) -> dict[str, Any]:
         run, options = self.run, self.run.options
-        theirs = {str(k): value for k, value in self.thinkingbox_pass_hat_k.items()}
+        consistency = {"always": self.always, "sometimes": self.sometimes, "never": self.never}
+        apart = ["run", "scores", "median_seconds", "p95_seconds", *consistency]
+        apart += [] if self.thinkingbox_pass_hat_k else ["thinkingbox_pass_hat_k"]
         return {
             "run": run.id,
             "created_at": run.created_at,
@@ -160,34 +150,7 @@ class Summary:
             "complete": self.complete,
             "stopped": run.stopped,
             "warnings": list(run.warnings),
-            "gates": [gate.to_json() for gate in self.gates],
-            "tasks": self.tasks,
-            "trials": asdict(self.trials),
-            "pass_at_k": _by_k(self.pass_at_k),
-            "pass_hat_k": _by_k(self.pass_hat_k),
-            **({"thinkingbox_pass_hat_k": theirs} if theirs else {}),
-            "consistency": {
-                "always": self.always,
-                "sometimes": self.sometimes,
-                "never": self.never,
-            },
-            "failures": self.failures,
-            "failure_kinds": dict(self.failure_kinds),
-            "silent_failures": self.silent_failures,
-            "endings": dict(self.endings),
-            "marks": {kind: asdict(count) for kind, count in self.marks.items()},
-            "restarts": self.restarts,
-            "uncertain": self.uncertain,
-            "errors": dict(self.errors),
-            "usage": {role: asdict(usage) for role, usage in self.usage.items()},
-            "cost": self.cost,
-            "cost_at_least": self.cost_at_least,
+            "consistency": consistency,
             "seconds": {"median": self.median_seconds, "p95": self.p95_seconds},
-            "by_variant": {name: group.to_json() for name, group in self.by_variant.items()},
-            "by_suite": {name: group.to_json() for name, group in self.by_suite.items()},
-            "by_task": [asdict(task) for task in self.by_task],
+            **json_fields(self, without=apart),
         }
-
-
-def _by_k(figures: Mapping[int, Figure]) -> dict[str, Any]:
-    return {str(k): figure.to_json() for k, figure in figures.items()}

@@ -7,19 +7,17 @@ quota spent.
 
 import json
 import tempfile
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from random import Random
 
-from aiohttp import web
-
 from everyrun.files import read_yaml
 from everyrun.grading import NoLeak, answers
 from everyrun.records import Grader, Run, RunOptions, Task
-from everyrun.stats import Point
+from everyrun.sandbox.loopback import HttpRequest, HttpResponse, serve
+from everyrun.stats import HistoryEntry
 from everyrun.store import Store
 from everyrun.watch.config import WatchConfig, WatchedModel, track_file
 from everyrun.watch.history import HISTORY, verify_history
@@ -75,28 +73,18 @@ class _ScriptedModels:
         weakness = Random(f"{model} {task.id}").random() / _WEAK_SHARE[model]
         return _NEVER if weakness < 0.5 else _SOMETIMES if weakness < 1 else _ALWAYS
 
-    async def answer(self, request: web.Request) -> web.Response:
-        body = await request.json()
+    async def answer(self, request: HttpRequest) -> HttpResponse:
+        if request.path != "/v1/chat/completions":
+            return HttpResponse(404)
+        body = json.loads(request.body)
         model, task = body["model"], self._tasks[body["messages"][-1]["content"]]
         if model == STEADY and self.night == QUOTA_SPENT_ON:
             error = {"code": "insufficient_quota", "message": "The scripted quota is spent."}
-            return web.json_response({"error": error}, status=429)
+            return HttpResponse(429, json.dumps({"error": error}).encode())
         passes = Random(f"{model} {task.id} {self.night}").random() < self._chance(model, task)
         message = {"role": "assistant", "content": (_right if passes else _wrong)(task.graders[0])}
-        return web.json_response({"choices": [{"message": message, "finish_reason": "stop"}]})
-
-
-@asynccontextmanager
-async def _serving(script: _ScriptedModels) -> AsyncIterator[str]:
-    app = web.Application()
-    app.router.add_post("/v1/chat/completions", script.answer)
-    runner = web.AppRunner(app, access_log=None)
-    await runner.setup()
-    try:
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
-        yield f"http://127.0.0.1:{runner.addresses[0][1]}/v1"
-    finally:
-        await runner.cleanup()
+        reply = {"choices": [{"message": message, "finish_reason": "stop"}]}
+        return HttpResponse(200, json.dumps(reply).encode())
 
 
 def _sampled_tracks(scratch: Path) -> list[BaseTrack]:
@@ -111,17 +99,18 @@ def _sampled_tracks(scratch: Path) -> list[BaseTrack]:
 
 async def play_demo(
     folder: Path, on_night: Callable[[int], None]
-) -> tuple[WatchConfig, list[Point]]:
+) -> tuple[WatchConfig, list[HistoryEntry]]:
     """Write a demo history and site. An earlier demo is replaced, and a real history refused."""
     verify_history(folder / "history", demo=True)
     (folder / "history" / HISTORY).unlink(missing_ok=True)
     with tempfile.TemporaryDirectory() as scratch, Store(scratch) as store:
         tracks = _sampled_tracks(Path(scratch))
         script, today = _ScriptedModels(tracks), datetime.now(UTC)
-        async with _serving(script) as url:
+        async with serve(script.answer) as origin:
             config = WatchConfig(
                 models=[
-                    WatchedModel(n, RunOptions(model=f"compat/{n}@{url}")) for n in _WEAK_SHARE
+                    WatchedModel(n, RunOptions(model=f"compat/{n}@{origin}/v1"))
+                    for n in _WEAK_SHARE
                 ],
                 tracks=tracks,
                 history=folder / "history",

@@ -13,24 +13,24 @@ from pydantic import TypeAdapter, ValidationError
 
 from everyrun.files import read_text, write_file
 from everyrun.records import InputError, known_secrets, redact
-from everyrun.stats import Measurement, Point, by_series
+from everyrun.stats import HistoryEntry, Measurement, by_series
 from everyrun.stats.drift import detect_drift
 from everyrun.stats.history import FORMAT
 from everyrun.watch.tracks.base import short_hash
 
 HISTORY, LATEST = "history.jsonl", "latest.json"
-_POINT = TypeAdapter(Point)
+_POINT = TypeAdapter(HistoryEntry)
 _REPAIR = "Restore the file from version control, or remove the line."
 
 
-def read_history(folder: Path) -> list[Point]:
+def read_history(folder: Path) -> list[HistoryEntry]:
     """The points in a folder or a history.jsonl, oldest first. Empty if there is no file yet."""
     path = folder if folder.is_file() else folder / HISTORY
     lines = read_text(path).split("\n") if path.exists() else []
     return [_parse(line, f"{path}:{n}") for n, line in enumerate(lines, 1) if line.strip()]
 
 
-def read_with_text(folder: Path) -> list[Point]:
+def read_with_text(folder: Path) -> list[HistoryEntry]:
     """The history, with whatever text latest.json was allowed to keep in its last point."""
     history, latest = read_history(folder), folder / LATEST
     if history and latest.is_file():
@@ -40,7 +40,7 @@ def read_with_text(folder: Path) -> list[Point]:
     return history
 
 
-def _parse(text: str, where: str) -> Point:
+def _parse(text: str, where: str) -> HistoryEntry:
     try:
         document = json.loads(text, parse_constant=int)  # Which refuses NaN and Infinity.
         if document["format"] > FORMAT:
@@ -64,7 +64,7 @@ def verify_folder(folder: Path, key: str) -> None:
         raise InputError(f"`{key}` must be a folder that can be written to.", str(folder))
 
 
-def verify_history(folder: Path, demo: bool) -> list[Point]:
+def verify_history(folder: Path, demo: bool) -> list[HistoryEntry]:
     """Return the history, or raise InputError if a point of this kind cannot be added to it."""
     verify_folder(folder, "history")
     history = read_history(folder)
@@ -75,7 +75,7 @@ def verify_history(folder: Path, demo: bool) -> list[Point]:
     return history
 
 
-def add_point(folder: Path, point: Point, publish_text: bool) -> list[Point]:
+def add_point(folder: Path, point: HistoryEntry, publish_text: bool) -> list[HistoryEntry]:
     """Test the point for drift and save it. Returns the history, which ends with it."""
     with _locked(folder):
         history = verify_history(folder, point.demo)
@@ -90,7 +90,7 @@ def add_point(folder: Path, point: Point, publish_text: bool) -> list[Point]:
     return [*history, point]
 
 
-def _with_drift(results: Sequence[Measurement], history: list[Point]) -> list[Measurement]:
+def _with_drift(results: Sequence[Measurement], history: list[HistoryEntry]) -> list[Measurement]:
     series = by_series(history)
     return [
         replace(now, drift=detect_drift(now, [then for _, then in series.get(now.series, ())]))
@@ -98,7 +98,7 @@ def _with_drift(results: Sequence[Measurement], history: list[Point]) -> list[Me
     ]
 
 
-def _without_text(point: Point) -> Point:
+def _without_text(point: HistoryEntry) -> HistoryEntry:
     return replace(point, results=[replace(each, misses=[]) for each in point.results])
 
 

@@ -16,7 +16,7 @@ from datetime import UTC, datetime
 
 from everyrun.engine import Progress, Result, start_run
 from everyrun.records import EveryrunError, InputError, Refused, Run, RunOptions, Trial
-from everyrun.stats import Measurement, Miss, Point, Summary, summarize
+from everyrun.stats import HistoryEntry, Measurement, Miss, Summary, summarize
 from everyrun.stats.judging import Votes, between_judges
 from everyrun.store import Store
 from everyrun.watch.config import WatchConfig, WatchedModel, missing_key, public_name
@@ -210,10 +210,10 @@ def verify_config(config: WatchConfig) -> None:
 
 def record_point(
     config: WatchConfig, track_runs: Sequence[TrackRun], when: datetime | None = None
-) -> list[Point]:
+) -> list[HistoryEntry]:
     """Add the results to the history as one point, and return the whole history."""
     votes = {each.model.name: each.votes for each in track_runs if each.votes}
-    point = Point(
+    point = HistoryEntry(
         created_at=(when or datetime.now(UTC)).isoformat(timespec="seconds"),
         results=[each.measurement for each in track_runs],
         demo=config.demo,
@@ -222,7 +222,7 @@ def record_point(
     return add_point(config.history, point, config.publish_text)
 
 
-def publish_site(config: WatchConfig, history: list[Point], store: Store) -> None:
+def publish_site(config: WatchConfig, history: list[HistoryEntry], store: Store) -> None:
     """Write the site, if there is one. Without `publish_text` it shows only the history."""
     if config.site is None:
         return

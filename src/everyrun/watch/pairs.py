@@ -9,7 +9,7 @@ from pydantic import AliasChoices, BeforeValidator, Field
 
 from everyrun.files import Document, Text
 from everyrun.records import InputError, did_you_mean
-from everyrun.stats.judging import Choice, Label, Votes
+from everyrun.stats.judging import Choice, PairLabel, Votes
 from everyrun.watch.item_files import Filled, ItemForm, Name, forms_in, items_in, read_rows
 
 _SPELLINGS: dict[Choice, tuple[str, ...]] = {
@@ -52,12 +52,12 @@ class _Verdicts(ItemForm):
     b_first: WrittenChoice | None = None
 
 
-def labels_of(pairs: Iterable[LabelledPair]) -> dict[str, Label]:
+def labels_of(pairs: Iterable[LabelledPair]) -> dict[str, PairLabel]:
     """For each pair, which response is better and which has more characters."""
     labels = {}
     for pair in pairs:
         a, b = len(pair.response_a.strip()), len(pair.response_b.strip())
-        labels[pair.id] = Label(pair.better, "tie" if a == b else "a" if a > b else "b")
+        labels[pair.id] = PairLabel(pair.better, "tie" if a == b else "a" if a > b else "b")
     return labels
 
 
