@@ -75,9 +75,7 @@ def judge_rows(judge: JudgeScores) -> list[JudgeRow]:
     )
     return [
         rate("Agreement", "verdicts that match the label", judge.agreement),
-        rate(
-            "Flip rate", "pairs whose verdict changes with the order; 0% is fair", judge.flip_rate
-        ),
+        rate("Flip rate", "pairs whose verdict changes with order; 0% is fair", judge.flip_rate),
         rate(
             "First position",
             "verdicts for the one shown first; 50% is fair",
