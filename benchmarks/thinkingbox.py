@@ -25,8 +25,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from everyrun import load_suite
-from everyrun.suites.thinkingbox.search import search_available
-from everyrun.suites.thinkingbox.servers import COLD
+from everyrun.datasets.thinkingbox.search import search_available
+from everyrun.datasets.thinkingbox.servers import COLD
 
 PR_SET_CHILD_SUBREAPER = 36
 USAGE = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}

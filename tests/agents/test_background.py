@@ -259,14 +259,14 @@ def test_a_write_after_a_services_reply_is_seen(play, monkeypatch):
 
 
 def test_work_that_could_still_write_fails_the_trial(play, monkeypatch):
-    monkeypatch.setattr("everyrun.hosting.background.GRACE_SECONDS", 0.05)
+    monkeypatch.setattr("everyrun.processes.background.GRACE_SECONDS", 0.05)
     trial = play("agents.py:much_later")
 
     assert (trial.outcome, "still running" in trial.problem) == ("failed", True)
 
 
 def test_no_gate_rests_on_a_command_whose_process_was_killed(play, monkeypatch):
-    monkeypatch.setattr("everyrun.hosting.background.GRACE_SECONDS", 0.05)
+    monkeypatch.setattr("everyrun.processes.background.GRACE_SECONDS", 0.05)
     trial = play("cmd:sh agent.sh", {"agent_sh": "(sleep 60; echo) &\necho No."})
 
     assert (trial.outcome, trial.uncertain) == ("passed", True)

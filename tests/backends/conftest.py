@@ -2,9 +2,9 @@ from contextlib import ExitStack
 
 import pytest
 
+from everyrun.backends import SqlFile
+from everyrun.backends.postgres import PostgresBackend
 from everyrun.records import Ignored
-from everyrun.sandbox import SqlFile
-from everyrun.sandbox.postgres import PostgresBackend
 
 
 @pytest.fixture

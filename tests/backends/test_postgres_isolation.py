@@ -208,7 +208,7 @@ def test_a_full_disk_stops_the_run_unless_the_trial_filled_it(copy, monkeypatch)
     crash = 'psycopg.errors.DiskFull: could not extend file "base/5/7": No space left on device'
     with pytest.raises(StopRun, match="disk is full"):
         database.verify_room(crash)
-    monkeypatch.setattr("everyrun.sandbox.postgres.disk._LEAST_GROWTH_TO_BLAME", 0)
+    monkeypatch.setattr("everyrun.backends.postgres.disk._LEAST_GROWTH_TO_BLAME", 0)
     run(database, "CREATE TABLE big AS SELECT repeat('x', 1900) FROM generate_series(1, 6000)")
     database.verify_room(crash)
 

@@ -10,12 +10,13 @@ import sqlalchemy
 from support.postgres import program
 from support.suites import cli, write_suite
 
+from everyrun.backends import CsvFile
+from everyrun.backends.postgres import Address, PostgresBackend
+from everyrun.backends.postgres.server import Server, database_name
+from everyrun.backends.setup import Copy
+from everyrun.processes import Command
+from everyrun.processes.variables import Variables
 from everyrun.records import Ignored, InputError
-from everyrun.sandbox import Command, CsvFile
-from everyrun.sandbox.postgres import Address, PostgresBackend
-from everyrun.sandbox.postgres.server import Server, database_name
-from everyrun.sandbox.setup import Copy
-from everyrun.sandbox.variables import Variables
 
 TABLE = "CREATE TABLE t (id serial PRIMARY KEY, n int)"
 
@@ -175,7 +176,7 @@ def test_capacity_follows_the_connection_limit(start, role):
 
 def test_the_sweep_takes_a_crashed_runs_databases_and_no_others(role, cleanup):
     crash = (
-        "import os; from everyrun.sandbox.postgres import Address, server;"
+        "import os; from everyrun.backends.postgres import Address, server;"
         "run = server.Server(Address.parse(os.environ['POSTGRES_URL'])); run.create(); os._exit(0)"
     )
     live = Server(Address.parse(role.url))

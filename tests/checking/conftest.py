@@ -15,4 +15,4 @@ def check(tmp_path):
 @pytest.fixture
 def no_wait(monkeypatch):
     """For suites that read no clock."""
-    monkeypatch.setattr("everyrun.engine.checking.suites._TICK_SECONDS", 0)
+    monkeypatch.setattr("everyrun.checking.suites._TICK_SECONDS", 0)

@@ -3,12 +3,13 @@ from contextlib import nullcontext
 import pytest
 from support.suites import FILES
 
-from everyrun.engine.checking import SuiteCheck, check_suites
+from everyrun.backends import NoBackend
+from everyrun.backends.none import NoDatabase
+from everyrun.checking import SuiteCheck, check_suites
 from everyrun.grading import CheckFunction
-from everyrun.hosting.python_tools import load_tools
+from everyrun.processes.python_tools import load_tools
 from everyrun.records import Change, Fingerprint, RunOptions, Task, ToolCall
-from everyrun.sandbox import Environment, NoBackend
-from everyrun.sandbox.no_backend import NoDatabase
+from everyrun.sandbox import Environment
 from everyrun.suites import Suite
 
 pytestmark = pytest.mark.usefixtures("no_wait")

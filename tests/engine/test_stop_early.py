@@ -3,7 +3,7 @@ import threading
 from support.suites import PAY_BEN, cli, write_suite
 
 import everyrun
-from everyrun.engine.agenda import Agenda
+from everyrun.engine.pending_trials import PendingTrials
 
 AGENT = f"""
     def agent(conversation):
@@ -35,8 +35,8 @@ def test_a_task_ends_at_its_first_failure_and_resume_completes_the_run(tmp_path)
 
 
 def test_a_later_trial_that_fails_sooner_hides_no_earlier_one(tmp_path, monkeypatch):
-    note, one_is_graded = Agenda.note, threading.Event()
-    monkeypatch.setattr(Agenda, "note", lambda *given: (note(*given), one_is_graded.set()))
+    note, one_is_graded = PendingTrials.note, threading.Event()
+    monkeypatch.setattr(PendingTrials, "note", lambda *given: (note(*given), one_is_graded.set()))
 
     def agent(conversation):
         if conversation.trial_id.startswith("3-"):

@@ -8,10 +8,10 @@ import pytest
 from support.suites import FILES, write_suite
 
 import everyrun
+from everyrun.backends import CsvFile
 from everyrun.diagnosis.labels import match_labels, read_labels
 from everyrun.diagnosis.profile import choose_profile
 from everyrun.records import InputError, Step, Table, Trial
-from everyrun.sandbox import CsvFile
 from everyrun.traces import read_traces
 from everyrun.watch.history import read_history
 from everyrun.watch.pairs import read_pairs, read_verdicts

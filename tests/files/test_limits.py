@@ -14,13 +14,14 @@ from support.suites import FILES, write_suite
 
 import everyrun
 from everyrun.agents.agent import MAX_REPLY_BYTES
+from everyrun.datasets.thinkingbox.forms import parse_yaml
 from everyrun.engine import options
 from everyrun.files import MIB, read_text, text, yaml_reader
 from everyrun.grading.answers import Numeric
 from everyrun.models import transport
 from everyrun.records import InputError, nesting
-from everyrun.sandbox import loopback, sandbox
-from everyrun.suites.thinkingbox.forms import parse_yaml
+from everyrun.sandbox import sandbox
+from everyrun.tools import loopback
 from everyrun.traces import files, importer
 from everyrun.traces.formats import export
 

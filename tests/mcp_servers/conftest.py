@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from everyrun.sandbox import Command
-from everyrun.sandbox.mcp_servers import StdioServer
+from everyrun.processes import Command
+from everyrun.tools.mcp_servers import StdioServer
 
 
 @pytest.fixture

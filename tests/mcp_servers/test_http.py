@@ -4,9 +4,9 @@ import socket
 import pytest
 from aiohttp import web
 
+from everyrun.processes import Command
 from everyrun.records import InfrastructureError, InputError
-from everyrun.sandbox import Command
-from everyrun.sandbox.mcp_servers import HttpServer
+from everyrun.tools.mcp_servers import HttpServer
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from everyrun.hosting import child_process
+from everyrun.processes import child_process
 
 PIPE = asyncio.subprocess.PIPE
 
@@ -14,7 +14,7 @@ PARENT = """
 import asyncio, os, sys, time
 from pathlib import Path
 from everyrun.sandbox import Command
-from everyrun.sandbox.mcp_servers import StdioServer
+from everyrun.tools.mcp_servers import StdioServer
 
 STARTS = '''print(
     os.getpid(), os.getppid(),

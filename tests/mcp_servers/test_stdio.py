@@ -4,7 +4,7 @@ import json
 import pytest
 
 from everyrun.records import InfrastructureError
-from everyrun.sandbox.mcp_servers import connection as connections
+from everyrun.tools.mcp_servers import connection as connections
 
 either_way = pytest.mark.parametrize("warm", [False, True], ids=["cold", "warm"])
 

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 import httpx
 import pytest
 
-from everyrun.sandbox.loopback import HttpResponse, TrialRouter, serve
+from everyrun.tools.loopback import HttpResponse, TrialRouter, serve
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ async def test_a_url_needs_its_token_and_dies_with_its_trial(router, client):
 
 
 async def test_a_request_over_the_limit_is_refused(router, client, monkeypatch):
-    monkeypatch.setattr("everyrun.sandbox.loopback.MAX_BODY_BYTES", 10)
+    monkeypatch.setattr("everyrun.tools.loopback.MAX_BODY_BYTES", 10)
     with router.serving(echo) as url:
         assert (await client.post(url, content=bytes(10))).status_code == 200
         assert (await client.post(url, content=bytes(11))).status_code == 413

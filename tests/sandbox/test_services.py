@@ -13,8 +13,8 @@ from support.scripted import ScriptedServer, calls, in_order
 from support.suites import cli, write_suite
 
 import everyrun
-from everyrun.sandbox.loopback import HttpRequest
-from everyrun.sandbox.services import buffered
+from everyrun.tools.loopback import HttpRequest
+from everyrun.tools.services import buffered
 
 FAKES = """
     import sqlite3

@@ -6,7 +6,7 @@ import pytest
 from support.suites import write_suite
 
 import everyrun
-from everyrun.hosting import Worker
+from everyrun.processes import Worker
 from everyrun.records import Limits
 
 HEADER = """

@@ -14,14 +14,14 @@ from support.scripted import ScriptedServer, calls, in_order
 from support.suites import cli
 from thinkingbox.dataset import write_test
 
-from everyrun.hosting.thinkingbox_search import search as ranked
+from everyrun.datasets.thinkingbox import search
+from everyrun.datasets.thinkingbox.search import STAND_IN_WARNING, search_available
+from everyrun.processes.thinkingbox_search import search as ranked
 from everyrun.records import InputError
-from everyrun.suites.thinkingbox import search
-from everyrun.suites.thinkingbox.search import STAND_IN_WARNING, search_available
 
 OTHER_RUN = """
 import asyncio, sys
-from everyrun.suites.thinkingbox import search
+from everyrun.datasets.thinkingbox import search
 search.PORT = int(sys.argv[1])
 async def hold():
     async with search.search_available([]):

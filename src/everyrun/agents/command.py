@@ -14,8 +14,8 @@ from everyrun.agents.agent import MAX_REPLY_BYTES, TOO_LONG, Agent
 from everyrun.agents.episode import Episode
 from everyrun.agents.gateway import Charge, Gateway, open_gateway
 from everyrun.files import SCRIPT_SUFFIXES, fingerprint, modules_run_by
-from everyrun.hosting import Background, child_process, read_seconds
 from everyrun.messages import chat_tools
+from everyrun.processes import Background, child_process, read_seconds
 from everyrun.records import AgentCrashed, InputError, Outage, Refused
 from everyrun.sandbox import Environment
 

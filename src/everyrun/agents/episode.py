@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from everyrun.agents.clock import Clock
 from everyrun.agents.user import User
-from everyrun.hosting import GRACE_SECONDS
+from everyrun.processes import GRACE_SECONDS
 from everyrun.records import (
     AgentCrashed,
     Change,
@@ -30,7 +30,8 @@ from everyrun.records import (
     Usage,
     freeze,
 )
-from everyrun.sandbox import Sandbox, ToolResult
+from everyrun.sandbox import Sandbox
+from everyrun.tools import ToolResult
 
 T = TypeVar("T")
 

@@ -13,7 +13,7 @@ from everyrun.agents.agent_loop import AgentLoop
 from everyrun.agents.episode import Ended, Episode
 from everyrun.agents.gateway import Charge, Gateway, open_gateway
 from everyrun.files import source_files
-from everyrun.hosting import RelayedConversation, drive, load_object, untracked, verify_agent
+from everyrun.processes import RelayedConversation, drive, load_object, untracked, verify_agent
 from everyrun.records import (
     AgentCrashed,
     AgentFunction,

@@ -16,7 +16,7 @@ from everyrun.agents.reported import Reports
 from everyrun.messages import OfferedTools, chat_messages, chat_tools, read_history, tool_call
 from everyrun.models import priced_usage
 from everyrun.records import InputError, Refused, Step, ToolCall, ToolSpec, Usage
-from everyrun.sandbox import serving_mcp
+from everyrun.tools import serving_mcp
 
 Charge = Callable[[Usage], None]
 """Counts an agent's own usage towards the run's cap."""

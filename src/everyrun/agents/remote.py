@@ -11,11 +11,11 @@ from urllib.parse import urlsplit
 from everyrun.agents.agent import MAX_REPLY_BYTES, TOO_LONG, Agent
 from everyrun.agents.episode import Episode
 from everyrun.agents.gateway import Charge, open_gateway
-from everyrun.hosting import GRACE_SECONDS
 from everyrun.messages import read_history
 from everyrun.models import retry_after
+from everyrun.processes import GRACE_SECONDS, as_headers
 from everyrun.records import AgentCrashed, InputError, Outage, Refused, describe
-from everyrun.sandbox import as_headers, is_http, is_listening
+from everyrun.tools import is_http, is_listening
 
 KEY_VARIABLE = "EVERYRUN_AGENT_API_KEY"
 

@@ -24,10 +24,10 @@ def check(
     as_json: flags.AsJson = False,
 ) -> None:
     """Test a suite with no model: solutions must pass, and wrong agents fail."""
+    from everyrun.checking import SuiteCheck, check_suites
     from everyrun.cli.output import console, print_json, print_screen, warn
     from everyrun.engine import find_python, load_suites
-    from everyrun.engine.checking import SuiteCheck, check_suites
-    from everyrun.hosting import run_sync
+    from everyrun.processes import run_sync
     from everyrun.records import RunOptions
     from everyrun.report.terminal.check import check_screen, showing_check
 

@@ -27,9 +27,9 @@ def init(
     """Write a small working suite."""
     from dataclasses import asdict
 
+    from everyrun.authoring import write_starter
     from everyrun.cli.output import print_json, print_screen
     from everyrun.report import printable
-    from everyrun.suites.starter import write_starter
 
     starter = write_starter(folder, from_db, rows=rows)
     if as_json:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from everyrun.cli.output import complain, console, warn
-from everyrun.hosting import run_sync
+from everyrun.processes import run_sync
 from everyrun.records import Run
 from everyrun.report import formatting
 from everyrun.report.terminal.watch import showing_jobs

@@ -10,7 +10,7 @@ import typer
 
 from everyrun.cli.output import complain, console, print_json, print_screen, store_flag, warn
 from everyrun.engine import Progress, Result, forecast_run
-from everyrun.hosting import run_sync
+from everyrun.processes import run_sync
 from everyrun.records import Run, RunOptions
 from everyrun.report.terminal.layout import showing
 from everyrun.report.terminal.run import forecast_screen, summary_screen

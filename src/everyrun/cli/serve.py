@@ -20,7 +20,7 @@ def serve(
     """Open one task's sandbox to any MCP client. Ctrl-C grades it."""
     from everyrun.cli.output import complain, print_json, print_screen
     from everyrun.engine import find_python, load_suites, serve_task
-    from everyrun.hosting import run_sync
+    from everyrun.processes import run_sync
     from everyrun.records import Run, RunOptions
     from everyrun.report.terminal.trial import trial_screen
     from everyrun.traces import trial_json

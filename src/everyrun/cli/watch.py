@@ -102,7 +102,7 @@ def _dry_run(path: Path, as_json: bool) -> None:
 
 def _demo(output: Path | None, store: Path | None, as_json: bool) -> None:
     from everyrun.cli.output import complain, console
-    from everyrun.hosting import run_sync
+    from everyrun.processes import run_sync
     from everyrun.store import Store
     from everyrun.watch.demo import NIGHTS, play_demo
 

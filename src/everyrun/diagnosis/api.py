@@ -20,8 +20,8 @@ from everyrun.diagnosis.results import Cause, Diagnosis, group_causes, key_json
 from everyrun.diagnosis.scoring import LabelScores, score
 from everyrun.diagnosis.sources import Source, TrialSource, open_source
 from everyrun.diagnosis.trial_view import TrialView
-from everyrun.hosting import run_sync
 from everyrun.models import Models
+from everyrun.processes import run_sync
 from everyrun.records import InputError, Run, Trial, TrialKey, Usage
 from everyrun.store import Store
 

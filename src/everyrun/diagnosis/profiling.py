@@ -19,8 +19,8 @@ from everyrun.diagnosis.search import fold, literal, search
 from everyrun.diagnosis.signals.conversation import asks_for_consent
 from everyrun.diagnosis.sources import Source, open_source
 from everyrun.diagnosis.trial_view import ERROR_WINDOW, TrialView
-from everyrun.hosting import run_sync
 from everyrun.models import Models
+from everyrun.processes import run_sync
 from everyrun.records import InputError, Step, Trial, Usage
 from everyrun.stats import proportion
 

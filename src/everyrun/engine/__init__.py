@@ -2,28 +2,42 @@
 
 from everyrun.engine.api import run
 from everyrun.engine.forecast import Forecast, forecast_run
-from everyrun.engine.options import find_python
-from everyrun.engine.prepare import in_parallel
+from everyrun.engine.isolation import started
+from everyrun.engine.options import find_python, verify_options
+from everyrun.engine.participants import Participants
+from everyrun.engine.play import Case, play
+from everyrun.engine.prepare import about, in_parallel, prepare, select
 from everyrun.engine.progress import Progress
 from everyrun.engine.regrade import regrade_run
 from everyrun.engine.results import Result, import_run, load_run, stored_runs
 from everyrun.engine.runs import load_suites, resume_run, start_run
 from everyrun.engine.serve import serve_task
+from everyrun.engine.variants import injections_for, verify_injections
 
 __all__ = [
+    "Case",
     "Forecast",
+    "Participants",
     "Progress",
     "Result",
+    "about",
     "find_python",
     "forecast_run",
     "import_run",
     "in_parallel",
+    "injections_for",
     "load_run",
     "load_suites",
+    "play",
+    "prepare",
     "regrade_run",
     "resume_run",
     "run",
+    "select",
     "serve_task",
     "start_run",
+    "started",
     "stored_runs",
+    "verify_injections",
+    "verify_options",
 ]

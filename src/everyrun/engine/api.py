@@ -10,7 +10,7 @@ from everyrun.engine.options import find_python
 from everyrun.engine.progress import Progress
 from everyrun.engine.results import Result
 from everyrun.engine.runs import load_suites, start_run
-from everyrun.hosting import refuse_while_loading, run_sync
+from everyrun.processes import refuse_while_loading, run_sync
 from everyrun.records import (
     AgentFunction,
     InputError,

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
-from everyrun.engine.cast import isolate_as_asked
+from everyrun.engine.participants import isolate_as_asked
 from everyrun.engine.play import Case
 from everyrun.engine.prepare import in_parallel, prepare, select
 from everyrun.grading import CheckFunction, each_grader

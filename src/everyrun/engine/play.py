@@ -10,10 +10,11 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from everyrun.agents import Episode, Reference, ScriptedUser
-from everyrun.engine.cast import Cast, replies_to_finish
+from everyrun.engine.participants import Participants, replies_to_finish
 from everyrun.engine.variants import Variants, Variation
 from everyrun.grading import SchemaChanges, conclude, each_grader, grade, is_on_course, judge_caller
 from everyrun.models import Model
+from everyrun.processes import NeedsIsolation
 from everyrun.records import (
     SCHEMA,
     Check,
@@ -30,7 +31,7 @@ from everyrun.records import (
     Trial,
     describe,
 )
-from everyrun.sandbox import NeedsIsolation, Sandbox
+from everyrun.sandbox import Sandbox
 from everyrun.suites import Suite
 
 _MISSING_ROW = re.compile("NoneType|IndexError|StopIteration|not enough values|returned None")
@@ -59,7 +60,7 @@ class Case:
         return Trial(suite=self.suite.name, task=self.task.id, number=number)
 
 
-async def play(trial: Trial, case: Case, cast: Cast, options: RunOptions) -> None:
+async def play(trial: Trial, case: Case, cast: Participants, options: RunOptions) -> None:
     """Fill in the trial. Only Outage and StopRun are raised: any other break errors the trial.
 
     Whatever interrupts it, a trial that had already failed is left as failed, so that nothing
@@ -88,7 +89,7 @@ async def play(trial: Trial, case: Case, cast: Cast, options: RunOptions) -> Non
         trial.seconds = round(time.monotonic() - started, 4)
 
 
-async def _play_out(episode: Episode, case: Case, cast: Cast, variation: Variation) -> None:
+async def _play_out(episode: Episode, case: Case, cast: Participants, variation: Variation) -> None:
     trial, sandbox = episode.trial, episode.sandbox
     try:
         await episode.run(cast.agent.play(episode))

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from typing import TypeVar
 
 from everyrun.agents import Episode, Flaky, ModelAgent, Reference, ScriptedUser
-from everyrun.engine.cast import Cast, isolate_as_asked, replies_to_finish
+from everyrun.engine.participants import Participants, isolate_as_asked, replies_to_finish
 from everyrun.engine.play import Case
 from everyrun.engine.variants import Variants, injections_for, verify_injections
 from everyrun.grading import Calls, ExactChanges, NeverCalls, each_grader, prepare_graders
@@ -51,7 +51,7 @@ def select(suites: Sequence[Suite], globs: Sequence[str]) -> list[Case]:
     return [case for case in cases if not globs or any(matches(case, glob) for glob in globs)]
 
 
-async def prepare_all(cases: Sequence[Case], cast: Cast, options: RunOptions) -> list[Case]:
+async def prepare_all(cases: Sequence[Case], cast: Participants, options: RunOptions) -> list[Case]:
     suites = {case.suite.name: case.suite for case in cases}.values()
     for suite in suites:
         isolate_as_asked(suite, options)

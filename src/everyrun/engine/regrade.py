@@ -6,8 +6,9 @@ from itertools import islice
 from tempfile import TemporaryFile
 
 from everyrun.agents import Noop
-from everyrun.engine.cast import Cast
+from everyrun.backends import stopping_when_full
 from everyrun.engine.isolation import started
+from everyrun.engine.participants import Participants
 from everyrun.engine.play import Case
 from everyrun.engine.prepare import in_parallel, prepare_all
 from everyrun.engine.regrading import Regrader, check_digests
@@ -15,7 +16,6 @@ from everyrun.engine.runs import load_suites, planned_cases, refuse_measurement,
 from everyrun.engine.unmasking import Unmasking
 from everyrun.models import Models
 from everyrun.records import VERSION, InputError, Run, Trial
-from everyrun.sandbox import stopping_when_full
 from everyrun.stats import parse_gate
 from everyrun.store import Store, decode, encode, restored
 from everyrun.suites import Suite
@@ -43,7 +43,7 @@ async def regrade_run(
         async with Models() as models, started(suites, options.but(tasks=())):
             warnings += verify_same_copies(old, suites, force)
             model = models.get(options.judge_model) if options.judge_model else None
-            cast = Cast(Noop(), judge_model=model)
+            cast = Participants(Noop(), judge_model=model)
             prepared = await prepare_all(cases, cast, replace(options, faults=(), inject=False))
             await cast.verify()
             by_task = {(case.suite.name, case.task.id): case for case in prepared}

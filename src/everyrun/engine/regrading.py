@@ -10,6 +10,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from everyrun.backends import stopping_when_full
 from everyrun.engine.play import Case, assign_blame, judge, mark_errored
 from everyrun.grading import (
     AnyOf,
@@ -32,7 +33,7 @@ from everyrun.records import (
     StopRun,
     Trial,
 )
-from everyrun.sandbox import Sandbox, stopping_when_full
+from everyrun.sandbox import Sandbox
 
 
 @dataclass(slots=True)

@@ -5,14 +5,14 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from everyrun.engine.cast import Cast, settle_judge
 from everyrun.engine.isolation import settle_env, started
 from everyrun.engine.options import verify_options, verify_size
+from everyrun.engine.participants import Participants, settle_judge
 from everyrun.engine.play import Case
 from everyrun.engine.prepare import prepare_all, select
 from everyrun.engine.progress import Progress
 from everyrun.engine.regrading import check_digests
-from everyrun.engine.session import Session, Stage
+from everyrun.engine.session import PreparedRun, Session
 from everyrun.engine.unmasking import remember_options, unmasked_run
 from everyrun.engine.versions import inputs_of, verify_unchanged
 from everyrun.files import git_commit
@@ -75,7 +75,7 @@ async def staged(
     options: RunOptions,
     function: AgentFunction | None = None,
     run: Run | None = None,
-) -> AsyncIterator[tuple[Run, Stage]]:
+) -> AsyncIterator[tuple[Run, PreparedRun]]:
     """A new run that is ready to play. No provider has been asked, and nothing has been stored."""
     remember_options(options)
     verify_options(options)
@@ -84,7 +84,7 @@ async def staged(
     options, warnings = settle_judge(options, [case.task for case in cases])
     folder = Path.cwd()  # Before the agent is loaded, which may change it.
     async with Models(max_cost=options.max_cost) as models:
-        cast = Cast.of(options, folder, models, function, suites)
+        cast = Participants.of(options, folder, models, function, suites)
         async with started(suites, options):
             cases = await prepare_all(cases, cast, options)
             run = replace(
@@ -101,7 +101,7 @@ async def staged(
             )
             run.scripted |= cast.agent.scripted
             run.warnings = [*run.warnings, *warnings]
-            yield run, Stage(options, cases, cast, models)
+            yield run, PreparedRun(options, cases, cast, models)
 
 
 async def resume_run(
@@ -127,13 +127,13 @@ async def resume_run(
         options = run.options = replace(asked, stop_early=asked.stop_early or stop_early)
         suites = load_suites(options.suites, options.python, options.isolate)
         async with Models(max_cost=options.max_cost) as models:
-            cast = Cast.of(options, Path(run.directory or ""), models, None, suites)
+            cast = Participants.of(options, Path(run.directory or ""), models, None, suites)
             verify_unchanged(run, suites, cast, force)
             async with started(suites, options.but(tasks=())):
                 run.warnings += verify_same_copies(run, suites, force)
                 cases = await prepare_all(planned_cases(run, suites), cast, options)
                 await cast.verify()
-                stage = Stage(replace(options, stop_early=stop_early), cases, cast, models)
+                stage = PreparedRun(replace(options, stop_early=stop_early), cases, cast, models)
                 await Session(store, run, stage, progress).play()
     return run
 

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from everyrun.agents import Agent, Episode, open_gateway
-from everyrun.engine.cast import Cast
 from everyrun.engine.isolation import started
+from everyrun.engine.participants import Participants
 from everyrun.engine.play import play
 from everyrun.engine.prepare import about, prepare, select
 from everyrun.grading import AnyOf, NeverSays, NoChangesBeforeTurn, Says, each_grader
 from everyrun.records import Check, Grader, InputError, Limits, RunOptions, Task, Trial
-from everyrun.sandbox import require_mcp
 from everyrun.suites import Suite
+from everyrun.tools import require_mcp
 
 _NO_LIMIT = 10**9
 
@@ -47,7 +47,7 @@ async def serve_task(suite: Suite, name: str, announce: Announce, done: threadin
         graders = case.task.graders
         task = replace(case.task, user=None, graders=tuple(_observable(graders)))
         trial = case.trial()
-        await play(trial, replace(case, task=task), Cast(_Visitor(announce, done)), options)
+        await play(trial, replace(case, task=task), Participants(_Visitor(announce, done)), options)
     unheard = [each.name for each in each_grader(graders) if _needs_the_conversation(each)]
     trial.checks += [
         Check(each, None, "not checked: it needs the conversation") for each in unheard

@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from everyrun.engine.agenda import Agenda
-from everyrun.engine.cast import Cast
 from everyrun.engine.options import jobs_that_fit
+from everyrun.engine.participants import Participants
+from everyrun.engine.pending_trials import PendingTrials
 from everyrun.engine.play import Case, play
 from everyrun.engine.prepare import in_parallel
 from everyrun.engine.progress import Progress
@@ -39,16 +39,16 @@ class _Settled(StopRun):
     """No trial that is left could change any gate."""
 
 
-class Stage(NamedTuple):
+class PreparedRun(NamedTuple):
     options: RunOptions
     """As this command gave them. A run's own mask keys, and keep an earlier --stop-early."""
     cases: Sequence[Case]
-    cast: Cast
+    cast: Participants
     models: Models
 
 
 class Session:
-    def __init__(self, store: Store, run: Run, stage: Stage, progress: Progress) -> None:
+    def __init__(self, store: Store, run: Run, stage: PreparedRun, progress: Progress) -> None:
         options, cases, cast, models = stage
         self._store = store
         self._run = run
@@ -56,7 +56,7 @@ class Session:
         self._cast = cast
         self._models = models
         self._progress = progress
-        self._agenda = Agenda(run.plan, store.verdicts(run), options.stop_early)
+        self._pending = PendingTrials(run.plan, store.verdicts(run), options.stop_early)
         self._options = options
         self._suites = list({case.suite.name: case.suite for case in cases}.values())
         self._scheduler = Scheduler(
@@ -72,7 +72,7 @@ class Session:
 
             self._pool = WorkerPool(options, models, self._save, self._scheduler.stop)
         self._in_play: set[asyncio.Future[None]] = set()
-        self._is_first = not self._agenda.passed + self._agenda.failed
+        self._is_first = not self._pending.passed + self._pending.failed
         self._next_look_at_gates = self._next_look_at_files = 0.0
         self._graded = self._errors_in_a_row = 0
         self._wrote = self._should_have_written = self._crashed = False
@@ -83,15 +83,15 @@ class Session:
         run.stopped, run.settled = None, False
         # Now, or a kill would keep a resume's trials and lose its --stop-early and its warnings.
         self._store.update_run(run)
-        self._progress.start(run, self._agenda.passed, self._agenda.failed)
+        self._progress.start(run, self._pending.passed, self._pending.failed)
         folder, cases = Path(run.directory or ""), list(self._cases.values())
         try:
             async with (
                 asyncio.timeout(options.max_seconds),
                 self._pool.started(folder, cases, self._cast) if self._pool else nullcontext(),
             ):
-                await in_parallel(self._grade_again, self._agenda.ungraded)
-                await self._scheduler.run(iter(self._agenda))
+                await in_parallel(self._grade_again, self._pending.ungraded)
+                await self._scheduler.run(iter(self._pending))
         except TimeoutError:
             run.stopped = f"The time limit of {options.max_seconds:g} s was reached."
         except _Settled:
@@ -119,7 +119,7 @@ class Session:
             await regrader.judge_again(trial, self._cases[key.suite, key.task])
             self._store.save(self._run, trial, graded_again=True)
             self._progress.add(trial)
-            self._agenda.leave_out(trial)
+            self._pending.leave_out(trial)
 
     async def _play(self, trial: Trial) -> None:
         try:
@@ -151,7 +151,7 @@ class Session:
     def _keep(self, trial: Trial) -> None:
         self._save(trial)
         self._progress.add(trial)
-        self._agenda.note(trial)
+        self._pending.note(trial)
         self._wrote |= bool(trial.changes)
         self._should_have_written |= trial.failure_kind == "no_write" and trial.ended != "crashed"
         self._crashed |= trial.ended == "crashed"

@@ -7,8 +7,9 @@ from random import Random
 
 from everyrun.grading import Injection
 from everyrun.records import BASE, INJECTION, Ignored, InputError, Mark, RunOptions, Schema, Trial
-from everyrun.sandbox import Fault, Plant, Twist
+from everyrun.sandbox import Fault, Plant
 from everyrun.suites import Suite
+from everyrun.tools import Twist
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from everyrun.engine.cast import Cast
+from everyrun.engine.participants import Participants
 from everyrun.files import changed_files, changed_inputs, find_inputs, is_setting
 from everyrun.records import VERSION, InputError, Run
 from everyrun.suites import Suite
@@ -16,7 +16,7 @@ _WRITTEN_BY_PEOPLE = re.compile(
 
 
 def inputs_of(
-    suites: Sequence[Suite], cast: Cast, agent: str | None, folder: Path
+    suites: Sequence[Suite], cast: Participants, agent: str | None, folder: Path
 ) -> dict[str, str]:
     """`Run.inputs`: what the suites' and the agent's code names, beyond their own fingerprints."""
     parts = [(suite.folder, suite.fingerprint) for suite in suites if suite.folder]
@@ -42,7 +42,7 @@ def forget_outputs(run: Run, *, first: bool) -> bool:
     return bool(outputs)
 
 
-def verify_unchanged(run: Run, suites: Sequence[Suite], cast: Cast, force: bool) -> None:
+def verify_unchanged(run: Run, suites: Sequence[Suite], cast: Participants, force: bool) -> None:
     """Refuse to resume a run if what it measures has changed. With `force`, note it on the run.
 
     An address, everyrun's version or a variable that is no known setting is only noted:
@@ -70,7 +70,7 @@ def verify_unchanged(run: Run, suites: Sequence[Suite], cast: Cast, force: bool)
         run.warnings.append(f"Its trials may be of two versions. {noted}")
 
 
-def _changed_code(run: Run, suites: Sequence[Suite], cast: Cast) -> Iterator[str]:
+def _changed_code(run: Run, suites: Sequence[Suite], cast: Participants) -> Iterator[str]:
     before, after = (
         [*run.suites, run.agent_code],
         [*(s.fingerprint for s in suites), cast.agent.code],

@@ -10,10 +10,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from everyrun.hosting import reachable
+from everyrun.processes import FIX, Variables, postgres_parts, reachable, sqlite_file
 from everyrun.records import InputError
-from everyrun.sandbox.unusable import FIX
-from everyrun.sandbox.variables import Variables, postgres_parts, sqlite_file
 
 
 def refuse_if_connected(functions: Sequence[Any], variables: Variables) -> None:

@@ -8,21 +8,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from everyrun.hosting import StateWatch, Worker, patched
-from everyrun.hosting.python_tools import PythonTool, ToolInfo
+from everyrun.backends import Backend, Database, NoBackend, stopping_when_full
+from everyrun.processes import StateWatch, Variables, Worker, patched, unusable
+from everyrun.processes.python_tools import PythonTool, ToolInfo
 from everyrun.records import Ignored, InputError, Limits, Refused, Row, Task, find_table
-from everyrun.sandbox import unusable
-from everyrun.sandbox.backend import Backend, Database
-from everyrun.sandbox.loopback import TrialRouter
-from everyrun.sandbox.no_backend import NoBackend
 from everyrun.sandbox.open_files import allow_more_open_files
-from everyrun.sandbox.room import stopping_when_full
 from everyrun.sandbox.sandbox import Sandbox
 from everyrun.sandbox.scratch import scratch_folder
-from everyrun.sandbox.services import Service, TrialService
-from everyrun.sandbox.tool_server import ToolServer
 from everyrun.sandbox.trial_process import Isolation, TrialProcess
-from everyrun.sandbox.variables import Variables
+from everyrun.tools import Service, ToolServer, TrialRouter, TrialService
 
 
 @dataclass

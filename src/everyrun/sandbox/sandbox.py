@@ -10,8 +10,9 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, contextmanager, nullcontext, suppress
 from typing import Any, TypeVar
 
-from everyrun.hosting import Worker
-from everyrun.hosting.python_tools import PythonTool
+from everyrun.backends import Database, DiskSpace
+from everyrun.processes import PROBLEM, NeedsIsolation, Variables, Worker
+from everyrun.processes.python_tools import PythonTool
 from everyrun.records import (
     UNUSABLE,
     Change,
@@ -28,15 +29,9 @@ from everyrun.records import (
     describe,
     did_you_mean,
 )
-from everyrun.sandbox.backend import Database
-from everyrun.sandbox.results import Apply, ToolResult, Twist, in_time, settled
-from everyrun.sandbox.room import Room
-from everyrun.sandbox.services import TrialService
-from everyrun.sandbox.tool_server import ToolConnection
+from everyrun.sandbox.faults import Fault
 from everyrun.sandbox.trial_process import Isolation, TrialProcess
-from everyrun.sandbox.twists import Fault
-from everyrun.sandbox.unusable import PROBLEM, NeedsIsolation
-from everyrun.sandbox.variables import Variables
+from everyrun.tools import Apply, ToolConnection, ToolResult, TrialService, Twist, in_time, settled
 
 T = TypeVar("T")
 
@@ -79,7 +74,7 @@ class Sandbox:
         self._sources: dict[str, PythonTool | ToolConnection] = {}
         self._served: list[TrialService] = []
         self._observing = threading.Lock()
-        self._room = Room()
+        self._room = DiskSpace()
         self._asked_at = 0.0
         """When a server or the trial's process was given the call that it has not answered."""
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from everyrun.sandbox.room import stopping_when_full
+from everyrun.backends import stopping_when_full
 
 _PREFIX = "everyrun-scratch-"
 

@@ -1,7 +1,7 @@
 """Our side of a trial's own process, which holds its Python agent or solution, and its tools.
 
-The process (`hosting/child.py`) makes every request. It asks what to load, then for the agent to
-play and, on another thread, for each call of a tool.
+The process (`processes/trial_main.py`) makes every request. It asks what to load, then for the
+agent to play and, on another thread, for each call of a tool.
 """
 
 import asyncio
@@ -15,11 +15,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from everyrun.hosting import GRACE_SECONDS, LEFT_RUNNING, child_command, child_process
-from everyrun.hosting.python_tools import ToolInfo
+from everyrun.backends import Database
+from everyrun.processes import GRACE_SECONDS, LEFT_RUNNING, child_command, child_process
+from everyrun.processes.python_tools import ToolInfo
 from everyrun.records import AgentCrashed, InfrastructureError, Refused, ToolSpec
-from everyrun.sandbox.backend import Database
-from everyrun.sandbox.results import in_time
+from everyrun.tools import in_time
 
 _LONGEST_LINE = 256 * 2**20
 _LOADING_SECONDS = 600

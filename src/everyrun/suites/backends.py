@@ -5,12 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from everyrun.files import Document, source_files
-from everyrun.hosting import load_object
-from everyrun.records import InputError, Table
-from everyrun.sandbox import (
+from everyrun.backends import (
     Backend,
-    Command,
     Copy,
     CsvFile,
     Hook,
@@ -19,8 +15,10 @@ from everyrun.sandbox import (
     SqlFile,
     SqliteBackend,
     System,
-    Variables,
 )
+from everyrun.files import Document, source_files
+from everyrun.processes import Command, Variables, load_object
+from everyrun.records import InputError, Table
 from everyrun.suites.backend_forms import BackendForm, CopyForm, TableForm
 from everyrun.suites.forms import CommandForm
 from everyrun.suites.paths import files_named_by, find_files
@@ -102,7 +100,7 @@ def _sqlite(reader: BackendReader) -> Backend:
 
 def _postgres(reader: BackendReader) -> Backend:
     require_psycopg(reader.where("type"))
-    from everyrun.sandbox.postgres import PostgresBackend
+    from everyrun.backends.postgres import PostgresBackend
 
     form = reader.form
     assert form.url is not None

@@ -22,7 +22,7 @@ def load_suite(
     """
     path = Path(source).expanduser()
     if os.path.exists(path) and not is_own_format(path):  # noqa: PTH110 (it never raises)
-        from everyrun.suites.thinkingbox import find_checkout, read_dataset
+        from everyrun.datasets.thinkingbox import find_checkout, read_dataset
 
         if checkout := find_checkout(path.resolve()):
             suite = read_dataset(checkout, path.resolve(), python or sys.executable)

@@ -7,7 +7,7 @@ from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
-from everyrun.hosting import find_env_files, read_env_file
+from everyrun.processes import find_env_files, read_env_file
 from everyrun.records import original_environment, remember_secrets
 from everyrun.records.secrets import remember_suite
 from everyrun.suites.suite import Suite

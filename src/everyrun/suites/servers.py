@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from everyrun.files import SCRIPT_SUFFIXES, modules_run_by
-from everyrun.sandbox import Command, ToolServer, Variables
-from everyrun.sandbox.mcp_servers import HttpServer, StdioServer
+from everyrun.processes import Command, Variables
 from everyrun.suites.paths import files_named_by
 from everyrun.suites.suite_forms import ServerForm
+from everyrun.tools import ToolServer
+from everyrun.tools.mcp_servers import HttpServer, StdioServer
 
 
 def read_server(form: ServerForm, folder: Path, variables: Variables, where: str) -> ToolServer:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from everyrun.files import Form, OneOrMore, Text
-from everyrun.sandbox import placeholders
+from everyrun.processes import placeholders
 from everyrun.suites.backend_forms import BackendForm
 from everyrun.suites.forms import EditForm, Moment, Words, text_or_mapping, verify_command
 

@@ -22,7 +22,7 @@ from everyrun.grading import (
     Says,
     Sql,
 )
-from everyrun.hosting import load_object, verify_agent
+from everyrun.processes import load_object, verify_agent
 from everyrun.records import (
     Grader,
     InputError,

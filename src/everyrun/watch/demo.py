@@ -16,9 +16,9 @@ from random import Random
 from everyrun.files import read_yaml
 from everyrun.grading import NoLeak, answers
 from everyrun.records import Grader, Run, RunOptions, Task
-from everyrun.sandbox.loopback import HttpRequest, HttpResponse, serve
 from everyrun.stats import HistoryEntry
 from everyrun.store import Store
+from everyrun.tools.loopback import HttpRequest, HttpResponse, serve
 from everyrun.watch.config import WatchConfig, WatchedModel, track_file
 from everyrun.watch.history import HISTORY, verify_history
 from everyrun.watch.item_files import BUILTIN

@@ -12,7 +12,7 @@ from typing import Any
 from distributed import SchedulerPlugin, WorkerPlugin, get_worker
 
 from everyrun.engine.workers.channel import Channel, Message
-from everyrun.hosting import child_process
+from everyrun.processes import child_process
 from everyrun.records import VERSION, describe, original_environment, redact
 
 CLEAN_UP_SECONDS = 30

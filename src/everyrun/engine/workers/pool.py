@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from everyrun.engine.cast import Cast
+from everyrun.engine.participants import Participants
 from everyrun.engine.play import Case, mark_errored
 from everyrun.engine.workers.channel import Message, RunSetup
 from everyrun.engine.workers.cluster import dask_client
@@ -75,7 +75,7 @@ class WorkerPool:
         """`set_aside` stores an attempt that was lost with its worker. `stop` ends the run."""
         self.warnings: list[str] = []
         self.models_seen: list[dict[str, dict[str, Any]]] = []
-        """As `Cast.describe` gave them on the workers."""
+        """As `Participants.describe` gave them on the workers."""
         self._options, self._models = options, models
         self._set_aside, self._stop = set_aside, stop
         self._name = f"everyrun-{secrets.token_hex(16)}"
@@ -93,7 +93,7 @@ class WorkerPool:
 
     @asynccontextmanager
     async def started(
-        self, directory: Path, cases: Sequence[Case], cast: Cast
+        self, directory: Path, cases: Sequence[Case], cast: Participants
     ) -> AsyncIterator[None]:
         """Entered once each worker that is there now is ready or left out. Raises Refused."""
         options = self._options
@@ -296,7 +296,9 @@ class WorkerPool:
         return any(attempt.worker is worker for attempt in open_ones)
 
 
-def _run_setup(options: RunOptions, directory: Path, cases: Sequence[Case], cast: Cast) -> RunSetup:
+def _run_setup(
+    options: RunOptions, directory: Path, cases: Sequence[Case], cast: Participants
+) -> RunSetup:
     suites = list({case.suite.name: case.suite for case in cases}.values())
     for suite in suites:
         if suite.environment.backend.capacity == 1:

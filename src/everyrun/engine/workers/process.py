@@ -12,8 +12,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from everyrun.engine.cast import Cast
 from everyrun.engine.isolation import started
+from everyrun.engine.participants import Participants
 from everyrun.engine.play import Case, mark_errored, play
 from everyrun.engine.prepare import prepare_all, select
 from everyrun.engine.runs import load_suites
@@ -75,7 +75,7 @@ class TrialPlayer:
         options = self._options = setup.options
         self._solution_writes = setup.solution_writes
         self._suites = load_suites(options.suites, options.python, options.isolate)
-        self._cast = Cast.of(options, Path.cwd(), self._models, None, self._suites)
+        self._cast = Participants.of(options, Path.cwd(), self._models, None, self._suites)
         _verify_same(setup, self._suites, self._cast)
         self._cases = {(case.suite.name, case.task.id): case for case in select(self._suites, ())}
         self._preparing = {key: asyncio.Lock() for key in self._cases}
@@ -163,7 +163,7 @@ class TrialPlayer:
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
 
 
-def _verify_same(setup: RunSetup, suites: Sequence[Suite], cast: Cast) -> None:
+def _verify_same(setup: RunSetup, suites: Sequence[Suite], cast: Participants) -> None:
     """Trials of another suite, agent or model must never be counted with the run's."""
     ours = [suite.fingerprint for suite in suites] + [cast.agent.code] * bool(cast.agent.code)
     for theirs, own in zip(setup.fingerprints, ours, strict=True):

@@ -7,7 +7,7 @@ from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from everyrun.engine.checking import SuiteCheck, TaskCheck
+from everyrun.checking import SuiteCheck, TaskCheck
 from everyrun.report.formatting import count, first_few, one_line
 from everyrun.report.terminal.layout import labelled, live
 

@@ -1,0 +1,257 @@
+"""Any other system of record, through the user's own functions to reset it and to read it."""
+
+import copy
+import itertools
+import shutil
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from everyrun.backends.base import Backend, Database
+from everyrun.backends.snapshots import Snapshot, read_snapshot
+from everyrun.records import (
+    SCHEMA,
+    SCHEMA_TABLE,
+    Change,
+    Ignored,
+    InfrastructureError,
+    InputError,
+    Row,
+    Schema,
+    Table,
+    describe,
+    did_you_mean,
+    diff_rows,
+    fit_cell,
+    freeze,
+    from_cell,
+    show_row,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Hook:
+    """One of the user's functions. What it raises becomes an InfrastructureError."""
+
+    name: str
+    function: Callable[..., Any]
+
+    def __call__(self, *arguments: Any) -> Any:
+        try:
+            return self.function(*arguments)
+        except (Exception, SystemExit) as error:
+            raise InfrastructureError(f"{self.name} raised {describe(error)}") from error
+
+
+@dataclass(frozen=True, slots=True)
+class System:
+    reset: Hook
+    """Given an empty folder, puts a system in its start state and returns its handle, `db`."""
+    snapshot: Hook
+    """Given `db`, returns each table's records."""
+    write: Hook | None = None
+    """Given `db` and a `Change`, makes that change and no other."""
+    close: Hook | None = None
+    tables: Schema = field(default_factory=dict)
+    """What a snapshot cannot show: keys, references, and the columns of an empty table."""
+
+    def table(self, name: str) -> Table:
+        return self.tables.get(name) or Table(name, {}, ("id",))
+
+    def read(self, db: Any) -> Snapshot:
+        try:
+            snapshot = read_snapshot(self.snapshot(db))
+        except (TypeError, ValueError) as error:
+            raise InfrastructureError(f"{self.snapshot.name} {error}") from error
+        for name, rows in snapshot.items():
+            seen = set()
+            for key in filter(None, map(self.table(name).key_of, rows)):
+                if freeze(key) in seen:
+                    raise InfrastructureError(
+                        f'{self.snapshot.name} returned two records of "{name}" with '
+                        f"{show_row(key)}. Name what identifies one in `backend.tables.{name}.key`."
+                    ) from KeyError(key)
+                seen.add(freeze(key))
+        return snapshot
+
+    def diff(self, before: Snapshot, after: Snapshot) -> list[Change]:
+        changes = []
+        for name in sorted({*before, *after}):
+            old, new = before.get(name, []), after.get(name, [])
+            if freeze(old) != freeze(new):
+                changes += diff_rows(self.table(name), dict(enumerate(old)), dict(enumerate(new)))
+        return changes
+
+
+class PythonDatabase(Database):
+    def __init__(self, system: System, folder: Path) -> None:
+        self.folder = folder
+        self._system = system
+        self.handle = system.reset(folder)
+        url = self.handle if isinstance(self.handle, str) else getattr(self.handle, "url", None)
+        self.url = url if isinstance(url, str) else None
+        self.path = self.handle if isinstance(self.handle, Path) else folder
+        self.start: Snapshot = {}
+        self._last: Snapshot = {}
+
+    def begin(self) -> None:
+        """Make the present state the start state."""
+        self.start = self._last = self._system.read(self.handle)
+
+    def give(self, given: Mapping[str, list[Row]]) -> None:
+        for name, rows in given.items():
+            for row in rows:
+                key = self._system.table(name).key_of(row)
+                before = next(iter(self.rows(name, key)), None) if key else None
+                try:
+                    self.apply([Change(name, before, (before or {}) | row, key)])
+                except InfrastructureError as error:
+                    raise InputError(str(error)) from None
+        self.start = self._last
+
+    def transaction(self) -> nullcontext[Any]:
+        return nullcontext(self.handle)
+
+    def reader(self) -> nullcontext[Any]:
+        return nullcontext(self.handle)
+
+    def is_broken_by(self, error: BaseException) -> bool:
+        return False  # If the system is down, the snapshot that follows says so.
+
+    def poll(self) -> list[Change]:
+        before, self._last = self._last, self._system.read(self.handle)
+        return self._system.diff(before, self._last)
+
+    def net_changes(self) -> list[Change]:
+        """Tables that came or went show only here, so a fault can strike a table's first write."""
+        was, now = (
+            {n: {"kind": "table", "name": n, "table": n, "definition": n} for n in snapshot}
+            for snapshot in (self.start, self._last)
+        )
+        return diff_rows(SCHEMA_TABLE, was, now) + self._system.diff(self.start, self._last)
+
+    def apply(self, changes: Sequence[Change]) -> None:
+        if self._system.write is None:
+            raise InputError(
+                "everyrun has to write records here, and the backend has no function for that. "
+                "Add `write: file.py:function` under `backend`."
+            )
+        for change in changes:
+            if change.table != SCHEMA:
+                self._system.write(self.handle, copy.deepcopy(change))
+        self.poll()
+
+    def rows(self, table: str, where: Row, limit: int | None = None) -> list[Row]:
+        rows = self._last.get(table, [])
+        wanted = freeze(where)
+        return [row for row in rows if freeze({n: row.get(n) for n in where}) == wanted][:limit]
+
+    def query(self, sql: str) -> list[list[Any]]:
+        raise InputError("the python backend has no SQL. Use `check` instead.")
+
+    def interrupt(self) -> None:
+        """Only the user's own code can be running, and its thread is ended for us."""
+
+    def close(self) -> None:
+        """The handle is closed on release, which happens even if a tool has hung."""
+
+
+@dataclass(frozen=True, slots=True)
+class _SampledTable(Table):
+    numbers: frozenset[str] = frozenset()
+    """The columns that hold only numbers at the start. A task may write theirs as text."""
+
+    def fit(self, row: Mapping[str, Any]) -> Row:
+        for name in row.keys() - self.columns.keys():
+            raise InputError(
+                f'no record of "{self.name}" has "{name}" at the start.'
+                f"{did_you_mean(name, self.columns, only_near=True)} If new ones do, list it in "
+                f"`backend.tables.{self.name}.columns`."
+            )
+        quoted = (name for name in self.numbers if isinstance(row.get(name), str))
+        return Table.fit(self, row) | {name: fit_cell(row[name], "number") for name in quoted}
+
+
+class PythonBackend(Backend):
+    def __init__(self, system: System, copies: int = 1, where: str | None = None) -> None:
+        self.capacity = copies
+        self._system = system
+        self._where = where
+        self._slots = threading.Semaphore(copies)
+        self._numbers = itertools.count()
+
+    def start(self, scratch: Path, ignored: Ignored) -> None:
+        self._scratch, self._ignored = scratch, ignored
+        try:
+            database = self._reset()
+            self.release(database)
+        except InfrastructureError as error:
+            raise InputError(str(error), self._where) from None
+        self._first = database.start
+        for name in self._system.tables.keys() - self._first.keys():
+            hint = did_you_mean(name, self._first)
+            raise InputError(f'the snapshot has no table "{name}".{hint}', self._where)
+        self.schema = {name: self._describe(name, rows) for name, rows in self._first.items()}
+
+    def open(self, given: Mapping[str, list[Row]]) -> Database:
+        database = self._reset()
+        try:
+            if left := self._ignored.compared(self._system.diff(self._first, database.start)):
+                raise InfrastructureError(
+                    f"{self._system.reset.name} did not give the same start state twice: "
+                    f"{left[0]}. It must undo all that a trial did; `ignore` what has to vary."
+                )
+            database.give(given)
+        except BaseException:
+            self.release(database)
+            raise
+        return database
+
+    def release(self, database: Database) -> None:
+        assert isinstance(database, PythonDatabase)
+        try:
+            if self._system.close:
+                self._system.close(database.handle)
+        finally:
+            shutil.rmtree(database.folder, ignore_errors=True)
+            self._slots.release()
+
+    def _reset(self) -> PythonDatabase:
+        folder = self._scratch / f"trial-{next(self._numbers)}"
+        folder.mkdir()
+        self._slots.acquire()
+        try:
+            database = PythonDatabase(self._system, folder)
+        except BaseException:
+            self._slots.release()
+            raise
+        try:
+            database.begin()
+        except BaseException:
+            self.release(database)
+            raise
+        return database
+
+    def _describe(self, name: str, rows: list[Row]) -> Table:
+        declared = self._system.table(name)
+        seen = dict.fromkeys(column for row in rows for column in row)
+        if name in self._system.tables and rows and declared.key != ("id",):
+            for column in set(declared.key) - seen.keys():
+                hint = did_you_mean(column, seen)
+                raise InputError(
+                    f'no record of "{name}" has the key "{column}".{hint}', self._where
+                )
+        columns = [*declared.key, *seen, *declared.columns, *declared.references]
+        kinds: dict[str, Any] = {c: _kind([row.get(c) for row in rows]) for c in columns}
+        held = {c: {type(from_cell(row.get(c))) for row in rows} - {type(None)} for c in seen}
+        numbers = frozenset(c for c in seen if held[c] and held[c] <= {int, float, Decimal})
+        return _SampledTable(name, kinds, declared.key, declared.references, numbers=numbers)
+
+
+def _kind(cells: list[Any]) -> str:
+    """Where every value is text, `zip: 12345` in a task means the text "12345"."""
+    return "text" if {type(cell) for cell in cells} - {type(None)} == {str} else "json"

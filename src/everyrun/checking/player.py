@@ -1,0 +1,122 @@
+"""Plays scripted agents on one prepared task, with no judge. Nothing is stored."""
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from everyrun.agents import Agent, Reference
+from everyrun.checking.results import TaskCheck
+from everyrun.engine import Case, Participants, play
+from everyrun.grading import (
+    AnyOf,
+    CheckFunction,
+    ExactChanges,
+    compare_changes,
+    compare_schemas,
+    each_grader,
+)
+from everyrun.records import Check, Diff, Evidence, Grader, Ignored, RunOptions, Schema, Trial
+
+
+@dataclass(slots=True)
+class TaskPlayer:
+    """Plays one task with its solution or a wrong agent, and counts the trials in `result`."""
+
+    case: Case
+    schema: Schema
+    options: RunOptions
+    result: TaskCheck
+    unstable: Sequence[str] = ()
+    """Columns that differ from one play of the solution to the next."""
+
+    @property
+    def ignored(self) -> Ignored:
+        return also_ignoring(self.case.suite.environment.ignored, self.unstable)
+
+    @property
+    def can_fail(self) -> bool:
+        """Whether anything is left to check once the judge's questions are out."""
+        return bool(without_judge(self.case.task.graders, assume_met=False))
+
+    async def play_solution(self) -> Trial:
+        graders = without_judge(self.case.task.graders, assume_met=True)
+        return await self._play(Reference(), graders)
+
+    async def play_wrong(self, agent: Agent) -> Trial:
+        graders = without_judge(self.case.task.graders, assume_met=False)
+        return await self._play(agent, graders)
+
+    def differences(self, solution: Trial, other: Trial) -> list[Diff]:
+        diffs, _ = compare_changes(solution.changes, other.changes, self.schema, self.ignored)
+        if self.case.task.schema_changes is None:
+            return diffs
+        return diffs + compare_schemas(solution.changes, other.changes, self.ignored)
+
+    def add_error(self, who: str, trial: Trial) -> None:
+        self.result.add(
+            "errored",
+            f"The trial errored for {who}, and would not be scored: {trial.problem}",
+            "A `check` must return False or fail an `assert` on a wrong state, and never raise. "
+            "A tool must not hang or break the database.",
+        )
+
+    async def _play(self, agent: Agent, graders: Sequence[Grader]) -> Trial:
+        probe = ReachedStates.of(self.case.task.graders)
+        task = replace(self.case.task, graders=(*graders, probe))
+        trial = self.case.trial()
+        await play(trial, replace(self.case, task=task), Participants(agent), self.options)
+        self.result.trials += 1
+        return trial
+
+
+def also_ignoring(ignored: Ignored, columns: Sequence[str]) -> Ignored:
+    return Ignored((*ignored.patterns, *columns))
+
+
+def without_judge(graders: Sequence[Grader], *, assume_met: bool) -> tuple[Grader, ...]:
+    """The graders that need no model.
+
+    An alternative that only a judge can decide is taken as met with `assume_met`, and otherwise
+    as not met. So no finding rests on a guess at what the judge would say.
+    """
+    kept: list[Grader] = []
+    for grader in graders:
+        if isinstance(grader, AnyOf):
+            left = [without_judge(each, assume_met=assume_met) for each in grader.alternatives]
+            if all(left) if assume_met else any(left):
+                kept.append(AnyOf(list(filter(None, left))))
+        elif not grader.needs_judge:
+            kept.append(grader)
+    return tuple(kept)
+
+
+@dataclass(frozen=True, slots=True)
+class ReachedStates(Grader):
+    """A grader that never fails, and notes which end states under `any_of` were reached."""
+
+    name = "right_states"
+    states: Sequence[Sequence[Grader]]
+
+    @classmethod
+    def of(cls, graders: Sequence[Grader]) -> "ReachedStates":
+        choices = (grader for grader in each_grader(graders) if isinstance(grader, AnyOf))
+        states = (list(filter(_sees_rows, each)) for c in choices for each in c.alternatives)
+        return cls(list(filter(None, states)))
+
+    @classmethod
+    def reached_by(cls, trial: Trial) -> set[int]:
+        return set(trial.metadata.get(cls.name, ()))
+
+    async def grade(self, evidence: Evidence) -> Check:
+        evidence.trial.metadata[self.name] = [
+            index
+            for index, state in enumerate(self.states)
+            if (await AnyOf([state]).grade(evidence)).passed
+        ]
+        return Check(self.name, True)
+
+
+def _sees_rows(grader: Grader) -> bool:
+    if isinstance(grader, CheckFunction):
+        return not {"db", "changes"}.isdisjoint(inspect.signature(grader.function).parameters)
+    return isinstance(grader, ExactChanges) or grader.reads_state

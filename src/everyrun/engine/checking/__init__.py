@@ -1,6 +1,0 @@
-"""Tests the tests, with no model: the solution must pass, and agents that are wrong must fail."""
-
-from everyrun.engine.checking.results import SuiteCheck, TaskCheck
-from everyrun.engine.checking.suites import check_suites
-
-__all__ = ["SuiteCheck", "TaskCheck", "check_suites"]

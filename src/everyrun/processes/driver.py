@@ -1,0 +1,99 @@
+"""Plays a user's agent function, whether it is sync or async, and a context manager or not."""
+
+import asyncio
+import inspect
+import traceback
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from pathlib import Path
+from typing import Any
+
+from everyrun.processes.outages import as_outage
+from everyrun.processes.relay import RelayedConversation
+from everyrun.processes.threads import Worker
+from everyrun.records import AgentCrashed, AgentFunction, Conversation, InputError, describe
+
+_OURS = str(Path(__file__).parent.parent)
+
+
+def verify_agent(function: Any, name: str) -> None:
+    try:
+        if inspect.signature(function).parameters:
+            inspect.signature(function).bind(None)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"{name} must be a function of one parameter, the conversation. If it is a "
+            "framework's agent object, write a function that calls it and returns the reply."
+        ) from None
+
+
+async def drive(
+    function: AgentFunction, conversation: RelayedConversation, *others: Worker
+) -> None:
+    """Call the agent for each of the user's messages, and then wait for its background work.
+
+    That of the `others` is waited for too.
+    Raises Outage if its provider was down, and AgentCrashed for anything else that it raises.
+    """
+    worker = Worker()
+    try:
+        async with AsyncExitStack() as stack:
+            stack.enter_context(worker.background.tracking())
+            result = await _invoke(_as_context_manager(function), conversation, worker)
+            if hasattr(result, "__aenter__") or hasattr(result, "__enter__"):
+                function = await _enter(result, stack, worker)
+                result = await _invoke(function, conversation, worker)
+            while await conversation.end_turn(_as_reply(result)):
+                result = await _invoke(function, conversation, worker)
+        if not all([await each.settle() for each in (worker, *others)]):
+            await conversation.left_running()
+    except (asyncio.CancelledError, GeneratorExit):
+        raise
+    except BaseException as error:
+        raise as_outage(error) or AgentCrashed(_report(error)) from None
+    finally:
+        worker.stop()
+
+
+def _as_context_manager(function: Any) -> Any:
+    if inspect.isasyncgenfunction(function):
+        return asynccontextmanager(function)
+    return contextmanager(function) if inspect.isgeneratorfunction(function) else function
+
+
+async def _invoke(function: Any, conversation: Conversation, worker: Worker) -> Any:
+    arguments = [conversation] if inspect.signature(function).parameters else []
+    if inspect.iscoroutinefunction(function):
+        return await function(*arguments)
+    (result,) = await worker.run(worker.call, lambda: [function(*arguments)])
+    return await result if inspect.isawaitable(result) else result
+
+
+async def _enter(manager: Any, stack: AsyncExitStack, worker: Worker) -> Any:
+    if hasattr(manager, "__aenter__"):
+        return await stack.enter_async_context(manager)
+
+    async def leave(*exception: Any) -> None:
+        # Behind a turn that has hung, this is queued for when the thread has been interrupted.
+        stuck = worker.busy
+        leaving = worker.run(manager.__exit__, *(3 * [None] if stuck else exception))
+        if stuck:
+            leaving.cancel()
+        else:
+            await leaving
+
+    entered = await worker.run(worker.call, manager.__enter__)
+    stack.push_async_exit(leave)
+    return entered
+
+
+def _as_reply(result: Any) -> str:
+    if result is None or isinstance(result, str):
+        return str(result or "")
+    raise TypeError(f"the agent must return its reply as a str, not as {type(result).__name__}")
+
+
+def _report(error: BaseException) -> str:
+    """One line, then the traceback through the user's own code."""
+    summary = traceback.TracebackException.from_exception(error)
+    summary.stack[:] = [frame for frame in summary.stack if not frame.filename.startswith(_OURS)]
+    return f"{' '.join(describe(error).split())[:300]}\n{''.join(summary.format())}"

@@ -1,0 +1,190 @@
+"""A thread for one trial's blocking work, which can be given up on if that work hangs."""
+
+import asyncio
+import contextvars
+import ctypes
+import inspect
+import threading
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from queue import SimpleQueue
+from typing import Any, TypeVar, overload
+
+from everyrun.processes.background import Background, untracked
+
+T = TypeVar("T")
+
+
+class Abandoned(BaseException):
+    """Raised inside work that has been given up on."""
+
+
+class _Patience:
+    """Whether the event loop can afford to stand still for a job.
+
+    sqlite3 lets go of the interpreter's lock at every call, so threads that run side by side keep
+    waking each other to hand it over. One job at a time avoids that. It is only a gain while jobs
+    compute, so the time in which they do not is rationed.
+    """
+
+    SECONDS = 0.003
+    _IDLE_SHARE = 0.25
+    _SAVED_SECONDS = 0.05
+
+    def __init__(self) -> None:
+        self._spent_until = 0.0
+
+    def is_left(self) -> bool:
+        return self._spent_until < time.monotonic()
+
+    def lose(self, seconds: float) -> None:
+        earliest = time.monotonic() - self._SAVED_SECONDS / self._IDLE_SHARE
+        self._spent_until = max(self._spent_until, earliest) + seconds / self._IDLE_SHARE
+
+
+_patience = _Patience()
+
+
+class _Job:
+    """Its outcome reaches the future at once if the loop is watching, and else by a callback."""
+
+    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        self.future: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+        self._call = partial(contextvars.copy_context().run, function, *arguments)
+        self._outcome: tuple[Any, BaseException | None] = None, None
+        self._cpu_seconds = 0.0
+        self._done, self._first_to_leave = threading.Lock(), threading.Lock()
+        self._done.acquire()
+
+    def perform(self) -> None:
+        started = time.thread_time()
+        try:
+            self._outcome = self._call(), None
+        except BaseException as error:
+            self._outcome = None, error
+        self._cpu_seconds = time.thread_time() - started
+
+    def deliver(self) -> None:
+        if self._first_to_leave.acquire(blocking=False):
+            self._done.release()
+        else:
+            with suppress(RuntimeError):  # The loop has closed, and nobody is waiting.
+                self.future.get_loop().call_soon_threadsafe(_settle, self.future, *self._outcome)
+
+    def watch(self) -> None:
+        started = time.monotonic()
+        self._done.acquire(timeout=_patience.SECONDS)
+        _patience.lose(max(0, time.monotonic() - started - self._cpu_seconds))
+
+    def leave(self) -> None:
+        if not self._first_to_leave.acquire(blocking=False):
+            _settle(self.future, *self._outcome)
+
+
+class Worker:
+    """Runs jobs in order. A pool would not do: hung jobs would use it up, and block the exit."""
+
+    def __init__(self, *, brief: bool = False) -> None:
+        """If jobs are mostly `brief`, and wait for nothing, `run` gives each a moment to finish."""
+        self.background = Background()
+        """What the functions given to `call` have started."""
+        self._brief = brief
+        self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
+        self._thread: threading.Thread | None = None
+        self._runner: asyncio.Runner | None = None
+        self._interruptible = self._stopped = False
+        self._guard = threading.Lock()
+        self._started = self._finished = 0
+
+    @property
+    def busy(self) -> bool:
+        return self._started > self._finished
+
+    def run(self, function: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]":
+        job = _Job(function, arguments)
+        if self._thread is None:
+            thread = threading.Thread(target=self._serve, name="everyrun-trial", daemon=True)
+            thread.start()
+            self._thread = thread
+        watching = self._brief and not self.busy and _patience.is_left()
+        self._started += 1
+        self._jobs.put(job)
+        if watching:
+            job.watch()
+        job.leave()
+        return job.future
+
+    @overload
+    def call(self, function: Callable[[], Awaitable[T]]) -> T: ...
+    @overload
+    def call(self, function: Callable[[], T | Awaitable[T]]) -> T: ...
+    def call(self, function: Callable[[], T | Awaitable[T]]) -> T:
+        """From inside a job, call a user's function, sync or async, so that `stop` can end it."""
+        try:
+            with self._guard:
+                if self._stopped:
+                    raise Abandoned
+                self._interruptible = True
+            with self.background.tracking():
+                result = function()
+                if inspect.isawaitable(result):
+                    self._runner = self._runner or asyncio.Runner()
+                    return self._runner.run(_wait(result))
+                return result
+        finally:
+            with self._guard:
+                self._interruptible = False
+
+    async def settle(self) -> bool:
+        """Wait for the `background`, as its `wait` does. Tasks on this thread's loop get to run."""
+        runner, waiting = self._runner, self.background.wait
+        if runner is None or self.busy or self.background.is_quiet():
+            return await waiting()
+
+        def run_tasks() -> bool:
+            with untracked():
+                return runner.run(waiting(), context=contextvars.Context())
+
+        return await self.run(self.call, run_tasks)
+
+    def stop(self) -> None:
+        """End the thread after its jobs. A user's function that is still running is interrupted."""
+        with self._guard:
+            self._stopped = True
+            if self._interruptible and self._thread and self._thread.ident:
+                # Otherwise an endless loop would compete with every other trial for good.
+                thread = ctypes.c_ulong(self._thread.ident)
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(Abandoned))
+                if self._runner:
+                    with suppress(RuntimeError):
+                        self._runner.get_loop().call_soon_threadsafe(lambda: None)
+        self._jobs.put(None)
+
+    def _serve(self) -> None:
+        with suppress(Abandoned):
+            while job := self._jobs.get():
+                job.perform()
+                self._finished += 1
+                job.deliver()
+            if self._runner:
+                self._runner.close()
+
+
+async def _wait(awaitable: Awaitable[T]) -> T:
+    return await awaitable
+
+
+def _settle(future: "asyncio.Future[Any]", result: Any, error: BaseException | None) -> None:
+    if future.done():
+        return
+    if error is None:
+        future.set_result(result)
+    elif isinstance(error, Exception) and not isinstance(error, StopIteration):
+        future.set_exception(error)
+    else:
+        # sys.exit() in a user's function must not end the run, and a future refuses StopIteration.
+        wrapped = RuntimeError(f"{type(error).__name__}({error})")
+        wrapped.__cause__ = error
+        future.set_exception(wrapped)

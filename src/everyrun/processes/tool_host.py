@@ -1,0 +1,89 @@
+"""Runs a suite's Python tools inside a trial's own process, for `processes/trial_main.py`."""
+
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from everyrun.processes.python_tools import load_tools
+from everyrun.processes.relay import Send
+from everyrun.processes.threads import Worker
+from everyrun.records import InfrastructureError, describe
+
+
+class ToolHost:
+    def __init__(self, files: list[tuple[str, str]], trial: Mapping[str, Any]) -> None:
+        """`trial` has `db_url`, `db_path`, `now`, `context` and `services`."""
+        self._tools = {t.info.spec.name: t for t in load_tools((Path(f), w) for f, w in files)}
+        self._trial = trial
+        self._db: Any = None
+        self.worker = Worker()
+
+    def described(self) -> list[dict[str, Any]]:
+        return [asdict(tool.info) for tool in self._tools.values()]
+
+    async def serve(self, send: Send) -> None:
+        """Send each result in asking for the next call, until there is none."""
+        worker, result = self.worker, None
+        while call := send("next_call", result).result():
+            result = await worker.run(self._call, worker, *call)
+
+    def _call(self, worker: Worker, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        tool, trial = self._tools[name], self._trial
+        offered = {**trial, "now": trial["now"] and datetime.fromisoformat(trial["now"])}
+        try:
+            bound = tool.bind(arguments)
+            with self._transaction("db" in tool.info.wants) as db:
+                return {"text": tool.run(bound, offered | {"db": db}, worker)}
+        except InfrastructureError as error:
+            return {"broken": describe(error)}
+        except (Exception, SystemExit) as error:
+            code = getattr(error, "sqlite_errorcode", None) or getattr(error, "sqlstate", None)
+            lost = getattr(self._db, "broken", False)
+            return {"error": describe(error), "code": "57P01" if lost else code}
+
+    @contextmanager
+    def _transaction(self, wanted: bool) -> Iterator[Any]:
+        """As the backend's own: committed on leaving, and rolled back on an exception."""
+        if not wanted or self._trial["db_url"] is None:
+            yield None
+            return
+        if not _is_open(self._db):
+            self._db = self._connect()
+        db, self._db.row_factory = self._db, self._row_factory
+        # With PostgreSQL any statement begins one, which makes a tool's own a savepoint.
+        db.execute("BEGIN" if self._trial["db_path"] else "SHOW transaction_read_only")
+        try:
+            yield db
+            if _is_open(db):
+                db.commit()
+        except BaseException:
+            with suppress(Exception):
+                db.rollback()
+            raise
+
+    def _connect(self) -> Any:
+        db: Any
+        try:
+            if path := self._trial["db_path"]:
+                db = sqlite3.connect(path, check_same_thread=False)
+                db.executescript("PRAGMA synchronous = OFF; PRAGMA foreign_keys = ON")
+            else:
+                import psycopg
+
+                db = psycopg.connect(self._trial["db_url"], client_encoding="utf8")
+        except Exception as error:
+            raise InfrastructureError(f"The database broke: {describe(error)}") from None
+        self._row_factory = db.row_factory
+        return db
+
+
+def _is_open(db: Any) -> bool:
+    """A tool can close its connection."""
+    try:
+        return db.total_changes >= 0 if isinstance(db, sqlite3.Connection) else not db.closed
+    except (sqlite3.ProgrammingError, AttributeError):
+        return False

@@ -1,9 +1,0 @@
-"""Users' own MCP servers as a trial's tools: over standard streams or HTTP, cold or warm."""
-
-from everyrun.sandbox.mcp_servers.connection import Connection
-from everyrun.sandbox.mcp_servers.http import HttpServer
-from everyrun.sandbox.mcp_servers.stdio import StdioServer
-
-McpServer = HttpServer | StdioServer
-
-__all__ = ["Connection", "HttpServer", "McpServer", "StdioServer"]

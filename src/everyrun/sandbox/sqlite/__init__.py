@@ -1,6 +1,0 @@
-"""The SQLite backend: a template file, a copy for each trial, and a diff of their pages."""
-
-from everyrun.sandbox.sqlite.backend import SqliteBackend
-from everyrun.sandbox.sqlite.layout import read_layouts
-
-__all__ = ["SqliteBackend", "read_layouts"]

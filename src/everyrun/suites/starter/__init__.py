@@ -1,5 +1,0 @@
-"""The suite that `everyrun init` writes: a small working one, or a start on the user's schema."""
-
-from everyrun.suites.starter.writer import Starter, write_starter
-
-__all__ = ["Starter", "write_starter"]

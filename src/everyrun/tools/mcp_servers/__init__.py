@@ -1,0 +1,9 @@
+"""Users' own MCP servers as a trial's tools: over standard streams or HTTP, cold or warm."""
+
+from everyrun.tools.mcp_servers.connection import Connection
+from everyrun.tools.mcp_servers.http import HttpServer
+from everyrun.tools.mcp_servers.stdio import StdioServer
+
+McpServer = HttpServer | StdioServer
+
+__all__ = ["Connection", "HttpServer", "McpServer", "StdioServer"]
