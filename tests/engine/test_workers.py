@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import zipfile
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 
@@ -22,10 +23,12 @@ from support.suites import FILES, MORE_TASKS, PAY_BEN, cli, spawn, write_suite
 
 import everyrun
 from everyrun.agents.command import CommandAgent
-from everyrun.engine.workers import plugin, remote_worker
-from everyrun.engine.workers.channel import RunSetup
-from everyrun.engine.workers.file_bundle import left_behind, pack_files, unpack_files
-from everyrun.records import RunOptions
+from everyrun.engine.workers import plugin
+from everyrun.engine.workers.cluster import dask_client
+from everyrun.engine.workers.file_bundle import RunSetup, pack_files, unpack_files
+from everyrun.engine.workers.limits import SharedLimits, call_limits
+from everyrun.models import Budget
+from everyrun.records import RunOptions, Usage
 
 KEY = "sk-known-to-workers-only-0123456789"
 
@@ -204,7 +207,7 @@ def test_a_second_try_after_the_agent_crashed_or_froze_its_process_passes_no_gat
     own_agent, cluster, tmp_path, monkeypatch, blow
 ):
     if blow == signal.SIGSTOP:
-        monkeypatch.setattr(remote_worker, "SILENCE_SECONDS", 5)
+        monkeypatch.setattr(plugin, "SILENCE_SECONDS", 5)
         monkeypatch.setattr(plugin, "CLEAN_UP_SECONDS", 1)
     (tmp_path / "signal-once").write_text(str(int(blow)))
     where = ["--processes", 2] if blow == signal.SIGSTOP else ["--cluster", cluster.address]
@@ -310,12 +313,12 @@ def test_hidden_installed_and_ignored_files_stay_behind(tmp_path):
     assert names == own | {"data", "a.txt", "big"}
 
 
-def test_a_command_finds_its_folder_on_a_worker_and_is_not_failed_for_a_file_left_behind(
+def test_a_command_finds_its_folder_on_a_worker_and_a_crash_there_decides_no_gate(
     tmp_path, cluster, monkeypatch
 ):
     tasks = "".join(
         f"- {{id: {w}, request: {w}, expect: {{changes: [], says: [yes!]}}}}\n"
-        for w in ("ab", "xy", "zz")
+        for w in ("ab", "xy")
     )
     suite = write_suite(tmp_path / "bank", tasks_yaml=tasks)
     home = tmp_path / "home"
@@ -325,42 +328,17 @@ def test_a_command_finds_its_folder_on_a_worker_and_is_not_failed_for_a_file_lef
     (home / "prompts").symlink_to(tmp_path / "shared")
     (home / "loop").symlink_to(tmp_path)
     (home / ".hidden").touch()
-    script = """case $(cat) in *'"xy"'*) cat .hidden;; *'"zz"'*) cat invented;; esac || exit
+    script = """case $(cat) in *'"xy"'*) cat .hidden;; esac || exit
         touch logs/a && cat prompts/reply"""
     (home / "script").write_text(script)
     monkeypatch.chdir(home)
 
-    result = everyrun.run(suite, agent="cmd:sh script", trials=1, cluster=cluster.address)
+    arguments = "--agent", "cmd:sh script", "-n", 1, "--require", "pass@1>=1", "--json"
+    status, _, err = finished("run", suite, *arguments, "--cluster", cluster.address)
 
-    outcomes = {trial.task: trial.outcome for trial in result.trials()}
-    assert outcomes == {"ab": "passed", "xy": "errored", "zz": "failed"}
-    assert f"needs {home}/.hidden" in result.trial("xy", 0).problem
-
-
-@pytest.mark.parametrize(
-    ("crash", "lacks"),
-    [
-        ("ModuleNotFoundError: No module named 'yaml.x'", "the package yaml"),
-        ("ModuleNotFoundError: No module named 'invented'", None),
-        ("[Errno 2] No such file or directory: '/t/everyrun-scratch-a{home}/.env'", "{home}/.env"),
-        ("[Errno 2] No such file or directory: '{home}/policy.md'", "{home}/policy.md"),
-        ("[Errno 2] No such file or directory: 'policy.md'", None),
-        ("ENOENT: no such file or directory, open '.env'", "{home}/.env"),
-        ("Error: Cannot find module 'pad'", "{home}/node_modules/pad"),
-        ("script: 1: cat: not found", "the program cat"),
-        ("KeyError: '.env'", None),
-    ],
-)
-def test_a_crash_is_the_workers_fault_only_if_this_machine_has_what_it_missed(
-    tmp_path, crash, lacks
-):
-    home = write_suite(tmp_path, _env="")
-    (home / "node_modules" / "pad").mkdir(parents=True)
-    setup = RunSetup(
-        RunOptions(), str(home), [], {}, {}, pack_files([everyrun.load_suite(home)], None, home)
-    )
-
-    assert left_behind(crash.format(home=home), setup) == (lacks and lacks.format(home=home))
+    outcomes = {trial.task: trial.outcome for trial in everyrun.load_run().trials()}
+    assert (status, outcomes) == (3, {"ab": "passed", "xy": "failed"})
+    assert "only your own machine has" in err
 
 
 def test_every_path_in_a_command_is_moved_but_its_interpreter(tmp_path):
@@ -380,18 +358,18 @@ def test_a_pause_that_the_provider_asks_of_one_worker_holds_for_all(tmp_path, cl
 
     def respond(body):
         now = asyncio.get_running_loop().time()
-        if len(server.requests) == 40:
+        if len(server.requests) == 12:
             paused["until"] = now + 2
             return error(429, headers={"retry-after": "2"})
         paused["calls"] += paused["until"] is not None and now < paused["until"]
         return pays(body)
 
     with ScriptedServer(respond) as server:
-        arguments = "--model", server.model, "-n", 100, "-j", 4, "--cluster", cluster.address
+        arguments = "--model", server.model, "-n", 40, "-j", 4, "--cluster", cluster.address
         status, summary, _ = finished("run", write_suite(tmp_path), *arguments, "--json")
 
-    assert (status, summary["trials"]["passed"]) == (0, 100)
-    assert paused["calls"] < 20  # Those that were on their way. Left alone, one would make 160.
+    assert (status, summary["trials"]["passed"]) == (0, 40)
+    assert paused["calls"] < 8  # Those that were on their way.
 
 
 def test_the_cost_cap_is_for_all_workers_together(tmp_path, cluster, monkeypatch):
@@ -405,6 +383,59 @@ def test_the_cost_cap_is_for_all_workers_together(tmp_path, cluster, monkeypatch
     assert (status, "cost cap" in err) == (3, True)
     assert 40 <= len(server.requests) <= 44
     assert {headers["authorization"] for headers in server.headers} == {f"Bearer {KEY}"}
+
+
+def test_what_an_own_agent_reports_on_workers_counts_towards_the_cap(tmp_path, cluster):
+    agent = """
+        def agent(conversation):
+            conversation.record([], usage={"input_tokens": 7, "output_tokens": 0, "cost": 1})
+            return "25"
+    """
+    suite = write_suite(tmp_path, agent_py=agent)
+    options = {"agent": f"{suite}/agent.py:agent", "trials": 9, "jobs": 1, "max_cost": 3}
+
+    result = everyrun.run(suite, **options, cluster=cluster.address)
+
+    assert (len(list(result.trials())), "cost cap" in result.run.stopped) == (3, True)
+
+
+def test_a_dead_workers_places_are_freed_and_its_attempt_is_kept_with_its_cost():
+    async def scenario():
+        async with asyncio.timeout(60), dask_client(None, 2) as client:
+            await client.register_plugin(SharedLimits("run", client.id, Budget(None)))
+            call = partial(call_limits, client, "run")
+            dying, other = await client.nthreads()
+            for worker in (dying, other):
+                await call("ready", worker)
+            await call("begin", dying, "task")
+            ticket, _ = await call("acquire", dying, "provider", 1)
+            one_at_a_time = "limiter", "provider", "throttled", ticket, 0
+            spent = "spent", ("task", 0), {"agent": Usage(1, 7)}
+            await call("report", dying, [one_at_a_time, spent])
+            waiting = asyncio.create_task(call("acquire", other, "provider", 1))
+            assert not (await asyncio.wait([waiting], timeout=0.2))[0]
+
+            await client.scheduler.unregister(address=dying, stimulus_id="test")
+
+            await waiting
+            return await call("begin", other, "task")
+
+    assert asyncio.run(scenario()) == ([{"agent": Usage(1, 7)}], None)
+
+
+def test_a_lost_attempt_is_counted_though_the_run_stops_before_the_next(own_agent, tmp_path):
+    (tmp_path / "hold").touch()
+    with spawn(*own_agent, "-n", 1, "--processes", 2) as running:
+        try:
+            (first,) = wait_for(lambda: held(tmp_path))
+            os.kill(first, signal.SIGKILL)
+            wait_for(lambda: len(held(tmp_path)) == 2)
+        finally:
+            running.send_signal(signal.SIGINT)
+        running.communicate()
+    (tmp_path / "hold").unlink()
+
+    assert finished("resume", "--json")[1]["restarts"] == 1
 
 
 def test_a_worker_that_lacks_a_key_is_named_before_any_trial(tmp_path, cluster, monkeypatch):

@@ -86,12 +86,11 @@ class Session:
         self._progress.start(run, self._pending.passed, self._pending.failed)
         folder, cases = Path(run.directory or ""), list(self._cases.values())
         try:
-            async with (
-                asyncio.timeout(options.max_seconds),
-                self._pool.started(folder, cases, self._cast) if self._pool else nullcontext(),
-            ):
+            async with asyncio.timeout(options.max_seconds):
                 await in_parallel(self._grade_again, self._pending.ungraded)
-                await self._scheduler.run(iter(self._pending))
+                pool = self._pool
+                async with pool.started(folder, cases, self._cast) if pool else nullcontext():
+                    await self._scheduler.run(iter(self._pending))
         except TimeoutError:
             run.stopped = f"The time limit of {options.max_seconds:g} s was reached."
         except _Settled:

@@ -1,10 +1,9 @@
 """Plays a run's trials on Dask: a cluster's workers, or a private cluster for `--processes`.
 
-    run: pool.py ── Dask tasks ──► Dask worker: plugin.py ──► its child: process.py
-
-The process that the user started keeps the plan, the store, the rate limits and the budget. Dask
-places each trial on a worker. There a plug-in hands it to a child process that belongs to this run
-alone, so users' code never shares modules, variables or a working directory with another run's.
+    pool.py      in the run: submits each trial as a Dask task, and awaits its future
+    limits.py    on the scheduler: a plug-in with the rate limits, the budget and the attempts made
+    plugin.py    on each worker: the task, and a plug-in that keeps one child process for the run
+    process.py   that child, so that runs share no modules, variables or working directory
 
 Importing `pool` imports Dask, which is slow, so nothing is exported here.
 """

@@ -1,70 +1,58 @@
-"""The connection between a Dask worker and its child process, and the first thing sent on it."""
+"""Calls between a Dask worker and its child process, in both directions and many at a time."""
 
 import asyncio
+import itertools
 import pickle
-import socket
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any, Self
-
-from everyrun.records import Fingerprint, RunOptions
-
-Message = tuple[Any, ...]
-"""Its kind, as a word, and then its arguments."""
-
-_LENGTH_BYTES = 4
-
-
-@dataclass(frozen=True, slots=True)
-class RunSetup:
-    """What a worker needs in order to load the run's suites and agent, and to check its copies."""
-
-    options: RunOptions
-    directory: str
-    fingerprints: list[Fingerprint]
-    """Of the suites and the agent, as the run read them."""
-    base_urls: dict[str, str | None]
-    solution_writes: dict[str, list[str]]
-    """By task, the tables that its solution changed when the run played it."""
-    archive: bytes | None = None
-    """The files, as a zip, for a worker that may be on another machine."""
-    copied: dict[str, str | None] = field(default_factory=dict)
-    """By suite, a digest of the data that its `copy_of` found."""
+from typing import Any
 
 
 class Channel:
-    """Carries messages in order. Those sent in one turn of the event loop arrive together."""
+    """A method answers with a value, never an exception: one that raises closes the channel."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader, self._writer = reader, writer
-        self._unsent: list[Message] = []
+        self._numbers = itertools.count()
+        self._replies: dict[int, asyncio.Future[Any]] = {}
 
-    @classmethod
-    async def open(cls, end: socket.socket) -> Self:
-        return cls(*await asyncio.open_connection(sock=end))
-
-    def send(self, *message: Any) -> None:
-        if not self._unsent:
-            asyncio.get_running_loop().call_soon(self._flush)
-        self._unsent.append(message)
-
-    async def receive(self) -> list[Message]:
-        """The next messages, or none once the other end has closed."""
+    async def call(self, method: str, *arguments: Any) -> Any:
+        """What the other end's method returns. Raises ConnectionError if the channel closes."""
+        number = next(self._numbers)
+        self._send(number, method, arguments)
+        self._replies[number] = asyncio.get_running_loop().create_future()
         try:
-            length = int.from_bytes(await self._reader.readexactly(_LENGTH_BYTES))
-            messages: list[Message] = pickle.loads(await self._reader.readexactly(length))
-        except (EOFError, OSError):
-            return []
-        return messages
+            return await self._replies[number]
+        finally:
+            del self._replies[number]
 
-    async def close(self) -> None:
-        self._flush()
-        self._writer.close()
-        with suppress(OSError):
-            await self._writer.wait_closed()
+    async def serve(self, methods: Mapping[str, Callable[..., Awaitable[Any]]]) -> None:
+        """Answer calls and take replies until the channel closes. Then cancel what is left."""
 
-    def _flush(self) -> None:
-        if self._unsent and not self._writer.is_closing():
-            data = pickle.dumps(self._unsent)
-            self._writer.write(len(data).to_bytes(_LENGTH_BYTES) + data)
-        self._unsent.clear()
+        async def answer(number: int, method: str, arguments: Any) -> None:
+            self._send(number, None, await methods[method](*arguments))
+
+        with suppress(ExceptionGroup):
+            async with asyncio.TaskGroup() as answers:
+                try:
+                    while True:
+                        size = int.from_bytes(await self._reader.readexactly(4))
+                        number, method, value = pickle.loads(await self._reader.readexactly(size))
+                        if method:
+                            answers.create_task(answer(number, method, value))
+                        elif (reply := self._replies.get(number)) and not reply.done():
+                            reply.set_result(value)
+                finally:
+                    self.close()
+
+    def close(self) -> None:
+        self._writer.transport.abort()
+        for reply in self._replies.values():
+            if not reply.done():
+                reply.set_exception(ConnectionError())
+
+    def _send(self, *message: Any) -> None:
+        if self._writer.is_closing():
+            raise ConnectionError
+        data = pickle.dumps(message)
+        self._writer.write(len(data).to_bytes(4) + data)

@@ -67,7 +67,13 @@ async def dask_client(address: str | None, processes: int) -> AsyncIterator[Any]
                 worker = _Worker(address, protocol="inproc", nthreads=1, memory_limit=0)
                 await stack.enter_async_context(worker)
         try:
-            client = Client(address, asynchronous=True, set_as_default=False, name="everyrun")
+            client = Client(
+                address,
+                asynchronous=True,
+                set_as_default=False,
+                name="everyrun",
+                connection_limit=64,
+            )
             stack.push_async_callback(client.close)
             await client
         except Exception as error:

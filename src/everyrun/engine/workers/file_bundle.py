@@ -3,28 +3,35 @@
 import io
 import os
 import re
-import shutil
 import subprocess
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from importlib.util import find_spec
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from everyrun.engine.workers.channel import RunSetup
-from everyrun.records import Fingerprint, Refused
+from everyrun.records import Fingerprint, Refused, RunOptions
 from everyrun.suites import Suite
 
 MAX_BYTES = 256 * 2**20
 _INSTALLED = ("__pycache__", "node_modules")
-_MISSING_MODULE = re.compile(r"No module named '(\w+)")
-_MISSING_FILE = re.compile(
-    r"(?:[Nn]o such file or directory(?::|, \w+)|Cannot find (?:module|package)) '([^'\n]+)'"
-    r"|([^\s:']+)'?: (?:No such file|(?:command )?not found)"
-)
-"""As Python, Node and shells say it."""
-_UNPACKED_UNDER = re.compile(r"^.*/everyrun-scratch-[^/]+")
+
+
+@dataclass(frozen=True, slots=True)
+class RunSetup:
+    """What a worker needs in order to load the run's suites and agent, and to check its copies."""
+
+    options: RunOptions
+    directory: str
+    fingerprints: list[Fingerprint]
+    """Of the suites and the agent, as the run read them."""
+    base_urls: dict[str, str | None]
+    solution_writes: dict[str, list[str]]
+    """By task, the tables that its solution changed when the run played it."""
+    archive: bytes | None = None
+    """The files, as a zip, for a worker that may be on another machine."""
+    copied: dict[str, str | None] = field(default_factory=dict)
+    """By suite, a digest of the data that its `copy_of` found."""
 
 
 def pack_files(suites: Sequence[Suite], agent: Fingerprint | None, directory: Path) -> bytes:
@@ -58,27 +65,6 @@ def unpack_files(setup: RunSetup, root: Path) -> RunSetup:
     Path(moved(setup.directory)).mkdir(parents=True, exist_ok=True)
     options = replace(setup.options, suites=tuple(map(moved, setup.options.suites)), agent=agent)
     return replace(setup, options=options, directory=moved(setup.directory), archive=None)
-
-
-def left_behind(error: str, setup: RunSetup) -> str | None:
-    """The file, program or package that a crash on a cluster misses, if this machine has it."""
-    if setup.archive is None:
-        return None
-    for module in _MISSING_MODULE.findall(error):
-        with suppress(ValueError):
-            if find_spec(module):
-                return f"the package {module}"
-    sent = {Path("/", name) for name in zipfile.ZipFile(io.BytesIO(setup.archive)).namelist()}
-    for missing in map("".join, _MISSING_FILE.findall(error)):
-        name = _UNPACKED_UNDER.sub("", missing)
-        for folder in (setup.directory, f"{setup.directory}/node_modules"):
-            path = Path(os.path.normpath(Path(folder, name)))
-            # One that was sent is missing by the agent's own doing, unless it looked in our folder.
-            if os.path.exists(path) and (path not in sent or str(path) == missing):  # noqa: PTH110
-                return str(path)
-        if shutil.which(name) and "/" not in name:
-            return f"the program {name}"
-    return None
 
 
 def _moved_in(agent: str, paths: Sequence[str], root: Path) -> str:

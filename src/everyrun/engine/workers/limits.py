@@ -1,119 +1,165 @@
-"""One set of rate limits and one budget for all workers: a worker's side, and the run's."""
+"""What a run's workers share, kept on Dask's scheduler so that it outlives any of them."""
 
 import asyncio
-import secrets
-from collections.abc import Callable, Mapping
+import pickle
+import time
+from collections import Counter
 from typing import Any
 
-from everyrun.engine.workers.channel import Message
-from everyrun.models import Budget, CapReached, Limiter, Models, Ticket
+from distributed import SchedulerPlugin
 
-Send = Callable[..., None]
-Answer = tuple[Ticket, int] | CapReached
-"""To a request to call a model: a ticket and the limiter's fruitless rounds, or why not."""
+from everyrun.models import Budget, CapReached, Models, Ticket
+from everyrun.records import InfrastructureError, Refused, StopRun, Usage
 
+LOSSES = 3
+"""A trial that loses so many workers may be what kills them, and is errored."""
+_NO_WORKER_SECONDS = 600
 
-class WorkerModels(Models):
-    """A worker's models, which leave it to the run to admit each call and to count its cost."""
-
-    def __init__(self, send: Send) -> None:
-        super().__init__()
-        self.budget = _WorkerBudget(send)
-        self._send = send
-        self._waiting: dict[str, asyncio.Future[Answer]] = {}
-
-    def limiter(self, provider: str) -> Limiter:
-        return _WorkerLimiter(provider, self._send, self._waiting)
-
-    def answer(self, call: str, answer: Answer) -> None:
-        if (waiting := self._waiting.get(call)) and not waiting.done():
-            waiting.set_result(answer)
+Attempts = list[dict[str, Usage]]
+"""What each attempt at one trial has spent, by role."""
 
 
-class _WorkerBudget(Budget):
-    def __init__(self, send: Send) -> None:
-        super().__init__(None)
-        self._send = send
-
-    def charge(self, *arguments: Any) -> None:
-        self._send("charge", *arguments)
+async def call_limits(caller: Any, run: str, method: str, *arguments: Any) -> Any:
+    """Call a method of the run's `SharedLimits` from a Dask client or worker."""
+    handler = getattr(caller.scheduler, run)
+    return pickle.loads(await handler(call=pickle.dumps((method, arguments))))
 
 
-class _WorkerLimiter(Limiter):
-    def __init__(
-        self, provider: str, send: Send, waiting: dict[str, asyncio.Future[Answer]]
-    ) -> None:
-        super().__init__()
-        self._provider, self._send, self._waiting = provider, send, waiting
-        self._held: list[str] = []
+class SharedLimits(SchedulerPlugin):
+    """One run's rate limits and budget, the workers that are ready, and the attempts made.
 
-    async def acquire(self, tokens: float) -> Ticket:
-        call = secrets.token_hex(8)
-        self._waiting[call] = asyncio.get_running_loop().create_future()
-        self._send("acquire", call, self._provider, tokens)
-        try:
-            if isinstance(answer := await self._waiting[call], CapReached):
-                raise answer
-        except BaseException:
-            self._send("release", call)
-            raise
-        finally:
-            del self._waiting[call]
-        self._held.append(call)
-        ticket, self.fruitless_rounds = answer
-        return ticket
+    Dask runs a task again without a word when its worker dies. Each attempt therefore begins with
+    `begin`, which tells it of those before it, and its result takes that news to the run.
+    """
 
-    def release(self) -> None:
-        self._send("release", self._held.pop())
+    def __init__(self, name: str, client: str, budget: Budget) -> None:
+        self.name, self._client, self._budget = name, client, budget
 
-    def succeeded(self) -> None:
-        self._send("limiter", self._provider, "succeeded")
+    async def start(self, scheduler: Any) -> None:
+        self._scheduler, self._models, self._stopped = scheduler, Models(), asyncio.Event()
+        self._attempts: dict[str, Attempts] = {}
+        self._played_on: dict[str, str] = {}
+        self._places: dict[str, Counter[str]] = {}
+        """For each worker that is ready, its calls in flight by provider."""
+        self._left_out: dict[str, str] = {}
+        self._warnings: list[str] = []
+        scheduler.handlers[self.name] = self._answer
 
-    def throttled(self, ticket: Ticket, wait: float, named: bool = True) -> None:
-        self._send("limiter", self._provider, "throttled", ticket, wait, named)
+    def transition(self, key: Any, start: str, finish: str, *_: Any, **__: Any) -> None:
+        if finish == "forgotten":
+            self._attempts.pop(key, None)
+            self._played_on.pop(key, None)
 
-    def observe(self, ticket: Ticket, headers: Mapping[str, str]) -> None:
-        lowered = {name.lower(): value for name, value in headers.items()}
-        if limits := {name: value for name, value in lowered.items() if "ratelimit" in name}:
-            self._send("limiter", self._provider, "observe", ticket, limits)
+    async def remove_worker(self, scheduler: Any, worker: str, **_: Any) -> None:
+        await self.lost(worker, "it left the cluster")
 
+    def remove_client(self, scheduler: Any, client: str) -> None:
+        """Take the run off the cluster, however it ended."""
+        if client == self._client:
+            self._stopped.set()
+            del scheduler.handlers[self.name]
+            scheduler.remove_plugin(self.name)
+            if self.name in scheduler.worker_plugins:
+                scheduler.loop.add_callback(scheduler.unregister_worker_plugin, None, self.name)
 
-class SharedLimits:
-    """Puts one worker's calls through the run's own limiters and budget."""
+    async def _answer(self, call: bytes) -> bytes:
+        method, arguments = pickle.loads(call)
+        return pickle.dumps(await getattr(self, method)(*arguments))
 
-    def __init__(self, models: Models, send: Send) -> None:
-        self._models, self._send = models, send
-        self._calls: dict[str, asyncio.Task[None]] = {}
-        self._admitted: dict[str, Limiter] = {}
+    # Called by workers.
 
-    def handle(self, message: Message) -> None:
-        match message:
-            case "acquire", call, provider, tokens:
-                self._calls[call] = asyncio.create_task(self._admit(call, provider, tokens))
-            case "release", call:
-                self._release(call)
-            case "limiter", provider, method, *arguments:
-                getattr(self._models.limiter(provider), method)(*arguments)
-            case "charge", *arguments:
-                self._models.budget.charge(*arguments)
+    async def ready(self, worker: str) -> None:
+        self._places[worker] = Counter()
+        self._left_out.pop(worker, None)
+        # Dask looks at waiting tasks when a worker joins, but not when one gains a resource.
+        scheduler = self._scheduler
+        waiting = scheduler.bulk_schedule_unrunnable_after_adding_worker(scheduler.workers[worker])
+        scheduler.transitions(waiting, self.name)
 
-    def release_all(self) -> None:
-        """A worker that is lost must not keep its places from the others."""
-        for call in list(self._calls):
-            self._release(call)
+    async def lost(self, worker: str, cause: str) -> None:
+        for provider in self._places.pop(worker, Counter()).elements():
+            self._models.limiter(provider).release()
+        if worker in self._played_on.values():
+            self._warnings.append(f"{_named(worker)} was lost, with its trials in flight: {cause}.")
 
-    async def _admit(self, call: str, provider: str, tokens: float) -> None:
-        limiter = self._models.limiter(provider)
-        ticket = await limiter.acquire(tokens)
-        self._admitted[call] = limiter
-        try:
-            self._models.budget.check()
-        except CapReached as refusal:
-            self._send("answer", call, refusal)
-        else:
-            self._send("answer", call, (ticket, limiter.fruitless_rounds))
+    async def leave_out(self, worker: str, cause: str) -> str:
+        if worker in self._scheduler.workers:
+            self._scheduler.add_resources(worker, {self.name: 0})
+        self._left_out[worker] = f"{_named(worker)} cannot start: {cause.rstrip('.')}."
+        return self._left_out[worker]
 
-    def _release(self, call: str) -> None:
-        self._calls.pop(call).cancel()
-        if limiter := self._admitted.pop(call, None):
+    async def begin(self, worker: str, key: str) -> tuple[Attempts, Exception | None]:
+        """The task's earlier attempts, which were all lost, and why it may not have another."""
+        lost = self._attempts.get(key, [])
+        if len(lost) == LOSSES:
+            return lost, InfrastructureError(f"{LOSSES} workers were lost while playing it.")
+        if not (refusal := self._refusal()):
+            self._attempts[key], self._played_on[key] = [*lost, {}], worker
+        return lost, refusal
+
+    async def acquire(
+        self, worker: str, provider: str, tokens: float
+    ) -> tuple[Ticket, int] | StopRun:
+        """A ticket for one call to a model and the limiter's fruitless rounds, or why not."""
+        places, limiter = self._places.get(worker), self._models.limiter(provider)
+        ticket, refusal = await limiter.acquire(tokens), self._refusal()
+        if refusal or places is None or places is not self._places.get(worker):
             limiter.release()
+            return refusal or StopRun("A worker that was taken for lost went on playing.")
+        places[provider] += 1
+        return ticket, limiter.fruitless_rounds
+
+    async def report(self, worker: str, reports: list[tuple[Any, ...]]) -> None:
+        for report in reports:
+            match report:
+                case "release", provider if self._places.get(worker, {}).get(provider):
+                    self._places[worker][provider] -= 1
+                    self._models.limiter(provider).release()
+                case "limiter", provider, method, *arguments:
+                    getattr(self._models.limiter(provider), method)(*arguments)
+                case "budget", method, *arguments:
+                    getattr(self._budget, method)(*arguments)
+                case "spent", (key, attempt), usage if key in self._attempts:
+                    self._attempts[key][attempt] = usage
+
+    async def until_stopped(self, worker: str) -> None:
+        await self._stopped.wait()
+
+    # Called by the run.
+
+    async def until_no_worker(self) -> StopRun:
+        """Returns when the run cannot go on, with the reason."""
+        last_had_one = time.monotonic()
+        while not self._stopped.is_set() and time.monotonic() < last_had_one + _NO_WORKER_SECONDS:
+            workers = self._scheduler.workers.keys()
+            if self._places:
+                last_had_one = time.monotonic()
+            elif workers and workers <= self._left_out.keys():
+                return Refused(self._left_out[min(workers)])
+            await asyncio.sleep(1)
+        return StopRun(f"The cluster has had no worker for {_NO_WORKER_SECONDS} s.")
+
+    async def attempts(self, key: str) -> Attempts:
+        return self._attempts.get(key, [])
+
+    async def stop(self, key: str) -> Attempts:
+        """Cancel the run's trials and begin no more. Returns this task's attempts."""
+        self._stopped.set()
+        return await self.attempts(key)
+
+    async def idle(self) -> None:
+        await self._models.idle()
+
+    async def warnings(self) -> list[str]:
+        return [*self._left_out.values(), *self._warnings]
+
+    def _refusal(self) -> StopRun | None:
+        try:
+            self._budget.check()
+        except CapReached as refusal:
+            return refusal
+        return StopRun("The run was stopped.") if self._stopped.is_set() else None
+
+
+def _named(worker: str) -> str:
+    return "A worker process" if worker.startswith("inproc") else f"The worker at {worker}"

@@ -1,166 +1,156 @@
-"""What runs inside Dask: the task that plays trials, and the plug-ins that stage and end a run."""
+"""On each Dask worker: the task that plays a trial, and the plug-in that stages a run."""
 
 import asyncio
-import pickle
 import socket
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from distributed import SchedulerPlugin, WorkerPlugin, get_worker
+from distributed import Reschedule, WorkerPlugin, get_worker
 
-from everyrun.engine.workers.channel import Channel, Message
+from everyrun.engine.workers.channel import Channel
+from everyrun.engine.workers.limits import LOSSES, Attempts, call_limits
 from everyrun.processes import child_process
 from everyrun.records import VERSION, describe, original_environment, redact
 
 CLEAN_UP_SECONDS = 30
+SILENCE_SECONDS = 120
+_START_SECONDS = 600
 
 
-async def play_trials(run: str, *attempts: str) -> None:
-    """The Dask task. It claims the attempts from the run, and lasts as long as they are played.
+class TaskResult(NamedTuple):
+    lost: Attempts
+    """The earlier attempts, which were lost with their workers."""
+    raised: Exception | None = None
+    trial: str | None = None
+    """As JSON, if it was played."""
+    notes: str | None = None
+    """As JSON, the worker's warnings and the models that it has seen."""
 
-    Dask starts a task again, without a word, when its worker dies. The run grants each attempt
-    once, so no trial gets a second try that the run has not counted.
-    """
-    if isinstance(plugin := get_worker().plugins.get(run), RunPlugin):
-        await plugin.process.play(attempts)
+
+async def play_trial(run: str, task: str, trial: str) -> TaskResult:
+    """The Dask task. It asks for the resource `run`, which a worker has once it is ready."""
+    plugin = get_worker().plugins[run]
+    assert isinstance(plugin, RunPlugin)
+    return await plugin.play(task, trial)
+
+
+async def until_started(run: str, dask_worker: Any) -> str | None:
+    """For `Client.run`. Returns when the worker is ready, or else with why it is left out."""
+    plugin: RunPlugin = dask_worker.plugins[run]
+    await plugin.settled.wait()
+    return plugin.left_out
 
 
 class RunPlugin(WorkerPlugin):
-    """Stages one run on a worker, including one that joins later, and passes on its messages."""
+    """Keeps a child process with the run's suites loaded, also on a worker that joins later."""
 
     def __init__(self, name: str, run_setup: bytes) -> None:
         """`run_setup` stays pickled until the versions are known to be the same."""
         self.name, self._version, self._run_setup = name, VERSION, run_setup
 
     def setup(self, worker: Any) -> None:
-        worker.handlers[self.name] = self._answer
-        self.process = _Process(worker, self._version, self._run_setup)
+        self.settled = asyncio.Event()
+        """Clear while a process is starting."""
+        self.left_out: str | None = None
+        self._worker, self._slots, self._last_try = worker, 0, asyncio.Lock()
+        self._beginning = asyncio.Semaphore(16)  # Each takes a connection to the scheduler.
+        self._channel: Channel | None = None
+        self._task = asyncio.create_task(self._keep_a_process())
 
     async def teardown(self, worker: Any) -> None:
-        del worker.handlers[self.name]
-        await self.process.stop()
-
-    async def _answer(self, action: str, data: bytes) -> bytes:
-        if action == "receive":
-            return pickle.dumps(await self.process.receive())
-        if action == "send":
-            self.process.send(pickle.loads(data))
-        elif action == "restart":
-            await self.process.stop()
-            if self.name in self.process.worker.plugins:
-                self.process = _Process(self.process.worker, self._version, self._run_setup)
-        return b""
-
-
-class CleanUpPlugin(SchedulerPlugin):
-    """Takes a run off every worker if its client disconnects first, as after `kill -9`."""
-
-    def __init__(self, name: str, client: str) -> None:
-        self.name, self._client = name, client
-
-    def remove_client(self, scheduler: Any, client: str) -> None:
-        if client == self._client:
-            scheduler.remove_plugin(self.name)
-            if self.name in scheduler.worker_plugins:
-                scheduler.loop.add_callback(scheduler.unregister_worker_plugin, None, self.name)
-
-
-class _Process:
-    """The child process that plays one run's trials on one worker. Its last message is "ended"."""
-
-    def __init__(self, worker: Any, version: str, run_setup: bytes) -> None:
-        self.worker = worker
-        self._channel: Channel | None = None
-        self._slots = 0
-        self._playing: dict[str, asyncio.Event] = {}
-        self._for_the_run: asyncio.Queue[Message] = asyncio.Queue()
-        self._task = asyncio.create_task(self._run(version, run_setup))
-
-    async def play(self, attempts: Sequence[str]) -> None:
-        if self._slots:
-            ends = [self._playing.setdefault(attempt, asyncio.Event()) for attempt in attempts]
-            for attempt in attempts:
-                self._for_the_run.put_nowait(("claim", attempt))
-            for ended in ends:
-                await ended.wait()
-
-    def send(self, messages: list[Message]) -> None:
-        for message in messages:
-            if message[0] == "refuse":
-                self._end_attempt(message[1])
-            elif self._channel:
-                self._channel.send(*message)
-
-    async def receive(self) -> list[Message]:
-        return await drain(self._for_the_run)
-
-    async def stop(self) -> None:
         self._task.cancel()
         await asyncio.wait([self._task])
+        worker.state.nthreads -= self._slots
 
-    async def _run(self, version: str, run_setup: bytes) -> None:
-        cause = "the run was taken off it"
+    async def play(self, key: str, trial: str) -> TaskResult:
+        await self._ready_channel()
+        async with self._beginning:
+            lost, refusal = await self._limits("begin", key)
+        if refusal:
+            return TaskResult(lost, refusal)
+        # Last tries take turns, so that a trial is not errored for what another one does.
+        async with self._last_try if len(lost) == LOSSES - 1 else nullcontext():
+            channel = await self._ready_channel()
+            try:
+                return TaskResult(lost, *await channel.call("play", (key, len(lost)), trial))
+            except ConnectionError:
+                if self._channel is channel:
+                    self.settled.clear()
+                await self.settled.wait()  # By then the scheduler has heard of the loss.
+                raise Reschedule from None
+
+    async def _ready_channel(self) -> Channel:
+        await self.settled.wait()
+        if not self._channel:
+            raise Reschedule
+        return self._channel
+
+    async def _limits(self, method: str, *arguments: Any) -> Any:
+        return await call_limits(self._worker, self.name, method, self._worker.address, *arguments)
+
+    async def _keep_a_process(self) -> None:
+        """Replace a process that is lost. One that cannot start leaves this worker out."""
+        cause = f"it has everyrun {VERSION}, and the run has {self._version}"
         try:
-            if version == VERSION:
-                cause = await self._run_child(run_setup)
-            else:
-                cause = f"it has everyrun {VERSION}, and the run has {version}"
-        except Exception as error:
-            cause = describe(error)
+            while self._version == VERSION:
+                try:
+                    was_ready, cause = await self._run_process()
+                except OSError as error:
+                    was_ready, cause = False, describe(error)
+                if not was_ready:
+                    break
+                await self._limits("lost", redact(cause))
+            self.left_out = await self._limits("leave_out", redact(cause))
+        except Exception:
+            return  # The scheduler is gone, or the run is.
         finally:
-            self._set_slots(0)
-            self._for_the_run.put_nowait(("ended", redact(cause)))
-            for attempt in list(self._playing):
-                self._end_attempt(attempt)
+            self.settled.set()
 
-    async def _run_child(self, run_setup: bytes) -> str:
-        """Returns why the child ended. Closing the channel is what tells it to clean up."""
+    async def _run_process(self) -> tuple[bool, str]:
+        """Whether it got ready, and why it ended. Closing the channel tells it to clean up."""
         ours, theirs = socket.socketpair()
         argv = [sys.executable, "-P", "-m", f"{__package__}.process", str(theirs.fileno())]
         env = original_environment()  # The child hides the user's database for itself.
         with ours, theirs:
             async with child_process(argv, env, Path.cwd(), pass_fds=[theirs.fileno()]) as child:
                 theirs.close()
-                channel = self._channel = await Channel.open(ours)
+                channel = Channel(*await asyncio.open_connection(sock=ours))
+                watching = asyncio.create_task(self._load_and_watch(channel))
+                watching.add_done_callback(lambda _: channel.close())
                 try:
-                    channel.send("setup", run_setup)
-                    while messages := await channel.receive():
-                        for message in messages:
-                            self._pass_on(message)
+                    await channel.serve({"limits": self._limits})
                 finally:
+                    was_ready, self._channel = self._channel is channel, None
+                    self.settled.clear()
+                    watching.cancel()
                     with suppress(TimeoutError):
-                        async with asyncio.timeout(CLEAN_UP_SECONDS):
-                            await channel.close()
-                            await child.process.wait()
-                last_line = redact(child.stderr).rpartition("\n")[2][:300]
-        ended = f"its process ended with status {child.process.returncode}"
-        return f"{ended} ({last_line})" if last_line else ended
+                        await asyncio.wait_for(child.process.wait(), CLEAN_UP_SECONDS)
+                last_line = child.stderr and f" ({redact(child.stderr).splitlines()[-1][:300]})"
+        cause = watching.done() and not watching.cancelled() and watching.result()
+        ended = f"its process ended with status {child.process.returncode}{last_line}"
+        return was_ready, cause or ended
 
-    def _pass_on(self, message: Message) -> None:
-        self._for_the_run.put_nowait(message)
-        match message:
-            case "ready", slots:
-                self._set_slots(slots)
-            case "played", attempt, *_:
-                self._end_attempt(attempt)
-
-    def _set_slots(self, slots: int) -> None:
-        """Let the worker start this many more tasks at once.
-
-        It counts an async task against its threads, though that uses none. The other way round
-        this, seceding, would hide the trials from placement and from an adaptive cluster.
-        """
-        self.worker.state.nthreads += slots - self._slots
-        self._slots = slots
-
-    def _end_attempt(self, attempt: str) -> None:
-        if ended := self._playing.pop(attempt, None):
-            ended.set()
-
-
-async def drain(queue: asyncio.Queue[Message]) -> list[Message]:
-    """Wait for a message, and return it with all those behind it."""
-    return [await queue.get(), *(queue.get_nowait() for _ in range(queue.qsize()))]
+    async def _load_and_watch(self, channel: Channel) -> str | None:
+        """Returns if the process cannot load the run, or freezes, which Dask cannot see."""
+        try:
+            slots = await asyncio.wait_for(channel.call("load", self._run_setup), _START_SECONDS)
+            if isinstance(slots, str):
+                return slots
+            # An async task uses no thread, but Dask counts it against them. The usual way round
+            # that, seceding, would hide the trials from placement and from an adaptive cluster.
+            self._worker.state.nthreads += slots - self._slots
+            self._slots = slots
+            await self._worker.set_resources(**{self.name: slots})
+            await self._limits("ready")
+            self._channel = channel
+            self.settled.set()
+            while True:
+                await asyncio.sleep(1)
+                async with asyncio.timeout(SILENCE_SECONDS):
+                    await channel.call("ping")
+        except TimeoutError:
+            return "it stopped answering"
+        except Exception as error:
+            return None if isinstance(error, ConnectionError) else describe(error)

@@ -6,9 +6,10 @@ import os
 import pickle
 import socket
 import sys
-from collections.abc import Sequence
-from contextlib import AsyncExitStack
+from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,9 @@ from everyrun.engine.participants import Participants
 from everyrun.engine.play import Case, mark_errored, play
 from everyrun.engine.prepare import prepare_all, select
 from everyrun.engine.runs import load_suites
-from everyrun.engine.workers.channel import Channel, Message, RunSetup
-from everyrun.engine.workers.file_bundle import unpack_files
-from everyrun.engine.workers.limits import WorkerModels
-from everyrun.models import CapReached
+from everyrun.engine.workers.channel import Channel
+from everyrun.engine.workers.file_bundle import RunSetup, unpack_files
+from everyrun.models import Budget, CapReached, Limiter, Models, Ticket
 from everyrun.records import (
     InputError,
     Outage,
@@ -33,40 +33,140 @@ from everyrun.records import (
     redact,
 )
 from everyrun.sandbox import scratch_folder, trials_that_fit
-from everyrun.store import encode_redacted
+from everyrun.store import decode, encode_redacted
 from everyrun.suites import Suite
 
-_HEARTBEAT_SECONDS = 1
+Attempt = tuple[str, int]
+"""A Dask task's key, and how many attempts came before this one."""
+
+
+class WorkerModels(Models):
+    """Models whose limiters and budget are the `SharedLimits` on the scheduler."""
+
+    def __init__(self, channel: Channel) -> None:
+        super().__init__()
+        self.channel, self.budget = channel, _WorkerBudget(self)
+        self.playing: dict[Attempt, tuple[Trial, dict[str, Usage]]] = {}
+        """The trials in flight, each with its usage as last reported."""
+        self._reports: list[tuple[Any, ...]] = []
+        self._in_order = asyncio.Lock()
+
+    def limiter(self, provider: str) -> Limiter:
+        return self._limiters.setdefault(provider, _WorkerLimiter(self, provider))
+
+    def report(self, *report: Any) -> None:
+        if not self._reports:
+            self._sending = asyncio.create_task(self._send())
+        self._reports.append(report)
+
+    async def reported(self) -> None:
+        """Wait until the scheduler has every report so far."""
+        await asyncio.shield(self._send())
+
+    async def _send(self) -> None:
+        async with self._in_order:
+            reports, self._reports = self._reports, []
+            for attempt, (trial, known) in self.playing.items() if reports else ():
+                if trial.usage != known:
+                    known |= trial.usage
+                    reports.append(("spent", attempt, known))
+            with suppress(ConnectionError):
+                if reports:
+                    await self.channel.call("limits", "report", reports)
+
+
+class _WorkerBudget(Budget):
+    def __init__(self, models: WorkerModels) -> None:
+        super().__init__(None)
+        self._models = models
+
+    def charge(self, *arguments: Any) -> None:
+        self._models.report("budget", "charge", *arguments)
+
+
+class _WorkerLimiter(Limiter):
+    def __init__(self, models: WorkerModels, provider: str) -> None:
+        super().__init__()
+        self._models, self._provider = models, provider
+        self._asking = asyncio.Semaphore(16)  # Each takes one of the Dask worker's connections.
+
+    async def acquire(self, tokens: float) -> Ticket:
+        async with self._asking:
+            await self._models.reported()  # A 429 or a charge may change the answer.
+            call = self._models.channel.call("limits", "acquire", self._provider, tokens)
+            asked = asyncio.create_task(call)
+            try:
+                answer: tuple[Ticket, int] | StopRun = await asyncio.shield(asked)
+            except asyncio.CancelledError:
+                asked.add_done_callback(self._give_back)
+                raise
+        if isinstance(answer, StopRun):
+            raise answer
+        ticket, self.fruitless_rounds = answer
+        return ticket
+
+    def _give_back(self, asked: asyncio.Task[Any]) -> None:
+        if not asked.cancelled() and not asked.exception() and isinstance(asked.result(), tuple):
+            self.release()
+
+    def release(self) -> None:
+        self._models.report("release", self._provider)
+
+    def succeeded(self) -> None:
+        self._models.report("limiter", self._provider, "succeeded")
+
+    def throttled(self, ticket: Ticket, wait: float, named: bool = True) -> None:
+        self._models.report("limiter", self._provider, "throttled", ticket, wait, named)
+
+    def observe(self, ticket: Ticket, headers: Mapping[str, str]) -> None:
+        limits = {k.lower(): value for k, value in headers.items() if "ratelimit" in k.lower()}
+        self._models.report("limiter", self._provider, "observe", ticket, limits)
 
 
 class TrialPlayer:
-    """All the text that it sends is masked here, since the run may not know this machine's keys."""
+    """All the text that it returns is masked here, as the run may not know this machine's keys."""
 
-    def __init__(self, channel: Channel) -> None:
-        self._channel = channel
-        self._models = WorkerModels(self._send_for_models)
+    def __init__(self, channel: Channel, models: WorkerModels, stack: AsyncExitStack) -> None:
+        self._channel, self._models, self._stack = channel, models, stack
         self._prepared: dict[tuple[str, str], Case] = {}
-        self._trials: dict[str, Trial] = {}
-        self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._usage_sent: dict[str, dict[str, Usage]] = {}
-        self._room = asyncio.Semaphore(trials_that_fit())
-        self._usage_is_due = False
-        self._notes_sent: object = None
 
-    async def serve(self) -> None:
-        async with self._models, AsyncExitStack() as stack:
-            stack.callback(asyncio.create_task(self._heartbeat()).cancel)
-            try:
-                ((_, setup),) = await self._channel.receive()
-                await self._load(pickle.loads(setup), stack)
-            except Exception as error:
-                self._channel.send("ended", redact(describe(error)))
-                return
-            stack.push_async_callback(self._cancel_trials)
-            self._channel.send("ready", trials_that_fit())
-            while messages := await self._channel.receive():
-                for message in messages:
-                    self._handle(message)
+    async def load(self, setup: bytes) -> int | str:
+        """How many trials it can play at once, or why it cannot play any."""
+        try:
+            await self._load(pickle.loads(setup), self._stack)
+        except Exception as error:
+            return redact(describe(error))
+        self._stopped = asyncio.create_task(self._channel.call("limits", "until_stopped"))
+        return trials_that_fit()
+
+    async def play(self, attempt: Attempt, text: str) -> tuple[Exception | None, str, str]:
+        """What it raised, the trial and the worker's notes, also if the run stops under it."""
+        trial = decode(Trial, text)
+        self._models.playing[attempt] = trial, {}
+        playing = asyncio.create_task(self._play(trial))
+        try:
+            await asyncio.wait([playing, self._stopped], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            playing.cancel()
+            await asyncio.wait([playing])
+        raised: Exception | None = None
+        match StopRun("The run was stopped.") if playing.cancelled() else playing.exception():
+            case Outage() as error:
+                raised = Outage(redact(str(error)), retry_after=error.retry_after)
+            case StopRun() as error:
+                kind = next(k for k in (Refused, CapReached, StopRun) if isinstance(error, k))
+                raised = kind(redact(str(error)))
+            case BaseException() as error:
+                mark_errored(trial, error)
+        if self._cast.agent.external and self._options.max_cost is not None and not raised:
+            no_text: Any = {"usage": trial.usage, "outcome": trial.outcome, "ended": trial.ended}
+            self._models.report("budget", "note_trial", replace(decode(Trial, text), **no_text))
+        await self._models.reported()
+        del self._models.playing[attempt]
+        trial.steps = [replace(step, raw=None) if step.raw else step for step in trial.steps]
+        own = [warning for suite in self._suites for warning in suite.environment.warnings]
+        notes = [*self._models.warnings, *own], self._cast.describe()
+        return raised, encode_redacted(trial), encode_redacted(notes)
 
     async def _load(self, setup: RunSetup, stack: AsyncExitStack) -> None:
         if setup.archive is not None:
@@ -88,17 +188,6 @@ class TrialPlayer:
                 )
         await self._cast.verify()
 
-    def _handle(self, message: Message) -> None:
-        match message:
-            case "play", attempt, trial:
-                self._trials[attempt] = trial
-                self._tasks[attempt] = asyncio.create_task(self._play(trial))
-                self._tasks[attempt].add_done_callback(lambda _: self._send_result(attempt))
-            case "cancel", attempt if attempt in self._tasks:
-                self._tasks[attempt].cancel()
-            case "answer", call, answer:
-                self._models.answer(call, answer)
-
     async def _play(self, trial: Trial) -> None:
         """A task is prepared when its first trial comes, so a worker is soon of use."""
         key = trial.suite, trial.task
@@ -111,56 +200,7 @@ class TrialPlayer:
                         "Check that the tools there use the trial's database."
                     )
                 self._prepared[key] = case
-        async with self._room:
-            await play(trial, self._prepared[key], self._cast, self._options)
-
-    def _send_result(self, attempt: str) -> None:
-        """The one answer to each "play", also after a "cancel": the trial, and what it raised."""
-        task, trial = self._tasks.pop(attempt), self._trials.pop(attempt)
-        self._usage_sent.pop(attempt, None)
-        trial.steps = [replace(step, raw=None) if step.raw else step for step in trial.steps]
-        raised: Exception | None = None
-        match None if task.cancelled() else task.exception():
-            case Outage() as error:
-                raised = Outage(redact(str(error)), retry_after=error.retry_after)
-            case StopRun() as error:
-                kind = next(k for k in (Refused, CapReached, StopRun) if isinstance(error, k))
-                raised = kind(redact(str(error)))
-            case BaseException() as error:
-                mark_errored(trial, error)
-        own = [warning for suite in self._suites for warning in suite.environment.warnings]
-        notes = [*self._models.warnings, *own], self._cast.describe()
-        if notes != self._notes_sent:
-            self._notes_sent = notes
-            self._channel.send("notes", encode_redacted(notes))
-        self._channel.send("played", attempt, encode_redacted(trial), raised)
-
-    def _send_for_models(self, *message: Any) -> None:
-        self._channel.send(*message)
-        if message[0] == "charge" and not self._usage_is_due:
-            self._usage_is_due = True
-            asyncio.get_running_loop().call_soon(self._send_usage)
-
-    def _send_usage(self) -> None:
-        """What trials in flight have spent, which would otherwise be lost with this process."""
-        changed = {
-            attempt: dict(trial.usage)
-            for attempt, trial in self._trials.items()
-            if trial.usage != self._usage_sent.get(attempt, {})
-        }
-        self._usage_sent |= changed
-        self._usage_is_due = False
-        self._channel.send("usage", changed)
-
-    async def _heartbeat(self) -> None:
-        while True:
-            self._send_usage()
-            await asyncio.sleep(_HEARTBEAT_SECONDS)
-
-    async def _cancel_trials(self) -> None:
-        for task in self._tasks.values():
-            task.cancel()
-        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+        await play(trial, self._prepared[key], self._cast, self._options)
 
 
 def _verify_same(setup: RunSetup, suites: Sequence[Suite], cast: Participants) -> None:
@@ -181,9 +221,11 @@ def _verify_same(setup: RunSetup, suites: Sequence[Suite], cast: Participants) -
 async def main(descriptor: int) -> None:
     end = socket.socket(fileno=descriptor)
     end.set_inheritable(False)
-    channel = await Channel.open(end)
-    await TrialPlayer(channel).serve()
-    await channel.close()
+    channel = Channel(*await asyncio.open_connection(sock=end))
+    async with WorkerModels(channel) as models, AsyncExitStack() as stack:
+        player = TrialPlayer(channel, models, stack)
+        ping = partial(asyncio.sleep, 0)
+        await channel.serve({"load": player.load, "play": player.play, "ping": ping})
 
 
 if __name__ == "__main__":
