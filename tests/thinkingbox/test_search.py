@@ -15,8 +15,8 @@ from support.suites import cli
 from thinkingbox.dataset import write_test
 
 from everyrun.datasets.thinkingbox import search
+from everyrun.datasets.thinkingbox.scripts.search_server import search as ranked
 from everyrun.datasets.thinkingbox.search import STAND_IN_WARNING, search_available
-from everyrun.processes.thinkingbox_search import search as ranked
 from everyrun.records import InputError
 
 OTHER_RUN = """

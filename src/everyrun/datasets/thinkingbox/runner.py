@@ -1,4 +1,4 @@
-"""Our side of `hosting/thinkingbox_tests.py`, which runs the dataset's tests."""
+"""Our side of `scripts/run_tests.py`, which runs the dataset's tests."""
 
 import asyncio
 import json
@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from everyrun import processes
 from everyrun.datasets.thinkingbox.servers import environment
 from everyrun.processes import Command, child_process
 from everyrun.records import InfrastructureError, InputError
@@ -17,7 +16,7 @@ from everyrun.sandbox import scratch_folder
 
 # Run as a script, it would have its neighbours on the path, and one of them hides `code`.
 _BOOT = "import runpy, sys; runpy.run_path(sys.argv.pop(1), run_name='__main__')"
-_SCRIPT = Path(processes.__file__).with_name("thinkingbox_tests.py")
+_SCRIPT = Path(__file__).parent / "scripts" / "run_tests.py"
 _START_SECONDS = 60
 _LONGEST_LINE = 64 * 2**20
 _FIX = "Give --python the interpreter (3.10 or later) in which the dataset's servers are installed."

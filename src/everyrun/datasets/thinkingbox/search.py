@@ -6,7 +6,7 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
 
-from everyrun.processes import thinkingbox_search as stand_in
+from everyrun.datasets.thinkingbox.scripts import search_server as stand_in
 from everyrun.records import InputError
 
 PORT = 8108

@@ -103,7 +103,7 @@ class _Server(socketserver.ForkingMixIn, socketserver.UnixStreamServer):
 
 def main(address: str, *packages: str) -> None:
     """Once it listens, it prints those of the packages that this interpreter lacks."""
-    api = runpy.run_path(str(Path(__file__).with_name("thinkingbox_api.py")))
+    api = runpy.run_path(str(Path(__file__).with_name("common.py")))
     for suffix in _MODULES:
         module = sys.modules[f"thinkingbox{suffix}"] = ModuleType(f"thinkingbox{suffix}")
         vars(module).update({name: api[name] for name in api if name[0].isupper()}, __path__=[])
