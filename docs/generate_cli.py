@@ -1,4 +1,4 @@
-"""Writes docs/cli.md from the commands' own help. Run it with `make docs`."""
+"""Writes docs/reference/cli.md from the commands' own help. Run it with `make docs`."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ from typer.main import get_command
 
 from everyrun.cli import app
 
-PAGE = Path(__file__).with_name("cli.md")
+PAGE = Path(__file__).parent / "reference/cli.md"
 
 HEAD = """\
 # Command line

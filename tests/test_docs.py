@@ -22,7 +22,7 @@ def code(page):
 def test_the_command_line_reference_is_current():
     reference = runpy.run_path(str(ROOT / "docs/generate_cli.py"))["reference"]
 
-    assert (ROOT / "docs/cli.md").read_text() == reference(), "Run `make docs`."
+    assert (ROOT / "docs/reference/cli.md").read_text() == reference(), "Run `make docs`."
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
