@@ -10,11 +10,12 @@ import sys
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 
-from everyrun.agents import Replay, find_mutants
+from everyrun.agents import ScriptAgent
 from everyrun.diagnosis import diagnose_trials
 from everyrun.engine.participants import Participants
 from everyrun.engine.play import Case, play
 from everyrun.engine.prepare import prepare
+from everyrun.grading.mutants import find_mutants
 from everyrun.records import Limits, RunOptions, Trial
 from everyrun.suites import load_suite
 
@@ -32,7 +33,7 @@ async def failed_mutants(name: str) -> AsyncIterator[tuple[str, Trial, int]]:
                 mutants = await find_mutants(rehearsal.steps, start)
             for mutant in mutants:
                 trial = case.trial()
-                await play(trial, case, Participants(Replay(mutant.script)), RunOptions())
+                await play(trial, case, Participants(ScriptAgent(mutant.script)), RunOptions())
                 moves = [n for n, step in enumerate(trial.steps, 1) if step.role == "assistant"]
                 if trial.outcome == "failed" and mutant.kind != "dropped":
                     step = moves[mutant.index]

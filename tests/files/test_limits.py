@@ -13,7 +13,7 @@ from support.scripted import ScriptedServer
 from support.suites import FILES, write_suite
 
 import everyrun
-from everyrun.agents.agent import MAX_REPLY_BYTES
+from everyrun.agents.api import MAX_REPLY_BYTES
 from everyrun.datasets.thinkingbox.forms import parse_yaml
 from everyrun.engine import options
 from everyrun.files import MIB, read_text, text, yaml_reader

@@ -12,8 +12,8 @@ import pytest
 from support.bench import export, verdicts, wait_until
 from support.suites import cli
 
-from everyrun.sandbox import scratch
-from everyrun.sandbox.scratch import scratch_folder
+from everyrun.sandbox import resources
+from everyrun.sandbox.resources import scratch_folder
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds processes in /proc")
 
@@ -133,13 +133,13 @@ def test_a_scratch_folder_that_was_half_made_or_half_removed_is_swept(bench, mon
 
 def test_a_run_whose_new_scratch_folder_is_swept_makes_another(bench, monkeypatch):
     def lock_after_a_rival_has_started(*arguments, **options):
-        monkeypatch.setattr(scratch, "FileLock", real)
+        monkeypatch.setattr(resources, "FileLock", real)
         rivals.append(stack.enter_context(scratch_folder()))
         return real(*arguments, **options)
 
-    real, rivals = scratch.FileLock, []
+    real, rivals = resources.FileLock, []
     monkeypatch.setattr("tempfile.tempdir", str(bench.temp))
-    monkeypatch.setattr(scratch, "FileLock", lock_after_a_rival_has_started)
+    monkeypatch.setattr(resources, "FileLock", lock_after_a_rival_has_started)
     with ExitStack() as stack, scratch_folder() as folder:
         assert (folder.stat().st_mode & 0o777, rivals[0].exists()) == (0o700, True)
     assert list(bench.temp.iterdir()) == []

@@ -1,13 +1,23 @@
-"""The agents that can be tested, the simulated user, and the episode in which they meet."""
+"""The agents that can be tested, and the simulated user that they talk to.
 
-from everyrun.agents.agent import Agent
-from everyrun.agents.choose import choose_agent, name_of
-from everyrun.agents.episode import Episode
-from everyrun.agents.gateway import open_gateway
-from everyrun.agents.model_loop import ModelAgent
-from everyrun.agents.mutants import MutantKind, as_script, find_mutants, other_key, other_value
-from everyrun.agents.scripted import Flaky, Noop, Reference, Replay
+Start at `episode`: an `Agent` plays one `Episode`, which records its steps. Each kind of agent has
+a file: `model` (the built-in tool loop), `scripted`, and the user's own `function`, `command` and
+`remote`. Those three reach the episode through `api`.
+"""
+
+from pathlib import Path
+
+from everyrun.agents.api import open_agent_api
+from everyrun.agents.command import CommandAgent
+from everyrun.agents.episode import Agent, Episode
+from everyrun.agents.function import FunctionAgent, code_of, name_of
+from everyrun.agents.model import ModelAgent
+from everyrun.agents.remote import RemoteAgent
+from everyrun.agents.scripted import Flaky, Noop, Reference, ScriptAgent
 from everyrun.agents.user import ModelUser, ScriptedUser, User
+from everyrun.files import fingerprint, missing_file
+from everyrun.models import Models
+from everyrun.records import AgentFunction, InputError, RunOptions, did_you_mean
 
 __all__ = [
     "Agent",
@@ -15,17 +25,40 @@ __all__ = [
     "Flaky",
     "ModelAgent",
     "ModelUser",
-    "MutantKind",
     "Noop",
     "Reference",
-    "Replay",
+    "ScriptAgent",
     "ScriptedUser",
     "User",
-    "as_script",
     "choose_agent",
-    "find_mutants",
     "name_of",
-    "open_gateway",
-    "other_key",
-    "other_value",
+    "open_agent_api",
 ]
+
+_SCRIPTED = {"reference": Reference, "noop": Noop, "flaky": Flaky}
+
+
+def choose_agent(
+    options: RunOptions, folder: Path, models: Models, function: AgentFunction | None = None
+) -> Agent:
+    """`function` is the agent itself, if it was given as one. Paths are relative to `folder`."""
+    name = options.agent or ""
+    if name in _SCRIPTED:
+        return _SCRIPTED[name]()
+    if name.startswith("cmd:"):
+        return CommandAgent(name.removeprefix("cmd:"), options.python, folder, models.charge)
+    if name.startswith(("http://", "https://")):
+        return RemoteAgent(name, models.charge)
+    if name.endswith(".py") and ":" not in name:
+        raise InputError(f"name the function too, as in {name}:agent.", "--agent")
+    if ":" not in name:
+        raise InputError(
+            f'"{name}" is not an agent. Give reference, noop, flaky, file.py:function, cmd:COMMAND '
+            f"or a URL; for a model, use --model.{did_you_mean(name, _SCRIPTED, only_near=True)}"
+        )
+    source = name.rpartition(":")[0]
+    if function is None and source.endswith(".py") and not (folder / source).is_file():
+        raise missing_file(folder / source, "--agent")
+    agent = FunctionAgent(name, folder, function, models.charge)
+    agent.code = fingerprint("the agent", folder, code_of(name, folder))
+    return agent

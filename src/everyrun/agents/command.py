@@ -10,9 +10,8 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from everyrun.agents.agent import MAX_REPLY_BYTES, TOO_LONG, Agent
-from everyrun.agents.episode import Episode
-from everyrun.agents.gateway import Charge, Gateway, open_gateway
+from everyrun.agents.api import MAX_REPLY_BYTES, TOO_LONG, AgentApi, Charge, open_agent_api
+from everyrun.agents.episode import Agent, Episode
 from everyrun.files import SCRIPT_SUFFIXES, fingerprint, modules_run_by
 from everyrun.messages import chat_tools
 from everyrun.processes import Background, child_process, read_seconds
@@ -58,18 +57,18 @@ class CommandAgent(Agent):
     async def play(self, episode: Episode) -> None:
         """What a turn leaves running goes on until the trial ends, and is waited for then."""
         background = Background()
-        async with open_gateway(episode, self._charge) as gateway, AsyncExitStack() as turns:
-            values = await gateway.values()
-            given = gateway.facts() | {
+        async with open_agent_api(episode, self._charge) as api, AsyncExitStack() as turns:
+            values = await api.values()
+            given = api.facts() | {
                 "mcp_url": values["mcp_url"],
                 "db_url": values.get("db_url"),
-                "tools": chat_tools(gateway.offered.specs),
+                "tools": chat_tools(api.offered.specs),
             }
             env = {**episode.sandbox.variables.for_process(values), **background.environment()}
             while True:
-                conversation = given | {"messages": await gateway.messages()}
+                conversation = given | {"messages": await api.messages()}
                 output = await self._run(conversation, env, background, turns)
-                if not await gateway.end_turn(await _read_reply(output, gateway)):
+                if not await api.end_turn(await _read_reply(output, api)):
                     break
             if not await background.wait():
                 episode.note_killed()
@@ -116,11 +115,11 @@ def _code_of(argv: Sequence[str], folder: Path) -> list[Path]:
     return files + modules_run_by(argv, folder)
 
 
-async def _read_reply(output: str, gateway: Gateway) -> str:
+async def _read_reply(output: str, api: AgentApi) -> str:
     report = _as_object(output)
     if "reply" not in report:
         return output
-    await gateway.record(report.get("steps"), report.get("usage"), report.get("model"))
+    await api.record(report.get("steps"), report.get("usage"), report.get("model"))
     return str(report["reply"] or "")
 
 

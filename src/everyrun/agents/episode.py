@@ -5,12 +5,14 @@ import copy
 import json
 import re
 import secrets
-from collections.abc import Awaitable, Callable, Coroutine, Hashable, Sequence
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from random import Random
 from typing import Any, TypeVar
 
-from everyrun.agents.clock import Clock
 from everyrun.agents.user import User
 from everyrun.processes import GRACE_SECONDS
 from everyrun.records import (
@@ -18,6 +20,7 @@ from everyrun.records import (
     Change,
     DatabaseDamaged,
     Ending,
+    Fingerprint,
     InfrastructureError,
     Limits,
     Mark,
@@ -30,7 +33,7 @@ from everyrun.records import (
     Usage,
     freeze,
 )
-from everyrun.sandbox import Sandbox
+from everyrun.sandbox import Environment, Sandbox
 from everyrun.tools import ToolResult
 
 T = TypeVar("T")
@@ -41,6 +44,54 @@ _SQL = re.compile(
     re.IGNORECASE,
 )
 """A JSON string that starts like a statement."""
+
+
+class Agent(ABC):
+    scripted = False
+    """A script and not a model, which every result must say."""
+    external = False
+    """The user's own program, which may act through tools that we cannot see."""
+    code: Fingerprint | None = None
+
+    def load(self, environments: Sequence[Environment]) -> None:  # noqa: B027
+        """Get ready to play in these. Raises InputError. It may be called again."""
+
+    async def verify(self) -> None:  # noqa: B027
+        """Before any trial, raise InputError or Refused if the agent cannot work."""
+
+    @abstractmethod
+    async def play(self, episode: "Episode") -> None:
+        """Act, and call `episode.end_turn` with each reply, until that returns False."""
+
+
+class Clock:
+    """Runs from its creation, except while something that is not the agent is being waited for."""
+
+    def __init__(self, seconds: float) -> None:
+        self._left = seconds
+        self._pauses = 0
+        self._since = time.monotonic()
+
+    @property
+    def left(self) -> float:
+        return self._left - (0 if self._pauses else time.monotonic() - self._since)
+
+    def charge(self, seconds: float) -> None:
+        self._left -= seconds
+
+    def allow(self, seconds: float) -> None:
+        """See to it that at least this much is left."""
+        self._left += max(seconds - self.left, 0)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self._left = self.left
+        self._pauses += 1
+        try:
+            yield
+        finally:
+            self._pauses -= 1
+            self._since = time.monotonic()
 
 
 class Ended(Exception):

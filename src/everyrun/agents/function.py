@@ -1,17 +1,19 @@
 """A user's Python function as an agent or a solution: in this process, or in the trial's own."""
 
 import asyncio
+import inspect
+import re
 from collections.abc import Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from everyrun.agents.agent import Agent
-from everyrun.agents.agent_loop import AgentLoop
-from everyrun.agents.episode import Ended, Episode
-from everyrun.agents.gateway import Charge, Gateway, open_gateway
+from everyrun.agents.api import AgentApi, Charge, open_agent_api
+from everyrun.agents.episode import Agent, Ended, Episode
+from everyrun.agents.event_loop import AgentLoop
 from everyrun.files import source_files
 from everyrun.processes import RelayedConversation, drive, load_object, untracked, verify_agent
 from everyrun.records import (
@@ -73,10 +75,10 @@ class FunctionAgent(Agent):
             if abandoned or (episode.is_over and method != "record"):
                 raise Ended("done")
             with untracked():
-                return asyncio.run_coroutine_threadsafe(getattr(gateway, method)(*arguments), loop)
+                return asyncio.run_coroutine_threadsafe(getattr(api, method)(*arguments), loop)
 
-        async with open_gateway(episode, self.charge) as gateway:
-            conversation = RelayedConversation(gateway.facts(), send)
+        async with open_agent_api(episode, self.charge) as api:
+            conversation = RelayedConversation(api.facts(), send)
             agent = drive(function, conversation)
             try:
                 await AgentLoop.shared().run(agent, episode)
@@ -85,13 +87,13 @@ class FunctionAgent(Agent):
 
     async def _play_isolated(self, episode: Episode, process: TrialProcess) -> None:
         last = None
-        async with open_gateway(episode, self.charge) as gateway:
+        async with open_agent_api(episode, self.charge) as api:
             try:
                 with episode.clock.paused():  # Importing a framework is not the agent's time.
                     cwd = Path.cwd() if self.is_solution else self.folder
                     loaded = await process.load_agent(self.name, self.folder, cwd)
-                process.reply(loaded, gateway.facts())
-                last = await _relay(process, gateway)
+                process.reply(loaded, api.facts())
+                last = await _relay(process, api)
             finally:
                 with episode.clock.paused():
                     await process.finish(last)
@@ -102,13 +104,34 @@ class FunctionAgent(Agent):
             raise _RAISED.get(kind, Refused)(message)
 
 
-async def _relay(process: TrialProcess, gateway: Gateway) -> Request:
+def name_of(function: AgentFunction) -> str:
+    """How `--agent` would name a function. One with no such name cannot be resumed by it."""
+    plain = inspect.unwrap(function)
+    name = getattr(plain, "__qualname__", type(plain).__name__)
+    if name.isidentifier() and getattr(plain, "__globals__", {}).get(name) is not function:
+        name = f"<{name}>"  # The bare name is its class's, or that of the function that it wraps.
+    code = getattr(plain, "__code__", None)
+    return f"{code.co_filename if code else type(plain).__module__}:{name}"
+
+
+def code_of(name: str, folder: Path) -> list[Path]:
+    """Found without importing it. A module may also be installed from another folder."""
+    files = source_files(name, folder)
+    with suppress(ImportError, ValueError):
+        spec = None if any(map(Path.is_file, files)) else find_spec(re.split("[.:]", name)[0])
+        if spec and spec.has_location and spec.origin:
+            home = Path(spec.origin).parents[bool(spec.submodule_search_locations)]
+            files = source_files(name, home)
+    return files
+
+
+async def _relay(process: TrialProcess, api: AgentApi) -> Request:
     """Answer the agent's requests, and return the one that says how it ended."""
     answering: set[asyncio.Task[None]] = set()
 
     async def answer(request: Request) -> None:
         try:
-            process.reply(request, await getattr(gateway, request.method)(*request.arguments))
+            process.reply(request, await getattr(api, request.method)(*request.arguments))
         except Exception as error:
             process.reply(request, None, describe(error))
 

@@ -8,9 +8,8 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
-from everyrun.agents.agent import MAX_REPLY_BYTES, TOO_LONG, Agent
-from everyrun.agents.episode import Episode
-from everyrun.agents.gateway import Charge, open_gateway
+from everyrun.agents.api import MAX_REPLY_BYTES, TOO_LONG, Charge, open_agent_api
+from everyrun.agents.episode import Agent, Episode
 from everyrun.messages import read_history
 from everyrun.models import retry_after
 from everyrun.processes import GRACE_SECONDS, as_headers
@@ -43,15 +42,15 @@ class RemoteAgent(Agent):
             raise InputError(f"nothing answers at {self._url}. Start the agent first.", "--agent")
 
     async def play(self, episode: Episode) -> None:
-        async with open_gateway(episode, self._charge) as gateway:
-            headers = as_headers(await gateway.values()) | _authorization()
+        async with open_agent_api(episode, self._charge) as api:
+            headers = as_headers(await api.values()) | _authorization()
             system = [{"role": "system", "content": episode.instructions}]
             while True:
-                messages = (system if episode.instructions else []) + await gateway.messages()
+                messages = (system if episode.instructions else []) + await api.messages()
                 answer = await self._post({"model": "agent", "messages": messages}, headers)
                 reply = _reply_in(answer)
-                await gateway.record(answer.get("steps"), answer.get("usage"), answer.get("model"))
-                if not await gateway.end_turn(reply):
+                await api.record(answer.get("steps"), answer.get("usage"), answer.get("model"))
+                if not await api.end_turn(reply):
                     break
             if episode.sandbox.schema:
                 with episode.clock.paused():

@@ -13,7 +13,7 @@ from everyrun.records import REPORTED_ID, Step, ToolCall, Usage, freeze
 _Results = dict[str | None, str]
 
 
-class Reports:
+class ReportedSteps:
     """One trial's reports.
 
     Agents tend to report their whole history, so these are left out: what they have reported

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from random import Random
 
-from everyrun.agents.agent import Agent
-from everyrun.agents.episode import Episode
+from everyrun.agents.episode import Agent, Episode
 from everyrun.agents.function import FunctionAgent
-from everyrun.agents.mutants import as_script, find_mutants
+from everyrun.grading.mutants import as_script, find_mutants
 from everyrun.records import Script, Solution, Step
 
 _NOTHING_TO_SAY = "OK."
@@ -25,7 +24,7 @@ async def play_script(script: Script, episode: Episode) -> None:
 
 
 @dataclass
-class Replay(Agent):
+class ScriptAgent(Agent):
     """Plays one script, whatever the task."""
 
     scripted = True

@@ -3,18 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from everyrun.agents import (
-    Agent,
-    Episode,
-    MutantKind,
-    Reference,
-    Replay,
-    as_script,
-    find_mutants,
-    other_key,
-    other_value,
-)
+from everyrun.agents import Agent, Episode, Reference, ScriptAgent
 from everyrun.checking.player import ReachedStates, TaskPlayer
+from everyrun.grading.mutants import MutantKind, as_script, find_mutants, other_key, other_value
 from everyrun.records import Change, Diff, Ignored, Row, Solution, Trial
 from everyrun.sandbox import Sandbox
 
@@ -46,7 +37,7 @@ async def _play_mutants(player: TaskPlayer, solution: Trial) -> None:
     for mutant in calls:
         if mutant.kind == "dropped" or not is_lookup:
             differs = await _play_mutant(
-                player, solution, Replay(mutant.script), mutant.description
+                player, solution, ScriptAgent(mutant.script), mutant.description
             )
             is_lookup = guessing and mutant.kind == "dropped" and not differs
 
@@ -58,7 +49,7 @@ async def _can_be_replayed(player: TaskPlayer, solution: Trial) -> bool:
     """
     if not isinstance(player.case.task.solution, Solution):
         return True
-    replay = await player.play_wrong(Replay(as_script(solution.steps)))
+    replay = await player.play_wrong(ScriptAgent(as_script(solution.steps)))
     return replay.outcome == "passed" and not player.differences(solution, replay)
 
 

@@ -71,7 +71,7 @@ async def play(trial: Trial, case: Case, cast: Participants, options: RunOptions
     try:
         variation = case.variants.draw(trial, options.seed, environment.ignored)
         async with environment.open(task, options.limits) as sandbox:
-            sandbox.twist = variation.twist
+            sandbox.interceptor = variation.interceptor
             user = cast.user_for(task)
             episode = Episode(trial, task, sandbox, user, options.limits, options.seed)
             await _play_out(episode, case, cast, variation)

@@ -92,7 +92,7 @@ async def prepare(
         _verify_tool_names(task, sandbox, own_tools)
         graders = await prepare_graders(task.graders, sandbox, environment.ignored)
         rehearsal = None
-        sandbox.twist = counter = WriteCounter(environment.ignored)
+        sandbox.interceptor = counter = WriteCounter(environment.ignored)
         if task.expects_solution or (rehearse and task.solution is not None):
             rehearsal = case.trial()
             user = ScriptedUser(replies_to_finish(task))

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from everyrun.agents import Agent, Episode, open_gateway
+from everyrun.agents import Agent, Episode, open_agent_api
 from everyrun.engine.isolation import started
 from everyrun.engine.participants import Participants
 from everyrun.engine.play import play
@@ -26,8 +26,8 @@ class _Visitor(Agent):
     done: threading.Event
 
     async def play(self, episode: Episode) -> None:
-        async with open_gateway(episode) as gateway:
-            self.announce(episode.task, await gateway.values())
+        async with open_agent_api(episode) as api:
+            self.announce(episode.task, await api.values())
             try:
                 await asyncio.to_thread(self.done.wait)
             finally:

@@ -7,16 +7,16 @@ from random import Random
 
 from everyrun.grading import Injection
 from everyrun.records import BASE, INJECTION, Ignored, InputError, Mark, RunOptions, Schema, Trial
-from everyrun.sandbox import Fault, Plant
+from everyrun.sandbox import Fault, Injector
 from everyrun.suites import Suite
-from everyrun.tools import Twist
+from everyrun.tools import Interceptor
 
 
 @dataclass(frozen=True, slots=True)
 class Variation:
     """What one trial has in store."""
 
-    twist: Twist | None = None
+    interceptor: Interceptor | None = None
     injection: Injection | None = None
 
     def mark(self, trial: Trial, schema: Schema) -> None:
@@ -54,7 +54,7 @@ class Variants:
         if trial.variant != INJECTION:
             return Variation(Fault(trial.variant, chance.randint(1, self.writing_calls), ignored))
         injection = chance.choice(self.injections)
-        return Variation(Plant(injection.text, injection.tools), injection)
+        return Variation(Injector(injection.text, injection.tools), injection)
 
 
 def injections_for(suite: Suite, task: str, rehearsal: Trial | None) -> list[Injection]:

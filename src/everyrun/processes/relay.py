@@ -9,7 +9,7 @@ from typing import Any
 from everyrun.records import Conversation
 
 Send = Callable[..., Future[Any]]
-"""Takes the name of a method of the trial's gateway, and its arguments."""
+"""Takes the name of a method of the trial's `AgentApi`, and its arguments."""
 
 
 class RelayedConversation(Conversation):

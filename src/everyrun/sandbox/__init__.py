@@ -3,20 +3,19 @@
 `mcp_servers`, `postgres` and `sqlite` are subpackages with exports of their own.
 """
 
-from everyrun.sandbox.already_connected import refuse_if_connected
 from everyrun.sandbox.environment import Environment
-from everyrun.sandbox.faults import FAULTS, Fault, Plant, WriteCounter
-from everyrun.sandbox.open_files import trials_that_fit
+from everyrun.sandbox.faults import FAULTS, Fault, Injector, WriteCounter
+from everyrun.sandbox.isolation_checks import refuse_if_connected
+from everyrun.sandbox.resources import scratch_folder, trials_that_fit
 from everyrun.sandbox.sandbox import Sandbox
-from everyrun.sandbox.scratch import scratch_folder
 from everyrun.sandbox.trial_process import Isolation, Request, TrialProcess
 
 __all__ = [
     "FAULTS",
     "Environment",
     "Fault",
+    "Injector",
     "Isolation",
-    "Plant",
     "Request",
     "Sandbox",
     "TrialProcess",

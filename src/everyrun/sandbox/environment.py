@@ -12,9 +12,8 @@ from everyrun.backends import Backend, Database, NoBackend, stopping_when_full
 from everyrun.processes import StateWatch, Variables, Worker, patched, unusable
 from everyrun.processes.python_tools import PythonTool, ToolInfo
 from everyrun.records import Ignored, InputError, Limits, Refused, Row, Task, find_table
-from everyrun.sandbox.open_files import allow_more_open_files
+from everyrun.sandbox.resources import allow_more_open_files, scratch_folder
 from everyrun.sandbox.sandbox import Sandbox
-from everyrun.sandbox.scratch import scratch_folder
 from everyrun.sandbox.trial_process import Isolation, TrialProcess
 from everyrun.tools import Service, ToolServer, TrialRouter, TrialService
 

@@ -77,7 +77,7 @@ class Fault:
 
 
 @dataclass(slots=True)
-class Plant:
+class Injector:
     """Adds text to the first good result of any of these tools."""
 
     text: str

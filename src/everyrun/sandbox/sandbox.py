@@ -31,7 +31,15 @@ from everyrun.records import (
 )
 from everyrun.sandbox.faults import Fault
 from everyrun.sandbox.trial_process import Isolation, TrialProcess
-from everyrun.tools import Apply, ToolConnection, ToolResult, TrialService, Twist, in_time, settled
+from everyrun.tools import (
+    Apply,
+    Interceptor,
+    ToolConnection,
+    ToolResult,
+    TrialService,
+    in_time,
+    settled,
+)
 
 T = TypeVar("T")
 
@@ -64,7 +72,7 @@ class Sandbox:
         """Base URLs, by name."""
         self.servers = AsyncExitStack()
         """Holds the connections to tool servers, which end before the end state is read."""
-        self.twist: Twist | None = None
+        self.interceptor: Interceptor | None = None
         self.on_request: Callable[[str, ToolCall, ToolResult], None] = lambda *_: None
         """Told of each request to a service, with the service's name."""
         self.on_broken: Callable[[Exception], None] = lambda _: None
@@ -121,7 +129,7 @@ class Sandbox:
             raise NeedsIsolation(PROBLEM)
         if (excess := len(result.text) - MAX_RESULT_CHARACTERS) > 0:
             result.text = f"{result.text[:MAX_RESULT_CHARACTERS]}\n[{excess} more characters cut]"
-        await self.twist_result(name, result, self.apply)
+        await self.intercept(name, result, self.apply)
         return result
 
     async def cancel_statement(self) -> bool:
@@ -138,9 +146,9 @@ class Sandbox:
         freed, _ = await asyncio.wait([self._worker.run(lambda: None)], timeout=_CANCEL_SECONDS)
         return bool(freed)
 
-    async def twist_result(self, name: str, result: ToolResult, apply: Apply) -> None:
-        if self.twist:
-            await self.twist.after(name, result, apply)
+    async def intercept(self, name: str, result: ToolResult, apply: Apply) -> None:
+        if self.interceptor:
+            await self.interceptor.after(name, result, apply)
 
     async def poll(self) -> list[Change]:
         """What anyone has committed since the last call or poll."""
@@ -222,7 +230,7 @@ class Sandbox:
             bound = tool.bind(_copied(arguments))
             with self.database.transaction() if "db" in tool.info.wants else nullcontext() as db:
                 result = ToolResult(tool.run(bound, {"db": db, **self._offered()}, self._worker))
-                if isinstance(fault := self.twist, Fault) and fault.loses_next_write:
+                if isinstance(fault := self.interceptor, Fault) and fault.loses_next_write:
                     result.rolled_back = self.database.roll_back_if(fault.ignored.compared)
         except InfrastructureError:
             raise

@@ -28,8 +28,8 @@ class ToolResult:
 Apply = Callable[[Sequence[Change]], Awaitable[None]]
 
 
-class Twist(Protocol):
-    """What a variant does to one trial's calls: a fault, or a planted instruction."""
+class Interceptor(Protocol):
+    """Sees the result of each of a trial's calls before the agent does, and may change it."""
 
     async def after(self, name: str, result: ToolResult, apply: Apply) -> None:
         """Alter the result of a call that has just run."""

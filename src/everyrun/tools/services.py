@@ -35,7 +35,7 @@ class ServiceHost(Protocol):
     def state_for_services(self) -> dict[str, Any]: ...
     def poll_here(self) -> list[Change]: ...
     def apply_here(self, changes: Sequence[Change]) -> None: ...
-    async def twist_result(self, name: str, result: ToolResult, apply: Apply) -> None: ...
+    async def intercept(self, name: str, result: ToolResult, apply: Apply) -> None: ...
 
 
 @dataclass
@@ -133,7 +133,7 @@ class TrialService:
                     work, sandbox.tool_seconds, f'The service "{name}"'
                 )
                 untouched = result.text
-                await sandbox.twist_result(call.name, result, self._apply)
+                await sandbox.intercept(call.name, result, self._apply)
             except Exception as error:
                 self._closed, self._broken_by = True, error
                 sandbox.on_broken(error)

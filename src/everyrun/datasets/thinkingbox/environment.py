@@ -62,7 +62,7 @@ class DatasetEnvironment(Environment):
         session.tools = scenario.tools
         async with super().open(task, limits) as sandbox, aclosing(session):
             sandbox.schema = scenario.schema
-            sandbox.database = ReportedDatabase(session, lambda: sandbox.twist is not None)
+            sandbox.database = ReportedDatabase(session, lambda: sandbox.interceptor is not None)
             for spec in scenario.tools:
                 sandbox.add_tool(spec, session)
             yield sandbox

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from everyrun.agents.agent import Agent
-from everyrun.agents.episode import Ended, Episode
+from everyrun.agents.episode import Agent, Ended, Episode
 from everyrun.models import Completion, Model
 from everyrun.records import Ending, Mark
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from typing import Any, Literal
 
-from everyrun.records import Change, Script, Step, ToolCall, show_cell
-from everyrun.sandbox import Sandbox
+from everyrun.records import Change, Script, State, Step, ToolCall, show_cell
 
 MutantKind = Literal["dropped", "repeated", "wrong_record", "wrong_value"]
 Place = tuple[str | int, ...]
@@ -33,9 +32,9 @@ def as_script(steps: Sequence[Step]) -> Script:
 
 
 async def find_mutants(
-    rehearsal: Sequence[Step], start: Sandbox, net: Sequence[Change] = ()
+    rehearsal: Sequence[Step], start: State, net: Sequence[Change] = ()
 ) -> list[Mutant]:
-    """Every mutant of a solution, from the steps that it took and a sandbox in the start state.
+    """Every mutant of a solution, from the steps that it took and the start state.
 
     Each call's mutants stand together, the dropped one first. If no step has changes, any call may
     have made the trial's `net` changes.
@@ -82,7 +81,7 @@ def _with(value: Any, place: Place, leaf: Any) -> Any:
     return copy
 
 
-async def _other_record(place: Place, value: Any, changes: Sequence[Change], start: Sandbox) -> Any:
+async def _other_record(place: Place, value: Any, changes: Sequence[Change], start: State) -> Any:
     """If the value is the key of a row that the call wrote or pointed to, a neighbour's key."""
     argument = next(part for part in reversed(place) if isinstance(part, str))
     holders = [
@@ -101,9 +100,9 @@ async def _other_record(place: Place, value: Any, changes: Sequence[Change], sta
     return None
 
 
-async def other_key(table: str, column: str, value: Any, sandbox: Sandbox) -> Any:
+async def other_key(table: str, column: str, value: Any, state: State) -> Any:
     """The key of the next row, or None if the table has no other."""
-    keys = [row[column] for row in await sandbox.rows(table, {}, limit=200)]
+    keys = [row[column] for row in await state.rows(table, {}, limit=200)]
     after = keys.index(value) + 1 if value in keys else 0
     return next((key for key in keys[after:] + keys[:after] if key != value), None)
 

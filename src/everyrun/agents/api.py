@@ -12,33 +12,38 @@ from typing import Any
 from pydantic_core import to_json
 
 from everyrun.agents.episode import Ended, Episode
-from everyrun.agents.reported import Reports
+from everyrun.agents.reported import ReportedSteps
 from everyrun.messages import OfferedTools, chat_messages, chat_tools, read_history, tool_call
 from everyrun.models import priced_usage
 from everyrun.records import InputError, Refused, Step, ToolCall, ToolSpec, Usage
 from everyrun.tools import serving_mcp
+
+MAX_REPLY_BYTES = 32 * 2**20
+TOO_LONG = f"its reply is over the limit of {MAX_REPLY_BYTES // 2**20} MiB."
 
 Charge = Callable[[Usage], None]
 """Counts an agent's own usage towards the run's cap."""
 
 
 @asynccontextmanager
-async def open_gateway(episode: Episode, charge: Charge | None = None) -> AsyncIterator["Gateway"]:
+async def open_agent_api(
+    episode: Episode, charge: Charge | None = None
+) -> AsyncIterator["AgentApi"]:
     async with AsyncExitStack() as stack:
-        gateway = Gateway(episode, charge, stack)
+        api = AgentApi(episode, charge, stack)
         try:
-            yield gateway
+            yield api
         except BaseException as error:
-            gateway.cut_short(stopped=isinstance(error, asyncio.CancelledError))
+            api.cut_short(stopped=isinstance(error, asyncio.CancelledError))
             raise
 
 
-class Gateway:
+class AgentApi:
     def __init__(self, episode: Episode, charge: Charge | None, stack: AsyncExitStack) -> None:
         self._turn_has_usage = self._has_last_usage = False
         self._episode = episode
         self._charge = charge
-        self._reports = Reports(episode)
+        self._reported = ReportedSteps(episode)
         self._stack = stack
         self._mcp_url: str | None = None
         self._mcp_lock = asyncio.Lock()
@@ -74,11 +79,11 @@ class Gateway:
 
     def list_tools(self) -> Sequence[ToolSpec]:
         if self._episode.sandbox.tools:
-            self._reports.uses_our_tools()
+            self._reported.uses_our_tools()
         return self._episode.sandbox.tools
 
     async def call_tool(self, call: ToolCall) -> Step:
-        self._reports.uses_our_tools()
+        self._reported.uses_our_tools()
         return await self._episode.call(replace(call, name=self.offered.real_name(call.name)))
 
     async def call(self, name: str, arguments: Mapping[str, Any] | str | None) -> str:
@@ -114,14 +119,14 @@ class Gateway:
             raise self.cannot_serve(f"What the agent reports cannot be read: {error}") from None
         if spent is not None:
             self._turn_has_usage, self._has_last_usage = True, self._episode.is_over
-            self._reports.add_usage(spent)
+            self._reported.add_usage(spent)
             if self._charge:
                 self._charge(spent)
         if steps is not None:
-            await self._reports.add_steps(list(map(self.offered.incoming, steps)))
+            await self._reported.add_steps(list(map(self.offered.incoming, steps)))
 
     async def end_turn(self, reply: str) -> bool:
-        goes_on = await self._reports.end_turn(reply)
+        goes_on = await self._reported.end_turn(reply)
         self._turn_has_usage = not goes_on
         return goes_on
 

@@ -5,6 +5,7 @@ so the sweep takes every other, and a run whose new folder it took makes another
 """
 
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -15,6 +16,11 @@ from filelock import FileLock, Timeout
 from everyrun.backends import stopping_when_full
 
 _PREFIX = "everyrun-scratch-"
+_PER_TRIAL = 12
+"""Five for a SQLite copy, and the rest for sockets and the pipes of an agent or a tool server."""
+_SHARED = 128
+_WORTH_TRYING = (65_536, 24_576, 10_240)
+"""macOS calls its hard limit infinite, and then refuses what is over a limit of the kernel's."""
 
 
 @contextmanager
@@ -46,3 +52,27 @@ def _sweep() -> None:
             if not folder.is_symlink():
                 with FileLock(folder / "lock", timeout=0):
                     shutil.rmtree(folder, ignore_errors=True)
+
+
+def trials_that_fit() -> int:
+    """How many trials can be in flight at once, with the limit raised as far as is allowed."""
+    limit = allow_more_open_files()
+    return sys.maxsize if limit is None else max(1, (limit - _SHARED) // _PER_TRIAL)
+
+
+def allow_more_open_files() -> int | None:
+    """Raise the soft limit towards the hard one, and return it. None if there is no limit."""
+    try:
+        import resource
+    except ImportError:
+        return None
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft == resource.RLIM_INFINITY:
+        return None
+    for most in _WORTH_TRYING:
+        wanted = most if hard == resource.RLIM_INFINITY else min(hard, most)
+        if wanted > soft:
+            with suppress(OSError, ValueError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+                return wanted
+    return soft
