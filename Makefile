@@ -1,14 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+PYTEST := $(BIN)/pytest -n auto --dist worksteal
 
-.PHONY: demo test lint docs
+.PHONY: demo test test-slow test-all lint docs
 
 demo: .venv/core
 	$(BIN)/everyrun demo
 
+# The quick tier, which needs no server and no browser.
 test: .venv/dev
-	$(BIN)/pytest -n auto
+	$(PYTEST) -m 'not slow'
+
+test-slow: .venv/dev
+	$(PYTEST) -m slow
+
+test-all: .venv/dev
+	$(PYTEST)
 
 lint: .venv/dev
 	$(BIN)/ruff check

@@ -1,17 +1,48 @@
+import compileall
+import gc
+import itertools
 import os
 import signal
+import sys
+from pathlib import Path
 
 import pytest
 from support.postgres import new_role, postgres_server
 
+import everyrun
 from everyrun.records import is_secret_name
 from everyrun.records.secrets import forget_secrets
+
+_store_numbers = itertools.count()
+
+
+def pytest_configure(config):
+    """Makes the many Python processes that tests start cheaper."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin as NumPy loads.
+    if sys.dont_write_bytecode and not hasattr(config, "workerinput"):
+        compileall.compile_dir(Path(everyrun.__file__).parent, quiet=2)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keeps the rewritten test modules for the next run, and spares them garbage collection."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "dont_write_bytecode", False)
+        gc.disable()
+        try:
+            return (yield)
+        finally:
+            gc.freeze()
+            gc.enable()
 
 
 @pytest.fixture(autouse=True)
 def own_store_and_no_keys(tmp_path_factory, monkeypatch):
     """With no key and no base URL in the environment, no test can reach a real provider."""
-    monkeypatch.setenv("EVERYRUN_STORE", str(tmp_path_factory.mktemp("store") / "store"))
+    # Not `mktemp`, which lists every folder made so far.
+    folder = tmp_path_factory.getbasetemp() / "stores" / str(next(_store_numbers))
+    folder.mkdir(parents=True)
+    monkeypatch.setenv("EVERYRUN_STORE", str(folder / "store"))
     for name in list(os.environ):
         if is_secret_name(name) or name.endswith("_BASE_URL"):
             monkeypatch.delenv(name)
@@ -38,14 +69,15 @@ def ctrl_c_is_heard():
 
 
 @pytest.fixture(scope="session")
-def server():
+def postgres_url():
+    """An administrator's URL."""
     with postgres_server() as url:
         yield url
 
 
 @pytest.fixture
-def role(server, monkeypatch):
-    with new_role(server) as made:
+def role(postgres_url, monkeypatch):
+    with new_role(postgres_url) as made:
         monkeypatch.setenv("POSTGRES_URL", made.url)
         yield made
 

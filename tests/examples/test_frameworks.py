@@ -10,6 +10,7 @@ from unittest.mock import patch
 import pytest
 from support.scripted import CUT, Raw, ScriptedServer, calls, error, in_order
 from support.suites import Output, cli
+from support.tiers import not_installed
 
 import everyrun
 
@@ -45,17 +46,18 @@ CONVERSATION = [
 ]
 
 
-def built(name):
-    if not (ROOT / name / ".stamp").exists():
-        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop(f"{name} is not built: run .ci/examples")
-    return ROOT / name
+@pytest.fixture
+def example_environment(name):
+    """The folder that .ci/examples builds for the agent that the test names."""
+    folder = AGENTS[name][0]
+    if not (ROOT / folder / ".stamp").exists():
+        not_installed(f"{folder} is not built: run .ci/examples")
+    return ROOT / folder
 
 
-def play(name, server, *, apart=False):
+def play(name, environment, server, *, apart=False):
     """One trial of a task of two turns."""
-    environment, hosts_everyrun, flags = AGENTS[name]
-    environment = built(environment)
+    _, hosts_everyrun, flags = AGENTS[name]
     arguments = ["run", "rooms", "--task", "book-*", "-n", "1", "--json", *flags]
     provider = {"OPENAI_MODEL": MODEL, "OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "scripted"}
     with chdir(EXAMPLES), patch.dict(os.environ, QUIET | provider):
@@ -105,34 +107,37 @@ def assert_played_well(finished, server):
 
 
 @pytest.mark.parametrize("name", AGENTS)
-def test_outages_are_restarts_and_the_history_and_tokens_are_recorded_once(name):
+def test_outages_are_restarts_and_the_history_and_tokens_are_recorded_once(
+    name, example_environment
+):
     # The first attempt gets as far as writing, which a restart on the same database would trip on.
     outages = [calls(FREE), final(429), final(503), CUT, CUT, CUT]
     if name == "pydantic-ai":  # It has an error of its own for a reply with no choices.
         outages.append(Raw({"id": "x", "object": "chat.completion", "created": 1, "model": MODEL}))
     with ScriptedServer(in_order(*outages, *CONVERSATION)) as server:
-        finished = play(name, server)
+        finished = play(name, example_environment, server)
     assert_played_well(finished, server)
     assert len(server.requests) == len(outages) + len(CONVERSATION)
 
 
 @pytest.mark.parametrize("name", ["pydantic-ai", "openai-agents"])
-def test_a_frameworks_objects_are_read_from_another_process_too(name):
+def test_a_frameworks_objects_are_read_from_another_process_too(name, example_environment):
     with ScriptedServer(in_order(*CONVERSATION)) as server:
-        finished = play(name, server, apart=True)
+        finished = play(name, example_environment, server, apart=True)
     assert_played_well(finished, server)
 
 
 @pytest.mark.parametrize("name", AGENTS)
-def test_a_refused_key_stops_the_run(name):
+def test_a_refused_key_stops_the_run(name, example_environment):
     with ScriptedServer(in_order(final(401, message="Incorrect API key"))) as server:
-        finished = play(name, server)
+        finished = play(name, example_environment, server)
     assert (finished.status, len(server.requests)) == (2, 1)
     assert "Incorrect API key" in finished.err
 
 
-def test_langgraphs_environment_has_the_old_mcp_and_no_everyrun():
-    installed = [path.name for path in built(".venv-langgraph").glob("lib/*/*/*.dist-info")]
+@pytest.mark.parametrize("name", ["langgraph"])
+def test_langgraphs_environment_has_the_old_mcp_and_no_everyrun(example_environment):
+    installed = [path.name for path in example_environment.glob("lib/*/*/*.dist-info")]
     assert any(name.startswith("mcp-1.") for name in installed)
     assert not any(name.startswith("everyrun") for name in installed)
 

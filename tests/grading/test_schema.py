@@ -104,7 +104,7 @@ def test_no_glob_hides_the_schema_and_every_view_names_the_damage(tmp_path):
     assert "sql changed the schema" in cli("diagnose", "latest", "--json").out
     assert cli("report", "latest", "-o", tmp_path / "site").status == 0
     pages = "".join(page.read_text() for page in (tmp_path / "site").rglob("*.html"))
-    assert "<b>table outbox</b>" in pages
+    assert "<code>drop table outbox</code>" in pages
 
 
 def test_check_accepts_a_solution_that_changes_the_schema_and_catches_its_mutants(tmp_path):

@@ -128,7 +128,9 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("backend", CASES)
+@pytest.mark.parametrize(
+    "backend", ["sqlite", "python", pytest.param("postgres", marks=pytest.mark.slow)]
+)
 def test_the_right_value_passes_in_any_spelling_and_a_near_one_fails(backend, tmp_path, request):
     if backend == "postgres":
         request.getfixturevalue("role")

@@ -94,6 +94,7 @@ def disturb(bench, command, moments, chance, planned, processes):
     return landed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["mcp", "cmd", "postgres"])
 def test_kills_lose_no_trial_repeat_none_and_leave_nothing(bench, kind, databases, chance, long):
     if kind == "cmd" and not long:

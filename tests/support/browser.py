@@ -1,10 +1,9 @@
 """Real Chromium, for the tests of the site."""
 
-import os
 import shutil
 from contextlib import contextmanager
 
-import pytest
+from support.tiers import not_installed, require_slow_tier
 
 DESKTOP, PHONE = {"width": 1280, "height": 900}, {"width": 390, "height": 844}
 # Without these, Chromium calls its maker's servers as it starts.
@@ -18,22 +17,16 @@ FLAGS = [
 ]
 
 
-def find_chromium():
-    return shutil.which("chromium") or shutil.which("chromium-browser")
-
-
-def need_chromium():
-    if not find_chromium():
-        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop("there is no chromium on PATH. On Debian: apt-get install chromium")
-
-
 @contextmanager
 def chromium():
     from playwright.sync_api import sync_playwright
 
+    require_slow_tier("a browser")
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not path:
+        not_installed("There is no chromium on PATH. On Debian: apt-get install chromium")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=find_chromium(), args=FLAGS)
+        browser = playwright.chromium.launch(executable_path=path, args=FLAGS)
         try:
             yield browser
         finally:

@@ -8,6 +8,8 @@ import sys
 import time
 from contextlib import suppress
 
+from support.tiers import require_slow_tier
+
 _LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 _ADAPTIVE = """
 import json, pathlib, sys, threading
@@ -38,6 +40,7 @@ class Cluster:
         self._processes = []
 
     def __enter__(self):
+        require_slow_tier("a Dask cluster")
         file = self.folder / "scheduler.json"
         if self._adapt_up_to:
             self.scheduler = self._start("-c", _ADAPTIVE, file, str(self._adapt_up_to))

@@ -16,7 +16,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import psycopg
-import pytest
+from support.tiers import not_installed, require_slow_tier
 
 _SETTINGS = (
     "-c listen_addresses=127.0.0.1 -c unix_socket_directories= -c max_prepared_transactions=2 "
@@ -79,6 +79,7 @@ def new_role(admin_url):
 @contextmanager
 def postgres_server():
     """Yields an administrator's URL."""
+    require_slow_tier("PostgreSQL")
     if url := os.environ.get("EVERYRUN_TEST_POSTGRES_URL"):
         yield url
         return
@@ -115,10 +116,10 @@ def _memory():
 
 
 def program(name):
+    """The path of one of PostgreSQL's programs."""
     found = shutil.which("initdb") or max(
         Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
     )
-    if found:
-        return Path(found).resolve().with_name(name)
-    reason = "PostgreSQL is not installed, and EVERYRUN_TEST_POSTGRES_URL is not set."
-    return pytest.fail(reason) if os.environ.get("CI") == "true" else pytest.skip(reason)
+    if not found:
+        not_installed("PostgreSQL is not installed. On Debian: apt-get install postgresql")
+    return Path(found).resolve().with_name(name)

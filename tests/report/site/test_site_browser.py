@@ -5,7 +5,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from playwright.sync_api import expect
-from support.browser import DESKTOP, PHONE, chromium, need_chromium, serious_findings, watched_page
+from support.browser import DESKTOP, PHONE, chromium, serious_findings, watched_page
 
 from everyrun.records import BASE, Planned, Run, Step
 from everyrun.report.site import write_site
@@ -29,7 +29,6 @@ KINDS_OF_PAGE = (
 
 @pytest.fixture(scope="module")
 def browser():
-    need_chromium()
     expect.set_options(timeout=30_000)
     with chromium() as started:
         yield started
