@@ -8,7 +8,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from support.suites import FILES, cli, write_suite
+from support.suites import FILES, write_suite
 
 import everyrun
 
@@ -172,11 +172,11 @@ def test_a_functions_background_work_is_waited_for(play, name):
 @pytest.mark.parametrize(
     "name", ["task", "thread", "consumer", "process", "process_pool", "async_tool"]
 )
-def test_so_is_that_in_a_process_of_its_own(play, name):
+def test_an_isolated_functions_background_work_is_waited_for(play, name):
     assert_write_was_seen(play(f"agents.py:{name}", isolate=True))
 
 
-def test_and_that_of_isolated_tools_under_another_kind_of_agent(play):
+def test_isolated_tools_background_work_is_waited_for_under_a_scripted_agent(play):
     tools = TOOLS.replace("soon(url: str):", "soon():").replace(
         "[url]", "[os.environ['DATABASE_URL']]"
     )
@@ -205,7 +205,7 @@ def test_a_loop_that_was_started_on_import_gets_to_flush(play):
     assert_write_was_seen(play("buffered.py:agent", {"buffered_py": agent}, isolate=True))
 
 
-def test_it_is_waited_for_at_the_turn_limit_too(play):
+def test_background_work_is_waited_for_at_the_turn_limit_too(play):
     tasks = REFUSE.replace("expect", "user: {replies: [Please.]}, expect")
     trial = play("agents.py:task", {"tasks_yaml": tasks}, max_turns=1)
 
@@ -265,12 +265,37 @@ def test_work_that_could_still_write_fails_the_trial(play, monkeypatch):
     assert (trial.outcome, "still running" in trial.problem) == ("failed", True)
 
 
-def test_no_gate_rests_on_a_command_whose_process_was_killed(play, monkeypatch):
-    monkeypatch.setattr("everyrun.processes.background.GRACE_SECONDS", 0.05)
-    trial = play("cmd:sh agent.sh", {"agent_sh": "(sleep 60; echo) &\necho No."})
+@pytest.mark.parametrize(
+    "helper",
+    [
+        "(sleep 60; echo)",
+        "sleep 60 | cat",
+        "env -i /bin/sh -c 'sleep 60; echo'",
+        f"{sys.executable} -c 'import time; time.sleep(60)'",
+        f'{sys.executable} -c "from signal import *; signal(SIGALRM, print); alarm(60); '
+        "open('requests')\"",
+    ],
+)
+def test_a_command_that_leaves_pending_work_fails(play, monkeypatch, helper):
+    monkeypatch.setattr("everyrun.processes.background.GRACE_SECONDS", 0.5)
+    trial = play("cmd:sh agent.sh", {"agent_sh": f"mkfifo requests\n{helper} &\necho No."})
 
-    assert (trial.outcome, trial.uncertain) == ("passed", True)
-    assert "left a process running" in cli("show").out
+    assert (trial.outcome, "still running" in trial.problem) == ("failed", True)
+
+
+@linux
+@pytest.mark.parametrize(
+    "helper",
+    [
+        "sleep 60",
+        "cat requests",
+        f"{sys.executable} -c \"import socket; socket.create_server(('127.0.0.1', 0)).accept()\"",
+    ],
+)
+def test_a_command_may_leave_a_helper_that_only_waits_for_requests(play, helper):
+    trial = play("cmd:sh agent.sh", {"agent_sh": f"mkfifo requests\n{helper} &\necho No."})
+
+    assert (trial.outcome, trial.uncertain, trial.marks) == ("passed", False, [])
 
 
 @pytest.mark.parametrize("name", ["idle_pool", "heartbeat", "async_heartbeat", "helper"])
@@ -281,7 +306,7 @@ def test_work_that_cannot_write_is_not_waited_for(play, name):
 
 
 @pytest.mark.parametrize("name", ["idle_processes", "idle_loop"])
-def test_nor_is_an_idle_pool_of_processes_or_event_loop(play, name):
+def test_an_idle_pool_of_processes_or_event_loop_is_not_waited_for(play, name):
     assert play(f"agents.py:{name}", isolate=True).outcome == "passed"
 
 

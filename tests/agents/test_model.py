@@ -26,7 +26,7 @@ def test_a_model_gets_the_policy_and_the_tools_and_is_graded_on_the_rows(tmp_pat
         "tool",
         "assistant",
     ]
-    assert [change.table for change in trial.steps[3].changes] == ["wallets", "wallets", "payments"]
+    assert sorted(c.table for c in trial.steps[3].changes) == ["payments", "wallets", "wallets"]
     first = server.requests[0]
     assert first["messages"][0]["content"].startswith("Pay what the customer asks")
     assert [tool["function"]["name"] for tool in first["tools"]] == ["get_wallet", "pay"]

@@ -71,7 +71,7 @@ class CommandAgent(Agent):
                 if not await api.end_turn(await _read_reply(output, api)):
                     break
             if not await background.wait():
-                episode.note_killed()
+                episode.note_left_running()
 
     async def _run(
         self,

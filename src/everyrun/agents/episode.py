@@ -39,6 +39,8 @@ from everyrun.tools import ToolResult
 T = TypeVar("T")
 
 _CLEANUP_SECONDS = 5
+_AFTER_LAST_REPLY_SECONDS = GRACE_SECONDS + 5
+"""More than the longest wait for background work, which the time limit must not cut short."""
 _SQL = re.compile(
     r'[ \[]"(?:\s|\\[nt]|\()*(?:select|with|insert|update|delete|create|alter|drop|lock|do|call)\b',
     re.IGNORECASE,
@@ -202,7 +204,7 @@ class Episode:
         await self.exclusively(add_reply)
         self._finished = await self._guarded(ask_user)
         if self._finished:
-            self.clock.allow(GRACE_SECONDS + 1)
+            self.clock.allow(_AFTER_LAST_REPLY_SECONDS)
         return self._finished is None
 
     async def poll(self) -> list[Change]:
@@ -215,12 +217,6 @@ class Episode:
         if not any(mark.kind == "left_running" for mark in self.trial.marks):
             message = f"background work was still running {GRACE_SECONDS:g} s after the last reply"
             self.trial.marks.append(Mark("left_running", message, len(self.steps)))
-
-    def note_killed(self) -> None:
-        """A process is being ended, which may be an idle daemon or may have been about to write."""
-        message = f"a process was killed {GRACE_SECONDS:g} s after the last reply"
-        self.trial.marks.append(Mark("process_killed", message, len(self.steps)))
-        self.trial.uncertain = True
 
     async def exclusively(self, action: Callable[[], Awaitable[T]]) -> T:
         """Run an action that adds steps. It is seen through even if the agent stops waiting."""

@@ -9,7 +9,9 @@ import asyncio
 import linecache
 import multiprocessing.process
 import os
+import re
 import secrets
+import signal
 import subprocess
 import sys
 import sysconfig
@@ -37,6 +39,8 @@ _LOOK_SECONDS = 0.01
 _LOOP_SECONDS = 2.0
 _LIBRARY = sysconfig.get_path("stdlib"), str(Path(__file__).parent.parent), "<frozen"
 _BLOCKED = {("threading.py", "wait"), ("selectors.py", "select")}
+_AWAITING_REQUEST = re.compile("_accept$|wait_for_more_packets|pipe_read|wait_for_partner")
+"""Where Linux holds a thread in `accept`, or one that reads a pipe or opens a named one."""
 _TAKING = {("queue.py", "get"), ("queues.py", "get")}
 _JOBS_OF_POOLS = {
     "multiprocessing.pool": "_cache",
@@ -70,6 +74,7 @@ class Background:
     def __init__(self) -> None:
         self._work: list[_Work] = []
         self._mark: str | None = None
+        self._sessions: set[int] = set()
 
     @contextmanager
     def tracking(self) -> Iterator[None]:
@@ -86,11 +91,12 @@ class Background:
         """Variables for a child process. With /proc, all that inherit them are tracked."""
         if self._mark is None:
             self._mark = secrets.token_hex(8)
-            self.add_while(partial(_any_process_has, f"{_MARK}={self._mark}".encode()))
+            self.add_while(partial(_any_is_busy, f"{_MARK}={self._mark}", self._sessions))
         return {_MARK: self._mark}
 
     def add_group(self, leader: int) -> None:
-        """Track a process group, where processes cannot be found by their environment."""
+        """Also track the session that a child leads, whose processes may drop the variables."""
+        self._sessions.add(leader)
         if not Path("/proc/self/environ").exists():
             self.add_while(partial(_group_exists, leader))
 
@@ -339,17 +345,33 @@ def _is_users(code: CodeType) -> bool:
     return not code.co_filename.startswith(_LIBRARY) and "-packages" not in code.co_filename
 
 
-def _any_process_has(variable: bytes) -> bool:
-    for path in Path("/proc").glob("[0-9]*"):
+def _any_is_busy(variable: str, sessions: set[int]) -> bool:
+    """Whether a process that has the variable, or is in one of the sessions, could act unasked.
+
+    A `sleep` cannot, since whatever is to follow it is in another process. Nor can a process that
+    only waits for a request, unless it is that `sleep` that it waits for.
+    """
+    kinds = set()
+    for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
-            # Whatever is to follow a `sleep` is in another process, which is found too.
-            if variable in (path / "environ").read_bytes() and _name_of(path) != "sleep":
-                return True
-    return False
+            name, _, fields = (process / "stat").read_text(errors="replace").rpartition(")")
+            state, _, _, session, *_ = fields.split()
+            if state != "Z" and (
+                int(session) in sessions or variable.encode() in (process / "environ").read_bytes()
+            ):
+                kinds.add("sleep" if name.endswith("(sleep") else _activity(process))
+    return "busy" in kinds or len(kinds) > 1
 
 
-def _name_of(process: Path) -> str:
-    return (process / "comm").read_text(errors="replace").strip()
+def _activity(process: Path) -> Literal["busy", "idle"]:
+    """Idle if every thread waits for a request. Any other wait may be on a timer or for a reply."""
+    with suppress(OSError):
+        caught = (process / "status").read_text(errors="replace").partition("SigCgt:")[2].split()[0]
+        has_alarm = int(caught, 16) >> (signal.SIGALRM - 1) & 1
+        waits = [(thread / "wchan").read_text() for thread in (process / "task").iterdir()]
+        if not has_alarm and all(map(_AWAITING_REQUEST.search, waits)):
+            return "idle"
+    return "busy"
 
 
 def _group_exists(leader: int) -> bool:

@@ -178,13 +178,6 @@ class RunView:
             yield "Stopped early: no further trial could change a gate."
         if interruptions := " ".join(_interruptions(summary)):
             yield interruptions
-        marks = [summary.marks, *(variant.marks for variant in summary.by_variant.values())]
-        if n := sum(each["process_killed"].trials for each in marks if "process_killed" in each):
-            yield (
-                f"In {count(n, 'trial')}, the agent left a process running, which was killed. "
-                "It might have written later, so no gate rests on those. Stop it before the agent "
-                "exits."
-            )
         for kind, mark in summary.marks.items():
             if kind in _MARKS:
                 what = _MARKS[kind].format(failed=mark.failed)
