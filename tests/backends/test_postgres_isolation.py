@@ -164,8 +164,8 @@ def test_a_trial_is_not_failed_for_the_password_that_another_changed(start):
         with pytest.raises(psycopg.OperationalError) as raised:
             run(beside, "SELECT 1")
         with pytest.raises(InfrastructureError, match="changed the role"):
-            beside.verify_room(str(raised.value))
-        culprit.verify_room(str(raised.value))
+            beside.verify_health(str(raised.value))
+        culprit.verify_health(str(raised.value))
         assert beside.net_changes() == []
         assert names(culprit.net_changes()) == ["password of SESSION_USER"]
 
@@ -200,17 +200,17 @@ def test_an_agent_cannot_pass_its_own_error_off_as_the_servers(copy, sql):
     with pytest.raises(psycopg.Error) as raised, database.transaction() as db:
         db.execute(sql)
     assert not database.is_broken_by(raised.value)
-    database.verify_room(f"psycopg.errors.{raised.typename}: {raised.value}")
+    database.verify_health(f"psycopg.errors.{raised.typename}: {raised.value}")
 
 
 def test_a_full_disk_stops_the_run_unless_the_trial_filled_it(copy, monkeypatch):
     database = copy(TABLE)
     crash = 'psycopg.errors.DiskFull: could not extend file "base/5/7": No space left on device'
     with pytest.raises(StopRun, match="disk is full"):
-        database.verify_room(crash)
+        database.verify_health(crash)
     monkeypatch.setattr("everyrun.backends.postgres.disk._LEAST_GROWTH_TO_BLAME", 0)
     run(database, "CREATE TABLE big AS SELECT repeat('x', 1900) FROM generate_series(1, 6000)")
-    database.verify_room(crash)
+    database.verify_health(crash)
 
 
 def test_a_write_is_taken_back_with_every_number_that_it_drew(copy):

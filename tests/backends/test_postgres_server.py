@@ -13,7 +13,7 @@ from support.suites import cli, write_suite
 from everyrun.backends import CsvFile
 from everyrun.backends.postgres import Address, PostgresBackend
 from everyrun.backends.postgres.server import Server, database_name
-from everyrun.backends.setup import Copy
+from everyrun.backends.setup import CopiedDatabase
 from everyrun.processes import Command
 from everyrun.processes.variables import Variables
 from everyrun.records import Ignored, InputError
@@ -126,7 +126,7 @@ def test_a_copy_only_reads_its_source_and_minds_no_open_connection(role, tmp_pat
     busy = cleanup.enter_context(closing(psycopg.connect(source)))
     busy.execute("INSERT INTO t VALUES (50)")
     role.admin(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
-    backend = PostgresBackend(source.replace(f"/{name}", "/postgres"), [Copy(source)])
+    backend = PostgresBackend(source.replace(f"/{name}", "/postgres"), [CopiedDatabase(source)])
     backend.start(tmp_path, Ignored())
     with closing(backend.open({})) as database:
         with database.transaction() as db:
@@ -146,7 +146,7 @@ def test_a_dump_by_a_newer_pg_dump_is_restored(role, start, tmp_path, monkeypatc
     )
     newer.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
-    backend = start(f"SET transaction_timeout = 0;\n{TABLE}", Copy(source))
+    backend = start(f"SET transaction_timeout = 0;\n{TABLE}", CopiedDatabase(source))
     assert list(backend.schema) == ["copied", "t"]
 
 

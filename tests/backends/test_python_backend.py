@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support.suites import cli, write_suite
 
-from everyrun.backends.snapshots import read_snapshot
+from everyrun.backends.python import read_snapshot
 
 INBOX = Path(__file__).parents[2] / "examples" / "inbox"
 

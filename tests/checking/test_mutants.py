@@ -3,8 +3,7 @@ from contextlib import nullcontext
 import pytest
 from support.suites import FILES
 
-from everyrun.backends import NoBackend
-from everyrun.backends.none import NoDatabase
+from everyrun.backends import NoBackend, NoDatabase
 from everyrun.checking import SuiteCheck, check_suites
 from everyrun.grading import CheckFunction
 from everyrun.processes.python_tools import load_tools

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from everyrun.backends.sqlite.layout import Layout, quote, read_layouts
+from everyrun.backends.sqlite.layout import SqliteLayout, quote, read_layouts
 from everyrun.files import missing_file
 from everyrun.records import InputError, Schema
 from everyrun.suites import require_psycopg
@@ -117,7 +117,7 @@ def _ending(sql: str) -> str:
     return ";" if sqlite3.complete_statement(f"{sql};") else "\n;"
 
 
-def _inserts(db: sqlite3.Connection, layout: Layout) -> Iterator[str]:
+def _inserts(db: sqlite3.Connection, layout: SqliteLayout) -> Iterator[str]:
     columns = [quote(name) for name in layout.table.columns if name not in layout.table.generated]
     columns += layout.place if layout.module else ()
     quoted = ", ".join(f"quote({name})" for name in columns)
@@ -127,7 +127,7 @@ def _inserts(db: sqlite3.Connection, layout: Layout) -> Iterator[str]:
         yield f"INSERT INTO {layout.name} ({', '.join(columns)}) VALUES ({cells})"
 
 
-def _sqlite_defaults(db: sqlite3.Connection, layout: Layout) -> dict[str, str]:
+def _sqlite_defaults(db: sqlite3.Connection, layout: SqliteLayout) -> dict[str, str]:
     columns = db.execute(
         "SELECT name, type, dflt_value FROM pragma_table_info(?)", (layout.table.name,)
     )

@@ -1,114 +1,153 @@
-"""What a kind of system of record must provide. A new backend implements these two classes."""
+"""The two classes that a backend implements. Only their abstract methods are required."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from everyrun.records import Change, Ignored, Row, Schema
+from everyrun.records import Change, Ignored, InputError, Row, Schema
 
 
 class Database(ABC):
-    """One trial's private copy. Every method but `interrupt` runs on that trial's own thread.
+    """One trial's private copy of the data.
 
-    What it reports is committed state, read apart from any connection that the agent or a tool has.
+    It reports committed state only, whoever wrote it. A change that it leaves out is not graded.
+    Every method but `interrupt` is called from the trial's own threads, never the event loop's.
     """
 
     url: str | None = None
+    """The address that agents, servers and services are given as `db_url`."""
     path: Path | None = None
+    """The file or folder that they are given as `db_path`."""
+    uncertain: bool = False
+    """Set it on seeing a change that this trial may or may not have made."""
 
     @abstractmethod
     def transaction(self) -> AbstractContextManager[Any]:
         """A Python tool's `db`: committed on leaving, and rolled back on an exception."""
 
     @abstractmethod
-    def is_broken_by(self, error: BaseException) -> bool:
-        """Whether an exception from a tool means that the database itself has failed."""
-
-    def roll_back_if(self, unwanted: Callable[[list[Change]], object]) -> bool:
-        """At the end of a `transaction`, roll it back if its changes to rows are `unwanted`.
-
-        Unlike `apply`, that leaves each row in its place. Returns whether it did.
-        """
-        return False
-
-    def verify_room(self, crash: str | None) -> None:  # noqa: B027
-        """At a trial's end, raise StopRun if the database's disk was full.
-
-        `crash` is the error that the agent ended with, if any.
-        """
-
-    @abstractmethod
     def poll(self) -> list[Change]:
-        """What anyone has committed since the last poll. Must never wait for a writer.
+        """What has been committed since the last poll. It must never wait for a writer.
 
-        A change to the schema is a change to a row of `SCHEMA`, here and in `net_changes`. A table
-        that is dropped or created also loses or gains its rows.
+        A change to the schema is a change to a row of the table `SCHEMA`, here and in
+        `net_changes`. A table that is dropped or created also loses or gains its rows.
         """
 
     @abstractmethod
     def net_changes(self) -> list[Change]:
-        """What has changed between the start state and the last poll."""
-
-    @abstractmethod
-    def apply(self, changes: Sequence[Change]) -> None:
-        """Write exactly these changes, setting off no trigger or cascade, and poll them away.
-
-        This rebuilds a stored trial's end state, and with reversed changes takes back a write; the
-        ids of rows that are taken back must be given out again. Only a stored trial's changes can
-        be to `SCHEMA`. A backend that cannot make those raises InfrastructureError.
-        """
+        """What differs between the start state and the last poll."""
 
     @abstractmethod
     def rows(self, table: str, where: Row, limit: int | None = None) -> list[Row]:
         """The rows whose columns have those values, where None matches NULL."""
 
-    @abstractmethod
+    def apply(self, changes: Sequence[Change]) -> None:
+        """Write exactly these changes, with no trigger or cascade, and leave none for `poll`.
+
+        `regrade` uses it to rebuild a stored trial's end state, and a fault to undo a write, whose
+        ids must then be given out again. Raises InfrastructureError for a change to `SCHEMA` that
+        it cannot make.
+        """
+        if changes:
+            raise InputError("this backend cannot write changes, which faults and `regrade` need.")
+
     def query(self, sql: str) -> list[list[Any]]:
-        """Rows of cells. The query cannot write."""
+        """The rows that a task's SQL query returns. The query must not be able to write."""
+        raise InputError("this backend has no SQL. Use `check` instead.")
 
-    @abstractmethod
     def reader(self) -> AbstractContextManager[Any]:
-        """A read-only `db` for a check."""
+        """A check's `db`, read-only if the backend can make it so. By default, a tool's."""
+        return self.transaction()
 
-    @abstractmethod
-    def interrupt(self) -> None:
-        """From another thread, stop the statement that a hung tool is running, if any."""
+    def roll_back_if(self, unwanted: Callable[[list[Change]], object]) -> bool:
+        """Roll back the open `transaction` if its changes are `unwanted`, and say whether it did.
 
-    @abstractmethod
-    def close(self) -> None:
-        """Close our own connections. The backend's `release` comes next."""
+        A fault tries this before `apply`. It is worth having if `apply` can reorder rows.
+        """
+        return False
+
+    def is_broken_by(self, error: BaseException) -> bool:
+        """Whether a tool's exception means that the database failed, which errors the trial."""
+        return False
+
+    def verify_health(self, crash: str | None) -> None:  # noqa: B027
+        """At a trial's end, raise if the database was at fault: StopRun if its disk was full.
+
+        `crash` is the error that the agent ended with, if any.
+        """
+
+    def interrupt(self) -> None:  # noqa: B027
+        """From another thread, cancel the statement that a hung tool is running, if any."""
+
+    def close(self) -> None:  # noqa: B027
+        """Close its connections. If a tool has hung, only `Backend.release` is called."""
 
 
 class Backend(ABC):
-    """Builds a suite's template once, and hands out private copies of it."""
+    """Builds a suite's start state once, and gives each trial a private copy of it.
+
+    The calls are `start`, then `open` and `release` for each trial, and last `stop`. The
+    attributes are read after `start`.
+    """
 
     schema: Schema
-    """Known after `start`."""
+    """The tables, by name. `start` must set it."""
     capacity: int | None = None
-    """The most copies that can be in use at once, if there is a limit. Known after `start`."""
+    """The most copies that can be open at once, if there is a limit."""
     copy_bytes: int | None = None
-    """The disk that one copy takes, if the backend can tell. Known after `start`."""
+    """The disk space that one copy takes, if known."""
     copied: str | None = None
-    """A hash of the databases that the setup copied, if any. Known after `start`."""
+    """A hash of any live data that `start` copied, so that `resume` notices if it has changed."""
     connections: int = 0
     """The connections to a database server that one trial may hold."""
 
     @abstractmethod
     def start(self, scratch: Path, ignored: Ignored) -> None:
-        """Build the template, with `scratch` for files. Raises InputError if the setup fails."""
+        """Build the start state. Raises InputError if the suite's setup fails.
 
-    @abstractmethod
-    def open(self, given: Mapping[str, list[Row]]) -> Database:
-        """A fresh copy with the rows upserted. Raises InputError if they do not fit.
-
-        Several trials' threads call this at once.
+        `scratch` is a folder that is deleted after the run. `ignored` is what is never graded.
         """
 
     @abstractmethod
-    def release(self, database: Database) -> None:
+    def open(self, given: Mapping[str, list[Row]]) -> Database:
+        """A fresh copy, whose start state has the task's `given` rows inserted or updated.
+
+        Raises InputError if they do not fit. Several threads call it at once.
+        """
+
+    def release(self, database: Database) -> None:  # noqa: B027
         """Destroy a copy, even one that a hung tool or the agent is still connected to."""
 
     def stop(self) -> None:  # noqa: B027
         """Destroy what was made outside `scratch`. Also called after a `start` that failed."""
+
+
+class NoDatabase(Database):
+    """The database of a suite with no backend: it has no rows, and never changes."""
+
+    def transaction(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def poll(self) -> list[Change]:
+        return []
+
+    def net_changes(self) -> list[Change]:
+        return []
+
+    def rows(self, table: str, where: Row, limit: int | None = None) -> list[Row]:
+        return []
+
+    def query(self, sql: str) -> list[list[Any]]:
+        raise InputError("this suite has no backend to query.")
+
+
+class NoBackend(Backend):
+    """The backend of a suite that names none."""
+
+    def start(self, scratch: Path, ignored: Ignored) -> None:
+        self.schema = {}
+
+    def open(self, given: Mapping[str, list[Row]]) -> Database:
+        return NoDatabase()

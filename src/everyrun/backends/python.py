@@ -4,15 +4,18 @@ import copy
 import itertools
 import shutil
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
+from datetime import date, time
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
 from everyrun.backends.base import Backend, Database
-from everyrun.backends.snapshots import Snapshot, read_snapshot
 from everyrun.records import (
     SCHEMA,
     SCHEMA_TABLE,
@@ -30,11 +33,16 @@ from everyrun.records import (
     freeze,
     from_cell,
     show_row,
+    to_cell,
 )
+
+Snapshot = dict[str, list[Row]]
+
+_SHAPE = 'must return a list of records for each table, as in {"orders": [{"id": 1}]}'
 
 
 @dataclass(frozen=True, slots=True)
-class Hook:
+class UserFunction:
     """One of the user's functions. What it raises becomes an InfrastructureError."""
 
     name: str
@@ -48,14 +56,14 @@ class Hook:
 
 
 @dataclass(frozen=True, slots=True)
-class System:
-    reset: Hook
+class BackendFunctions:
+    reset: UserFunction
     """Given an empty folder, puts a system in its start state and returns its handle, `db`."""
-    snapshot: Hook
+    snapshot: UserFunction
     """Given `db`, returns each table's records."""
-    write: Hook | None = None
+    write: UserFunction | None = None
     """Given `db` and a `Change`, makes that change and no other."""
-    close: Hook | None = None
+    close: UserFunction | None = None
     tables: Schema = field(default_factory=dict)
     """What a snapshot cannot show: keys, references, and the columns of an empty table."""
 
@@ -88,7 +96,7 @@ class System:
 
 
 class PythonDatabase(Database):
-    def __init__(self, system: System, folder: Path) -> None:
+    def __init__(self, system: BackendFunctions, folder: Path) -> None:
         self.folder = folder
         self._system = system
         self.handle = system.reset(folder)
@@ -177,7 +185,7 @@ class _SampledTable(Table):
 
 
 class PythonBackend(Backend):
-    def __init__(self, system: System, copies: int = 1, where: str | None = None) -> None:
+    def __init__(self, system: BackendFunctions, copies: int = 1, where: str | None = None) -> None:
         self.capacity = copies
         self._system = system
         self._where = where
@@ -255,3 +263,42 @@ class PythonBackend(Backend):
 def _kind(cells: list[Any]) -> str:
     """Where every value is text, `zip: 12345` in a task means the text "12345"."""
     return "text" if {type(cell) for cell in cells} - {type(None)} == {str} else "json"
+
+
+def read_snapshot(returned: Any) -> Snapshot:
+    """A deep copy, so that later writes cannot alter it. An error's text follows a subject."""
+    if not isinstance(returned, Mapping):
+        raise TypeError(f"{_SHAPE}, and returned a {type(returned).__name__}.")
+    snapshot = {}
+    for name, records in returned.items():
+        listed = isinstance(records, Iterable) and not isinstance(records, Mapping | str)
+        rows: list[Any] = list(map(_cell, records)) if listed else [None]
+        if not all(isinstance(row, dict) for row in rows):
+            raise TypeError(f'{_SHAPE}, and "{name}" is no such list.')
+        snapshot[str(name)] = rows
+    return snapshot
+
+
+def _cell(value: Any, in_model: bool = False) -> Any:
+    """`in_model` is within a dataclass or a pydantic model, whose times pydantic spells."""
+    if value is None or type(value) in (str, bool):
+        return value
+    if type(value) in (int, float, Decimal, bytes):
+        return to_cell(value)
+    if isinstance(value, Mapping):
+        return to_cell({str(name): _cell(item, in_model) for name, item in value.items()})
+    if isinstance(value, list | tuple):
+        return [_cell(item, in_model) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted((_cell(item, in_model) for item in value), key=repr)
+    if isinstance(value, date | time) and not in_model:
+        return value.isoformat()
+    # Field by field, since as JSON a Decimal would be text, and 1.10 would differ from 1.1.
+    if is_dataclass(value) and not isinstance(value, type):
+        return _cell({each.name: getattr(value, each.name) for each in fields(value)}, True)
+    if isinstance(value, BaseModel):
+        return _cell(value.model_dump(by_alias=True), True)
+    try:
+        return _cell(to_jsonable_python(value))  # Enums, UUIDs and the like.
+    except ValueError:
+        raise TypeError(f"returned a {type(value).__name__}, which has no form in JSON.") from None

@@ -52,7 +52,7 @@ class CsvFile:
 
 
 @dataclass(frozen=True, slots=True)
-class Copy:
+class CopiedDatabase:
     """The schema and rows of an existing PostgreSQL database."""
 
     url: str = field(repr=False)

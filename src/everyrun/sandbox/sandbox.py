@@ -175,7 +175,7 @@ class Sandbox:
         """
         self.verify_private()
         self._room.verify()
-        await self._worker.run(self.database.verify_room, crash)
+        await self._worker.run(self.database.verify_health, crash)
         return await self._worker.run(self._last_poll)
 
     async def changes_so_far(self) -> tuple[list[Change], list[Change]]:

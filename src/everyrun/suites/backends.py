@@ -7,14 +7,14 @@ from pathlib import Path
 
 from everyrun.backends import (
     Backend,
-    Copy,
+    BackendFunctions,
+    CopiedDatabase,
     CsvFile,
-    Hook,
     PythonBackend,
     SetupStep,
     SqlFile,
     SqliteBackend,
-    System,
+    UserFunction,
 )
 from everyrun.files import Document, source_files
 from everyrun.processes import Command, Variables, load_object
@@ -38,12 +38,12 @@ class BackendReader:
     def where(self, *keys: str | int) -> str:
         return self.document.where("backend", *keys)
 
-    def setup(self) -> Iterator[SetupStep | Copy]:
+    def setup(self) -> Iterator[SetupStep | CopiedDatabase]:
         folder = self.document.path.parent
         for index, entry in enumerate(self.form.setup):
             where = self.where("setup", index)
             if isinstance(entry, CopyForm):
-                yield Copy(entry.copy_of, where)
+                yield CopiedDatabase(entry.copy_of, where)
             elif isinstance(entry, CommandForm):
                 self.files.extend([*files_named_by(entry.command, folder), *_migrations(folder)])
                 argv, python = tuple(entry.command), self.variables.python
@@ -53,7 +53,7 @@ class BackendReader:
                     self.files.append(path)
                     yield _setup_file(path, where)
 
-    def hook(self, key: str, *parameters: str) -> Hook:
+    def hook(self, key: str, *parameters: str) -> UserFunction:
         reference = getattr(self.form, key)
         folder, where = self.document.path.parent, self.where(key)
         function = load_object(reference, folder, where)
@@ -66,7 +66,7 @@ class BackendReader:
             signature = f"def {reference.rpartition(':')[2]}({', '.join(parameters)})"
             raise InputError(f"{reference} must be a plain function: {signature}.", where)
         self.files.extend(source_files(reference, folder))
-        return Hook(reference, function)
+        return UserFunction(reference, function)
 
 
 def _migrations(folder: Path) -> list[Path]:
@@ -88,7 +88,7 @@ def _setup_file(path: Path, where: str) -> SetupStep:
 def _sqlite(reader: BackendReader) -> Backend:
     steps = []
     for step in reader.setup():
-        if isinstance(step, Copy):
+        if isinstance(step, CopiedDatabase):
             raise InputError(
                 "`copy_of` is for `type: postgres`. To start from a SQLite file, run "
                 "`everyrun init DIR --from-db FILE --rows`.",
@@ -119,7 +119,7 @@ def require_psycopg(where: str) -> None:
 
 def _python(reader: BackendReader) -> Backend:
     form = reader.form
-    system = System(
+    system = BackendFunctions(
         reader.hook("reset", "folder"),
         reader.hook("snapshot", "db"),
         reader.hook("write", "db", "change") if form.write else None,

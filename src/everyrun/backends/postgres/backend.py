@@ -15,7 +15,7 @@ from everyrun.backends.postgres.cells import Caster
 from everyrun.backends.postgres.database import PostgresDatabase
 from everyrun.backends.postgres.disk import Disk
 from everyrun.backends.postgres.dumps import dump, hash_dump, restore
-from everyrun.backends.postgres.layout import Layout, read_layouts
+from everyrun.backends.postgres.layout import PostgresLayout, read_layouts
 from everyrun.backends.postgres.log import install_log
 from everyrun.backends.postgres.script import run_script
 from everyrun.backends.postgres.sequences import stop_caching
@@ -23,7 +23,7 @@ from everyrun.backends.postgres.server import Server
 from everyrun.backends.postgres.server_state import ServerState
 from everyrun.backends.postgres.settings import Settings, database_settings
 from everyrun.backends.postgres.tracker import Template
-from everyrun.backends.setup import Copy, CsvFile, SetupStep, SqlFile, run_setup_command
+from everyrun.backends.setup import CopiedDatabase, CsvFile, SetupStep, SqlFile, run_setup_command
 from everyrun.processes import Command, expand
 from everyrun.records import Ignored, InfrastructureError, InputError, Row
 
@@ -35,7 +35,7 @@ class PostgresBackend(Backend):
     def __init__(
         self,
         url: str,
-        setup: Sequence[SetupStep | Copy],
+        setup: Sequence[SetupStep | CopiedDatabase],
         connections: int = 5,
         where: str | None = None,
     ) -> None:
@@ -130,7 +130,7 @@ class PostgresBackend(Backend):
             )
         return free // each
 
-    def _run(self, step: SetupStep | Copy, scratch: Path) -> None:
+    def _run(self, step: SetupStep | CopiedDatabase, scratch: Path) -> None:
         if isinstance(step, Command):
             try:
                 run_setup_command(step, {"db_url": self._source.url})
@@ -144,7 +144,7 @@ class PostgresBackend(Backend):
         else:
             self._copy(step, scratch / "copy.sql")
 
-    def _copy(self, step: Copy, file: Path) -> None:
+    def _copy(self, step: CopiedDatabase, file: Path) -> None:
         source = Address.parse(expand(step.url, {}, step.where), step.where)
         with closing(source.reach()) as db:
             settings = database_settings(db)
@@ -171,7 +171,7 @@ class PostgresBackend(Backend):
                     ) from None
             layout.advance_sequences(db)
 
-    def _finish(self, db: Connection, ignored: Ignored) -> dict[str, Layout]:
+    def _finish(self, db: Connection, ignored: Ignored) -> dict[str, PostgresLayout]:
         layouts = read_layouts(db, self._cast)
         if not layouts:
             raise InputError(

@@ -16,7 +16,7 @@ from everyrun.backends.disk_space import FULL_POSTGRES
 from everyrun.backends.postgres.address import Address, Connection, explain, literal
 from everyrun.backends.postgres.cells import json_result, result_cell
 from everyrun.backends.postgres.disk import Disk
-from everyrun.backends.postgres.layout import Layout
+from everyrun.backends.postgres.layout import PostgresLayout
 from everyrun.backends.postgres.replay import replay
 from everyrun.backends.postgres.sequences import Sequences
 from everyrun.backends.postgres.server_state import SHARED_WRITES, ServerState
@@ -126,7 +126,7 @@ class PostgresDatabase(Database):
         self._sequences.wind_back_to_last_poll(self._observer)
         return True
 
-    def verify_room(self, crash: str | None) -> None:
+    def verify_health(self, crash: str | None) -> None:
         with suppress(psycopg.Error):  # Reading the end state comes next, and says what is wrong.
             if self._observe(lambda db: self._disk.is_full(db, crash)):
                 raise StopRun(FULL_POSTGRES)
@@ -243,7 +243,7 @@ def _reading() -> Iterator[None]:
         raise InfrastructureError(f"The database cannot be read: {explain(error)}") from None
 
 
-def _upsert(db: Connection, layout: Layout, row: Row) -> bool:
+def _upsert(db: Connection, layout: PostgresLayout, row: Row) -> bool:
     """False if the row refers to one that is not there."""
     key = layout.table.key_of(row)
     try:

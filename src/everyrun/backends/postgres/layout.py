@@ -102,7 +102,7 @@ _LIFTING = """
 
 
 @dataclass(frozen=True)
-class Layout:
+class PostgresLayout:
     """One table. A partitioned table's rows are all its own, whichever partition holds them."""
 
     table: TypedTable
@@ -227,12 +227,12 @@ def checksum(text: str) -> str:
     return f'coalesce(hashtextextended({text} COLLATE "C", 0), 0)::numeric'
 
 
-def read_checksums(db: Connection, layouts: Iterable[Layout]) -> Counter[str]:
+def read_checksums(db: Connection, layouts: Iterable[PostgresLayout]) -> Counter[str]:
     """Reads every row."""
     return _sums(db, layouts, lambda layout: checksum(f"({layout.spelling})"))
 
 
-def read_versions(db: Connection, layouts: Iterable[Layout]) -> Counter[str]:
+def read_versions(db: Connection, layouts: Iterable[PostgresLayout]) -> Counter[str]:
     """By table, a number that changes once any row is written, and that is quick to read.
 
     Each version of a row has the id of the transaction that wrote it, which no statement can set.
@@ -240,7 +240,9 @@ def read_versions(db: Connection, layouts: Iterable[Layout]) -> Counter[str]:
     return _sums(db, layouts, lambda _: "hashint8extended(t.xmin::text::int8, 0)")
 
 
-def _sums(db: Connection, layouts: Iterable[Layout], term: Callable[[Layout], str]) -> Counter[str]:
+def _sums(
+    db: Connection, layouts: Iterable[PostgresLayout], term: Callable[[PostgresLayout], str]
+) -> Counter[str]:
     """Each partition is read by itself, as its triggers see it."""
     parts = [
         f"SELECT {literal(layout.table.name)}, sum({term(layout)}) FROM ONLY {leaf} AS t"
@@ -255,7 +257,7 @@ def _sums(db: Connection, layouts: Iterable[Layout], term: Callable[[Layout], st
 
 
 @contextmanager
-def unrestricted(db: Connection, layouts: Iterable[Layout]) -> Iterator[None]:
+def unrestricted(db: Connection, layouts: Iterable[PostgresLayout]) -> Iterator[None]:
     """A transaction, always rolled back, in which no policy or revoked grant hides these tables.
 
     It has one snapshot, and no function of the user's can stand in for a built-in one.
@@ -268,7 +270,7 @@ def unrestricted(db: Connection, layouts: Iterable[Layout]) -> Iterator[None]:
         yield
 
 
-def read_layouts(db: Connection, cast: Caster | None = None) -> dict[str, Layout]:
+def read_layouts(db: Connection, cast: Caster | None = None) -> dict[str, PostgresLayout]:
     """Every table but our log, and those of extensions that another role owns.
 
     Outside `public` a table's name is `schema.table`.
@@ -291,7 +293,7 @@ def read_layouts(db: Connection, cast: Caster | None = None) -> dict[str, Layout
             },
             cast=cast,
         )
-        layouts[name] = Layout(
+        layouts[name] = PostgresLayout(
             table,
             sql_name,
             partitioned,

@@ -15,7 +15,7 @@ from everyrun.backends.postgres.layout import (
     ROW,
     ROW_WITH_JSON,
     USER_TABLES,
-    Layout,
+    PostgresLayout,
     checksum,
 )
 
@@ -113,7 +113,7 @@ class Reading:
     With neither text, the log has a gap."""
 
 
-def install_log(db: Connection, layouts: Iterable[Layout]) -> None:
+def install_log(db: Connection, layouts: Iterable[PostgresLayout]) -> None:
     statements = [_INSTALL]
     for layout in layouts:
         arguments = f"{literal(layout.table.name)}, '{layout.has_json}', '{layout.has_virtual}'"

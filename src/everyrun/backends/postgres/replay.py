@@ -13,7 +13,7 @@ from psycopg import errors
 
 from everyrun.backends.postgres.address import Connection
 from everyrun.backends.postgres.cells import encode
-from everyrun.backends.postgres.layout import OUR_SCHEMA, Layout
+from everyrun.backends.postgres.layout import OUR_SCHEMA, PostgresLayout
 from everyrun.records import SCHEMA, Change, InfrastructureError, Row, freeze, show_row
 
 # A cascade sets off the statement triggers of a table that refers to these, even with no row.
@@ -35,7 +35,9 @@ _FOREIGN_KEYS = """
 _AT_PLACE = "t.tableoid = (e->'place'->>0)::oid AND t.ctid = (e->'place'->>1)::tid"
 
 
-def replay(db: Connection, layouts: Mapping[str, Layout], changes: Sequence[Change]) -> None:
+def replay(
+    db: Connection, layouts: Mapping[str, PostgresLayout], changes: Sequence[Change]
+) -> None:
     by_table = defaultdict(list)
     for change in changes:
         columns = {*(change.before or ()), *(change.after or ())}
@@ -76,7 +78,9 @@ def _without(db: Connection, query: str, tables: list[int]) -> Iterator[None]:
         db.execute(on)
 
 
-def _write(db: Connection, work: Sequence[tuple[Layout, list[Change]]], *, in_place: bool) -> None:
+def _write(
+    db: Connection, work: Sequence[tuple[PostgresLayout, list[Change]]], *, in_place: bool
+) -> None:
     steps = [step for layout, changes in work for step in _steps(db, layout, changes, in_place)]
     if not steps:
         return
@@ -92,7 +96,7 @@ def _write(db: Connection, work: Sequence[tuple[Layout, list[Change]]], *, in_pl
 
 
 def _steps(
-    db: Connection, layout: Layout, changes: list[Change], in_place: bool
+    db: Connection, layout: PostgresLayout, changes: list[Change], in_place: bool
 ) -> Iterator[tuple[str, list[Any]]]:
     """Statements with their rows: one table's deletes, then its updates, then its inserts."""
     deletes, inserts = [], []
@@ -119,7 +123,7 @@ def _steps(
         yield layout.insertion(stored, "$rows"), inserts
 
 
-def _place(db: Connection, layout: Layout, row: Row, twins: Counter[Hashable]) -> list[Any]:
+def _place(db: Connection, layout: PostgresLayout, row: Row, twins: Counter[Hashable]) -> list[Any]:
     where = layout.table.key_of(row) or row
     twins[freeze(where)] += 1
     found = layout.find(db, where, wanted := twins[freeze(where)])

@@ -11,7 +11,7 @@ from psycopg import errors
 from everyrun.backends.postgres.address import Connection
 from everyrun.backends.postgres.layout import (
     BUILT_INS_ONLY,
-    Layout,
+    PostgresLayout,
     read_checksums,
     read_layouts,
     read_versions,
@@ -75,7 +75,7 @@ class Tally:
 class Template:
     """What every copy holds at first."""
 
-    layouts: Mapping[str, Layout]
+    layouts: Mapping[str, PostgresLayout]
     ignored: Ignored
     reading: Reading
     checksums: Counter[str]
@@ -88,7 +88,10 @@ class Template:
 
     @classmethod
     def read(
-        cls, connect: Callable[[], Connection], layouts: Mapping[str, Layout], ignored: Ignored
+        cls,
+        connect: Callable[[], Connection],
+        layouts: Mapping[str, PostgresLayout],
+        ignored: Ignored,
     ) -> "Template":
         compared = [layout for name, layout in layouts.items() if not ignored.table(name)]
         with connect() as db:
@@ -262,14 +265,14 @@ class Tracker:
         self.behind = True
         return step
 
-    def _unlogged(self, db: Connection) -> dict[str, Layout]:
+    def _unlogged(self, db: Connection) -> dict[str, PostgresLayout]:
         return {
             name: layout
             for name, layout in read_layouts(db).items()
             if name not in self._logged and not self._template.ignored.table(name)
         }
 
-    def _lock(self, db: Connection, layout: Layout) -> bool:
+    def _lock(self, db: Connection, layout: PostgresLayout) -> bool:
         try:
             with db.transaction():
                 db.execute(f"LOCK {layout.only} IN ACCESS SHARE MODE NOWAIT")

@@ -74,7 +74,7 @@ class SqliteDatabase(Database):
                 return bool(_pragma(self._db, "max_page_count") >= self._most_pages)
         return little_room() is not None
 
-    def verify_room(self, crash: str | None) -> None:
+    def verify_health(self, crash: str | None) -> None:
         limit = file_size_limit()
         reached = limit is not None and self.file.largest() >= limit
         if (reached or _WRITE_FAILED.search(crash or "")) and (shortage := little_room()):

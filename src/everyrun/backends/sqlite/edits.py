@@ -4,14 +4,14 @@ import re
 import sqlite3
 from collections.abc import Mapping, Sequence
 
-from everyrun.backends.sqlite.layout import Layout, Values, quote, read_layouts
+from everyrun.backends.sqlite.layout import SqliteLayout, Values, quote, read_layouts
 from everyrun.backends.sqlite.tracker import INDEXED, is_lack_of_resources
 from everyrun.records import SCHEMA, Change, InfrastructureError, InputError, Row, show_row
 
 _OLD = "everyrun old rows"
 
 
-def upsert(db: sqlite3.Connection, layout: Layout, row: Row) -> None:
+def upsert(db: sqlite3.Connection, layout: SqliteLayout, row: Row) -> None:
     key = layout.table.key_of(row)
     try:
         layout.verify(row)
@@ -67,13 +67,13 @@ def make_changes(db: sqlite3.Connection, changes: Sequence[Change]) -> None:
         db.execute(others[key])
 
 
-def _layout(layouts: Mapping[str, Layout], change: Change) -> Layout:
+def _layout(layouts: Mapping[str, SqliteLayout], change: Change) -> SqliteLayout:
     if change.table not in layouts:
         raise InfrastructureError(f"The suite's setup does not make the table {change.table}.")
     return layouts[change.table]
 
 
-def _delete(db: sqlite3.Connection, layout: Layout, change: Change) -> Values:
+def _delete(db: sqlite3.Connection, layout: SqliteLayout, change: Change) -> Values:
     """Delete one row with exactly those values, which a collation alone does not ensure."""
     row = change.key or change.before or {}
     for found in layout.find(db, row):
@@ -83,7 +83,7 @@ def _delete(db: sqlite3.Connection, layout: Layout, change: Change) -> Values:
     return ()
 
 
-def _insert(db: sqlite3.Connection, layout: Layout, row: Row, place: Values) -> None:
+def _insert(db: sqlite3.Connection, layout: SqliteLayout, row: Row, place: Values) -> None:
     """A row that is updated keeps its rowid, and so its place in the table's order."""
     stored = {name: cell for name, cell in row.items() if name not in layout.table.generated}
     if place and layout.rowid:  # Of two names for it, the last counts: the table's own column.
@@ -91,7 +91,9 @@ def _insert(db: sqlite3.Connection, layout: Layout, row: Row, place: Values) -> 
     layout.insert(db, stored)
 
 
-def _replace_table(db: sqlite3.Connection, name: str, old: Layout | None, new: Row | None) -> None:
+def _replace_table(
+    db: sqlite3.Connection, name: str, old: SqliteLayout | None, new: Row | None
+) -> None:
     """Create, drop or redefine a table. The columns that it keeps have their values kept."""
     if old and new:
         columns = ", ".join(quote(column) for column in old.table.columns)
@@ -123,7 +125,10 @@ def _give_ids_back(db: sqlite3.Connection, changes: Sequence[Change]) -> None:
 
 
 def _rebuild_indexes(
-    db: sqlite3.Connection, layouts: Mapping[str, Layout], written: set[str], triggers: list[str]
+    db: sqlite3.Connection,
+    layouts: Mapping[str, SqliteLayout],
+    written: set[str],
+    triggers: list[str],
 ) -> None:
     """Do for the full-text indexes of the tables that were written what their triggers would."""
     for name, layout in layouts.items():

@@ -52,7 +52,7 @@ def open_reader(path: Path, *, locking: bool = True) -> Connection:
 
 
 @dataclass(frozen=True)
-class Layout:
+class SqliteLayout:
     table: Table
     sql: str
     rowid: str | None
@@ -159,7 +159,7 @@ def _bound(cells: Iterable[Any]) -> list[Any]:
     return list(map(to_sql, cells))
 
 
-def read_layouts(connection: Connection) -> dict[str, Layout]:
+def read_layouts(connection: Connection) -> dict[str, SqliteLayout]:
     """Every table but SQLite's own, and the private ones behind a virtual table."""
     made = dict(connection.execute(_DEFINITIONS).fetchall())
     listed = {name: rest for _, name, *rest in connection.execute("PRAGMA main.table_list")}
@@ -192,9 +192,9 @@ def read_layouts(connection: Connection) -> dict[str, Layout]:
         rowid = next((each for each in ("rowid", "_rowid_", "oid") if each not in taken), None)
         if listed[name][2]:
             key = connection.execute(f"PRAGMA main.index_info({quote(name)})").fetchall()
-            layouts[name] = Layout(table, made[name], None, tuple(quote(c[2]) for c in key))
+            layouts[name] = SqliteLayout(table, made[name], None, tuple(quote(c[2]) for c in key))
         else:
-            layouts[name] = Layout(table, made[name], rowid, (rowid,) if rowid else ())
+            layouts[name] = SqliteLayout(table, made[name], rowid, (rowid,) if rowid else ())
         if name in private:
             layouts[name] = _as_virtual(layouts[name], private[name])
     return layouts
@@ -209,7 +209,7 @@ def _private_tables(name: str, sql: str) -> frozenset[str]:
     return frozenset()
 
 
-def _as_virtual(layout: Layout, private: frozenset[str]) -> Layout:
+def _as_virtual(layout: SqliteLayout, private: frozenset[str]) -> SqliteLayout:
     words = [word for word in _WORD.findall(layout.sql) if not word.startswith(("--", "/*"))]
     folded = [word.lower() for word in words]
     module = folded[folded.index("using") + 1].strip(_QUOTES)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from sqlite3 import SQLITE_FULL, SQLITE_IOERR, SQLITE_NOMEM, Connection, DatabaseError
 
-from everyrun.backends.sqlite.layout import Layout, Values, read_layouts
+from everyrun.backends.sqlite.layout import SqliteLayout, Values, read_layouts
 from everyrun.backends.sqlite.pages import Image, LiveFile, OpenFile
 from everyrun.backends.sqlite.trees import SCHEMA_ROOT, Cell, Paths, TreeDiff, parents_in
 from everyrun.backends.sqlite.views import Views
@@ -25,7 +25,7 @@ Rows = Mapping[Values, Values]
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Catalog:
-    layouts: Mapping[str, Layout]
+    layouts: Mapping[str, SqliteLayout]
     roots: Mapping[str, int]
     """The first page of each table that has pages, the private ones of virtual tables included."""
     objects: Mapping[int, Row]
@@ -173,7 +173,7 @@ class Tracker:
                 name: layouts[name].read(db, places[name]) for name in places if name in layouts
             }
 
-    def _diff_index(self, layout: Layout, old: Snapshot, new: Snapshot) -> list[Change]:
+    def _diff_index(self, layout: SqliteLayout, old: Snapshot, new: Snapshot) -> list[Change]:
         """A change for each row that is the same, and that a search now finds by other words."""
         name = layout.table.name
         if self._template.ignored.table(name) or old.catalog.layouts[name].sql != layout.sql:
@@ -217,7 +217,7 @@ def _places(
     return places
 
 
-def _changed_places(layout: Layout, cells: Mapping[str, list[Cell]]) -> list[Values] | None:
+def _changed_places(layout: SqliteLayout, cells: Mapping[str, list[Cell]]) -> list[Values] | None:
     if layout.stored_in and layout.place:
         with suppress(UnicodeError):  # A key that is not valid text cannot be asked for.
             width = len(layout.place)
@@ -227,7 +227,10 @@ def _changed_places(layout: Layout, cells: Mapping[str, list[Cell]]) -> list[Val
 
 
 def _diff_table(
-    old: Layout | None, before: Mapping[str, Rows], new: Layout | None, after: Mapping[str, Rows]
+    old: SqliteLayout | None,
+    before: Mapping[str, Rows],
+    new: SqliteLayout | None,
+    after: Mapping[str, Rows],
 ) -> list[Change]:
     table = next(layout.table for layout in (new, old) if layout)
     was, now = before.get(table.name, {}), after.get(table.name, {})
@@ -240,7 +243,7 @@ def _diff_table(
     # A column that comes or goes changes only the rows that have a value in it.
     odd = old.table.columns.keys() ^ new.table.columns.keys() if old and new else set()
 
-    def rows(layout: Layout | None, found: Rows) -> dict[Values, Row]:
+    def rows(layout: SqliteLayout | None, found: Rows) -> dict[Values, Row]:
         return {
             place: {n: c for n, c in layout.row(values).items() if c is not None or n not in odd}
             for place, values in found.items()
