@@ -13,7 +13,7 @@ PIPE = asyncio.subprocess.PIPE
 PARENT = """
 import asyncio, os, sys, time
 from pathlib import Path
-from everyrun.sandbox import Command
+from everyrun.processes import Command
 from everyrun.tools.mcp_servers import StdioServer
 
 STARTS = '''print(

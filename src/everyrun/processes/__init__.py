@@ -5,9 +5,11 @@ exception is Pydantic, for `python_tools`, which is therefore not exported here.
 """
 
 from everyrun.processes.background import GRACE_SECONDS, Background, untracked
+from everyrun.processes.channel import Channel, PickleChannel
 from everyrun.processes.children import (
     Child,
     child_process,
+    connected_child,
     guard_group,
     kill_group,
     run_child,
@@ -20,6 +22,7 @@ from everyrun.processes.module_state import StateWatch, reachable
 from everyrun.processes.outages import read_seconds
 from everyrun.processes.patches import patched
 from everyrun.processes.placeholders import as_headers, expand, exported, header_text, placeholders
+from everyrun.processes.protocol import ChannelClosed, RpcError, parent_socket
 from everyrun.processes.relay import RelayedConversation
 from everyrun.processes.run_sync import run_sync
 from everyrun.processes.threads import Worker
@@ -34,16 +37,21 @@ __all__ = [
     "LEFT_RUNNING",
     "PROBLEM",
     "Background",
+    "Channel",
+    "ChannelClosed",
     "Child",
     "Command",
     "NeedsIsolation",
+    "PickleChannel",
     "RelayedConversation",
+    "RpcError",
     "StateWatch",
     "Variables",
     "Worker",
     "as_headers",
     "child_command",
     "child_process",
+    "connected_child",
     "drive",
     "expand",
     "exported",
@@ -54,6 +62,7 @@ __all__ = [
     "load_module",
     "load_object",
     "masking_env_files",
+    "parent_socket",
     "patched",
     "placeholders",
     "postgres_parts",

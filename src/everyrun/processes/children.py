@@ -1,8 +1,7 @@
-"""Child processes that never outlive ours, even after `kill -9`.
+"""Starts child processes that never outlive ours, even after `kill -9`.
 
-A small reaper holds the list of children and their process groups, and kills them all when its
-standard input closes, which the kernel does however we die. Where there is /proc, it also kills
-whatever bears our mark in its environment: a child that it had yet to hear of, or a daemon.
+`reaper.py` is told of each child, and kills them all when its standard input closes, which the
+kernel does however we die.
 """
 
 import asyncio
@@ -10,6 +9,7 @@ import atexit
 import os
 import secrets
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -20,28 +20,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-_REAPER = """
-import glob, os, signal, sys
-targets = set()  # As kill(2) takes them: a group is its leader's id, negated.
-for line in sys.stdin:
-    (targets.add if line[0] == "+" else targets.discard)(int(line[1:]))
-for target in targets:
-    try:
-        os.kill(target, signal.SIGKILL)
-    except OSError:
-        pass
-mark, killed, before = sys.argv[1].encode(), set(), None
-while len(killed) != before:
-    before = len(killed)
-    for path in glob.glob("/proc/[0-9]*/environ"):
-        try:
-            with open(path, "rb") as file:
-                if mark in file.read().split(bytes(1)):
-                    os.kill(int(path.split("/")[2]), signal.SIGKILL)
-                    killed.add(path)
-        except OSError:
-            pass
-"""
+from everyrun.processes.channel import Channel
+from everyrun.processes.protocol import encode, request
+
+_REAPER = str(Path(__file__).with_name("reaper.py"))
 _MARK = "EVERYRUN_PARENT"
 _TAIL_BYTES = 4000
 _LONGEST_LINE = 64 * 2**20
@@ -71,13 +53,14 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_reaper)
 
 
-def _tell_reaper(line: str) -> None:
+def _reaper_input() -> IO[bytes]:
+    """Starts the reaper if it is not running. Call it before starting a child."""
     global _reaper
     with _reaper_lock:
         if _reaper is None or _reaper.poll() is not None:
             _dismiss_reaper()
             _reaper = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-c", _REAPER, f"{_MARK}={_token}"],
+                [sys.executable, "-I", "-S", _REAPER, f"{_MARK}={_token}"],
                 # Unmarked, so that it can finish its work if another everyrun started us.
                 env={name: value for name, value in os.environ.items() if name != _MARK},
                 stdin=subprocess.PIPE,
@@ -86,20 +69,25 @@ def _tell_reaper(line: str) -> None:
                 bufsize=0,
                 start_new_session=True,
             )
-        if _reaper.stdin and not _reaper.stdin.closed:
-            with suppress(BrokenPipeError):
-                _reaper.stdin.write(line.encode())
+        assert _reaper.stdin
+        return _reaper.stdin
+
+
+def _tell_reaper(method: str, target: int) -> None:
+    with suppress(BrokenPipeError, ValueError):  # It has been killed, or dismissed.
+        _reaper_input().write(encode(request(method, [target])))
 
 
 def guard_group(leader: int) -> None:
-    """See to it that this process group dies with us."""
-    _tell_reaper(f"+{-leader}\n")
+    """Have this process group killed when we die."""
+    _tell_reaper("watch", -leader)
 
 
 def kill_group(leader: int) -> None:
+    """Kill this process group now, if it still exists."""
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(leader, signal.SIGKILL)
-    _tell_reaper(f"-{-leader}\n")
+    _tell_reaper("forget", -leader)
 
 
 def run_child(
@@ -109,7 +97,7 @@ def run_child(
 
     It stays in our process group, where Ctrl-C reaches it: the thread that waits cannot be stopped.
     """
-    _tell_reaper("")
+    _reaper_input()
     with tempfile.TemporaryFile() as output:  # A pipe would be held open by any daemon it starts.
         process = subprocess.Popen(
             argv,
@@ -119,9 +107,9 @@ def run_child(
             stdout=output,
             stderr=output,
         )
-        _tell_reaper(f"+{process.pid}\n")
+        _tell_reaper("watch", process.pid)
         status = process.wait()
-        _tell_reaper(f"-{process.pid}\n")
+        _tell_reaper("forget", process.pid)
         output.seek(0)
         return status, output.read().decode(errors="replace").strip()
 
@@ -134,6 +122,8 @@ def tail(file: IO[bytes]) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Child:
+    """A running child process, and the file that its standard error goes to."""
+
     process: asyncio.subprocess.Process
     errors: IO[bytes]
 
@@ -150,7 +140,7 @@ async def child_process(
 
     `streams` are `stdin`, `stdout` and `pass_fds`. By default its output joins its errors.
     """
-    _tell_reaper("")
+    _reaper_input()
     with tempfile.TemporaryFile() as errors:
         options: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": errors, **streams}
         loop = asyncio.get_running_loop()
@@ -179,3 +169,23 @@ async def child_process(
                         await process.wait()
             finally:
                 transport.close()
+
+
+@asynccontextmanager
+async def connected_child(
+    argv: Sequence[str], env: Mapping[str, str], folder: Path, channel: Channel
+) -> AsyncIterator[Child]:
+    """A `child_process` at the other end of the channel, which is closed on leaving.
+
+    The child gets its socket from `protocol.parent_socket`.
+    """
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        number = theirs.fileno()
+        async with child_process([*argv, str(number)], env, folder, pass_fds=[number]) as child:
+            theirs.close()
+            await channel.open(ours)
+            try:
+                yield child
+            finally:
+                channel.close()

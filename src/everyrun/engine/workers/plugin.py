@@ -1,7 +1,6 @@
 """On each Dask worker: the task that plays a trial, and the plug-in that stages a run."""
 
 import asyncio
-import socket
 import sys
 from contextlib import nullcontext, suppress
 from pathlib import Path
@@ -9,9 +8,8 @@ from typing import Any, NamedTuple
 
 from distributed import Reschedule, WorkerPlugin, get_worker
 
-from everyrun.engine.workers.channel import Channel
 from everyrun.engine.workers.limits import LOSSES, Attempts, call_limits
-from everyrun.processes import child_process
+from everyrun.processes import Channel, PickleChannel, connected_child
 from everyrun.records import VERSION, describe, original_environment, redact
 
 CLEAN_UP_SECONDS = 30
@@ -110,24 +108,22 @@ class RunPlugin(WorkerPlugin):
 
     async def _run_process(self) -> tuple[bool, str]:
         """Whether it got ready, and why it ended. Closing the channel tells it to clean up."""
-        ours, theirs = socket.socketpair()
-        argv = [sys.executable, "-P", "-m", f"{__package__}.process", str(theirs.fileno())]
+        argv = [sys.executable, "-P", "-m", f"{__package__}.process"]
         env = original_environment()  # The child hides the user's database for itself.
-        with ours, theirs:
-            async with child_process(argv, env, Path.cwd(), pass_fds=[theirs.fileno()]) as child:
-                theirs.close()
-                channel = Channel(*await asyncio.open_connection(sock=ours))
-                watching = asyncio.create_task(self._load_and_watch(channel))
-                watching.add_done_callback(lambda _: channel.close())
-                try:
-                    await channel.serve({"limits": self._limits})
-                finally:
-                    was_ready, self._channel = self._channel is channel, None
-                    self.settled.clear()
-                    watching.cancel()
-                    with suppress(TimeoutError):
-                        await asyncio.wait_for(child.process.wait(), CLEAN_UP_SECONDS)
-                last_line = child.stderr and f" ({redact(child.stderr).splitlines()[-1][:300]})"
+        channel = PickleChannel({"limits": self._limits})
+        async with connected_child(argv, env, Path.cwd(), channel) as child:
+            watching = asyncio.create_task(self._load_and_watch(channel))
+            watching.add_done_callback(lambda _: channel.close())
+            try:
+                await channel.wait_closed()
+            finally:
+                was_ready, self._channel = self._channel is channel, None
+                self.settled.clear()
+                watching.cancel()
+                channel.close()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(child.process.wait(), CLEAN_UP_SECONDS)
+            last_line = child.stderr and f" ({redact(child.stderr).splitlines()[-1][:300]})"
         cause = watching.done() and not watching.cancelled() and watching.result()
         ended = f"its process ended with status {child.process.returncode}{last_line}"
         return was_ready, cause or ended

@@ -4,8 +4,6 @@ import asyncio
 import gc
 import os
 import pickle
-import socket
-import sys
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
@@ -18,9 +16,9 @@ from everyrun.engine.participants import Participants
 from everyrun.engine.play import Case, mark_errored, play
 from everyrun.engine.prepare import prepare_all, select
 from everyrun.engine.runs import load_suites
-from everyrun.engine.workers.channel import Channel
 from everyrun.engine.workers.file_bundle import RunSetup, unpack_files
 from everyrun.models import Budget, CapReached, Limiter, Models, Ticket
+from everyrun.processes import Channel, PickleChannel, parent_socket
 from everyrun.records import (
     InputError,
     Outage,
@@ -218,17 +216,17 @@ def _verify_same(setup: RunSetup, suites: Sequence[Suite], cast: Participants) -
             )
 
 
-async def main(descriptor: int) -> None:
-    end = socket.socket(fileno=descriptor)
-    end.set_inheritable(False)
-    channel = Channel(*await asyncio.open_connection(sock=end))
+async def main() -> None:
+    channel = PickleChannel()
     async with WorkerModels(channel) as models, AsyncExitStack() as stack:
         player = TrialPlayer(channel, models, stack)
         ping = partial(asyncio.sleep, 0)
-        await channel.serve({"load": player.load, "play": player.play, "ping": ping})
+        channel.methods = {"load": player.load, "play": player.play, "ping": ping}
+        await channel.open(parent_socket())
+        await channel.wait_closed()
 
 
 if __name__ == "__main__":
     gc.set_threshold(20_000)  # As the command line does, for the sake of trials in flight.
     keep_overrides()
-    asyncio.run(main(int(sys.argv[1])))
+    asyncio.run(main())
