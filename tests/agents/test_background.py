@@ -259,7 +259,7 @@ def test_a_write_after_a_services_reply_is_seen(play, monkeypatch):
 
 
 def test_work_that_could_still_write_fails_the_trial(play, monkeypatch):
-    monkeypatch.setattr("everyrun.processes.background.GRACE_SECONDS", 0.05)
+    monkeypatch.setattr("everyrun.processes.user_code.background.GRACE_SECONDS", 0.05)
     trial = play("agents.py:much_later")
 
     assert (trial.outcome, "still running" in trial.problem) == ("failed", True)
@@ -277,7 +277,7 @@ def test_work_that_could_still_write_fails_the_trial(play, monkeypatch):
     ],
 )
 def test_a_command_that_leaves_pending_work_fails(play, monkeypatch, helper):
-    monkeypatch.setattr("everyrun.processes.background.GRACE_SECONDS", 0.5)
+    monkeypatch.setattr("everyrun.processes.user_code.background.GRACE_SECONDS", 0.5)
     trial = play("cmd:sh agent.sh", {"agent_sh": f"mkfifo requests\n{helper} &\necho No."})
 
     assert (trial.outcome, "still running" in trial.problem) == ("failed", True)

@@ -15,7 +15,7 @@ from everyrun.backends.postgres import Address, PostgresBackend
 from everyrun.backends.postgres.server import Server, database_name
 from everyrun.backends.setup import CopiedDatabase
 from everyrun.processes import Command
-from everyrun.processes.variables import Variables
+from everyrun.processes.environment.variables import Variables
 from everyrun.records import Ignored, InputError
 
 TABLE = "CREATE TABLE t (id serial PRIMARY KEY, n int)"

@@ -6,10 +6,10 @@ from support.suites import FILES
 from everyrun.backends import NoBackend, NoDatabase
 from everyrun.checking import SuiteCheck, check_suites
 from everyrun.grading import CheckFunction
-from everyrun.processes.python_tools import load_tools
 from everyrun.records import Change, Fingerprint, RunOptions, Task, ToolCall
 from everyrun.sandbox import Environment
 from everyrun.suites import Suite
+from everyrun.tools import load_tools
 
 pytestmark = pytest.mark.usefixtures("no_wait")
 

@@ -6,7 +6,7 @@ import pytest
 from support.suites import write_suite
 
 import everyrun
-from everyrun.processes import Worker
+from everyrun.processes import JobThread
 from everyrun.records import Limits
 
 HEADER = """
@@ -163,7 +163,7 @@ def test_an_agent_cannot_swallow_a_broken_tool(tmp_path):
 
 
 async def test_a_function_that_had_yet_to_start_when_its_trial_ended_is_not_started():
-    worker, ended, started = Worker(), threading.Event(), []
+    worker, ended, started = JobThread(), threading.Event(), []
     worker.run(ended.wait)
     late = worker.run(worker.call, lambda: started.append(True))
     worker.stop()
@@ -175,7 +175,7 @@ async def test_a_function_that_had_yet_to_start_when_its_trial_ended_is_not_star
 
 @pytest.mark.parametrize("brief", [False, True])
 async def test_a_job_can_wait_for_the_event_loop_and_later_jobs_keep_their_order(brief):
-    worker, go, order = Worker(brief=brief), threading.Event(), []
+    worker, go, order = JobThread(brief=brief), threading.Event(), []
     await worker.run(order.append, 0)
     jobs = [worker.run(go.wait, 30), worker.run(order.append, 1), worker.run(int, "x")]
     asyncio.get_running_loop().call_soon(go.set)

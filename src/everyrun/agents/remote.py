@@ -13,8 +13,8 @@ from everyrun.agents.episode import Agent, Episode
 from everyrun.messages import read_history
 from everyrun.models import retry_after
 from everyrun.processes import GRACE_SECONDS, as_headers
-from everyrun.records import AgentCrashed, InputError, Outage, Refused, describe
-from everyrun.tools import is_http, is_listening
+from everyrun.records import AgentCrashed, InputError, Outage, Refused, describe, is_http
+from everyrun.tools import is_listening
 
 KEY_VARIABLE = "EVERYRUN_AGENT_API_KEY"
 

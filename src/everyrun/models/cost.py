@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from everyrun.messages.usage import read_agent_usage, read_usage
 from everyrun.messages.values import pick
-from everyrun.models.endpoint import PROVIDERS, Endpoint, is_loopback
-from everyrun.records import StopRun, Usage, Verdict
+from everyrun.models.endpoint import PROVIDERS, Endpoint
+from everyrun.records import StopRun, Usage, Verdict, is_loopback
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo

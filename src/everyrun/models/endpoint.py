@@ -1,14 +1,19 @@
 """The providers, and how PROVIDER/NAME@BASE_URL and the environment give an address and a key."""
 
 import base64
-import ipaddress
 import os
 import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
 
-from everyrun.records import InputError, ModelSettings, did_you_mean, redact, remember_secrets
+from everyrun.records import (
+    InputError,
+    ModelSettings,
+    did_you_mean,
+    redact,
+    remember_secrets,
+)
 
 _RESERVED_KEYS = ("model", "messages", "input", "system", "tools", "stream")
 _GPT_OSS_EFFORTS = ("low", "medium", "high")
@@ -140,15 +145,6 @@ class Endpoint:
         """The text as one printable line of bounded length, with no key in it."""
         line = "".join(filter(str.isprintable, " ".join(redact(text, self.secrets).split())))
         return line if len(line) <= 700 else f"{line[:500]} … {line[-200:]}"
-
-
-def is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host == "localhost" or host.endswith(".localhost")
-    return address.is_loopback or address.is_unspecified
 
 
 def resolve(spec: str) -> Endpoint:

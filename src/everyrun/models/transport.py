@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 
 from everyrun.messages.json_text import encode_json
 from everyrun.messages.values import pick
-from everyrun.models.endpoint import Endpoint, is_loopback
-from everyrun.records import VERSION, InputError, describe
+from everyrun.models.endpoint import Endpoint
+from everyrun.records import VERSION, InputError, describe, is_loopback
 
 if TYPE_CHECKING:
     from aiohttp import ClientResponse, ClientSession

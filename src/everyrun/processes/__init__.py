@@ -1,10 +1,18 @@
-"""Loads and runs users' Python: on a thread, on an event loop, or in a process of its own.
+"""Child processes, and the running of users' code here or in one of them.
 
-The standard library only, since this package also runs inside users' own interpreters. The one
-exception is Pydantic, for `python_tools`, which is therefore not exported here.
+- `children.py` starts a child, `commands.py` describes one that a suite names, and `reaper.py` ends
+  them all if we die.
+- `protocol.py` and `channel.py` are the one way to talk to a child of our own.
+- `trial_main.py` is the program of an isolated trial, and `fork_server/` that of a warm MCP server.
+- `user_code/` loads and runs users' Python, and `agent/` plays their agent function.
+- `environment/` keeps their variables away from their own database.
+
+Only the standard library is used, since all this also runs in users' own interpreters.
 """
 
-from everyrun.processes.background import GRACE_SECONDS, Background, untracked
+from everyrun.processes.agent.conversation import RelayedConversation
+from everyrun.processes.agent.driver import drive, verify_agent
+from everyrun.processes.agent.outages import read_seconds
 from everyrun.processes.channel import Channel, PickleChannel
 from everyrun.processes.children import (
     Child,
@@ -16,20 +24,28 @@ from everyrun.processes.children import (
     tail,
 )
 from everyrun.processes.commands import Command
-from everyrun.processes.driver import drive, verify_agent
-from everyrun.processes.env_files import find_env_files, masking_env_files, read_env_file
-from everyrun.processes.module_state import StateWatch, reachable
-from everyrun.processes.outages import read_seconds
-from everyrun.processes.patches import patched
-from everyrun.processes.placeholders import as_headers, expand, exported, header_text, placeholders
+from everyrun.processes.environment import unusable
+from everyrun.processes.environment.env_files import (
+    find_env_files,
+    masking_env_files,
+    read_env_file,
+)
+from everyrun.processes.environment.placeholders import (
+    as_headers,
+    expand,
+    exported,
+    header_text,
+    placeholders,
+)
+from everyrun.processes.environment.unusable import FIX, PROBLEM, NeedsIsolation
+from everyrun.processes.environment.variables import Variables, postgres_parts, sqlite_file
 from everyrun.processes.protocol import ChannelClosed, RpcError, parent_socket
-from everyrun.processes.relay import RelayedConversation
-from everyrun.processes.run_sync import run_sync
-from everyrun.processes.threads import Worker
 from everyrun.processes.trial_main import LEFT_RUNNING, child_command
-from everyrun.processes.unusable import FIX, PROBLEM, NeedsIsolation
-from everyrun.processes.user_code import load_module, load_object, refuse_while_loading
-from everyrun.processes.variables import Variables, postgres_parts, sqlite_file
+from everyrun.processes.user_code.background import GRACE_SECONDS, Background, untracked
+from everyrun.processes.user_code.loading import load_module, load_object, refuse_while_loading
+from everyrun.processes.user_code.module_state import StateWatch, reachable
+from everyrun.processes.user_code.patches import patched
+from everyrun.processes.user_code.threads import JobThread, run_sync
 
 __all__ = [
     "FIX",
@@ -41,13 +57,13 @@ __all__ = [
     "ChannelClosed",
     "Child",
     "Command",
+    "JobThread",
     "NeedsIsolation",
     "PickleChannel",
     "RelayedConversation",
     "RpcError",
     "StateWatch",
     "Variables",
-    "Worker",
     "as_headers",
     "child_command",
     "child_process",
@@ -75,5 +91,6 @@ __all__ = [
     "sqlite_file",
     "tail",
     "untracked",
+    "unusable",
     "verify_agent",
 ]

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from everyrun.processes.placeholders import expand, placeholders
-from everyrun.processes.variables import Variables
+from everyrun.processes.environment.placeholders import expand, placeholders
+from everyrun.processes.environment.variables import Variables
 from everyrun.records import InputError, is_secret_name, original_environment
 
 

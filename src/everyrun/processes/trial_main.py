@@ -5,6 +5,7 @@ import dataclasses
 import itertools
 import json
 import os
+import pkgutil
 import socket
 import sys
 import threading
@@ -14,12 +15,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from everyrun.processes.driver import drive, verify_agent
-from everyrun.processes.env_files import masking_env_files
-from everyrun.processes.patches import patched
-from everyrun.processes.relay import RelayedConversation
-from everyrun.processes.threads import Worker
-from everyrun.processes.user_code import load_object
+from everyrun.processes.agent.conversation import RelayedConversation
+from everyrun.processes.agent.driver import drive, verify_agent
+from everyrun.processes.environment.env_files import masking_env_files
+from everyrun.processes.user_code.loading import load_object
+from everyrun.processes.user_code.patches import patched
+from everyrun.processes.user_code.threads import JobThread
 from everyrun.records import EveryrunError, InputError
 
 LEFT_RUNNING = 76
@@ -87,7 +88,7 @@ def main() -> None:
     setup = line.send("started").result()
     try:
         with patched(), masking_env_files(setup["masked"]):
-            tools, worker = _serve_tools(setup, line) if setup["tools"] else ([], Worker())
+            tools, worker = _serve_tools(setup, line) if setup["tools"] else ([], JobThread())
             if agent := line.send("idle", tools).result():
                 _play(agent[0], agent[1], line, worker)
             elif not asyncio.run(worker.settle()):
@@ -97,7 +98,7 @@ def main() -> None:
         line.send("raised", type(error).__name__, str(error), wait).result()
 
 
-def _play(name: str, folder: str, line: _Line, tools: Worker) -> None:
+def _play(name: str, folder: str, line: _Line, tools: JobThread) -> None:
     function = load_object(name, Path(folder))
     verify_agent(function, name)
     conversation = RelayedConversation(line.send("loaded").result(), line.send)
@@ -105,16 +106,16 @@ def _play(name: str, folder: str, line: _Line, tools: Worker) -> None:
     line.send("finished").result()
 
 
-def _serve_tools(setup: Mapping[str, Any], line: _Line) -> tuple[list[dict[str, Any]], Worker]:
+def _serve_tools(setup: Mapping[str, Any], line: _Line) -> tuple[list[dict[str, Any]], JobThread]:
     """Load them and answer their calls on a worker. Returns their descriptions, and that."""
     if not all(map(find_spec, setup["needs"])):
         sys.path += setup["packages"]  # everyrun's own, after all of this interpreter's.
     try:
-        from everyrun.processes.tool_host import ToolHost
+        host_class = pkgutil.resolve_name("everyrun.tools.tool_host:ToolHost")
     except ImportError:
         raise InputError(
             f"isolated tools need Pydantic. Install it for {sys.executable}."
         ) from None
-    host = ToolHost(setup["tools"], setup["trial"])
+    host = host_class(setup["tools"], setup["trial"])
     threading.Thread(target=asyncio.run, args=[host.serve(line.send)], daemon=True).start()
     return host.described(), host.worker

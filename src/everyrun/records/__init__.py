@@ -71,6 +71,7 @@ from everyrun.records.trial import (
     TrialKey,
     Verdict,
 )
+from everyrun.records.urls import is_http, is_loopback
 from everyrun.records.usage import Usage, add_by_role
 from everyrun.records.version import VERSION
 
@@ -142,6 +143,8 @@ __all__ = [
     "fit_cell",
     "freeze",
     "from_cell",
+    "is_http",
+    "is_loopback",
     "is_secret_name",
     "is_too_deep",
     "keep_overrides",

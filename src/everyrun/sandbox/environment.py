@@ -9,13 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from everyrun.backends import Backend, Database, NoBackend, stopping_when_full
-from everyrun.processes import StateWatch, Variables, Worker, patched, unusable
-from everyrun.processes.python_tools import PythonTool, ToolInfo
+from everyrun.processes import JobThread, StateWatch, Variables, patched, unusable
 from everyrun.records import Ignored, InputError, Limits, Refused, Row, Task, find_table
 from everyrun.sandbox.resources import allow_more_open_files, scratch_folder
 from everyrun.sandbox.sandbox import Sandbox
 from everyrun.sandbox.trial_process import Isolation, TrialProcess
-from everyrun.tools import Service, ToolServer, TrialRouter, TrialService
+from everyrun.tools import PythonTool, Service, ToolInfo, ToolServer, TrialRouter, TrialService
 
 
 @dataclass
@@ -74,7 +73,7 @@ class Environment:
     @asynccontextmanager
     async def open(self, task: Task, limits: Limits) -> AsyncIterator[Sandbox]:
         """A fresh sandbox in the task's start state."""
-        worker = Worker(brief=not self.backend.connections)
+        worker = JobThread(brief=not self.backend.connections)
         opened: list[Database] = []
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._destroy, opened, worker)
@@ -162,7 +161,7 @@ class Environment:
         except InputError as error:
             raise InputError(f"given: {error}") from None
 
-    async def _destroy(self, opened: list[Database], worker: Worker) -> None:
+    async def _destroy(self, opened: list[Database], worker: JobThread) -> None:
         stuck = bool(opened) and worker.busy
 
         def close() -> None:

@@ -11,8 +11,7 @@ from contextlib import AsyncExitStack, contextmanager, nullcontext, suppress
 from typing import Any, TypeVar
 
 from everyrun.backends import Database, DiskSpace
-from everyrun.processes import PROBLEM, NeedsIsolation, Variables, Worker
-from everyrun.processes.python_tools import PythonTool
+from everyrun.processes import PROBLEM, JobThread, NeedsIsolation, Variables
 from everyrun.records import (
     UNUSABLE,
     Change,
@@ -34,6 +33,7 @@ from everyrun.sandbox.trial_process import Isolation, TrialProcess
 from everyrun.tools import (
     Apply,
     Interceptor,
+    PythonTool,
     ToolConnection,
     ToolResult,
     TrialService,
@@ -60,7 +60,7 @@ class Sandbox:
     """Raises Refused if users' code has reached beyond this trial, which voids its result."""
 
     def __init__(
-        self, task: Task, database: Database, worker: Worker, schema: Schema, tool_seconds: float
+        self, task: Task, database: Database, worker: JobThread, schema: Schema, tool_seconds: float
     ) -> None:
         self.trial_id = ""
         """Set by the episode that plays in it."""
@@ -181,7 +181,7 @@ class Sandbox:
     async def changes_so_far(self) -> tuple[list[Change], list[Change]]:
         """As `finish`, for a trial that was interrupted. It does not wait for a hung tool."""
         self._room.verify()
-        reader = Worker()
+        reader = JobThread()
         try:
             return await in_time(reader.run(self._last_poll), _LAST_POLL_SECONDS, "The last poll")
         finally:

@@ -17,9 +17,8 @@ from typing import Any, NamedTuple
 
 from everyrun.backends import Database
 from everyrun.processes import GRACE_SECONDS, LEFT_RUNNING, child_command, child_process
-from everyrun.processes.python_tools import ToolInfo
 from everyrun.records import AgentCrashed, InfrastructureError, Refused, ToolSpec
-from everyrun.tools import in_time
+from everyrun.tools import ToolInfo, in_time
 
 _LONGEST_LINE = 256 * 2**20
 _LOADING_SECONDS = 600

@@ -9,7 +9,6 @@ from typing import Any
 from everyrun.files import Document, fingerprint, read_text, read_yaml, source_files, validate
 from everyrun.grading import Injection
 from everyrun.processes import Variables, expand, load_object
-from everyrun.processes.python_tools import ToolInfo, load_tools
 from everyrun.records import Ignored, InputError, Task
 from everyrun.sandbox import Environment
 from everyrun.suites.backends import BackendReader
@@ -19,7 +18,7 @@ from everyrun.suites.servers import read_server, server_files
 from everyrun.suites.suite import Suite
 from everyrun.suites.suite_forms import ServerForm, SuiteForm
 from everyrun.suites.tasks import TaskReader, read_edit
-from everyrun.tools import Service, ToolServer
+from everyrun.tools import Service, ToolInfo, ToolServer, load_tools
 
 
 def read_suite(path: Path, python: str | None, isolate: bool) -> Suite:

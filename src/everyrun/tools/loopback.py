@@ -12,7 +12,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 AsgiMessage = MutableMapping[str, Any]
 AsgiApp = Callable[..., Awaitable[None]]
@@ -20,6 +20,7 @@ Receive = Callable[[], Awaitable[AsgiMessage]]
 Send = Callable[[AsgiMessage], Awaitable[None]]
 
 MAX_BODY_BYTES = 32 * 2**20
+_SECONDS_TO_CONNECT = 10
 _FRAMING = (b"content-length", b"transfer-encoding", b"connection")
 
 
@@ -123,6 +124,19 @@ async def _answer(handler: Handler, scope: AsgiMessage, receive: Receive, send: 
                 return
         request = HttpRequest(scope, bytes(body))
         await request.send_to(await handler(request), receive, send)
+
+
+async def is_listening(url: str) -> bool:
+    """Whether any server, ours or not, accepts connections at this URL."""
+    parts = urlsplit(url)
+    port = parts.port or (443 if parts.scheme == "https" else 80)
+    try:
+        async with asyncio.timeout(_SECONDS_TO_CONNECT):
+            _, writer = await asyncio.open_connection(parts.hostname, port)
+    except (OSError, ValueError):
+        return False
+    writer.close()
+    return True
 
 
 class TrialRouter:

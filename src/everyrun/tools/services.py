@@ -9,8 +9,9 @@ from types import FunctionType, MethodType
 from typing import Any, Protocol
 from urllib.parse import parse_qsl
 
-from everyrun.processes import StateWatch, Worker, reachable
+from everyrun.processes import JobThread, StateWatch, reachable
 from everyrun.records import Change, InfrastructureError, InputError, Refused, ToolCall, describe
+from everyrun.tools.interfaces import Apply, ToolResult, in_time, settled
 from everyrun.tools.loopback import (
     MAX_BODY_BYTES,
     AsgiApp,
@@ -18,7 +19,6 @@ from everyrun.tools.loopback import (
     HttpRequest,
     HttpResponse,
 )
-from everyrun.tools.results import Apply, ToolResult, in_time, settled
 
 _JSON = [(b"content-type", b"application/json")]
 
@@ -101,7 +101,7 @@ class TrialService:
     def __init__(self, service: Service, sandbox: ServiceHost) -> None:
         self._service = service
         self._sandbox = sandbox
-        self._worker = Worker()
+        self._worker = JobThread()
         self._one_at_a_time = asyncio.Lock()
         self._closed = False
         self._broken_by: Exception | None = None

@@ -1,4 +1,4 @@
-"""Our side of the fork server in `processes/fork_server.py`, and which commands it can run."""
+"""Our side of the fork server in `processes/fork_server/`, and which commands it can run."""
 
 import asyncio
 import json
@@ -24,7 +24,7 @@ from everyrun.processes import (
 )
 from everyrun.tools.mcp_servers.connection import Process
 
-_SCRIPT = Path(processes.__file__).with_name("fork_server.py")
+_SCRIPT = Path(processes.__file__).parent / "fork_server" / "main.py"
 _PYTHON = re.compile(r"python[\d.]*")
 _PLAIN_FLAGS = re.compile(r"-[BEIOPbsuq]+|-[WX].+")
 _SECONDS_TO_IMPORT = 300.0
@@ -76,7 +76,7 @@ def _console_script(path: Path) -> PythonCommand:
     raise CannotFork("its command is not a Python interpreter or a Python package's own command")
 
 
-class ForkServer:
+class ForkClient:
     def __init__(self, command: Command, preload: bool, on_note: Callable[[str], None]) -> None:
         self._command = command
         self._parts = take_apart(command)

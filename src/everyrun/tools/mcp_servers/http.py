@@ -9,14 +9,12 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import quote
 
-from everyrun.models.endpoint import is_loopback
 from everyrun.processes import Command, as_headers, expand, header_text, placeholders
-from everyrun.records import InputError
+from everyrun.records import InputError, is_http, is_loopback
+from everyrun.tools.interfaces import ToolServer
 from everyrun.tools.mcp_endpoint import require_mcp
 from everyrun.tools.mcp_servers.connection import Connection
 from everyrun.tools.mcp_servers.launcher import Launcher
-from everyrun.tools.tool_server import ToolServer
-from everyrun.tools.urls import is_http
 
 Transport = Literal["streamable-http", "sse"]
 

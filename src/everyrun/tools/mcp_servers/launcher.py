@@ -9,7 +9,7 @@ from pathlib import Path
 from everyrun.processes import Command, child_process
 from everyrun.records import InfrastructureError, InputError
 from everyrun.tools.mcp_servers.connection import Process
-from everyrun.tools.mcp_servers.forking import CannotFork, ForkServer
+from everyrun.tools.mcp_servers.forking import CannotFork, ForkClient
 
 _STARTS_AT_ONCE = 4 * (os.cpu_count() or 1)
 
@@ -31,7 +31,7 @@ class Launcher:
         self.command.verify()
         self._scratch, self._warnings = scratch, warnings
         self._warm = self._wants_warm
-        self._forker: ForkServer | None = None
+        self._forker: ForkClient | None = None
         # The first warm server starts alone, since the others are to gain by what it imports.
         self._shut = _STARTS_AT_ONCE - 1 if self._warm else 0
         self._starts = asyncio.Semaphore(_STARTS_AT_ONCE - self._shut)
@@ -61,7 +61,7 @@ class Launcher:
     ) -> Process | None:
         try:
             if self._forker is None:
-                forker = ForkServer(self.command, self._preload, self._note_slower)
+                forker = ForkClient(self.command, self._preload, self._note_slower)
                 await self._shared.enter_async_context(forker.running(self._scratch))
                 self._forker = forker
             return await stack.enter_async_context(self._forker.fork(values, **streams))

@@ -17,8 +17,8 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared import exceptions
 
 from everyrun.records import VERSION, InfrastructureError, ToolSpec, describe
+from everyrun.tools.loopback import is_listening
 from everyrun.tools.mcp_servers.messages import Message, RpcError, encode, list_tools
-from everyrun.tools.urls import is_listening
 
 _SECONDS_TO_CLOSE = 2.0
 _LARGEST_EVENT = 256 * 2**20

@@ -7,10 +7,10 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack, a
 from pathlib import Path
 
 from everyrun.processes import Command
+from everyrun.tools.interfaces import ToolServer
 from everyrun.tools.mcp_servers.connection import Connection, Process
 from everyrun.tools.mcp_servers.launcher import Launcher
 from everyrun.tools.mcp_servers.session import Session
-from everyrun.tools.tool_server import ToolServer
 
 
 class StdioServer(ToolServer):

@@ -11,8 +11,7 @@ import pydantic
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
-from everyrun.processes.threads import Worker
-from everyrun.processes.user_code import load_module
+from everyrun.processes import JobThread, load_module
 from everyrun.records import TOOL_NAME, InputError, ToolError, ToolSpec, describe
 
 _FILLED_IN = ("db", "now", "context", "services")
@@ -70,7 +69,7 @@ class PythonTool:
             raise ToolError(f"Invalid arguments. {'; '.join(problems)}") from None
         return {name: value for name, (_, value) in zip(self._names, parsed, strict=True)}
 
-    def run(self, bound: Mapping[str, Any], offered: Mapping[str, Any], worker: Worker) -> str:
+    def run(self, bound: Mapping[str, Any], offered: Mapping[str, Any], worker: JobThread) -> str:
         """From inside a job of the worker, call the function and return its result as text."""
         filled = {name: offered[name] for name in self.info.wants if offered[name] is not None}
         result = worker.call(lambda: self.function(**bound, **filled))

@@ -6,13 +6,14 @@ import ctypes
 import inspect
 import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar, overload
 
-from everyrun.processes.background import Background, untracked
+from everyrun.processes.user_code.background import Background, untracked
 
 T = TypeVar("T")
 
@@ -83,7 +84,7 @@ class _Job:
             _settle(self.future, *self._outcome)
 
 
-class Worker:
+class JobThread:
     """Runs jobs in order. A pool would not do: hung jobs would use it up, and block the exit."""
 
     def __init__(self, *, brief: bool = False) -> None:
@@ -188,3 +189,32 @@ def _settle(future: "asyncio.Future[Any]", result: Any, error: BaseException | N
         wrapped = RuntimeError(f"{type(error).__name__}({error})")
         wrapped.__cause__ = error
         future.set_exception(wrapped)
+
+
+def run_sync(work: Coroutine[Any, Any, T]) -> T:
+    """Run to the end on a thread of its own, so that it also works where a loop is running.
+
+    Ctrl-C cancels the work and lets it clean up. A second Ctrl-C does not wait for that.
+    """
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(work)
+    finished: Future[T] = Future()
+
+    def serve() -> None:
+        try:
+            with asyncio.Runner(loop_factory=lambda: loop) as runner:
+                result = runner.get_loop().run_until_complete(task)
+        except BaseException as error:
+            finished.set_exception(error)
+        else:
+            finished.set_result(result)
+
+    threading.Thread(target=serve, name="everyrun-engine", daemon=True).start()
+    try:
+        wait([finished])
+    except BaseException:
+        with suppress(RuntimeError):  # It has just ended by itself.
+            loop.call_soon_threadsafe(task.cancel)
+        wait([finished])
+        raise
+    return finished.result()

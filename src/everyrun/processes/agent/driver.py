@@ -7,12 +7,12 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from everyrun.processes.outages import as_outage
-from everyrun.processes.relay import RelayedConversation
-from everyrun.processes.threads import Worker
+from everyrun.processes.agent.conversation import RelayedConversation
+from everyrun.processes.agent.outages import as_outage
+from everyrun.processes.user_code.threads import JobThread
 from everyrun.records import AgentCrashed, AgentFunction, Conversation, InputError, describe
 
-_OURS = str(Path(__file__).parent.parent)
+_OURS = str(Path(__file__).parents[2])
 
 
 def verify_agent(function: Any, name: str) -> None:
@@ -27,14 +27,14 @@ def verify_agent(function: Any, name: str) -> None:
 
 
 async def drive(
-    function: AgentFunction, conversation: RelayedConversation, *others: Worker
+    function: AgentFunction, conversation: RelayedConversation, *others: JobThread
 ) -> None:
     """Call the agent for each of the user's messages, and then wait for its background work.
 
     That of the `others` is waited for too.
     Raises Outage if its provider was down, and AgentCrashed for anything else that it raises.
     """
-    worker = Worker()
+    worker = JobThread()
     try:
         async with AsyncExitStack() as stack:
             stack.enter_context(worker.background.tracking())
@@ -60,7 +60,7 @@ def _as_context_manager(function: Any) -> Any:
     return contextmanager(function) if inspect.isgeneratorfunction(function) else function
 
 
-async def _invoke(function: Any, conversation: Conversation, worker: Worker) -> Any:
+async def _invoke(function: Any, conversation: Conversation, worker: JobThread) -> Any:
     arguments = [conversation] if inspect.signature(function).parameters else []
     if inspect.iscoroutinefunction(function):
         return await function(*arguments)
@@ -68,7 +68,7 @@ async def _invoke(function: Any, conversation: Conversation, worker: Worker) -> 
     return await result if inspect.isawaitable(result) else result
 
 
-async def _enter(manager: Any, stack: AsyncExitStack, worker: Worker) -> Any:
+async def _enter(manager: Any, stack: AsyncExitStack, worker: JobThread) -> Any:
     if hasattr(manager, "__aenter__"):
         return await stack.enter_async_context(manager)
 

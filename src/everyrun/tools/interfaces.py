@@ -1,12 +1,15 @@
-"""What a call to a tool or a service gives back, and how a variant can tamper with that."""
+"""What every kind of tool has in common: a call's result, its time limit, and a source of tools."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import Protocol, TypeVar
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
 
-from everyrun.processes import GRACE_SECONDS, Worker
-from everyrun.records import Change, InfrastructureError
+from everyrun.processes import GRACE_SECONDS, JobThread
+from everyrun.records import Change, InfrastructureError, ToolSpec
 
 T = TypeVar("T")
 
@@ -35,7 +38,33 @@ class Interceptor(Protocol):
         """Alter the result of a call that has just run."""
 
 
-async def settled(worker: Worker, tool_seconds: float) -> bool:
+class ToolConnection(Protocol):
+    @property
+    def tools(self) -> Sequence[ToolSpec]: ...
+
+    async def call(self, name: str, arguments: Mapping[str, Any]) -> tuple[str, bool]:
+        """The result's text, and whether it is an error.
+
+        Raises InfrastructureError if the server has died, or has not answered in time.
+        """
+
+
+class ToolServer(ABC):
+    def running(self, scratch: Path, warnings: list[str]) -> AbstractAsyncContextManager[object]:
+        """Entered once for a run, for whatever its trials share."""
+        return nullcontext()
+
+    @abstractmethod
+    def connect(
+        self, values: Mapping[str, str], tool_seconds: float
+    ) -> AbstractAsyncContextManager[ToolConnection]:
+        """One trial's own connection. `values` has its `db_url`, `db_path`, `now` and so on.
+
+        It is entered and left in one task, and `call` comes from others.
+        """
+
+
+async def settled(worker: JobThread, tool_seconds: float) -> bool:
     """Whether the worker's background work has ended. A task that blocks its loop has hung."""
     if worker.background.is_quiet():
         return True

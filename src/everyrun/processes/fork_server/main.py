@@ -47,8 +47,8 @@ class ForkServer:
         os.dup2(2, 1)
         self._woken, self._wake = socket.socketpair()
         self._wake.setblocking(False)
-        self._program = _neighbour("fork_program").Program(settings["target"], settings["args"])
-        self._imports = _neighbour("fork_imports").Imports(settings, self._program, self._restart)
+        self._program = _neighbour("program").Program(settings["target"], settings["args"])
+        self._imports = _neighbour("imports").Imports(settings, self._program, self._restart)
 
     def serve(self) -> NoReturn:
         if self._preload:

@@ -17,7 +17,7 @@ from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
 
-from everyrun.processes.patches import patch
+from everyrun.processes.user_code.patches import patch
 
 _homes: dict[str, set[str]] = defaultdict(set)
 """By top-level name, the folders that have it."""

@@ -10,9 +10,13 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from everyrun.processes import unusable
-from everyrun.processes.env_files import find_env_files, masking_env_files, read_env_file
-from everyrun.processes.placeholders import expand, exported, placeholders
+from everyrun.processes.environment import unusable
+from everyrun.processes.environment.env_files import (
+    find_env_files,
+    masking_env_files,
+    read_env_file,
+)
+from everyrun.processes.environment.placeholders import expand, exported, placeholders
 from everyrun.records import UNUSABLE, InputError, original_environment, overriding
 
 _URLS = {

@@ -11,8 +11,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from everyrun.processes.background import importing
-from everyrun.processes.module_names import search_first
+from everyrun.processes.user_code.background import importing
+from everyrun.processes.user_code.module_names import search_first
 from everyrun.records import InputError, describe, did_you_mean
 
 _loaded: dict[Path, tuple[bytes, ModuleType]] = {}

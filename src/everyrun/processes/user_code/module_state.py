@@ -16,7 +16,7 @@ from types import CodeType, FunctionType, GeneratorType, MethodType, ModuleType,
 from typing import Any
 from weakref import WeakKeyDictionary
 
-_INSTALLED = (str(Path(__file__).parent.parent), sysconfig.get_path("stdlib"))
+_INSTALLED = (str(Path(__file__).parents[2]), sysconfig.get_path("stdlib"))
 _PLAIN = (str, bytes, int, float, type(None))
 _MUTABLE = (dict, list, set, deque, bytearray)
 _ITERATORS: tuple[type, ...] = (

@@ -8,10 +8,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from everyrun.processes.python_tools import load_tools
-from everyrun.processes.relay import Send
-from everyrun.processes.threads import Worker
+from everyrun.processes import JobThread
+from everyrun.processes.agent.conversation import Send
 from everyrun.records import InfrastructureError, describe
+from everyrun.tools.python_tools import load_tools
 
 
 class ToolHost:
@@ -20,7 +20,7 @@ class ToolHost:
         self._tools = {t.info.spec.name: t for t in load_tools((Path(f), w) for f, w in files)}
         self._trial = trial
         self._db: Any = None
-        self.worker = Worker()
+        self.worker = JobThread()
 
     def described(self) -> list[dict[str, Any]]:
         return [asdict(tool.info) for tool in self._tools.values()]
@@ -31,7 +31,7 @@ class ToolHost:
         while call := send("next_call", result).result():
             result = await worker.run(self._call, worker, *call)
 
-    def _call(self, worker: Worker, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    def _call(self, worker: JobThread, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
         tool, trial = self._tools[name], self._trial
         offered = {**trial, "now": trial["now"] and datetime.fromisoformat(trial["now"])}
         try:

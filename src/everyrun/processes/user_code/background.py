@@ -28,8 +28,8 @@ from pathlib import Path
 from types import CellType, CodeType, FrameType, FunctionType, ModuleType
 from typing import Any, Literal
 
-from everyrun.processes.module_state import reachable
-from everyrun.processes.patches import patch, patched
+from everyrun.processes.user_code.module_state import reachable
+from everyrun.processes.user_code.patches import patch, patched
 
 GRACE_SECONDS = 10.0
 """How long work is waited for."""
@@ -37,7 +37,7 @@ GRACE_SECONDS = 10.0
 _MARK = "EVERYRUN_BACKGROUND"
 _LOOK_SECONDS = 0.01
 _LOOP_SECONDS = 2.0
-_LIBRARY = sysconfig.get_path("stdlib"), str(Path(__file__).parent.parent), "<frozen"
+_LIBRARY = sysconfig.get_path("stdlib"), str(Path(__file__).parents[2]), "<frozen"
 _BLOCKED = {("threading.py", "wait"), ("selectors.py", "select")}
 _AWAITING_REQUEST = re.compile("_accept$|wait_for_more_packets|pipe_read|wait_for_partner")
 """Where Linux holds a thread in `accept`, or one that reads a pipe or opens a named one."""
