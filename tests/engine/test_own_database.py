@@ -13,7 +13,7 @@ from support.suites import cli, spawn, write_suite
 
 import everyrun
 
-PUPPET = Path(__file__).parents[1] / "mcp_servers/programs/puppet.py"
+PUPPET = Path(__file__).parents[1] / "tools/mcp_servers/programs/puppet.py"
 SCHEMA = (
     "CREATE TABLE orders (id int PRIMARY KEY, status text); INSERT INTO orders VALUES (1, 'open');"
 )
