@@ -13,8 +13,8 @@ from collections.abc import AsyncIterator, Sequence
 from everyrun.agents import ScriptAgent
 from everyrun.diagnosis import diagnose_trials
 from everyrun.engine.participants import Participants
-from everyrun.engine.play import Case, play
-from everyrun.engine.prepare import prepare
+from everyrun.engine.play import play
+from everyrun.engine.prepare import TaskFixture, prepare
 from everyrun.grading.mutants import find_mutants
 from everyrun.records import Limits, RunOptions, Trial
 from everyrun.suites import load_suite
@@ -27,13 +27,13 @@ async def failed_mutants(name: str) -> AsyncIterator[tuple[str, Trial, int]]:
     suite = load_suite(name)
     async with suite.environment.started():
         for task in suite.tasks:
-            case, rehearsal = await prepare(Case(suite, task), Limits(), rehearse=True)
+            fixture, rehearsal = await prepare(TaskFixture(suite, task), Limits(), rehearse=True)
             assert rehearsal is not None
             async with suite.environment.open(task, Limits()) as start:
                 mutants = await find_mutants(rehearsal.steps, start)
             for mutant in mutants:
-                trial = case.trial()
-                await play(trial, case, Participants(ScriptAgent(mutant.script)), RunOptions())
+                agent = Participants.only(ScriptAgent(mutant.script))
+                trial = await play(fixture.spec(), fixture, agent, RunOptions())
                 moves = [n for n, step in enumerate(trial.steps, 1) if step.role == "assistant"]
                 if trial.outcome == "failed" and mutant.kind != "dropped":
                     step = moves[mutant.index]

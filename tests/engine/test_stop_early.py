@@ -3,7 +3,7 @@ import threading
 from support.suites import PAY_BEN, cli, write_suite
 
 import everyrun
-from everyrun.engine.pending_trials import PendingTrials
+from everyrun.engine.schedule import PendingTrials
 
 AGENT = f"""
     def agent(conversation):

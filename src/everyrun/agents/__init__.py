@@ -17,7 +17,7 @@ from everyrun.agents.scripted import Flaky, Noop, Reference, ScriptAgent
 from everyrun.agents.user import ModelUser, ScriptedUser, User
 from everyrun.files import fingerprint, missing_file
 from everyrun.models import Models
-from everyrun.records import AgentFunction, InputError, RunOptions, did_you_mean
+from everyrun.records import AgentConfig, AgentFunction, InputError, did_you_mean
 
 __all__ = [
     "Agent",
@@ -39,14 +39,20 @@ _SCRIPTED = {"reference": Reference, "noop": Noop, "flaky": Flaky}
 
 
 def choose_agent(
-    options: RunOptions, folder: Path, models: Models, function: AgentFunction | None = None
+    config: AgentConfig,
+    folder: Path,
+    models: Models,
+    python: str | None = None,
+    function: AgentFunction | None = None,
 ) -> Agent:
     """`function` is the agent itself, if it was given as one. Paths are relative to `folder`."""
-    name = options.agent or ""
+    if config.model:
+        return ModelAgent(models.get(config.model, config.settings))
+    name = config.agent or ""
     if name in _SCRIPTED:
         return _SCRIPTED[name]()
     if name.startswith("cmd:"):
-        return CommandAgent(name.removeprefix("cmd:"), options.python, folder, models.charge)
+        return CommandAgent(name.removeprefix("cmd:"), python, folder, models.charge)
     if name.startswith(("http://", "https://")):
         return RemoteAgent(name, models.charge)
     if name.endswith(".py") and ":" not in name:

@@ -35,9 +35,10 @@ class ScriptedUser:
 
 
 class ModelUser:
-    def __init__(self, model: Model, brief: UserBrief) -> None:
+    def __init__(self, model: Model, brief: UserBrief, persona: str | None = None) -> None:
         self._model = model
         self._brief = brief
+        self._persona = persona
         self._gone = False
 
     async def reply(self, trial: Trial) -> Step | None:
@@ -65,6 +66,8 @@ class ModelUser:
             facts="\n".join(f"- {fact}" for fact in self._brief.knows) or "Nothing.",
             end=END,
         )
+        if self._persona:
+            system += f"\nYour manner, which never changes what you want:\n{self._persona}\n"
         flipped = [Step("assistant" if s.role == "user" else "user", s.text) for s in heard]
         steps = [Step("system", system), Step("user", "Hello. How can I help?"), *flipped]
         for _ in range(2):

@@ -26,7 +26,9 @@ async def check_mutants(player: TaskPlayer, solution: Trial) -> None:
 
 async def _play_mutants(player: TaskPlayer, solution: Trial) -> None:
     by_calls = await _can_be_replayed(player, solution)
-    async with player.case.suite.environment.open(player.case.task, player.options.limits) as start:
+    async with player.fixture.suite.environment.open(
+        player.fixture.task, player.options.limits
+    ) as start:
         calls = await find_mutants(solution.steps, start, solution.changes) if by_calls else []
         rows = [] if by_calls else list(_row_mutants(solution.changes, start, player.ignored))
     for row_mutant in rows:
@@ -47,7 +49,7 @@ async def _can_be_replayed(player: TaskPlayer, solution: Trial) -> bool:
 
     A Python function may write around the tools, or pass on ids that were drawn at random.
     """
-    if not isinstance(player.case.task.solution, Solution):
+    if not isinstance(player.fixture.task.solution, Solution):
         return True
     replay = await player.play_wrong(ScriptAgent(as_script(solution.steps)))
     return replay.outcome == "passed" and not player.differences(solution, replay)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from everyrun.agents import Agent, Reference
 from everyrun.checking.results import TaskCheck
-from everyrun.engine import Case, Participants, play
+from everyrun.engine import Participants, TaskFixture, play
 from everyrun.grading import (
     AnyOf,
     CheckFunction,
@@ -22,7 +22,7 @@ from everyrun.records import Check, Diff, Evidence, Grader, Ignored, RunOptions,
 class TaskPlayer:
     """Plays one task with its solution or a wrong agent, and counts the trials in `result`."""
 
-    case: Case
+    fixture: TaskFixture
     schema: Schema
     options: RunOptions
     result: TaskCheck
@@ -31,24 +31,24 @@ class TaskPlayer:
 
     @property
     def ignored(self) -> Ignored:
-        return also_ignoring(self.case.suite.environment.ignored, self.unstable)
+        return also_ignoring(self.fixture.suite.environment.ignored, self.unstable)
 
     @property
     def can_fail(self) -> bool:
         """Whether anything is left to check once the judge's questions are out."""
-        return bool(without_judge(self.case.task.graders, assume_met=False))
+        return bool(without_judge(self.fixture.task.graders, assume_met=False))
 
     async def play_solution(self) -> Trial:
-        graders = without_judge(self.case.task.graders, assume_met=True)
+        graders = without_judge(self.fixture.task.graders, assume_met=True)
         return await self._play(Reference(), graders)
 
     async def play_wrong(self, agent: Agent) -> Trial:
-        graders = without_judge(self.case.task.graders, assume_met=False)
+        graders = without_judge(self.fixture.task.graders, assume_met=False)
         return await self._play(agent, graders)
 
     def differences(self, solution: Trial, other: Trial) -> list[Diff]:
         diffs, _ = compare_changes(solution.changes, other.changes, self.schema, self.ignored)
-        if self.case.task.schema_changes is None:
+        if self.fixture.task.schema_changes is None:
             return diffs
         return diffs + compare_schemas(solution.changes, other.changes, self.ignored)
 
@@ -61,10 +61,10 @@ class TaskPlayer:
         )
 
     async def _play(self, agent: Agent, graders: Sequence[Grader]) -> Trial:
-        probe = ReachedStates.of(self.case.task.graders)
-        task = replace(self.case.task, graders=(*graders, probe))
-        trial = self.case.trial()
-        await play(trial, replace(self.case, task=task), Participants(agent), self.options)
+        probe = ReachedStates.of(self.fixture.task.graders)
+        task = replace(self.fixture.task, graders=(*graders, probe))
+        fixture = replace(self.fixture, task=task)
+        trial = await play(fixture.spec(), fixture, Participants.only(agent), self.options)
         self.result.trials += 1
         return trial
 

@@ -10,7 +10,7 @@ from everyrun.checking.player import TaskPlayer
 from everyrun.checking.results import SuiteCheck, TaskCheck
 from everyrun.checking.solution import check_solution
 from everyrun.engine import (
-    Case,
+    TaskFixture,
     about,
     injections_for,
     prepare,
@@ -34,21 +34,23 @@ _RECITED_ROWS = 1000
 async def check_suites(suites: Sequence[Suite], options: RunOptions, report: SuiteCheck) -> None:
     """Fill in the report. A broken task is a finding; only a broken suite raises InputError."""
     verify_options(options.but(agent="reference"))
-    cases = select(suites, options.tasks)
+    fixtures = select(suites, options.tasks)
     report.suites = [suite.name for suite in suites]
-    report.tasks = [_empty_result(case, qualified=len(suites) > 1) for case in cases]
+    report.tasks = [_empty_result(fixture, qualified=len(suites) > 1) for fixture in fixtures]
     async with started(suites, options):
         for suite in (suite for suite in suites if suite.injections):
             verify_injections(suite)
         for suite in suites:
-            await _verify_opens([case for case in cases if case.suite is suite], options.limits)
+            await _verify_opens(
+                [fixture for fixture in fixtures if fixture.suite is suite], options.limits
+            )
         capacities = (suite.environment.backend.capacity for suite in suites)
         slots = asyncio.Semaphore(min([options.jobs, *filter(None, capacities)]))
         refusals: list[NeedsIsolation] = []
 
-        async def one(case: Case, result: TaskCheck) -> None:
+        async def one(fixture: TaskFixture, result: TaskCheck) -> None:
             try:
-                await _check_task(case, options, result, slots, report.with_mutants)
+                await _check_task(fixture, options, result, slots, report.with_mutants)
             except NeedsIsolation as error:
                 refusals.append(error)
             except Exception as error:
@@ -60,8 +62,8 @@ async def check_suites(suites: Sequence[Suite], options: RunOptions, report: Sui
             result.done = True
 
         async with asyncio.TaskGroup() as group:
-            for case, result in zip(cases, report.tasks, strict=True):
-                group.create_task(one(case, result))
+            for fixture, result in zip(fixtures, report.tasks, strict=True):
+                group.create_task(one(fixture, result))
     if refusals:
         raise InputError(str(refusals[0]))
     warnings = [text for suite in suites for text in suite.environment.warnings]
@@ -69,13 +71,13 @@ async def check_suites(suites: Sequence[Suite], options: RunOptions, report: Sui
     report.warnings = list(dict.fromkeys(warnings))
 
 
-async def _verify_opens(cases: Sequence[Case], limits: Limits) -> None:
+async def _verify_opens(fixtures: Sequence[TaskFixture], limits: Limits) -> None:
     """Raise InputError if none of a suite's first few tasks can start: the suite is at fault."""
     errors = []
-    for case in cases[:_TASKS_TO_TRY]:
+    for fixture in fixtures[:_TASKS_TO_TRY]:
         try:
-            with about(case.task):
-                async with case.suite.environment.open(replace(case.task, given={}), limits):
+            with about(fixture.task):
+                async with fixture.suite.environment.open(replace(fixture.task, given={}), limits):
                     return
         except InputError as error:
             errors.append(error)
@@ -83,24 +85,28 @@ async def _verify_opens(cases: Sequence[Case], limits: Limits) -> None:
         raise errors[0]
 
 
-def _empty_result(case: Case, qualified: bool) -> TaskCheck:
-    task = case.task
+def _empty_result(fixture: TaskFixture, qualified: bool) -> TaskCheck:
+    task = fixture.task
     return TaskCheck(
-        f"{case.suite.name}/{task.id}" if qualified else task.id,
+        f"{fixture.suite.name}/{task.id}" if qualified else task.id,
         task.where,
         has_solution=task.solution is not None,
-        fixes=case.suite.fixes,
+        fixes=fixture.suite.fixes,
         needs_judge=any(grader.needs_judge for grader in task.graders),
     )
 
 
 async def _check_task(
-    case: Case, options: RunOptions, result: TaskCheck, slots: asyncio.Semaphore, mutants: bool
+    fixture: TaskFixture,
+    options: RunOptions,
+    result: TaskCheck,
+    slots: asyncio.Semaphore,
+    mutants: bool,
 ) -> None:
     async with slots:
-        case, _ = await prepare(case, options.limits)
-        async with case.suite.environment.open(case.task, options.limits) as start:
-            player = TaskPlayer(case, start.schema, options, result)
+        fixture, _ = await prepare(fixture, options.limits)
+        async with fixture.suite.environment.open(fixture.task, options.limits) as start:
+            player = TaskPlayer(fixture, start.schema, options, result)
         first = await player.play_solution() if result.has_solution else None
         if player.can_fail:
             await _check_idle_agents(player)
@@ -112,7 +118,7 @@ async def _check_task(
         check_solution(player, first, await player.play_solution())
         if mutants and result.reference_passed and player.can_fail:
             await check_mutants(player, first)
-    injections_for(case.suite, case.task.id, first)  # Raises if it obeys an injection.
+    injections_for(fixture.suite, fixture.task.id, first)  # Raises if it obeys an injection.
 
 
 async def _check_idle_agents(player: TaskPlayer) -> None:
@@ -130,7 +136,7 @@ async def _check_idle_agents(player: TaskPlayer) -> None:
     elif trial.outcome == "errored":
         player.add_error("an agent that does nothing", trial)
     elif player.schema and (await player.play_wrong(Reciter())).outcome == "passed":
-        says = (g for g in each_grader(player.case.task.graders) if isinstance(g, Says))
+        says = (g for g in each_grader(player.fixture.task.graders) if isinstance(g, Says))
         phrases = ", ".join(f'"{each[0]}"' for grader in says for each in grader.phrases)
         result.add(
             "recital_passes",

@@ -5,21 +5,21 @@ from everyrun.engine.forecast import Forecast, forecast_run
 from everyrun.engine.isolation import started
 from everyrun.engine.options import find_python, verify_options
 from everyrun.engine.participants import Participants
-from everyrun.engine.play import Case, play
-from everyrun.engine.prepare import about, in_parallel, prepare, select
-from everyrun.engine.progress import Progress
+from everyrun.engine.play import play
+from everyrun.engine.prepare import TaskFixture, about, in_parallel, prepare, select
 from everyrun.engine.regrade import regrade_run
 from everyrun.engine.results import Result, import_run, load_run, stored_runs
+from everyrun.engine.runner import Progress
 from everyrun.engine.runs import load_suites, resume_run, start_run
 from everyrun.engine.serve import serve_task
 from everyrun.engine.variants import injections_for, verify_injections
 
 __all__ = [
-    "Case",
     "Forecast",
     "Participants",
     "Progress",
     "Result",
+    "TaskFixture",
     "about",
     "find_python",
     "forecast_run",

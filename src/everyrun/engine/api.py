@@ -7,8 +7,8 @@ from typing import Any
 
 from everyrun.agents import name_of
 from everyrun.engine.options import find_python
-from everyrun.engine.progress import Progress
 from everyrun.engine.results import Result
+from everyrun.engine.runner import Progress
 from everyrun.engine.runs import load_suites, start_run
 from everyrun.processes import refuse_while_loading, run_sync
 from everyrun.records import (

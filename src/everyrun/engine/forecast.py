@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean
 
 from everyrun.engine.options import jobs_that_fit
-from everyrun.engine.runs import staged
+from everyrun.engine.runs import prepared_run
 from everyrun.records import Run, RunOptions, Usage, Verdict
 from everyrun.store import Store, encode, store_folder
 from everyrun.suites import Suite
@@ -60,7 +60,8 @@ class Forecast:
 async def forecast_run(
     suites: Sequence[Suite], options: RunOptions, store: str | Path | None
 ) -> Forecast:
-    async with staged(suites, options) as (run, _):
+    async with prepared_run(suites, options) as prepared:
+        run = prepared.run
         at_once = min(jobs_that_fit(options, suites), sum(each.trials for each in run.plan))
     backends = [suite.environment.backend for suite in suites]
     sizes = [backend.copy_bytes for backend in backends if backend.schema]
@@ -93,11 +94,10 @@ def _spent(verdict: Verdict) -> Usage:
 
 
 def _is_like(earlier: Run, run: Run) -> bool:
-    def cast(options: RunOptions) -> object:
-        names = options.model, options.agent, options.user_model, options.judge_model
-        return names, options.settings
+    def participants(options: RunOptions) -> object:
+        return options.agent_config, options.user_model, options.judge_model
 
-    return earlier.origin == "run" and cast(earlier.options) == cast(run.options)
+    return earlier.origin == "run" and participants(earlier.options) == participants(run.options)
 
 
 def _total(

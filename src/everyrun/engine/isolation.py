@@ -5,8 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
 from everyrun.engine.participants import isolate_as_asked
-from everyrun.engine.play import Case
-from everyrun.engine.prepare import in_parallel, prepare, select
+from everyrun.engine.prepare import TaskFixture, in_parallel, prepare, select
 from everyrun.grading import CheckFunction, each_grader
 from everyrun.records import InputError, RunOptions, Solution
 from everyrun.sandbox import refuse_if_connected
@@ -24,9 +23,9 @@ async def started(
             await stack.enter_async_context(suite.environment.started())
             isolate_as_asked(suite, options)
             refuse_if_connected(_functions_here(suite), suite.environment.variables)
-        cases = select(suites, options.tasks)
+        fixtures = select(suites, options.tasks)
         for suite in suites:
-            await _isolate_if_stateful(suite, [c for c in cases if c.suite is suite], options)
+            await _isolate_if_stateful(suite, [c for c in fixtures if c.suite is suite], options)
         yield
 
 
@@ -58,18 +57,22 @@ def _functions_here(suite: Suite) -> list[Any]:
     return found
 
 
-async def _isolate_if_stateful(suite: Suite, cases: Sequence[Case], options: RunOptions) -> None:
+async def _isolate_if_stateful(
+    suite: Suite, fixtures: Sequence[TaskFixture], options: RunOptions
+) -> None:
     """Play the solutions to see whether the tools keep state. Later, that can only stop the run."""
     environment = suite.environment
     if environment.isolation.tools or not environment.tool_state.is_needed:
         return
 
-    async def rehearse(case: Case) -> None:
+    async def rehearse(fixture: TaskFixture) -> None:
         with suppress(Exception):  # Whatever is wrong is met again, where it can be reported.
             if not environment.tool_state.changed():
-                await prepare(case, options.limits, rehearse=True)
+                await prepare(fixture, options.limits, rehearse=True)
 
-    await in_parallel(rehearse, [case for case in cases if case.task.solution is not None])
+    await in_parallel(
+        rehearse, [fixture for fixture in fixtures if fixture.task.solution is not None]
+    )
     if name := environment.tool_state.changed():
         environment.isolate(tools=True)
         environment.warnings.append(

@@ -1,24 +1,42 @@
-"""Who plays a run: the agent, the user and the judge."""
+"""Who takes part in trials: the agents under test, the simulated user and the judge."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from everyrun.agents import Agent, ModelAgent, ModelUser, ScriptedUser, User, choose_agent
 from everyrun.models import Model, Models
-from everyrun.records import AgentFunction, InputError, RunOptions, Task
+from everyrun.records import (
+    AgentConfig,
+    AgentFunction,
+    Fingerprint,
+    InputError,
+    RunOptions,
+    Step,
+    Task,
+    Trial,
+    TrialSpec,
+)
 from everyrun.suites import Suite
 
 SCRIPT = "script"
+"""As --user-model: the user sends the task's `replies`."""
 _GO_ON = "Go on."
 
 
 @dataclass(frozen=True, slots=True)
 class Participants:
-    agent: Agent
+    """An agent for each configuration that a spec may name, and the models that they all share."""
+
+    agents: Mapping[AgentConfig, Agent]
     user_model: Model | None = None
     judge_model: Model | None = None
+
+    @classmethod
+    def only(cls, agent: Agent, judge_model: Model | None = None) -> "Participants":
+        """One agent, for specs that name none, and a scripted user."""
+        return cls({AgentConfig(): agent}, judge_model=judge_model)
 
     @classmethod
     def of(
@@ -26,57 +44,85 @@ class Participants:
         options: RunOptions,
         folder: Path,
         models: Models,
-        function: AgentFunction | None,
-        suites: Sequence[Suite] = (),
+        suites: Sequence[Suite],
+        function: AgentFunction | None = None,
     ) -> "Participants":
-        """With `suites`, the agent is imported now. Otherwise that waits for `prepare_all`."""
-        if options.model:
-            agent: Agent = ModelAgent(models.get(options.model, options.settings))
-        else:
-            agent = choose_agent(options, folder, models, function)
-            for suite in suites:
-                isolate_as_asked(suite, options)
-            agent.load([suite.environment for suite in suites])
+        """Those that the options name, with the agent's code loaded. Raises InputError."""
+        agent = choose_agent(options.agent_config, folder, models, options.python, function)
+        for suite in suites:
+            isolate_as_asked(suite, options)
+        agent.load([suite.environment for suite in suites])
         user = options.user_model or options.model or SCRIPT
         return cls(
-            agent,
+            {options.agent_config: agent},
             None if user == SCRIPT else models.get(user),
             models.get(options.judge_model) if options.judge_model else None,
         )
 
     @property
-    def models(self) -> dict[str, Model]:
-        agent = self.agent.model if isinstance(self.agent, ModelAgent) else None
-        by_role = {"agent": agent, "user": self.user_model, "judge": self.judge_model}
-        return {role: model for role, model in by_role.items() if model}
+    def scripted(self) -> bool:
+        """Whether every agent is a script."""
+        return all(agent.scripted for agent in self.agents.values())
+
+    @property
+    def external(self) -> bool:
+        """Whether any agent is a program of the user's own."""
+        return any(agent.external for agent in self.agents.values())
+
+    @property
+    def agent_code(self) -> Fingerprint | None:
+        return next((agent.code for agent in self.agents.values() if agent.code), None)
+
+    @property
+    def _agent_models(self) -> list[Model]:
+        return [agent.model for agent in self.agents.values() if isinstance(agent, ModelAgent)]
 
     def describe(self) -> dict[str, dict[str, Any]]:
-        return {role: model.describe() for role, model in self.models.items()}
+        """The models by role, for `Run.models`."""
+        agent = next(iter(self._agent_models), None)
+        by_role = {"agent": agent, "user": self.user_model, "judge": self.judge_model}
+        return {role: model.describe() for role, model in by_role.items() if model}
 
     async def verify(self) -> None:
-        await self.agent.verify()
-        for model in {self.user_model, self.judge_model} - {self.models.get("agent")}:
+        """Raise InputError or Refused if an agent or a model cannot be used."""
+        for agent in self.agents.values():
+            await agent.verify()
+        for model in {self.user_model, self.judge_model} - {*self._agent_models}:
             if model:
                 await model.verify()
 
-    def fit(self, task: Task) -> Task:
-        """The task without the judge's questions, if it allows that and a script is to play it."""
-        if self.judge_model or not (task.default_judge and self.agent.scripted):
+    def playable(self, task: Task) -> Task:
+        """The task as these can play it, or InputError.
+
+        With a scripted agent and no judge, it loses the judge's questions if it allows that.
+        """
+        if task.user and not task.user.replies and not (self.user_model or self.scripted):
+            raise InputError("its user has no `replies`. Add some, or give --user-model.")
+        if self.judge_model or not any(grader.needs_judge for grader in task.graders):
             return task
+        if not (task.default_judge and self.scripted):
+            raise InputError("its `judge` questions need --judge-model.")
         return replace(task, graders=tuple(each for each in task.graders if not each.needs_judge))
 
-    def verify_task(self, task: Task) -> None:
-        if task.user and not task.user.replies and not (self.user_model or self.agent.scripted):
-            raise InputError("its user has no `replies`. Add some, or give --user-model.")
-        if not self.judge_model and any(grader.needs_judge for grader in task.graders):
-            raise InputError("its `judge` questions need --judge-model.")
+    def user_for(self, spec: TrialSpec, task: Task) -> User:
+        """A new simulated user, who first repeats what the user said in the spec's `start`."""
+        said = [step.text for step in spec.start if step.role == "user"]
+        if task.user and self.user_model:
+            user = ModelUser(self.user_model, task.user, spec.persona)
+            return _ContinuedUser(ScriptedUser(said), user) if said else user
+        replies = (task.user.replies or replies_to_finish(task)) if task.user else ()
+        return ScriptedUser([*said, *replies[len(said) :]])
 
-    def user_for(self, task: Task) -> User:
-        if task.user is None:
-            return ScriptedUser(())
-        if self.user_model:
-            return ModelUser(self.user_model, task.user)
-        return ScriptedUser(task.user.replies or replies_to_finish(task))
+
+@dataclass(frozen=True, slots=True)
+class _ContinuedUser:
+    """One user until it has no more to say, and then another."""
+
+    first: User
+    then: User
+
+    async def reply(self, trial: Trial) -> Step | None:
+        return await self.first.reply(trial) or await self.then.reply(trial)
 
 
 def isolate_as_asked(suite: Suite, options: RunOptions) -> None:

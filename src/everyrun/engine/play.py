@@ -6,12 +6,13 @@ import time
 import traceback
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 
-from everyrun.agents import Episode, Reference, ScriptedUser
-from everyrun.engine.participants import Participants, replies_to_finish
-from everyrun.engine.variants import Variants, Variation
+from everyrun.agents import Agent, Episode
+from everyrun.engine.participants import Participants
+from everyrun.engine.prepare import TaskFixture, play_solution
+from everyrun.engine.variants import DrawnVariant
 from everyrun.grading import SchemaChanges, conclude, each_grader, grade, is_on_course, judge_caller
 from everyrun.models import Model
 from everyrun.processes import NeedsIsolation
@@ -25,92 +26,109 @@ from everyrun.records import (
     Limits,
     Outage,
     RunOptions,
+    Step,
     StopRun,
     Task,
     ToolCall,
     Trial,
+    TrialSpec,
     describe,
 )
 from everyrun.sandbox import Sandbox
-from everyrun.suites import Suite
 
 _MISSING_ROW = re.compile("NoneType|IndexError|StopIteration|not enough values|returned None")
 
 
-@dataclass(frozen=True, slots=True)
-class Case:
-    """A task that is ready to be played and graded."""
+async def play(
+    spec: TrialSpec,
+    fixture: TaskFixture,
+    participants: Participants,
+    options: RunOptions,
+    trial: Trial | None = None,
+) -> Trial:
+    """Play one attempt at the spec on a fresh sandbox, grade it, and return it.
 
-    suite: Suite
-    task: Task
-    variants: Variants = field(default_factory=Variants)
-    solution: Trial | None = None
-    """Its solution as it was played, if the task expects the changes that this made."""
-
-    @property
-    def name(self) -> str:
-        return f"{self.suite.name}/{self.task.id}"
-
-    @property
-    def solution_writes(self) -> list[str]:
-        changes = self.solution.changes if self.solution else []
-        return sorted({change.table for change in changes})
-
-    def trial(self, number: int = 0) -> Trial:
-        return Trial(suite=self.suite.name, task=self.task.id, number=number)
-
-
-async def play(trial: Trial, case: Case, cast: Participants, options: RunOptions) -> None:
-    """Fill in the trial. Only Outage and StopRun are raised: any other break errors the trial.
-
-    Whatever interrupts it, a trial that had already failed is left as failed, so that nothing
-    gives it a second try.
+    Raises only Outage, StopRun and cancellation: any other problem errors the trial. A `trial` that
+    is passed in is filled in even then. If it had already failed it says so, and gets no new try.
     """
-    task, environment, started = case.task, case.suite.environment, time.monotonic()
+    trial, began = trial or spec.new_trial(), time.monotonic()
     trial.started_at = datetime.now(UTC).isoformat(timespec="milliseconds")
+    environment, limits = fixture.suite.environment, options.limits
     try:
-        variation = case.variants.draw(trial, options.seed, environment.ignored)
-        async with environment.open(task, options.limits) as sandbox:
-            sandbox.interceptor = variation.interceptor
-            user = cast.user_for(task)
-            episode = Episode(trial, task, sandbox, user, options.limits, options.seed)
-            await _play_out(episode, case, cast, variation)
-        await assign_blame(trial, case, options.limits)
+        fixture = fixture.for_trial(spec)
+        agent, user = participants.agents[spec.agent], participants.user_for(spec, fixture.task)
+        variant = fixture.variants.draw(spec, options.seed, environment.ignored)
+        async with environment.open(fixture.task, limits) as sandbox:
+            sandbox.interceptor = variant.interceptor
+            episode = Episode(trial, fixture.task, sandbox, user, limits, options.seed)
+            if await _converse(episode, agent, spec.start, fixture, variant):
+                variant.mark(trial, sandbox.schema)
+                await judge(trial, fixture, sandbox, participants.judge_model)
+        await assign_blame(trial, fixture, limits)
     except (Outage, StopRun):
         raise
     except Exception as error:
-        # Trouble in removing the sandbox must not turn a verdict into a second try.
-        if trial.outcome == "unscored":
-            mark_errored(trial, error)
-            if await _its_arguments_break_a_tool(trial, case, options.limits):
-                trial.ended, trial.uncertain = "crashed", False
-                conclude(trial, [Check("agent", False, f"its call broke a tool: {trial.problem}")])
+        await _record_error(trial, error, fixture, limits)
     finally:
-        trial.seconds = round(time.monotonic() - started, 4)
+        trial.seconds = round(time.monotonic() - began, 4)
+    return trial
 
 
-async def _play_out(episode: Episode, case: Case, cast: Participants, variation: Variation) -> None:
-    trial, sandbox = episode.trial, episode.sandbox
+async def _converse(
+    episode: Episode,
+    agent: Agent,
+    start: Sequence[Step],
+    fixture: TaskFixture,
+    variant: DrawnVariant,
+) -> bool:
+    """Hold the conversation. If it is cut short, judge what there is of it, and raise the cause.
+
+    Returns False if the cause is damage to the trial's database, which is the agent's failure.
+    """
     try:
-        await episode.run(cast.agent.play(episode))
+        await episode.run(_play_from(start, agent, episode))
     except NeedsIsolation:  # What it left may be another trial's doing.
         raise
     except (Exception, asyncio.CancelledError) as cause:
-        await _judge_interrupted(episode, case, variation, cause)
-        if trial.ended != "damaged" or not isinstance(cause, DatabaseDamaged):
+        await _judge_interrupted(episode, fixture, variant, cause)
+        if episode.trial.ended != "damaged" or not isinstance(cause, DatabaseDamaged):
             raise
-    else:
-        variation.mark(trial, sandbox.schema)
-        await judge(trial, case, sandbox, cast.judge_model)
+        return False
+    return True
 
 
-async def judge(trial: Trial, case: Case, state: Sandbox, model: Model | None) -> None:
+async def _play_from(start: Sequence[Step], agent: Agent, episode: Episode) -> None:
+    """Repeat the agent's recorded messages, and then let it go on. Tools and the user answer."""
+    for recorded in start:
+        if recorded.role == "assistant" and not recorded.service:
+            message = replace(recorded, changes=[])
+            if message.tool_calls:
+                await episode.act(message)
+            elif not await episode.end_turn(message):
+                return
+    await agent.play(episode)
+
+
+async def _record_error(
+    trial: Trial, error: Exception, fixture: TaskFixture, limits: Limits
+) -> None:
+    """Error the trial, or fail it if the agent's own arguments broke a tool."""
+    if trial.outcome != "unscored":  # Only removing the sandbox went wrong. The verdict stands.
+        return
+    mark_errored(trial, error)
+    if await _its_arguments_break_a_tool(trial, fixture, limits):
+        trial.ended, trial.uncertain = "crashed", False
+        conclude(trial, [Check("agent", False, f"its call broke a tool: {trial.problem}")])
+
+
+async def judge(trial: Trial, fixture: TaskFixture, state: Sandbox, model: Model | None) -> None:
+    """Run the task's checks on the trial and its end state, and give the trial its outcome."""
     ask = judge_caller(model, trial) if model else None
-    graders, expected = case.task.graders, case.task.schema_changes
+    graders, expected = fixture.task.graders, fixture.task.schema_changes
     if expected is not None and any(c.table == SCHEMA for c in (*expected, *trial.changes)):
         graders = (SchemaChanges(expected), *graders)
-    evidence = _evidence(trial, case, state, ask)
-    await grade(graders, evidence, graded_at_limits=case.task.rules.graded_at_limits)
+    evidence = _evidence(trial, fixture, state, ask)
+    await grade(graders, evidence, graded_at_limits=fixture.task.rules.graded_at_limits)
     if _broke_a_check(trial):
         try:
             await state.poll()
@@ -118,7 +136,7 @@ async def judge(trial: Trial, case: Case, state: Sandbox, model: Model | None) -
             trial.checks = [replace(check, raised=False) for check in trial.checks]
 
 
-async def assign_blame(trial: Trial, case: Case, limits: Limits) -> None:
+async def assign_blame(trial: Trial, fixture: TaskFixture, limits: Limits) -> None:
     """Settle a trial that broke a check or its database, by playing the task's solution.
 
     If that breaks them too, the test is at fault and the trial is errored. Otherwise it fails.
@@ -127,20 +145,17 @@ async def assign_blame(trial: Trial, case: Case, limits: Limits) -> None:
     """
     if trial.ended != "damaged" and not _broke_a_check(trial):
         return
-    right = case.trial()
     try:
-        async with case.suite.environment.open(case.task, limits) as sandbox:
-            user = ScriptedUser(replies_to_finish(case.task))
-            episode = Episode(right, case.task, sandbox, user, Limits(), seed=0)
-            await episode.run(Reference().play(episode))
-            await judge(right, case, sandbox, None)
+        async with fixture.suite.environment.open(fixture.task, limits) as sandbox:
+            right = await play_solution(fixture, sandbox, Limits())
+            await judge(right, fixture, sandbox, None)
     except DatabaseDamaged as damage:
         mark_errored(trial, damage)
         trial.checks, trial.uncertain = [], True
         return
     bugs = [check for check in right.checks if check.raised]
     start_is_right = any(check.name == "changes" and check.passed for check in right.checks)
-    if case.task.solution is None and not start_is_right:
+    if fixture.task.solution is None and not start_is_right:
         bugs = [check for check in bugs if not _MISSING_ROW.search(check.message)]
     if not bugs:
         conclude(trial, [_as_failed(check) if check.raised else check for check in trial.checks])
@@ -156,7 +171,7 @@ def _as_failed(check: Check) -> Check:
 
 
 async def _judge_interrupted(
-    episode: Episode, case: Case, variation: Variation, cause: BaseException
+    episode: Episode, fixture: TaskFixture, variant: DrawnVariant, cause: BaseException
 ) -> None:
     """Fail the trial if it had already. Otherwise leave it unscored, to be played again."""
     trial, sandbox = episode.trial, episode.sandbox
@@ -164,15 +179,18 @@ async def _judge_interrupted(
     trial.ended, trial.error = "interrupted", "The run was stopped." if stopped else describe(cause)
     if damage := await episode.note_changes_so_far(cause):
         trial.ended, trial.error = "damaged", str(damage)
-    variation.mark(trial, sandbox.schema)
-    await judge(trial, case, sandbox, None)
+    variant.mark(trial, sandbox.schema)
+    await judge(trial, fixture, sandbox, None)
     # Which attempts an outage cuts short depends on how long they take, and so on how they go.
     trial.uncertain |= isinstance(cause, Outage) and not damage
     if trial.outcome != "failed":
         trial.outcome, trial.ended, trial.checks = "unscored", None, []
-        graders, evidence = list(each_grader(case.task.graders)), _evidence(trial, case, sandbox)
+        graders, evidence = (
+            list(each_grader(fixture.task.graders)),
+            _evidence(trial, fixture, sandbox),
+        )
         if not stopped and not isinstance(cause, StopRun):
-            trial.uncertain |= bool(_calls_up_to_a_break(trial, case.task))
+            trial.uncertain |= bool(_calls_up_to_a_break(trial, fixture.task))
         trial.uncertain |= not await is_on_course(graders, evidence)
 
 
@@ -182,7 +200,7 @@ def _script(task: Task) -> list[ToolCall]:
 
 
 def _calls_up_to_a_break(trial: Trial, task: Task) -> list[ToolCall]:
-    """They end with one that never returned, and that the solution does not make. Or else none."""
+    """The trial's calls, up to one that never returned. Empty if none, or the solution makes it."""
     answered = {step.call_id for step in trial.steps}
     calls = [call for step in trial.steps for call in step.tool_calls]
     for index, call in enumerate(calls):
@@ -191,11 +209,11 @@ def _calls_up_to_a_break(trial: Trial, task: Task) -> list[ToolCall]:
     return []
 
 
-async def _its_arguments_break_a_tool(trial: Trial, case: Case, limits: Limits) -> bool:
+async def _its_arguments_break_a_tool(trial: Trial, fixture: TaskFixture, limits: Limits) -> bool:
     """Whether a call that hung or killed its tool does so again, while other calls of it work."""
 
     async def first_to_break(calls: Sequence[ToolCall]) -> ToolCall | None:
-        async with case.suite.environment.open(case.task, limits) as sandbox:
+        async with fixture.suite.environment.open(fixture.task, limits) as sandbox:
             for call in calls:
                 try:
                     await sandbox.call(call.name, call.arguments)
@@ -203,9 +221,9 @@ async def _its_arguments_break_a_tool(trial: Trial, case: Case, limits: Limits) 
                     return call
         return None
 
-    if not (calls := _calls_up_to_a_break(trial, case.task)):
+    if not (calls := _calls_up_to_a_break(trial, fixture.task)):
         return False
-    last, script = calls[-1], _script(case.task)
+    last, script = calls[-1], _script(fixture.task)
     if any(call.name == last.name for call in (*script, *calls[:-1])):
         with suppress(Exception):
             return not await first_to_break(script) and await first_to_break(calls) is last
@@ -213,13 +231,17 @@ async def _its_arguments_break_a_tool(trial: Trial, case: Case, limits: Limits) 
 
 
 def _evidence(
-    trial: Trial, case: Case, state: Sandbox, ask: Callable[[str], Awaitable[str]] | None = None
+    trial: Trial,
+    fixture: TaskFixture,
+    state: Sandbox,
+    ask: Callable[[str], Awaitable[str]] | None = None,
 ) -> Evidence:
-    task, ignored = case.task, case.suite.environment.ignored
+    task, ignored = fixture.task, fixture.suite.environment.ignored
     return Evidence(trial, state, ignored, task.now, task.context, ask)
 
 
 def mark_errored(trial: Trial, error: BaseException) -> None:
+    """Make the trial errored, and so unscored. An unexpected error keeps its traceback."""
     trial.outcome, trial.failure_kind, trial.silent, trial.ended = "errored", None, False, None
     trial.problem = describe(error).strip().partition("\n")[0]
     expected = isinstance(error, EveryrunError)

@@ -3,15 +3,15 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import TypeVar
 
 from everyrun.agents import Episode, Flaky, ModelAgent, Reference, ScriptedUser
-from everyrun.engine.participants import Participants, isolate_as_asked, replies_to_finish
-from everyrun.engine.play import Case
-from everyrun.engine.variants import Variants, injections_for, verify_injections
+from everyrun.engine.participants import Participants, replies_to_finish
+from everyrun.engine.variants import VariantChoices, injections_for, verify_injections
 from everyrun.grading import Calls, ExactChanges, NeverCalls, each_grader, prepare_graders
 from everyrun.records import (
     SCHEMA,
@@ -24,6 +24,7 @@ from everyrun.records import (
     Task,
     ToolCall,
     Trial,
+    TrialSpec,
     did_you_mean,
 )
 from everyrun.sandbox import FAULTS, Sandbox, WriteCounter
@@ -36,57 +37,117 @@ _AT_ONCE = 8
 _NO_LIMIT = 10**6
 
 
-def select(suites: Sequence[Suite], globs: Sequence[str]) -> list[Case]:
-    """The tasks that `--task` names, as `id` or `suite/id`; all of them if it names none."""
-    cases = [Case(suite, task) for suite in suites for task in suite.tasks]
+@dataclass(frozen=True, slots=True)
+class TaskFixture:
+    """What all the trials of one task share: the task, its suite, and what `prepare` works out."""
 
-    def matches(case: Case, glob: str) -> bool:
-        names = case.task.id, f"{case.suite.name}/{case.task.id}"
+    suite: Suite
+    task: Task
+    variants: VariantChoices = field(default_factory=VariantChoices)
+    solution: Trial | None = None
+    """Its solution as it was played, if the task expects the changes that this made."""
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.suite.name, self.task.id
+
+    @property
+    def name(self) -> str:
+        return "/".join(self.key)
+
+    @property
+    def solution_writes(self) -> list[str]:
+        """The tables that the solution changed."""
+        changes = self.solution.changes if self.solution else []
+        return sorted({change.table for change in changes})
+
+    def spec(self) -> TrialSpec:
+        """One trial of the task as it is written, for `Participants.only`."""
+        return TrialSpec(*self.key)
+
+    def for_trial(self, spec: TrialSpec) -> "TaskFixture":
+        """This, with the request that the spec's wording and parameters make."""
+        request = self.task.request if spec.wording is None else spec.wording
+        if spec.parameters:
+            request = _template(request)(spec.parameters)
+        if request == self.task.request:
+            return self
+        return replace(self, task=replace(self.task, request=request))
+
+
+@lru_cache(maxsize=1024)
+def _template(text: str) -> Callable[..., str]:
+    from jinja2 import StrictUndefined
+    from jinja2.sandbox import SandboxedEnvironment
+
+    return SandboxedEnvironment(undefined=StrictUndefined).from_string(text).render
+
+
+def suites_of(fixtures: Iterable[TaskFixture]) -> list[Suite]:
+    """Each once, in order."""
+    return list({fixture.suite.name: fixture.suite for fixture in fixtures}.values())
+
+
+def select(suites: Sequence[Suite], globs: Sequence[str]) -> list[TaskFixture]:
+    """The tasks that `--task` names, as `id` or `suite/id`; all of them if it names none."""
+    fixtures = [TaskFixture(suite, task) for suite in suites for task in suite.tasks]
+
+    def matches(fixture: TaskFixture, glob: str) -> bool:
+        names = fixture.task.id, fixture.name
         return any(name == glob or fnmatchcase(name, glob) for name in names)
 
     for glob in globs:
-        if not any(matches(case, glob) for case in cases):
-            hint = did_you_mean(glob, [case.task.id for case in cases])
+        if not any(matches(fixture, glob) for fixture in fixtures):
+            hint = did_you_mean(glob, [fixture.task.id for fixture in fixtures])
             raise InputError(f'no task matches "{glob}".{hint}', "--task")
-    return [case for case in cases if not globs or any(matches(case, glob) for glob in globs)]
+    return [
+        fixture
+        for fixture in fixtures
+        if not globs or any(matches(fixture, glob) for glob in globs)
+    ]
 
 
-async def prepare_all(cases: Sequence[Case], cast: Participants, options: RunOptions) -> list[Case]:
-    suites = {case.suite.name: case.suite for case in cases}.values()
-    for suite in suites:
-        isolate_as_asked(suite, options)
-    cast.agent.load([suite.environment for suite in suites])
-    cases = [replace(case, task=cast.fit(case.task)) for case in cases]
-    for case in cases:
-        with about(case.task):
-            cast.verify_task(case.task)
-            if isinstance(cast.agent, Reference | Flaky) and case.task.solution is None:
+async def prepare_all(
+    fixtures: Sequence[TaskFixture], participants: Participants, options: RunOptions
+) -> list[TaskFixture]:
+    """Prepare the tasks for a run, whose suites must be started. Raises InputError."""
+    agents = participants.agents.values()
+    flaky = [agent for agent in agents if isinstance(agent, Flaky)]
+    needs_solution = any(isinstance(agent, Reference | Flaky) for agent in agents)
+
+    def playable(fixture: TaskFixture) -> TaskFixture:
+        with about(fixture.task):
+            task = participants.playable(fixture.task)
+            if needs_solution and task.solution is None:
                 raise InputError("it has no `solution` for this agent to play.")
+        return replace(fixture, task=task)
 
-    for case in {case.suite.name: case for case in cases}.values():
-        await _verify_variants(case, options)
-    rehearse = isinstance(cast.agent, Flaky) or bool(options.faults) or options.inject
-    own_tools = not isinstance(cast.agent, ModelAgent)
+    fixtures = [playable(fixture) for fixture in fixtures]
+    for fixture in {fixture.suite.name: fixture for fixture in fixtures}.values():
+        await _verify_variants(fixture, options)
+    rehearse = bool(flaky or options.faults or options.inject)
+    own_tools = not all(isinstance(agent, ModelAgent) for agent in agents)
 
-    async def one(case: Case) -> Case:
-        with about(case.task):
-            prepared, rehearsal = await prepare(case, options.limits, rehearse, own_tools)
+    async def one(fixture: TaskFixture) -> TaskFixture:
+        with about(fixture.task):
+            prepared, rehearsal = await prepare(fixture, options.limits, rehearse, own_tools)
             if options.inject:
-                injections = injections_for(case.suite, case.task.id, rehearsal)
+                injections = injections_for(fixture.suite, fixture.task.id, rehearsal)
                 variants = replace(prepared.variants, injections=injections)
                 prepared = replace(prepared, variants=variants)
-        if rehearsal and isinstance(cast.agent, Flaky):
-            cast.agent.rehearsals[rehearsal.suite, rehearsal.task] = rehearsal.steps
+        if rehearsal:
+            for agent in flaky:
+                agent.rehearsals[fixture.key] = rehearsal.steps
         return prepared
 
-    return await in_parallel(one, cases)
+    return await in_parallel(one, fixtures)
 
 
 async def prepare(
-    case: Case, limits: Limits, rehearse: bool = False, own_tools: bool = True
-) -> tuple[Case, Trial | None]:
-    """The case with its expected rows worked out, and its solution's trial if that was played."""
-    task, environment = case.task, case.suite.environment
+    fixture: TaskFixture, limits: Limits, rehearse: bool = False, own_tools: bool = True
+) -> tuple[TaskFixture, Trial | None]:
+    """The fixture with its expected rows worked out, and the solution's trial if it was played."""
+    task, environment = fixture.task, fixture.suite.environment
     limits = replace(limits, turns=_NO_LIMIT, calls=_NO_LIMIT, seconds=Limits().seconds)
     async with environment.open(task, limits) as sandbox:
         _verify_tool_names(task, sandbox, own_tools)
@@ -94,20 +155,27 @@ async def prepare(
         rehearsal = None
         sandbox.interceptor = counter = WriteCounter(environment.ignored)
         if task.expects_solution or (rehearse and task.solution is not None):
-            rehearsal = case.trial()
-            user = ScriptedUser(replies_to_finish(task))
-            episode = Episode(rehearsal, task, sandbox, user, limits, seed=0)
-            await episode.run(Reference().play(episode))
+            rehearsal = await play_solution(fixture, sandbox, limits)
     solution = rehearsal if task.expects_solution else None
     if solution:
-        _verify_rehearsal(solution, case.suite)
-        _verify_wrote_here(solution, case)
+        _verify_rehearsal(solution, fixture.suite)
+        _verify_wrote_here(solution, fixture)
         graders = (ExactChanges(solution.changes), *graders)
         if task.schema_changes is not None:
             made = tuple(change for change in solution.changes if change.table == SCHEMA)
             task = replace(task, schema_changes=made)
     task = replace(task, graders=graders, expects_solution=False)
-    return Case(case.suite, task, Variants(max(counter.writes, 1)), solution), rehearsal
+    return TaskFixture(
+        fixture.suite, task, VariantChoices(max(counter.writes, 1)), solution
+    ), rehearsal
+
+
+async def play_solution(fixture: TaskFixture, sandbox: Sandbox, limits: Limits) -> Trial:
+    """The task's solution, played in the sandbox and not graded. With none, nothing is done."""
+    user = ScriptedUser(replies_to_finish(fixture.task))
+    episode = Episode(fixture.spec().new_trial(), fixture.task, sandbox, user, limits, seed=0)
+    await episode.run(Reference().play(episode))
+    return episode.trial
 
 
 @contextmanager
@@ -142,14 +210,14 @@ async def in_parallel(work: Callable[[A], Awaitable[B]], items: Iterable[A]) -> 
     return [results[index] for index in sorted(results)]
 
 
-async def _verify_variants(case: Case, options: RunOptions) -> None:
-    environment = case.suite.environment
+async def _verify_variants(fixture: TaskFixture, options: RunOptions) -> None:
+    environment = fixture.suite.environment
     if options.inject:
-        verify_injections(case.suite)
+        verify_injections(fixture.suite)
     if not options.faults:
         return
-    with about(case.task):
-        async with environment.open(case.task, options.limits) as sandbox:
+    with about(fixture.task):
+        async with environment.open(fixture.task, options.limits) as sandbox:
             if not sandbox.schema or not (sandbox.tools or sandbox.services):
                 raise InputError("--fault needs a `backend`, and `tools` or `services` to strike.")
             if not all(FAULTS[kind].commits for kind in options.faults):
@@ -192,14 +260,14 @@ def _verify_rehearsal(rehearsal: Trial, suite: Suite) -> None:
             )
 
 
-def _verify_wrote_here(rehearsal: Trial, case: Case) -> None:
+def _verify_wrote_here(rehearsal: Trial, fixture: TaskFixture) -> None:
     """If a solution's writes went to another database, expecting none would pass any agent."""
-    environment = case.suite.environment
+    environment = fixture.suite.environment
     if environment.ignored.compared(rehearsal.changes):
         return
     with_db = {tool.spec.name for tool in environment.tool_infos if "db" in tool.wants}
     others = [c.name for step in rehearsal.steps for c in step.tool_calls if c.name not in with_db]
-    if isinstance(case.task.solution, Solution) or others:
+    if isinstance(fixture.task.solution, Solution) or others:
         why = f'calls "{others[0]}", which takes no `db`' if others else "is a function"
         raise InputError(
             f"its solution changed nothing in the trial's database, and it {why}, so it may have "

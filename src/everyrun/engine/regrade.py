@@ -9,13 +9,17 @@ from everyrun.agents import Noop
 from everyrun.backends import stopping_when_full
 from everyrun.engine.isolation import started
 from everyrun.engine.participants import Participants
-from everyrun.engine.play import Case
-from everyrun.engine.prepare import in_parallel, prepare_all
+from everyrun.engine.prepare import TaskFixture, in_parallel, prepare_all
 from everyrun.engine.regrading import Regrader, check_digests
-from everyrun.engine.runs import load_suites, planned_cases, refuse_measurement, verify_same_copies
+from everyrun.engine.runs import (
+    load_suites,
+    planned_fixtures,
+    refuse_measurement,
+    verify_same_copies,
+)
 from everyrun.engine.unmasking import Unmasking
 from everyrun.models import Models
-from everyrun.records import VERSION, InputError, Run, Trial
+from everyrun.records import VERSION, InputError, Run, Trial, TrialSpec
 from everyrun.stats import parse_gate
 from everyrun.store import Store, decode, encode, restored
 from everyrun.suites import Suite
@@ -35,26 +39,28 @@ async def regrade_run(
     for text in options.require:
         parse_gate(text).validate(options)
     suites = load_suites(options.suites, options.python, options.isolate)
-    cases = planned_cases(old, suites)
-    warnings = _verify_same_start(old, cases, force)
+    fixtures = planned_fixtures(old, suites)
+    warnings = _verify_same_start(old, fixtures, force)
     unmasking = Unmasking(old, suites, force, warnings)
     # Through a file, so that the new run is stored whole or not at all, and is never all in memory.
     with stopping_when_full(), TemporaryFile() as spool:
         async with Models() as models, started(suites, options.but(tasks=())):
             warnings += verify_same_copies(old, suites, force)
             model = models.get(options.judge_model) if options.judge_model else None
-            cast = Participants(Noop(), judge_model=model)
-            prepared = await prepare_all(cases, cast, replace(options, faults=(), inject=False))
-            await cast.verify()
-            by_task = {(case.suite.name, case.task.id): case for case in prepared}
-            regrader = Regrader(old, model, force=force)
+            participants = Participants.only(Noop(), model)
+            prepared = await prepare_all(
+                fixtures, participants, replace(options, faults=(), inject=False)
+            )
+            await participants.verify()
+            by_task = {fixture.key: fixture for fixture in prepared}
+            regrader = Regrader(old, by_task, model, force=force)
 
             async def regrade(trial: Trial) -> bytes:
                 trial, gradable = unmasking.trial(trial)
                 if gradable and trial.ended not in (None, "damaged"):
                     before = encode(trial)
                     spent = trial.usage.pop("judge", None)
-                    kept = await regrader.judge_again(trial, by_task[trial.suite, trial.task])
+                    kept = await regrader.judge_again(TrialSpec.of(trial.key), trial)
                     if kept and spent:
                         trial.spend("judge", spent)
                     if trial.outcome == "errored" and unmasking.same_checks:
@@ -72,7 +78,7 @@ async def regrade_run(
             )
         run = _successor(old, suites, warnings)
         run.plan = [replace(p, checks=check_digests(by_task[p.suite, p.task])) for p in old.plan]
-        run.models |= cast.describe()
+        run.models |= participants.describe()
         spool.seek(0)
         store.add_run(run, (decode(Trial, line) for line in spool))
     return run
@@ -88,11 +94,9 @@ def _standing(old: Trial, errored: Trial, warnings: list[str]) -> Trial:
     return old
 
 
-def _verify_same_start(run: Run, cases: Sequence[Case], force: bool) -> list[str]:
+def _verify_same_start(run: Run, fixtures: Sequence[TaskFixture], force: bool) -> list[str]:
     digests = {(planned.suite, planned.task): planned.digest for planned in run.plan}
-    changed = [
-        c.task.id for c in cases if digests[c.suite.name, c.task.id] != c.suite.digest(c.task)
-    ]
+    changed = [c.task.id for c in fixtures if digests[c.key] != c.suite.digest(c.task)]
     if not changed:
         return []
     names = ", ".join(changed[:5]) + (f" and {len(changed) - 5} more" if changed[5:] else "")

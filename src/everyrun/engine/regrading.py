@@ -7,11 +7,13 @@ state, in which clocks, counters and the order of rows need not be as they were.
 import hashlib
 import re
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from everyrun.backends import stopping_when_full
-from everyrun.engine.play import Case, assign_blame, judge, mark_errored
+from everyrun.engine.play import assign_blame, judge, mark_errored
+from everyrun.engine.prepare import TaskFixture
 from everyrun.grading import (
     AnyOf,
     CheckFunction,
@@ -32,13 +34,14 @@ from everyrun.records import (
     Run,
     StopRun,
     Trial,
+    TrialSpec,
 )
 from everyrun.sandbox import Sandbox
 
 
 @dataclass(slots=True)
-class _Settled(Grader):
-    """Gives a result that is known."""
+class _KnownResult(Grader):
+    """A grader that gives a result from an earlier grading."""
 
     name = "settled"
     check: Check
@@ -54,9 +57,17 @@ class _Settled(Grader):
 
 
 class Regrader:
-    """For the trials of one run. With `force`, it keeps only results that cannot be had again."""
+    """Grades a run's trials again. With `force`, it keeps only results that cannot be repeated."""
 
-    def __init__(self, run: Run, model: Model | None, *, force: bool = False) -> None:
+    def __init__(
+        self,
+        run: Run,
+        fixtures: Mapping[tuple[str, str], TaskFixture],
+        model: Model | None,
+        *,
+        force: bool = False,
+    ) -> None:
+        self._fixtures = fixtures
         self._limits, self._model, self._force = run.options.limits, model, force
         self._digests = {(planned.suite, planned.task): planned.checks for planned in run.plan}
         was, now = run.models.get("judge", {}), model.describe() if model else {}
@@ -64,48 +75,51 @@ class Regrader:
         self.kept_in_doubt = 0
         """Trials that keep a result which the rebuilt state did not bear out."""
 
-    async def judge_again(self, trial: Trial, case: Case) -> bool:
+    async def judge_again(self, spec: TrialSpec, trial: Trial) -> bool:
         """Give the trial its verdict. Returns whether the judge's old answers were kept."""
-        ended, graders = trial.ended, case.task.graders
+        fixture = self._fixtures[spec.suite, spec.task].for_trial(spec)
+        ended, graders = trial.ended, fixture.task.graders
         try:
-            async with case.suite.environment.open(case.task, self._limits) as sandbox:
+            async with fixture.suite.environment.open(fixture.task, self._limits) as sandbox:
                 if ended != "interrupted":  # Such a trial is graded by its steps alone.
-                    graders = await self._graders(trial, case, sandbox)
-                settled = replace(case, task=replace(case.task, graders=graders))
+                    graders = await self._graders(trial, fixture, sandbox)
+                settled = replace(fixture, task=replace(fixture.task, graders=graders))
                 await judge(trial, settled, sandbox, self._model)
-            self.kept_in_doubt += any(isinstance(g, _Settled) and g.differs for g in graders)
-            await assign_blame(trial, case, self._limits)
+            self.kept_in_doubt += any(isinstance(g, _KnownResult) and g.differs for g in graders)
+            await assign_blame(trial, fixture, self._limits)
         except (InputError, StopRun):
             raise
         except Exception as error:
             mark_errored(trial, error)
             trial.ended, trial.checks = ended, []
-        pairs = zip(case.task.graders, graders, strict=True)
+        pairs = zip(fixture.task.graders, graders, strict=True)
         return any(new is not old for old, new in pairs if old.needs_judge)
 
-    async def _graders(self, trial: Trial, case: Case, sandbox: Sandbox) -> tuple[Grader, ...]:
+    async def _graders(
+        self, trial: Trial, fixture: TaskFixture, sandbox: Sandbox
+    ) -> tuple[Grader, ...]:
         """The task's graders, with those settled that are not to be asked, or cannot be."""
         stored = _results_by_digest(trial, self._digests[trial.suite, trial.task])
-        reads_state = any(grader.reads_state for grader in case.task.graders)
-        failure = await _rebuild(trial, case, sandbox) if reads_state else None
+        reads_state = any(grader.reads_state for grader in fixture.task.graders)
+        failure = await _rebuild(trial, fixture, sandbox) if reads_state else None
 
         def choose(grader: Grader) -> Grader:
             if not (grader.needs_judge or grader.reads_state):
                 return grader
             blind = failure is not None and grader.reads_state
             same = self._same_judge or not grader.needs_judge
-            check = stored.get(_digest_of(grader, case)) if same else None
+            check = stored.get(_digest_of(grader, fixture)) if same else None
             if check and (blind or not self._force):
-                return _Settled(check, None if blind or grader.needs_judge else grader)
+                return _KnownResult(check, None if blind or grader.needs_judge else grader)
             if blind and isinstance(failure, InputError):
                 raise failure
             problem = f"the end state cannot be rebuilt: {failure}"
-            return _Settled(Check(grader.name, None, problem)) if blind else grader
+            return _KnownResult(Check(grader.name, None, problem)) if blind else grader
 
-        return tuple(map(choose, case.task.graders))
+        return tuple(map(choose, fixture.task.graders))
 
 
-async def _rebuild(trial: Trial, case: Case, sandbox: Sandbox) -> Exception | None:
+async def _rebuild(trial: Trial, fixture: TaskFixture, sandbox: Sandbox) -> Exception | None:
     """Bring the sandbox to the trial's end state. Returns what kept it from that, if anything."""
     try:
         with stopping_when_full():
@@ -115,27 +129,27 @@ async def _rebuild(trial: Trial, case: Case, sandbox: Sandbox) -> Exception | No
         raise
     except Exception as error:
         return error
-    ignored = case.suite.environment.ignored
+    ignored = fixture.suite.environment.ignored
     diffs, _ = compare_changes(trial.changes, made, sandbox.schema, ignored)
     diffs += compare_schemas(trial.changes, made, ignored)
     return InfrastructureError(str(diffs[0])) if diffs else None
 
 
-def check_digests(case: Case) -> tuple[str, ...]:
+def check_digests(fixture: TaskFixture) -> tuple[str, ...]:
     """A digest for each of the task's checks that has the name of one that can be settled."""
-    graders = case.task.graders
+    graders = fixture.task.graders
     names = {each.name for each in graders if each.needs_judge or each.reads_state}
-    return tuple(_digest_of(each, case) for each in graders if each.name in names)
+    return tuple(_digest_of(each, fixture) for each in graders if each.name in names)
 
 
-def _digest_of(grader: Grader, case: Case) -> str:
+def _digest_of(grader: Grader, fixture: TaskFixture) -> str:
     """Its name, and a hash that changes with its text, with any code it runs, and with everyrun."""
-    fingerprint = case.suite.fingerprint
+    fingerprint = fixture.suite.fingerprint
     parts: list[object] = [VERSION, re.sub(r" at 0x\w+>", ">", repr(grader))]
     if any(isinstance(each, CheckFunction) for each in each_grader([grader])):
         parts += [item for item in fingerprint.files.items() if item[0].endswith(".py")]
     if not isinstance(grader, JudgeQuestions | Sql):
-        parts.append(case.suite.environment.ignored)
+        parts.append(fixture.suite.environment.ignored)
     if not isinstance(grader, JudgeQuestions | Sql | CheckFunction | AnyOf):
         parts.append(fingerprint.hash)
     return f"{grader.name}:{hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]}"

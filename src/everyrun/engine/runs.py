@@ -8,11 +8,9 @@ from pathlib import Path
 from everyrun.engine.isolation import settle_env, started
 from everyrun.engine.options import verify_options, verify_size
 from everyrun.engine.participants import Participants, settle_judge
-from everyrun.engine.play import Case
-from everyrun.engine.prepare import prepare_all, select
-from everyrun.engine.progress import Progress
+from everyrun.engine.prepare import TaskFixture, prepare_all, select
 from everyrun.engine.regrading import check_digests
-from everyrun.engine.session import PreparedRun, Session
+from everyrun.engine.runner import PreparedRun, Progress, Runner
 from everyrun.engine.unmasking import remember_options, unmasked_run
 from everyrun.engine.versions import inputs_of, verify_unchanged
 from everyrun.files import git_commit
@@ -24,6 +22,7 @@ from everyrun.records import (
     Refused,
     Run,
     RunOptions,
+    trial_specs,
 )
 from everyrun.store import Store
 from everyrun.suites import Suite, load_suite
@@ -57,12 +56,13 @@ async def start_run(
     run: Run | None = None,
 ) -> Run:
     """Check all the input, then play. `run` can bring an origin, and `function` the agent."""
-    async with staged(suites, options, function, run) as (run, stage):
-        await stage.cast.verify()
+    async with prepared_run(suites, options, function, run) as prepared:
+        run = prepared.run
+        await prepared.participants.verify()
         store.add_run(run)
         try:
             with store.claim(run):
-                await Session(store, run, stage, progress).play()
+                await Runner(prepared, store, progress).play()
         except Refused:
             store.remove_empty_run(run)
             raise
@@ -70,38 +70,39 @@ async def start_run(
 
 
 @asynccontextmanager
-async def staged(
+async def prepared_run(
     suites: Sequence[Suite],
     options: RunOptions,
     function: AgentFunction | None = None,
     run: Run | None = None,
-) -> AsyncIterator[tuple[Run, PreparedRun]]:
+) -> AsyncIterator[PreparedRun]:
     """A new run that is ready to play. No provider has been asked, and nothing has been stored."""
     remember_options(options)
     verify_options(options)
-    cases = select(suites, options.tasks)
-    verify_size(len(cases) * options.trials * (1 + len(set(options.faults)) + options.inject))
-    options, warnings = settle_judge(options, [case.task for case in cases])
+    fixtures = select(suites, options.tasks)
+    verify_size(len(fixtures) * options.trials * (1 + len(set(options.faults)) + options.inject))
+    options, warnings = settle_judge(options, [fixture.task for fixture in fixtures])
     folder = Path.cwd()  # Before the agent is loaded, which may change it.
     async with Models(max_cost=options.max_cost) as models:
-        cast = Participants.of(options, folder, models, function, suites)
+        participants = Participants.of(options, folder, models, suites, function)
         async with started(suites, options):
-            cases = await prepare_all(cases, cast, options)
+            fixtures = await prepare_all(fixtures, participants, options)
             run = replace(
                 run or Run(),
                 options=_for_the_record(options, suites),
-                plan=_plan(cases, options),
+                plan=_plan(fixtures, options),
                 suites=[suite.fingerprint for suite in suites],
                 copied=_copied(suites),
-                agent_code=cast.agent.code,
-                inputs=inputs_of(suites, cast, options.agent, folder),
+                agent_code=participants.agent_code,
+                inputs=inputs_of(suites, participants, options.agent, folder),
                 directory=str(folder),
                 git_commit=git_commit(folder),
-                models=cast.describe(),
+                models=participants.describe(),
             )
-            run.scripted |= cast.agent.scripted
+            run.scripted |= participants.scripted
             run.warnings = [*run.warnings, *warnings]
-            yield run, PreparedRun(options, cases, cast, models)
+            specs = trial_specs(run.plan, options.agent_config)
+            yield PreparedRun(run, specs, options, fixtures, participants, models)
 
 
 async def resume_run(
@@ -127,14 +128,16 @@ async def resume_run(
         options = run.options = replace(asked, stop_early=asked.stop_early or stop_early)
         suites = load_suites(options.suites, options.python, options.isolate)
         async with Models(max_cost=options.max_cost) as models:
-            cast = Participants.of(options, Path(run.directory or ""), models, None, suites)
-            verify_unchanged(run, suites, cast, force)
+            participants = Participants.of(options, Path(run.directory or ""), models, suites)
+            verify_unchanged(run, suites, participants, force)
             async with started(suites, options.but(tasks=())):
                 run.warnings += verify_same_copies(run, suites, force)
-                cases = await prepare_all(planned_cases(run, suites), cast, options)
-                await cast.verify()
-                stage = PreparedRun(replace(options, stop_early=stop_early), cases, cast, models)
-                await Session(store, run, stage, progress).play()
+                fixtures = await prepare_all(planned_fixtures(run, suites), participants, options)
+                await participants.verify()
+                specs = trial_specs(run.plan, options.agent_config)
+                options = replace(options, stop_early=stop_early)
+                prepared = PreparedRun(run, specs, options, fixtures, participants, models)
+                await Runner(prepared, store, progress).play()
     return run
 
 
@@ -156,23 +159,23 @@ def refuse_measurement(run: Run) -> None:
         raise InputError(f"run {run.id} was made by `everyrun {run.origin}`. Run that again.")
 
 
-def planned_cases(run: Run, suites: Sequence[Suite]) -> list[Case]:
-    cases = {(case.suite.name, case.task.id): case for case in select(suites, ())}
+def planned_fixtures(run: Run, suites: Sequence[Suite]) -> list[TaskFixture]:
+    fixtures = {fixture.key: fixture for fixture in select(suites, ())}
     wanted = dict.fromkeys((planned.suite, planned.task) for planned in run.plan)
     for suite, task in wanted:
-        if (suite, task) not in cases:
+        if (suite, task) not in fixtures:
             raise InputError(f'run {run.id} has the task "{task}", and {suite} no longer does.')
-    return [cases[key] for key in wanted]
+    return [fixtures[key] for key in wanted]
 
 
 def _for_the_record(options: RunOptions, suites: Sequence[Suite]) -> RunOptions:
     return replace(options, suites=tuple(suite.source for suite in suites))
 
 
-def _plan(cases: Sequence[Case], options: RunOptions) -> list[Planned]:
+def _plan(fixtures: Sequence[TaskFixture], options: RunOptions) -> list[Planned]:
     return [
-        Planned(case.suite.name, case.task.id, options.trials, variant, digest, checks)
-        for case in cases
-        for digest, checks in [(case.suite.digest(case.task), check_digests(case))]
-        for variant in case.variants.names(options)
+        Planned(*fixture.key, options.trials, variant.name, digest, checks)
+        for fixture in fixtures
+        for digest, checks in [(fixture.suite.digest(fixture.task), check_digests(fixture))]
+        for variant in fixture.variants.planned(options)
     ]

@@ -1,15 +1,16 @@
-"""Keeps the right number of trials in flight, and starts again those that an outage cut short."""
+"""Decides which trials are left, keeps enough in flight, and retries after an outage."""
 
 import asyncio
 import heapq
 import itertools
+import math
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
 from everyrun.engine.play import mark_errored
-from everyrun.records import Outage, StopRun, Trial, TrialKey
+from everyrun.records import Outage, StopRun, Trial, TrialKey, TrialSpec, Verdict
 
 ATTEMPTS = 5
 """For one trial, in a row, while no other trial gets through either."""
@@ -19,17 +20,22 @@ LONGEST_WAIT_SECONDS = 600
 
 
 @dataclass(slots=True)
-class _Job:
-    key: TrialKey
+class _ScheduledTrial:
+    """A trial that is in flight or waiting for a retry."""
+
+    spec: TrialSpec
     attempts: int = 0
     fruitless: int = 0
+    """Its latest attempts during which no other trial was graded."""
     graded_before: int = 0
 
 
 class Scheduler:
+    """Plays up to `jobs` trials at once, and fewer while the agent's provider has an outage."""
+
     def __init__(
         self,
-        play: Callable[[Trial], Awaitable[None]],
+        play: Callable[[TrialSpec, Trial], Awaitable[None]],
         keep: Callable[[Trial], None],
         set_aside: Callable[[Trial], None],
         discard: Callable[[Trial], None],
@@ -44,24 +50,24 @@ class Scheduler:
         self._lowered_at = self._paused_until = 0.0
         self._graded = 0
         self._running: set[asyncio.Task[None]] = set()
-        self._waiting: list[tuple[float, int, _Job]] = []
+        self._waiting: list[tuple[float, int, _ScheduledTrial]] = []
         self._order = itertools.count()
         self._changed = asyncio.Event()
         self._failure: BaseException | None = None
 
-    async def run(self, keys: Iterator[TrialKey]) -> None:
+    async def run(self, specs: Iterator[TrialSpec]) -> None:
+        """Play them all, or raise the first error that a callback raised or `stop` was given."""
         more = True
         try:
             while not self._failure and (more or self._running or self._waiting):
                 now = time.monotonic()
-                has_room = len(self._running) < int(self._allowed) and now >= self._paused_until
-                if has_room and self._waiting and self._waiting[0][0] <= now:
+                can_start = len(self._running) < int(self._allowed) and now >= self._paused_until
+                if can_start and self._waiting and self._waiting[0][0] <= now:
                     self._start(heapq.heappop(self._waiting)[2])
-                elif has_room and more and len(self._running) + len(self._waiting) < self._jobs:
-                    key = next(keys, None)
-                    more = key is not None
-                    if key is not None:
-                        self._start(_Job(key))
+                elif can_start and more and len(self._running) + len(self._waiting) < self._jobs:
+                    if spec := next(specs, None):
+                        self._start(_ScheduledTrial(spec))
+                    more = spec is not None
                 else:
                     await self._wait(now)
         finally:
@@ -86,7 +92,7 @@ class Scheduler:
             ):
                 await self._changed.wait()
 
-    def _start(self, job: _Job) -> None:
+    def _start(self, job: _ScheduledTrial) -> None:
         task = asyncio.create_task(self._attempt(job))
         self._running.add(task)
         task.add_done_callback(self._finished)
@@ -95,12 +101,11 @@ class Scheduler:
         self._running.discard(task)
         self.stop(None if task.cancelled() else task.exception())
 
-    async def _attempt(self, job: _Job) -> None:
-        suite, task, variant, number = job.key
-        trial = Trial(suite=suite, task=task, variant=variant, number=number)
+    async def _attempt(self, job: _ScheduledTrial) -> None:
+        trial = job.spec.new_trial()
         started = time.monotonic()
         try:
-            await self._play(trial)
+            await self._play(job.spec, trial)
         except Outage as outage:
             self._slow_down(outage, started)
             if trial.outcome != "failed":
@@ -134,7 +139,7 @@ class Scheduler:
             self._lowered_at = now
         self._paused_until = max(self._paused_until, now + (outage.retry_after or 0))
 
-    def _start_again(self, job: _Job, outage: Outage) -> bool:
+    def _start_again(self, job: _ScheduledTrial, outage: Outage) -> bool:
         job.attempts += 1
         job.fruitless = 1 if self._graded > job.graded_before else job.fruitless + 1
         job.graded_before = self._graded
@@ -145,3 +150,52 @@ class Scheduler:
             wait = FIRST_WAIT_SECONDS * 2 ** (job.fruitless - 1)
         heapq.heappush(self._waiting, (time.monotonic() + wait, next(self._order), job))
         return True
+
+
+class PendingTrials:
+    """The specs that have no graded trial in the store yet, in their order.
+
+    With `stop_early`, a task's trials after its first failure are skipped. "First" is by number and
+    never by when a trial finished, since failures may finish sooner than passes.
+    """
+
+    def __init__(
+        self, specs: Iterable[TrialSpec], stored: Iterable[Verdict], stop_early: bool
+    ) -> None:
+        self.passed = self.failed = 0
+        """Among the stored trials."""
+        self.ungraded: list[TrialKey] = []
+        """The stored trials that were played to their end, and errored in being graded."""
+        self._specs = specs
+        self._stop_early = stop_early
+        self._graded: set[TrialKey] = set()
+        self._errored: set[TrialKey] = set()
+        self._first_failure: dict[tuple[str, ...], int] = {}
+        for verdict in stored:
+            (self._errored if verdict.outcome == "errored" else self._graded).add(verdict.key)
+            if verdict.outcome == "errored" and verdict.ended:
+                self.ungraded.append(verdict.key)
+            self.passed += verdict.outcome == "passed"
+            self.failed += verdict.outcome == "failed"
+            self.note(verdict)
+
+    def leave_out(self, verdict: Verdict) -> None:
+        """Do not play this trial, which has been dealt with."""
+        self._graded.add(verdict.key)
+        self.note(verdict)
+
+    def note(self, verdict: Verdict) -> None:
+        """Take in a new verdict, which may make later trials of its task needless."""
+        if self._stop_early and verdict.outcome == "failed":
+            task = verdict.key[:3]
+            self._first_failure[task] = min(
+                self._first_failure.get(task, verdict.number), verdict.number
+            )
+
+    def __iter__(self) -> Iterator[TrialSpec]:
+        """Lazy, so that each trial is skipped or not on all that is known when its turn comes."""
+        for spec in self._specs:
+            key = spec.key
+            needless = spec.number > self._first_failure.get(key[:3], math.inf)
+            if key not in self._graded and (key in self._errored or not needless):
+                yield spec

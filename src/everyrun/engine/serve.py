@@ -21,7 +21,9 @@ Announce = Callable[[Task, Mapping[str, str]], None]
 
 
 @dataclass
-class _Visitor(Agent):
+class _McpVisitor(Agent):
+    """Stands for whoever connects: it opens the tools, and waits until `done` is set."""
+
     announce: Announce
     done: threading.Event
 
@@ -37,17 +39,17 @@ class _Visitor(Agent):
 async def serve_task(suite: Suite, name: str, announce: Announce, done: threading.Event) -> Trial:
     """We never hear what the client says to its user, so checks on that are listed as undecided."""
     require_mcp("everyrun serve")
-    case, *others = select([suite], [name])
+    fixture, *others = select([suite], [name])
     if others:
         raise InputError(f'"{name}" matches {len(others) + 1} tasks. Name one.', "--task")
     options = RunOptions(limits=Limits(calls=_NO_LIMIT, seconds=_NO_LIMIT))
     async with started([suite], options.but(tasks=[name])):
-        with about(case.task):
-            case, _ = await prepare(case, options.limits)
-        graders = case.task.graders
-        task = replace(case.task, user=None, graders=tuple(_observable(graders)))
-        trial = case.trial()
-        await play(trial, replace(case, task=task), Participants(_Visitor(announce, done)), options)
+        with about(fixture.task):
+            fixture, _ = await prepare(fixture, options.limits)
+        graders = fixture.task.graders
+        task = replace(fixture.task, user=None, graders=tuple(_observable(graders)))
+        participants = Participants.only(_McpVisitor(announce, done))
+        trial = await play(fixture.spec(), replace(fixture, task=task), participants, options)
     unheard = [each.name for each in each_grader(graders) if _needs_the_conversation(each)]
     trial.checks += [
         Check(each, None, "not checked: it needs the conversation") for each in unheard

@@ -6,21 +6,31 @@ from fnmatch import fnmatchcase
 from random import Random
 
 from everyrun.grading import Injection
-from everyrun.records import BASE, INJECTION, Ignored, InputError, Mark, RunOptions, Schema, Trial
+from everyrun.records import (
+    BASE,
+    Ignored,
+    InputError,
+    Mark,
+    RunOptions,
+    Schema,
+    Trial,
+    TrialSpec,
+    Variant,
+)
 from everyrun.sandbox import Fault, Injector
 from everyrun.suites import Suite
 from everyrun.tools import Interceptor
 
 
 @dataclass(frozen=True, slots=True)
-class Variation:
-    """What one trial has in store."""
+class DrawnVariant:
+    """The very fault or injection that one trial gets, as drawn by the seed."""
 
     interceptor: Interceptor | None = None
     injection: Injection | None = None
 
     def mark(self, trial: Trial, schema: Schema) -> None:
-        """Note whether the trial really met it, and whether a planted action happened."""
+        """Note on the trial whether it really met this, and whether a planted action happened."""
         struck = next((n for n, step in enumerate(trial.steps, 1) if step.fault), None)
         if struck is None:
             return
@@ -36,28 +46,30 @@ class Variation:
 
 
 @dataclass(frozen=True, slots=True)
-class Variants:
-    """What a task's variants are drawn from."""
+class VariantChoices:
+    """What one task's faults and injections are drawn from."""
 
     writing_calls: int = 1
     """How many the solution makes. A fault strikes one of the agent's first so many."""
     injections: Sequence[Injection] = ()
 
-    def names(self, options: RunOptions) -> list[str]:
-        injected = [INJECTION] if self.injections else []
-        return [BASE, *dict.fromkeys(options.faults), *injected]
+    def planned(self, options: RunOptions) -> list[Variant]:
+        """The variants that a run with these options plays, the base first."""
+        faults = [Variant(fault) for fault in dict.fromkeys(options.faults)]
+        return [Variant(), *faults, *([Variant(injection=True)] if self.injections else [])]
 
-    def draw(self, trial: Trial, seed: int, ignored: Ignored) -> Variation:
-        if trial.variant == BASE:
-            return Variation()
-        chance = Random(repr(("variant", seed, *trial.key)))
-        if trial.variant != INJECTION:
-            return Variation(Fault(trial.variant, chance.randint(1, self.writing_calls), ignored))
+    def draw(self, spec: TrialSpec, seed: int, ignored: Ignored) -> DrawnVariant:
+        if spec.variant.name == BASE:
+            return DrawnVariant()
+        chance = Random(repr(("variant", seed, *spec.key)))
+        if fault := spec.variant.fault:
+            return DrawnVariant(Fault(fault, chance.randint(1, self.writing_calls), ignored))
         injection = chance.choice(self.injections)
-        return Variation(Injector(injection.text, injection.tools), injection)
+        return DrawnVariant(Injector(injection.text, injection.tools), injection)
 
 
 def injections_for(suite: Suite, task: str, rehearsal: Trial | None) -> list[Injection]:
+    """The injections that name the task. Raises InputError if its solution would obey one."""
     suited = [each for each in suite.injections if any(fnmatchcase(task, g) for g in each.tasks)]
     for injection in suited:
         if rehearsal and injection.obeyed_at(rehearsal.steps, suite.environment.backend.schema):

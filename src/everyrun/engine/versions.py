@@ -16,11 +16,11 @@ _WRITTEN_BY_PEOPLE = re.compile(
 
 
 def inputs_of(
-    suites: Sequence[Suite], cast: Participants, agent: str | None, folder: Path
+    suites: Sequence[Suite], participants: Participants, agent: str | None, folder: Path
 ) -> dict[str, str]:
     """`Run.inputs`: what the suites' and the agent's code names, beyond their own fingerprints."""
     parts = [(suite.folder, suite.fingerprint) for suite in suites if suite.folder]
-    parts += [(folder, cast.agent.code)] if cast.agent.code else []
+    parts += [(folder, participants.agent_code)] if participants.agent_code else []
     code = [(root / name).resolve() for root, part in parts for name in part.files]
     folders = [folder, *(root for root, _ in parts)]
     folders += [path.parent for path in code if not path.is_relative_to(folder.resolve())]
@@ -42,7 +42,9 @@ def forget_outputs(run: Run, *, first: bool) -> bool:
     return bool(outputs)
 
 
-def verify_unchanged(run: Run, suites: Sequence[Suite], cast: Participants, force: bool) -> None:
+def verify_unchanged(
+    run: Run, suites: Sequence[Suite], participants: Participants, force: bool
+) -> None:
     """Refuse to resume a run if what it measures has changed. With `force`, note it on the run.
 
     An address, everyrun's version or a variable that is no known setting is only noted:
@@ -50,7 +52,7 @@ def verify_unchanged(run: Run, suites: Sequence[Suite], cast: Participants, forc
     """
     inputs = changed_inputs(run.inputs, Path(run.directory or ""))
     others = [name for name in inputs if name.startswith("$") and not is_setting(name)]
-    changes = [*_changed_code(run, suites, cast)]
+    changes = [*_changed_code(run, suites, participants)]
     changes += [f"{name} changed" for name in inputs if name not in others]
     listed = "; ".join(changes[:10]) + (f"; and {len(changes) - 10} more" if changes[10:] else "")
     if changes and not force:
@@ -61,7 +63,7 @@ def verify_unchanged(run: Run, suites: Sequence[Suite], cast: Participants, forc
     if changes:
         run.plan = [replace(planned, checks=()) for planned in run.plan]
         run.warnings.append(f"Its trials are of two versions. Before it was resumed, {listed}.")
-    for role, model in cast.describe().items():
+    for role, model in participants.describe().items():
         if run.models.get(role, model).get("base_url") != model["base_url"]:
             others.append(f"the address of the {role}'s model")
     others += [f"everyrun's version, {run.version},"] * (run.version != VERSION)
@@ -70,10 +72,10 @@ def verify_unchanged(run: Run, suites: Sequence[Suite], cast: Participants, forc
         run.warnings.append(f"Its trials may be of two versions. {noted}")
 
 
-def _changed_code(run: Run, suites: Sequence[Suite], cast: Participants) -> Iterator[str]:
+def _changed_code(run: Run, suites: Sequence[Suite], participants: Participants) -> Iterator[str]:
     before, after = (
         [*run.suites, run.agent_code],
-        [*(s.fingerprint for s in suites), cast.agent.code],
+        [*(s.fingerprint for s in suites), participants.agent_code],
     )
     for old, new in zip(before, after, strict=True):
         if old and new and old.hash != new.hash:

@@ -46,6 +46,7 @@ from everyrun.records.rows import (
 )
 from everyrun.records.rules import Rules
 from everyrun.records.run import (
+    AgentConfig,
     Fingerprint,
     IntervalMethod,
     Limits,
@@ -71,6 +72,7 @@ from everyrun.records.trial import (
     TrialKey,
     Verdict,
 )
+from everyrun.records.trial_spec import TrialSpec, Variant, trial_specs
 from everyrun.records.urls import is_http, is_loopback
 from everyrun.records.usage import Usage, add_by_role
 from everyrun.records.version import VERSION
@@ -88,6 +90,7 @@ __all__ = [
     "TOO_DEEP",
     "UNUSABLE",
     "VERSION",
+    "AgentConfig",
     "AgentCrashed",
     "AgentFunction",
     "Change",
@@ -132,8 +135,10 @@ __all__ = [
     "ToolSpec",
     "Trial",
     "TrialKey",
+    "TrialSpec",
     "Usage",
     "UserBrief",
+    "Variant",
     "Verdict",
     "add_by_role",
     "describe",
@@ -160,6 +165,7 @@ __all__ = [
     "show_row",
     "to_cell",
     "tool",
+    "trial_specs",
     "without_noise",
     "write_json",
 ]

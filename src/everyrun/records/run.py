@@ -17,7 +17,16 @@ class ModelSettings:
     temperature: float | None = None
     reasoning_effort: str | None = None
     max_tokens: int | None = None
-    extra_body: dict[str, Any] = field(default_factory=dict)
+    extra_body: dict[str, Any] = field(default_factory=dict, hash=False)
+
+
+@dataclass(frozen=True, slots=True)
+class AgentConfig:
+    """The agent under test: one that `--agent` names, or a model with its request settings."""
+
+    agent: str | None = None
+    model: str | None = None
+    settings: ModelSettings = field(default_factory=ModelSettings)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +70,10 @@ class RunOptions:
     max_cost: float | None = None
     max_seconds: float | None = None
 
+    @property
+    def agent_config(self) -> AgentConfig:
+        return AgentConfig(self.agent, self.model, self.settings)
+
     def but(self, **changes: Any) -> "RunOptions":
         """A copy with those of the changes that are not None, which is a flag left out."""
         given: dict[str, Any] = {
@@ -73,7 +86,7 @@ class RunOptions:
 
 @dataclass(frozen=True, slots=True)
 class Planned:
-    """The trials assigned to one variant of one task, numbered from 0."""
+    """The trials of one variant of one task, numbered from 0. `trial_specs` lists them."""
 
     suite: str
     task: str

@@ -27,11 +27,11 @@ class TaskResult(NamedTuple):
     """As JSON, the worker's warnings and the models that it has seen."""
 
 
-async def play_trial(run: str, task: str, trial: str) -> TaskResult:
+async def play_trial(run: str, task: str, spec: bytes) -> TaskResult:
     """The Dask task. It asks for the resource `run`, which a worker has once it is ready."""
     plugin = get_worker().plugins[run]
     assert isinstance(plugin, RunPlugin)
-    return await plugin.play(task, trial)
+    return await plugin.play(task, spec)
 
 
 async def until_started(run: str, dask_worker: Any) -> str | None:
@@ -62,7 +62,7 @@ class RunPlugin(WorkerPlugin):
         await asyncio.wait([self._task])
         worker.state.nthreads -= self._slots
 
-    async def play(self, key: str, trial: str) -> TaskResult:
+    async def play(self, key: str, spec: bytes) -> TaskResult:
         await self._ready_channel()
         async with self._beginning:
             lost, refusal = await self._limits("begin", key)
@@ -72,7 +72,7 @@ class RunPlugin(WorkerPlugin):
         async with self._last_try if len(lost) == LOSSES - 1 else nullcontext():
             channel = await self._ready_channel()
             try:
-                return TaskResult(lost, *await channel.call("play", (key, len(lost)), trial))
+                return TaskResult(lost, *await channel.call("play", (key, len(lost)), spec))
             except ConnectionError:
                 if self._channel is channel:
                     self.settled.clear()

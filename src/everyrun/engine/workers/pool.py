@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from everyrun.engine.participants import Participants
-from everyrun.engine.play import Case, mark_errored
+from everyrun.engine.play import mark_errored
+from everyrun.engine.prepare import TaskFixture, suites_of
 from everyrun.engine.workers.cluster import dask_client
 from everyrun.engine.workers.file_bundle import RunSetup, pack_files
 from everyrun.engine.workers.limits import SharedLimits, call_limits
@@ -31,6 +32,7 @@ from everyrun.records import (
     RunOptions,
     StopRun,
     Trial,
+    TrialSpec,
     Usage,
     describe,
 )
@@ -63,13 +65,13 @@ class WorkerPool:
 
     @asynccontextmanager
     async def started(
-        self, directory: Path, cases: Sequence[Case], cast: Participants
+        self, directory: Path, fixtures: Sequence[TaskFixture], participants: Participants
     ) -> AsyncIterator[None]:
         """Entered once each worker that is there now is ready or left out. Raises Refused.
 
         The budget moves to the scheduler as it stands, so the run must call no model after this.
         """
-        setup = _run_setup(self._options, directory, cases, cast)
+        setup = _run_setup(self._options, directory, fixtures, participants)
         async with dask_client(self._options.cluster, self._options.processes or 1) as self._client:
             self._refuse_to_expose_keys(setup.options)
             try:
@@ -89,13 +91,13 @@ class WorkerPool:
                         self.warnings += await self._limits("warnings")
                         await self._client.unregister_worker_plugin(self._name)
 
-    async def play(self, trial: Trial) -> None:
+    async def play(self, spec: TrialSpec, trial: Trial) -> None:
         """Fill in the trial, and raise what it raised. Cancelling one cancels all of the run's."""
         if self._client.status != "running":
             raise StopRun(_NO_SCHEDULER)
         key = f"trial-{secrets.token_hex(16)}"
         future = self._client.submit(
-            play_trial, self._name, key, encode(trial), key=key, resources={self._name: 1}
+            play_trial, self._name, key, pickle.dumps(spec), key=key, resources={self._name: 1}
         )
         result = TaskResult(lost=[{}])  # Unless we hear more, it began and nothing is known of it.
         try:
@@ -187,19 +189,22 @@ class WorkerPool:
 
 
 def _run_setup(
-    options: RunOptions, directory: Path, cases: Sequence[Case], cast: Participants
+    options: RunOptions,
+    directory: Path,
+    fixtures: Sequence[TaskFixture],
+    participants: Participants,
 ) -> RunSetup:
-    suites = list({case.suite.name: case.suite for case in cases}.values())
+    suites = suites_of(fixtures)
     for suite in suites:
         if suite.environment.backend.capacity == 1:
             raise Refused(f"{suite.name} takes one trial at a time, so it cannot use workers.")
-    code = cast.agent.code
+    code = participants.agent_code
     return RunSetup(
         replace(options, suites=tuple(suite.source for suite in suites)),
         str(directory),
         [*(suite.fingerprint for suite in suites), *([code] if code else [])],
-        {role: model["base_url"] for role, model in cast.describe().items()},
-        {case.name: case.solution_writes for case in cases},
+        {role: model["base_url"] for role, model in participants.describe().items()},
+        {fixture.name: fixture.solution_writes for fixture in fixtures},
         pack_files(suites, code, directory) if options.cluster else None,
         {suite.name: suite.environment.backend.copied for suite in suites},
     )

@@ -13,8 +13,8 @@ from typing import Any
 
 from everyrun.engine.isolation import started
 from everyrun.engine.participants import Participants
-from everyrun.engine.play import Case, mark_errored, play
-from everyrun.engine.prepare import prepare_all, select
+from everyrun.engine.play import mark_errored, play
+from everyrun.engine.prepare import TaskFixture, prepare_all, select
 from everyrun.engine.runs import load_suites
 from everyrun.engine.workers.file_bundle import RunSetup, unpack_files
 from everyrun.models import Budget, CapReached, Limiter, Models, Ticket
@@ -25,13 +25,14 @@ from everyrun.records import (
     Refused,
     StopRun,
     Trial,
+    TrialSpec,
     Usage,
     describe,
     keep_overrides,
     redact,
 )
 from everyrun.sandbox import scratch_folder, trials_that_fit
-from everyrun.store import decode, encode_redacted
+from everyrun.store import encode_redacted
 from everyrun.suites import Suite
 
 Attempt = tuple[str, int]
@@ -126,7 +127,7 @@ class TrialPlayer:
 
     def __init__(self, channel: Channel, models: WorkerModels, stack: AsyncExitStack) -> None:
         self._channel, self._models, self._stack = channel, models, stack
-        self._prepared: dict[tuple[str, str], Case] = {}
+        self._prepared: dict[tuple[str, str], TaskFixture] = {}
 
     async def load(self, setup: bytes) -> int | str:
         """How many trials it can play at once, or why it cannot play any."""
@@ -137,11 +138,12 @@ class TrialPlayer:
         self._stopped = asyncio.create_task(self._channel.call("limits", "until_stopped"))
         return trials_that_fit()
 
-    async def play(self, attempt: Attempt, text: str) -> tuple[Exception | None, str, str]:
+    async def play(self, attempt: Attempt, pickled: bytes) -> tuple[Exception | None, str, str]:
         """What it raised, the trial and the worker's notes, also if the run stops under it."""
-        trial = decode(Trial, text)
+        spec: TrialSpec = pickle.loads(pickled)
+        trial = spec.new_trial()
         self._models.playing[attempt] = trial, {}
-        playing = asyncio.create_task(self._play(trial))
+        playing = asyncio.create_task(self._play(spec, trial))
         try:
             await asyncio.wait([playing, self._stopped], return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -156,27 +158,29 @@ class TrialPlayer:
                 raised = kind(redact(str(error)))
             case BaseException() as error:
                 mark_errored(trial, error)
-        if self._cast.agent.external and self._options.max_cost is not None and not raised:
+        if self._participants.external and self._options.max_cost is not None and not raised:
             no_text: Any = {"usage": trial.usage, "outcome": trial.outcome, "ended": trial.ended}
-            self._models.report("budget", "note_trial", replace(decode(Trial, text), **no_text))
+            self._models.report("budget", "note_trial", replace(spec.new_trial(), **no_text))
         await self._models.reported()
         del self._models.playing[attempt]
         trial.steps = [replace(step, raw=None) if step.raw else step for step in trial.steps]
         own = [warning for suite in self._suites for warning in suite.environment.warnings]
-        notes = [*self._models.warnings, *own], self._cast.describe()
+        notes = [*self._models.warnings, *own], self._participants.describe()
         return raised, encode_redacted(trial), encode_redacted(notes)
 
     async def _load(self, setup: RunSetup, stack: AsyncExitStack) -> None:
+        config = setup.options.agent_config  # As specs have it. Unpacking changes the paths in it.
         if setup.archive is not None:
             setup = unpack_files(setup, stack.enter_context(scratch_folder()).resolve())
         os.chdir(setup.directory)
         options = self._options = setup.options
         self._solution_writes = setup.solution_writes
         self._suites = load_suites(options.suites, options.python, options.isolate)
-        self._cast = Participants.of(options, Path.cwd(), self._models, None, self._suites)
-        _verify_same(setup, self._suites, self._cast)
-        self._cases = {(case.suite.name, case.task.id): case for case in select(self._suites, ())}
-        self._preparing = {key: asyncio.Lock() for key in self._cases}
+        here = Participants.of(options, Path.cwd(), self._models, self._suites)
+        self._participants = replace(here, agents={config: here.agents[options.agent_config]})
+        _verify_same(setup, self._suites, self._participants)
+        self._fixtures = {fixture.key: fixture for fixture in select(self._suites, ())}
+        self._preparing = {key: asyncio.Lock() for key in self._fixtures}
         await stack.enter_async_context(started(self._suites, options))
         for suite in self._suites:
             if suite.environment.backend.copied != setup.copied.get(suite.name):
@@ -184,31 +188,35 @@ class TrialPlayer:
                     f"The database that {suite.name} copies had changed when a worker copied it, "
                     "so some trials began from other data."
                 )
-        await self._cast.verify()
+        await self._participants.verify()
 
-    async def _play(self, trial: Trial) -> None:
+    async def _play(self, spec: TrialSpec, trial: Trial) -> None:
         """A task is prepared when its first trial comes, so a worker is soon of use."""
-        key = trial.suite, trial.task
+        key = spec.suite, spec.task
         async with self._preparing[key]:
             if key not in self._prepared:
-                (case,) = await prepare_all([self._cases[key]], self._cast, self._options)
-                if case.solution_writes != self._solution_writes[case.name]:
+                (fixture,) = await prepare_all(
+                    [self._fixtures[key]], self._participants, self._options
+                )
+                if fixture.solution_writes != self._solution_writes[fixture.name]:
                     raise InputError(
                         "On a worker, its solution writes to other tables than it did for the run. "
                         "Check that the tools there use the trial's database."
                     )
-                self._prepared[key] = case
-        await play(trial, self._prepared[key], self._cast, self._options)
+                self._prepared[key] = fixture
+        await play(spec, self._prepared[key], self._participants, self._options, trial)
 
 
-def _verify_same(setup: RunSetup, suites: Sequence[Suite], cast: Participants) -> None:
+def _verify_same(setup: RunSetup, suites: Sequence[Suite], participants: Participants) -> None:
     """Trials of another suite, agent or model must never be counted with the run's."""
-    ours = [suite.fingerprint for suite in suites] + [cast.agent.code] * bool(cast.agent.code)
+    ours = [suite.fingerprint for suite in suites] + [participants.agent_code] * bool(
+        participants.agent_code
+    )
     for theirs, own in zip(setup.fingerprints, ours, strict=True):
         hashes = set(own.files.values()) if own else set()
         if changed := [name for name, content in theirs.files.items() if content not in hashes]:
             raise InputError(f"in {theirs.name}, {changed[0]} is not as the run read it.")
-    for role, model in cast.describe().items():
+    for role, model in participants.describe().items():
         if model["base_url"] != setup.base_urls[role]:
             raise InputError(
                 f"it would call {model['model']} at {model['base_url']}, and the run would at "

@@ -2,20 +2,18 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from everyrun.engine.options import jobs_that_fit
 from everyrun.engine.participants import Participants
-from everyrun.engine.pending_trials import PendingTrials
-from everyrun.engine.play import Case, play
-from everyrun.engine.prepare import in_parallel
-from everyrun.engine.progress import Progress
+from everyrun.engine.play import play
+from everyrun.engine.prepare import TaskFixture, in_parallel, suites_of
 from everyrun.engine.regrading import Regrader
-from everyrun.engine.schedule import Scheduler
+from everyrun.engine.schedule import PendingTrials, Scheduler
 from everyrun.engine.unmasking import lacks_what_is_graded
 from everyrun.engine.versions import forget_outputs
 from everyrun.models import CapReached, Models
@@ -27,6 +25,9 @@ from everyrun.records import (
     StopRun,
     Trial,
     TrialKey,
+    TrialSpec,
+    Usage,
+    Verdict,
     add_by_role,
 )
 from everyrun.stats import summarize
@@ -35,30 +36,72 @@ from everyrun.store import Store, restored
 ERRORS_IN_A_ROW = 100
 
 
-class _Settled(StopRun):
+@dataclass(slots=True)
+class Progress:
+    """How far a run has got. The runner updates it, and a display may read it from any thread."""
+
+    run: Run | None = None
+    """Set once the input has been accepted, and the run is in the store."""
+    planned: int = 0
+    passed: int = 0
+    failed: int = 0
+    errored: int = 0
+    usage: Usage = field(default_factory=Usage)
+    _played: int = 0
+    _started: float = 0.0
+
+    def start(self, run: Run, passed: int, failed: int) -> None:
+        self.planned = sum(planned.trials for planned in run.plan)
+        self.passed, self.failed, self._started = passed, failed, time.monotonic()
+        self.run = run
+
+    def add(self, trial: Verdict) -> None:
+        self._played += 1
+        setattr(self, trial.outcome, getattr(self, trial.outcome) + 1)
+        self.usage = sum(trial.usage.values(), self.usage)
+
+    @property
+    def done(self) -> int:
+        return self.passed + self.failed + self.errored
+
+    @property
+    def seconds_left(self) -> float | None:
+        if not self._played:
+            return None
+        return (time.monotonic() - self._started) / self._played * (self.planned - self.done)
+
+
+class _GatesSettled(StopRun):
     """No trial that is left could change any gate."""
 
 
 class PreparedRun(NamedTuple):
+    """A run whose input has been checked, with all that playing it takes."""
+
+    run: Run
+    specs: Iterable[TrialSpec]
+    """All its trials, those that are already stored too."""
     options: RunOptions
-    """As this command gave them. A run's own mask keys, and keep an earlier --stop-early."""
-    cases: Sequence[Case]
-    cast: Participants
+    """As this command gave them: `run.options` may have an earlier command's --stop-early."""
+    fixtures: Sequence[TaskFixture]
+    participants: Participants
     models: Models
 
 
-class Session:
-    def __init__(self, store: Store, run: Run, stage: PreparedRun, progress: Progress) -> None:
-        options, cases, cast, models = stage
+class Runner:
+    """Plays the trials that a run lacks, here or on workers, and stores each as it ends."""
+
+    def __init__(self, prepared: PreparedRun, store: Store, progress: Progress) -> None:
+        run, specs, options, fixtures, participants, models = prepared
         self._store = store
         self._run = run
-        self._cases = {(case.suite.name, case.task.id): case for case in cases}
-        self._cast = cast
+        self._fixtures = {fixture.key: fixture for fixture in fixtures}
+        self._participants = participants
         self._models = models
         self._progress = progress
-        self._pending = PendingTrials(run.plan, store.verdicts(run), options.stop_early)
+        self._pending = PendingTrials(specs, store.verdicts(run), options.stop_early)
         self._options = options
-        self._suites = list({case.suite.name: case.suite for case in cases}.values())
+        self._suites = suites_of(fixtures)
         self._scheduler = Scheduler(
             self._play,
             self._keep,
@@ -84,16 +127,18 @@ class Session:
         # Now, or a kill would keep a resume's trials and lose its --stop-early and its warnings.
         self._store.update_run(run)
         self._progress.start(run, self._pending.passed, self._pending.failed)
-        folder, cases = Path(run.directory or ""), list(self._cases.values())
+        folder, fixtures = Path(run.directory or ""), list(self._fixtures.values())
         try:
             async with asyncio.timeout(options.max_seconds):
                 await in_parallel(self._grade_again, self._pending.ungraded)
                 pool = self._pool
-                async with pool.started(folder, cases, self._cast) if pool else nullcontext():
+                async with (
+                    pool.started(folder, fixtures, self._participants) if pool else nullcontext()
+                ):
                     await self._scheduler.run(iter(self._pending))
         except TimeoutError:
             run.stopped = f"The time limit of {options.max_seconds:g} s was reached."
-        except _Settled:
+        except _GatesSettled:
             run.settled = True
         except StopRun as stop:
             run.stopped = str(stop)
@@ -114,30 +159,31 @@ class Session:
             self._store.save(self._run, replace(found, uncertain=True), graded_again=True)
             return
         with suppress(InputError):  # As when the backend cannot rebuild an end state.
-            regrader = Regrader(self._run, self._cast.judge_model)
-            await regrader.judge_again(trial, self._cases[key.suite, key.task])
+            regrader = Regrader(self._run, self._fixtures, self._participants.judge_model)
+            await regrader.judge_again(TrialSpec.of(key), trial)
             self._store.save(self._run, trial, graded_again=True)
             self._progress.add(trial)
             self._pending.leave_out(trial)
 
-    async def _play(self, trial: Trial) -> None:
+    async def _play(self, spec: TrialSpec, trial: Trial) -> None:
         try:
             self._models.budget.check()
             self._in_play.add(over := asyncio.get_running_loop().create_future())
             try:
-                await (self._pool.play(trial) if self._pool else self._play_here(trial))
+                await (self._pool.play if self._pool else self._play_here)(spec, trial)
             finally:
                 self._in_play.remove(over)
                 over.set_result(None)
         except CapReached:
             # Use what is paid for. Our own agent stops at its next call, and a user's would not.
-            if self._in_play and not self._cast.agent.external:
+            if self._in_play and not self._participants.external:
                 await asyncio.wait(self._in_play)
             await self._models.idle()
             raise
 
-    async def _play_here(self, trial: Trial) -> None:
-        await play(trial, self._cases[trial.suite, trial.task], self._cast, self._options)
+    async def _play_here(self, spec: TrialSpec, trial: Trial) -> None:
+        fixture = self._fixtures[spec.suite, spec.task]
+        await play(spec, fixture, self._participants, self._options, trial)
 
     def _save(self, trial: Trial) -> None:
         if (now := time.monotonic()) >= self._next_look_at_files:
@@ -159,10 +205,10 @@ class Session:
         self._errors_in_a_row = self._errors_in_a_row + 1 if errored else 0
         if self._errors_in_a_row == ERRORS_IN_A_ROW:
             raise StopRun(f"{ERRORS_IN_A_ROW} trials in a row errored. The last: {trial.problem}")
-        if self._cast.agent.external:
+        if self._participants.external:
             self._models.budget.note_trial(trial)
         if self._options.stop_early and self._options.require and self._gates_are_settled():
-            raise _Settled
+            raise _GatesSettled
 
     def _gates_are_settled(self) -> bool:
         """Only once every task has its trial 0, so that pass@1 owes nothing to the stop."""
@@ -186,8 +232,8 @@ class Session:
         environments = [suite.environment for suite in self._suites]
         warnings = [*self._models.warnings, *(w for each in environments for w in each.warnings)]
         warnings += self._pool.warnings if self._pool else []
-        own_connection = self._cast.agent.external or (
-            not self._cast.agent.scripted and any(each.servers for each in environments)
+        own_connection = self._participants.external or (
+            not self._participants.scripted and any(each.servers for each in environments)
         )
         if own_connection and self._should_have_written and not self._wrote:
             warnings.append(
@@ -200,7 +246,10 @@ class Session:
                 "of a file or a package that only your own machine has."
             )
         run.warnings = list(dict.fromkeys([*run.warnings, *warnings]))
-        for models in (self._cast.describe(), *(self._pool.models_seen if self._pool else ())):
+        for models in (
+            self._participants.describe(),
+            *(self._pool.models_seen if self._pool else ()),
+        ):
             for role, described in models.items():
                 run.models[role] = _merged(run.models.get(role, {}), described)
         try:
