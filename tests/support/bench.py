@@ -17,7 +17,7 @@ from pathlib import Path
 
 from support.suites import FILES, Output, cli, write_suite
 
-PROGRAMS = Path(__file__).parents[1] / "mcp_servers" / "programs"
+PROGRAMS = Path(__file__).parents[1] / "tools" / "mcp_servers" / "programs"
 
 AGENT = """
     import json, os, pathlib, sys, time
