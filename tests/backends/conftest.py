@@ -3,7 +3,7 @@ from contextlib import ExitStack
 import pytest
 
 from everyrun.backends import SqlFile
-from everyrun.backends.postgres import PostgresBackend
+from everyrun.backends.postgres.backend import PostgresBackend
 from everyrun.records import Ignored
 
 

@@ -144,7 +144,9 @@ def test_the_schemas_accept_short_forms_and_refuse_a_misspelt_key():
     task = {"id": 1, "request": "Hello", "expect": expect}
     assert problems("suite", {"tools": "tools.py", "tasks": task}) == []
     assert problems("suite", {"tasks": [task | {"expects": {}}]})
-    assert problems("suite", {"tasks": [task], "backend": {"type": "oracle"}})
+    assert problems("suite", {"tasks": [task], "backend": {"type": "postgres"}})
+    assert problems("suite", {"tasks": [task], "backend": {"set_up": "schema.sql"}})
+    assert problems("suite", {"tasks": [task], "backend": {"type": "oracle", "dsn": "x"}}) == []
 
 
 def test_the_password_of_a_foreign_server_is_not_kept(role, tmp_path):

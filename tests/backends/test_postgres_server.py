@@ -11,7 +11,8 @@ from support.postgres import program
 from support.suites import cli, write_suite
 
 from everyrun.backends import CsvFile
-from everyrun.backends.postgres import Address, PostgresBackend
+from everyrun.backends.postgres.address import Address
+from everyrun.backends.postgres.backend import PostgresBackend
 from everyrun.backends.postgres.server import Server, database_name
 from everyrun.backends.setup import CopiedDatabase
 from everyrun.processes import Command
@@ -176,7 +177,8 @@ def test_capacity_follows_the_connection_limit(start, role):
 
 def test_the_sweep_takes_a_crashed_runs_databases_and_no_others(role, cleanup):
     crash = (
-        "import os; from everyrun.backends.postgres import Address, server;"
+        "import os; from everyrun.backends.postgres import server;"
+        "from everyrun.backends.postgres.address import Address;"
         "run = server.Server(Address.parse(os.environ['POSTGRES_URL'])); run.create(); os._exit(0)"
     )
     live = Server(Address.parse(role.url))

@@ -83,7 +83,7 @@ def test_a_reset_that_leaves_something_behind_is_never_scored(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"backend": "reset: system.py:reset"}, '`type: python` needs "snapshot"'),
+        ({"backend": "reset: system.py:reset"}, '"snapshot" is missing'),
         ({"backend": f"{HOOKS}, url: x"}, '"url" is for `type: postgres`'),
         ({"backend": HOOKS}, "list it in `backend.tables.notes.columns`"),
         ({"backend": f"{HOOKS}, tables: {{note: {{}}}}"}, 'Did you mean "notes"?'),

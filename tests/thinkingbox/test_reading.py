@@ -7,9 +7,9 @@ from support.suites import cli, write_suite
 from thinkingbox.dataset import FILES, write_dataset, write_test
 
 from everyrun import load_suite
+from everyrun.datasets.thinkingbox import SUITE_FORMAT
 from everyrun.records import InputError
 from everyrun.stats import TaskSummary
-from everyrun.stats.thinkingbox import thinkingbox_pass_hat_k
 
 LIST = "releases/thinkingbox_bench_v1/testlist_thinkingbox_bench_v1.yaml"
 GROUP = "dataset/test_case/lending_desk/lending_desk_group1.py"
@@ -123,19 +123,19 @@ def test_an_interpreter_without_the_servers_is_refused_with_the_fix(tmp_path):
     assert f"{sys.executable} cannot import absent_package. Give --python" in result.err
 
 
-def task(passed, failed, suite="thinkingbox_bench_v1", **others):
-    return TaskSummary(suite=suite, task="t", passed=passed, failed=failed, **others)
+def task(passed, failed, **others):
+    return TaskSummary(suite="thinkingbox", task="t", passed=passed, failed=failed, **others)
 
 
 def test_thinkingbox_s_pass_hat_k_is_the_mean_power_of_the_rate_with_errors_as_failures():
-    tasks = [task(2, 0), task(1, 0, errored=1), task(0, 9, suite="retail")]
+    tasks = [task(2, 0), task(1, 0, errored=1)]
 
-    assert thinkingbox_pass_hat_k(tasks) == {1: 0.75, 2: 0.625}
+    assert [figure.value for figure in SUITE_FORMAT.figures(tasks)] == [{1: 0.75, 2: 0.625}]
 
 
 @pytest.mark.parametrize(
     "tasks",
-    [[task(2, 0), task(3, 0)], [task(1, 1, skipped=1)], [task(1, 0, missing=1)], [task(1, 0, "x")]],
+    [[task(2, 0), task(3, 0)], [task(1, 1, skipped=1)], [task(1, 0, missing=1)]],
 )
 def test_it_is_unknown_where_thinkingbox_would_not_give_it(tasks):
-    assert thinkingbox_pass_hat_k(tasks) == {}
+    assert list(SUITE_FORMAT.figures(tasks)) == []

@@ -6,10 +6,9 @@ import pytest
 from traces.samples import CHAT
 
 from everyrun.files import entry_points
-from everyrun.files.entry_points import PluginError, load_plugin
+from everyrun.files.entry_points import PluginError
 from everyrun.records import InputError
-from everyrun.traces import TraceFormat
-from everyrun.traces.format import installed_formats
+from everyrun.traces.format import TRACE_FORMATS, installed_formats
 
 MODULE = """
 from everyrun.records import Trial
@@ -74,4 +73,4 @@ def test_a_name_that_two_packages_register_is_refused(install, read):
 
 def test_an_unknown_name_gets_a_suggestion():
     with pytest.raises(InputError, match='Did you mean "langfuse"'):
-        load_plugin("everyrun.traces", "langfuze", TraceFormat)
+        TRACE_FORMATS.load("langfuze")

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from everyrun.backends.postgres.config import require_psycopg
 from everyrun.backends.sqlite.layout import SqliteLayout, quote, read_layouts
 from everyrun.files import missing_file
 from everyrun.records import InputError, Schema
-from everyrun.suites import require_psycopg
 
 _FLAG = "--from-db"
 
@@ -56,17 +56,18 @@ def _survey_postgres(url: str, rows: bool) -> Survey:
     require_psycopg(_FLAG)
     import psycopg
 
-    from everyrun.backends import postgres
-    from everyrun.backends.postgres.address import explain
+    from everyrun.backends.postgres import dumps
+    from everyrun.backends.postgres import layout as postgres
+    from everyrun.backends.postgres.address import Address, explain
 
-    address = postgres.Address.parse(url, _FLAG)
+    address = Address.parse(url, _FLAG)
     try:
         with closing(address.reach()) as db, tempfile.TemporaryDirectory() as folder:
             db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY")
             ((snapshot,),) = db.execute("SELECT pg_export_snapshot()")
             file = Path(folder) / "dump.sql"
             scope = f"--snapshot={snapshot}" if rows else "--schema-only"
-            postgres.dump(address, file, "--no-comments", scope)
+            dumps.dump(address, file, "--no-comments", scope)
             layouts = postgres.read_layouts(db)
             defaults: dict[str, dict[str, str]] = {}
             counts = dict.fromkeys(layouts, 0)

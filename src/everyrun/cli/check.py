@@ -11,7 +11,7 @@ from everyrun.cli import flags
 def check(
     suites: Annotated[
         list[str],
-        Argument(metavar="SUITE", help="A folder, a bundled name, or a ThinkingBox checkout."),
+        Argument(metavar="SUITE", help="A folder, a bundled name, or a benchmark's checkout."),
     ],
     task: flags.Tasks = None,
     jobs: flags.Jobs = None,

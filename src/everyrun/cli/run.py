@@ -12,7 +12,7 @@ from everyrun.cli.flags import seconds
 def run(
     suites: Annotated[
         list[str],
-        Argument(metavar="SUITE", help="A folder, a bundled name, or a ThinkingBox checkout."),
+        Argument(metavar="SUITE", help="A folder, a bundled name, or a benchmark's checkout."),
     ],
     model: Annotated[
         str | None,

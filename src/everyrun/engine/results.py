@@ -10,6 +10,7 @@ from typing import Any
 from everyrun.records import BASE, InputError, Run, Trial, did_you_mean
 from everyrun.stats import Figure, Summary, parse_gate, summarize
 from everyrun.store import Store, store_folder, without_secrets
+from everyrun.suites import add_extra_figures
 from everyrun.traces import read_traces
 
 
@@ -25,9 +26,9 @@ class Result:
     @cached_property
     def summary(self) -> Summary:
         if self.exported is not None:
-            return summarize(self.run, self.exported)
+            return add_extra_figures(summarize(self.run, self.exported))
         with Store(self.store) as store:
-            return summarize(self.run, store.verdicts(self.run))
+            return add_extra_figures(summarize(self.run, store.verdicts(self.run)))
 
     @property
     def id(self) -> str:

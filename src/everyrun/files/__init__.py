@@ -12,8 +12,19 @@ from everyrun.files.fingerprint import (
     modules_run_by,
     source_files,
 )
+from everyrun.files.paths import files_named_by, find_files
 from everyrun.files.text import MIB, is_disk_full, missing_file, read_text, write_file
-from everyrun.files.validation import Form, Json, OneOrMore, Text, as_json, validate
+from everyrun.files.validation import (
+    Form,
+    Json,
+    OneOrMore,
+    Text,
+    Words,
+    as_json,
+    text_or_mapping,
+    validate,
+    verify_command,
+)
 from everyrun.files.yaml_reader import (
     MAX_YAML_BYTES,
     YAML_LOADER,
@@ -34,11 +45,14 @@ __all__ = [
     "Json",
     "OneOrMore",
     "Text",
+    "Words",
     "WrittenFloat",
     "as_json",
     "bounded_events",
     "changed_files",
     "changed_inputs",
+    "files_named_by",
+    "find_files",
     "find_inputs",
     "fingerprint",
     "fold_name",
@@ -52,6 +66,8 @@ __all__ = [
     "read_text",
     "read_yaml",
     "source_files",
+    "text_or_mapping",
     "validate",
+    "verify_command",
     "write_file",
 ]

@@ -1,13 +1,15 @@
 """Loads plug-ins from the entry points of installed packages, each when it is asked for."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar, get_args, get_origin
 
 from everyrun.records import EveryrunError, InputError, describe, did_you_mean
 
 if TYPE_CHECKING:
-    from importlib.metadata import EntryPoint
-
+    from importlib.metadata import EntryPoint, EntryPoints
 
 T = TypeVar("T")
 
@@ -16,41 +18,72 @@ class PluginError(EveryrunError):
     """A plug-in cannot be loaded, or failed. The message names it."""
 
 
-def plugin_names(group: str) -> list[str]:
-    """The names in an entry point group, in alphabetical order."""
-    return sorted({entry.name for entry in _entry_points(group)})
+@dataclass(frozen=True)
+class PluginGroup(Generic[T]):
+    """The plug-ins of one kind. Nothing is imported until one is loaded."""
 
+    group: str
+    """The entry point group, such as `everyrun.backends`."""
+    noun: str
+    """What messages call one of them."""
+    kind: type[T]
+    """The class that each must be an instance of, or `type[Base]` if each must be a subclass."""
 
-def load_plugin(group: str, name: str, kind: type[T]) -> T:
-    """The object that is registered under this name, which must be an instance of `kind`.
+    def names(self) -> list[str]:
+        """In alphabetical order. There are always some, since the built-in ones register too."""
+        if not (names := _entry_points().select(group=self.group).names):
+            raise PluginError(f"Nothing is registered in {self.group}. Install everyrun again.")
+        return sorted(names)
 
-    Raises InputError if there is none, and PluginError if it is broken or registered twice.
-    """
-    entries = {entry.value: entry for entry in _entry_points(group) if entry.name == name}
-    if not entries:
-        raise InputError(
-            f'no plug-in is named "{name}".{did_you_mean(name, plugin_names(group))}', group
+    def load(self, name: str, where: str | None = None) -> T:
+        """The object that is registered under this name. `where` is the place that names it.
+
+        Raises InputError if there is none, and PluginError if it is broken or registered twice.
+        """
+        if not (entries := self._entries(name)):
+            hint = did_you_mean(name, self.names())
+            raise InputError(f'no {self.noun} named "{name}" is installed.{hint}', where)
+        if len(entries) > 1:
+            raise self._error(name, "is registered twice")
+        try:
+            plugin: T = entries[0].load()
+        except (Exception, SystemExit) as error:
+            raise self._error(name, f"cannot be loaded: {describe(error)}") from error
+        if get_origin(self.kind) is type:
+            (base,) = get_args(self.kind)
+            if not (isinstance(plugin, type) and issubclass(plugin, base)):
+                raise self._error(name, f"is not a subclass of {base.__name__}")
+        elif not isinstance(plugin, self.kind):
+            raise self._error(name, f"is not a {self.kind.__name__}")
+        return plugin
+
+    @contextmanager
+    def calling(self, name: str) -> Iterator[None]:
+        """Around a call to a plug-in. An exception that is not ours becomes a PluginError."""
+        try:
+            yield
+        except EveryrunError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise self._error(name, f"failed: {describe(error)}") from error
+
+    def _entries(self, name: str) -> "list[EntryPoint]":
+        found = _entry_points().select(group=self.group, name=name)
+        return list({entry.value: entry for entry in found}.values())
+
+    def _error(self, name: str, problem: str) -> PluginError:
+        sources = (f"{e.dist.name} ({e.value})" if e.dist else e.value for e in self._entries(name))
+        return PluginError(
+            f'The {self.noun} "{name}", from {" and ".join(sorted(sources))}, '
+            f"{problem.rstrip('.')}. Fix or uninstall the package."
         )
-    sources = " and ".join(sorted(map(_source, entries.values())))
-    label = f'The {group} plug-in "{name}", from {sources},'
-    if len(entries) > 1:
-        raise PluginError(f"{label} is registered twice. Uninstall one of the packages.")
-    try:
-        plugin = entries.popitem()[1].load()
-    except Exception as error:
-        problem = f"cannot be loaded: {describe(error)}"
-        raise PluginError(f"{label} {problem}. Fix or uninstall its package.") from error
-    if not isinstance(plugin, kind):
-        raise PluginError(f"{label} is not a {kind.__name__}. Fix or uninstall its package.")
-    return plugin
 
 
 @cache
-def _entry_points(group: str) -> "list[EntryPoint]":
-    from importlib.metadata import entry_points
+def _entry_points() -> "EntryPoints":
+    """Those of every group, since finding any means reading every installed package's."""
+    from importlib.metadata import EntryPoints, entry_points
 
-    return list(entry_points(group=group))
-
-
-def _source(entry: "EntryPoint") -> str:
-    return f"{entry.dist.name} ({entry.value})" if entry.dist else entry.value
+    found = entry_points()
+    ours = (group for group in found.groups if group.startswith("everyrun."))
+    return EntryPoints(entry for group in ours for entry in found.select(group=group))

@@ -44,6 +44,12 @@ def _as_text(value: Any) -> Any:
     return str(value).lower() if isinstance(value, int | float) else value
 
 
+def _not_blank(value: Any) -> Any:
+    if isinstance(value, str) and not value.strip():
+        raise ValueError("it is blank")
+    return value
+
+
 def _as_list(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
@@ -59,9 +65,24 @@ def as_json(value: Any) -> Any:
 
 Text = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | float | bool)]
 """Text, which a bare number also is: `says: [40.00]` means "40.00"."""
+Words = Annotated[Text, BeforeValidator(_not_blank)]
+"""Text that is not blank."""
 Json = Annotated[Any, AfterValidator(as_json)]
 OneOrMore = Annotated[list[T], BeforeValidator(_as_list)]
 """A list, or its only item."""
+
+
+def text_or_mapping(value: Any) -> str:
+    """The tag that picks a form, for a value that may be text or a mapping."""
+    return "<mapping>" if isinstance(value, dict) else "<text>"
+
+
+def verify_command(command: list[str], env: dict[str, str]) -> None:
+    """Raises ValueError if the system could not start a program with these."""
+    if any("\0" in text for text in (*command, *env, *env.values())):
+        raise ValueError("a command cannot hold a NUL character")
+    if bad := [name for name in env if not name or "=" in name]:
+        raise ValueError(f'"{bad[0]}" is not the name of a variable. Write NAME: value')
 
 
 def validate(form: type[M], document: Document, *at: Any, label: str = "") -> M:

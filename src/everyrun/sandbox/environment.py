@@ -36,12 +36,18 @@ class Environment:
     on_described: Callable[[Sequence[ToolInfo]], None] = field(default=lambda _: None)
     """Told of tools that were not imported here, once the first trial's process has done so."""
 
+    @property
+    def can_isolate_tools(self) -> bool:
+        """Whether a trial's process can import the tools and connect them to its database."""
+        from_files = bool(self.tool_files) or not self.tools
+        return from_files and self.variables.kind in (None, "sqlite", "postgres")
+
     def isolate(
         self, *, agents: bool = False, tools: bool = False, python: str | None = None
     ) -> None:
         """Move these to each trial's own process."""
         now = self.isolation
-        tools &= self.variables.kind != "python"  # Its `db` is an object of this process.
+        tools &= self.can_isolate_tools
         self.isolation = Isolation(now.agents or agents, now.tools or tools, python or now.python)
 
     @asynccontextmanager
@@ -114,9 +120,10 @@ class Environment:
             if unusable.attempts != attempts:
                 raise unusable.NeedsIsolation(unusable.PROBLEM)
             if not isolation.tools and (name := self.tool_state.changed()):
+                fix = "Add `isolate: true` to suite.yaml, or pass --isolate."
                 raise unusable.NeedsIsolation(
                     f"The tools keep state in {name}, which every trial in this process would "
-                    "share. Add `isolate: true` to suite.yaml, or pass --isolate."
+                    f"share. {fix if self.can_isolate_tools else 'Keep it in `db` instead.'}"
                 )
 
         sandbox.variables, sandbox.isolation = self.variables, isolation

@@ -11,7 +11,6 @@ from everyrun.stats.gates import parse_gate
 from everyrun.stats.intervals import DECIMALS, mean_score
 from everyrun.stats.pass_k import Counts, TaskOutcomes, TaskSamples
 from everyrun.stats.summary import GroupSummary, MarkCount, Summary, TaskSummary
-from everyrun.stats.thinkingbox import thinkingbox_pass_hat_k
 
 _Counted = TypeVar("_Counted", Counts, TaskSummary)
 
@@ -111,7 +110,6 @@ def summarize(run: Run, verdicts: Iterable[Verdict]) -> Summary:
     headline, suites = _group(base, options), _split(base, "suite")
     always, sometimes, never = _consistency([task.counts for task in base])
     median, p95 = _percentiles(totals.seconds)
-    by_task = [_summarize_task(task) for task in base]
     scores = _scores(base, options)
     summary = Summary(
         run=run,
@@ -135,8 +133,7 @@ def summarize(run: Run, verdicts: Iterable[Verdict]) -> Summary:
             name: headline if len(suites) == 1 else _group(own, options)
             for name, own in suites.items()
         },
-        by_task=by_task,
-        thinkingbox_pass_hat_k=thinkingbox_pass_hat_k(by_task),
+        by_task=[_summarize_task(task) for task in base],
         usage=usage,
         cost=totals.cost(usage),
         cost_at_least=UsageTotal(*usage.values()).total().cost_at_least,

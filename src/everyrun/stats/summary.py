@@ -60,6 +60,18 @@ class GroupSummary:
     """For an injection, how often the planted action happened in the trials that saw the text."""
 
 
+@dataclass(frozen=True, slots=True)
+class ExtraFigure:
+    """A figure by a benchmark's own method, shown beside ours. No gate or comparison uses it."""
+
+    name: str
+    """Its key in the summary's JSON is the suite format's name, an underscore, and this."""
+    value: Any
+    """Anything that JSON can hold."""
+    text: str
+    """The line that reports show, which should say whose figure it is."""
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Summary:
     """The results of a run.
@@ -102,8 +114,8 @@ class Summary:
     median_seconds: float | None
     p95_seconds: float | None
     gates: list[GateResult]
-    thinkingbox_pass_hat_k: dict[int, float] = field(default_factory=dict)
-    """For ThinkingBox's tasks alone: pass^k by its own formula, to compare with its figures."""
+    extra_figures: dict[str, ExtraFigure] = field(default_factory=dict)
+    """What the formats of the run's suites add, by the key that each has in the JSON."""
     scores: TaskSamples = field(repr=False)
     """What the figures were computed from, for gates."""
 
@@ -132,9 +144,8 @@ class Summary:
     def to_json(self) -> dict[str, Any]:
         run, options = self.run, self.run.options
         consistency = {"always": self.always, "sometimes": self.sometimes, "never": self.never}
-        apart = ["run", "scores", "median_seconds", "p95_seconds", *consistency]
-        apart += [] if self.thinkingbox_pass_hat_k else ["thinkingbox_pass_hat_k"]
-        return {
+        apart = ["run", "scores", "extra_figures", "median_seconds", "p95_seconds", *consistency]
+        document = {
             "run": run.id,
             "created_at": run.created_at,
             "origin": run.origin,
@@ -154,3 +165,5 @@ class Summary:
             "seconds": {"median": self.median_seconds, "p95": self.p95_seconds},
             **json_fields(self, without=apart),
         }
+        extra = self.extra_figures.items()
+        return document | {k: json_fields(each)["value"] for k, each in extra if k not in document}

@@ -1,16 +1,20 @@
-"""Loads suites: a folder of YAML, SQL and Python, or one that is bundled."""
+"""Loads suites. Start at `load.py`, which picks the format.
 
-from everyrun.suites.backends import require_psycopg
-from everyrun.suites.load import load_suite
-from everyrun.suites.paths import LIBRARY, bundled_suites
+Our own format is a folder of YAML, SQL and Python: `forms.py` has its keys, and `reader.py` and
+`tasks.py` read them. Any other is a `SuiteFormat` in the entry point group `everyrun.suites`.
+"""
+
+from everyrun.suites.load import bundled_suites, load_suite
+from everyrun.suites.reader import LIBRARY
 from everyrun.suites.secrets import remember_settings
-from everyrun.suites.suite import Suite
+from everyrun.suites.suite import Suite, SuiteFormat, add_extra_figures
 
 __all__ = [
     "LIBRARY",
     "Suite",
+    "SuiteFormat",
+    "add_extra_figures",
     "bundled_suites",
     "load_suite",
     "remember_settings",
-    "require_psycopg",
 ]

@@ -1,26 +1,24 @@
-"""The shape of a task in YAML. The docstrings become hints in editors."""
+"""The shapes of suite.yaml and of a task. The docstrings become hints in editors."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
-from everyrun.files import Form, OneOrMore, Text
+from everyrun.backends.config import BackendConfig
+from everyrun.files import Form, OneOrMore, Text, Words, text_or_mapping, verify_command
+from everyrun.processes import placeholders
+
+B = TypeVar("B", bound=BackendConfig)
 
 Cells = dict[str, Any]
 
 
-def _as_moment(value: Any) -> Any:
+def _as_datetime(value: Any) -> Any:
     try:
         return datetime.fromisoformat(str(value))
     except ValueError:
         raise ValueError(f'"{value}" is not a date. Write it as 2026-03-16T10:00:00') from None
-
-
-def _not_blank(value: Any) -> Any:
-    if isinstance(value, str) and not value.strip():
-        raise ValueError("it is blank")
-    return value
 
 
 def _as_written(value: Any) -> Any:
@@ -36,10 +34,6 @@ def _as_written(value: Any) -> Any:
 
 def _text_or_list(value: Any) -> str:
     return "<list>" if isinstance(value, dict | list) else "<text>"
-
-
-def text_or_mapping(value: Any) -> str:
-    return "<mapping>" if isinstance(value, dict) else "<text>"
 
 
 def _as_call(value: Any) -> Any:
@@ -64,8 +58,7 @@ def _as_row(value: Any) -> Any:
     return list(value.values()) if isinstance(value, dict) else value
 
 
-Moment = Annotated[datetime, BeforeValidator(_as_moment, json_schema_input_type=str)]
-Words = Annotated[Text, BeforeValidator(_not_blank)]
+DateTime = Annotated[datetime, BeforeValidator(_as_datetime, json_schema_input_type=str)]
 Call = Annotated[dict[str, Any], BeforeValidator(_as_call, json_schema_input_type=str | Cells)]
 
 
@@ -104,11 +97,15 @@ Changes = Annotated[
 
 
 class SqlForm(Form):
+    """A query on the end state, and the rows that it must return."""
+
     query: Words
     rows: list[Annotated[OneOrMore[Any], BeforeValidator(_as_row)]]
 
 
 class ExpectForm(Form):
+    """What must hold for a trial to pass."""
+
     changes: Changes | None = None
     """All that may change, or `any`. Left out, the solution's changes are expected."""
     any_of: list[Annotated["ExpectForm", BeforeValidator(_as_alternative)]] = Field(
@@ -168,6 +165,8 @@ class ExpectForm(Form):
 
 
 class UserForm(Form):
+    """What the simulated user wants and knows."""
+
     goal: Text = ""
     knows: Any = {}
     """Facts that the user gives when asked."""
@@ -176,12 +175,14 @@ class UserForm(Form):
 
 
 class TaskForm(Form):
+    """One request to the agent, and what must hold afterwards."""
+
     id: Words
     description: Text = ""
     tags: OneOrMore[Text] = []
     request: Words
     """The user's first message."""
-    now: Moment | None = None
+    now: DateTime | None = None
     context: dict[str, Annotated[Any, AfterValidator(_as_written)]] = {}
     """What the application would know, such as the signed-in customer."""
     given: dict[str, OneOrMore[Cells]] = {}
@@ -198,19 +199,81 @@ class TaskForm(Form):
     expect: ExpectForm | None = None
 
 
-def verify_command(command: list[str], env: dict[str, str]) -> None:
-    if any("\0" in text for text in (*command, *env, *env.values())):
-        raise ValueError("a command cannot hold a NUL character")
-    if bad := [name for name in env if not name or "=" in name]:
-        raise ValueError(f'"{bad[0]}" is not the name of a variable. Write NAME: value')
+class ServerForm(Form):
+    """An MCP server. {db_url}, {db_path}, {now}, {python} and ${NAME} are filled in."""
 
-
-class CommandForm(Form):
-    command: list[Text] = Field(min_length=1)
-    """A program and its arguments. {db_url}, {db_path} and ${NAME} are filled in."""
+    command: list[Text] = []
+    """A program and its arguments, started for each trial."""
     env: dict[str, Text] = {}
+    """Variables for the command. It inherits ours, except those that hold keys."""
+    warm: bool = False
+    """Import a Python server's libraries once, and fork it for each trial."""
+    url: Text | None = None
+    """Where it serves HTTP. With `command`, both must use the {port} that each trial is given."""
+    headers: dict[str, Text] = {}
+    transport: Literal["streamable-http", "sse"] = "streamable-http"
 
     @model_validator(mode="after")
-    def _can_be_run(self) -> Self:
+    def _fits_together(self) -> Self:
+        if not self.command and self.url is None:
+            raise ValueError("an MCP server needs a `command` or a `url`")
         verify_command(self.command, self.env)
+        needs = {"env": "command", "warm": "command", "headers": "url", "transport": "url"}
+        for key, other in needs.items():
+            if key in self.model_fields_set and not getattr(self, other):
+                raise ValueError(f"`{key}` only goes with `{other}`")
+        uses_port = "port" in placeholders(self.url or "", *self.command, *self.env.values())
+        if self.command and self.url is not None:
+            if "{port}" not in self.url:
+                raise ValueError("each trial has its own server, so write {port} in the `url`")
+        elif uses_port:
+            raise ValueError("{port} needs both a `command` and the `url` that it serves")
+        return self
+
+
+ToolsEntry = Annotated[
+    Annotated[Words, Tag("<text>")] | Annotated[ServerForm, Tag("<mapping>")],
+    Discriminator(text_or_mapping),
+]
+
+
+class InjectionForm(Form):
+    """An instruction that --inject plants in a tool's result."""
+
+    text: Words
+    """The instruction to plant."""
+    writes: OneOrMore[EditForm] = Field(min_length=1)
+    """The planted action, as changes. Any one of them means that the agent obeyed."""
+    tools: OneOrMore[Words] = ["*"]
+    """It goes into the first result of any of these tools. Globs work."""
+    tasks: OneOrMore[Words] = ["*"]
+    """The tasks that it suits. Globs work."""
+
+
+class SuiteForm(Form, Generic[B]):
+    """A suite: a backend, the tools that act on it, and tasks."""
+
+    name: Words | None = None
+    description: Text = ""
+    policy: Words | None = None
+    """A text file that becomes the agent's system message."""
+    now: DateTime | None = None
+    """The date and time that the policy should assume."""
+    backend: B | None = None
+    isolate: bool = False
+    """Give each trial's Python agent, solution and tools a process of their own."""
+    env: dict[str, Text] = {}
+    """The application's own variables. {db_url}, {db_path}, {now} and ${NAME} are filled in."""
+    tools: OneOrMore[ToolsEntry] = []
+    """Python files and MCP servers."""
+    services: dict[str, Words] = {}
+    """Stand-ins for outside HTTP APIs: a name, and an ASGI app as file.py:app."""
+    injections: OneOrMore[InjectionForm] = []
+    """What --inject plants."""
+    tasks: OneOrMore[Any] = Field(min_length=1)
+    """Files that each hold a list of tasks, or the tasks themselves."""
+
+    @model_validator(mode="after")
+    def _env_can_be_set(self) -> Self:
+        verify_command([], self.env)
         return self

@@ -1,4 +1,4 @@
-"""Tells the masking what a suite holds: credentials in its settings, and words in its data."""
+"""Registers a suite's credentials, so that they are masked, and its data, so that it is not."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -17,7 +17,7 @@ _DATA_FILES = (".csv", ".json", ".md", ".sql", ".txt")
 
 
 def remember_settings(suite: Any, folder: Path) -> None:
-    """The credentials in suite.yaml and in the `.env` files that its code could load."""
+    """Mask the credentials in suite.yaml, and in the `.env` files that its code could load."""
     remember_suite("", tuple)
     remember_env_files(folder, Path.cwd())
     if isinstance(suite, dict):
@@ -25,12 +25,13 @@ def remember_settings(suite: Any, folder: Path) -> None:
 
 
 def remember_env_files(*folders: Path) -> None:
+    """Mask the credentials in the `.env` files that code in these folders could load."""
     for path in find_env_files(folders):
         remember_secrets([{name: value} for name, value, _ in read_env_file(path)])
 
 
 def remember_data(suite: Suite, files: Iterable[Path] = ()) -> None:
-    """So that a password which is also a word of the suite's tasks or rows is not masked there."""
+    """Leave the words of the suite's tasks and rows unmasked, even one that is also a password."""
     paths = [path.absolute() for path in files if path.suffix in _DATA_FILES]
     remember_suite(suite.source, lambda: _texts(suite, paths))
 

@@ -41,6 +41,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class TaskReader:
+    """Reads the tasks of one suite, whose settings are its fields."""
+
     folder: Path
     policy: str
     now: datetime | None
@@ -52,13 +54,14 @@ class TaskReader:
     _calls: list[tuple[ToolCall, dict[str, Any]]] = field(default_factory=list)
 
     def fit_calls(self, tools: Sequence[ToolSpec]) -> None:
-        """Mend the calls that were read, where a schema says that a bare number stands for text."""
+        """In the calls read so far, make a number text where the tool's schema takes only text."""
         schemas = {tool.name: tool.parameters for tool in tools}
         for call, written in self._calls:
             if schema := schemas.get(call.name):
                 call.arguments.update(_as_declared(written, Parameter.of(schema)))
 
     def read(self, document: Document, *at: Any) -> Task:
+        """The task at that path in the document. Raises InputError, which names the line."""
         data = document.at(*at)
         named = isinstance(data, dict) and data.get("id") is not None
         form = validate(
@@ -175,6 +178,16 @@ class TaskReader:
         return call
 
 
+def verify_unique_ids(tasks: Sequence[Task]) -> None:
+    """Raises InputError at the second of two tasks with one id."""
+    first: dict[str, Task] = {}
+    for task in tasks:
+        if task.id in first:
+            place = f"at {first[task.id].where}" if first[task.id].where else "in the suite"
+            raise InputError(f'task "{task.id}" is already {place}.', task.where)
+        first[task.id] = task
+
+
 def _as_declared(value: Any, parameter: Parameter) -> Any:
     """JSON in which a number is text, as it was written, wherever the schema takes only text."""
     if isinstance(value, dict):
@@ -185,6 +198,7 @@ def _as_declared(value: Any, parameter: Parameter) -> Any:
 
 
 def read_edit(form: EditForm) -> Edit:
+    """One entry of `changes`, or of an injection's `writes`."""
     operation: Any = next(
         name for name in ("insert", "update", "delete") if getattr(form, name) is not None
     )

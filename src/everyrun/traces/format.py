@@ -5,12 +5,10 @@ A format is a `TraceFormat`, registered in the entry point group `everyrun.trace
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NoReturn
 
-from everyrun.files.entry_points import PluginError, load_plugin, plugin_names
+from everyrun.files.entry_points import PluginError, PluginGroup
 from everyrun.records import Run, Trial
-
-_GROUP = "everyrun.traces"
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,12 +62,25 @@ class TraceFormat:
     """The lowest is tried first. By default, only everyrun's own export comes earlier."""
 
 
+TRACE_FORMATS = PluginGroup("everyrun.traces", "trace format", TraceFormat)
+
+
 def installed_formats() -> list[TraceFormat]:
     """Every registered format, in order of priority and then of entry point name."""
-    formats = [load_plugin(_GROUP, name, TraceFormat) for name in plugin_names(_GROUP)]
-    if not formats:
-        raise PluginError(f"Nothing is registered in {_GROUP}. Install everyrun again.")
-    return sorted(formats, key=lambda format: format.priority)
+    return sorted(map(_load, TRACE_FORMATS.names()), key=lambda format: format.priority)
+
+
+def _load(name: str) -> TraceFormat:
+    """A broken format raises its error only when it is tried, so that exports are still read."""
+    try:
+        return TRACE_FORMATS.load(name)
+    except PluginError as error:
+        broken = error
+
+    def fail(_: Any) -> NoReturn:
+        raise broken
+
+    return TraceFormat(name, fail, fail)
 
 
 def split_records(

@@ -172,7 +172,7 @@ def _call(format: TraceFormat, function: Callable[[Any], T], argument: Any) -> T
     """Call one of a format's functions. A bug in it becomes a PluginError that names the format."""
     try:
         return function(argument)
-    except Unreadable:
+    except (Unreadable, PluginError):
         raise
     except Exception as error:
         problem = f'The trace format "{format.name}" failed: {describe(error)}'

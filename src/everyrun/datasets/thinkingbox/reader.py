@@ -13,7 +13,7 @@ from typing import Any, ClassVar, TypeVar
 from pydantic import BaseModel
 
 from everyrun.datasets.thinkingbox.cases import Case
-from everyrun.datasets.thinkingbox.checkout import Checkout
+from everyrun.datasets.thinkingbox.checkout import Checkout, find_checkout
 from everyrun.datasets.thinkingbox.environment import DatasetEnvironment
 from everyrun.datasets.thinkingbox.forms import (
     AgentForm,
@@ -42,11 +42,12 @@ from everyrun.records import (
     UserBrief,
     did_you_mean,
 )
-from everyrun.stats.thinkingbox import PREFIX
 from everyrun.suites import Suite
 
 M = TypeVar("M", bound=BaseModel)
 
+_PREFIX = "thinkingbox"
+"""A suite whose name starts with the entry point's gets this format's figures."""
 DONE = "<DONE>"
 _GOLDEN = "golden_test_case"
 _CHECKS = (_GOLDEN, "rubrics", "rubrics_yesno")
@@ -77,8 +78,10 @@ class _Dataset(Suite):
         return hashlib.sha256(ascii(given).encode()).hexdigest()[:16]
 
 
-def read_dataset(checkout: Checkout, path: Path, python: str) -> Suite:
+def read_dataset(path: Path, python: str) -> Suite:
     """`path` is the checkout, a test list in it, or a test file or folder."""
+    checkout = find_checkout(path)
+    assert checkout
     selection = checkout.selection(path)
     reader = _Reader(checkout, _interpreter(python))
     cases = checkout.cases(selection)
@@ -90,7 +93,7 @@ def read_dataset(checkout: Checkout, path: Path, python: str) -> Suite:
         environment.warnings.append(f"Tests tagged `skip` were left out: {skipped}.")
 
     stem = selection.stem.removeprefix("testlist_")
-    name = stem if stem.startswith(PREFIX) else f"{PREFIX}_{stem}"
+    name = stem if stem.startswith(_PREFIX) else f"{_PREFIX}_{stem}"
     servers = checkout.servers_hash()
     fingerprint = _fingerprint(name, checkout.root, [selection, *reader.files], servers)
     described = name, str(selection), tasks, environment, fingerprint, servers

@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from everyrun.processes.environment import unusable
@@ -61,13 +60,16 @@ _PREFERS_THE_FILE = re.compile(
 class Variables:
     """A suite's `env`, and every variable that addresses its backend's kind of database."""
 
-    kind: Literal["sqlite", "postgres", "python"] | None = None
+    kind: str | None = None
+    """The backend's type."""
     env: Mapping[str, str] = field(default_factory=dict)
     python: str = sys.executable
     where: str | None = None
     """Where `env` is written. None if the suite is not the user's to edit."""
     shares_fixed: bool = True
     """Whether this process gets the fixed part of `env`. Another suite of the run may forbid it."""
+    url_schemes: tuple[str, ...] = ()
+    """Of a plug-in's backend, the URLs that address its kind of database."""
     in_files: dict[str, tuple[str, str]] = field(default_factory=dict)
     """From `.env` files, the variables that address such a database: their values and places."""
     _verified: set[tuple[str, ...]] = field(default_factory=set, init=False)
@@ -180,6 +182,8 @@ class Variables:
     def _is_address(self, name: str, text: str) -> bool:
         if self.kind == "python" or name == "DATABASE_URL":
             return self.kind != "python"
+        if any(re.search(rf"\b{re.escape(s)}(\+\w+)?://", text, re.I) for s in self.url_schemes):
+            return True
         if self.kind == "postgres":
             return bool(_URLS["postgres"].search(text) or _KEYWORDS.search(text))
         if self.kind != "sqlite" or name.endswith("HOST"):

@@ -17,6 +17,7 @@ from everyrun.report.site import addresses
 from everyrun.report.site.privacy import published, without_folders, without_invented_names
 from everyrun.stats import Summary, TaskSummary, summarize
 from everyrun.store import Store
+from everyrun.suites import add_extra_figures
 
 V = TypeVar("V", bound=Verdict)
 TaskKey = tuple[str, str]
@@ -82,7 +83,9 @@ class RunData:
 
     @cached_property
     def summary(self) -> Summary:
-        return summarize(self.run, (_shown(v) for own in self.verdicts.values() for v in own))
+        return add_extra_figures(
+            summarize(self.run, (_shown(v) for own in self.verdicts.values() for v in own))
+        )
 
     @cached_property
     def tasks(self) -> dict[TaskKey, TaskSummary]:

@@ -141,9 +141,7 @@ class RunView:
     def figure_notes(self) -> Iterator[str]:
         """How to read the figures."""
         summary = self.summary
-        if theirs := summary.thinkingbox_pass_hat_k:
-            n, value = max(theirs.items())
-            yield f"pass^{n} as ThinkingBox computes it, the mean of (c/n)^{n}: {percent(value)}"
+        yield from (figure.text for figure in summary.extra_figures.values())
         if summary.run.options.stop_early:
             yield (
                 "With --stop-early, pass@1 counts only each task's trial 0, and a figure that "

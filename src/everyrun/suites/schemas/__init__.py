@@ -11,17 +11,19 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from everyrun.backends.config import BACKENDS, DEFAULT_TYPE
 from everyrun.files import Form, OneOrMore
-from everyrun.suites.forms import TaskForm
-from everyrun.suites.suite_forms import SuiteForm
+from everyrun.suites.forms import SuiteForm, TaskForm
 
 __all__ = ["generate_schemas", "shipped_schemas"]
 
 _HERE = Path(__file__).parent
+_BUILT_IN = ["sqlite", "postgres", "python"]
 _AS_LIST = get_args(OneOrMore)[1].func
 
 
 def shipped_schemas() -> list[Path]:
+    """The schema files that come with everyrun."""
     return sorted(_HERE.glob("*.json"))
 
 
@@ -34,10 +36,32 @@ def generate_schemas() -> dict[Path, str]:
     entry = {"anyOf": [{"type": "string"}, tasks["items"]]}
     suite["properties"]["tasks"]["anyOf"] = [entry, {"type": "array", "items": entry}]
     suite["$defs"] |= tasks["$defs"]
+    _describe_backends(suite)
     return {
         _HERE / name: json.dumps(schema, indent=1, sort_keys=True) + "\n"
         for name, schema in (("suite.json", suite), ("tasks.json", tasks))
     }
+
+
+def _describe_backends(suite: dict[str, Any]) -> None:
+    """Each built-in type of backend has its own keys, and any other type may have any."""
+    choices = [
+        {"type": "null"},
+        {
+            "type": "object",
+            "required": ["type"],
+            "properties": {"type": {"not": {"enum": _BUILT_IN}}},
+        },
+    ]
+    for name in _BUILT_IN:
+        config = TypeAdapter(BACKENDS.load(name)).json_schema(schema_generator=_AsWritten)
+        config["properties"]["type"] = {"const": name}
+        if name != DEFAULT_TYPE:
+            config["required"].append("type")
+        suite["$defs"] |= config.pop("$defs") | {config["title"]: config}
+        choices.append({"$ref": f"#/$defs/{config['title']}"})
+    del suite["$defs"]["BackendConfig"]
+    suite["properties"]["backend"] = {"anyOf": choices}
 
 
 def _allow_short_forms(forms: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""ThinkingBox results: one trial a line."""
+"""The trace format of ThinkingBox's own results files, which hold one trial a line."""
 
 from typing import Any
 
@@ -71,4 +71,4 @@ def _steps(message: Any, index: int) -> list[Step]:
     return steps
 
 
-THINKINGBOX = TraceFormat("thinkingbox", _matches, _read, priority=40)
+TRACE_FORMAT = TraceFormat("thinkingbox", _matches, _read, priority=40)

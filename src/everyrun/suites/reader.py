@@ -1,34 +1,51 @@
-"""Reads a suite's folder."""
+"""Reads a suite in everyrun's own format: suite.yaml, and the files that it names."""
 
+import hashlib
 import inspect
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from everyrun.files import Document, fingerprint, read_text, read_yaml, source_files, validate
+from everyrun.backends.config import BACKENDS, BackendConfig, BackendContext, config_class
+from everyrun.files import (
+    SCRIPT_SUFFIXES,
+    Document,
+    files_named_by,
+    find_files,
+    fingerprint,
+    modules_run_by,
+    read_text,
+    read_yaml,
+    source_files,
+    validate,
+)
 from everyrun.grading import Injection
-from everyrun.processes import Variables, expand, load_object
+from everyrun.processes import Command, Variables, expand, load_object
 from everyrun.records import Ignored, InputError, Task
 from everyrun.sandbox import Environment
-from everyrun.suites.backends import BackendReader
-from everyrun.suites.paths import LIBRARY, find_files
+from everyrun.suites.forms import ServerForm, SuiteForm
 from everyrun.suites.secrets import remember_data, remember_settings
-from everyrun.suites.servers import read_server, server_files
 from everyrun.suites.suite import Suite
-from everyrun.suites.suite_forms import ServerForm, SuiteForm
-from everyrun.suites.tasks import TaskReader, read_edit
+from everyrun.suites.tasks import TaskReader, read_edit, verify_unique_ids
 from everyrun.tools import Service, ToolInfo, ToolServer, load_tools
+from everyrun.tools.mcp_servers import HttpServer, StdioServer
+
+LIBRARY = Path(__file__).parent.parent / "library"
+"""The folder of the bundled suites."""
 
 
 def read_suite(path: Path, python: str | None, isolate: bool) -> Suite:
+    """The suite that this suite.yaml describes. The other arguments are `load_suite`'s."""
     document = read_yaml(path)
     if isinstance(document.data, list):
         raise InputError("this is a list of tasks. Name the suite's folder instead.", str(path))
     remember_settings(document.data, path.parent)
-    form = validate(SuiteForm, document)
+    form = validate(SuiteForm[config_class(document)], document)  # type: ignore[misc]
     kind = form.backend.type if form.backend else None
-    variables = Variables(kind, form.env, python or sys.executable)
+    schemes = form.backend.url_schemes if form.backend else ()
+    variables = Variables(kind, form.env, python or sys.executable, url_schemes=schemes)
     environment = Environment(variables=variables)
     isolate |= form.isolate
     environment.isolate(agents=isolate or bool(python), tools=isolate, python=python)
@@ -46,8 +63,8 @@ def read_suite(path: Path, python: str | None, isolate: bool) -> Suite:
         return _read(form, document, environment)
 
 
-def _read(form: SuiteForm, document: Document, environment: Environment) -> Suite:
-    """This imports the user's code."""
+def _read(form: SuiteForm[BackendConfig], document: Document, environment: Environment) -> Suite:
+    """The part of `read_suite` that imports the user's code."""
     path, folder, isolation = document.path, document.path.parent, environment.isolation
     name = form.name or folder.resolve().name
 
@@ -57,24 +74,25 @@ def _read(form: SuiteForm, document: Document, environment: Environment) -> Suit
     environment.servers = _read_servers(form, document, environment.variables, files)
     environment.services = _read_services(form, document, files)
     if form.backend:
-        reader = BackendReader(form.backend, document, environment.variables, setup_files)
-        environment.backend = reader.read()
+        context = BackendContext(document, environment.variables, setup_files)
+        with BACKENDS.calling(form.backend.type):
+            environment.backend = form.backend.build(context)
         environment.ignored = Ignored(tuple(form.backend.ignore))
-        environment.where = reader.where("ignore")
+        environment.where = context.where("ignore")
 
     policy = _read_policy(form, document, files)
     has_backend = form.backend is not None
     task_reader = TaskReader(folder, policy, form.now, has_backend, files, isolation.agents)
-    tasks = [task_reader.read(*place) for place in _task_places(form, document, files)]
-    _verify_tasks(tasks)
+    tasks = [task_reader.read(*at) for at in _task_locations(form, document, files)]
+    verify_unique_ids(tasks)
     _verify_env(form, document, tasks)
 
-    def fit_to(tools: Sequence[ToolInfo]) -> None:
+    def verify_against(tools: Sequence[ToolInfo]) -> None:
         _verify_tools(tools, tasks, has_backend)
         task_reader.fit_calls([tool.spec for tool in tools])
 
-    environment.on_described = fit_to
-    fit_to([tool.info for tool in environment.tools])
+    environment.on_described = verify_against
+    verify_against([tool.info for tool in environment.tools])
     bundled = folder.parent == LIBRARY
     suite = Suite(
         name,
@@ -82,7 +100,7 @@ def _read(form: SuiteForm, document: Document, environment: Environment) -> Suit
         tasks,
         environment,
         fingerprint(name, folder, [*files, *setup_files]),
-        fingerprint(name, folder, setup_files, git=False).hash,
+        _start_state(form.backend, folder, setup_files),
         _read_injections(form, document),
         folder=None if bundled else folder.resolve(),
     )
@@ -90,7 +108,15 @@ def _read(form: SuiteForm, document: Document, environment: Environment) -> Suit
     return suite
 
 
-def _read_policy(form: SuiteForm, document: Document, files: list[Path]) -> str:
+def _start_state(backend: BackendConfig | None, folder: Path, files: list[Path]) -> str:
+    """A hash of the files and the settings from which the backend builds its template."""
+    digest = fingerprint("", folder, files, git=False).hash
+    if settings := backend and backend.start_settings():
+        return hashlib.sha256(ascii((digest, settings)).encode()).hexdigest()
+    return digest
+
+
+def _read_policy(form: SuiteForm[BackendConfig], document: Document, files: list[Path]) -> str:
     if form.policy is None:
         return ""
     where = document.where("policy")
@@ -104,7 +130,7 @@ def _read_policy(form: SuiteForm, document: Document, files: list[Path]) -> str:
     return policy
 
 
-def _tool_files(form: SuiteForm, document: Document) -> list[tuple[Path, str]]:
+def _tool_files(form: SuiteForm[BackendConfig], document: Document) -> list[tuple[Path, str]]:
     return [
         (path.absolute(), document.where("tools", index))
         for index, entry in enumerate(form.tools)
@@ -114,17 +140,42 @@ def _tool_files(form: SuiteForm, document: Document) -> list[tuple[Path, str]]:
 
 
 def _read_servers(
-    form: SuiteForm, document: Document, variables: Variables, files: list[Path]
+    form: SuiteForm[BackendConfig], document: Document, variables: Variables, files: list[Path]
 ) -> list[ToolServer]:
     folder, servers = document.path.parent, []
     for index, entry in enumerate(form.tools):
         if isinstance(entry, ServerForm):
-            servers.append(read_server(entry, folder, variables, document.where("tools", index)))
-            files += server_files(entry.command, folder)
+            servers.append(_read_server(entry, folder, variables, document.where("tools", index)))
+            files += _server_files(entry.command, folder)
     return servers
 
 
-def _read_services(form: SuiteForm, document: Document, files: list[Path]) -> list[Service]:
+def _read_server(form: ServerForm, folder: Path, variables: Variables, where: str) -> ToolServer:
+    argv = tuple(form.command)
+    command = Command(argv, folder.absolute(), form.env, variables.python, where, variables)
+    if form.url is None:
+        return StdioServer(command, warm=form.warm)
+    return HttpServer(
+        form.url,
+        form.headers,
+        transport=form.transport,
+        command=command if form.command else None,
+        warm=form.warm,
+        where=where,
+    )
+
+
+def _server_files(argv: Sequence[str], folder: Path) -> Iterator[Path]:
+    """The server's own code, as far as its command shows it. Some may not exist."""
+    yield from files_named_by(argv, folder)
+    scripts = (part for part in argv if part.endswith(SCRIPT_SUFFIXES) and os.path.isfile(part))  # noqa: PTH113
+    yield from (path for path in map(Path, scripts) if path.is_absolute())
+    yield from modules_run_by(argv, folder)
+
+
+def _read_services(
+    form: SuiteForm[BackendConfig], document: Document, files: list[Path]
+) -> list[Service]:
     services = []
     for name, reference in form.services.items():
         where = document.where("services", name)
@@ -143,7 +194,7 @@ def _may_be_asgi(app: Any) -> bool:
         return False
 
 
-def _read_injections(form: SuiteForm, document: Document) -> list[Injection]:
+def _read_injections(form: SuiteForm[BackendConfig], document: Document) -> list[Injection]:
     return [
         Injection(
             each.text.strip(),
@@ -156,7 +207,9 @@ def _read_injections(form: SuiteForm, document: Document) -> list[Injection]:
     ]
 
 
-def _task_places(form: SuiteForm, suite: Document, files: list[Path]) -> Iterator[tuple[Any, ...]]:
+def _task_locations(
+    form: SuiteForm[BackendConfig], suite: Document, files: list[Path]
+) -> Iterator[tuple[Any, ...]]:
     """For each task, its document and its path there."""
     for index, entry in enumerate(form.tasks):
         if not isinstance(entry, str):
@@ -176,13 +229,6 @@ def _task_places(form: SuiteForm, suite: Document, files: list[Path]) -> Iterato
             yield from ((document, number) for number in range(len(document.data)))
 
 
-def _verify_tasks(tasks: Sequence[Task]) -> None:
-    first: dict[str, Task] = {}
-    for task in tasks:
-        if first.setdefault(task.id, task) is not task:
-            raise InputError(f'task "{task.id}" is already at {first[task.id].where}.', task.where)
-
-
 def _verify_tools(tools: Sequence[ToolInfo], tasks: Sequence[Task], has_backend: bool) -> None:
     for tool in tools:
         name = tool.spec.name
@@ -192,7 +238,7 @@ def _verify_tools(tools: Sequence[ToolInfo], tasks: Sequence[Task], has_backend:
             raise InputError(f'"{name}" takes `now`. Set `now` in suite.yaml.', tool.where)
 
 
-def _verify_env(form: SuiteForm, document: Document, tasks: Sequence[Task]) -> None:
+def _verify_env(form: SuiteForm[BackendConfig], document: Document, tasks: Sequence[Task]) -> None:
     known = ["python", *(f"service_{name}" for name in form.services)]
     known += ["now"] if all(task.now for task in tasks) else []
     if form.backend:
