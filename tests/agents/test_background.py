@@ -213,6 +213,7 @@ def test_background_work_is_waited_for_at_the_turn_limit_too(play):
     assert trial.ended == "turn_limit"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("detach", ["", pytest.param("setsid", marks=linux)])
 def test_what_a_command_leaves_running_is_waited_for(play, detach):
     script = f'{detach} {sys.executable} late.py "$EVERYRUN_DB_URL" &\necho No.'

@@ -108,6 +108,7 @@ def test_an_agent_runs_in_an_interpreter_that_has_none_of_our_packages(tmp_path)
     assert (trial.outcome, trial.usage["agent"].tokens) == ("passed", 6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "outcome", "problem"),
     [
@@ -220,6 +221,7 @@ def test_the_official_client_sees_the_tools_and_their_errors(tmp_path):
     assert trial.steps[-1].text == "25 ['get_wallet', 'pay'] True Error: No wallet 9."
 
 
+@pytest.mark.slow
 def test_200_trials_at_once_see_nothing_of_each_other(tmp_path):
     tools = (
         "from everyrun import tool\n"
@@ -265,6 +267,7 @@ def test_a_trials_url_dies_with_it_and_cannot_be_guessed(tmp_path):
     assert statuses == [404, 404, 404]
 
 
+@pytest.mark.slow
 def test_no_process_of_an_agent_outlives_a_killed_run(tmp_path):
     pid_file = tmp_path / "pid"
     agent = f"cmd:sh -c 'sleep 600 & echo $! > {pid_file}; wait'"
@@ -299,6 +302,7 @@ def test_serve_grades_what_a_client_did_and_lists_what_it_could_not_hear(tmp_pat
     ]
 
 
+@pytest.mark.slow
 def test_serve_ends_by_itself_when_its_sandbox_breaks(tmp_path):
     tools = "import everyrun\n@everyrun.tool\ndef pay():\n"
     tools += "    raise everyrun.InfrastructureError('down')"

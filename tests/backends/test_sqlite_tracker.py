@@ -190,6 +190,7 @@ def examples(count):
     )
 
 
+@pytest.mark.slow
 @examples(10)
 @given(givens, transactions(writes))
 def test_polling_finds_what_brute_force_finds_and_apply_replays_it(backend, rows, script):
@@ -225,6 +226,7 @@ def assert_as_dumped(changes, before, after):
         assert rows == mine[1] - other[1]
 
 
+@pytest.mark.slow
 def test_every_poll_agrees_with_a_dump_whatever_is_done_to_the_file(tmp_path, request):
     (tmp_path / "setup.sql").write_text(SETUP, encoding="utf-8")
     backend = SqliteBackend([SqlFile(tmp_path / "setup.sql")])

@@ -33,6 +33,7 @@ def squeezed(output):
     return " ".join(output.out.split())
 
 
+@pytest.mark.slow
 def test_the_demo_needs_nothing_says_that_it_is_scripted_and_points_to_its_report():
     done = cli("demo")
 
@@ -181,6 +182,7 @@ def test_the_ledger_example_runs_unchanged(agent, passed):
     assert (summary["trials"]["passed"], summary["trials"]["errored"]) == (passed, 0)
 
 
+@pytest.mark.slow
 def test_a_reader_that_has_gone_does_not_hide_a_failed_gate(slips_once):
     with spawn(*slips_once, "--require", "pass^4>0") as process:
         process.stdout.close()
@@ -189,6 +191,7 @@ def test_a_reader_that_has_gone_does_not_hide_a_failed_gate(slips_once):
     assert (process.returncode, "BrokenPipe" in errors) == (1, False)
 
 
+@pytest.mark.slow
 def test_a_reader_of_the_warnings_that_has_gone_does_not_hide_one_either(tmp_path):
     trace = tmp_path / "run.jsonl"
     trace.write_text('{"task": "t", "outcome": "failed", "steps": []}\n{broken\n')

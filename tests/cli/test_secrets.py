@@ -133,6 +133,7 @@ def test_no_credential_reaches_any_output(tmp_path, monkeypatch):
         assert outputs[where].count("[redacted]") >= len(CANARIES)
 
 
+@pytest.mark.slow
 def test_no_credential_reaches_pytest_or_the_terminal_through_users_prints(tmp_path):
     agent = """
         import os

@@ -162,6 +162,7 @@ def test_a_comparison_that_outages_could_decide_is_incomplete(tmp_path):
     assert "Incomplete" in cli("compare", calm, often).out
 
 
+@pytest.mark.slow
 def test_the_same_holds_in_worker_processes(tmp_path):
     agent = """
         import everyrun

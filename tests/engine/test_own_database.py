@@ -116,6 +116,7 @@ def test_a_solution_or_tool_in_this_process_is_refused_with_the_fix(mine, shop, 
     assert "`isolate: true`" in " ".join(printed.split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", [BY_FUNCTION, BY_TOOL])
 def test_an_isolated_solution_or_tool_writes_to_the_trials_copy(mine, shop, task):
     shop(task, "isolate: true", read=f"{AT_IMPORT}; {TO_SQLITE}.close()")
@@ -131,6 +132,7 @@ def test_the_flag_isolates_as_the_key_does(mine, shop):
     assert [change.after["status"] for change in trial.changes] == ["cancelled"]
 
 
+@pytest.mark.slow
 def test_a_solution_has_a_process_of_its_own_beside_a_command(mine, shop):
     shop(BY_FUNCTION)
     assert outcome(f"cmd:{sys.executable} app.py") == "passed"
@@ -147,6 +149,7 @@ def test_a_write_that_was_stopped_never_passes_for_a_refusal(mine, shop, agent, 
     assert (result.status, "isolate: true" in " ".join(result.err.split())) == (2, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("value", "connect"),
     [
@@ -251,6 +254,7 @@ def test_a_setup_command_migrates_the_template(mine, shop, monkeypatch):
     assert outcome("noop") == "passed"
 
 
+@pytest.mark.slow
 def test_a_worker_reads_the_original_environment(my_postgres, shop, monkeypatch):
     monkeypatch.setenv("DATABASE_URL", my_postgres)
     backend = POSTGRES.replace("POSTGRES_URL", "DATABASE_URL")
@@ -343,6 +347,7 @@ def test_what_only_looks_like_a_database_is_left_alone(shop, tmp_path, monkeypat
     everyrun.load_suite(shop(LISTED, read=f"assert {given!r}.items() <= os.environ.items()"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("warm", [False, True])
 def test_a_server_finds_the_trials_copy_in_every_variable(my_postgres, tmp_path, monkeypatch, warm):
     for key, value in psycopg.conninfo.conninfo_to_dict(my_postgres).items():
@@ -393,6 +398,7 @@ def test_no_expectation_is_taken_from_a_solution_that_may_have_written_elsewhere
     assert outcome("reference") == "passed"
 
 
+@pytest.mark.slow
 def test_threads_that_outlast_the_command_do_not_find_the_database(mine, shop):
     shop(LISTED, read="import atexit; atexit.register(lambda: print(os.environ['DATABASE_URL']))")
     out, err = spawn("run", ".", "--agent", "noop", "-n", 1).communicate()

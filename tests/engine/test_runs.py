@@ -64,6 +64,7 @@ def test_trial_0_of_every_task_goes_first(tmp_path):
     assert "".join(order) == "000111222"
 
 
+@pytest.mark.slow
 def test_flaky_is_the_same_for_a_seed_however_many_play_at_once(tmp_path):
     def outcomes(**options):
         result = everyrun.run("retail", agent="flaky", trials=2, **options)
@@ -98,6 +99,7 @@ def test_resume_plays_the_errored_trial_and_no_graded_one(tmp_path, logged):
     assert played(tmp_path) == [1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupt_or_a_kill_loses_no_finished_trial(tmp_path, logged, blow, monkeypatch):
     (tmp_path / "hang").touch()
@@ -121,6 +123,7 @@ def test_an_interrupt_or_a_kill_loses_no_finished_trial(tmp_path, logged, blow, 
     assert list(scratch.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_a_resume_that_is_killed_keeps_the_warning_that_it_was_forced(tmp_path, logged):
     (tmp_path / "hang").touch()
     cli(*logged, "--max-time", "1ms")

@@ -43,6 +43,7 @@ def outcomes(*suites, agent="reference", **options):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("top", "line"),
     [

@@ -50,6 +50,7 @@ def shell(script, folder, orders):
         )
 
 
+@pytest.mark.slow
 def test_the_walk_through_gives_a_first_figure(folder):
     finished = shell("sh -e run", folder, itertools.repeat(2))
 
@@ -59,6 +60,7 @@ def test_the_walk_through_gives_a_first_figure(folder):
     assert "cancel_order" in finished.stdout
 
 
+@pytest.mark.slow
 def test_the_job_fails_on_one_wrong_trial_and_still_writes_its_summary(folder):
     (workflow,) = titled_blocks("ci.md").values()
     steps = yaml.safe_load(workflow)["jobs"]["everyrun"]["steps"]

@@ -60,6 +60,7 @@ PLANTED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PLANTED)
 def test_every_solution_passes_and_every_wrong_agent_fails(name):
     output = cli("check", name, "--json", "-j", 2)

@@ -68,6 +68,7 @@ def test_a_failure_shows_the_count_the_diff_and_a_command_that_works(project):
     assert "89750" in cli(*command.split()).out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("run", "workers"),
     [(run_pytest, ()), (spawn_pytest, ("-p", "xdist", "-n", "2"))],
@@ -94,6 +95,7 @@ def test_errored_trials_are_neither_a_pass_nor_a_failure(project):
     assert "FAILED" not in out
 
 
+@pytest.mark.slow
 def test_ini_paths_are_relative_to_the_file_and_options_win(project):
     ini = "[pytest]\neveryrun_agent = agents.py:slips\neveryrun_trials = 9\n"
     (project / "pytest.ini").write_text(ini)
@@ -102,6 +104,7 @@ def test_ini_paths_are_relative_to_the_file_and_options_win(project):
     assert (status, stored_runs()[0].summary.trials.passed) == (0, 2)
 
 
+@pytest.mark.slow
 def test_a_broken_suite_and_a_missing_agent_say_what_is_wrong_without_a_traceback(project):
     write_suite(project / "broken", tasks_yaml="- {id: a, request: b, expects: {}}")
     _, out = run_pytest(project, "--everyrun-agent=nope.py:a", "--continue-on-collection-errors")
@@ -120,6 +123,7 @@ def test_options_that_cannot_work_are_a_usage_error(project, options):
     assert (status, "--everyrun-trials" in out) == (pytest.ExitCode.USAGE_ERROR, True)
 
 
+@pytest.mark.slow
 def test_planning_plays_nothing(project):
     status, out = run_pytest(project, "--everyrun-agent=noop", "--setup-plan")
     assert (status, "pay-ben" in out, stored_runs()) == (0, True, [])

@@ -4,6 +4,7 @@ import asyncio
 import subprocess
 import sys
 
+import pytest
 from support.suites import PAY_BEN, write_suite
 
 import everyrun
@@ -35,6 +36,7 @@ async def test_from_a_running_event_loop_as_in_a_notebook(tmp_path):
     assert asyncio.get_event_loop() is loop
 
 
+@pytest.mark.slow
 def test_from_a_script_with_no_main_guard(tmp_path):
     write_suite(tmp_path, script_py=SCRIPT)
     argv = [sys.executable, "-W", "error", "script.py"]

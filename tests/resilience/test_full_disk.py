@@ -54,6 +54,7 @@ def assert_resume_completes(bench, expected):
     return len(kept)
 
 
+@pytest.mark.slow
 def test_a_full_store_stops_the_run_and_resume_completes_it(bench, chance, long):
     command = bench.write(trials=30)
     expected = bench.undisturbed(command)
@@ -68,6 +69,7 @@ def test_a_full_store_stops_the_run_and_resume_completes_it(bench, chance, long)
         shutil.rmtree(bench.store)
 
 
+@pytest.mark.slow
 def test_a_store_with_no_room_to_open_is_not_called_damaged(bench):
     command = bench.write()
     expected = bench.undisturbed(command)
@@ -86,6 +88,7 @@ def test_no_room_for_a_tools_write_stops_the_run_and_fails_no_trial(bench):
     assert 0 < assert_resume_completes(bench, expected) < 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("then", ["raise", "pass"])
 def test_no_room_for_an_agents_own_write_stops_the_run(bench, then):
     agent = f"""
@@ -120,6 +123,7 @@ def test_no_room_for_the_template_is_not_blamed_on_the_suite(bench):
     assert list(bench.temp.iterdir()) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["mcp", "cmd", "sqlite"])
 def test_a_full_temporary_folder_fails_no_trial_whoever_was_writing(bench, kind, long):
     if kind != "cmd" and not long:

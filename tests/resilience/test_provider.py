@@ -78,6 +78,7 @@ def results(suite, respond, provider, trials):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("provider", ["compat", "anthropic"])
 def test_a_troubled_provider_gives_the_verdicts_of_a_healthy_one(
     tmp_path, monkeypatch, provider, chance, long

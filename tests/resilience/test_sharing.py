@@ -4,6 +4,7 @@ import re
 import time
 import urllib.request
 
+import pytest
 from support.bench import export, messages, verdicts, wait_until
 from support.suites import cli
 
@@ -16,6 +17,7 @@ def fetch(url):
         return response.read().decode()
 
 
+@pytest.mark.slow
 def test_two_runs_and_a_viewer_share_a_store_that_none_has_made_yet(bench, long):
     command = bench.write(trials=100 if long else 10)
     expected = bench.undisturbed(command)
@@ -48,6 +50,7 @@ def test_two_runs_and_a_viewer_share_a_store_that_none_has_made_yet(bench, long)
     assert "Traceback" not in bench.finish(viewer).err
 
 
+@pytest.mark.slow
 def test_of_two_resumes_at_once_one_plays_and_the_other_is_refused(bench, long):
     command = bench.write()
     expected = bench.undisturbed(command)

@@ -77,6 +77,7 @@ def check(read, content):
     return False
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", DOCUMENTS)
 def test_values_of_the_wrong_type_never_crash_a_reader(read, name):
     rng = random.Random(name)
@@ -109,6 +110,7 @@ def test_any_json_alone_or_inside_a_trace_never_crashes_a_reader(read, name, pla
     check(read, json.dumps(document))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FILES)
 def test_damaged_bytes_never_crash_a_reader(read, name):
     rng = random.Random(name)

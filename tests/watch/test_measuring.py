@@ -311,6 +311,7 @@ def test_the_demo_leaves_a_real_history_alone(configure):
     assert (output.status, len(read_history(Path("history")))) == (2, 1)
 
 
+@pytest.mark.slow
 def test_the_demo_has_one_drift_and_one_gap_and_says_that_it_is_scripted():
     output = cli("watch", "--demo", "-o", "demo")
     history = read_history(Path("demo/history"))

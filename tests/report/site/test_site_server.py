@@ -92,6 +92,7 @@ def test_it_answers_only_to_its_own_name(samples, served):
         assert get(served, "/", host)[0] == get(served, "/stamp", host)[0] == 403
 
 
+@pytest.mark.slow
 def test_view_starts_at_the_run_and_ends_quietly(samples):
     result = samples.run({"a": "PF"})
     with spawn("view", "latest") as process:

@@ -109,6 +109,7 @@ async def test_a_header_cannot_smuggle_another(service, running):
         await running(HttpServer(service, {"X-A": "1\r\nX-B: 2"}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("transport", "path"), [("streamable-http", "mcp"), ("sse", "sse")])
 async def test_a_command_serves_each_trial_on_its_own_port(folder, running, transport, path):
     command = Command(("python", "sdk_server.py", transport, "{port}"), folder)

@@ -37,6 +37,7 @@ asyncio.run(main())
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", ["cold", "warm"])
 async def test_nothing_outlives_a_kill_9(folder, ended, start):
     """Not a server that ignores the end of its input, nor its child, nor its daemon."""
