@@ -10,8 +10,8 @@ import pytest
 from support.postgres import new_role, postgres_server
 
 import everyrun
-from everyrun.records import is_secret_name
-from everyrun.records.secrets import forget_secrets
+from everyrun.credentials import is_secret_name
+from everyrun.credentials.masking import forget_secrets
 
 _store_numbers = itertools.count()
 

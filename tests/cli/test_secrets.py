@@ -11,7 +11,7 @@ import pytest
 from support.scripted import Say, ScriptedServer, calls, in_order
 from support.suites import FILES, cli, spawn, write_suite
 
-from everyrun.records.secrets import forget_secrets
+from everyrun.credentials.masking import forget_secrets
 from everyrun.store import store_folder
 
 CANARIES = {

@@ -107,7 +107,7 @@ for _name, _command in COMMANDS.items():
 
 
 def main() -> None:
-    from everyrun.records import keep_overrides
+    from everyrun.environ import keep_overrides
 
     keep_overrides()
     gc.set_threshold(20_000)  # At Python's 700, the collector keeps rereading trials in flight.

@@ -11,7 +11,7 @@ from typing import Any, TextIO, cast
 from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
-from everyrun.records import known_secrets, redact
+from everyrun.credentials import known_secrets, redact
 
 _LOG_WIDTH = 120
 _results: list[TextIO] = []

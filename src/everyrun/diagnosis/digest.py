@@ -9,12 +9,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+from everyrun.credentials.masking import merged
 from everyrun.diagnosis.masking import MASK, Masker
 from everyrun.diagnosis.results import Diagnosis, Digest, DroppedSpan, DropReason, KeptSpan
 from everyrun.diagnosis.search import spans
 from everyrun.diagnosis.trial_view import TrialView
 from everyrun.records import Step
-from everyrun.records.secrets import merged
 
 DEFAULT_BUDGET = 50_000
 MIN_STEP_CHARACTERS = 200

@@ -6,11 +6,9 @@ from copy import copy
 from functools import lru_cache
 from typing import Any
 
-from everyrun.diagnosis.search import fold, leaves, spans
-from everyrun.records import MASK as REDACTED
-from everyrun.records import Trial, known_secrets
-from everyrun.records.credentials import Span, is_credential
-from everyrun.records.secrets import (
+from everyrun.credentials import known_secrets
+from everyrun.credentials.finding import Span, is_credential
+from everyrun.credentials.masking import (
     is_distinctive,
     masked,
     merged,
@@ -18,6 +16,9 @@ from everyrun.records.secrets import (
     spellings,
     whole_word,
 )
+from everyrun.diagnosis.search import fold, leaves, spans
+from everyrun.records import MASK as REDACTED
+from everyrun.records import Trial
 
 MASK = "[masked]"
 

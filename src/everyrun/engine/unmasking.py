@@ -6,16 +6,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from everyrun.credentials import MASK, redact, remember_secrets
 from everyrun.models.endpoint import resolve
-from everyrun.records import (
-    MASK,
-    InputError,
-    Run,
-    RunOptions,
-    Trial,
-    redact,
-    remember_secrets,
-)
+from everyrun.records import InputError, Run, RunOptions, Trial
 from everyrun.store import encode, restored
 from everyrun.suites import Suite
 from everyrun.suites.secrets import remember_env_files

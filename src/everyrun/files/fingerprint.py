@@ -14,8 +14,10 @@ from glob import escape, iglob
 from itertools import islice, pairwise
 from pathlib import Path
 
-from everyrun.records import Fingerprint, is_secret_name, original_environment, redact
-from everyrun.records.credentials import is_credential
+from everyrun.credentials import is_secret_name, redact
+from everyrun.credentials.finding import is_credential
+from everyrun.environ import original_environment
+from everyrun.records import Fingerprint
 
 SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".sh", ".php", ".jar")
 

@@ -5,6 +5,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, Self
 
+from everyrun.credentials import mask_fields
 from everyrun.messages.protocol import Finish, ModelReply, incoming_step
 from everyrun.messages.tool_schemas import OfferedTools
 from everyrun.messages.values import pick
@@ -14,7 +15,7 @@ from everyrun.models.failures import ProviderFailure, rejected_call
 from everyrun.models.limiter import Limiter
 from everyrun.models.sender import ModelRequest, RequestSender
 from everyrun.models.transport import HttpClient
-from everyrun.records import InputError, ModelSettings, Step, ToolSpec, Usage, mask_fields
+from everyrun.records import InputError, ModelSettings, Step, ToolSpec, Usage
 
 _CONTINUATIONS = 8
 _REPORTED_FIELDS = {

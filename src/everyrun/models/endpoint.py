@@ -7,13 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
 
-from everyrun.records import (
-    InputError,
-    ModelSettings,
-    did_you_mean,
-    redact,
-    remember_secrets,
-)
+from everyrun.credentials import redact, remember_secrets
+from everyrun.records import InputError, ModelSettings, did_you_mean
 
 _RESERVED_KEYS = ("model", "messages", "input", "system", "tools", "stream")
 _GPT_OSS_EFFORTS = ("low", "medium", "high")

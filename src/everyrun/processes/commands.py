@@ -8,9 +8,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from everyrun.credentials import is_secret_name
+from everyrun.environ import original_environment
 from everyrun.processes.environment.placeholders import expand, placeholders
 from everyrun.processes.environment.variables import Variables
-from everyrun.records import InputError, is_secret_name, original_environment
+from everyrun.records import InputError
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,10 +7,10 @@ from typing import Any
 
 import pytest
 
+from everyrun.credentials import redact
 from everyrun.pytest_plugin.nodes import SuiteFile, TaskItem
 from everyrun.pytest_plugin.options import Settings
 from everyrun.pytest_plugin.player import SHARED_FOLDER, Player
-from everyrun.records import redact
 
 
 class Hooks:

@@ -15,9 +15,7 @@ from everyrun.records.cells import (
     write_json,
 )
 from everyrun.records.conversation import AgentFunction, Conversation
-from everyrun.records.credentials import is_secret_name
 from everyrun.records.diffing import diff_rows
-from everyrun.records.environ import UNUSABLE, keep_overrides, original_environment, overriding
 from everyrun.records.errors import (
     AgentCrashed,
     DatabaseDamaged,
@@ -55,7 +53,6 @@ from everyrun.records.run import (
     Run,
     RunOptions,
 )
-from everyrun.records.secrets import MASK, known_secrets, mask_fields, redact, remember_secrets
 from everyrun.records.steps import REPORTED_ID, Role, Step, ToolCall, ToolSpec
 from everyrun.records.task import Script, Solution, Task, UserBrief
 from everyrun.records.tool import TOOL_NAME, tool
@@ -81,14 +78,12 @@ __all__ = [
     "BASE",
     "INJECTION",
     "JSON_NULL",
-    "MASK",
     "MAX_DEPTH",
     "REPORTED_ID",
     "SCHEMA",
     "SCHEMA_TABLE",
     "TOOL_NAME",
     "TOO_DEEP",
-    "UNUSABLE",
     "VERSION",
     "AgentConfig",
     "AgentCrashed",
@@ -150,17 +145,9 @@ __all__ = [
     "from_cell",
     "is_http",
     "is_loopback",
-    "is_secret_name",
     "is_too_deep",
-    "keep_overrides",
-    "known_secrets",
     "last_bits",
-    "mask_fields",
-    "original_environment",
-    "overriding",
     "read_json",
-    "redact",
-    "remember_secrets",
     "show_cell",
     "show_row",
     "to_cell",

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from everyrun.records.secrets import redact
+from everyrun.credentials import redact
 
 
 class EveryrunError(Exception):

@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from xml.etree import ElementTree
 
+from everyrun.credentials import known_secrets
 from everyrun.engine import Result
-from everyrun.records import BASE, Planned, Trial, Usage, known_secrets
+from everyrun.records import BASE, Planned, Trial, Usage
 from everyrun.report import formatting
 from everyrun.report.formatting import count, one_line, percent, printable
 from everyrun.report.views.run import FigureRow, RunView

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
-from everyrun.records import Run, Usage, redact
+from everyrun.credentials import redact
+from everyrun.records import Run, Usage
 from everyrun.stats import Figure, GateResult, Summary
 
 SCRIPTED = "The agent is scripted, not a model: these figures say nothing about any model."

@@ -11,9 +11,9 @@ from contextlib import AsyncExitStack, contextmanager, nullcontext, suppress
 from typing import Any, TypeVar
 
 from everyrun.backends import Database, DiskSpace
+from everyrun.environ import UNUSABLE
 from everyrun.processes import PROBLEM, JobThread, NeedsIsolation, Variables
 from everyrun.records import (
-    UNUSABLE,
     Change,
     DatabaseDamaged,
     EveryrunError,

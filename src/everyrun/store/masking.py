@@ -9,9 +9,9 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from everyrun.records import MASK, Run, Trial, redact
-from everyrun.records.credentials import is_credential, marked_spans
-from everyrun.records.secrets import (
+from everyrun.credentials import MASK, redact
+from everyrun.credentials.finding import is_credential, marked_spans
+from everyrun.credentials.masking import (
     checksum,
     is_distinctive,
     known_secrets,
@@ -20,6 +20,7 @@ from everyrun.records.secrets import (
     occurrences,
     spellings,
 )
+from everyrun.records import Run, Trial
 from everyrun.store.codec import decode, encode
 
 R = TypeVar("R", Run, Trial)

@@ -13,17 +13,9 @@ from typing import Any, Self, TypeVar
 
 from filelock import FileLock, Timeout
 
+from everyrun.credentials import MASK
 from everyrun.files import is_disk_full
-from everyrun.records import (
-    MASK,
-    InputError,
-    Run,
-    StopRun,
-    Trial,
-    TrialKey,
-    Verdict,
-    add_by_role,
-)
+from everyrun.records import InputError, Run, StopRun, Trial, TrialKey, Verdict, add_by_role
 from everyrun.store.codec import decode, whole_characters
 from everyrun.store.connection import connect, open_migrated
 from everyrun.store.masking import encode_redacted, redacted_original

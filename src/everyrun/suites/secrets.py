@@ -7,9 +7,10 @@ from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
+from everyrun.credentials import remember_secrets
+from everyrun.credentials.masking import remember_suite
+from everyrun.environ import original_environment
 from everyrun.processes import find_env_files, read_env_file
-from everyrun.records import original_environment, remember_secrets
-from everyrun.records.secrets import remember_suite
 from everyrun.suites.suite import Suite
 
 _PROSE = ("name", "description", "injections", "tasks")

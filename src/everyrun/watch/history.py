@@ -11,8 +11,9 @@ from pathlib import Path
 from filelock import FileLock
 from pydantic import TypeAdapter, ValidationError
 
+from everyrun.credentials import known_secrets, redact
 from everyrun.files import read_text, write_file
-from everyrun.records import InputError, known_secrets, redact
+from everyrun.records import InputError
 from everyrun.stats import HistoryEntry, Measurement, by_series
 from everyrun.stats.drift import detect_drift
 from everyrun.stats.history import FORMAT

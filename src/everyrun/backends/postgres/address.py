@@ -11,7 +11,9 @@ from urllib.parse import quote, urlencode
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from everyrun.records import InputError, original_environment, redact, remember_secrets
+from everyrun.credentials import redact, remember_secrets
+from everyrun.environ import original_environment
+from everyrun.records import InputError
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 

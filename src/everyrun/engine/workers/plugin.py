@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 
 from distributed import Reschedule, WorkerPlugin, get_worker
 
+from everyrun.credentials import redact
 from everyrun.engine.workers.limits import LOSSES, Attempts, call_limits
+from everyrun.environ import original_environment
 from everyrun.processes import Channel, PickleChannel, connected_child
-from everyrun.records import VERSION, describe, original_environment, redact
+from everyrun.records import VERSION, describe
 
 CLEAN_UP_SECONDS = 30
 SILENCE_SECONDS = 120

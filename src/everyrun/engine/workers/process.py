@@ -11,26 +11,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from everyrun.credentials import redact
 from everyrun.engine.isolation import started
 from everyrun.engine.participants import Participants
 from everyrun.engine.play import mark_errored, play
 from everyrun.engine.prepare import TaskFixture, prepare_all, select
 from everyrun.engine.runs import load_suites
 from everyrun.engine.workers.file_bundle import RunSetup, unpack_files
+from everyrun.environ import keep_overrides
 from everyrun.models import Budget, CapReached, Limiter, Models, Ticket
 from everyrun.processes import Channel, PickleChannel, parent_socket
-from everyrun.records import (
-    InputError,
-    Outage,
-    Refused,
-    StopRun,
-    Trial,
-    TrialSpec,
-    Usage,
-    describe,
-    keep_overrides,
-    redact,
-)
+from everyrun.records import InputError, Outage, Refused, StopRun, Trial, TrialSpec, Usage, describe
 from everyrun.sandbox import scratch_folder, trials_that_fit
 from everyrun.store import encode_redacted
 from everyrun.suites import Suite

@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from urllib.parse import quote
 
-from everyrun.records import InputError, original_environment
+from everyrun.environ import original_environment
+from everyrun.records import InputError
 
 _PLACEHOLDER = re.compile(r"\$\{(\w+)\}|\{(db_url|db_path|python|now|port|service_[\w-]+)\}")
 _PRINTABLE = "".join(map(chr, range(0x20, 0x7F)))

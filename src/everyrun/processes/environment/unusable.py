@@ -13,7 +13,8 @@ import threading
 from contextlib import suppress
 from typing import Any
 
-from everyrun.records import UNUSABLE, Refused
+from everyrun.environ import UNUSABLE
+from everyrun.records import Refused
 
 FIX = (
     "Add `isolate: true` to suite.yaml, or pass --isolate, and the agent, the solution and the "

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from everyrun.environ import UNUSABLE, original_environment, overriding
 from everyrun.processes.environment import unusable
 from everyrun.processes.environment.env_files import (
     find_env_files,
@@ -16,7 +17,7 @@ from everyrun.processes.environment.env_files import (
     read_env_file,
 )
 from everyrun.processes.environment.placeholders import expand, exported, placeholders
-from everyrun.records import UNUSABLE, InputError, original_environment, overriding
+from everyrun.records import InputError
 
 _URLS = {
     "postgres": re.compile(

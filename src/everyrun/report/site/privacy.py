@@ -7,10 +7,10 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from everyrun.credentials.masking import masked, whole_word
 from everyrun.diagnosis import Diagnosis, Masker
 from everyrun.engine import Result
 from everyrun.records import Run, Trial
-from everyrun.records.secrets import masked, whole_word
 from everyrun.report.formatting import printable
 
 _FOLDERS = re.compile(

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from everyrun.records import BASE, Check, Diff, Run, Step, Trial, redact
+from everyrun.credentials import redact
+from everyrun.records import BASE, Check, Diff, Run, Step, Trial
 from everyrun.report import formatting
 from everyrun.report.formatting import one_line, printable
 from everyrun.report.terminal.layout import OUTCOME_STYLES, grid, indented

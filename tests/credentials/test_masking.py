@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from everyrun.records import known_secrets, redact, remember_secrets
-from everyrun.records.secrets import remember_suite
+from everyrun.credentials import known_secrets, redact, remember_secrets
+from everyrun.credentials.masking import remember_suite
 
 
 @pytest.fixture

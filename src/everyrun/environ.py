@@ -1,4 +1,4 @@
-"""This process's environment as the user gave it, and what stands in for it during a run."""
+"""This process's variables as the user gave them, and overrides of them during a run."""
 
 import os
 import threading
@@ -21,6 +21,13 @@ def original_environment() -> dict[str, str]:
     return {
         name: text for name, text in merged.items() if text is not None and UNUSABLE not in text
     }
+
+
+def snapshot() -> object:
+    """A value that differs whenever `original_environment()` may, and is far cheaper to make."""
+    with _lock:
+        # `os.environ` decodes every name and value that is read, and `_data` has them undecoded.
+        return dict(getattr(os.environ, "_data", os.environ)), dict(_originals)
 
 
 @contextmanager

@@ -19,14 +19,14 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from everyrun.records.credentials import (
+from everyrun.credentials.finding import (
     CREDENTIAL_NAME,
     Span,
     credentials_in,
     is_credential,
     marked_spans,
 )
-from everyrun.records.environ import original_environment
+from everyrun.environ import original_environment, snapshot
 
 MASK = "[redacted]"
 
@@ -148,15 +148,16 @@ class Secrets:
 
 _known = Secrets({}, {})
 _environment: dict[str, str] = {}
+_snapshot: object = None
 
 
 def known_secrets() -> Secrets:
     """All that this process has seen, the environment as it is now included. None is forgotten."""
-    global _environment
-    now = original_environment()
-    if now != _environment:
+    global _environment, _snapshot
+    if (latest := snapshot()) != _snapshot:
+        now = original_environment()
         remember_secrets({n: value for n, value in now.items() if _environment.get(n) != value})
-        _environment = now
+        _environment, _snapshot = now, latest
     return _known
 
 
@@ -175,8 +176,9 @@ def remember_suite(name: str, read_data: Callable[[], Iterable[str]]) -> None:
 
 
 def forget_secrets() -> None:
-    global _known, _environment
-    _known, _environment = Secrets({}, {}), {}
+    """For tests: start again as a new process would."""
+    global _known, _environment, _snapshot
+    _known, _environment, _snapshot = Secrets({}, {}), {}, None
 
 
 def redact(text: str, more: Sequence[str] = (), *, words: bool = True) -> str:
