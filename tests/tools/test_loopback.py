@@ -77,3 +77,13 @@ async def test_a_response_is_streamed_and_stopping_ends_it_quietly(client, caplo
     with pytest.raises(httpx.TransportError):
         await anext(chunks)
     assert not caplog.records
+
+
+async def test_a_request_with_no_token_is_refused_before_its_body_is_sent(router):
+    with router.serving(echo) as url:
+        reader, writer = await asyncio.open_connection("127.0.0.1", urlsplit(url).port)
+        writer.write(b"POST /guess HTTP/1.1\r\nHost: x\r\nContent-Length: 1000000\r\n\r\n")
+        try:
+            assert b" 404 " in await asyncio.wait_for(reader.readline(), 30)
+        finally:
+            writer.close()

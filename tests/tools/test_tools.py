@@ -173,9 +173,8 @@ async def test_a_function_that_had_yet_to_start_when_its_trial_ended_is_not_star
     assert started == []
 
 
-@pytest.mark.parametrize("brief", [False, True])
-async def test_a_job_can_wait_for_the_event_loop_and_later_jobs_keep_their_order(brief):
-    worker, go, order = JobThread(brief=brief), threading.Event(), []
+async def test_a_job_can_wait_for_the_event_loop_and_later_jobs_keep_their_order():
+    worker, go, order = JobThread(), threading.Event(), []
     await worker.run(order.append, 0)
     jobs = [worker.run(go.wait, 30), worker.run(order.append, 1), worker.run(int, "x")]
     asyncio.get_running_loop().call_soon(go.set)

@@ -11,24 +11,18 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from everyrun.agents.api import AgentApi, Charge, open_agent_api
+from everyrun.agents.api import Charge, open_agent_api
 from everyrun.agents.episode import Agent, Ended, Episode
 from everyrun.agents.event_loop import AgentLoop
 from everyrun.files import source_files
 from everyrun.processes import RelayedConversation, drive, load_object, untracked, verify_agent
 from everyrun.records import (
-    AgentCrashed,
     AgentFunction,
     InputError,
-    Outage,
-    Refused,
-    StopRun,
-    describe,
 )
-from everyrun.sandbox import Environment, Request, TrialProcess, refuse_if_connected
+from everyrun.sandbox import Environment, TrialProcess, refuse_if_connected
 
 _RELAYED = {"messages", "tools", "mcp_url", "db_url", "call", "record", "end_turn", "left_running"}
-_RAISED = {"AgentCrashed": AgentCrashed, "StopRun": StopRun}
 
 
 @dataclass
@@ -86,22 +80,15 @@ class FunctionAgent(Agent):
                 abandoned = True
 
     async def _play_isolated(self, episode: Episode, process: TrialProcess) -> None:
-        last = None
         async with open_agent_api(episode, self.charge) as api:
             try:
                 with episode.clock.paused():  # Importing a framework is not the agent's time.
                     cwd = Path.cwd() if self.is_solution else self.folder
-                    loaded = await process.load_agent(self.name, self.folder, cwd)
-                process.reply(loaded, api.facts())
-                last = await _relay(process, api)
+                    await process.load_agent(self.name, self.folder, cwd)
+                await process.play(api.facts(), {name: getattr(api, name) for name in _RELAYED})
             finally:
                 with episode.clock.paused():
-                    await process.finish(last)
-        if last.method == "raised":
-            kind, message, wait = last.arguments
-            if kind == "Outage":
-                raise Outage(message, retry_after=wait)
-            raise _RAISED.get(kind, Refused)(message)
+                    await process.finish()
 
 
 def name_of(function: AgentFunction) -> str:
@@ -123,23 +110,3 @@ def code_of(name: str, folder: Path) -> list[Path]:
             home = Path(spec.origin).parents[bool(spec.submodule_search_locations)]
             files = source_files(name, home)
     return files
-
-
-async def _relay(process: TrialProcess, api: AgentApi) -> Request:
-    """Answer the agent's requests, and return the one that says how it ended."""
-    answering: set[asyncio.Task[None]] = set()
-
-    async def answer(request: Request) -> None:
-        try:
-            process.reply(request, await getattr(api, request.method)(*request.arguments))
-        except Exception as error:
-            process.reply(request, None, describe(error))
-
-    try:
-        while (request := await process.next_request()).method in _RELAYED:
-            answering.add(task := asyncio.create_task(answer(request)))
-            task.add_done_callback(answering.discard)
-        return request
-    finally:
-        for task in answering:
-            task.cancel()

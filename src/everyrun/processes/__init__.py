@@ -13,7 +13,7 @@ Only the standard library is used, since all this also runs in users' own interp
 from everyrun.processes.agent.conversation import RelayedConversation
 from everyrun.processes.agent.driver import drive, verify_agent
 from everyrun.processes.agent.outages import read_seconds
-from everyrun.processes.channel import Channel, PickleChannel
+from everyrun.processes.channel import Channel, Methods, PickleChannel
 from everyrun.processes.children import (
     Child,
     child_process,
@@ -40,7 +40,7 @@ from everyrun.processes.environment.placeholders import (
 from everyrun.processes.environment.unusable import FIX, PROBLEM, NeedsIsolation
 from everyrun.processes.environment.variables import Variables, postgres_parts, sqlite_file
 from everyrun.processes.protocol import ChannelClosed, RpcError, parent_socket
-from everyrun.processes.trial_main import LEFT_RUNNING, child_command
+from everyrun.processes.trial_main import trial_command
 from everyrun.processes.user_code.background import GRACE_SECONDS, Background, untracked
 from everyrun.processes.user_code.loading import load_module, load_object, refuse_while_loading
 from everyrun.processes.user_code.module_state import StateWatch, reachable
@@ -50,7 +50,6 @@ from everyrun.processes.user_code.threads import JobThread, run_sync
 __all__ = [
     "FIX",
     "GRACE_SECONDS",
-    "LEFT_RUNNING",
     "PROBLEM",
     "Background",
     "Channel",
@@ -58,6 +57,7 @@ __all__ = [
     "Child",
     "Command",
     "JobThread",
+    "Methods",
     "NeedsIsolation",
     "PickleChannel",
     "RelayedConversation",
@@ -65,7 +65,6 @@ __all__ = [
     "StateWatch",
     "Variables",
     "as_headers",
-    "child_command",
     "child_process",
     "connected_child",
     "drive",
@@ -90,6 +89,7 @@ __all__ = [
     "run_sync",
     "sqlite_file",
     "tail",
+    "trial_command",
     "untracked",
     "unusable",
     "verify_agent",

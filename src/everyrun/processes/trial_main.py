@@ -1,30 +1,35 @@
-"""The main program of a trial's own process: its tools and agent, over a socket as JSON lines."""
+"""The program of an isolated trial's process, which holds its Python tools and its agent.
+
+It answers the calls of `sandbox/trial_process.py`: `load` first, then any of `call_tool`,
+`load_agent` and `play`, and `finish` last. While it plays, the agent calls the trial in turn.
+"""
 
 import asyncio
 import dataclasses
-import itertools
-import json
 import os
 import pkgutil
 import socket
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from contextlib import ExitStack
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 
 from everyrun.processes.agent.conversation import RelayedConversation
 from everyrun.processes.agent.driver import drive, verify_agent
+from everyrun.processes.channel import Channel
 from everyrun.processes.environment.env_files import masking_env_files
+from everyrun.processes.protocol import RpcError, parent_socket
+from everyrun.processes.user_code.background import untracked
 from everyrun.processes.user_code.loading import load_object
 from everyrun.processes.user_code.patches import patched
 from everyrun.processes.user_code.threads import JobThread
 from everyrun.records import EveryrunError, InputError
-
-LEFT_RUNNING = 76
-"""The exit status of a process with no agent, if its tools' background work did not end."""
 
 # Makes this copy of everyrun importable, and none of the packages that are installed beside it.
 _BOOTSTRAP = """
@@ -34,42 +39,97 @@ if sys.version_info < (3, 11):
 spec = importlib.util.spec_from_file_location("everyrun", sys.argv.pop(1))
 sys.modules["everyrun"] = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(sys.modules["everyrun"])
-importlib.import_module("everyrun.processes.trial_main").main()
+importlib.import_module("everyrun.processes.trial_main").TrialProgram().run()
 """
 
 
-def child_command(python: str, descriptor: int) -> list[str]:
-    package = Path(__file__).parent.parent / "__init__.py"
-    return [python, "-c", _BOOTSTRAP, str(package), str(descriptor)]
+def trial_command(python: str) -> list[str]:
+    """Runs this program in that interpreter, for `connected_child`. It need not have everyrun."""
+    return [python, "-c", _BOOTSTRAP, str(Path(__file__).parents[1] / "__init__.py")]
 
 
-class _Line:
-    def __init__(self, descriptor: int) -> None:
-        self._socket = socket.socket(fileno=descriptor)
-        self._socket.set_inheritable(False)
-        self._waiting: dict[int, Future[Any]] = {}
-        self._numbers = itertools.count()
-        self._lock = threading.Lock()
-        threading.Thread(target=self._listen, daemon=True).start()
+class TrialProgram:
+    """Users' code is imported and played on the main thread, as it would be in their own program.
 
-    def send(self, method: str, *arguments: Any) -> Future[Any]:
-        answer: Future[Any] = Future()
-        answer.set_running_or_notify_cancel()
-        with self._lock:
-            self._waiting[number := next(self._numbers)] = answer
-            line = json.dumps([number, method, arguments], default=_as_json)
-            self._socket.sendall(f"{line}\n".encode())
-        return answer
+    The channel has a thread of its own, and so have the tools.
+    """
 
-    def _listen(self) -> None:
-        for line in self._socket.makefile("rb"):
-            number, result, error = json.loads(line)
-            answer = self._waiting.pop(number)
-            if error is None:
-                answer.set_result(result)
-            else:
-                answer.set_exception(EveryrunError(error))
-        os._exit(1)
+    def __init__(self) -> None:
+        self._jobs: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
+        self._tool_thread = JobThread()
+        self._guards = ExitStack()  # Never closed, since users' exit hooks need them too.
+        on_main = {"load": self._load, "load_agent": self._load_agent, "play": self._play}
+        methods = {name: partial(self._on_main_thread, job) for name, job in on_main.items()}
+        own = {"call_tool": self._call_tool, "finish": self._finish}
+        self._channel = Channel({**methods, **own}, default=_as_json)
+
+    def run(self) -> None:
+        """Returns after `finish`. The process ends at once if the channel closes."""
+        serving = self._serve(parent_socket())
+        threading.Thread(target=asyncio.run, args=[serving], daemon=True).start()
+        while next_job := self._jobs.get():
+            job, outcome = next_job
+            try:
+                outcome.set_result(job())
+            except EveryrunError as error:  # Any other ends the process, with its traceback.
+                outcome.set_exception(error)
+
+    async def _serve(self, end: socket.socket) -> None:
+        self._loop = asyncio.get_running_loop()
+        try:
+            await self._channel.open(end)
+            await self._channel.wait_closed()
+        finally:
+            os._exit(1)
+
+    async def _on_main_thread(self, job: Callable[..., Any], *arguments: Any) -> Any:
+        outcome: Future[Any] = Future()
+        self._jobs.put((partial(job, *arguments), outcome))
+        return await asyncio.wrap_future(outcome)
+
+    def _load(self, setup: Mapping[str, Any]) -> list[dict[str, Any]]:
+        """Guard the environment and import the tools, if any. Returns their descriptions."""
+        self._guards.enter_context(patched())
+        self._guards.enter_context(masking_env_files(setup["masked"]))
+        if not setup["tools"]:
+            return []
+        if not all(map(find_spec, setup["needs"])):
+            sys.path += setup["packages"]  # everyrun's own, after all of this interpreter's.
+        try:
+            host = pkgutil.resolve_name(setup["tool_host"])
+        except ImportError:
+            raise InputError(
+                f"isolated tools need Pydantic. Install it for {sys.executable}."
+            ) from None
+        self._tools = host(setup["tools"], setup["trial"], self._tool_thread)
+        return list(self._tools.descriptions())
+
+    async def _call_tool(self, name: str, arguments: Mapping[str, Any]) -> Any:
+        return await self._tools.call(name, arguments)
+
+    def _load_agent(self, name: str, folder: str) -> None:
+        self._agent = load_object(name, Path(folder))
+        verify_agent(self._agent, name)
+
+    def _play(self, facts: Mapping[str, Any]) -> None:
+        asyncio.run(drive(self._agent, RelayedConversation(facts, self._send), self._tool_thread))
+
+    async def _finish(self, wait_for_tools: bool) -> bool:
+        """Let the process exit. Returns False if the tools' background work did not end."""
+        try:
+            return await self._tool_thread.settle() if wait_for_tools else True
+        finally:
+            self._loop.call_soon(self._jobs.put, None)  # After the answer has been sent.
+
+    def _send(self, method: str, *arguments: Any) -> Future[Any]:
+        async def call() -> Any:
+            try:
+                return await self._channel.call(method, *arguments)
+            except RpcError as error:
+                raise EveryrunError(str(error)) from None
+
+        with untracked():
+            return asyncio.run_coroutine_threadsafe(call(), self._loop)
 
 
 def _as_json(value: Any) -> Any:
@@ -81,41 +141,3 @@ def _as_json(value: Any) -> Any:
     if isinstance(value, Mapping):
         return dict(value)
     return getattr(value, "value", None) or getattr(value, "__dict__", None) or str(value)
-
-
-def main() -> None:
-    line = _Line(int(sys.argv.pop(1)))
-    setup = line.send("started").result()
-    try:
-        with patched(), masking_env_files(setup["masked"]):
-            tools, worker = _serve_tools(setup, line) if setup["tools"] else ([], JobThread())
-            if agent := line.send("idle", tools).result():
-                _play(agent[0], agent[1], line, worker)
-            elif not asyncio.run(worker.settle()):
-                os._exit(LEFT_RUNNING)
-    except EveryrunError as error:
-        wait = getattr(error, "retry_after", None)
-        line.send("raised", type(error).__name__, str(error), wait).result()
-
-
-def _play(name: str, folder: str, line: _Line, tools: JobThread) -> None:
-    function = load_object(name, Path(folder))
-    verify_agent(function, name)
-    conversation = RelayedConversation(line.send("loaded").result(), line.send)
-    asyncio.run(drive(function, conversation, tools))
-    line.send("finished").result()
-
-
-def _serve_tools(setup: Mapping[str, Any], line: _Line) -> tuple[list[dict[str, Any]], JobThread]:
-    """Load them and answer their calls on a worker. Returns their descriptions, and that."""
-    if not all(map(find_spec, setup["needs"])):
-        sys.path += setup["packages"]  # everyrun's own, after all of this interpreter's.
-    try:
-        host_class = pkgutil.resolve_name("everyrun.tools.tool_host:ToolHost")
-    except ImportError:
-        raise InputError(
-            f"isolated tools need Pydantic. Install it for {sys.executable}."
-        ) from None
-    host = host_class(setup["tools"], setup["trial"])
-    threading.Thread(target=asyncio.run, args=[host.serve(line.send)], daemon=True).start()
-    return host.described(), host.worker

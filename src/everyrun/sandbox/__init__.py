@@ -8,7 +8,7 @@ from everyrun.sandbox.faults import FAULTS, Fault, Injector, WriteCounter
 from everyrun.sandbox.isolation_checks import refuse_if_connected
 from everyrun.sandbox.resources import scratch_folder, trials_that_fit
 from everyrun.sandbox.sandbox import Sandbox
-from everyrun.sandbox.trial_process import Isolation, Request, TrialProcess
+from everyrun.sandbox.trial_process import Isolation, TrialProcess
 
 __all__ = [
     "FAULTS",
@@ -16,7 +16,6 @@ __all__ = [
     "Fault",
     "Injector",
     "Isolation",
-    "Request",
     "Sandbox",
     "TrialProcess",
     "WriteCounter",

@@ -79,7 +79,7 @@ class Environment:
     @asynccontextmanager
     async def open(self, task: Task, limits: Limits) -> AsyncIterator[Sandbox]:
         """A fresh sandbox in the task's start state."""
-        worker = JobThread(brief=not self.backend.connections)
+        worker = JobThread()
         opened: list[Database] = []
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._destroy, opened, worker)

@@ -73,8 +73,7 @@ async def settled(worker: JobThread, tool_seconds: float) -> bool:
 
 
 async def in_time(work: "asyncio.Future[T]", seconds: float, subject: str) -> T:
-    if work.done():
-        return work.result()
+    """The work's result. Raises InfrastructureError, naming `subject`, if it takes too long."""
     try:
         async with asyncio.timeout(seconds) as timeout:
             return await work

@@ -72,15 +72,19 @@ Handler = Callable[[HttpRequest], Awaitable[AsgiApp]]
 
 
 @asynccontextmanager
-async def serve(handler: Handler, port: int = 0) -> AsyncIterator[str]:
+async def serve(
+    handler: Handler, port: int = 0, *, reads_body: Callable[[HttpRequest], bool] = lambda _: True
+) -> AsyncIterator[str]:
     """Serve on the running loop, and yield `http://127.0.0.1:PORT`. Port 0 is any free one.
 
-    Raises OSError if the port is taken. Leaving drops every connection at once.
+    A request's body is read only if `reads_body` accepts its path and headers, so that a client
+    with no token takes no memory. Raises OSError if the port is taken. Leaving drops every
+    connection at once.
     """
     import uvicorn
 
     config = uvicorn.Config(
-        partial(_answer, handler),
+        partial(_answer, handler, reads_body),
         interface="asgi3",
         http="h11",
         ws="none",
@@ -89,8 +93,7 @@ async def serve(handler: Handler, port: int = 0) -> AsyncIterator[str]:
         access_log=False,  # Paths hold tokens.
         proxy_headers=False,
         backlog=4096,
-        timeout_keep_alive=24
-        * 3600,  # Closing an idle connection can lose a client's next request.
+        timeout_keep_alive=86_400,  # Closing an idle connection can lose a client's next request.
     )
     config.load()
     # Not `Server.serve`, which takes over Ctrl-C and waits 0.2 s to stop.
@@ -111,8 +114,14 @@ async def serve(handler: Handler, port: int = 0) -> AsyncIterator[str]:
             await asyncio.gather(*server.server_state.tasks, return_exceptions=True)
 
 
-async def _answer(handler: Handler, scope: AsgiMessage, receive: Receive, send: Send) -> None:
-    body, more = bytearray(), True
+async def _answer(
+    handler: Handler,
+    reads_body: Callable[[HttpRequest], bool],
+    scope: AsgiMessage,
+    receive: Receive,
+    send: Send,
+) -> None:
+    body, more = bytearray(), reads_body(HttpRequest(scope))
     with suppress(asyncio.CancelledError):  # The server is stopping. uvicorn would log an error.
         while more:
             if (message := await receive())["type"] == "http.disconnect":
@@ -148,7 +157,7 @@ class TrialRouter:
 
     @asynccontextmanager
     async def listening(self) -> AsyncIterator[None]:
-        async with serve(self._route) as self._origin:
+        async with serve(self._route, reads_body=self._has_token) as self._origin:
             yield
 
     @contextmanager
@@ -160,6 +169,9 @@ class TrialRouter:
             yield f"{self._origin}/{token}"
         finally:
             del self._handlers[token]
+
+    def _has_token(self, request: HttpRequest) -> bool:
+        return request.path[1:].partition("/")[0] in self._handlers
 
     async def _route(self, request: HttpRequest) -> AsgiApp:
         token, _, path = request.path[1:].partition("/")

@@ -9,41 +9,44 @@ from pathlib import Path
 from typing import Any
 
 from everyrun.processes import JobThread
-from everyrun.processes.agent.conversation import Send
 from everyrun.records import InfrastructureError, describe
 from everyrun.tools.python_tools import load_tools
 
+_SHUT_DOWN = "57P01"
+"""PostgreSQL's SQLSTATE for a connection that the server ended."""
+
 
 class ToolHost:
-    def __init__(self, files: list[tuple[str, str]], trial: Mapping[str, Any]) -> None:
+    """A trial's tools and their connection to its database."""
+
+    def __init__(
+        self, files: list[tuple[str, str]], trial: Mapping[str, Any], thread: JobThread
+    ) -> None:
         """`trial` has `db_url`, `db_path`, `now`, `context` and `services`."""
         self._tools = {t.info.spec.name: t for t in load_tools((Path(f), w) for f, w in files)}
-        self._trial = trial
+        self._trial, self._thread = trial, thread
         self._db: Any = None
-        self.worker = JobThread()
 
-    def described(self) -> list[dict[str, Any]]:
+    def descriptions(self) -> list[dict[str, Any]]:
         return [asdict(tool.info) for tool in self._tools.values()]
 
-    async def serve(self, send: Send) -> None:
-        """Send each result in asking for the next call, until there is none."""
-        worker, result = self.worker, None
-        while call := send("next_call", result).result():
-            result = await worker.run(self._call, worker, *call)
+    async def call(self, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """The `text` of its result, or an `error` with the database's `code`, or why it `broke`."""
+        return await self._thread.run(self._call, name, arguments)
 
-    def _call(self, worker: JobThread, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    def _call(self, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
         tool, trial = self._tools[name], self._trial
         offered = {**trial, "now": trial["now"] and datetime.fromisoformat(trial["now"])}
         try:
             bound = tool.bind(arguments)
             with self._transaction("db" in tool.info.wants) as db:
-                return {"text": tool.run(bound, offered | {"db": db}, worker)}
+                return {"text": tool.run(bound, offered | {"db": db}, self._thread)}
         except InfrastructureError as error:
-            return {"broken": describe(error)}
+            return {"broke": describe(error)}
         except (Exception, SystemExit) as error:
             code = getattr(error, "sqlite_errorcode", None) or getattr(error, "sqlstate", None)
-            lost = getattr(self._db, "broken", False)
-            return {"error": describe(error), "code": "57P01" if lost else code}
+            is_disconnected = getattr(self._db, "broken", False)
+            return {"error": describe(error), "code": _SHUT_DOWN if is_disconnected else code}
 
     @contextmanager
     def _transaction(self, wanted: bool) -> Iterator[Any]:

@@ -3,7 +3,7 @@
 Each trial notes in a shared journal the libraries that it had to import, and the fork server
 imports them before its next fork. The program's own code is not among them. A library that, as it
 is imported, looks for a trial's variables or arguments, starts a thread or keeps a file open is
-struck off, and the fork server starts again without it. The journal has a JSON list a line:
+excluded, and the fork server starts again without it. The journal has a JSON list a line:
 
     ["import", module]   ["set", variable]   ["tls", arguments]   ["avoid", package]
 """
@@ -36,7 +36,9 @@ _LIBRARIES = tuple(
 _TLS_VARIABLES = {"SSL_CERT_FILE", "SSL_CERT_DIR", "SSLKEYLOGFILE"}
 
 
-class Imports:
+class SharedImports:
+    """The imports that the fork server does once for every trial."""
+
     def __init__(
         self, settings: dict[str, Any], program: Any, restart: Callable[[str], NoReturn]
     ) -> None:
@@ -50,7 +52,7 @@ class Imports:
         self._seen: set[str] = set()
         entries = map(json.loads, self._unread())
         self._avoided = {name for kind, name in entries if kind == "avoid"}
-        self._trusted = settings["preload"] and "__main__" not in self._avoided
+        self._preload = settings["preload"] and "__main__" not in self._avoided
         self._importing: str | None = None
         self._recording = False
         self._contexts: dict[str, Any] = {}
@@ -58,7 +60,7 @@ class Imports:
         sys.meta_path.insert(0, self)
 
     def preload(self) -> None:
-        if self._trusted:
+        if self._preload:
             with self._watching("__main__"):
                 self._program.run_first_half()
 
@@ -95,28 +97,28 @@ class Imports:
         """First on `sys.meta_path`, where it sees every import and finds nothing."""
         if sys._getframe(2).f_code.co_name != "_find_and_load_unlocked":
             return  # Only asked whether it is installed.
-        if self._recording and (self._trusted or _is_library(_package(name))):
+        if self._recording and (self._preload or _is_library(_package(name))):
             self._note("import", name)
         elif self._importing and not self._allows(name):
-            self._strike_off(f"imports {_package(name)}")
+            self._exclude(f"imports {_package(name)}")
 
     def _allows(self, module: str) -> bool:
         package = _package(module)
-        return package not in self._avoided and (self._trusted or package not in self._own)
+        return package not in self._avoided and (self._preload or package not in self._own)
 
     @contextmanager
     def _watching(self, module: str) -> Iterator[None]:
         files = _open_files()
         self._importing = module
-        if self._trusted:
+        if self._preload:
             yield
         else:
-            with _tripwires(self._on_variable, self._on_argument):
+            with _reporting_reads(self._on_variable, self._on_argument):
                 yield
         if threading.active_count() > 1:
-            self._strike_off("starts a thread")
+            self._exclude("starts a thread")
         if _open_files() - files:
-            self._strike_off("keeps a file or a connection open")
+            self._exclude("keeps a file or a connection open")
         self._importing = None
 
     def _on_variable(self, name: str | None) -> None:
@@ -125,15 +127,15 @@ class Imports:
             return
         # FastMCP reads it all, and keeps only the variables that bear its own name.
         if next(_packages_importing(), None) != "fastmcp":
-            self._strike_off(f"reads {name or 'the whole environment'}")
+            self._exclude(f"reads {name or 'the whole environment'}")
         if any(each.upper().startswith("FASTMCP_") for each in self._variables):
-            self._strike_off("reads its settings")
+            self._exclude("reads its settings")
 
     def _on_argument(self) -> None:
         if self._args_vary:
-            self._strike_off("reads the command's arguments")
+            self._exclude("reads the command's arguments")
 
-    def _strike_off(self, reason: str) -> NoReturn:
+    def _exclude(self, reason: str) -> NoReturn:
         packages = [*_packages_importing(), _package(self._importing or "")]
         for package in packages:
             self._note("avoid", package)
@@ -154,7 +156,7 @@ class Imports:
                 return self._new_context(*args, **options)
             self._note("tls", options)
             # Its user may alter it, so only a program that is vouched for gets the same one twice.
-            take = self._contexts.get if self._trusted else self._contexts.pop
+            take = self._contexts.get if self._preload else self._contexts.pop
             return take(json.dumps(options), None) or self._new_context(**options)
 
         ssl.create_default_context = create_default_context
@@ -171,7 +173,7 @@ class Imports:
 
 
 @contextmanager
-def _tripwires(
+def _reporting_reads(
     on_variable: Callable[[str | None], None], on_argument: Callable[[], None]
 ) -> Iterator[None]:
     """The callbacks run before the read, so a module never acts on a value that is missing."""
@@ -194,7 +196,7 @@ def _tripwires(
                 on_argument()
             return super().__getitem__(index)
 
-    def tripping(method: str) -> Callable[..., Any]:
+    def reporting(method: str) -> Callable[..., Any]:
         def read(self: Any, *args: Any) -> Any:
             on_argument()
             return getattr(list, method)(self, *args)
@@ -202,7 +204,7 @@ def _tripwires(
         return read
 
     for method in ("__iter__", "__len__", "__contains__", "copy", "index", "pop"):
-        setattr(Argv, method, tripping(method))
+        setattr(Argv, method, reporting(method))
     os.environ.__class__ = os.environb.__class__ = Environ
     arguments.__class__ = Argv
     try:

@@ -1,10 +1,11 @@
 """The fork server: imports what a Python program needs once, and forks the program for each trial.
 
-It runs as a script in the program's own interpreter, so it imports nothing of everyrun. Its one
-argument is its settings, as JSON. Its standard input and output are one socket of JSON packets:
+It runs as a script in the program's own interpreter, so it imports nothing of everyrun. Its first
+argument is its settings, as JSON. It answers one call, and sends two notifications:
 
-    in   {"args": [...], "env": {...}}, with the trial's standard input, output and error attached
-    out  {"forked": pid}, {"exited": pid, "status": 0}, {"note": "..."}
+    fork(args, env) -> pid    with the trial's standard input, output and error attached
+    exited(pid, status)
+    restarted(reason)
 """
 
 from __future__ import annotations
@@ -29,26 +30,25 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
-_LARGEST_PACKET = 2**18
 
-
-def _neighbour(name: str) -> Any:
-    return SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name(f"{name}.py"))))
+def _load(path: str) -> Any:
+    """Another of everyrun's files, by its path from this folder."""
+    return SimpleNamespace(**runpy.run_path(str(Path(__file__).parent / path)))
 
 
 class ForkServer:
+    """The process that the trials' processes are forked from."""
+
     def __init__(self, settings: dict[str, Any]) -> None:
-        self._again = [*settings["interpreter"], *sys.argv]
+        self._own_command = [*settings["interpreter"], *sys.argv]
         self._environment, self._folder = dict(os.environ), Path.cwd()
         self._preload = settings["preload"]
-        self._control = socket.socket(fileno=os.dup(0))
-        with Path(os.devnull).open() as nothing:
-            os.dup2(nothing.fileno(), 0)
-        os.dup2(2, 1)
+        protocol = _load("../protocol.py")
+        self._channel = protocol.BlockingChannel(protocol.parent_socket())
         self._woken, self._wake = socket.socketpair()
         self._wake.setblocking(False)
-        self._program = _neighbour("program").Program(settings["target"], settings["args"])
-        self._imports = _neighbour("imports").Imports(settings, self._program, self._restart)
+        self._program = _load("program.py").Program(settings["target"], settings["args"])
+        self._imports = _load("imports.py").SharedImports(settings, self._program, self._restart)
 
     def serve(self) -> NoReturn:
         if self._preload:
@@ -58,29 +58,30 @@ class ForkServer:
         signal.set_wakeup_fd(self._wake.fileno(), warn_on_full_buffer=False)
         while True:
             self._reap()
-            ready = select.select([self._control, self._woken], [], [])[0]
+            ready = select.select([self._channel.socket, self._woken], [], [])[0]
             if self._woken in ready:
                 self._woken.recv(4096)
-            if self._control in ready:
+            if self._channel.socket in ready:
                 # Before the request is read, so that it is still there after a restart.
                 self._imports.catch_up()
                 self._fork()
 
     def _fork(self) -> None:
-        packet, streams, _, _ = socket.recv_fds(self._control, _LARGEST_PACKET, 3)
-        if not packet:
+        try:
+            call, streams = self._channel.receive()
+        except ConnectionError:
             os._exit(0)
         _flush()
         gc.freeze()  # Or each child's collector would touch, and so copy, every shared page.
         if (pid := os.fork()) == 0:
-            self._be_child(json.loads(packet), streams)
+            self._run_trial(call["params"][0], call["params"][1], streams)
         with suppress(OSError):
             os.setpgid(pid, pid)
         for stream in streams:
             os.close(stream)
-        self._tell(forked=pid)
+        self._channel.reply(call, pid)
 
-    def _be_child(self, request: dict[str, Any], streams: list[int]) -> NoReturn:
+    def _run_trial(self, args: list[str], env: dict[str, str], streams: list[int]) -> NoReturn:
         status = 1
         try:
             os.setpgid(0, 0)
@@ -89,14 +90,14 @@ class ForkServer:
                 os.close(stream)
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, self._their_handler)
-            for ours in (self._control, self._woken, self._wake):
+            for ours in (self._channel.socket, self._woken, self._wake):
                 ours.close()
             atexit._clear()  # What was made before the fork is shared, and not ours to remove.
-            os.environ.update(request["env"])
+            os.environ.update(env)
             if numpy_random := sys.modules.get("numpy.random"):  # `random` reseeds itself.
                 numpy_random.seed()
             self._imports.start_recording()
-            status = self._program.run(request["args"])
+            status = self._program.run(args)
             # The interpreter's own exit, without its slow teardown of every module.
             threading._shutdown()  # type: ignore[attr-defined]
             atexit._run_exitfuncs()
@@ -109,18 +110,14 @@ class ForkServer:
     def _reap(self) -> None:
         with suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                self._tell(exited=ended[0], status=os.waitstatus_to_exitcode(ended[1]))
+                self._channel.notify("exited", ended[0], os.waitstatus_to_exitcode(ended[1]))
 
-    def _restart(self, note: str) -> NoReturn:
+    def _restart(self, reason: str) -> NoReturn:
         """Forget all that was imported. The process id, the children and the socket stay."""
-        self._tell(note=note)
-        for number in (0, 1):
-            os.dup2(self._control.fileno(), number)
+        self._channel.notify("restarted", reason)
+        self._channel.socket.set_inheritable(True)
         os.chdir(self._folder)
-        os.execve(self._again[0], self._again, self._environment)
-
-    def _tell(self, **packet: Any) -> None:
-        self._control.send(json.dumps(packet).encode())
+        os.execve(self._own_command[0], self._own_command, self._environment)
 
 
 def _flush() -> None:

@@ -16,6 +16,8 @@ class _Arguments(list[str]):
 
 
 class Program:
+    """The user's script or module, run as `__main__`."""
+
     def __init__(self, target: list[str], args: list[str]) -> None:
         """`target` is `["server.py"]` or `["-m", "package.server"]`."""
         self._is_module = target[0] == "-m"

@@ -1,11 +1,10 @@
-"""A thread for one trial's blocking work, which can be given up on if that work hangs."""
+"""Moves work between threads: off the event loop with `JobThread`, and onto one with `run_sync`."""
 
 import asyncio
 import contextvars
 import ctypes
 import inspect
 import threading
-import time
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future, wait
 from contextlib import suppress
@@ -22,77 +21,18 @@ class Abandoned(BaseException):
     """Raised inside work that has been given up on."""
 
 
-class _Patience:
-    """Whether the event loop can afford to stand still for a job.
+class JobThread:
+    """A thread that runs one trial's blocking jobs in order, and can be given up on if one hangs.
 
-    sqlite3 lets go of the interpreter's lock at every call, so threads that run side by side keep
-    waking each other to hand it over. One job at a time avoids that. It is only a gain while jobs
-    compute, so the time in which they do not is rationed.
+    A pool would not do: hung jobs would use it up, and block the exit.
     """
 
-    SECONDS = 0.003
-    _IDLE_SHARE = 0.25
-    _SAVED_SECONDS = 0.05
-
     def __init__(self) -> None:
-        self._spent_until = 0.0
-
-    def is_left(self) -> bool:
-        return self._spent_until < time.monotonic()
-
-    def lose(self, seconds: float) -> None:
-        earliest = time.monotonic() - self._SAVED_SECONDS / self._IDLE_SHARE
-        self._spent_until = max(self._spent_until, earliest) + seconds / self._IDLE_SHARE
-
-
-_patience = _Patience()
-
-
-class _Job:
-    """Its outcome reaches the future at once if the loop is watching, and else by a callback."""
-
-    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
-        self.future: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
-        self._call = partial(contextvars.copy_context().run, function, *arguments)
-        self._outcome: tuple[Any, BaseException | None] = None, None
-        self._cpu_seconds = 0.0
-        self._done, self._first_to_leave = threading.Lock(), threading.Lock()
-        self._done.acquire()
-
-    def perform(self) -> None:
-        started = time.thread_time()
-        try:
-            self._outcome = self._call(), None
-        except BaseException as error:
-            self._outcome = None, error
-        self._cpu_seconds = time.thread_time() - started
-
-    def deliver(self) -> None:
-        if self._first_to_leave.acquire(blocking=False):
-            self._done.release()
-        else:
-            with suppress(RuntimeError):  # The loop has closed, and nobody is waiting.
-                self.future.get_loop().call_soon_threadsafe(_settle, self.future, *self._outcome)
-
-    def watch(self) -> None:
-        started = time.monotonic()
-        self._done.acquire(timeout=_patience.SECONDS)
-        _patience.lose(max(0, time.monotonic() - started - self._cpu_seconds))
-
-    def leave(self) -> None:
-        if not self._first_to_leave.acquire(blocking=False):
-            _settle(self.future, *self._outcome)
-
-
-class JobThread:
-    """Runs jobs in order. A pool would not do: hung jobs would use it up, and block the exit."""
-
-    def __init__(self, *, brief: bool = False) -> None:
-        """If jobs are mostly `brief`, and wait for nothing, `run` gives each a moment to finish."""
         self.background = Background()
         """What the functions given to `call` have started."""
-        self._brief = brief
-        self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
+        self._jobs: SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any]] | None] = (
+            SimpleQueue()
+        )
         self._thread: threading.Thread | None = None
         self._runner: asyncio.Runner | None = None
         self._interruptible = self._stopped = False
@@ -104,18 +44,15 @@ class JobThread:
         return self._started > self._finished
 
     def run(self, function: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]":
-        job = _Job(function, arguments)
+        """Queue a job. Cancelling the future does not take it back."""
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         if self._thread is None:
             thread = threading.Thread(target=self._serve, name="everyrun-trial", daemon=True)
             thread.start()
             self._thread = thread
-        watching = self._brief and not self.busy and _patience.is_left()
         self._started += 1
-        self._jobs.put(job)
-        if watching:
-            job.watch()
-        job.leave()
-        return job.future
+        self._jobs.put((partial(contextvars.copy_context().run, function, *arguments), future))
+        return future
 
     @overload
     def call(self, function: Callable[[], Awaitable[T]]) -> T: ...
@@ -165,10 +102,15 @@ class JobThread:
 
     def _serve(self) -> None:
         with suppress(Abandoned):
-            while job := self._jobs.get():
-                job.perform()
+            while next_job := self._jobs.get():
+                job, future = next_job
+                try:
+                    deliver = partial(_deliver, future, job(), None)
+                except BaseException as error:
+                    deliver = partial(_deliver, future, None, error)
                 self._finished += 1
-                job.deliver()
+                with suppress(RuntimeError):  # The loop has closed, and nobody is waiting.
+                    future.get_loop().call_soon_threadsafe(deliver)
             if self._runner:
                 self._runner.close()
 
@@ -177,7 +119,7 @@ async def _wait(awaitable: Awaitable[T]) -> T:
     return await awaitable
 
 
-def _settle(future: "asyncio.Future[Any]", result: Any, error: BaseException | None) -> None:
+def _deliver(future: "asyncio.Future[Any]", result: Any, error: BaseException | None) -> None:
     if future.done():
         return
     if error is None:

@@ -8,19 +8,19 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO, Any, Protocol, TypeVar
 
-from everyrun.processes import tail
+from everyrun.processes import RpcError, tail
 from everyrun.records import InfrastructureError, ToolSpec
-from everyrun.tools.mcp_servers.messages import Message, RpcError, read_result
+from everyrun.tools.mcp_servers.messages import Message, read_result
 
 T = TypeVar("T")
 
 START_SECONDS = 60.0
-_LAST_WORDS_SECONDS = 0.5
+_LAST_OUTPUT_SECONDS = 0.5
 _SECONDS_TO_EXIT = 2.0
 
 
 @dataclass(frozen=True, slots=True)
-class Process:
+class ServerProcess:
     """A server's process, cold or forked."""
 
     errors: IO[bytes]
@@ -38,20 +38,30 @@ class Process:
             await self.wait_for_exit()
 
 
-class Client(Protocol):
-    """Raises RpcError, or an InfrastructureError whose text continues "The server ..."."""
+class McpClient(Protocol):
+    """Speaks MCP over one transport.
+
+    It raises RpcError, or an InfrastructureError whose text continues "The server ...".
+    """
 
     @property
-    def stray(self) -> Sequence[str]: ...
+    def stray(self) -> Sequence[str]:
+        """The last lines of the server's output that were not messages."""
 
     async def start(self) -> list[ToolSpec]: ...
 
-    async def call(self, name: str, arguments: Mapping[str, Any]) -> Message: ...
+    async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> Message: ...
 
 
 class Connection:
+    """One trial's `ToolConnection` to an MCP server."""
+
     def __init__(
-        self, label: str, client: Client, tool_seconds: float, process: Process | None = None
+        self,
+        label: str,
+        client: McpClient,
+        tool_seconds: float,
+        process: ServerProcess | None = None,
     ) -> None:
         self.tools: Sequence[ToolSpec] = ()
         self._label = label
@@ -71,7 +81,7 @@ class Connection:
     ) -> tuple[str, bool]:
         async def ask() -> tuple[str, bool]:
             try:
-                return read_result(await self._client.call(name, arguments), first_text_only)
+                return read_result(await self._client.call_tool(name, arguments), first_text_only)
             except RpcError as error:
                 return f"Error: {error}", True
 
@@ -88,7 +98,7 @@ class Connection:
                 raise self._broken(f"did not answer in {seconds:g} s {when}. {hint}")
             if not working.done() or isinstance(working.exception(), InfrastructureError):
                 # A process's last reply, the end of its output and its status come in any order.
-                await asyncio.wait(either, timeout=_LAST_WORDS_SECONDS)
+                await asyncio.wait(either, timeout=_LAST_OUTPUT_SECONDS)
             if working.done() and not isinstance(working.exception(), InfrastructureError):
                 return working.result()
             died = exited and exited[0].done()

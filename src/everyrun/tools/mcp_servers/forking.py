@@ -4,10 +4,8 @@ import asyncio
 import json
 import os
 import re
-import socket
 import sys
 import tempfile
-from collections import deque
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -15,19 +13,24 @@ from pathlib import Path
 
 from everyrun import processes
 from everyrun.processes import (
+    Channel,
+    ChannelClosed,
     Command,
-    child_process,
+    connected_child,
     exported,
     guard_group,
     kill_group,
     placeholders,
 )
-from everyrun.tools.mcp_servers.connection import Process
+from everyrun.tools.mcp_servers.connection import ServerProcess
 
 _SCRIPT = Path(processes.__file__).parent / "fork_server" / "main.py"
 _PYTHON = re.compile(r"python[\d.]*")
 _PLAIN_FLAGS = re.compile(r"-[BEIOPbsuq]+|-[WX].+")
 _SECONDS_TO_IMPORT = 300.0
+
+_Forked = tuple[int, asyncio.Future[int]]
+"""A process's id and its exit status."""
 
 
 class CannotFork(Exception):
@@ -36,7 +39,7 @@ class CannotFork(Exception):
 
 @dataclass(frozen=True, slots=True)
 class PythonCommand:
-    """A command taken apart."""
+    """The parts of a command that runs a Python program."""
 
     interpreter: list[str]
     target: list[str]
@@ -44,7 +47,7 @@ class PythonCommand:
     first_argument: int
 
 
-def take_apart(command: Command) -> PythonCommand:
+def _parse_command(command: Command) -> PythonCommand:
     if sys.platform != "linux":
         raise CannotFork("forking Python is only safe on Linux")
     program = command.program() or command.argv[0]
@@ -77,15 +80,17 @@ def _console_script(path: Path) -> PythonCommand:
 
 
 class ForkClient:
-    def __init__(self, command: Command, preload: bool, on_note: Callable[[str], None]) -> None:
+    """Runs one command's fork server, and asks it for each trial's process. Raises CannotFork."""
+
+    def __init__(self, command: Command, preload: bool, on_restart: Callable[[str], None]) -> None:
         self._command = command
-        self._parts = take_apart(command)
+        self._parts = _parse_command(command)
         self._preload = preload
-        self._on_note = on_note
+        self._on_restart = on_restart
         self._varying = [name for name, text in command.env.items() if placeholders(text)]
         self._varying += () if preload else command.variables.per_trial
         self._asking = asyncio.Lock()
-        self._forks: deque[asyncio.Future[tuple[int, asyncio.Future[int]]]] = deque()
+        self._channel = Channel({"exited": self._exited, "restarted": self._restarted})
         self._statuses: dict[int, asyncio.Future[int]] = {}
         self._failure: str | None = None
 
@@ -110,79 +115,60 @@ class ForkClient:
             "journal": str(Path(tempfile.mkdtemp(dir=scratch)).absolute() / "journal"),
         }
         argv = [*parts.interpreter, str(_SCRIPT), json.dumps(settings)]
-        loop = asyncio.get_running_loop()
         async with AsyncExitStack() as stack:
-            self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-            stack.enter_context(self._control).setblocking(False)
             try:
-                with theirs:
-                    child = child_process(argv, env, command.folder, stdin=theirs, stdout=theirs)
-                    self._child = await stack.enter_async_context(child)
+                starting = connected_child(argv, env, command.folder, self._channel)
+                self._child = await stack.enter_async_context(starting)
             except OSError as error:
                 raise CannotFork(f"its interpreter did not start ({error.strerror})") from None
-            loop.add_reader(self._control, self._receive)
-            stack.callback(loop.remove_reader, self._control)
             yield
 
     @asynccontextmanager
-    async def fork(self, values: Mapping[str, str], **streams: int) -> AsyncIterator[Process]:
+    async def fork(self, values: Mapping[str, str], **streams: int) -> AsyncIterator[ServerProcess]:
         """Like `child_process`: by default there is no input, and its output joins its errors."""
         environment = self._command.environment(values)
         own = {*self._varying, *exported(values), *self._command.variables.per_trial}
-        request = {
-            "args": self._command.arguments(values)[self._parts.first_argument :],
-            "env": {name: text for name, text in environment.items() if name in own},
-        }
+        args = self._command.arguments(values)[self._parts.first_argument :]
+        env = {name: text for name, text in environment.items() if name in own}
         with tempfile.TemporaryFile() as errors:
             with Path(os.devnull).open() as nothing:
                 stdin = streams.get("stdin", nothing.fileno())
                 files = [stdin, streams.get("stdout", errors.fileno()), errors.fileno()]
-                pid, status = await self._ask(json.dumps(request).encode(), files)
+                async with self._asking:
+                    forking = asyncio.create_task(self._fork(args, env, files))
+                    try:
+                        pid, status = await asyncio.shield(forking)
+                    except asyncio.CancelledError:
+                        forking.add_done_callback(_kill_unwanted)
+                        raise
             try:
-                yield Process(errors, status, pid)
+                yield ServerProcess(errors, status, pid)
             finally:
                 kill_group(pid)
 
-    async def _ask(self, packet: bytes, files: list[int]) -> tuple[int, asyncio.Future[int]]:
-        async with self._asking:
-            if self._failure:
-                raise CannotFork(self._failure)
-            try:
-                socket.send_fds(self._control, [packet], files)
-                self._forks.append(asyncio.get_running_loop().create_future())
-                async with asyncio.timeout(_SECONDS_TO_IMPORT):
-                    return await self._forks[-1]
-            except OSError as error:
-                raise CannotFork(self._fail(error.strerror or "it hangs")) from None
-
-    def _receive(self) -> None:
+    async def _fork(self, args: list[str], env: dict[str, str], files: list[int]) -> _Forked:
         try:
-            packet = json.loads(self._control.recv(65536))
-        except BlockingIOError:
-            return
-        except (OSError, ValueError):
-            packet = None
-        match packet:
-            case {"forked": pid}:
-                guard_group(pid)
-                self._statuses[pid] = asyncio.get_running_loop().create_future()
-                if (forked := self._forks.popleft()).done():  # Its trial was cancelled meanwhile.
-                    kill_group(pid)
-                else:
-                    forked.set_result((pid, self._statuses[pid]))
-            case {"exited": pid, "status": status}:
-                if pid in self._statuses:
-                    self._statuses.pop(pid).set_result(status)
-            case {"note": note}:
-                self._on_note(note)
-            case _:
-                self._fail("it exited")
+            async with asyncio.timeout(_SECONDS_TO_IMPORT):
+                pid = await self._channel.call("fork", args, env, files=files)
+        except OSError as error:
+            self._channel.close()
+            has_exited = isinstance(error, ChannelClosed | BrokenPipeError)
+            cause = "it exited" if has_exited else error.strerror or "it hangs"
+            last_line = self._child.stderr.rpartition("\n")[2]
+            self._failure = self._failure or f"its fork server failed ({last_line or cause})"
+            raise CannotFork(self._failure) from None
+        guard_group(pid)
+        self._statuses[pid] = asyncio.get_running_loop().create_future()
+        return pid, self._statuses[pid]
 
-    def _fail(self, otherwise: str) -> str:
-        asyncio.get_running_loop().remove_reader(self._control)
-        last_line = self._child.stderr.rpartition("\n")[2]
-        self._failure = self._failure or f"its fork server failed ({last_line or otherwise})"
-        while self._forks:
-            if not (forked := self._forks.popleft()).done():
-                forked.set_exception(CannotFork(self._failure))
-        return self._failure
+    async def _exited(self, pid: int, status: int) -> None:
+        if pid in self._statuses:
+            self._statuses.pop(pid).set_result(status)
+
+    async def _restarted(self, reason: str) -> None:
+        self._on_restart(reason)
+
+
+def _kill_unwanted(forking: asyncio.Task[_Forked]) -> None:
+    if not forking.cancelled() and not forking.exception():
+        kill_group(forking.result()[0])

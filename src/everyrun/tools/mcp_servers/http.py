@@ -24,6 +24,8 @@ _ports_in_use: set[int] = set()
 
 
 class HttpServer(ToolServer):
+    """A suite's `url` of an MCP server."""
+
     def __init__(
         self,
         url: str,
@@ -61,7 +63,7 @@ class HttpServer(ToolServer):
         async with AsyncExitStack() as stack:
             async with AsyncExitStack() as starting:
                 if self._launcher:
-                    await starting.enter_async_context(self._launcher.turn())
+                    await starting.enter_async_context(self._launcher.start_slot())
                     values = {**values, "port": str(stack.enter_context(_free_port()))}
                     process = await stack.enter_async_context(self._launcher.launch(values))
                     stack.push_async_callback(process.terminate)

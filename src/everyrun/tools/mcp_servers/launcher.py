@@ -8,20 +8,22 @@ from pathlib import Path
 
 from everyrun.processes import Command, child_process
 from everyrun.records import InfrastructureError, InputError
-from everyrun.tools.mcp_servers.connection import Process
+from everyrun.tools.mcp_servers.connection import ServerProcess
 from everyrun.tools.mcp_servers.forking import CannotFork, ForkClient
 
 _STARTS_AT_ONCE = 4 * (os.cpu_count() or 1)
 
 
 class Launcher:
+    """Starts one command's processes, a few at a time."""
+
     def __init__(self, command: Command, warm: bool, preload: bool) -> None:
         self.command = command
         self._wants_warm = warm
         self._preload = preload
         self._warm = False
         self._starts = asyncio.Semaphore(_STARTS_AT_ONCE)
-        self._shut = 0
+        self._held_back = 0
 
     @asynccontextmanager
     async def running(self, scratch: Path, warnings: list[str]) -> AsyncIterator[None]:
@@ -31,40 +33,42 @@ class Launcher:
         self.command.verify()
         self._scratch, self._warnings = scratch, warnings
         self._warm = self._wants_warm
-        self._forker: ForkClient | None = None
+        self._fork_client: ForkClient | None = None
         # The first warm server starts alone, since the others are to gain by what it imports.
-        self._shut = _STARTS_AT_ONCE - 1 if self._warm else 0
-        self._starts = asyncio.Semaphore(_STARTS_AT_ONCE - self._shut)
+        self._held_back = _STARTS_AT_ONCE - 1 if self._warm else 0
+        self._starts = asyncio.Semaphore(_STARTS_AT_ONCE - self._held_back)
         async with AsyncExitStack() as self._shared:
             yield
 
     @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
+    async def start_slot(self) -> AsyncIterator[None]:
         """Held while a server starts. Hundreds that started at once would all run out of time."""
         async with self._starts:
             try:
                 yield
             finally:
-                if not self._warm or self._forker:
-                    for _ in range(self._shut):
+                if not self._warm or self._fork_client:
+                    for _ in range(self._held_back):
                         self._starts.release()
-                    self._shut = 0
+                    self._held_back = 0
 
     @asynccontextmanager
-    async def launch(self, values: Mapping[str, str], **streams: int) -> AsyncIterator[Process]:
+    async def launch(
+        self, values: Mapping[str, str], **streams: int
+    ) -> AsyncIterator[ServerProcess]:
         async with AsyncExitStack() as stack:
             forked = await self._fork(values, streams, stack) if self._warm else None
             yield forked or await self._spawn(values, streams, stack)
 
     async def _fork(
         self, values: Mapping[str, str], streams: Mapping[str, int], stack: AsyncExitStack
-    ) -> Process | None:
+    ) -> ServerProcess | None:
         try:
-            if self._forker is None:
-                forker = ForkClient(self.command, self._preload, self._note_slower)
-                await self._shared.enter_async_context(forker.running(self._scratch))
-                self._forker = forker
-            return await stack.enter_async_context(self._forker.fork(values, **streams))
+            if self._fork_client is None:
+                client = ForkClient(self.command, self._preload, self._warn_partly_warm)
+                await self._shared.enter_async_context(client.running(self._scratch))
+                self._fork_client = client
+            return await stack.enter_async_context(self._fork_client.fork(values, **streams))
         except CannotFork as reason:
             self._warm = False
             self._warn(f"starts cold for each trial, since {reason}")
@@ -72,7 +76,7 @@ class Launcher:
 
     async def _spawn(
         self, values: Mapping[str, str], streams: Mapping[str, int], stack: AsyncExitStack
-    ) -> Process:
+    ) -> ServerProcess:
         command = self.command
         argv, env = command.arguments(values), command.environment(values)
         try:
@@ -82,9 +86,9 @@ class Launcher:
             raise InfrastructureError(f"Cannot start `{command}`: {error.strerror}.") from None
         status = asyncio.ensure_future(child.process.wait())
         stack.callback(status.cancel)
-        return Process(child.errors, status, child.process.pid)
+        return ServerProcess(child.errors, status, child.process.pid)
 
-    def _note_slower(self, reason: str) -> None:
+    def _warn_partly_warm(self, reason: str) -> None:
         self._warn(f"is only partly warm: {reason}, so each trial imports it anew")
 
     def _warn(self, problem: str) -> None:

@@ -6,13 +6,10 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from everyrun.processes import RpcError
 from everyrun.records import InfrastructureError, ToolSpec
 
 Message = dict[str, Any]
-
-
-class RpcError(Exception):
-    """The server answered a request with a JSON-RPC error."""
 
 
 class Unsendable(RpcError):
@@ -20,6 +17,7 @@ class Unsendable(RpcError):
 
 
 def encode(message: Mapping[str, Any]) -> bytes:
+    """Strict JSON. Raises Unsendable for what is not, such as NaN."""
     try:
         return json.dumps(
             message, ensure_ascii=False, allow_nan=False, default=to_jsonable_python

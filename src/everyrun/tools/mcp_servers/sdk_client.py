@@ -16,9 +16,10 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared import exceptions
 
+from everyrun.processes import RpcError
 from everyrun.records import VERSION, InfrastructureError, ToolSpec, describe
 from everyrun.tools.loopback import is_listening
-from everyrun.tools.mcp_servers.messages import Message, RpcError, encode, list_tools
+from everyrun.tools.mcp_servers.messages import Message, encode, list_tools
 
 _SECONDS_TO_CLOSE = 2.0
 _LARGEST_EVENT = 256 * 2**20
@@ -31,6 +32,8 @@ logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 
 class SdkClient:
+    """An `McpClient` over streamable HTTP or server-sent events."""
+
     stray = ()
 
     def __init__(self, url: str, headers: Mapping[str, str], sse: bool, starting: bool) -> None:
@@ -51,7 +54,7 @@ class SdkClient:
 
         return await list_tools(page_at)
 
-    async def call(self, name: str, arguments: Mapping[str, Any]) -> Message:
+    async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> Message:
         plain = json.loads(encode(arguments))
         return await self._ask(
             lambda client: client.session.call_tool(name, plain, allow_input_required=True)
