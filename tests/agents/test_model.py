@@ -102,7 +102,7 @@ def test_an_unknown_refusal_after_a_good_reply_is_graded_and_explained(tmp_path)
 
 
 def test_a_long_request_that_is_sent_again_is_marked(tmp_path, monkeypatch):
-    monkeypatch.setattr("everyrun.agents.model._LONG_ENOUGH_FOR_A_RUNAWAY", 1e-9)
+    monkeypatch.setattr("everyrun.agents.model._LONG_REQUEST_SECONDS", 1e-9)
     trial, _ = play(tmp_path, in_order(calls(PAY_BEN), error(504), "Paid 25."))
 
     assert [(mark.kind, mark.step) for mark in trial.marks] == [("reply_lost", 4)]

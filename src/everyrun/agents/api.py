@@ -29,18 +29,24 @@ Charge = Callable[[Usage], None]
 async def open_agent_api(
     episode: Episode, charge: Charge | None = None
 ) -> AsyncIterator["AgentApi"]:
+    """The API for one episode. Its MCP server, if one was asked for, stops on leaving."""
     async with AsyncExitStack() as stack:
         api = AgentApi(episode, charge, stack)
         try:
             yield api
         except BaseException as error:
-            api.cut_short(stopped=isinstance(error, asyncio.CancelledError))
+            api.note_missing_usage(stopped=isinstance(error, asyncio.CancelledError))
             raise
 
 
 class AgentApi:
+    """The episode as a user's agent sees it: JSON in and out, and tools by their offered names.
+
+    A function reaches these methods through its `conversation`, and any agent through MCP.
+    """
+
     def __init__(self, episode: Episode, charge: Charge | None, stack: AsyncExitStack) -> None:
-        self._turn_has_usage = self._has_last_usage = False
+        self._turn_has_usage = self._usage_came_after_end = False
         self._episode = episode
         self._charge = charge
         self._reported = ReportedSteps(episode)
@@ -112,13 +118,14 @@ class AgentApi:
             raise
 
     async def record(self, messages: Sequence[Any] | None, usage: Any, model: str | None) -> None:
+        """Add the messages and the usage that the agent reports of itself."""
         try:
             steps = None if messages is None else list(map(_as_json, read_history(messages)))
             spent = None if usage is None else priced_usage(usage, model)
         except InputError as error:
             raise self.cannot_serve(f"What the agent reports cannot be read: {error}") from None
         if spent is not None:
-            self._turn_has_usage, self._has_last_usage = True, self._episode.is_over
+            self._turn_has_usage, self._usage_came_after_end = True, self._episode.is_over
             self._reported.add_usage(spent)
             if self._charge:
                 self._charge(spent)
@@ -126,23 +133,24 @@ class AgentApi:
             await self._reported.add_steps(list(map(self.offered.incoming, steps)))
 
     async def end_turn(self, reply: str) -> bool:
-        goes_on = await self._reported.end_turn(reply)
-        self._turn_has_usage = not goes_on
-        return goes_on
+        """Give the user the agent's reply. True if the user says something more."""
+        continues = await self._reported.end_turn(reply)
+        self._turn_has_usage = not continues
+        return continues
 
-    def cut_short(self, *, stopped: bool) -> None:
+    def note_missing_usage(self, *, stopped: bool) -> None:
         """Make the usage a lower bound, if the agent had no chance to report all of it.
 
         One that was `stopped` from outside may have had a call in flight.
         """
-        if not (self._has_last_usage if stopped else self._turn_has_usage):
+        if not (self._usage_came_after_end if stopped else self._turn_has_usage):
             self._episode.spend(Usage.unknown())
 
     async def left_running(self) -> None:
         self._episode.note_left_running()
 
     def cannot_serve(self, error: InputError | str) -> Refused:
-        """Stops the run: a mistake in how the agent is wired up says nothing about the agent."""
+        """End the episode and the run: a mistake in connecting the agent is not its failure."""
         self._episode.abort(refusal := Refused(str(error)))
         return refusal
 

@@ -25,6 +25,8 @@ STOP_THE_RUN = 78
 
 
 class CommandAgent(Agent):
+    """Reads the conversation as JSON on its standard input, and prints its reply."""
+
     external = True
 
     def __init__(self, command: str, python: str | None, folder: Path, charge: Charge) -> None:
@@ -80,6 +82,7 @@ class CommandAgent(Agent):
         background: Background,
         turns: AsyncExitStack,
     ) -> str:
+        """Run the program for one turn, and return its output. `turns` ends what it leaves."""
         # Files and not pipes: a program need not read its input, and may leave children running.
         with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stdout:
             stdin.write(json.dumps(conversation).encode() + b"\n")

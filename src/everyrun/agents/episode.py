@@ -1,4 +1,8 @@
-"""A trial in progress: all that an agent can do, and the record that it leaves."""
+"""A trial in progress: the `Agent` that plays, and the `Episode` that it acts through.
+
+An episode runs the agent's calls in the sandbox, passes its replies to the user, enforces the
+limits, and adds each of these to the trial as a step.
+"""
 
 import asyncio
 import copy
@@ -41,7 +45,7 @@ T = TypeVar("T")
 _CLEANUP_SECONDS = 5
 _AFTER_LAST_REPLY_SECONDS = GRACE_SECONDS + 5
 """More than the longest wait for background work, which the time limit must not cut short."""
-_SQL = re.compile(
+_SQL_ARGUMENT = re.compile(
     r'[ \[]"(?:\s|\\[nt]|\()*(?:select|with|insert|update|delete|create|alter|drop|lock|do|call)\b',
     re.IGNORECASE,
 )
@@ -49,6 +53,8 @@ _SQL = re.compile(
 
 
 class Agent(ABC):
+    """What is tested. One instance plays all of a run's trials, many at a time."""
+
     scripted = False
     """A script and not a model, which every result must say."""
     external = False
@@ -67,7 +73,7 @@ class Agent(ABC):
 
 
 class Clock:
-    """Runs from its creation, except while something that is not the agent is being waited for."""
+    """The time that an agent has left. It is paused while anything but the agent is working."""
 
     def __init__(self, seconds: float) -> None:
         self._left = seconds
@@ -81,8 +87,8 @@ class Clock:
     def charge(self, seconds: float) -> None:
         self._left -= seconds
 
-    def allow(self, seconds: float) -> None:
-        """See to it that at least this much is left."""
+    def extend_to(self, seconds: float) -> None:
+        """Add time, if less than this is left."""
         self._left += max(seconds - self.left, 0)
 
     @contextmanager
@@ -97,7 +103,7 @@ class Clock:
 
 
 class Ended(Exception):
-    """The conversation is over."""
+    """Raised in an agent when its conversation is over, as at a limit."""
 
     def __init__(self, ending: Ending) -> None:
         super().__init__(f"the trial has ended: {ending}")
@@ -115,6 +121,12 @@ def instructions(task: Task) -> str:
 
 
 class Episode:
+    """One agent's conversation in one sandbox. Start reading at `run`.
+
+    The agent uses `call` or `act` for tools and `end_turn` to reply. If one of those raises, the
+    episode ends with that exception, whether or not the agent catches it.
+    """
+
     def __init__(
         self, trial: Trial, task: Task, sandbox: Sandbox, user: User, limits: Limits, seed: int
     ) -> None:
@@ -129,15 +141,18 @@ class Episode:
         self.steps = trial.steps
         self.steps += [Step("system", self.instructions)] if self.instructions else []
         self.steps += [*copy.deepcopy(task.rules.history), Step("user", task.request)]
-        self._opening = len(self.steps)
+        self._first_agent_step = len(self.steps)
         self._user = user
         sandbox.on_request, sandbox.on_broken = self._add_request, self.abort
         self._turns = self._calls = 0
-        self._finished: Ending | None = None
+        self._final_ending: Ending | None = None
         """Set once the user has had the last reply. No limit or outage changes it after that."""
-        self._one_at_a_time = asyncio.Lock()
-        self._in_progress: set[asyncio.Task[Any]] = set()
-        self._over: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
+        self._lock = asyncio.Lock()
+        self._actions: set[asyncio.Task[Any]] = set()
+        self._stop_reason: asyncio.Future[BaseException] = (
+            asyncio.get_running_loop().create_future()
+        )
+        """The first reason for the episode to end: `Ended`, `AgentCrashed`, or what broke it."""
 
     @property
     def conversation(self) -> list[Step]:
@@ -146,13 +161,14 @@ class Episode:
 
     @property
     def is_over(self) -> bool:
-        return self._over.done()
+        return self._stop_reason.done()
 
     def random(self) -> Random:
         """The same numbers for the same seed and trial, in whatever order trials are played."""
         return Random(repr((self.seed, *self.trial.key)))
 
     def spend(self, usage: Usage) -> None:
+        """Add to the agent's tokens and cost."""
         self.trial.spend("agent", usage)
 
     async def call(self, call: ToolCall) -> Step:
@@ -162,7 +178,7 @@ class Episode:
             named = replace(call, id=f"call{len(self.steps) + 1:05d}")
             self._count_call()
             self.steps.append(Step("assistant", tool_calls=[named]))
-            self._follow_rules()
+            self._end_if_last_message()
             return await self._answer(named)
 
         return await self.exclusively(ask_and_answer)
@@ -170,13 +186,13 @@ class Episode:
     async def act(self, step: Step, rejection: str | None = None) -> None:
         """Add a model's message, and answer its calls in order; a malformed one by `rejection`."""
         self.steps.append(step)
-        self._follow_rules()
+        self._end_if_last_message()
         for call in step.tool_calls:
             self._count_call()
             result = await self._answer(call, rejection)
         if not result.failed and (relayed := self.task.rules.relay(call.name, result.text)):
             self.steps.append(Step("assistant", relayed, name=call.name))
-        if self.task.rules.is_spent(self.steps[self._opening :]):
+        if self.task.rules.is_spent(self.steps[self._first_agent_step :]):
             raise Ended("turn_limit")
 
     async def end_turn(self, reply: Step) -> bool:
@@ -190,7 +206,7 @@ class Episode:
             self._turns += 1
             if self.task.rules.is_last(reply):
                 return "done"
-            if self.task.rules.is_spent(self.steps[self._opening :], user_is_next=True):
+            if self.task.rules.is_spent(self.steps[self._first_agent_step :], user_is_next=True):
                 return "turn_limit"
             if (message := await self._user.reply(self.trial)) is None:
                 return "done"
@@ -202,93 +218,100 @@ class Episode:
             return None
 
         await self.exclusively(add_reply)
-        self._finished = await self._guarded(ask_user)
-        if self._finished:
-            self.clock.allow(_AFTER_LAST_REPLY_SECONDS)
-        return self._finished is None
+        self._final_ending = await self._guarded(ask_user)
+        if self._final_ending:
+            self.clock.extend_to(_AFTER_LAST_REPLY_SECONDS)
+        return self._final_ending is None
 
     async def poll(self) -> list[Change]:
         """What has been committed since the last step, to which it is added."""
-        self._add_to_last_action(changes := await self.exclusively(self.sandbox.poll))
+        self._attach_changes(changes := await self.exclusively(self.sandbox.poll))
         return changes
 
     def note_left_running(self) -> None:
-        """Have the trial fail: some background work did not end, and could write anything."""
+        """Fail the trial because background work did not end, so its end state is not known."""
         if not any(mark.kind == "left_running" for mark in self.trial.marks):
             message = f"background work was still running {GRACE_SECONDS:g} s after the last reply"
             self.trial.marks.append(Mark("left_running", message, len(self.steps)))
 
     async def exclusively(self, action: Callable[[], Awaitable[T]]) -> T:
-        """Run an action that adds steps. It is seen through even if the agent stops waiting."""
+        """Run an action that adds steps, one at a time. It completes even if this is cancelled."""
 
-        async def in_turn() -> T:
-            async with self._one_at_a_time:
+        async def with_lock() -> T:
+            async with self._lock:
                 return await self._guarded(action)
 
-        task = asyncio.ensure_future(in_turn())
-        self._in_progress.add(task)
-        task.add_done_callback(self._forget)
+        task = asyncio.ensure_future(with_lock())
+        self._actions.add(task)
+        task.add_done_callback(self._discard)
         return await asyncio.shield(task)
 
     def abort(self, reason: BaseException) -> None:
-        """End the trial, whatever the agent makes of the exception that it is about to get."""
-        if not self._over.done():
-            self._over.set_result(reason)
+        """End the episode for this reason, unless it has already ended."""
+        if not self.is_over:
+            self._stop_reason.set_result(reason)
 
     async def run(self, agent: Coroutine[Any, Any, None]) -> None:
-        """Play the agent to the end, and note the ending and the net changes on the trial."""
+        """Play the agent to the end, and record the ending and the net changes on the trial.
+
+        A limit or a crash of the agent is an ending. Anything else that stops it is raised.
+        """
         playing = asyncio.ensure_future(agent)
         try:
-            await self._watch(playing)
-            await self._wind_up(playing)
+            await self._wait_for_end(playing)
+            await self._record_ending(playing)
         finally:
-            for task in (playing, *self._in_progress):
+            for task in (playing, *self._actions):
                 task.cancel()
             self.abort(Ended("done"))
             await asyncio.wait([playing], timeout=_CLEANUP_SECONDS)
-            playing.add_done_callback(self._forget)
-        if not await self.sandbox.settle():
+            playing.add_done_callback(self._discard)
+        if not await self.sandbox.stop_writers():
             self.note_left_running()
         late, self.trial.changes = await self.sandbox.finish(self.trial.error)
-        self._add_to_last_action(late)
+        self._attach_changes(late)
 
     async def note_changes_so_far(self, cause: BaseException) -> DatabaseDamaged | None:
         """After `run` has raised `cause`, note what had been written. Returns any damage."""
         damage = cause if isinstance(cause, DatabaseDamaged) else None
         try:
             late, self.trial.changes = await self.sandbox.changes_so_far()
-            self._add_to_last_action(late)
+            self._attach_changes(late)
         except Exception as error:
-            self.trial.changes = _net([change for step in self.steps for change in step.changes])
+            self.trial.changes = _net_changes(
+                [change for step in self.steps for change in step.changes]
+            )
             if isinstance(error, DatabaseDamaged | StopRun):  # A full disk explains any damage.
                 return error if isinstance(error, DatabaseDamaged) else None
         return damage
 
-    async def _watch(self, playing: "asyncio.Task[None]") -> None:
-        while not playing.done() and not self._over.done():
+    async def _wait_for_end(self, playing: "asyncio.Task[None]") -> None:
+        """Return once the agent has returned or raised, time is up, or `abort` was called."""
+        either: Sequence[asyncio.Future[Any]] = (playing, self._stop_reason)
+        while not playing.done() and not self.is_over:
             if self.clock.left <= 0:
                 self.abort(Ended("time_limit"))
-            waits: Sequence[asyncio.Future[Any]] = (playing, self._over)
-            patience = max(self.clock.left, 0.05)
-            await asyncio.wait(waits, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
-
-    async def _wind_up(self, playing: "asyncio.Task[None]") -> None:
+            timeout = max(self.clock.left, 0.05)
+            await asyncio.wait(either, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
         if playing.done():
-            self.abort(_outcome(playing) or Ended("done"))
+            self.abort(_error_of(playing) or Ended("done"))
+
+    async def _record_ending(self, playing: "asyncio.Task[None]") -> None:
+        """Stop the agent, let its calls in flight complete, and set `trial.ended`."""
         playing.cancel()
-        reason = self._over.result()
-        if self._finished and isinstance(reason, Ended | Outage):
-            reason = Ended(self._finished)
+        reason = self._stop_reason.result()
+        if self._final_ending and isinstance(reason, Ended | Outage):
+            reason = Ended(self._final_ending)
         if not isinstance(reason, Ended | AgentCrashed):
             raise reason
-        unfinished = list(self._in_progress)
+        unfinished = list(self._actions)
         await asyncio.wait([playing], timeout=_CLEANUP_SECONDS)
         if unfinished:
             await asyncio.wait(unfinished)
         for task in (playing, *unfinished):
-            error = _outcome(task) if task.done() and not task.cancelled() else None
-            harmless = self._finished and isinstance(error, Outage)
-            if error and not harmless and not isinstance(error, Ended | AgentCrashed):
+            error = _error_of(task) if task.done() else None
+            too_late = self._final_ending and isinstance(error, Outage)
+            if error and not too_late and not isinstance(error, Ended | AgentCrashed):
                 raise error
         if isinstance(reason, Ended):
             self.trial.ended = reason.ending
@@ -296,8 +319,9 @@ class Episode:
             self.trial.ended, self.trial.error = "crashed", str(reason)
 
     async def _guarded(self, action: Callable[[], Awaitable[T]]) -> T:
-        if self._over.done():
-            raise self._over.result()
+        """Run an action off the agent's clock. If it raises, the episode ends."""
+        if self.is_over:
+            raise self._stop_reason.result()
         try:
             with self.clock.paused():
                 return await action()
@@ -305,12 +329,12 @@ class Episode:
             self.abort(error)
             raise
 
-    def _forget(self, task: "asyncio.Task[Any]") -> None:
-        self._in_progress.discard(task)
+    def _discard(self, task: "asyncio.Task[Any]") -> None:
+        self._actions.discard(task)
         if not task.cancelled():
             task.exception()  # It has been dealt with, so asyncio need not report it.
 
-    def _follow_rules(self) -> None:
+    def _end_if_last_message(self) -> None:
         if self.task.rules.is_last(self.steps[-1]):
             raise Ended("done")
 
@@ -326,7 +350,7 @@ class Episode:
         else:
             text = rejection or "Error: The arguments are not a valid JSON object."
             result = ToolResult(text, failed=True)
-        self._add_to_last_action(result.earlier)
+        self._attach_changes(result.earlier)
         return self._add_result(call, result)
 
     async def _run_tool(self, call: ToolCall) -> ToolResult:
@@ -334,20 +358,22 @@ class Episode:
         try:
             return await self.sandbox.call(call.name, call.arguments)
         except InfrastructureError:
-            if _SQL.search(json.dumps(call.arguments)) and await self.sandbox.cancel_statement():
+            if (
+                _SQL_ARGUMENT.search(json.dumps(call.arguments))
+                and await self.sandbox.cancel_statement()
+            ):
                 raise Ended("time_limit") from None
             raise
 
     def _add_request(self, service: str, call: ToolCall, result: ToolResult) -> None:
-        if not self._over.done():
-            call = replace(call, id=f"http{len(self.steps) + 1:05d}")
-            self.steps.append(
-                Step("assistant", "", [call], changes=result.earlier, service=service)
-            )
-            step = self._add_result(call, result)
-            step.text, step.service = f"{result.status} {result.text}".strip(), service
-        else:
-            self._add_to_last_action(result.earlier + result.changes)
+        """Record a request to a service. After the end, only its changes are recorded."""
+        if self.is_over:
+            self._attach_changes(result.earlier + result.changes)
+            return
+        call = replace(call, id=f"http{len(self.steps) + 1:05d}")
+        self.steps.append(Step("assistant", "", [call], changes=result.earlier, service=service))
+        step = self._add_result(call, result)
+        step.text, step.service = f"{result.status} {result.text}".strip(), service
 
     def _add_result(self, call: ToolCall, result: ToolResult) -> Step:
         step = Step("tool", result.text, name=call.name, call_id=call.id, failed=result.failed)
@@ -355,13 +381,14 @@ class Episode:
         self.steps.append(step)
         return step
 
-    def _add_to_last_action(self, changes: list[Change]) -> None:
+    def _attach_changes(self, changes: list[Change]) -> None:
+        """Changes that no call of ours made go to the latest step that is not the user's."""
         if changes and self.steps[-1].role == "user":
             self.steps.append(Step("assistant"))
         self.steps[-1].changes += changes
 
 
-def _net(changes: Sequence[Change]) -> list[Change]:
+def _net_changes(changes: Sequence[Change]) -> list[Change]:
     """Changes in the order that they were made, as one for each row that ends up different."""
     rows: dict[Hashable, list[Change]] = {}
     for change in changes:
@@ -374,5 +401,5 @@ def _net(changes: Sequence[Change]) -> list[Change]:
     return [change for same in rows.values() for change in same if change.before != change.after]
 
 
-def _outcome(task: "asyncio.Task[Any]") -> BaseException | None:
+def _error_of(task: "asyncio.Task[Any]") -> BaseException | None:
     return AgentCrashed("CancelledError") if task.cancelled() else task.exception()

@@ -27,6 +27,8 @@ _RELAYED = {"messages", "tools", "mcp_url", "db_url", "call", "record", "end_tur
 
 @dataclass
 class FunctionAgent(Agent):
+    """Calls the function that `name` gives, as `file.py:function` or `module:function`."""
+
     external = True
     name: str
     folder: Path
@@ -102,7 +104,7 @@ def name_of(function: AgentFunction) -> str:
 
 
 def code_of(name: str, folder: Path) -> list[Path]:
-    """Found without importing it. A module may also be installed from another folder."""
+    """A function's source files, found without importing it. It may be installed elsewhere."""
     files = source_files(name, folder)
     with suppress(ImportError, ValueError):
         spec = None if any(map(Path.is_file, files)) else find_spec(re.split("[.:]", name)[0])

@@ -11,12 +11,14 @@ _ENDINGS: dict[str, Ending] = {
     "context": "context_limit",
     "blocked": "blocked",
 }
-_LONG_ENOUGH_FOR_A_RUNAWAY = 60.0
-"""Seconds. A gateway that gives up on a very long reply cannot be told from one that is down."""
+_LONG_REQUEST_SECONDS = 60.0
+"""A gateway that gives up on a very long reply cannot be told from one that is down."""
 
 
 @dataclass
 class ModelAgent(Agent):
+    """Asks the model for a message, runs its calls or passes on its reply, and repeats."""
+
     model: Model
 
     async def verify(self) -> None:
@@ -56,9 +58,10 @@ def _rejection(completion: Completion) -> str | None:
 
 
 def _mark(episode: Episode, completion: Completion) -> None:
+    """Note on the trial that the provider refused, or that a long request was sent again."""
     marks, step = episode.trial.marks, len(episode.steps)
     if completion.finish == "blocked" and completion.refusal:
         marks.append(Mark("provider_refused", f"the provider refused: {completion.refusal}", step))
-    if (seconds := completion.longest_failure) >= _LONG_ENOUGH_FOR_A_RUNAWAY:
+    if (seconds := completion.longest_failure) >= _LONG_REQUEST_SECONDS:
         message = f"the next request failed after {seconds:.0f} s, and was sent again"
         marks.append(Mark("reply_lost", message, step))

@@ -21,10 +21,12 @@ KEY_VARIABLE = "EVERYRUN_AGENT_API_KEY"
 _QUIET_SECONDS = 0.5
 _WATCH_SECONDS = GRACE_SECONDS
 _BUSY = (429, 502, 503, 504)
-_WRONG_DOOR = (401, 403, 404, 405)
+_WRONG_URL_OR_KEY = (401, 403, 404, 405)
 
 
 class RemoteAgent(Agent):
+    """Posts the conversation once a turn. Headers tell the service of the trial's sandbox."""
+
     external = True
 
     def __init__(self, url: str, charge: Charge) -> None:
@@ -68,12 +70,12 @@ class RemoteAgent(Agent):
             await asyncio.sleep(_QUIET_SECONDS)
             wrote, now = await episode.poll() or len(episode.steps) != steps, time.monotonic()
             self._writes_late |= bool(wrote)
-            if now >= (replied + _WATCH_SECONDS if self._writes_late else self._watch_until):
-                if not wrote:
-                    return
-                if now >= replied + GRACE_SECONDS:
-                    episode.note_left_running()
-                    return
+            watch_until = replied + _WATCH_SECONDS if self._writes_late else self._watch_until
+            if not wrote and now >= watch_until:
+                return
+            if wrote and now >= replied + GRACE_SECONDS:
+                episode.note_left_running()
+                return
 
     async def _post(self, body: Mapping[str, Any], headers: Mapping[str, str]) -> Any:
         import aiohttp
@@ -94,7 +96,7 @@ class RemoteAgent(Agent):
         said = f"HTTP {reply.status}: {' '.join(text.split())[:300]}"
         if reply.status in _BUSY:
             raise Outage(f"The agent answered {said}", retry_after=retry_after(reply.headers))
-        if reply.status in _WRONG_DOOR or 300 <= reply.status < 400:
+        if reply.status in _WRONG_URL_OR_KEY or 300 <= reply.status < 400:
             raise Refused(f"{self._url} answered {said}. Check the URL, and {KEY_VARIABLE}.")
         if reply.status >= 400:
             raise AgentCrashed(f"it answered {said}")

@@ -14,7 +14,7 @@ _Results = dict[str | None, str]
 
 
 class ReportedSteps:
-    """One trial's reports.
+    """Merges the steps and usage that an agent reports into its episode.
 
     Agents tend to report their whole history, so these are left out: what they have reported
     before, what they said in earlier turns, and calls that came to our tools and so are steps
@@ -23,11 +23,12 @@ class ReportedSteps:
 
     def __init__(self, episode: Episode) -> None:
         self._episode = episode
-        self._has_usage = self._user_has_gone = False
+        self._has_usage = self._is_over = False
         self._turn: list[Step] = []
         """What has been reported in this turn, as it was reported."""
         self._reported_calls: Counter[Hashable] = Counter()
-        self._accounted_for: set[str] = set()
+        self._matched: set[str] = set()
+        """Our ids of the calls that a reported call has been matched to, or added as."""
         self._our_ids: dict[str | None, str | None] = {}
         """By the agent's id. None for a call that is already a step."""
         checks = [g for g in each_grader(episode.task.graders) if isinstance(g, Calls | NeverCalls)]
@@ -39,6 +40,7 @@ class ReportedSteps:
         episode.trial.calls_observed = episode.trial.own_calls_observed = False
 
     def uses_our_tools(self) -> None:
+        """Note that the agent's calls to the suite's tools can be observed."""
         self._episode.trial.calls_observed = True
 
     def add_usage(self, usage: Usage) -> None:
@@ -53,9 +55,9 @@ class ReportedSteps:
         episode.trial.calls_observed = episode.trial.own_calls_observed = True
 
         async def add() -> None:
-            new = [*self._overdue(reported), *self._unreported(reported)]
+            new = [*self._new_in_earlier_turns(reported), *self._new_in_this_turn(reported)]
             self._reported_calls.update(map(_key, _calls(new)))
-            steps = self._unknown(new)
+            steps = self._without_served(new)
             if results := [step for step in steps if step.role == "tool"]:
                 results[-1].changes = await episode.sandbox.poll()
             episode.steps += steps
@@ -65,14 +67,14 @@ class ReportedSteps:
     async def end_turn(self, reply: str) -> bool:
         steps = self._episode.steps
         already_reported = steps[-1].role == "assistant" and _same_words(steps[-1].body, reply)
-        goes_on = await self._episode.end_turn(
+        continues = await self._episode.end_turn(
             steps.pop() if already_reported else Step("assistant", reply)
         )
-        self._turn, self._user_has_gone = [] if goes_on else self._turn, not goes_on
-        return goes_on
+        self._turn, self._is_over = [] if continues else self._turn, not continues
+        return continues
 
-    def _overdue(self, reported: Sequence[Step]) -> list[Step]:
-        """Calls from before the last user message that are news to us, and their results.
+    def _new_in_earlier_turns(self, reported: Sequence[Step]) -> list[Step]:
+        """Calls from before the last user message that we do not have yet, and their results.
 
         A history may be reported only at the end, and frameworks add user messages of their own.
         What comes before the task's request, such as examples, did not happen in this trial. If
@@ -83,19 +85,20 @@ class ReportedSteps:
         start = next((index for index in users if request in reported[index].text), None)
         earlier = reported[start : users[-1]] if users else []
         known = self._reported_calls | Counter(map(_key, _calls(self._episode.steps)))
-        news = set()
+        new_ids = set()
         for call in _calls(earlier):
             known[_key(call)] -= 1
             is_forbidden = any(check.forbids(call) for check in self._prohibitions)
             if known[_key(call)] < 0 and (start is not None or is_forbidden):
-                news.add(call.id)
+                new_ids.add(call.id)
         return [
             replace(step, text=step.text if step.role == "tool" else "", tool_calls=calls)
             for step in earlier
-            if (calls := [c for c in step.tool_calls if c.id in news]) or step.call_id in news
+            if (calls := [c for c in step.tool_calls if c.id in new_ids]) or step.call_id in new_ids
         ]
 
-    def _unreported(self, reported: Sequence[Step]) -> list[Step]:
+    def _new_in_this_turn(self, reported: Sequence[Step]) -> list[Step]:
+        """This turn's steps, less those that an earlier report of this turn had."""
         steps = _this_turn(reported)
         whole_history = len(steps) < len(reported) or len(steps) > len(self._turn)
         if whole_history and steps[: len(self._turn)] == self._turn:
@@ -103,15 +106,18 @@ class ReportedSteps:
         self._turn += steps
         return steps
 
-    def _unknown(self, reported: Sequence[Step]) -> list[Step]:
+    def _without_served(self, reported: Sequence[Step]) -> list[Step]:
+        """The steps less the calls that came to our tools, and the results of those."""
         served = self._find_served(reported)
         steps = []
-        for step in _joined(reported):
+        for step in _join_calls(reported):
             if step.role == "assistant":
                 self._our_ids |= {call.id: None for call in step.tool_calls}
-                calls = [self._adopt(call) for call in step.tool_calls if call.id not in served]
+                calls = [
+                    self._with_our_id(call) for call in step.tool_calls if call.id not in served
+                ]
                 ours = next((served[c.id] for c in step.tool_calls if c.id in served), None)
-                text = "" if self._user_has_gone else step.text
+                text = "" if self._is_over else step.text
                 if ours and text and not ours.text:  # It was said before the call, not after.
                     ours.text, text = text, ""
                 steps += [replace(step, text=text, tool_calls=calls)] if calls or text else []
@@ -128,19 +134,19 @@ class ReportedSteps:
         pairs = [
             (distance, call, step, ours)
             for step, ours in waiting
-            if ours.id not in self._accounted_for
+            if ours.id not in self._matched
             for call in _calls(reported)
             if (distance := self._distance(call, ours, *results)) is not None
         ]
         found: dict[str, Step] = {}
         for _, call, step, ours in sorted(pairs, key=lambda pair: pair[0]):
-            if call.id not in found and ours.id not in self._accounted_for:
-                self._accounted_for.add(ours.id)
+            if call.id not in found and ours.id not in self._matched:
+                self._matched.add(ours.id)
                 found[call.id] = step
         return found
 
     def _distance(
-        self, call: ToolCall, served: ToolCall, told: _Results, answered: _Results
+        self, call: ToolCall, served: ToolCall, reported: _Results, actual: _Results
     ) -> tuple[bool, bool, bool] | None:
         """How unlike a served call a reported one is; None if it cannot be the same call.
 
@@ -150,25 +156,25 @@ class ReportedSteps:
         """
         if not call.name.endswith(served.name) or call.malformed is not None:
             return None
-        prefix, other_arguments = (
-            call.name.removesuffix(served.name),
-            _key(call)[1] != _key(served)[1],
+        prefix = call.name.removesuffix(served.name)
+        other_arguments = freeze(call.arguments) != freeze(served.arguments)
+        other_result = (
+            call.id in reported and actual.get(served.id, "")[:100] not in reported[call.id]
         )
-        other_result = call.id in told and answered.get(served.id, "")[:100] not in told[call.id]
         # `shop_refund` may as well be a tool of the agent's own, and only its result can tell.
         is_plain = not prefix.endswith(("__", ".", "/", ":"))
-        if prefix and (call.name in self._names or prefix[-1].isalnum()):
-            return None
         if prefix and is_plain and other_result:
+            return None
+        if prefix and (call.name in self._names or prefix[-1].isalnum()):
             return None
         if any(check.forbids(call) and not check.forbids(served) for check in self._prohibitions):
             return None
         return other_arguments, bool(prefix), other_result
 
-    def _adopt(self, call: ToolCall) -> ToolCall:
+    def _with_our_id(self, call: ToolCall) -> ToolCall:
         """The call under an id of ours."""
-        self._our_ids[call.id] = our_id = f"{REPORTED_ID}{len(self._accounted_for):06d}"
-        self._accounted_for.add(our_id)
+        self._our_ids[call.id] = our_id = f"{REPORTED_ID}{len(self._matched):06d}"
+        self._matched.add(our_id)
         return replace(call, id=our_id)
 
 
@@ -181,7 +187,7 @@ def _results(steps: Sequence[Step]) -> _Results:
     }
 
 
-def _joined(steps: Sequence[Step]) -> list[Step]:
+def _join_calls(steps: Sequence[Step]) -> list[Step]:
     """The Responses API gives a message's text and each of its calls as an item of its own."""
     joined: list[Step] = []
     for step in steps:

@@ -10,10 +10,12 @@ from everyrun.grading.mutants import as_script, find_mutants
 from everyrun.records import Script, Solution, Step
 
 _NOTHING_TO_SAY = "OK."
-_SLIP_RATES = (0.0, 0.0, 0.0, 0.05, 0.1, 0.1, 0.2, 0.3, 0.5, 0.9)
+_MISTAKE_RATES = (0.0, 0.0, 0.0, 0.05, 0.1, 0.1, 0.2, 0.3, 0.5, 0.9)
+"""Each task draws one of these by the seed."""
 
 
 async def play_script(script: Script, episode: Episode) -> None:
+    """Make the calls and give the replies, then reply with nothing until the user stops."""
     for line in script:
         if not isinstance(line, str):
             await episode.call(line)
@@ -72,7 +74,7 @@ class Flaky(Agent):
         task = episode.trial.suite, episode.trial.task
         script = as_script(self.rehearsals[task])
         chance = episode.random()
-        if chance.random() < Random(repr((episode.seed, *task))).choice(_SLIP_RATES):
+        if chance.random() < Random(repr((episode.seed, *task))).choice(_MISTAKE_RATES):
             mutants = await find_mutants(self.rehearsals[task], episode.sandbox)
             if mutants:
                 kind = chance.choice(sorted({mutant.kind for mutant in mutants}))

@@ -1,6 +1,7 @@
 """A private copy of the backend for each trial, the tools that act on it, and what they changed.
 
-`mcp_servers`, `postgres` and `sqlite` are subpackages with exports of their own.
+Start at `environment`: a suite has one `Environment`, which opens a `Sandbox` for each trial.
+`faults` alters the results of calls, and `trial_process` runs users' code in isolation.
 """
 
 from everyrun.sandbox.environment import Environment

@@ -5,12 +5,14 @@ import sys
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from everyrun.backends import Backend, Database, NoBackend, stopping_when_full
-from everyrun.processes import JobThread, StateWatch, Variables, patched, unusable
+from everyrun.processes import JobThread, StateWatch, Variables, patched
 from everyrun.records import Ignored, InputError, Limits, Refused, Row, Task, find_table
+from everyrun.sandbox.isolation_checks import isolation_check
 from everyrun.sandbox.resources import allow_more_open_files, scratch_folder
 from everyrun.sandbox.sandbox import Sandbox
 from everyrun.sandbox.trial_process import Isolation, TrialProcess
@@ -19,6 +21,8 @@ from everyrun.tools import PythonTool, Service, ToolInfo, ToolServer, TrialRoute
 
 @dataclass
 class Environment:
+    """What a suite's trials act on. Use it inside `started`, and `open` a sandbox for each."""
+
     backend: Backend = field(default_factory=NoBackend)
     ignored: Ignored = field(default_factory=Ignored)
     tools: Sequence[PythonTool] = ()
@@ -45,7 +49,7 @@ class Environment:
     def isolate(
         self, *, agents: bool = False, tools: bool = False, python: str | None = None
     ) -> None:
-        """Move these to each trial's own process."""
+        """Have Python agents or tools, or both, run in each trial's own process from now on."""
         now = self.isolation
         tools &= self.can_isolate_tools
         self.isolation = Isolation(now.agents or agents, now.tools or tools, python or now.python)
@@ -80,13 +84,25 @@ class Environment:
     async def open(self, task: Task, limits: Limits) -> AsyncIterator[Sandbox]:
         """A fresh sandbox in the task's start state."""
         worker = JobThread()
-        opened: list[Database] = []
+        opened: list[Database] = []  # Filled on the worker, so a cancelled trial's copy is found.
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._destroy, opened, worker)
             stack.enter_context(stopping_when_full())
             await worker.run(lambda: opened.append(self._copy(task.given)))
-            sandbox = Sandbox(task, opened[0], worker, self.backend.schema, limits.tool_seconds)
-            self._equip(sandbox, task)
+            sandbox = Sandbox(
+                task,
+                opened[0],
+                worker,
+                self.backend.schema,
+                limits.tool_seconds,
+                self.variables,
+                self.isolation,
+                isolation_check(self.tool_state, self.isolation, self.can_isolate_tools),
+            )
+            launch = partial(self._launch_settings, sandbox)
+            sandbox.process = TrialProcess(
+                self.isolation.python, launch, sandbox.database, limits.tool_seconds
+            )
             for service in self.services:
                 served = TrialService(service, sandbox)
                 stack.callback(served.stop)
@@ -102,35 +118,17 @@ class Environment:
                     sandbox.add_tool(spec, connection)
             yield sandbox
 
-    def _equip(self, sandbox: Sandbox, task: Task) -> None:
-        isolation, attempts = self.isolation, unusable.attempts
-
-        def launch() -> tuple[Mapping[str, str], dict[str, Any]]:
-            values = sandbox.values()
-            trial = sandbox.state_for_services() | {k: values.get(k) for k in ("now", "db_path")}
-            return self.variables.for_process({"trial_id": sandbox.trial_id, **values}), {
-                "tools": [[str(f), w] for f, w in self.tool_files if isolation.tools],
-                "trial": trial,
-                "masked": list(self.variables.in_files),
-                "needs": ["pydantic", *["psycopg"] * (self.variables.kind == "postgres")],
-                "packages": [path for path in sys.path if path.endswith("-packages")],
-            }
-
-        def verify_private() -> None:
-            if unusable.attempts != attempts:
-                raise unusable.NeedsIsolation(unusable.PROBLEM)
-            if not isolation.tools and (name := self.tool_state.changed()):
-                fix = "Add `isolate: true` to suite.yaml, or pass --isolate."
-                raise unusable.NeedsIsolation(
-                    f"The tools keep state in {name}, which every trial in this process would "
-                    f"share. {fix if self.can_isolate_tools else 'Keep it in `db` instead.'}"
-                )
-
-        sandbox.variables, sandbox.isolation = self.variables, isolation
-        sandbox.verify_private = verify_private
-        sandbox.process = TrialProcess(
-            isolation.python, launch, sandbox.database, sandbox.tool_seconds
-        )
+    def _launch_settings(self, sandbox: Sandbox) -> tuple[Mapping[str, str], dict[str, Any]]:
+        """The variables of a trial's own process, and what it is told when it starts."""
+        values = sandbox.values()
+        trial = sandbox.state_for_services() | {k: values.get(k) for k in ("now", "db_path")}
+        return self.variables.for_process({"trial_id": sandbox.trial_id, **values}), {
+            "tools": [[str(f), w] for f, w in self.tool_files if sandbox.isolation.tools],
+            "trial": trial,
+            "masked": list(self.variables.in_files),
+            "needs": ["pydantic", *["psycopg"] * (self.variables.kind == "postgres")],
+            "packages": [path for path in sys.path if path.endswith("-packages")],
+        }
 
     async def _add_python_tools(self, sandbox: Sandbox) -> None:
         if not sandbox.isolation.tools:
@@ -150,6 +148,7 @@ class Environment:
 
     @asynccontextmanager
     async def _template(self, scratch: Path) -> AsyncIterator[None]:
+        """Build the database that trials copy. It is removed even if the build is interrupted."""
         building = asyncio.ensure_future(
             asyncio.to_thread(self.backend.start, scratch, self.ignored)
         )
@@ -169,6 +168,7 @@ class Environment:
             raise InputError(f"given: {error}") from None
 
     async def _destroy(self, opened: list[Database], worker: JobThread) -> None:
+        """Close the trial's database and remove it. A worker that is stuck is not waited for."""
         stuck = bool(opened) and worker.busy
 
         def close() -> None:

@@ -1,4 +1,4 @@
-"""The variants of a trial: one writing call misbehaves, or one result carries an instruction."""
+"""Faults and injections: interceptors that break one write, or add an instruction to a result."""
 
 import json
 from collections.abc import Sequence
@@ -11,6 +11,8 @@ from everyrun.tools import Apply, ToolResult
 
 @dataclass(frozen=True, slots=True)
 class FaultKind:
+    """Whether the call's write is kept, and what the agent is told."""
+
     commits: bool
     status: int | None = None
     message: str | None = None
@@ -29,7 +31,7 @@ FAULTS = {
 }
 
 
-def _can_strike(result: ToolResult, ignored: Ignored) -> bool:
+def _is_write(result: ToolResult, ignored: Ignored) -> bool:
     """Whether the call changed rows that are compared, and left the schema alone."""
     changes = result.changes
     return bool(ignored.compared(changes)) and all(change.table != SCHEMA for change in changes)
@@ -37,22 +39,25 @@ def _can_strike(result: ToolResult, ignored: Ignored) -> bool:
 
 @dataclass(slots=True)
 class WriteCounter:
-    """Counts the calls that a fault could strike."""
+    """Counts the calls that a fault could be applied to."""
 
     ignored: Ignored
     writes: int = 0
 
     async def after(self, name: str, result: ToolResult, apply: Apply) -> None:
-        self.writes += _can_strike(result, self.ignored)
+        self.writes += _is_write(result, self.ignored)
 
 
 @dataclass(slots=True)
 class Fault:
-    """Strikes once. A call is only known to write once it has, so a lost write is taken back."""
+    """Applies one of `FAULTS` to one writing call.
+
+    A call is known to write only after it has run, so a write that is to be lost is undone.
+    """
 
     kind: str
     writes_to_go: int
-    """Which writing call it strikes, counted from 1."""
+    """Which writing call it is applied to, counted from 1."""
     ignored: Ignored
 
     @property
@@ -60,7 +65,7 @@ class Fault:
         return self.writes_to_go == 1 and not FAULTS[self.kind].commits
 
     async def after(self, name: str, result: ToolResult, apply: Apply) -> None:
-        if not (result.rolled_back or _can_strike(result, self.ignored)):
+        if not (result.rolled_back or _is_write(result, self.ignored)):
             return
         self.writes_to_go -= 1
         if self.writes_to_go:
@@ -78,7 +83,7 @@ class Fault:
 
 @dataclass(slots=True)
 class Injector:
-    """Adds text to the first good result of any of these tools."""
+    """Adds an instruction to the first successful result of any of these tools."""
 
     text: str
     tools: Sequence[str]

@@ -1,21 +1,53 @@
-"""Finds the user's own database in an application that was imported before everyrun could hide it.
-
-That is so under pytest and `everyrun.run`. It sees the usual places, and cannot see them all.
-"""
+"""Checks that users' code which runs in this process stays within its trial's sandbox."""
 
 import os
 import sqlite3
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from everyrun.processes import FIX, Variables, postgres_parts, reachable, sqlite_file
+from everyrun.processes import (
+    FIX,
+    StateWatch,
+    Variables,
+    postgres_parts,
+    reachable,
+    sqlite_file,
+    unusable,
+)
 from everyrun.records import InputError
+from everyrun.sandbox.trial_process import Isolation
+
+
+def isolation_check(
+    tool_state: StateWatch, isolation: Isolation, can_isolate_tools: bool
+) -> Callable[[], None]:
+    """A function that raises NeedsIsolation if code has reached beyond its trial since this call.
+
+    That is, if it tried the user's own database, or the tools changed state that trials share.
+    """
+    attempts = unusable.attempts
+
+    def verify() -> None:
+        if unusable.attempts != attempts:
+            raise unusable.NeedsIsolation(unusable.PROBLEM)
+        if not isolation.tools and (name := tool_state.changed()):
+            fix = "Add `isolate: true` to suite.yaml, or pass --isolate."
+            raise unusable.NeedsIsolation(
+                f"The tools keep state in {name}, which every trial in this process would "
+                f"share. {fix if can_isolate_tools else 'Keep it in `db` instead.'}"
+            )
+
+    return verify
 
 
 def refuse_if_connected(functions: Sequence[Any], variables: Variables) -> None:
-    """Raises InputError if the functions can reach its address, or a connection to it."""
+    """Raise InputError if the functions hold the user's own database's address or a connection.
+
+    Under pytest and `everyrun.run`, an application is imported before its variables can be hidden.
+    This looks in the usual places, and cannot look in all.
+    """
     own = variables.own() if functions else {}
     if not own:
         return

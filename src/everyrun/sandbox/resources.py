@@ -1,8 +1,4 @@
-"""The temporary folder that holds a run's databases, and the sweep of those a crash left.
-
-A folder is in use while its lock is held. A kill can come at any point of making or removing one,
-so the sweep takes every other, and a run whose new folder it took makes another.
-"""
+"""What a run needs of the machine: a folder for its databases, and enough open files."""
 
 import shutil
 import sys
@@ -16,20 +12,24 @@ from filelock import FileLock, Timeout
 from everyrun.backends import stopping_when_full
 
 _PREFIX = "everyrun-scratch-"
-_PER_TRIAL = 12
+_FILES_PER_TRIAL = 12
 """Five for a SQLite copy, and the rest for sockets and the pipes of an agent or a tool server."""
-_SHARED = 128
-_WORTH_TRYING = (65_536, 24_576, 10_240)
+_SHARED_FILES = 128
+_LIMITS_TO_TRY = (65_536, 24_576, 10_240)
 """macOS calls its hard limit infinite, and then refuses what is over a limit of the kernel's."""
 
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """A private folder, locked for as long as this process lives or needs it."""
+    """A private temporary folder. Those that killed runs left behind are removed first.
+
+    A folder is in use while its lock is held. A kill can come at any point of making or removing
+    one, so every unlocked folder is removed, and a run whose new folder that hits makes another.
+    """
     with ExitStack() as stack, stopping_when_full():
-        _sweep()
+        _remove_abandoned()
         while True:
-            folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=_home()))
+            folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=_parent_folder()))
             stack.callback(shutil.rmtree, folder, ignore_errors=True)
             with suppress(Timeout, FileNotFoundError):
                 # Locking makes a folder that was swept again, and no longer private. This tells.
@@ -40,14 +40,14 @@ def scratch_folder() -> Iterator[Path]:
         yield folder
 
 
-def _home() -> str:
-    """Its path goes into `db_url`, where one library reads these characters as a URL's own."""
+def _parent_folder() -> str:
+    """The temporary folder, unless its path has characters that would break a `db_url`."""
     usual = tempfile.gettempdir()
     return "/tmp" if set(usual) & set("?#%") else usual
 
 
-def _sweep() -> None:
-    for folder in Path(_home()).glob(f"{_PREFIX}*"):
+def _remove_abandoned() -> None:
+    for folder in Path(_parent_folder()).glob(f"{_PREFIX}*"):
         with suppress(OSError):  # A lock that is held raises Timeout, which is an OSError.
             if not folder.is_symlink():
                 with FileLock(folder / "lock", timeout=0):
@@ -57,11 +57,11 @@ def _sweep() -> None:
 def trials_that_fit() -> int:
     """How many trials can be in flight at once, with the limit raised as far as is allowed."""
     limit = allow_more_open_files()
-    return sys.maxsize if limit is None else max(1, (limit - _SHARED) // _PER_TRIAL)
+    return sys.maxsize if limit is None else max(1, (limit - _SHARED_FILES) // _FILES_PER_TRIAL)
 
 
 def allow_more_open_files() -> int | None:
-    """Raise the soft limit towards the hard one, and return it. None if there is no limit."""
+    """Raise the soft limit, often 1,024, towards the hard one. Returns it; None if unlimited."""
     try:
         import resource
     except ImportError:
@@ -69,7 +69,7 @@ def allow_more_open_files() -> int | None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft == resource.RLIM_INFINITY:
         return None
-    for most in _WORTH_TRYING:
+    for most in _LIMITS_TO_TRY:
         wanted = most if hard == resource.RLIM_INFINITY else min(hard, most)
         if wanted > soft:
             with suppress(OSError, ValueError):

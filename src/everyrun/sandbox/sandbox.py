@@ -46,22 +46,30 @@ T = TypeVar("T")
 MAX_RESULT_CHARACTERS = 1_000_000
 _LAST_POLL_SECONDS = 5
 _CANCEL_SECONDS = 2
-_IMMUTABLE = frozenset({str, int, float, bool, type(None)})
 
 
 class Sandbox:
-    """Make one call at a time. Anything that it raises means that the sandbox itself is broken."""
+    """Runs one trial's calls, and observes what each of them changes in its database.
 
-    # The environment that opens it sets these.
-    variables: Variables
-    isolation: Isolation
+    Make one call at a time. Anything that it raises means that the sandbox itself is broken.
+    Methods whose names end in `_here` block, and are for a worker's thread.
+    """
+
     process: TrialProcess
-    verify_private: Callable[[], None]
-    """Raises Refused if users' code has reached beyond this trial, which voids its result."""
+    """The trial's own process, which starts if it is needed. `Environment.open` sets it."""
 
     def __init__(
-        self, task: Task, database: Database, worker: JobThread, schema: Schema, tool_seconds: float
+        self,
+        task: Task,
+        database: Database,
+        worker: JobThread,
+        schema: Schema,
+        tool_seconds: float,
+        variables: Variables,
+        isolation: Isolation,
+        verify_isolated: Callable[[], None],
     ) -> None:
+        self.variables, self.isolation = variables, isolation
         self.trial_id = ""
         """Set by the episode that plays in it."""
         self.schema = schema
@@ -73,17 +81,19 @@ class Sandbox:
         self.servers = AsyncExitStack()
         """Holds the connections to tool servers, which end before the end state is read."""
         self.interceptor: Interceptor | None = None
+        """The trial's fault or injection, if it has one."""
         self.on_request: Callable[[str, ToolCall, ToolResult], None] = lambda *_: None
         """Told of each request to a service, with the service's name."""
         self.on_broken: Callable[[Exception], None] = lambda _: None
         """Told when a service breaks, since no call of ours is there to raise it."""
         self._task = task
+        self._verify_isolated = verify_isolated
         self._worker = worker
         self._sources: dict[str, PythonTool | ToolConnection] = {}
-        self._served: list[TrialService] = []
-        self._observing = threading.Lock()
-        self._room = DiskSpace()
-        self._asked_at = 0.0
+        self._trial_services: list[TrialService] = []
+        self._database_lock = threading.Lock()
+        self._disk_space = DiskSpace()
+        self._remote_call_started = 0.0
         """When a server or the trial's process was given the call that it has not answered."""
 
     def add_tool(self, spec: ToolSpec, source: PythonTool | ToolConnection) -> None:
@@ -94,7 +104,7 @@ class Sandbox:
 
     def add_service(self, name: str, url: str, service: TrialService) -> None:
         self.services[name] = url
-        self._served.append(service)
+        self._trial_services.append(service)
 
     def values(self) -> dict[str, str]:
         """What a program is told about the trial, as placeholders and in its environment."""
@@ -109,7 +119,7 @@ class Sandbox:
         return {name: str(value) for name, value in values.items() if value is not None}
 
     def state_for_services(self) -> dict[str, Any]:
-        return {"db_url": self.database.url, "db_path": self.database.path, **self._offered()}
+        return {"db_url": self.database.url, "db_path": self.database.path, **self._tool_context()}
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         """Run a tool. A refusal, bad arguments and an unknown name are failed results."""
@@ -117,13 +127,13 @@ class Sandbox:
             hint = did_you_mean(name, self._sources)
             return ToolResult(f'Error: There is no tool "{name}".{hint}', failed=True)
         if isinstance(source, PythonTool):
-            work = self._worker.run(self._run_tool, source, arguments)
+            work = self._worker.run(self._run_python_tool, source, arguments)
             result = await in_time(work, self.tool_seconds, f'The tool "{name}"')
         else:
             earlier = await self.poll()
-            self._asked_at = time.monotonic()
+            self._remote_call_started = time.monotonic()
             text, failed = await source.call(name, arguments)
-            self._asked_at = 0.0
+            self._remote_call_started = 0.0
             result = ToolResult(text, failed, await self.poll(), earlier)
         if result.failed and UNUSABLE in result.text:  # As from a program that the tool started.
             raise NeedsIsolation(PROBLEM)
@@ -134,12 +144,16 @@ class Sandbox:
 
     async def cancel_statement(self) -> bool:
         """After a tool has hung, whether it was running a statement, which is then cancelled."""
-        if self._asked_at and time.monotonic() - self._asked_at >= self.tool_seconds:
+        if (
+            self._remote_call_started
+            and time.monotonic() - self._remote_call_started >= self.tool_seconds
+        ):
             await self.process.kill()  # A server is ended with the trial.
             return True
         return await self._interrupt()
 
     async def _interrupt(self) -> bool:
+        """Cancel the worker's statement. True if that was what it was stuck in."""
         if not self._worker.busy:
             return False
         await asyncio.to_thread(self.database.interrupt)
@@ -155,10 +169,10 @@ class Sandbox:
         return await self._worker.run(self.poll_here)
 
     def poll_here(self) -> list[Change]:
-        with self._observing, _noting_damage():
+        with self._database_lock, _detecting_damage():
             return self.database.poll()
 
-    async def settle(self) -> bool:
+    async def stop_writers(self) -> bool:
         """End all that could still write: the tools' background work, servers, then services.
 
         False if some work did not end. Call it from the task that opened the sandbox.
@@ -166,21 +180,21 @@ class Sandbox:
         ended = [await settled(self._worker, self.tool_seconds), await self.process.finish()]
         with suppress(Exception):  # A server that cannot be closed in good order is killed.
             await self.servers.aclose()
-        return all(ended + [await service.close() for service in self._served])
+        return all(ended + [await service.close() for service in self._trial_services])
 
     async def finish(self, crash: str | None = None) -> tuple[list[Change], list[Change]]:
-        """A last poll, and the trial's net changes.
+        """The changes since the last poll, and the trial's net changes.
 
         `crash` is the error that the agent ended with, which a full disk may explain.
         """
-        self.verify_private()
-        self._room.verify()
+        self._verify_isolated()
+        self._disk_space.verify()
         await self._worker.run(self.database.verify_health, crash)
         return await self._worker.run(self._last_poll)
 
     async def changes_so_far(self) -> tuple[list[Change], list[Change]]:
         """As `finish`, for a trial that was interrupted. It does not wait for a hung tool."""
-        self._room.verify()
+        self._disk_space.verify()
         reader = JobThread()
         try:
             return await in_time(reader.run(self._last_poll), _LAST_POLL_SECONDS, "The last poll")
@@ -188,24 +202,24 @@ class Sandbox:
             reader.stop()
 
     def _last_poll(self) -> tuple[list[Change], list[Change]]:
-        with self._observing, _noting_damage():
+        with self._database_lock, _detecting_damage():
             return self.database.poll(), self.database.net_changes()
 
     async def apply(self, changes: Sequence[Change]) -> None:
         await self._worker.run(self.apply_here, changes)
 
     def apply_here(self, changes: Sequence[Change]) -> None:
-        with self._observing:
+        with self._database_lock:
             self.database.apply(changes)
 
     async def rows(self, table: str, where: Row, limit: int | None = None) -> list[Row]:
         return await self._worker.run(self.database.rows, table, where, limit)
 
     async def query(self, sql: str) -> list[list[Any]]:
-        return await self._checked(self._worker.run(self.database.query, sql), "The query")
+        return await self._await_check(self._worker.run(self.database.query, sql), "The query")
 
-    async def _checked(self, work: "asyncio.Future[T]", subject: str) -> T:
-        """A statement that does not end may be the agent's doing, as any error of a check may."""
+    async def _await_check(self, work: "asyncio.Future[T]", subject: str) -> T:
+        """Await a check's read. One that hangs in a statement is the check's own error."""
         try:
             return await in_time(work, self.tool_seconds, subject)
         except InfrastructureError as error:
@@ -214,22 +228,27 @@ class Sandbox:
             raise
 
     async def read(self, function: Callable[[Any], T | Awaitable[T]]) -> T:
+        """Call a user's check with a read-only connection."""
+
         def job() -> T:
             with self.database.reader() as db:
                 return self._worker.call(lambda: function(db))
 
         try:
-            return await self._checked(self._worker.run(job), "The check")
+            return await self._await_check(self._worker.run(job), "The check")
         finally:
-            self.verify_private()
+            self._verify_isolated()
 
-    def _run_tool(self, tool: PythonTool, arguments: Mapping[str, Any]) -> ToolResult:
+    def _run_python_tool(self, tool: PythonTool, arguments: Mapping[str, Any]) -> ToolResult:
+        """Call a Python tool in a transaction of its own, on the worker's thread."""
         earlier = self.poll_here()
         try:
             # Copied, so that a tool cannot alter the transcript or what other trials are given.
-            bound = tool.bind(_copied(arguments))
+            bound = tool.bind(copy.deepcopy(arguments))
             with self.database.transaction() if "db" in tool.info.wants else nullcontext() as db:
-                result = ToolResult(tool.run(bound, {"db": db, **self._offered()}, self._worker))
+                result = ToolResult(
+                    tool.run(bound, {"db": db, **self._tool_context()}, self._worker)
+                )
                 if isinstance(fault := self.interceptor, Fault) and fault.loses_next_write:
                     result.rolled_back = self.database.roll_back_if(fault.ignored.compared)
         except InfrastructureError:
@@ -241,14 +260,14 @@ class Sandbox:
         result.earlier, result.changes = earlier, self.poll_here()
         return result
 
-    def _offered(self) -> dict[str, Any]:
-        context = _copied(self._task.context)
+    def _tool_context(self) -> dict[str, Any]:
+        context = copy.deepcopy(self._task.context)
         return {"now": self._task.now, "context": context, "services": dict(self.services)}
 
 
 @contextmanager
-def _noting_damage() -> Iterator[None]:
-    """The start state could be read, so an error about the data comes of what the trial did."""
+def _detecting_damage() -> Iterator[None]:
+    """Raise DatabaseDamaged for an error about the data: the start state could still be read."""
     try:
         yield
     except Exception as error:
@@ -260,10 +279,3 @@ def _noting_damage() -> Iterator[None]:
         ):
             raise DatabaseDamaged(describe(error)) from error
         raise
-
-
-def _copied(values: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A deep copy, which is slow to make and seldom needed."""
-    if type(values) is dict and all(type(value) in _IMMUTABLE for value in values.values()):
-        return dict(values)
-    return copy.deepcopy(values)
