@@ -40,10 +40,12 @@ class FunctionAgent(Agent):
 
     def load(self, environments: Sequence[Environment]) -> None:
         shared = [each for each in environments if not each.isolation.agents]
-        if len(shared) < len(environments) and not self.name.rpartition(":")[2].isidentifier():
+        attribute, isolated = self.name.rpartition(":")[2], len(shared) < len(environments)
+        has_no_name = "<" in attribute and self.function is None
+        if has_no_name or (isolated and not attribute.isidentifier()):
             raise InputError(
-                f'to be isolated, "{self.name}" must be a function at the top level of a file: '
-                "file.py:name."
+                f'to be {"isolated" if isolated else "resumed"}, "{self.name}" must be a function '
+                "at the top level of a file: file.py:name."
             )
         files = source_files(self.name, self.folder)
         with ExitStack() as stack:
