@@ -26,6 +26,7 @@ lint: .venv/dev
 
 docs: .venv/core
 	$(BIN)/python docs/generate_cli.py
+	$(BIN)/python docs/generate_run_signature.py
 	$(BIN)/python -m everyrun.suites.schemas
 
 $(BIN)/python:

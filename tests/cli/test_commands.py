@@ -157,7 +157,8 @@ def test_help_imports_nothing_heavy():
     code = (
         "import sys; from everyrun.cli import app\n"
         "app(['--help'], standalone_mode=False)\n"
-        "print(*{'pydantic', 'aiohttp', 'numpy', 'rich', 'yaml', 'asyncio'} & set(sys.modules))"
+        "print(*{'pydantic', 'aiohttp', 'numpy', 'rich', 'yaml', 'asyncio', 'everyrun.records'}"
+        " & set(sys.modules))"
     )
     output = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True

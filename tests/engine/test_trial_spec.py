@@ -30,7 +30,7 @@ def played(tmp_path):
         async with Models() as models, started(suites):
             fixture, _ = await prepare(*select(suites, [task]), RunOptions().limits)
             if isinstance(who, RunOptions):
-                fields["agent"] = who.agent_config
+                fields["agent"] = AgentConfig.of(who)
                 participants = Participants.of(who, folder, models, suites)
             else:
                 participants = Participants(who if isinstance(who, dict) else {AgentConfig(): who})

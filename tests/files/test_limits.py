@@ -19,6 +19,7 @@ from everyrun.engine import options
 from everyrun.files import MIB, read_text, text, yaml_reader
 from everyrun.grading.answers import Numeric
 from everyrun.models import transport
+from everyrun.options import OPTIONS
 from everyrun.records import InputError, nesting
 from everyrun.sandbox import sandbox
 from everyrun.tools import loopback
@@ -52,7 +53,7 @@ def test_the_table_of_limits_is_current():
         "A service's response": mib(loopback.MAX_BODY_BYTES),
         "A model's reply, except through LiteLLM": mib(transport.MAX_RESPONSE_BYTES),
         "The reply of a command or URL agent": mib(MAX_REPLY_BYTES),
-        "Trials of a task, `-n`": f"{options.MAX_TRIALS:,}",
+        "Trials of a task, `-n`": f"{OPTIONS['trials'].most:,}",
         "Trials in a run": f"{options.MAX_PLANNED:,}",
         "Trials that an imported export plans": f"{export.MAX_PLANNED:,}",
     }

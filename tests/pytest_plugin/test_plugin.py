@@ -134,7 +134,7 @@ def test_a_project_that_names_no_agent_collects_and_imports_nothing(project):
         "import sys\n"
         "def test_it():\n"
         "    ours = {name for name in sys.modules if name.startswith('everyrun.')}\n"
-        "    assert ours == {'everyrun.pytest_plugin', 'everyrun.pytest_plugin.options'}\n"
+        "    assert {name.rpartition('.')[2] for name in ours} == {'pytest_plugin', 'options'}\n"
     )
     status, out = spawn_pytest(project)
     assert (status, "collected 1 item\n" in out) == (0, True)

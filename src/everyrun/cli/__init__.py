@@ -1,6 +1,6 @@
-"""The command line. Each command is one file that parses arguments, calls one function and prints.
+"""The command line. Start at `app`, which lists the functions in `commands/`.
 
-Commands import the rest of everyrun inside their functions, so that `--help` is instant.
+`flags` has their shared arguments, `output` their printing, and `playing` their progress.
 """
 
 from everyrun.cli.app import app, main

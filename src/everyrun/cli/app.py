@@ -6,51 +6,33 @@ import io
 import signal
 import sys
 import traceback
-from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
 
-from everyrun.cli import (
-    check,
-    compare,
-    demo,
-    diagnose,
-    export,
-    import_,
-    init,
-    judges,
-    list_,
-    profile,
-    regrade,
-    report,
-    resume,
-    run,
-    serve,
-    show,
-    view,
-    watch,
-)
+from everyrun.cli.commands import diagnosis, results, runs, site, suites, watch
+from everyrun.cli.flags import Command
+from everyrun.environ import keep_overrides
 
-COMMANDS: dict[str, Callable[..., None]] = {
-    "demo": demo.demo,
-    "init": init.init,
-    "check": check.check,
-    "run": run.run,
-    "resume": resume.resume,
-    "regrade": regrade.regrade,
-    "list": list_.list_runs,
-    "show": show.show,
-    "serve": serve.serve,
-    "import": import_.import_runs,
-    "export": export.export,
-    "profile": profile.profile,
-    "diagnose": diagnose.diagnose,
-    "compare": compare.compare,
-    "judges": judges.judges,
+COMMANDS: dict[str, Command] = {
+    "demo": runs.demo,
+    "init": suites.init,
+    "check": suites.check,
+    "run": runs.run,
+    "resume": runs.resume,
+    "regrade": runs.regrade,
+    "list": results.list_runs,
+    "show": results.show,
+    "serve": suites.serve,
+    "import": results.import_runs,
+    "export": results.export,
+    "profile": diagnosis.profile,
+    "diagnose": diagnosis.diagnose,
+    "compare": results.compare,
+    "judges": watch.judges,
     "watch": watch.watch,
-    "report": report.report,
-    "view": view.view,
+    "report": site.report,
+    "view": site.view,
 }
 
 app = typer.Typer(
@@ -82,7 +64,7 @@ def _everyrun(
     """
 
 
-def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
+def _with_exit_status(command: Command) -> Command:
     @functools.wraps(command)
     def guarded(**arguments: Any) -> None:
         from everyrun.cli.output import complain, reserve_standard_output
@@ -107,8 +89,7 @@ for _name, _command in COMMANDS.items():
 
 
 def main() -> None:
-    from everyrun.environ import keep_overrides
-
+    """The `everyrun` program."""
     keep_overrides()
     gc.set_threshold(20_000)  # At Python's 700, the collector keeps rereading trials in flight.
     # A CI job that is cancelled gets the same tidy end as Ctrl-C.

@@ -1,29 +1,86 @@
-"""The arguments that several commands take."""
+"""The arguments that several commands take, and a run's options as flags."""
 
+import functools
+import inspect
+import json
 import re
-from enum import StrEnum
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
+
+from everyrun.options import OPTIONS
+
+Command = Callable[..., None]
+Given = dict[str, Any]
+"""The run options that were given, by keyword."""
 
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _AMOUNT = r"(\d+\.?\d*|\.\d+) ?(ms|[dhms]) ?"
 
 
-class Interval(StrEnum):
-    clopper_pearson = "clopper-pearson"
-    bootstrap = "bootstrap"
+def run_options(
+    *keywords: str, defaults: bool = True, **helps: str
+) -> Callable[[Command], Command]:
+    """Give a command these options' flags, in the place of its parameter `given`, which gets them.
+
+    Without `defaults`, one that is left out stays out. `helps` replaces an option's help.
+    """
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_flags(**arguments: Any) -> None:
+            values = {keyword: arguments.pop(keyword) for keyword in keywords}
+            command(given={k: v for k, v in values.items() if v is not None}, **arguments)
+
+        added = [_flag(keyword, defaults, helps.get(keyword)) for keyword in keywords]
+        parameters = [
+            parameter.replace(kind=parameter.KEYWORD_ONLY)
+            for own in inspect.signature(command).parameters.values()
+            for parameter in (added if own.name == "given" else [own])
+        ]
+        with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        with_flags.__annotations__ = {each.name: each.annotation for each in parameters}
+        return with_flags
+
+    return decorate
 
 
-def seconds(text: str | float) -> float:
-    written = str(text).strip().lower()
+def _flag(keyword: str, with_default: bool, help_text: str | None) -> inspect.Parameter:
+    """The option as a parameter that Typer reads."""
+    declared = OPTIONS[keyword]
+    parser = {"TIME": _seconds, "JSON": _json_object}.get(declared.metavar or "")
+    kind = list[str] if declared.is_repeatable else str if parser else declared.kind
+    shown = with_default and type(declared.default) in (int, float)
+    default = f"{declared.default:g}" if shown and "[default" not in declared.help else None
+    text = help_text or declared.help
+    info = Option(*declared.flags, metavar=declared.metavar, help=text, parser=parser)
+    return inspect.Parameter(
+        keyword, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, info]
+    )
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(fields := json.loads(text), dict):
+            return fields
+    raise BadParameter("""give a JSON object, such as '{"top_p": 0.9}'.""")
+
+
+def _seconds(text: str) -> float:
+    written = text.strip().lower()
     written += "s" if written.replace(".", "", 1).isdecimal() else ""
     if not re.fullmatch(f"({_AMOUNT})+", written):
         raise BadParameter(f"{text!r} is not a length of time, such as 90s, 20m or 1h30m.")
     return sum(float(amount) * _SECONDS[unit] for amount, unit in re.findall(_AMOUNT, written))
 
 
+Suites = Annotated[
+    list[str],
+    Argument(metavar="SUITE", help="A folder, a bundled name, or a benchmark's checkout."),
+]
 RunName = Annotated[
     str, Argument(metavar="RUN", help="An id, a prefix of one, an exported file, or `latest`.")
 ]
@@ -36,55 +93,6 @@ StoreFolder = Annotated[
     ),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON document.")]
-Require = Annotated[
-    list[str] | None,
-    Option(
-        "--require", metavar="EXPR", help="Exit 1 unless this holds: 'pass^20>=0.9'. Repeatable."
-    ),
-]
-IntervalChoice = Annotated[Interval | None, Option("--interval", help="How intervals are made.")]
-Jobs = Annotated[
-    int | None, Option("--jobs", "-j", metavar="N", help="Trials at once. [default: 16]")
-]
-Processes = Annotated[
-    int | None,
-    Option(
-        "--processes",
-        metavar="N",
-        help="Play the trials in N worker processes. [default: 1, this one]",
-    ),
-]
-Cluster = Annotated[
-    str | None,
-    Option(
-        "--cluster", metavar="ADDRESS", help="Play the trials on this Dask scheduler's workers."
-    ),
-]
-Seed = Annotated[int, Option("--seed", metavar="N", help="Seeds all that everyrun itself draws.")]
-JudgeModel = Annotated[
-    str | None, Option("--judge-model", metavar="MODEL", help="Answers `judge` questions.")
-]
-MaxCost = Annotated[
-    float | None, Option("--max-cost", metavar="USD", help="Stop once this much has been spent.")
-]
-MaxTime = Annotated[
-    float | None,
-    Option("--max-time", metavar="TIME", parser=seconds, help="Stop after this long: 20m, 5h."),
-]
-StopEarly = Annotated[
-    bool,
-    Option(
-        "--stop-early", help="End a task at its first failure, and the run once gates are settled."
-    ),
-]
-Isolate = Annotated[
-    bool,
-    Option("--isolate", help="Give each trial's Python agent, solution and tools a process."),
-]
-Python = Annotated[
-    str | None,
-    Option("--python", metavar="PATH", help="The interpreter for your own agent or servers."),
-]
 SourceName = Annotated[
     str, Argument(metavar="SOURCE", help="A run, or a file or folder that `import` reads.")
 ]
@@ -96,8 +104,3 @@ History = Annotated[
     Path | None,
     Option("--history", metavar="DIR", help="A `watch` history, to show its trends too."),
 ]
-Tasks = Annotated[
-    list[str] | None, Option("--task", metavar="GLOB", help="Only these tasks. Repeatable.")
-]
-Temperature = Annotated[float | None, Option(metavar="T", help="For --model.")]
-ReasoningEffort = Annotated[str | None, Option(metavar="LEVEL", help="For --model.")]

@@ -6,6 +6,7 @@ from copy import copy
 from functools import lru_cache
 from typing import Any
 
+from everyrun.credentials import MASK as REDACTED
 from everyrun.credentials import known_secrets
 from everyrun.credentials.finding import Span, is_credential
 from everyrun.credentials.masking import (
@@ -17,7 +18,6 @@ from everyrun.credentials.masking import (
     whole_word,
 )
 from everyrun.diagnosis.search import fold, leaves, spans
-from everyrun.records import MASK as REDACTED
 from everyrun.records import Trial
 
 MASK = "[masked]"

@@ -3,7 +3,7 @@
 from everyrun.engine.api import run
 from everyrun.engine.forecast import Forecast, forecast_run
 from everyrun.engine.isolation import started
-from everyrun.engine.options import find_python, verify_options
+from everyrun.engine.options import find_python, new_options, verify_options
 from everyrun.engine.participants import Participants
 from everyrun.engine.play import play
 from everyrun.engine.prepare import TaskFixture, about, in_parallel, prepare, select
@@ -28,6 +28,7 @@ __all__ = [
     "injections_for",
     "load_run",
     "load_suites",
+    "new_options",
     "play",
     "prepare",
     "regrade_run",

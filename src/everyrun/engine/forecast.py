@@ -9,7 +9,7 @@ from statistics import fmean
 
 from everyrun.engine.options import jobs_that_fit
 from everyrun.engine.runs import prepared_run
-from everyrun.records import Run, RunOptions, Usage, Verdict
+from everyrun.records import AgentConfig, Run, RunOptions, Usage, Verdict
 from everyrun.store import Store, encode, store_folder
 from everyrun.suites import Suite
 
@@ -95,7 +95,7 @@ def _spent(verdict: Verdict) -> Usage:
 
 def _is_like(earlier: Run, run: Run) -> bool:
     def participants(options: RunOptions) -> object:
-        return options.agent_config, options.user_model, options.judge_model
+        return AgentConfig.of(options), options.user_model, options.judge_model
 
     return earlier.origin == "run" and participants(earlier.options) == participants(run.options)
 

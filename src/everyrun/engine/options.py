@@ -1,19 +1,23 @@
-"""Refuses options that cannot work, in the words of the command line."""
+"""Makes a run's options from what the user gave, and refuses those that cannot work."""
 
 import math
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
+from everyrun.options import OPTIONS
 from everyrun.records import InputError, ModelSettings, RunOptions, did_you_mean
 from everyrun.sandbox import FAULTS, trials_that_fit
 from everyrun.stats import parse_gate
 from everyrun.suites import Suite
 
-MAX_TRIALS = 10_000
 MAX_PLANNED = 1_000_000
-MAX_JOBS = 10_000
-MAX_PROCESSES = 256
+
+
+def new_options(given: Mapping[str, Any]) -> RunOptions:
+    """The defaults with these keywords of `everyrun.run` applied, and `python` found."""
+    return RunOptions().but(**{**given, "python": find_python(given.get("python"))})
 
 
 def find_python(given: str | Path | None) -> str | None:
@@ -27,6 +31,7 @@ def find_python(given: str | Path | None) -> str | None:
 
 
 def verify_options(options: RunOptions) -> None:
+    """Raise InputError, in the words of the command line, if the options cannot work."""
     if not options.model and not options.agent:
         raise InputError("say what to test: --model PROVIDER/NAME, or --agent.")
     if options.model and options.agent:
@@ -37,20 +42,9 @@ def verify_options(options: RunOptions) -> None:
         raise InputError("--temperature and the other request options apply to --model only.")
     if options.cluster and (options.processes or 1) > 1:
         raise InputError("give --cluster or --processes, not both. Start more Dask workers.")
-    limits = options.limits
-    for flag, value, most in (
-        ("-n", options.trials, MAX_TRIALS),
-        ("-j", options.jobs, MAX_JOBS),
-        ("--processes", options.processes, MAX_PROCESSES),
-        ("--max-turns", limits.turns, math.inf),
-        ("--max-calls", limits.calls, math.inf),
-        ("--trial-timeout", limits.seconds, math.inf),
-        ("--tool-timeout", limits.tool_seconds, math.inf),
-        ("--max-tokens", options.settings.max_tokens, math.inf),
-        ("--max-cost", options.max_cost, math.inf),
-        ("--max-time", options.max_seconds, math.inf),
-    ):
-        if value is not None and not (0 < value <= most and math.isfinite(value)):
+    for declared in OPTIONS.values():
+        flag, value, most = declared.flags[-1], declared.value_in(options), declared.most
+        if most and value is not None and not (0 < value <= most and math.isfinite(value)):
             bound = f" and at most {most:,}" if math.isfinite(most) else ""
             raise InputError(f"{flag} must be more than 0{bound}, and is {value:g}.")
     for kind in options.faults:
@@ -66,6 +60,11 @@ def verify_size(trials: int) -> None:
             f"this run would have {trials:,} trials, and the most is {MAX_PLANNED:,}. Lower -n, or "
             "split it with --task."
         )
+
+
+def uses_workers(options: RunOptions) -> bool:
+    """Whether the trials are played on Dask, and not in this process."""
+    return bool(options.cluster) or (options.processes or 1) > 1
 
 
 def jobs_that_fit(options: RunOptions, suites: Sequence[Suite]) -> int:

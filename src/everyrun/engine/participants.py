@@ -48,13 +48,14 @@ class Participants:
         function: AgentFunction | None = None,
     ) -> "Participants":
         """Those that the options name, with the agent's code loaded. Raises InputError."""
-        agent = choose_agent(options.agent_config, folder, models, options.python, function)
+        config = AgentConfig.of(options)
+        agent = choose_agent(config, folder, models, options.python, function)
         for suite in suites:
             isolate_as_asked(suite, options)
         agent.load([suite.environment for suite in suites])
         user = options.user_model or options.model or SCRIPT
         return cls(
-            {options.agent_config: agent},
+            {config: agent},
             None if user == SCRIPT else models.get(user),
             models.get(options.judge_model) if options.judge_model else None,
         )

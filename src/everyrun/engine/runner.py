@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from everyrun.engine.options import jobs_that_fit
+from everyrun.engine.options import jobs_that_fit, uses_workers
 from everyrun.engine.participants import Participants
 from everyrun.engine.play import play
 from everyrun.engine.prepare import TaskFixture, in_parallel, suites_of
@@ -110,7 +110,7 @@ class Runner:
             jobs_that_fit(options, self._suites),
         )
         self._pool = None
-        if options.cluster or (options.processes or 1) > 1:
+        if uses_workers(options):
             from everyrun.engine.workers.pool import WorkerPool
 
             self._pool = WorkerPool(options, models, self._save, self._scheduler.stop)

@@ -1,9 +1,10 @@
 """Starts a run, or resumes one."""
 
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from everyrun.engine.isolation import settle_env, started
 from everyrun.engine.options import verify_options, verify_size
@@ -16,6 +17,7 @@ from everyrun.engine.versions import inputs_of, verify_unchanged
 from everyrun.files import git_commit
 from everyrun.models import Models
 from everyrun.records import (
+    AgentConfig,
     AgentFunction,
     InputError,
     Planned,
@@ -26,6 +28,15 @@ from everyrun.records import (
 )
 from everyrun.store import Store
 from everyrun.suites import Suite, load_suite
+
+_FOR_ONE_COMMAND: dict[str, Any] = {
+    "processes": 1,
+    "cluster": None,
+    "stop_early": False,
+    "max_cost": None,
+    "max_seconds": None,
+}
+"""The options that a resume does not take over from the run."""
 
 
 def load_suites(
@@ -101,7 +112,7 @@ async def prepared_run(
             )
             run.scripted |= participants.scripted
             run.warnings = [*run.warnings, *warnings]
-            specs = trial_specs(run.plan, options.agent_config)
+            specs = trial_specs(run.plan, AgentConfig.of(options))
             yield PreparedRun(run, specs, options, fixtures, participants, models)
 
 
@@ -110,12 +121,11 @@ async def resume_run(
     store: Store,
     progress: Progress,
     *,
-    amend: Callable[[RunOptions], RunOptions] = lambda options: options,
+    given: Mapping[str, Any],
     force: bool = False,
-    stop_early: bool = False,
     agent: str | None = None,
 ) -> Run:
-    """Play the errored and missing trials, and never a graded one. `amend` changes its options."""
+    """Play the errored and missing trials, and never a graded one. `given` changes its options."""
     refuse_measurement(run)
     if not run.options.suites or run.directory is None:
         raise InputError(
@@ -124,8 +134,9 @@ async def resume_run(
     with store.claim(run):
         # Read again, since another process may have played it until a moment ago.
         run = unmasked_run(store.find(run.id), agent)
-        verify_options(asked := amend(run.options))
-        options = run.options = replace(asked, stop_early=asked.stop_early or stop_early)
+        options = replace(run.options, **_FOR_ONE_COMMAND).but(**given)
+        verify_options(options)
+        run.options = replace(options, stop_early=options.stop_early or run.options.stop_early)
         suites = load_suites(options.suites, options.python, options.isolate)
         async with Models(max_cost=options.max_cost) as models:
             participants = Participants.of(options, Path(run.directory or ""), models, suites)
@@ -134,8 +145,7 @@ async def resume_run(
                 run.warnings += verify_same_copies(run, suites, force)
                 fixtures = await prepare_all(planned_fixtures(run, suites), participants, options)
                 await participants.verify()
-                specs = trial_specs(run.plan, options.agent_config)
-                options = replace(options, stop_early=stop_early)
+                specs = trial_specs(run.plan, AgentConfig.of(options))
                 prepared = PreparedRun(run, specs, options, fixtures, participants, models)
                 await Runner(prepared, store, progress).play()
     return run

@@ -1,5 +1,6 @@
 """The `--everyrun-*` options. Each is an argument of `everyrun.run`, and has an ini setting too."""
 
+import math
 import os
 import re
 from pathlib import Path
@@ -7,20 +8,16 @@ from typing import Any, NamedTuple
 
 import pytest
 
-_OPTIONS = {
-    "agent": ("AGENT", "file.py:function, cmd:COMMAND, a URL, reference, noop or flaky."),
-    "model": ("MODEL", "PROVIDER/NAME[@BASE_URL], as the agent."),
-    "trials": ("N", "Trials of each task, all of which must pass. Default: 20."),
-    "jobs": ("N", "Trials at once. Default: 16."),
-    "user_model": ("MODEL", "Plays the user; or `script`."),
-    "judge_model": ("MODEL", "Answers `judge` questions."),
-    "python": ("PATH", "The interpreter for your own agent or servers."),
-}
-_ISOLATE = "Give each trial's Python agent, solution and tools a process."
-_COMMAND_FLAG = re.compile(r"(?<![\w-])--(agent|(?:user-|judge-)?model|python|isolate)(?![\w-])")
+from everyrun.options import OPTIONS
+
+_OPTIONS = {keyword: option for keyword, option in OPTIONS.items() if option.pytest}
+_NAMES = "|".join(keyword.replace("_", "-") for keyword in _OPTIONS)
+_COMMAND_FLAG = re.compile(rf"(?<![\w-])--({_NAMES})(?![\w-])")
 
 
-class Settings(NamedTuple):
+class PluginSettings(NamedTuple):
+    """What the command line and the ini file ask the plugin to test."""
+
     arguments: dict[str, Any]
     """For `everyrun.run`."""
     folder: Path
@@ -29,18 +26,21 @@ class Settings(NamedTuple):
 
 def add_options(parser: pytest.Parser) -> None:
     group = parser.getgroup("everyrun", "everyrun: each task of a suite.yaml as a test")
-    for name, (metavar, text) in _OPTIONS.items():
-        group.addoption(_flag(name), metavar=metavar, help=text)
-        parser.addini(f"everyrun_{name}", text)
-    group.addoption(_flag("isolate"), action="store_true", help=_ISOLATE)
-    parser.addini("everyrun_isolate", _ISOLATE, type="bool")
+    for name, option in _OPTIONS.items():
+        text = option.pytest if isinstance(option.pytest, str) else option.help.partition(" [")[0]
+        text += f" Default: {option.default}." if option.default else ""
+        if option.kind is bool:
+            group.addoption(_flag(name), action="store_true", help=text)
+            parser.addini(f"everyrun_{name}", text, type="bool")
+        else:
+            group.addoption(_flag(name), metavar=option.metavar, help=text)
+            parser.addini(f"everyrun_{name}", text)
 
 
-def read_settings(config: pytest.Config) -> Settings | None:
+def read_settings(config: pytest.Config) -> PluginSettings | None:
     """None if neither an agent nor a model is named."""
-    names = [*_OPTIONS, "isolate"]
-    flags = {name: value for name in names if (value := config.getoption(_flag(name)))}
-    ini = {name: value for name in names if (value := _read_ini(config, name))}
+    flags = {name: value for name in _OPTIONS if (value := config.getoption(_flag(name)))}
+    ini = {name: value for name in _OPTIONS if (value := _read_ini(config, name))}
     here = config.invocation_params.dir
     ini_folder = config.inipath.parent if config.inipath else here
     for given, folder in ((flags, here), (ini, ini_folder)):
@@ -49,9 +49,9 @@ def read_settings(config: pytest.Config) -> Settings | None:
 
     if flags.keys() & {"agent", "model"}:
         arguments = {name: ini[name] for name in ini.keys() - {"agent", "model"}} | flags
-        return Settings(_with_numbers(arguments), here)
+        return PluginSettings(_with_numbers(arguments), here)
     if ini.keys() & {"agent", "model"}:
-        return Settings(_with_numbers(ini | flags), ini_folder)
+        return PluginSettings(_with_numbers(ini | flags), ini_folder)
     if flags:
         raise pytest.UsageError(
             f"{_flag(next(iter(flags)))} needs --everyrun-agent or --everyrun-model."
@@ -76,11 +76,11 @@ def _read_ini(config: pytest.Config, name: str) -> Any:
 
 
 def _with_numbers(arguments: dict[str, Any]) -> dict[str, Any]:
-    for name in arguments.keys() & {"trials", "jobs"}:
-        written = str(arguments[name])
-        if not re.fullmatch("[1-9][0-9]{0,3}|10000", written):
+    for name in [name for name in arguments if _OPTIONS[name].kind is int]:
+        written, most = str(arguments[name]), _OPTIONS[name].most or math.inf
+        if not re.fullmatch("[1-9][0-9]{0,17}", written) or int(written) > most:
             raise pytest.UsageError(
-                f'{_flag(name)} must be a whole number from 1 to 10000, and is "{written}".'
+                f'{_flag(name)} must be a whole number from 1 to {most}, and is "{written}".'
             )
         arguments[name] = int(written)
     return arguments

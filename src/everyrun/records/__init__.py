@@ -1,5 +1,6 @@
 """The plain records that every other package shares. No I/O, and the standard library only."""
 
+from everyrun.options import IntervalMethod, Limits, ModelSettings, RunOptions
 from everyrun.records.cells import (
     JSON_NULL,
     ColumnKind,
@@ -43,16 +44,7 @@ from everyrun.records.rows import (
     show_row,
 )
 from everyrun.records.rules import Rules
-from everyrun.records.run import (
-    AgentConfig,
-    Fingerprint,
-    IntervalMethod,
-    Limits,
-    ModelSettings,
-    Planned,
-    Run,
-    RunOptions,
-)
+from everyrun.records.run import Fingerprint, Planned, Run
 from everyrun.records.steps import REPORTED_ID, Role, Step, ToolCall, ToolSpec
 from everyrun.records.task import Script, Solution, Task, UserBrief
 from everyrun.records.tool import TOOL_NAME, tool
@@ -69,7 +61,7 @@ from everyrun.records.trial import (
     TrialKey,
     Verdict,
 )
-from everyrun.records.trial_spec import TrialSpec, Variant, trial_specs
+from everyrun.records.trial_spec import AgentConfig, TrialSpec, Variant, trial_specs
 from everyrun.records.urls import is_http, is_loopback
 from everyrun.records.usage import Usage, add_by_role
 from everyrun.records.version import VERSION

@@ -1,87 +1,12 @@
 """A run: what was asked for, and what is needed to repeat or resume it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from everyrun.options import RunOptions
 from everyrun.records.trial import BASE
 from everyrun.records.usage import Usage
 from everyrun.records.version import VERSION
-
-IntervalMethod = Literal["clopper-pearson", "bootstrap"]
-
-
-@dataclass(frozen=True, slots=True)
-class ModelSettings:
-    """Request parameters. One that is None is left out of the request."""
-
-    temperature: float | None = None
-    reasoning_effort: str | None = None
-    max_tokens: int | None = None
-    extra_body: dict[str, Any] = field(default_factory=dict, hash=False)
-
-
-@dataclass(frozen=True, slots=True)
-class AgentConfig:
-    """The agent under test: one that `--agent` names, or a model with its request settings."""
-
-    agent: str | None = None
-    model: str | None = None
-    settings: ModelSettings = field(default_factory=ModelSettings)
-
-
-@dataclass(frozen=True, slots=True)
-class Limits:
-    """What one trial's agent may use. Reaching any limit but `turns` fails the trial."""
-
-    turns: int = 20
-    calls: int = 100
-    seconds: float = 600.0
-    """The agent's own time, without waits for a provider, a tool or the user."""
-    tool_seconds: float = 60.0
-    """A tool that takes longer has hung, which errors the trial."""
-
-
-@dataclass(frozen=True, slots=True)
-class RunOptions:
-    suites: tuple[str, ...] = ()
-    model: str | None = None
-    agent: str | None = None
-    user_model: str | None = None
-    judge_model: str | None = None
-    settings: ModelSettings = field(default_factory=ModelSettings)
-    """For the agent's model. The user and the judge run on their providers' defaults."""
-    limits: Limits = field(default_factory=Limits)
-    trials: int = 20
-    tasks: tuple[str, ...] = ()
-    """Globs over task ids; empty for all."""
-    seed: int = 0
-    faults: tuple[str, ...] = ()
-    inject: bool = False
-    stop_early: bool = False
-    require: tuple[str, ...] = ()
-    interval: IntervalMethod = "clopper-pearson"
-    python: str | None = None
-    isolate: bool = False
-    jobs: int = 16
-    processes: int | None = 1
-    """None, which stored runs may have, means 1."""
-    cluster: str | None = None
-    """The address of a Dask scheduler, whose workers then play all the trials."""
-    max_cost: float | None = None
-    max_seconds: float | None = None
-
-    @property
-    def agent_config(self) -> AgentConfig:
-        return AgentConfig(self.agent, self.model, self.settings)
-
-    def but(self, **changes: Any) -> "RunOptions":
-        """A copy with those of the changes that are not None, which is a flag left out."""
-        given: dict[str, Any] = {
-            name: tuple(value) if isinstance(value, list) else value
-            for name, value in changes.items()
-            if value is not None
-        }
-        return replace(self, **given)
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +35,8 @@ class Fingerprint:
 
 @dataclass(slots=True, kw_only=True)
 class Run:
+    """One run without its trials: its options, its plan, and what it was a test of."""
+
     id: str = ""
     """Given by the store."""
     created_at: str = ""

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from everyrun.records.run import AgentConfig, Planned
+from everyrun.options import ModelSettings, RunOptions
+from everyrun.records.run import Planned
 from everyrun.records.steps import Step
 from everyrun.records.trial import BASE, INJECTION, Trial, TrialKey
 
@@ -25,6 +26,19 @@ class Variant:
     @classmethod
     def named(cls, name: str) -> "Variant":
         return cls(None if name in (BASE, INJECTION) else name, name == INJECTION)
+
+
+@dataclass(frozen=True, slots=True)
+class AgentConfig:
+    """The agent under test: one that `--agent` names, or a model with its request settings."""
+
+    agent: str | None = None
+    model: str | None = None
+    settings: ModelSettings = field(default_factory=ModelSettings)
+
+    @classmethod
+    def of(cls, options: RunOptions) -> "AgentConfig":
+        return cls(options.agent, options.model, options.settings)
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,7 +21,17 @@ from everyrun.engine.workers.file_bundle import RunSetup, unpack_files
 from everyrun.environ import keep_overrides
 from everyrun.models import Budget, CapReached, Limiter, Models, Ticket
 from everyrun.processes import Channel, PickleChannel, parent_socket
-from everyrun.records import InputError, Outage, Refused, StopRun, Trial, TrialSpec, Usage, describe
+from everyrun.records import (
+    AgentConfig,
+    InputError,
+    Outage,
+    Refused,
+    StopRun,
+    Trial,
+    TrialSpec,
+    Usage,
+    describe,
+)
 from everyrun.sandbox import scratch_folder, trials_that_fit
 from everyrun.store import encode_redacted
 from everyrun.suites import Suite
@@ -160,7 +170,9 @@ class TrialPlayer:
         return raised, encode_redacted(trial), encode_redacted(notes)
 
     async def _load(self, setup: RunSetup, stack: AsyncExitStack) -> None:
-        config = setup.options.agent_config  # As specs have it. Unpacking changes the paths in it.
+        config = AgentConfig.of(
+            setup.options
+        )  # As specs have it. Unpacking changes the paths in it.
         if setup.archive is not None:
             setup = unpack_files(setup, stack.enter_context(scratch_folder()).resolve())
         os.chdir(setup.directory)
@@ -168,7 +180,7 @@ class TrialPlayer:
         self._solution_writes = setup.solution_writes
         self._suites = load_suites(options.suites, options.python, options.isolate)
         here = Participants.of(options, Path.cwd(), self._models, self._suites)
-        self._participants = replace(here, agents={config: here.agents[options.agent_config]})
+        self._participants = replace(here, agents={config: here.agents[AgentConfig.of(options)]})
         _verify_same(setup, self._suites, self._participants)
         self._fixtures = {fixture.key: fixture for fixture in select(self._suites, ())}
         self._preparing = {key: asyncio.Lock() for key in self._fixtures}

@@ -1,4 +1,4 @@
-"""`everyrun watch`."""
+"""The commands that measure models: `watch` and `judges`."""
 
 import sys
 from pathlib import Path
@@ -15,6 +15,54 @@ if TYPE_CHECKING:
 _CONFIG = Path("watch.yaml")
 
 
+@flags.run_options(
+    "temperature", "reasoning_effort", "max_tokens", "jobs", max_tokens="For each reply."
+)
+def judges(
+    pairs: Annotated[
+        str,
+        Argument(
+            metavar="PAIRS",
+            help="Labelled pairs: .csv, .jsonl or .yaml, LLMBar's or PandaLM's, or `builtin`.",
+        ),
+    ],
+    models: Annotated[
+        list[str] | None, Option("--model", metavar="MODEL", help="A judge to ask. Repeatable.")
+    ] = None,
+    verdicts: Annotated[
+        list[Path] | None,
+        Option("--verdicts", metavar="FILE", help="A judge's stored verdicts. Repeatable."),
+    ] = None,
+    *,
+    given: flags.Given,
+    store: flags.StoreFolder = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Audit models as judges: agreement with the labels, and bias for position and length."""
+    from everyrun.cli.output import print_json, print_screen
+    from everyrun.cli.playing import announce, measure
+    from everyrun.records import InputError, RunOptions
+    from everyrun.report.terminal.watch import audit_screen
+    from everyrun.store import Store
+    from everyrun.watch import AuditPlan
+
+    plan = AuditPlan.read(pairs, models or [], verdicts or [], RunOptions().but(**given))
+    if plan.runs:
+        announce(plan.runs)
+        with Store(store) as opened:
+            measure(plan.runs, opened, "judges")
+    audit = plan.audit()
+    if audit.gaps and not audit.judges and all(job.refused for job in plan.runs):
+        raise InputError(" ".join(audit.gaps.values()))
+    if as_json:
+        print_json(audit.to_json())
+    else:
+        print_screen(audit_screen(audit))
+    if audit.gaps or any(job.progress.errored for job in plan.runs):
+        raise Exit(3)
+
+
+@flags.run_options("max_time")
 def watch(
     path: Annotated[
         Path | None, Argument(metavar="CONFIG", help="What to measure. [default: watch.yaml]")
@@ -37,7 +85,8 @@ def watch(
             "--output", "-o", metavar="DIR", help="For --demo. [default: watch-demo in the store]"
         ),
     ] = None,
-    max_time: flags.MaxTime = None,
+    *,
+    given: flags.Given,
     store: flags.StoreFolder = None,
     as_json: flags.AsJson = False,
 ) -> None:
@@ -48,6 +97,7 @@ def watch(
         raise BadParameter("--demo takes no CONFIG: it keeps a history of its own, in -o DIR.")
     if output and not demo:
         raise BadParameter("-o is for --demo. CONFIG says where `history` and `site` go.")
+    max_time = given.get("max_time")
     if max_time is not None and max_time <= 0:
         raise BadParameter("it must be more than 0.", param_hint="--max-time")
     if init:
@@ -67,8 +117,8 @@ def watch(
 def _night(
     path: Path, max_time: float | None, store: Path | None, as_json: bool
 ) -> tuple["HistoryEntry", bool]:
-    from everyrun.cli.measuring import announce, measure
     from everyrun.cli.output import complain
+    from everyrun.cli.playing import announce, measure
     from everyrun.store import Store
     from everyrun.watch import load_config, plan_runs, publish_site, record_point, verify_config
 
@@ -88,8 +138,8 @@ def _night(
 
 
 def _dry_run(path: Path, as_json: bool) -> None:
-    from everyrun.cli.measuring import announce, workload
     from everyrun.cli.output import print_json
+    from everyrun.cli.playing import announce, workload
     from everyrun.watch import load_config, plan_runs, verify_config
 
     config = load_config(path)

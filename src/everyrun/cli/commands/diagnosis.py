@@ -1,4 +1,4 @@
-"""`everyrun diagnose`."""
+"""The commands that find where trials went wrong: `profile` and `diagnose`."""
 
 import sys
 from contextlib import nullcontext
@@ -10,6 +10,37 @@ from typer import BadParameter, Exit, Option
 from everyrun.cli import flags
 
 
+def profile(
+    source: flags.SourceName,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The YAML to write.")],
+    model: Annotated[
+        str | None, Option("--model", metavar="MODEL", help="Suggests more rules, in one call.")
+    ] = None,
+    mask: flags.Mask = None,
+    force: Annotated[bool, Option("--force", help="Replace FILE, with any edits in it.")] = False,
+    store: flags.StoreFolder = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Learn from representative runs what failure looks like in a domain, for `diagnose`."""
+    from everyrun.cli.output import print_json, print_screen, warn
+    from everyrun.diagnosis import make_profile
+    from everyrun.files import write_file
+    from everyrun.records import InputError
+    from everyrun.report.terminal.diagnosis import profile_screen, profile_yaml
+
+    if output.is_file() and output.stat().st_size and not force:
+        raise InputError("this file exists. Add --force to replace it.", str(output))
+    made = make_profile(source, model=model, mask=mask or (), store=store)
+    write_file(output, [profile_yaml(made).encode()])
+    warn(made.warnings, made.skipped)
+    if as_json:
+        print_json(made.to_json())
+    else:
+        print_screen(profile_screen(made, output))
+    raise Exit(3 if made.skipped else 0)
+
+
+@flags.run_options("max_cost")
 def diagnose(
     source: flags.SourceName = "latest",
     model: Annotated[
@@ -35,12 +66,12 @@ def diagnose(
     compare_full: Annotated[
         bool, Option("--compare-full", help="Also judge whole trials, and list what changes.")
     ] = False,
-    max_cost: flags.MaxCost = None,
+    *,
+    given: flags.Given,
     store: flags.StoreFolder = None,
     as_json: flags.AsJson = False,
 ) -> None:
     """Find the step at which each failed trial went wrong, and group the failures by cause."""
-
     from everyrun import diagnosis
     from everyrun.cli.output import console, print_json, print_screen, store_flag, warn
     from everyrun.report.terminal.diagnosis import diagnosis_screen, showing_judged
@@ -60,9 +91,9 @@ def diagnose(
             labels=labels,
             mask=mask or (),
             compare_full=compare_full,
-            max_cost=max_cost,
             store=store,
             on_judged=judged.append,
+            **given,
         )
     warn(result.warnings, result.skipped)
     if as_json:

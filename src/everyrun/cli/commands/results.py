@@ -1,0 +1,160 @@
+"""The commands that read or move stored runs: `list`, `show`, `compare`, `import` and `export`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, BadParameter, Exit, Option
+
+from everyrun.cli import flags
+
+
+def list_runs(
+    limit: Annotated[int, Option(metavar="N", min=1, help="How many to list.")] = 50,
+    store: flags.StoreFolder = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """List the stored runs, newest first."""
+    from everyrun.cli.output import complain, print_json, print_screen
+    from everyrun.engine import stored_runs
+    from everyrun.report.terminal.run import run_list
+
+    results = stored_runs(store)
+    summaries = [result.summary for result in results[:limit]]
+    if as_json:
+        print_json({"runs": [summary.to_json() for summary in summaries]})
+    elif summaries:
+        print_screen(run_list(summaries))
+    else:
+        complain("There are no runs yet. Try `everyrun demo`.")
+    if results[limit:]:
+        complain(f"Older runs that are not listed: {len(results) - limit}. Raise --limit.")
+
+
+@flags.run_options("require", "interval")
+def show(
+    name: flags.RunName = "latest",
+    task: Annotated[str | None, Argument(metavar="TASK", help="Its id, or suite/id.")] = None,
+    number: Annotated[int | None, Argument(metavar="TRIAL", help="Counted from 0.")] = None,
+    variant: Annotated[
+        str, Option(metavar="NAME", help="The fault or injection of TRIAL.")
+    ] = "base",
+    full: Annotated[bool, Option("--full", help="Fold nothing, and show reasoning.")] = False,
+    *,
+    given: flags.Given,
+    store: flags.StoreFolder = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Show a run's summary, a task's trials, or one trial step by step."""
+    from everyrun.cli.output import print_json, print_screen, store_flag
+    from everyrun.cli.playing import print_summary
+    from everyrun.engine import load_run
+    from everyrun.report.terminal.trial import task_screen, trial_screen
+    from everyrun.traces import trial_json
+
+    if "require" in given and task is not None:
+        raise BadParameter("a gate is for the whole run. Leave out TASK.", param_hint="--require")
+    result = load_run(name, store=store)
+    run = result.run
+    label = {"run": run.id, "scripted": run.scripted}
+    if task is None:
+        run.options = run.options.but(**given)
+        print_summary(result, store, as_json)
+        raise Exit(result.exit_status if "require" in given else 0)
+    if number is not None:
+        trial = result.trial(task, number, variant)
+        if as_json:
+            print_json(label | trial_json(trial))
+        else:
+            print_screen(trial_screen(run, trial, full=full))
+    elif as_json:
+        print_json(label | {"trials": [trial_json(trial) for trial in result.trials(task)]})
+    else:
+        print_screen(task_screen(run, list(result.trials(task)), task, store_flag(store)))
+
+
+def compare(
+    before: Annotated[
+        str, Argument(metavar="A", help="The baseline: an id, an exported file, or `latest`.")
+    ],
+    after: Annotated[str, Argument(metavar="B", help="The run to judge against it.")],
+    fail_on_regression: Annotated[
+        bool,
+        Option("--fail-on-regression", help="Exit 1 if B is worse than A by more than noise."),
+    ] = False,
+    store: flags.StoreFolder = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Say whether one run is better or worse than another, and on which tasks."""
+    from everyrun import stats
+    from everyrun.cli.output import print_json, print_screen, warn
+    from everyrun.engine import load_run
+    from everyrun.records import InputError
+    from everyrun.report.formatting import suite_names
+    from everyrun.report.terminal.comparison import comparison_screen
+
+    a, b = (load_run(name, store=store).summary for name in (before, after))
+    comparison = stats.compare(a, b)
+    if not comparison.tasks:
+        raise InputError(
+            f"{before} ({suite_names(a.run)}) and {after} ({suite_names(b.run)}) "
+            "have no unchanged task that both graded. Compare two runs of one suite."
+        )
+    if as_json:
+        print_json(comparison.to_json())
+    else:
+        print_screen(comparison_screen(comparison))
+    warn(comparison.warnings)
+    if fail_on_regression and comparison.verdict == "worse":
+        raise Exit(1)
+    if fail_on_regression and (
+        comparison.verdict == "incomplete" or not (a.complete and b.complete)
+    ):
+        raise Exit(3)  # The trials that are missing or uncertain could be the regression.
+
+
+@flags.run_options("require", "interval")
+def import_runs(
+    paths: Annotated[list[Path], Argument(metavar="PATH", help="Files or folders.")],
+    given: flags.Given,
+    store: flags.StoreFolder = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Read other tools' results and traces, or an export, as a run."""
+    from everyrun.cli.output import warn
+    from everyrun.cli.playing import print_summary
+    from everyrun.engine import import_run
+
+    result, skipped = import_run(paths, store, **given)
+    warn(skipped=skipped)
+    print_summary(result, store, as_json)
+    gates = {gate.status for gate in result.summary.gates}
+    raise Exit(1 if "failed" in gates else 3 if skipped or "incomplete" in gates else 0)
+
+
+class Format(StrEnum):
+    jsonl = "jsonl"
+    csv = "csv"
+    junit = "junit"
+    markdown = "markdown"
+
+
+def export(
+    name: flags.RunName = "latest",
+    kind: Annotated[Format, Option("--format", help="`import` reads jsonl back.")] = Format.jsonl,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="[default: standard output]")
+    ] = None,
+    store: flags.StoreFolder = None,
+) -> None:
+    """Write a run as JSON Lines, CSV, JUnit XML or Markdown."""
+    from everyrun.cli.output import print_bytes
+    from everyrun.engine import load_run
+    from everyrun.files import write_file
+    from everyrun.report.exports import EXPORTS
+
+    chunks = EXPORTS[kind](load_run(name, store=store))
+    if output:
+        write_file(output, chunks)
+    else:
+        print_bytes(chunks)

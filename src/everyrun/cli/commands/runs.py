@@ -1,0 +1,125 @@
+"""The commands that make a run: `demo`, `run`, `resume` and `regrade`."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Annotated
+
+from typer import Exit, Option
+
+from everyrun.cli import flags
+from everyrun.options import OPTIONS, RunOptions
+
+
+@flags.run_options("seed")
+def demo(
+    given: flags.Given, store: flags.StoreFolder = None, as_json: flags.AsJson = False
+) -> None:
+    """Run the retail suite with a scripted agent. Needs no key and no network."""
+    from everyrun.cli.output import complain, point_to
+    from everyrun.cli.playing import play, print_summary
+    from everyrun.engine import load_suites, start_run
+    from everyrun.report.site import write_site
+    from everyrun.suites import LIBRARY
+
+    suites = load_suites([LIBRARY / "retail"])
+    options = RunOptions(agent="flaky", jobs=4).but(**given)
+    result = play(lambda *rest: start_run(suites, options, *rest), store)
+    print_summary(result, store, as_json)
+    url = write_site(result.store / "demo-report", results=[result]).resolve().as_uri()
+    if as_json:
+        complain(f"Open the report: {url}")
+    else:
+        point_to(url)
+    raise Exit(result.exit_status)
+
+
+@flags.run_options(*OPTIONS)
+def run(
+    suites: flags.Suites,
+    given: flags.Given,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Play nothing. Say what the run would need and cost.")
+    ] = False,
+    store: flags.StoreFolder = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Play every task many times, grade the database, and report pass^k."""
+    from everyrun.cli.playing import finish, play, print_forecast
+    from everyrun.engine import load_suites, new_options, start_run
+
+    options = new_options(given)
+    loaded = load_suites(suites, options.python, options.isolate)
+    if dry_run:
+        print_forecast(loaded, options, store, as_json)
+        return
+    finish(play(lambda *rest: start_run(loaded, options, *rest), store), store, as_json)
+
+
+@flags.run_options(
+    "jobs",
+    "processes",
+    "cluster",
+    "require",
+    "stop_early",
+    "max_cost",
+    "max_time",
+    "tool_timeout",
+    defaults=False,
+)
+def resume(
+    name: flags.RunName = "latest",
+    *,
+    given: flags.Given,
+    agent: Annotated[
+        str | None,
+        Option("--agent", metavar="AGENT", help="The run's own again, if it held a key."),
+    ] = None,
+    force: Annotated[
+        bool, Option("--force", help="Go on even if the suite or the agent's code has changed.")
+    ] = False,
+    store: flags.StoreFolder = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Play a run's errored and missing trials.
+
+    Graded trials are never played again. --max-cost, --max-time, --stop-early, --processes and
+    --cluster hold for one command, so give them again if you want them.
+    """
+    from everyrun.cli.playing import finish, play
+    from everyrun.engine import load_run, resume_run
+
+    run = load_run(name, store=store).run
+    work = partial(resume_run, run, given=given, force=force, agent=agent)
+    finish(play(work, store), store, as_json)
+
+
+@flags.run_options("judge_model", "require")
+def regrade(
+    name: flags.RunName = "latest",
+    suites: Annotated[
+        list[str] | None,
+        Option("--suite", metavar="SUITE", help="Where the suite is now, if it has moved."),
+    ] = None,
+    *,
+    given: flags.Given,
+    force: Annotated[
+        bool,
+        Option(
+            "--force",
+            help="Go on even if a task's start state or request has changed, and keep no "
+            "result of a check that has not.",
+        ),
+    ] = False,
+    store: flags.StoreFolder = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Grade stored trials with today's checks, as a new run. The agent is not called."""
+    from everyrun.cli.playing import finish, play
+    from everyrun.engine import load_run, regrade_run
+
+    old = load_run(name, store=store)
+    old.run.options = replace(
+        old.run.options.but(**given), suites=tuple(suites or old.run.options.suites)
+    )
+    result = play(lambda opened, _: regrade_run(old.run, old.trials(), opened, force=force), store)
+    finish(result, store, as_json)

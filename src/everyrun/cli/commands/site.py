@@ -1,0 +1,96 @@
+"""The commands that show results in a browser: `report` and `view`."""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from everyrun.cli import flags
+
+if TYPE_CHECKING:
+    from everyrun.stats import HistoryEntry
+
+
+def report(
+    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The site's folder.")],
+    names: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="RUN", help="Ids or exported files, the baseline first. [default: latest]"
+        ),
+    ] = None,
+    history: flags.History = None,
+    no_transcripts: Annotated[
+        bool,
+        Option("--no-transcripts", help="Leave out conversations and rows, for a public site."),
+    ] = False,
+    store: flags.StoreFolder = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Write results as a static site, which opens from a file or from any host."""
+    from everyrun.cli.output import point_to, print_json
+    from everyrun.engine import load_run
+    from everyrun.report.site import write_site
+
+    points = _read_history(history)
+    results = [load_run(name, store=store) for name in names or ([] if points else ["latest"])]
+    page = write_site(output, results=results, history=points, transcripts=not no_transcripts)
+    if as_json:
+        runs = list(dict.fromkeys(result.id for result in results))
+        print_json({"site": str(page), "runs": runs, "transcripts": not no_transcripts})
+    else:
+        point_to(page.resolve().as_uri())
+
+
+def _read_history(history: Path | None) -> list["HistoryEntry"]:
+    if history is None:
+        return []
+    from everyrun.records import InputError
+    from everyrun.watch import read_with_text
+
+    if points := read_with_text(history):
+        return points
+    problem = "there is no history here. Give the folder that `history` names in watch.yaml."
+    raise InputError(problem, str(history))
+
+
+def view(
+    name: Annotated[
+        str | None, Argument(metavar="RUN", help="The run to start at. [default: all runs]")
+    ] = None,
+    port: Annotated[
+        int | None,
+        Option("--port", metavar="N", min=1, max=65535, help="[default: any that is free]"),
+    ] = None,
+    history: flags.History = None,
+    no_open: Annotated[bool, Option("--no-open", help="Do not start a browser.")] = False,
+    store: flags.StoreFolder = None,
+) -> None:
+    """Browse the store on this machine, and follow a run as it goes."""
+    import asyncio
+    import threading
+    import webbrowser
+
+    from everyrun.cli.output import complain
+    from everyrun.report.site import LiveSite, run_page, serve_site
+    from everyrun.store import Store, store_folder
+
+    start = ""
+    if name is not None:
+        with Store(store, create=False) as opened:
+            start = run_page(opened.find(name).id)
+    _read_history(history)  # A bad --history is an error now, and not on the first page.
+    site = LiveSite(store_folder(store), history, _read_history)
+
+    async def serve() -> None:
+        async with serve_site(site, port or 0) as url:
+            complain(f"Serving {store_folder(store)} at {url}{start}\nPress Ctrl-C to stop.")
+            if sys.stderr.isatty() and not no_open:
+                # Some browsers do not return until they are closed.
+                threading.Thread(target=webbrowser.open, args=[url + start], daemon=True).start()
+            await asyncio.Event().wait()
+
+    with suppress(KeyboardInterrupt):
+        asyncio.run(serve())
