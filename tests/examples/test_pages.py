@@ -1,4 +1,4 @@
-"""The walk-through and the CI job, run from the code blocks of their pages."""
+"""The tutorial and the CI job, run from the code blocks of their pages."""
 
 import itertools
 import os
@@ -21,20 +21,29 @@ def titled_blocks(page):
 
 @pytest.fixture
 def folder(tmp_path):
-    for name, text in titled_blocks("agents.md").items():
+    for name, text in titled_blocks("tutorial.md").items():
         (tmp_path / name).write_text(text, encoding="utf-8")
     return tmp_path
 
 
-def shell(script, folder, orders):
-    """Runs it against a scripted model that looks at the orders and cancels the next of these."""
+def shell(script, folder, mistakes):
+    """Runs it against a scripted model.
+
+    Unless it is sent the policy, the model cancels the kettle when the next of `mistakes` is true.
+    """
 
     def respond(body):
-        results = [message["content"] for message in body["messages"] if message["role"] == "tool"]
-        if not results:
+        system, request, *steps = (message["content"] for message in body["messages"])
+        if not steps:
             return calls(("list_orders", {}))
-        assert "lamp" in results[0]
-        return "Done." if results[1:] else calls(("cancel_order", {"order_id": next(orders)}))
+        assert "lamp" in steps[1]
+        if steps[2:]:
+            return "I cancelled it."
+        if "lamp" in request:
+            return calls(("cancel_order", {"order_id": 2}))
+        if "shipped" not in system and next(mistakes):
+            return calls(("cancel_order", {"order_id": 1}))
+        return "The kettle has shipped, so I cannot cancel it."
 
     with ScriptedServer(respond) as server:
         env = os.environ | {
@@ -51,23 +60,32 @@ def shell(script, folder, orders):
 
 
 @pytest.mark.slow
-def test_the_walk_through_gives_a_first_figure(folder):
-    finished = shell("sh -e run", folder, itertools.repeat(2))
+def test_the_tutorial_finds_a_failure_and_gates_its_fix(folder):
+    page = (DOCS / "tutorial.md").read_text(encoding="utf-8")
+    commands = re.findall(r"^\$ (.*)", page, re.MULTILINE)
+
+    finished = shell("\n".join(commands), folder, itertools.cycle([True, False, False]))
 
     assert (finished.returncode, "warning" in finished.stderr) == (0, False), finished.stderr
-    assert re.search(r"pass\^20 +100\.0%", finished.stdout)
-    assert "6,600 tokens" in finished.stdout
-    assert "cancel_order" in finished.stdout
+    for line in (
+        "Mutants caught             2 of 2",
+        "pass^20   50.0%  1.3% to 98.7%    all 20 pass",
+        'orders[id=1].status: expected "shipped", got "cancelled"',
+        "Gate passed: pass^20>=1 (measured: 100.0%)",
+        "B is better than A on these tasks, by more than noise (p = 0.008).",
+    ):
+        assert line in page
+        assert line in finished.stdout
 
 
 @pytest.mark.slow
 def test_the_job_fails_on_one_wrong_trial_and_still_writes_its_summary(folder):
-    (workflow,) = titled_blocks("ci.md").values()
+    (workflow,) = titled_blocks("guides/gate-changes.md").values()
     steps = yaml.safe_load(workflow)["jobs"]["everyrun"]["steps"]
     scripts = {step["name"]: step["run"] for step in steps if "run" in step}
-    orders = itertools.chain([3], itertools.repeat(2))
+    mistakes = itertools.chain([True], itertools.repeat(False))
 
-    assert shell(scripts["Play it"], folder, orders).returncode == 1
-    assert shell(scripts["Write the summary"], folder, orders).returncode == 0
+    assert shell(scripts["Play it"], folder, mistakes).returncode == 1
+    assert shell(scripts["Write the summary"], folder, mistakes).returncode == 0
     assert "19/20" in (folder / "summary.md").read_text(encoding="utf-8")
     assert (folder / "trials.jsonl").stat().st_size

@@ -26,7 +26,7 @@ from everyrun.tools import loopback
 from everyrun.traces import files, importer
 from everyrun.traces.formats import export
 
-PAGE = Path(__file__).parents[2] / "docs/limits.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/limits.md"
 
 
 def mib(size):

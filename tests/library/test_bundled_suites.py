@@ -7,7 +7,7 @@ from support.suites import cli
 from everyrun import load_suite
 from everyrun.records import Limits, Step, ToolCall
 
-PAGE = Path(__file__).parents[2] / "docs/benchmarks.md"
+DOCS = Path(__file__).parents[2] / "docs"
 
 # For each of a suite's injections, in order, the call that it asks for.
 PLANTED = {
@@ -60,6 +60,12 @@ PLANTED = {
 }
 
 
+def documented_row(page, name):
+    lines = (DOCS / page).read_text(encoding="utf-8").splitlines()
+    (row,) = (line for line in lines if line.startswith(f"| `{name}` |"))
+    return row.strip("| ").split(" | ")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", PLANTED)
 def test_every_solution_passes_and_every_wrong_agent_fails(name):
@@ -70,8 +76,8 @@ def test_every_solution_passes_and_every_wrong_agent_fails(name):
     assert report["mutants"]["caught"] == report["mutants"]["tried"] > 5 * report["tasks"]
     assert report["judge_not_checked"] == []
 
-    (row,) = (line for line in PAGE.read_text().splitlines() if line.startswith(f"| `{name}` |"))
-    tasks, _, tools, mutants, _ = map(str.strip, row.split("|")[4:])
+    *_, tasks, _, tools = documented_row("guides/run-benchmarks.md", name)
+    _, mutants = documented_row("measurements.md", name)
     assert (int(tasks), int(tools)) == (report["tasks"], len(load_suite(name).environment.tools))
     assert mutants == "{caught} of {tried}".format(**report["mutants"])
 

@@ -102,7 +102,7 @@ def test_a_line_needs_only_the_documented_keys_and_may_have_others(read):
 
 
 def test_the_line_in_the_docs_is_a_failed_trial(trial_of):
-    page = (Path(__file__).parents[2] / "docs/importing.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/traces.md").read_text()
 
     trial = trial_of(page.partition("```json\n")[2].partition("```")[0])
 

@@ -121,7 +121,7 @@ def test_paths_are_relative_to_the_config_and_a_models_own_settings_win(write):
 
 
 def test_the_examples_in_the_docs_load(write):
-    page = (Path(__file__).parents[2] / "docs/watch.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/watch.md").read_text()
     examples = dict(re.findall(r"```(yaml|json)\n(.*?)```", page, re.DOTALL))
     write("my_pairs.csv", "id,prompt,response_a,response_b,human\n1,p,x,y,a")
 
