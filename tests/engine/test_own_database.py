@@ -172,6 +172,10 @@ def test_another_variable_keeps_its_form(mine, shop, monkeypatch, value, connect
     [
         ({"DATABASE_URL": "{url}"}, "E['DATABASE_URL']"),
         ({"SHOP": "Database=mine;Host=127.0.0.1"}, "E['SHOP']"),
+        (
+            {"SHOP": "cockroachdb://{user}:{password}@localhost:{port}/{dbname}"},
+            "E['SHOP'].replace('cockroachdb', 'postgresql')",
+        ),
         ({"DBNAME": "mine"}, "E['DATABASE_URL'], dbname=E['DBNAME']"),
         (
             {"SHOP": "dbname={dbname} host={host} port={port} user={user} password={password}"},
@@ -199,7 +203,15 @@ def test_another_variable_keeps_its_form(mine, shop, monkeypatch, value, connect
             "dbname=E['POSTGRES_DB']",
         ),
     ],
-    ids=["url", "keywords in any order", "no underscore", "keywords", "libpq", "parts"],
+    ids=[
+        "url",
+        "keywords in any order",
+        "another scheme",
+        "no underscore",
+        "keywords",
+        "libpq",
+        "parts",
+    ],
 )
 def test_every_way_to_name_a_postgres_database(
     my_postgres, shop, monkeypatch, variables, arguments

@@ -25,6 +25,7 @@ from everyrun.processes.children import (
 )
 from everyrun.processes.commands import Command
 from everyrun.processes.environment import unusable
+from everyrun.processes.environment.addresses import postgres_parts, sqlite_file
 from everyrun.processes.environment.env_files import (
     find_env_files,
     masking_env_files,
@@ -38,7 +39,7 @@ from everyrun.processes.environment.placeholders import (
     placeholders,
 )
 from everyrun.processes.environment.unusable import FIX, PROBLEM, NeedsIsolation
-from everyrun.processes.environment.variables import Variables, postgres_parts, sqlite_file
+from everyrun.processes.environment.variables import Variables
 from everyrun.processes.protocol import ChannelClosed, RpcError, parent_socket
 from everyrun.processes.trial_main import trial_command
 from everyrun.processes.user_code.background import GRACE_SECONDS, Background, untracked

@@ -17,6 +17,8 @@ from everyrun.records import InputError
 
 @dataclass(frozen=True, slots=True)
 class Command:
+    """A program to start, as the suite writes it: its placeholders are filled in for each use."""
+
     argv: tuple[str, ...]
     folder: Path
     env: Mapping[str, str] = field(default_factory=dict)
@@ -30,6 +32,7 @@ class Command:
         return shlex.join(self.argv)
 
     def arguments(self, values: Mapping[str, str]) -> list[str]:
+        """`argv` with these values filled in."""
         argv = [expand(part, {**values, "python": self.python}, self.where) for part in self.argv]
         return [self.python if argv[0] == "python" else argv[0], *argv[1:]]
 
@@ -51,6 +54,7 @@ class Command:
         return shutil.which(beside if os.sep in name else name, path=path)
 
     def verify(self) -> None:
+        """Raises InputError if there is no such program."""
         if self.program() is None:
             raise InputError(
                 f'cannot start `{self}`: "{self.argv[0]}" is not a program that can be found and '

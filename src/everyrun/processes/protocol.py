@@ -1,4 +1,4 @@
-"""The one protocol between everyrun and its child processes: JSON-RPC 2.0, one message a line.
+"""The protocol between everyrun and its child processes: JSON-RPC 2.0, one message a line.
 
 Either end may call the other. This file has the messages, and the end for code with no event loop.
 `channel.py` has the end for code that has one.
@@ -21,7 +21,7 @@ Message = dict[str, Any]
 METHOD_NOT_FOUND = -32601
 _METHOD_RAISED = -32000
 _READ_BYTES = 2**18
-_MOST_FILES = 8
+_MAX_FILES = 8
 
 
 class ChannelClosed(ConnectionError):
@@ -100,7 +100,7 @@ class BlockingChannel:
             if not (waiting := self.socket.recv(_READ_BYTES, socket.MSG_PEEK)):
                 raise ChannelClosed
             size = waiting.find(b"\n") + 1 or len(waiting)
-            data, attached, _, _ = socket.recv_fds(self.socket, size, _MOST_FILES)
+            data, attached, _, _ = socket.recv_fds(self.socket, size, _MAX_FILES)
             line += data
             files += attached
         return json.loads(line), files

@@ -22,7 +22,7 @@ from typing import Any
 
 from everyrun.processes.agent.conversation import RelayedConversation
 from everyrun.processes.agent.driver import drive, verify_agent
-from everyrun.processes.channel import Channel
+from everyrun.processes.channel import Channel, Methods
 from everyrun.processes.environment.env_files import masking_env_files
 from everyrun.processes.protocol import RpcError, parent_socket
 from everyrun.processes.user_code.background import untracked
@@ -58,10 +58,14 @@ class TrialProgram:
         self._jobs: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
         self._tool_thread = JobThread()
         self._guards = ExitStack()  # Never closed, since users' exit hooks need them too.
-        on_main = {"load": self._load, "load_agent": self._load_agent, "play": self._play}
-        methods = {name: partial(self._on_main_thread, job) for name, job in on_main.items()}
-        own = {"call_tool": self._call_tool, "finish": self._finish}
-        self._channel = Channel({**methods, **own}, default=_as_json)
+        methods: Methods = {
+            "load": partial(self._on_main_thread, self._load),
+            "load_agent": partial(self._on_main_thread, self._load_agent),
+            "play": partial(self._on_main_thread, self._play),
+            "call_tool": self._call_tool,
+            "finish": self._finish,
+        }
+        self._channel = Channel(methods, default=_as_json)
 
     def run(self) -> None:
         """Returns after `finish`. The process ends at once if the channel closes."""

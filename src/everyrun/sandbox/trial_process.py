@@ -63,7 +63,7 @@ class TrialProcess:
 
     async def describe_tools(self) -> list[ToolInfo]:
         described = await self._start(Path.cwd())
-        return [ToolInfo(**each | {"spec": ToolSpec(**each["spec"])}) for each in described]
+        return [ToolInfo(ToolSpec(**t["spec"]), t["where"], t["wants"]) for t in described]
 
     async def load_agent(self, name: str, folder: Path, cwd: Path) -> None:
         await self._start(cwd)

@@ -46,6 +46,7 @@ def read_suite(path: Path, python: str | None, isolate: bool) -> Suite:
     kind = form.backend.type if form.backend else None
     schemes = form.backend.url_schemes if form.backend else ()
     variables = Variables(kind, form.env, python or sys.executable, url_schemes=schemes)
+    variables.server_url = getattr(form.backend, "url", None)
     environment = Environment(variables=variables)
     isolate |= form.isolate
     environment.isolate(agents=isolate or bool(python), tools=isolate, python=python)

@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 @dataclass(slots=True)
 class ToolResult:
+    """What one call to a tool or a service returned, and the rows that it changed."""
+
     text: str
     failed: bool = False
     changes: list[Change] = field(default_factory=list)
@@ -39,6 +41,8 @@ class Interceptor(Protocol):
 
 
 class ToolConnection(Protocol):
+    """One trial's connection to a `ToolServer`."""
+
     @property
     def tools(self) -> Sequence[ToolSpec]: ...
 
@@ -50,6 +54,8 @@ class ToolConnection(Protocol):
 
 
 class ToolServer(ABC):
+    """A source of tools other than a Python file."""
+
     def running(self, scratch: Path, warnings: list[str]) -> AbstractAsyncContextManager[object]:
         """Entered once for a run, for whatever its trials share."""
         return nullcontext()
@@ -64,11 +70,11 @@ class ToolServer(ABC):
         """
 
 
-async def settled(worker: JobThread, tool_seconds: float) -> bool:
-    """Whether the worker's background work has ended. A task that blocks its loop has hung."""
-    if worker.background.is_quiet():
+async def settled(thread: JobThread, tool_seconds: float) -> bool:
+    """Whether the thread's background work has ended. A task that blocks its loop has hung."""
+    if thread.background.is_quiet():
         return True
-    settling = asyncio.ensure_future(worker.settle())
+    settling = asyncio.ensure_future(thread.settle())
     return await in_time(settling, GRACE_SECONDS + tool_seconds, "A background task")
 
 

@@ -12,6 +12,8 @@ from everyrun.tools.loopback import AsgiApp, HttpRequest, HttpResponse, TrialRou
 
 
 class ToolProvider(Protocol):
+    """The trial whose tools are served."""
+
     def list_tools(self) -> Sequence[ToolSpec]: ...
 
     async def call_tool(self, call: ToolCall) -> Step: ...
@@ -20,6 +22,7 @@ class ToolProvider(Protocol):
 
 
 def require_mcp(purpose: str) -> None:
+    """Raises InputError, naming the purpose, unless version 2 of the MCP SDK is installed."""
     installed = _installed_version()
     if installed.startswith("2."):
         return

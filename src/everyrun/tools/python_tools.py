@@ -33,6 +33,8 @@ class ToolInfo:
 
 
 class PythonTool:
+    """A function marked with `@tool`. Raises InputError if it cannot be offered to a model."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
         code = getattr(inspect.unwrap(function), "__code__", None)
@@ -69,10 +71,10 @@ class PythonTool:
             raise ToolError(f"Invalid arguments. {'; '.join(problems)}") from None
         return {name: value for name, (_, value) in zip(self._names, parsed, strict=True)}
 
-    def run(self, bound: Mapping[str, Any], offered: Mapping[str, Any], worker: JobThread) -> str:
-        """From inside a job of the worker, call the function and return its result as text."""
+    def run(self, bound: Mapping[str, Any], offered: Mapping[str, Any], thread: JobThread) -> str:
+        """From inside a job of the thread, call the function and return its result as text."""
         filled = {name: offered[name] for name in self.info.wants if offered[name] is not None}
-        result = worker.call(lambda: self.function(**bound, **filled))
+        result = thread.call(lambda: self.function(**bound, **filled))
         if isinstance(result, str):
             return result
         return to_json(result, bytes_mode="hex", fallback=_as_json).decode()

@@ -101,7 +101,7 @@ class TrialService:
     def __init__(self, service: Service, sandbox: ServiceHost) -> None:
         self._service = service
         self._sandbox = sandbox
-        self._worker = JobThread()
+        self._thread = JobThread()
         self._one_at_a_time = asyncio.Lock()
         self._closed = False
         self._broken_by: Exception | None = None
@@ -115,11 +115,11 @@ class TrialService:
             self._closed = True
         if self._broken_by:
             raise self._broken_by
-        return await settled(self._worker, self._sandbox.tool_seconds)
+        return await settled(self._thread, self._sandbox.tool_seconds)
 
     def stop(self) -> None:
         self._closed = True
-        self._worker.stop()
+        self._thread.stop()
 
     async def handle(self, request: HttpRequest) -> HttpResponse:
         sandbox, name = self._sandbox, self._service.name
@@ -128,7 +128,7 @@ class TrialService:
             if self._closed:
                 return HttpResponse(404, b"The trial has ended.")
             try:
-                work = self._worker.run(self._answer, request)
+                work = self._thread.run(self._answer, request)
                 response, result = await in_time(
                     work, sandbox.tool_seconds, f'The service "{name}"'
                 )
@@ -146,14 +146,14 @@ class TrialService:
         return HttpResponse(result.status or 500, result.text.encode(), headers + wait)
 
     async def _apply(self, changes: Sequence[Change]) -> None:
-        await self._worker.run(self._sandbox.apply_here, changes)
+        await self._thread.run(self._sandbox.apply_here, changes)
 
     def _answer(self, request: HttpRequest) -> tuple[HttpResponse, ToolResult]:
         sandbox = self._sandbox
         request.scope["state"] = self._service.state | sandbox.state_for_services()
         earlier = sandbox.poll_here()
         try:
-            response = self._worker.call(lambda: buffered(self._service.app, request))
+            response = self._thread.call(lambda: buffered(self._service.app, request))
         except Exception as error:
             if isinstance(error, InfrastructureError) or sandbox.database.is_broken_by(error):
                 raise

@@ -13,6 +13,8 @@ Send = Callable[..., Future[Any]]
 
 
 class RelayedConversation(Conversation):
+    """A `Conversation` that passes each request on to the trial through `send`."""
+
     def __init__(self, facts: Mapping[str, Any], send: Send) -> None:
         self.trial_id = facts["trial_id"]
         self.policy = facts["policy"]

@@ -16,6 +16,7 @@ _OURS = str(Path(__file__).parents[2])
 
 
 def verify_agent(function: Any, name: str) -> None:
+    """Raises InputError unless it can be called with a conversation, or with nothing."""
     try:
         if inspect.signature(function).parameters:
             inspect.signature(function).bind(None)
@@ -34,24 +35,24 @@ async def drive(
     That of the `others` is waited for too.
     Raises Outage if its provider was down, and AgentCrashed for anything else that it raises.
     """
-    worker = JobThread()
+    thread = JobThread()
     try:
         async with AsyncExitStack() as stack:
-            stack.enter_context(worker.background.tracking())
-            result = await _invoke(_as_context_manager(function), conversation, worker)
+            stack.enter_context(thread.background.tracking())
+            result = await _invoke(_as_context_manager(function), conversation, thread)
             if hasattr(result, "__aenter__") or hasattr(result, "__enter__"):
-                function = await _enter(result, stack, worker)
-                result = await _invoke(function, conversation, worker)
+                function = await _enter(result, stack, thread)
+                result = await _invoke(function, conversation, thread)
             while await conversation.end_turn(_as_reply(result)):
-                result = await _invoke(function, conversation, worker)
-        if not all([await each.settle() for each in (worker, *others)]):
+                result = await _invoke(function, conversation, thread)
+        if not all([await each.settle() for each in (thread, *others)]):
             await conversation.left_running()
     except (asyncio.CancelledError, GeneratorExit):
         raise
     except BaseException as error:
         raise as_outage(error) or AgentCrashed(_report(error)) from None
     finally:
-        worker.stop()
+        thread.stop()
 
 
 def _as_context_manager(function: Any) -> Any:
@@ -60,28 +61,28 @@ def _as_context_manager(function: Any) -> Any:
     return contextmanager(function) if inspect.isgeneratorfunction(function) else function
 
 
-async def _invoke(function: Any, conversation: Conversation, worker: JobThread) -> Any:
+async def _invoke(function: Any, conversation: Conversation, thread: JobThread) -> Any:
     arguments = [conversation] if inspect.signature(function).parameters else []
     if inspect.iscoroutinefunction(function):
         return await function(*arguments)
-    (result,) = await worker.run(worker.call, lambda: [function(*arguments)])
+    (result,) = await thread.run(thread.call, lambda: [function(*arguments)])
     return await result if inspect.isawaitable(result) else result
 
 
-async def _enter(manager: Any, stack: AsyncExitStack, worker: JobThread) -> Any:
+async def _enter(manager: Any, stack: AsyncExitStack, thread: JobThread) -> Any:
     if hasattr(manager, "__aenter__"):
         return await stack.enter_async_context(manager)
 
     async def leave(*exception: Any) -> None:
         # Behind a turn that has hung, this is queued for when the thread has been interrupted.
-        stuck = worker.busy
-        leaving = worker.run(manager.__exit__, *(3 * [None] if stuck else exception))
+        stuck = thread.busy
+        leaving = thread.run(manager.__exit__, *(3 * [None] if stuck else exception))
         if stuck:
             leaving.cancel()
         else:
             await leaving
 
-    entered = await worker.run(worker.call, manager.__enter__)
+    entered = await thread.run(thread.call, manager.__enter__)
     stack.push_async_exit(leave)
     return entered
 

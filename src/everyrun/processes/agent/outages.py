@@ -47,7 +47,7 @@ _BUSY = _any_of(
     r"overloaded|rate.?limit|throttl|\bapi_error|server.?error|internal.?(server|error)",
     "unavailable|bad gateway|timed? ?out|at capacity|try again|ModelStreamError",
 )
-_SPENT = _any_of(
+_QUOTA_SPENT = _any_of(
     "insufficient_quota|credit balance is too low|credit_balance_exhausted|billing_hard_limit",
     "(usage|spend)_limit_(exceeded|reached)|reached your specified [a-z ]*usage limits",
     "exceeded_current_quota_error|prepayment credits are depleted|monthly spending cap",
@@ -55,7 +55,7 @@ _SPENT = _any_of(
 _NO_KEY = re.compile(r"[A-Z]_KEY\W+environment variable|resolve authentication method")
 _BAD_KEY = _any_of("api_key_invalid|api key (not valid|expired)")
 # Whatever their status, these are about what the agent sent or wrote, which earns no second try.
-_AGENTS_DOING = _any_of(
+_CAUSED_BY_AGENT = _any_of(
     "tool_use_failed|output_parse_failed|error parsing tool call",
     "failed to parse (tool call|input at pos)",
     "was flagged|content_filter|policy_violation|(cyber|bio)_policy|invalid_prompt",
@@ -79,7 +79,7 @@ def as_outage(error: BaseException) -> Outage | StopRun | None:
         inside = _is_inside_a_reply(cause, names)
         if names or inside:
             codes = _codes(cause) | set(_CODE.findall(text) if inside else ())
-            if _AGENTS_DOING.search(f"{codes} {text}"):
+            if _CAUSED_BY_AGENT.search(f"{codes} {text}"):
                 return None
             if meaning := _interpret(cause, names, codes, text, inside):
                 return meaning
@@ -109,11 +109,12 @@ def _is_inside_a_reply(error: BaseException, names: set[str]) -> bool:
 def _interpret(
     error: BaseException, names: set[str], codes: set[str], text: str, inside: bool
 ) -> Outage | StopRun | None:
+    """An outage, a reason to stop the run, or None if the error is the agent's own."""
     status = _status(error)
     if inside:
         status = next((int(code) for code in codes if re.fullmatch(r"[45]\d\d", code)), None)
     said = f"{codes} {text if status or inside else ''}"
-    if status == 402 or "ModelQuotaExceededError" in names or _SPENT.search(said):
+    if status == 402 or "ModelQuotaExceededError" in names or _QUOTA_SPENT.search(said):
         return StopRun(f"The agent's provider says that its quota is spent: {text}")
     # The agent's own tools may use these SDKs too, and ask for a file that is not theirs.
     about_the_model = "model" in text or _asked_for_a_reply(error)
@@ -172,6 +173,7 @@ def _retry_after(error: BaseException) -> float | None:
 
 
 def read_seconds(value: Any) -> float | None:
+    """A time to wait, as in Retry-After. None if it is not a finite number of 0 or more."""
     try:
         seconds = float(value)
     except (TypeError, ValueError):

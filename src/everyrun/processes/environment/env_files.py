@@ -15,10 +15,15 @@ _NAME = re.compile(
 )
 _LINE = re.compile(r"^[ \t]*(?:export[ \t]+)?([A-Za-z_]\w*)[ \t]*=[ \t]*([^\r\n]*)", re.MULTILINE)
 _VALUE = re.compile(r"""(["'`])(.*?)\1|(.*?)(?:\s+#|\s*$)""")
-_NOT_THE_PROJECTS = re.compile(
+_SKIPPED_FOLDERS = re.compile(
     r"node_modules|site-packages|__pycache__|\.(git|tox|everyrun|.*cache)"
 )
-_MOST_FOLDERS = 1000
+_MAX_FOLDERS = 1000
+_PREFERS_THE_FILE = re.compile(
+    rb"dotenv_values|Dotenv\.overload|(?:dotenv|\.config|read_env)\([^\n]*over(?:ride|write)\s*[=:]"
+    rb"\s*[Tt]rue|(?:^|[\s;&\"'])(?:source|\.|cat)\s+\S*\.env\b"
+    rb"|\.env[\"'](?=(?s:.{0,400}?)environ(?:\[[^\]]*\]\s*=[^=]|\.update))"
+)
 
 _open = io.open
 _masks: list[Collection[str]] = []
@@ -29,10 +34,10 @@ def find_env_files(folders: Iterable[Path]) -> list[Path]:
     places: dict[Path, None] = {}
     for folder in map(Path.resolve, folders):
         inside = [folder]
-        for each in itertools.islice(inside, _MOST_FOLDERS):
+        for each in itertools.islice(inside, _MAX_FOLDERS):
             if not os.path.exists(each / "pyvenv.cfg"):  # noqa: PTH110
                 inside += _folders_in(each)
-        places |= dict.fromkeys([*inside[:_MOST_FOLDERS], *folder.parents])
+        places |= dict.fromkeys([*inside[:_MAX_FOLDERS], *folder.parents])
     found = (path for place in places for path in _entries(place) if _NAME.fullmatch(path.name))
     return list(filter(os.path.isfile, found))
 
@@ -45,6 +50,18 @@ def read_env_file(path: Path) -> Iterator[tuple[str, str, str]]:
             value = _VALUE.match(line[2])
             number = text.count("\n", 0, line.start()) + 1
             yield line[1], (value[2] or value[3] or "") if value else "", f"{path}:{number}"
+
+
+def find_env_override(argv: Iterable[str], folder: Path) -> tuple[str, str] | None:
+    """Where a command, or a program in its folder, lets a `.env` win over the environment.
+
+    Returns that place and the code found there.
+    """
+    command = "the command", os.fsencode(" ".join(argv))
+    for place, source in itertools.chain([command], _sources(folder)):
+        if found := _PREFERS_THE_FILE.search(source):
+            return place, os.fsdecode(found[0]).strip()
+    return None
 
 
 @contextmanager
@@ -83,6 +100,16 @@ def _masked_open(file: Any, mode: str = "r", *arguments: Any, **options: Any) ->
     return io.StringIO(_LINE.sub(mask, content.removeprefix("\ufeff")))
 
 
+def _sources(folder: Path, depth: int = 3) -> Iterator[tuple[str, bytes]]:
+    """The user's own programs in and under a folder."""
+    for path in sorted(folder.glob("[!.]*")):
+        with suppress(OSError):
+            if path.suffix in (".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".sh"):
+                yield str(path), path.read_bytes()
+            elif depth and path.name != "node_modules" and not (path / "pyvenv.cfg").exists():
+                yield from _sources(path, depth - 1)
+
+
 def _text(path: Path) -> str:
     with _open(path, encoding="utf-8-sig", errors="replace") as file:
         return file.read()
@@ -90,7 +117,7 @@ def _text(path: Path) -> str:
 
 def _folders_in(folder: Path) -> list[Path]:
     names = next(os.walk(folder), ("", [], []))[1]
-    return [folder / name for name in sorted(names) if not _NOT_THE_PROJECTS.fullmatch(name)]
+    return [folder / name for name in sorted(names) if not _SKIPPED_FOLDERS.fullmatch(name)]
 
 
 def _entries(folder: Path) -> list[Path]:

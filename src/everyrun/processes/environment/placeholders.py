@@ -53,4 +53,5 @@ def as_headers(values: Mapping[str, str]) -> dict[str, str]:
 
 
 def header_text(value: str) -> str:
+    """The value with all but printable ASCII percent-encoded."""
     return quote(value, safe=_PRINTABLE)

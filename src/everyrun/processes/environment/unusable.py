@@ -40,12 +40,14 @@ class NeedsIsolation(Refused):
 
 
 def sqlite_values() -> dict[str, str]:
+    """A `db_url` and a `db_path` that cannot be opened."""
     _watch_sqlite()
     path = f"{os.devnull}/{UNUSABLE}.db"
     return {"db_url": f"sqlite:///{path}", "db_path": path}
 
 
 def postgres_values() -> dict[str, str]:
+    """A `db_url` whose server refuses every connection."""
     return {"db_url": f"postgresql://everyrun@127.0.0.1:{_listen()}/{UNUSABLE}"}
 
 

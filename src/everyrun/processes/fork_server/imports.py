@@ -155,7 +155,7 @@ class SharedImports:
             if args or not plain or not self._recording or _TLS_VARIABLES & self._variables:
                 return self._new_context(*args, **options)
             self._note("tls", options)
-            # Its user may alter it, so only a program that is vouched for gets the same one twice.
+            # Its user may alter it, so only a program with `preload` gets the same one twice.
             take = self._contexts.get if self._preload else self._contexts.pop
             return take(json.dumps(options), None) or self._new_context(**options)
 

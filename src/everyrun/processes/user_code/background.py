@@ -34,14 +34,14 @@ from everyrun.processes.user_code.patches import patch, patched
 GRACE_SECONDS = 10.0
 """How long work is waited for."""
 
-_MARK = "EVERYRUN_BACKGROUND"
-_LOOK_SECONDS = 0.01
+_MARKER = "EVERYRUN_BACKGROUND"
+_POLL_SECONDS = 0.01
 _LOOP_SECONDS = 2.0
-_LIBRARY = sysconfig.get_path("stdlib"), str(Path(__file__).parents[2]), "<frozen"
-_BLOCKED = {("threading.py", "wait"), ("selectors.py", "select")}
+_LIBRARY_FOLDERS = sysconfig.get_path("stdlib"), str(Path(__file__).parents[2]), "<frozen"
+_BLOCKING_CALLS = {("threading.py", "wait"), ("selectors.py", "select")}
 _AWAITING_REQUEST = re.compile("_accept$|wait_for_more_packets|pipe_read|wait_for_partner")
 """Where Linux holds a thread in `accept`, or one that reads a pipe or opens a named one."""
-_TAKING = {("queue.py", "get"), ("queues.py", "get")}
+_QUEUE_GETS = {("queue.py", "get"), ("queues.py", "get")}
 _JOBS_OF_POOLS = {
     "multiprocessing.pool": "_cache",
     "concurrent.futures.process": "_pending_work_items",
@@ -73,11 +73,12 @@ class Background:
 
     def __init__(self) -> None:
         self._work: list[_Work] = []
-        self._mark: str | None = None
+        self._marker: str | None = None
         self._sessions: set[int] = set()
 
     @contextmanager
     def tracking(self) -> Iterator[None]:
+        """Whatever is started inside belongs to this."""
         with _owned_by(self):
             yield
 
@@ -89,10 +90,10 @@ class Background:
 
     def environment(self) -> dict[str, str]:
         """Variables for a child process. With /proc, all that inherit them are tracked."""
-        if self._mark is None:
-            self._mark = secrets.token_hex(8)
-            self.add_while(partial(_any_is_busy, f"{_MARK}={self._mark}", self._sessions))
-        return {_MARK: self._mark}
+        if self._marker is None:
+            self._marker = secrets.token_hex(8)
+            self.add_while(partial(_any_is_busy, f"{_MARKER}={self._marker}", self._sessions))
+        return {_MARKER: self._marker}
 
     def add_group(self, leader: int) -> None:
         """Also track the session that a child leads, whose processes may drop the variables."""
@@ -106,7 +107,7 @@ class Background:
     def is_quiet(self) -> bool:
         """Whether there is certainly nothing to wait for."""
         ended = all(work() == "ended" for work in (*self._work, *_loops))
-        return ended and not (_consumers or self._mark)
+        return ended and not (_consumers or self._marker)
 
     async def wait(self) -> bool:
         """Wait until nothing is busy. False if something still was after `GRACE_SECONDS`."""
@@ -116,11 +117,11 @@ class Background:
             await asyncio.sleep(_LOOP_SECONDS)
         started, quiet = time.monotonic(), False
         while (waited := time.monotonic() - started) < GRACE_SECONDS:
-            # Twice in a row, since work that is being handed on can be missed by one look.
+            # Twice in a row, since work that is being handed on can be missed by one poll.
             was_quiet, quiet = quiet, all(w() not in _ACTIVE for w in (*self._work, *_consumers))
             if was_quiet and quiet:
                 break
-            await asyncio.sleep(max(_LOOK_SECONDS, waited / 10))
+            await asyncio.sleep(max(_POLL_SECONDS, waited / 10))
         self.share_consumers()
         return quiet
 
@@ -140,7 +141,7 @@ def importing() -> Iterator[None]:
     with patched(), background.tracking():
         yield
     if not background.is_quiet():
-        time.sleep(_LOOK_SECONDS)  # For a new thread to reach its queue.
+        time.sleep(_POLL_SECONDS)  # For a new thread to reach its queue.
         background.share_consumers()
         _loops.extend(work for work in background._work if work() == "looping")
 
@@ -169,6 +170,8 @@ def _owner() -> Background | None:
 
 
 def _wrap(tracked: Callable[..., Any], original: Any) -> Any:
+    """`original`, which goes through `tracked` when it is called on behalf of a `Background`."""
+
     @wraps(original)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         if (owner := _owner()) is None:
@@ -193,7 +196,7 @@ def _call_later(owner: Background, call_later: Any, /, loop: Any, *args: Any, **
     timer = call_later(loop, *args, **kwargs)
     if _is_users(_caller()):  # Libraries' timers are timeouts and keep-alives.
         owner.add_while(
-            lambda: not timer.cancelled() and loop.time() < timer.when() + _LOOK_SECONDS
+            lambda: not timer.cancelled() and loop.time() < timer.when() + _POLL_SECONDS
         )
     return timer
 
@@ -234,21 +237,21 @@ def _track_pool(owner: Background) -> bool:
 
 
 def _popen(owner: Background, start: Any, child: Any, /, *args: Any, **kwargs: Any) -> None:
-    its = Background()
+    started = Background()
     if len(args) < 11:  # Or `env` is among them.
         env = kwargs.get("env")
-        kwargs["env"] = {**(os.environ if env is None else env), **its.environment()}
+        kwargs["env"] = {**(os.environ if env is None else env), **started.environment()}
     start(child, *args, **kwargs)
     if "asyncio" in Path(_caller().co_filename).parts:  # It collects the exit status itself.
-        its.add_while(lambda: child.returncode is None)
+        started.add_while(lambda: child.returncode is None)
     else:
-        its.add_while(lambda: child.poll() is None)
+        started.add_while(lambda: child.poll() is None)
     # One whose input is held open, such as an MCP server, is waiting for requests.
-    owner.add_while(lambda: (not child.stdin or child.stdin.closed) and its.is_busy())
+    owner.add_while(lambda: (not child.stdin or child.stdin.closed) and started.is_busy())
 
 
 def _system(owner: Background, system: Any, /, command: Any) -> Any:
-    export = f"export {_MARK}={owner.environment()[_MARK]}; " if os.name == "posix" else ""
+    export = f"export {_MARKER}={owner.environment()[_MARKER]}; " if os.name == "posix" else ""
     return system(export + os.fsdecode(command))
 
 
@@ -269,9 +272,9 @@ def _task_state(task: "asyncio.Task[Any]") -> _State:
     while frame := getattr(awaited, "cr_frame", None):
         frames.append(frame)
         awaited = getattr(awaited, "cr_await", None)
-    if _places(stack := [frame.f_code for frame in frames]) & _TAKING:
-        return _when_waiting(stack)
-    return _when_running(frames)
+    if _functions_in(stack := [frame.f_code for frame in frames]) & _QUEUE_GETS:
+        return _state_at_queue(stack)
+    return _state_of_running(frames)
 
 
 def _thread_state(thread: threading.Thread) -> _State:
@@ -279,18 +282,20 @@ def _thread_state(thread: threading.Thread) -> _State:
         return "ended"
     frames = [frame for frame, _ in traceback.walk_stack(top)]
     stack = [frame.f_code for frame in frames]
-    if _places(stack[:2]) & _TAKING:
-        return _when_waiting(stack)
+    if _functions_in(stack[:2]) & _QUEUE_GETS:
+        return _state_at_queue(stack)
     if isinstance(thread, threading.Timer):
         return "busy"
     # A library's own thread, such as an exporter of traces, that has nothing to do.
-    asleep = _places(stack[:1]) & _BLOCKED or getattr(thread, "_target", None) is time.sleep
-    return "ended" if asleep and not any(map(_is_users, stack)) else _when_running(frames)
+    asleep = (
+        _functions_in(stack[:1]) & _BLOCKING_CALLS or getattr(thread, "_target", None) is time.sleep
+    )
+    return "ended" if asleep and not any(map(_is_users, stack)) else _state_of_running(frames)
 
 
-def _when_running(frames: list[FrameType]) -> _State:
+def _state_of_running(frames: list[FrameType]) -> _State:
     """An endless loop or wait is as good as ended if nothing that it names leads to a database."""
-    blocked = _places([frame.f_code for frame in frames[:1]]) & _BLOCKED
+    blocked = _functions_in([frame.f_code for frame in frames[:1]]) & _BLOCKING_CALLS
     waits = blocked and frames[0].f_locals.get("timeout") in (None, -1)
     if not waits and not any(f.f_lineno in _endless_lines(f.f_code.co_filename) for f in frames):
         return "busy"
@@ -304,6 +309,7 @@ def _when_running(frames: list[FrameType]) -> _State:
 
 
 def _can_write(value: Any) -> bool:
+    """Whether a value belongs to, or names, something that can reach a database."""
     if type(value) is FunctionType:
         used = [value.__globals__.get(name, name) for name in value.__code__.co_names]
         names = [each.__name__ if type(each) is ModuleType else each for each in used]
@@ -311,9 +317,9 @@ def _can_write(value: Any) -> bool:
             return True
     if type(value) is str:  # An address, for a connection that is still to be made.
         return "everyrun" in value and "/" in value
-    homes = [each.__module__ for each in (*type(value).__mro__, type(type(value)))]
-    homes += [value.__module__] if type(value) in (type, FunctionType, type(len)) else []
-    return any(str(home).partition(".")[0] in _WRITERS for home in homes)
+    modules = [each.__module__ for each in (*type(value).__mro__, type(type(value)))]
+    modules += [value.__module__] if type(value) in (type, FunctionType, type(len)) else []
+    return any(str(module).partition(".")[0] in _WRITERS for module in modules)
 
 
 @cache
@@ -333,16 +339,16 @@ def _endless_lines(file: str) -> set[int]:
     }
 
 
-def _when_waiting(stack: list[CodeType]) -> _State:
+def _state_at_queue(stack: list[CodeType]) -> _State:
     return "idle" if any(map(_is_users, stack)) else "ended"
 
 
-def _places(stack: list[CodeType]) -> set[tuple[str, str]]:
+def _functions_in(stack: list[CodeType]) -> set[tuple[str, str]]:
     return {(Path(code.co_filename).name, code.co_name) for code in stack}
 
 
 def _is_users(code: CodeType) -> bool:
-    return not code.co_filename.startswith(_LIBRARY) and "-packages" not in code.co_filename
+    return not code.co_filename.startswith(_LIBRARY_FOLDERS) and "-packages" not in code.co_filename
 
 
 def _any_is_busy(variable: str, sessions: set[int]) -> bool:

@@ -47,6 +47,7 @@ def load_module(path: Path, where: str | None = None) -> ModuleType:
 
 
 def load_object(reference: str, folder: Path, where: str | None = None) -> Any:
+    """What `file.py:name` or `module:name` refers to, from `folder`. Raises InputError."""
     source, _, name = reference.rpartition(":")
     if not source or not name.isidentifier():
         raise InputError(f'"{reference}" must be file.py:name or module:name.', where)
@@ -66,7 +67,7 @@ def load_object(reference: str, folder: Path, where: str | None = None) -> Any:
 
 
 def refuse_while_loading() -> None:
-    """A script that both defines an agent and runs it would start a run each time it is loaded."""
+    """Raises if users' code is being imported: a script with no main guard would run for ever."""
     if _is_loading.get():
         raise RuntimeError('put everyrun.run under `if __name__ == "__main__":`')
 

@@ -19,9 +19,9 @@ from typing import Any
 
 from everyrun.processes.user_code.patches import patch
 
-_homes: dict[str, set[str]] = defaultdict(set)
+_folders: dict[str, set[str]] = defaultdict(set)
 """By top-level name, the folders that have it."""
-_set_aside: dict[tuple[str, str], dict[str, ModuleType]] = defaultdict(dict)
+_swapped_out: dict[tuple[str, str], dict[str, ModuleType]] = defaultdict(dict)
 _current: dict[str, str] = {}
 _lock = threading.RLock()
 _bootstrap: Any = importlib._bootstrap  # `import_module` goes through it, however it was imported.
@@ -32,8 +32,8 @@ def search_first(folder: Path) -> None:
     with _lock:
         _put_first(str(folder))
         for name in _module_names(folder):
-            _homes[name].add(str(folder))
-            if len(_homes[name]) > 1:
+            _folders[name].add(str(folder))
+            if len(_folders[name]) > 1:
                 patch(builtins, "__import__", lambda original: partial(_by_statement, original))
                 patch(_bootstrap, "_gcd_import", lambda original: partial(_by_name, original))
                 _switch(name, str(folder))
@@ -67,10 +67,10 @@ def _by_name(original: Any, name: str, package: str | None = None, level: int = 
 
 def _own_modules(name: str, importer: dict[str, Any]) -> Any:
     top = name.partition(".")[0]
-    if len(_homes.get(top, ())) > 1:
+    if len(_folders.get(top, ())) > 1:
         frame: FrameType | None = sys._getframe()
         while frame:
-            if folder := _home_of(str(importer.get("__file__")), top):
+            if folder := _folder_of(str(importer.get("__file__")), top):
                 return _switched(top, folder)
             importer, frame = frame.f_globals, frame.f_back
     return nullcontext()
@@ -93,22 +93,24 @@ def _switch(top: str, folder: str) -> None:
         # A namespace package has no file, and its path follows sys.path: go by its modules'.
         members = {n: m for n, m in list(sys.modules.items()) if n.partition(".")[0] == top}
         files = [file or getattr(each, "__file__", None) or "" for each in members.values()]
-        owner = next(filter(None, (_home_of(each, top, inside=top) for each in files)), None)
+        owner = next(filter(None, (_folder_of(each, top, inside=top) for each in files)), None)
         if owner == folder or (owner is None and (any(files) or not hasattr(module, "__path__"))):
             return
         for name in members:
             del sys.modules[name]
         if owner:
-            _set_aside[top, owner] = members
-    sys.modules.update(_set_aside.pop((top, folder), {}))
+            _swapped_out[top, owner] = members
+    sys.modules.update(_swapped_out.pop((top, folder), {}))
 
 
-def _home_of(file: str, top: str, inside: str = "") -> str | None:
+def _folder_of(file: str, top: str, inside: str = "") -> str | None:
     """The innermost of the folders with that module that holds the file."""
     if not inside and "site-packages" in file:
         return None
-    homes = [home for home in tuple(_homes[top]) if file.startswith(home + os.sep + inside)]
-    return max(homes, key=len, default=None)
+    folders = [
+        folder for folder in tuple(_folders[top]) if file.startswith(folder + os.sep + inside)
+    ]
+    return max(folders, key=len, default=None)
 
 
 def _put_first(folder: str) -> None:

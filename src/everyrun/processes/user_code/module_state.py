@@ -1,4 +1,7 @@
-"""The values that users' functions can reach: globals, closures, and what those hold."""
+"""Notices state that users' functions keep between calls, which trials would share.
+
+It walks the values that they can reach: globals, closures, and what those hold.
+"""
 
 import dis
 import functools
@@ -26,11 +29,11 @@ _ITERATORS: tuple[type, ...] = (
     type(iter([])),
 )
 _CACHE = type(functools.cache(int))
-_MOST_ITEMS = 200
-_MOST_VALUES = 20_000
-_MOST_FOREIGN_STEPS = 6
+_MAX_ITEMS = 200
+_MAX_VALUES = 20_000
+_MAX_LIBRARY_DEPTH = 6
 
-_kept: WeakKeyDictionary[Callable[..., Any], str] = WeakKeyDictionary()
+_stateful: WeakKeyDictionary[Callable[..., Any], str] = WeakKeyDictionary()
 """Tools that were seen to keep state. In a later run, a cache that is full would not change."""
 
 
@@ -41,7 +44,7 @@ class StateWatch:
         self._functions = list(functions)
         found = dict(reachable(self._functions))
         self.is_needed = any(map(_can_change, found.values()))
-        self._start = {name: (value, _summary(value)) for name, value in found.items()}
+        self._start = {name: (value, _snapshot(value)) for name, value in found.items()}
 
     def changed(self) -> str | None:
         """The name of something that is no longer as it was."""
@@ -49,11 +52,11 @@ class StateWatch:
             return None
         for function in self._functions:
             with suppress(KeyError, TypeError):
-                return _kept[function]
+                return _stateful[function]
         for name, value in reachable(self._functions):
-            if name in self._start and self._start[name][1] != _summary(value):
+            if name in self._start and self._start[name][1] != _snapshot(value):
                 with suppress(TypeError):
-                    _kept[self._functions[0]] = name
+                    _stateful[self._functions[0]] = name
                 return name
         return None
 
@@ -65,21 +68,22 @@ def reachable(roots: Iterable[Any], *, foreign: bool = False) -> Iterator[tuple[
     """
     pending = deque((getattr(root, "__name__", "it"), root, 0) for root in roots)
     seen: dict[int, Any] = {}
-    while pending and len(seen) < _MOST_VALUES:
+    while pending and len(seen) < _MAX_VALUES:
         name, value, steps = pending.popleft()
         yield name, value
         if id(value) in seen or issubclass(type(value), _PLAIN):
             continue
         seen[id(value)] = value
-        is_open = _is_open(type(value))
+        is_user_data = _holds_user_data(type(value))
         parts = list(_parts(name, value))
-        if is_open or (foreign and steps < _MOST_FOREIGN_STEPS and _is_instance(value)):
+        if is_user_data or (foreign and steps < _MAX_LIBRARY_DEPTH and _is_instance(value)):
             parts += [(f"{name}.{key}", part) for key, part in _attributes(value).items()]
-            steps = 0 if is_open else steps + 1
+            steps = 0 if is_user_data else steps + 1
         pending += [(key, part, 0 if _is_users(part) else steps) for key, part in parts]
 
 
 def _parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """The values that a function, container or class leads to, each with a name."""
     kind = type(value)
     if kind is FunctionType and _is_users(value):
         yield from _used_by(value)
@@ -105,27 +109,30 @@ def _parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _items(name: str, items: Iterable[Any]) -> list[tuple[str, Any]]:
-    return [(f"{name}[{n}]", item) for n, item in enumerate(list(items)[:_MOST_ITEMS])]
+    return [(f"{name}[{n}]", item) for n, item in enumerate(list(items)[:_MAX_ITEMS])]
 
 
 def _used_by(function: Any) -> Iterator[tuple[str, Any]]:
+    """The globals, closure variables, defaults and attributes that a function uses."""
     names, imports, _ = _read_code(function.__code__)
     own, folder = function.__name__, Path(function.__code__.co_filename).parent
-    spaces = [function.__globals__]
+    namespaces = [function.__globals__]
     for module in imports:
         top = module.partition(".")[0]
         # Imported now, or what it holds before the first call would never be seen.
         if top in sys.modules or (folder / f"{top}.py").exists() or (folder / top).is_dir():
             with suppress(Exception, SystemExit):
                 imported = __import__(module, function.__globals__, fromlist=["__name__"])
-                spaces += [vars(each) for each in (imported, sys.modules[top]) if _is_users(each)]
-    for space in spaces:
-        file = Path(space.get("__file__") or "").name
-        for name in filter(space.__contains__, names):
-            if type(value := space[name]) is not ModuleType:
+                namespaces += [
+                    vars(each) for each in (imported, sys.modules[top]) if _is_users(each)
+                ]
+    for namespace in namespaces:
+        file = Path(namespace.get("__file__") or "").name
+        for name in filter(namespace.__contains__, names):
+            if type(value := namespace[name]) is not ModuleType:
                 yield f"{file}:{name}", value
-            elif _is_users(value) and not any(vars(value) is each for each in spaces):
-                spaces.append(vars(value))
+            elif _is_users(value) and not any(vars(value) is each for each in namespaces):
+                namespaces.append(vars(value))
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):
             yield f"{own}.{name}", cell.cell_contents
@@ -160,7 +167,7 @@ def _is_users(value: Any) -> bool:
     return bool(file) and not installed
 
 
-def _is_open(kind: type) -> bool:
+def _holds_user_data(kind: type) -> bool:
     """Whether its objects' attributes are the user's data, as those of a library's cache are."""
     is_cache = issubclass(kind, MutableMapping) and kind not in (dict, type(os.environ))
     return is_cache or kind is SimpleNamespace or _is_users(kind)
@@ -183,10 +190,13 @@ def _attributes(value: Any) -> dict[str, Any]:
 def _can_change(value: Any) -> bool:
     if type(value) is FunctionType:
         return _is_users(value) and _read_code(value.__code__)[2]
-    return issubclass(type(value), (*_MUTABLE, *_ITERATORS, _CACHE)) or _is_open(type(value))
+    return issubclass(type(value), (*_MUTABLE, *_ITERATORS, _CACHE)) or _holds_user_data(
+        type(value)
+    )
 
 
-def _summary(value: Any) -> Any:
+def _snapshot(value: Any) -> Any:
+    """Something that compares unequal once the value has changed, without looking inside it."""
     kind = type(value)
     if kind is _CACHE:
         return value.cache_info().currsize
@@ -199,4 +209,4 @@ def _summary(value: Any) -> Any:
     if issubclass(kind, _MUTABLE):
         items = [*dict.keys(value), *dict.values(value)] if issubclass(kind, dict) else list(value)
         return list(map(id, items))
-    return id(value), len(_attributes(value)) if _is_open(kind) else 0
+    return id(value), len(_attributes(value)) if _holds_user_data(kind) else 0

@@ -41,6 +41,7 @@ class JobThread:
 
     @property
     def busy(self) -> bool:
+        """Whether a job is running or queued."""
         return self._started > self._finished
 
     def run(self, function: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]":

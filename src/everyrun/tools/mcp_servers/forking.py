@@ -48,6 +48,7 @@ class PythonCommand:
 
 
 def _parse_command(command: Command) -> PythonCommand:
+    """Raises CannotFork unless it runs a Python file, module or console script."""
     if sys.platform != "linux":
         raise CannotFork("forking Python is only safe on Linux")
     program = command.program() or command.argv[0]

@@ -18,7 +18,7 @@ from everyrun.tools.mcp_servers.launcher import Launcher
 
 Transport = Literal["streamable-http", "sse"]
 
-_TOLD = ("db_url", "now", "context")
+_SENT_AS_HEADERS = ("db_url", "now", "context")
 _PASSWORD = re.compile(r":[^:/@]*(?=@)|(?<=[?&])\w*password=[^&]*&?")
 _ports_in_use: set[int] = set()
 
@@ -81,10 +81,10 @@ class HttpServer(ToolServer):
         )
         if not is_http(url):
             raise InputError(f'"{self._url}" is not an http:// or https:// URL.', self._where)
-        told = {name: values[name] for name in _TOLD if name in values}
-        if "db_url" in told and not is_loopback(url):  # It may be somebody else's server.
-            told["db_url"] = _PASSWORD.sub("", told["db_url"])
-        headers = {name.lower(): text for name, text in as_headers(told).items()}
+        sent = {name: values[name] for name in _SENT_AS_HEADERS if name in values}
+        if "db_url" in sent and not is_loopback(url):  # It may be somebody else's server.
+            sent["db_url"] = _PASSWORD.sub("", sent["db_url"])
+        headers = {name.lower(): text for name, text in as_headers(sent).items()}
         values = {name: header_text(value) for name, value in values.items()}
         for name, template in self._headers.items():
             headers[name.lower()] = text = expand(template, values, self._where).strip()

@@ -56,6 +56,7 @@ class Launcher:
     async def launch(
         self, values: Mapping[str, str], **streams: int
     ) -> AsyncIterator[ServerProcess]:
+        """One trial's process, which is killed on leaving. `streams` are `stdin` and `stdout`."""
         async with AsyncExitStack() as stack:
             forked = await self._fork(values, streams, stack) if self._warm else None
             yield forked or await self._spawn(values, streams, stack)

@@ -43,7 +43,7 @@ class StdioServer(ToolServer):
     def __init__(self, command: Command, *, warm: bool = False, preload: bool = False) -> None:
         """`warm` forks each trial's process from one that has imported the server's libraries.
 
-        `preload` vouches that the server's own code reads nothing of a trial as it is imported,
+        `preload` promises that the server's own code reads nothing of a trial as it is imported,
         so that all of it above `if __name__ == "__main__"` runs once too, before the fork.
         """
         self._launcher = Launcher(command, warm, preload)
