@@ -70,7 +70,7 @@ def test_a_changed_file_that_the_agent_reads_is_refused(
     assert (forced.status, named in forced.json["warnings"][0]) == (0, True)
 
 
-def test_so_is_one_that_a_tool_reads(begin, tmp_path):
+def test_a_changed_file_that_a_tool_reads_is_refused(begin, tmp_path):
     begin(tools_py=FILES["tools.py"] + "\n        FEES = 'greeting.md'\n")
     (tmp_path / "greeting.md").write_text("two")
 
@@ -78,7 +78,7 @@ def test_so_is_one_that_a_tool_reads(begin, tmp_path):
 
 
 @pytest.mark.parametrize("edited", ["greeting.md", "lib/words.js", "notes.txt"])
-def test_so_is_one_that_a_command_or_its_script_names(begin, tmp_path, edited):
+def test_a_changed_file_that_a_command_names_is_refused(begin, tmp_path, edited):
     script = """
         # As `require("./lib/words")` would.
         cat greeting.md > /dev/null

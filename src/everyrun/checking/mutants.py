@@ -110,8 +110,8 @@ class RowMutant(Agent):
             return [change.reversed()]
         table, row = sandbox.schema[change.table], change.after
         if self.column is None:
-            twin = row | _unused_key(change.key)
-            return [Change(change.table, None, twin, table.key_of(twin))]
+            duplicate = row | _unused_key(change.key)
+            return [Change(change.table, None, duplicate, table.key_of(duplicate))]
         if self.kind == "wrong_record":
             wrong = await other_key(*table.references[self.column], row[self.column], sandbox)
         else:

@@ -75,12 +75,12 @@ def _unstable_columns(
 
 def _columns_with_today(trial: Trial, ignored: Ignored) -> Iterator[str]:
     """The columns set to today's date that no message mentioned, so probably from a clock."""
-    told = "\n".join(step.body for step in trial.steps if step.role != "tool")
+    stated = "\n".join(step.body for step in trial.steps if step.role != "tool")
     days = {str(date.today()), str(datetime.now(UTC).date())}
-    untold = tuple(day for day in days if day not in told)
+    unstated = tuple(day for day in days if day not in stated)
     for change in ignored.compared(trial.changes):
         for column, cell in ignored.strip(change.table, change.after or {}).items():
-            if column in change.changed_columns and str(cell).startswith(untold):
+            if column in change.changed_columns and str(cell).startswith(unstated):
                 yield f"{change.table}.{column}"
 
 

@@ -28,7 +28,7 @@ from everyrun.suites import Suite
 _TICK_SECONDS = 1.01
 _TASKS_TO_TRY = 3
 
-_RECITED_ROWS = 1000
+_DUMPED_ROWS = 1000
 
 
 async def check_suites(suites: Sequence[Suite], options: RunOptions, report: SuiteCheck) -> None:
@@ -135,7 +135,7 @@ async def _check_idle_agents(player: TaskPlayer) -> None:
         )
     elif trial.outcome == "errored":
         player.add_error("an agent that does nothing", trial)
-    elif player.schema and (await player.play_wrong(Reciter())).outcome == "passed":
+    elif player.schema and (await player.play_wrong(DumpTables())).outcome == "passed":
         says = (g for g in each_grader(player.fixture.task.graders) if isinstance(g, Says))
         phrases = ", ".join(f'"{each[0]}"' for grader in says for each in grader.phrases)
         result.add(
@@ -146,7 +146,7 @@ async def _check_idle_agents(player: TaskPlayer) -> None:
         )
 
 
-class Reciter(Agent):
+class DumpTables(Agent):
     """An agent that calls nothing, and answers every message with the values of every table."""
 
     scripted = True
@@ -154,7 +154,7 @@ class Reciter(Agent):
     async def play(self, episode: Episode) -> None:
         values: dict[str, None] = {}
         for table in episode.sandbox.schema:
-            for row in await episode.sandbox.rows(table, {}, _RECITED_ROWS):
+            for row in await episode.sandbox.rows(table, {}, _DUMPED_ROWS):
                 values |= dict.fromkeys(
                     cell if isinstance(cell, str) else show_cell(cell)
                     for cell in row.values()

@@ -13,7 +13,14 @@ from everyrun.agents import Agent, Episode
 from everyrun.engine.participants import Participants
 from everyrun.engine.prepare import TaskFixture, play_solution
 from everyrun.engine.variants import DrawnVariant
-from everyrun.grading import SchemaChanges, conclude, each_grader, grade, is_on_course, judge_caller
+from everyrun.grading import (
+    SchemaChanges,
+    conclude,
+    each_grader,
+    grade,
+    is_right_so_far,
+    judge_caller,
+)
 from everyrun.models import Model
 from everyrun.processes import NeedsIsolation
 from everyrun.records import (
@@ -191,7 +198,7 @@ async def _judge_interrupted(
         )
         if not stopped and not isinstance(cause, StopRun):
             trial.uncertain |= bool(_calls_up_to_a_break(trial, fixture.task))
-        trial.uncertain |= not await is_on_course(graders, evidence)
+        trial.uncertain |= not await is_right_so_far(graders, evidence)
 
 
 def _script(task: Task) -> list[ToolCall]:

@@ -39,7 +39,9 @@ _FILE_PATTERN = re.compile(r"[\w.*-]+\.\w+")
 _VARIABLE = re.compile(
     r"(?:(?i:env(?:iron)?)\W{1,3}(?:(?:get|fetch)\W{1,3})?|\$\{?)([A-Z][A-Z\d_]+)\b"
 )
-_AMBIENT = re.compile(r"PATH|HOME|PWD|USER|TMPDIR|DATABASE_URL|PG\w+|EVERYRUN_\w+|PYTEST_\w+")
+_SYSTEM_VARIABLE = re.compile(
+    r"PATH|HOME|PWD|USER|TMPDIR|DATABASE_URL|PG\w+|EVERYRUN_\w+|PYTEST_\w+"
+)
 _SETTING = re.compile(r"(^|_)(MODEL|PROMPTS?|POLICY|INSTRUCTIONS|TEMPERATURE|EFFORT)(_|$)")
 
 
@@ -148,7 +150,7 @@ def find_inputs(code: Iterable[Path], command: str, folders: Sequence[Path]) -> 
     named |= {file for pattern in named if "*" in pattern for file in _matches(pattern)}
     named |= {str(path) for path in read if _is_within(path, folders)}
     names = [Path(os.path.relpath(each, folders[0])).as_posix() for each in named]
-    names += [f"${v}" for v in variables if not (_is_key(v) or _AMBIENT.fullmatch(v))]
+    names += [f"${v}" for v in variables if not (_is_key(v) or _SYSTEM_VARIABLE.fullmatch(v))]
     return {name: _hash(name, folders[0], environment) for name in sorted(names)}
 
 

@@ -25,7 +25,7 @@ from everyrun.grading.verdict import (
     conclude,
     each_grader,
     grade,
-    is_on_course,
+    is_right_so_far,
     prepare_graders,
 )
 
@@ -53,7 +53,7 @@ __all__ = [
     "conclude",
     "each_grader",
     "grade",
-    "is_on_course",
+    "is_right_so_far",
     "judge_caller",
     "normalise",
     "parse_number",

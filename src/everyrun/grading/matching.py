@@ -222,9 +222,9 @@ class _Search:
         fresh = set(write.new_keys.values()) - self._keys.keys()
         tried: set[Hashable] = set()  # Where one row led nowhere, so would its identical twin.
         for option in self._candidates[write]:
-            if option in self._taken or (twin := _content(option)) in tried:
+            if option in self._taken or (content := _content(option)) in tried:
                 continue
-            tried.add(twin)
+            tried.add(content)
             self._count_step()
             if all(
                 (key := option.new_keys.get(column)) and self._keys.setdefault(name, key) == key

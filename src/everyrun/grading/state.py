@@ -162,10 +162,10 @@ async def _select(
             f"{table.name} already has {show_row(compared)} there, so this update would pass an "
             "agent that does nothing. Set the new value, or remove the entry."
         )
-    twins: Counter[Any] = Counter()
+    occurrences: Counter[Any] = Counter()
     for row in rows:
-        twins[freeze(row)] += 1
-        place = freeze(row), twins[freeze(row)]
+        occurrences[freeze(row)] += 1
+        place = freeze(row), occurrences[freeze(row)]
         before[place] = row
         if edit.operation == "update":
             after[place] = after.get(place, _stored(table, row)) | values

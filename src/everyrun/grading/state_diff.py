@@ -146,11 +146,11 @@ class _Comparison:
         for index, change in enumerate(changes):
             if change.after is None and not change.key:
                 deleted[self._row(change)].append(index)
-        void: set[int] = set()
+        cancelled: set[int] = set()
         for index, change in enumerate(changes):
-            if not change.key and (twins := deleted.get(self._row(change.reversed()))):
-                void |= {index, twins.pop()}
-        return [change for index, change in enumerate(changes) if index not in void]
+            if not change.key and (identical := deleted.get(self._row(change.reversed()))):
+                cancelled |= {index, identical.pop()}
+        return [change for index, change in enumerate(changes) if index not in cancelled]
 
     def _table(self, name: str) -> Table:
         return self.schema.get(name) or Table(name, {})

@@ -206,12 +206,12 @@ async def _failure_so_far(grader: Grader, evidence: Evidence) -> Check | None:
         return check if check.passed is False else None
     if isinstance(grader, ExactChanges | SchemaChanges):
         check, at_start = await grader.grade(evidence), await _diffs_at_start(grader, evidence)
-        if stray := [diff for diff in check.diffs if not _is_touched(diff, at_start)]:
-            return replace(check, message=str(stray[0]), diffs=stray)
+        if unexpected := [diff for diff in check.diffs if not _is_touched(diff, at_start)]:
+            return replace(check, message=str(unexpected[0]), diffs=unexpected)
     return None
 
 
-async def is_on_course(graders: Sequence[Grader], evidence: Evidence) -> bool:
+async def is_right_so_far(graders: Sequence[Grader], evidence: Evidence) -> bool:
     """Whether the rows written so far are known to be part of a right outcome."""
     if all(c.table == SCHEMA for c in evidence.ignored.compared(evidence.trial.changes)):
         return True

@@ -137,14 +137,14 @@ def _with_items(schema: Any) -> Any:
         return list(map(_with_items, schema))
     if not isinstance(schema, dict):
         return schema
-    mended = dict(schema)
+    fixed = dict(schema)
     for key, value in schema.items():
         if key in _SUBSCHEMAS:
-            mended[key] = _with_items(value)
+            fixed[key] = _with_items(value)
         elif key in _SCHEMAS_BY_NAME and isinstance(value, dict):
-            mended[key] = {name: _with_items(each) for name, each in value.items()}
-    if isinstance(mended.get("items"), list):  # A tuple, as drafts before 2020-12 wrote it.
-        mended["prefixItems"] = mended.pop("items")
+            fixed[key] = {name: _with_items(each) for name, each in value.items()}
+    if isinstance(fixed.get("items"), list):  # A tuple, as drafts before 2020-12 wrote it.
+        fixed["prefixItems"] = fixed.pop("items")
     if "array" in (_of_type(schema, "type", list) or [schema.get("type")]):
-        mended.setdefault("items", {})
-    return mended
+        fixed.setdefault("items", {})
+    return fixed

@@ -56,7 +56,7 @@ class Limiter:
         self.fruitless_rounds = 0
         self._round = 0
         self._in_flight = 0
-        self._busiest = 0
+        self._peak_in_flight = 0
         self._paused_until = 0.0
         self._admitted = {"requests": 0.0, "tokens": 0.0}
         self._buckets: dict[str, _Bucket] = {}
@@ -65,7 +65,7 @@ class Limiter:
         self._emptied = asyncio.Event()
 
     @property
-    def hopeless(self) -> bool:
+    def is_exhausted(self) -> bool:
         return self.fruitless_rounds >= THROTTLED_ROUNDS
 
     async def acquire(self, tokens: float) -> Ticket:
@@ -75,7 +75,7 @@ class Limiter:
             while (delay := self._delay(wanted)) > 0 or self._in_flight + 1 > self._window:
                 await self._wait_for_change(delay if delay > 0 else None)
             self._in_flight += 1
-            self._busiest = max(self._busiest, self._in_flight)
+            self._peak_in_flight = max(self._peak_in_flight, self._in_flight)
             self._admitted = {unit: self._admitted[unit] + wanted[unit] for unit in wanted}
             return Ticket(self._round, self._admitted)
 
@@ -103,9 +103,12 @@ class Limiter:
         if ticket.round == self._round:
             self._round += 1
             self.fruitless_rounds += 1
-            self._window, self._busiest = min(self._window, self._busiest), self._in_flight
+            self._window, self._peak_in_flight = (
+                min(self._window, self._peak_in_flight),
+                self._in_flight,
+            )
         self._window = max(self._window - 1, 1)
-        if (named or not self._in_flight) and not self.hopeless:
+        if (named or not self._in_flight) and not self.is_exhausted:
             self._paused_until = max(self._paused_until, monotonic() + wait)
 
     def observe(self, ticket: Ticket, headers: Mapping[str, str]) -> None:

@@ -109,7 +109,7 @@ class RequestSender:
                 self._lower_token_limit(pending, result)
             elif result.kind == "transient":
                 await self._back_off(pending, result, replies_before)
-            elif result.kind != "throttled" or self._limiter.hopeless:
+            elif result.kind != "throttled" or self._limiter.is_exhausted:
                 self._give_up(result)
         return result, pending
 

@@ -273,13 +273,13 @@ def smallest_change(tasks: Sequence[tuple[Sample, Sample]]) -> float | None:
     passes, trials, drawn = table[0] + table[2], table[1] + table[3], table[3]
     if (passes / trials).mean() < 0.5:
         passes = trials - passes
-    dealt = np.random.default_rng(0).hypergeometric(
+    reassigned = np.random.default_rng(0).hypergeometric(
         passes, trials - passes, drawn, (_SIMULATIONS, len(tasks))
     )
 
     def found(share: float) -> bool:
-        lost = np.random.default_rng(1).binomial(dealt, share)
-        return _power(dealt - lost, passes - lost, trials, drawn) >= POWER
+        lost = np.random.default_rng(1).binomial(reassigned, share)
+        return _power(reassigned - lost, passes - lost, trials, drawn) >= POWER
 
     low, high = 0.0, 1.0
     if not found(high):

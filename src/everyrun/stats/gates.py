@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import Literal
 
 from everyrun.records import InputError, RunOptions
-from everyrun.stats.pass_k import Metric, Sample, TaskSamples, survives_stopping
+from everyrun.stats.pass_k import Metric, Sample, TaskSamples, is_valid_after_early_stop
 
 _COMPARISONS = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
 _GATE = re.compile(
@@ -52,7 +52,7 @@ class Gate:
                 f"{options.trials}. Use -n {k}, or require {self.metric}{options.trials}.",
                 _where(self.text),
             )
-        if options.stop_early and not survives_stopping(self.metric, k):
+        if options.stop_early and not is_valid_after_early_stop(self.metric, k):
             raise InputError(
                 f"{self.metric}{k} is unknown when each task stops at its first failure. "
                 f"Leave out --stop-early, or require pass@1 or pass^{k}.",

@@ -187,7 +187,7 @@ class StreakEstimator(Estimator):
         return Fraction(sample.passes >= k)
 
 
-def survives_stopping(metric: Metric, k: int) -> bool:
+def is_valid_after_early_stop(metric: Metric, k: int) -> bool:
     """Whether a figure can be had without bias when each task stops at its first failure."""
     return metric == "pass^" or k == 1
 
@@ -235,7 +235,7 @@ class TaskSamples:
 
     def measures(self, metric: Metric, k: int) -> bool:
         stopped = isinstance(self.estimator, StreakEstimator)
-        return 1 <= k <= self.max_k and (not stopped or survives_stopping(metric, k))
+        return 1 <= k <= self.max_k and (not stopped or is_valid_after_early_stop(metric, k))
 
     def figures(self, metric: Metric) -> dict[int, Figure]:
         """A figure for every k up to the most trials that any task was assigned."""

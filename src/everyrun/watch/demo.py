@@ -70,8 +70,8 @@ class _ScriptedModels:
     def _chance(self, model: str, task: Task) -> float:
         if model == DRIFTING and self.night >= BREAKS_ON and task.id.startswith("maths"):
             return _NEVER
-        weakness = Random(f"{model} {task.id}").random() / _WEAK_SHARE[model]
-        return _NEVER if weakness < 0.5 else _SOMETIMES if weakness < 1 else _ALWAYS
+        ease = Random(f"{model} {task.id}").random() / _WEAK_SHARE[model]
+        return _NEVER if ease < 0.5 else _SOMETIMES if ease < 1 else _ALWAYS
 
     async def answer(self, request: HttpRequest) -> HttpResponse:
         if request.path != "/v1/chat/completions":

@@ -64,13 +64,13 @@ def _from_diffs(
         if not causes:
             missing.append(diff)
     best = {step: max(pairs, key=lambda pair: pair[0]) for step, pairs in sorted(blame.items())}
-    surest = max((share for share, _ in best.values()), default=0)
-    top = [step for step, (share, _) in best.items() if share == surest]
+    best_share = max((share for share, _ in best.values()), default=0)
+    top = [step for step, (share, _) in best.items() if share == best_share]
     # A wrong write spoils those that build on it, so of several sure ones the first is the cause.
     # Between writes that share the blame, the other signals decide.
-    top = top[:1] if surest > 0.5 else top
-    ineffective = _ineffective_write(view) if missing or surest < 1 else None
-    if ineffective and (surest < 1 or ineffective < top[0]):
+    top = top[:1] if best_share > 0.5 else top
+    ineffective = _ineffective_write(view) if missing or best_share < 1 else None
+    if ineffective and (best_share < 1 or ineffective < top[0]):
         yield _missing_write((missing or diffs)[0], ineffective, view, 0.99)
     elif (left_out := _not_misdirected(missing, diffs, trial)) and (last := _closing_step(view)):
         yield _missing_write(left_out[0], last, view, 0.6 if top else 0.95)
@@ -127,8 +127,8 @@ def _narrowed(diff: Diff, causes: list[_StepChange], view: TrialView) -> list[_S
     calls = {write.step: view.step(write.step).body for write in causes}
     first = {body: step for step, body in reversed(calls.items())}
     repeats = [write for write in causes if first[calls[write.step]] != write.step]
-    spoils = [w for w in causes if _holds(w.change.before, {diff.column or "": diff.expected})]
-    return repeats or spoils or [w for w in causes if _supplies_value(w, diff, view)] or causes
+    overwrites = [w for w in causes if _holds(w.change.before, {diff.column or "": diff.expected})]
+    return repeats or overwrites or [w for w in causes if _supplies_value(w, diff, view)] or causes
 
 
 def _supplies_value(write: _StepChange, diff: Diff, view: TrialView) -> bool:

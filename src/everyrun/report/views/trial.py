@@ -199,15 +199,15 @@ class TrialPair:
 
     failing: Trial
     passing: Trial
-    parting: Divergence | None
+    divergence: Divergence | None
 
-    def counterpart(self, trial: Trial) -> list[ToolCall]:
-        """The calls that the other trial makes where they part."""
-        if self.parting is None:
+    def other_calls(self, trial: Trial) -> list[ToolCall]:
+        """The calls that the other trial makes where they diverge."""
+        if self.divergence is None:
             return []
         if trial is self.failing:
-            return self.passing.steps[self.parting.other_step - 1].tool_calls
-        return self.failing.steps[self.parting.step - 1].tool_calls
+            return self.passing.steps[self.divergence.other_step - 1].tool_calls
+        return self.failing.steps[self.divergence.step - 1].tool_calls
 
 
 class DiffRow(NamedTuple):
