@@ -8,7 +8,7 @@ from everyrun.messages.content import tool_call
 from everyrun.messages.json_text import decode_json, encode_json
 from everyrun.messages.values import pick
 from everyrun.models.retry_policy import retry_after, seconds_until
-from everyrun.models.transport import HttpResponse
+from everyrun.models.transport import ProviderResponse
 from everyrun.records import InfrastructureError, ToolCall
 
 FailureKind = Literal[
@@ -148,7 +148,7 @@ def error_in(body: Any) -> Any:
     return pick(body, "error") or pick(choice, "error")
 
 
-def classify(response: HttpResponse) -> ProviderFailure:
+def classify(response: ProviderResponse) -> ProviderFailure:
     """The failure that an error response stands for."""
     body = decode_json(response.content)
     error = error_in(body) or body

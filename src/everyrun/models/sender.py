@@ -25,9 +25,9 @@ from everyrun.models.protocols import ApiProtocol
 from everyrun.models.retry_policy import ATTEMPTS, ATTEMPTS_IN_AN_OUTAGE, LONGEST_WAIT, RetryPolicy
 from everyrun.models.transport import (
     HttpClient,
-    HttpResponse,
     LiteLLMClient,
     NoResponse,
+    ProviderResponse,
     Unreachable,
 )
 from everyrun.models.verify import find_refusal
@@ -136,7 +136,7 @@ class RequestSender:
         _charge_attempt(pending, response, result)
         return self._update_limiter(result, ticket)
 
-    async def _send(self, pending: ModelRequest) -> HttpResponse:
+    async def _send(self, pending: ModelRequest) -> ProviderResponse:
         seconds = self._retry_policy.request
         if self._litellm:
             # A copy, because LiteLLM edits the messages that it is given.
@@ -232,7 +232,7 @@ class RequestSender:
             raise
 
 
-def _read(pending: ModelRequest, response: HttpResponse) -> ModelReply | ProviderFailure:
+def _read(pending: ModelRequest, response: ProviderResponse) -> ModelReply | ProviderFailure:
     body = pending.body = decode_json(response.content)
     if response.status >= 300 or error_in(body):
         failure = classify(response)
@@ -248,7 +248,7 @@ def _read(pending: ModelRequest, response: HttpResponse) -> ModelReply | Provide
 
 
 def _charge_attempt(
-    pending: ModelRequest, response: HttpResponse, result: ModelReply | ProviderFailure
+    pending: ModelRequest, response: ProviderResponse, result: ModelReply | ProviderFailure
 ) -> None:
     """Charge the attempt. An error is free, unless it states a usage or the model wrote text."""
     body, sizes = pending.body, (len(pending.content), len(response.content))

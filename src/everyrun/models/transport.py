@@ -34,7 +34,7 @@ _CODES = {
 
 
 @dataclass(frozen=True, slots=True)
-class HttpResponse:
+class ProviderResponse:
     status: int
     headers: Mapping[str, str]
     content: bytes
@@ -72,7 +72,7 @@ class HttpClient:
 
     async def request(
         self, url: str, headers: Mapping[str, str], body: bytes | None, seconds: float
-    ) -> HttpResponse:
+    ) -> ProviderResponse:
         """POST the body, or GET. A redirect is not followed, since the key would go with it."""
         import aiohttp
 
@@ -90,7 +90,7 @@ class HttpClient:
                     allow_redirects=False,
                 ) as response,
             ):
-                return HttpResponse(response.status, response.headers, await _read(response))
+                return ProviderResponse(response.status, response.headers, await _read(response))
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise Unreachable(str(error)) from None
         except TimeoutError:
@@ -155,7 +155,7 @@ class LiteLLMClient:
         if endpoint.base_url:
             self._options["api_base"] = endpoint.base_url
 
-    async def request(self, body: dict[str, Any], seconds: float) -> HttpResponse:
+    async def request(self, body: dict[str, Any], seconds: float) -> ProviderResponse:
         try:
             async with asyncio.timeout(seconds):
                 response = await self._complete(**{**self._options, **body})
@@ -169,12 +169,12 @@ class LiteLLMClient:
             reply["usage"] = None
         elif cost := pick(response, "_hidden_params/response_cost"):
             reply["usage"]["cost"] = cost
-        return HttpResponse(200, {}, encode_json(reply))
+        return ProviderResponse(200, {}, encode_json(reply))
 
 
-def _error_response(error: Exception) -> HttpResponse:
+def _error_response(error: Exception) -> ProviderResponse:
     status = pick(error, "status_code")
     headers = pick(error, "litellm_response_headers") or pick(error, "response/headers") or {}
     code = _CODES.get(type(error).__name__) or pick(error, "code")
     body = encode_json({"error": {"message": str(error), "code": code}})
-    return HttpResponse(status if isinstance(status, int) else 400, headers, body)
+    return ProviderResponse(status if isinstance(status, int) else 400, headers, body)

@@ -8,7 +8,7 @@ from everyrun.messages.json_text import decode_json
 from everyrun.messages.values import pick
 from everyrun.models.endpoint import Endpoint
 from everyrun.models.failures import ProviderFailure, classify
-from everyrun.models.transport import HttpClient, HttpResponse, NoResponse, Unreachable
+from everyrun.models.transport import HttpClient, NoResponse, ProviderResponse, Unreachable
 from everyrun.records import InputError, did_you_mean
 
 _SECONDS = 10.0
@@ -33,7 +33,7 @@ async def find_refusal(http: HttpClient, endpoint: Endpoint) -> ProviderFailure 
     return _missing(endpoint, listing)
 
 
-async def _get(http: HttpClient, endpoint: Endpoint, route: str) -> HttpResponse | None:
+async def _get(http: HttpClient, endpoint: Endpoint, route: str) -> ProviderResponse | None:
     url = endpoint.url(route.partition("?")[0] if endpoint.query else route)
     try:
         return await http.request(url, endpoint.headers, None, _SECONDS)
