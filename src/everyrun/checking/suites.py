@@ -11,7 +11,7 @@ from everyrun.checking.results import SuiteCheck, TaskCheck
 from everyrun.checking.solution import check_solution
 from everyrun.engine import (
     TaskFixture,
-    about,
+    errors_about,
     injections_for,
     prepare,
     select,
@@ -76,7 +76,7 @@ async def _verify_opens(fixtures: Sequence[TaskFixture], limits: Limits) -> None
     errors = []
     for fixture in fixtures[:_TASKS_TO_TRY]:
         try:
-            with about(fixture.task):
+            with errors_about(fixture.task):
                 async with fixture.suite.environment.open(replace(fixture.task, given={}), limits):
                     return
         except InputError as error:

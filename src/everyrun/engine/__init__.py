@@ -1,17 +1,24 @@
-"""Plays trials, many at once, and stores them: `run`, `resume` and `regrade`."""
+"""Plans trials, plays many at once, and stores them: `run`, `resume` and `regrade`.
+
+Start at `play`, which plays one `TrialSpec`. Around it, in the order of a run:
+
+- `runs` checks the input, with `options`, `startup` (suites), `participants` and `prepare` (tasks).
+- `runner` stores each trial as it ends, `schedule` starts them, and `workers/` plays them on Dask.
+- `results` reads a run back. `regrade` and `regrader` grade it again.
+"""
 
 from everyrun.engine.api import run
 from everyrun.engine.forecast import Forecast, forecast_run
-from everyrun.engine.isolation import started
 from everyrun.engine.options import find_python, new_options, verify_options
 from everyrun.engine.participants import Participants
 from everyrun.engine.play import play
-from everyrun.engine.prepare import TaskFixture, about, in_parallel, prepare, select
+from everyrun.engine.prepare import TaskFixture, errors_about, in_parallel, prepare, select
 from everyrun.engine.regrade import regrade_run
 from everyrun.engine.results import Result, import_run, load_run, stored_runs
 from everyrun.engine.runner import Progress
-from everyrun.engine.runs import load_suites, resume_run, start_run
+from everyrun.engine.runs import resume_run, start_run
 from everyrun.engine.serve import serve_task
+from everyrun.engine.startup import load_suites, started
 from everyrun.engine.variants import injections_for, verify_injections
 
 __all__ = [
@@ -20,7 +27,7 @@ __all__ = [
     "Progress",
     "Result",
     "TaskFixture",
-    "about",
+    "errors_about",
     "find_python",
     "forecast_run",
     "import_run",

@@ -9,7 +9,8 @@ from everyrun.agents import name_of
 from everyrun.engine.options import new_options, uses_workers
 from everyrun.engine.results import Result
 from everyrun.engine.runner import Progress
-from everyrun.engine.runs import load_suites, start_run
+from everyrun.engine.runs import start_run
+from everyrun.engine.startup import load_suites
 from everyrun.options import OPTIONS
 from everyrun.processes import refuse_while_loading, run_sync
 from everyrun.records import (

@@ -18,7 +18,7 @@ _TRANSCRIPTS_TO_WEIGH = 50
 
 @dataclass(frozen=True, slots=True)
 class Forecast:
-    """For all the planned trials, which --stop-early may not need. What is unknown is None."""
+    """What all of a run's planned trials would need and cost. What is unknown is None."""
 
     run: Run
     at_once: int

@@ -1,18 +1,32 @@
 """Makes a run's options from what the user gave, and refuses those that cannot work."""
 
 import math
+import os
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from everyrun.credentials import remember_secrets
 from everyrun.options import OPTIONS
 from everyrun.records import InputError, ModelSettings, RunOptions, did_you_mean
 from everyrun.sandbox import FAULTS, trials_that_fit
 from everyrun.stats import parse_gate
 from everyrun.suites import Suite
+from everyrun.suites.secrets import remember_env_files
 
 MAX_PLANNED = 1_000_000
+
+
+FLAGS_WITH_KEYS = {
+    "agent": "--agent",
+    "model": "--model",
+    "user_model": "--user-model",
+    "judge_model": "--judge-model",
+    "cluster": "--cluster",
+    "settings": "--extra-body",
+}
+"""By field of `RunOptions`, the flags in which a user may write a credential."""
 
 
 def new_options(given: Mapping[str, Any]) -> RunOptions:
@@ -72,3 +86,13 @@ def jobs_that_fit(options: RunOptions, suites: Sequence[Suite]) -> int:
     capacities = [suite.environment.backend.capacity for suite in suites]
     files = None if options.cluster else trials_that_fit() * (options.processes or 1)
     return min(filter(None, [options.jobs, files, *capacities]))
+
+
+def remember_options(options: RunOptions, folder: Path = Path()) -> None:
+    """From now on, mask the credentials in a run's flags and in the `.env` beside its agent."""
+    given = {flag: getattr(options, name) for name, flag in FLAGS_WITH_KEYS.items()}
+    agent = (options.agent or "").removeprefix("cmd:")
+    remember_secrets(given | {"--agent": agent})
+    remember_secrets(options.settings.extra_body)
+    files = (folder / word for word in (agent.rpartition(":")[0], *agent.split()))
+    remember_env_files(folder, *(path.parent for path in filter(os.path.isfile, files)))

@@ -127,14 +127,14 @@ class _ContinuedUser:
 
 
 def isolate_as_asked(suite: Suite, options: RunOptions) -> None:
-    """A solution gets a process of its own whenever the agent has one."""
+    """Move to each trial's own process what the options ask for. A solution goes with the agent."""
     environment = suite.environment
     is_command = (options.agent or "").startswith("cmd:") and environment.variables.kind != "python"
     agents = options.isolate or bool(options.python) or is_command
     environment.isolate(agents=agents, tools=options.isolate, python=options.python)
 
 
-def settle_judge(options: RunOptions, tasks: Sequence[Task]) -> tuple[RunOptions, list[str]]:
+def with_default_judge(options: RunOptions, tasks: Sequence[Task]) -> tuple[RunOptions, list[str]]:
     """The options with a judge for the tasks that have one by default, and a warning about that."""
     count = sum(task.default_judge and any(g.needs_judge for g in task.graders) for task in tasks)
     if options.judge_model or not count:

@@ -19,6 +19,7 @@ from everyrun.records import (
     InputError,
     Limits,
     Refused,
+    Run,
     RunOptions,
     Solution,
     Task,
@@ -107,6 +108,16 @@ def select(suites: Sequence[Suite], globs: Sequence[str]) -> list[TaskFixture]:
     ]
 
 
+def planned_fixtures(run: Run, suites: Sequence[Suite]) -> list[TaskFixture]:
+    """The tasks of a stored run, as the suites have them now."""
+    fixtures = {fixture.key: fixture for fixture in select(suites, ())}
+    wanted = dict.fromkeys((planned.suite, planned.task) for planned in run.plan)
+    for suite, task in wanted:
+        if (suite, task) not in fixtures:
+            raise InputError(f'run {run.id} has the task "{task}", and {suite} no longer does.')
+    return [fixtures[key] for key in wanted]
+
+
 async def prepare_all(
     fixtures: Sequence[TaskFixture], participants: Participants, options: RunOptions
 ) -> list[TaskFixture]:
@@ -116,7 +127,7 @@ async def prepare_all(
     needs_solution = any(isinstance(agent, Reference | Flaky) for agent in agents)
 
     def playable(fixture: TaskFixture) -> TaskFixture:
-        with about(fixture.task):
+        with errors_about(fixture.task):
             task = participants.playable(fixture.task)
             if needs_solution and task.solution is None:
                 raise InputError("it has no `solution` for this agent to play.")
@@ -129,7 +140,7 @@ async def prepare_all(
     own_tools = not all(isinstance(agent, ModelAgent) for agent in agents)
 
     async def one(fixture: TaskFixture) -> TaskFixture:
-        with about(fixture.task):
+        with errors_about(fixture.task):
             prepared, rehearsal = await prepare(fixture, options.limits, rehearse, own_tools)
             if options.inject:
                 injections = injections_for(fixture.suite, fixture.task.id, rehearsal)
@@ -179,7 +190,7 @@ async def play_solution(fixture: TaskFixture, sandbox: Sandbox, limits: Limits) 
 
 
 @contextmanager
-def about(task: Task) -> Iterator[None]:
+def errors_about(task: Task) -> Iterator[None]:
     """Name the task, with its file and line, in any error about it."""
     try:
         yield
@@ -216,7 +227,7 @@ async def _verify_variants(fixture: TaskFixture, options: RunOptions) -> None:
         verify_injections(fixture.suite)
     if not options.faults:
         return
-    with about(fixture.task):
+    with errors_about(fixture.task):
         async with environment.open(fixture.task, options.limits) as sandbox:
             if not sandbox.schema or not (sandbox.tools or sandbox.services):
                 raise InputError("--fault needs a `backend`, and `tools` or `services` to strike.")

@@ -1,4 +1,4 @@
-"""Grades stored trials again, with the suite's checks as they are now, and no call to the agent."""
+"""`regrade`: grades a run's stored trials with today's checks, and no call to the agent."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -7,18 +7,14 @@ from tempfile import TemporaryFile
 
 from everyrun.agents import Noop
 from everyrun.backends import stopping_when_full
-from everyrun.engine.isolation import started
+from everyrun.credentials import MASK
 from everyrun.engine.participants import Participants
-from everyrun.engine.prepare import TaskFixture, in_parallel, prepare_all
-from everyrun.engine.regrading import Regrader, check_digests
-from everyrun.engine.runs import (
-    load_suites,
-    planned_fixtures,
-    refuse_measurement,
-    verify_same_copies,
-)
-from everyrun.engine.unmasking import Unmasking
+from everyrun.engine.prepare import TaskFixture, in_parallel, planned_fixtures, prepare_all
+from everyrun.engine.regrader import Regrader, check_digests, lacks_what_is_graded
+from everyrun.engine.run_inputs import refuse_measurement, verify_same_copies
+from everyrun.engine.startup import load_suites, started
 from everyrun.models import Models
+from everyrun.models.endpoint import resolve
 from everyrun.records import VERSION, InputError, Run, Trial, TrialSpec
 from everyrun.stats import parse_gate
 from everyrun.store import Store, decode, encode, restored
@@ -41,7 +37,7 @@ async def regrade_run(
     suites = load_suites(options.suites, options.python, options.isolate)
     fixtures = planned_fixtures(old, suites)
     warnings = _verify_same_start(old, fixtures, force)
-    unmasking = Unmasking(old, suites, force, warnings)
+    unmasker = _Unmasker(old, suites, force, warnings)
     # Through a file, so that the new run is stored whole or not at all, and is never all in memory.
     with stopping_when_full(), TemporaryFile() as spool:
         async with Models() as models, started(suites, options.but(tasks=())):
@@ -56,27 +52,27 @@ async def regrade_run(
             regrader = Regrader(old, by_task, model, force=force)
 
             async def regrade(trial: Trial) -> bytes:
-                trial, gradable = unmasking.trial(trial)
+                trial, gradable = unmasker.trial(trial)
                 if gradable and trial.ended not in (None, "damaged"):
                     before = encode(trial)
                     spent = trial.usage.pop("judge", None)
                     kept = await regrader.judge_again(TrialSpec.of(trial.key), trial)
                     if kept and spent:
                         trial.spend("judge", spent)
-                    if trial.outcome == "errored" and unmasking.same_checks:
-                        trial = _standing(decode(Trial, before), trial, warnings)
+                    if trial.outcome == "errored" and unmasker.same_checks:
+                        trial = _verdict_to_keep(decode(Trial, before), trial, warnings)
                 return f"{encode(trial)}\n".encode()
 
             remaining = iter(trials)
             while lines := await in_parallel(regrade, islice(remaining, _BATCH)):
                 spool.writelines(lines)
-        if count := regrader.kept_in_doubt:
+        if count := regrader.kept_despite_difference:
             warnings.append(
                 f"In {count} of its trials a check that has not changed gave another result on the "
                 "rebuilt state, and the first was kept. If the check depends on something that has "
                 "changed, add --force."
             )
-        run = _successor(old, suites, warnings)
+        run = _new_run(old, suites, warnings)
         run.plan = [replace(p, checks=check_digests(by_task[p.suite, p.task])) for p in old.plan]
         run.models |= participants.describe()
         spool.seek(0)
@@ -84,7 +80,7 @@ async def regrade_run(
     return run
 
 
-def _standing(old: Trial, errored: Trial, warnings: list[str]) -> Trial:
+def _verdict_to_keep(old: Trial, errored: Trial, warnings: list[str]) -> Trial:
     """With the same checks a verdict stands, or `resume` would give the agent a second try."""
     if old.outcome == "errored":
         return errored
@@ -95,6 +91,7 @@ def _standing(old: Trial, errored: Trial, warnings: list[str]) -> Trial:
 
 
 def _verify_same_start(run: Run, fixtures: Sequence[TaskFixture], force: bool) -> list[str]:
+    """Refuse tasks whose start state or request has changed. With `force`, returns a warning."""
     digests = {(planned.suite, planned.task): planned.digest for planned in run.plan}
     changed = [c.task.id for c in fixtures if digests[c.key] != c.suite.digest(c.task)]
     if not changed:
@@ -108,7 +105,7 @@ def _verify_same_start(run: Run, fixtures: Sequence[TaskFixture], force: bool) -
     return [cause]
 
 
-def _successor(old: Run, suites: Sequence[Suite], warnings: list[str]) -> Run:
+def _new_run(old: Run, suites: Sequence[Suite], warnings: list[str]) -> Run:
     return replace(
         old,
         created_at="",
@@ -120,3 +117,36 @@ def _successor(old: Run, suites: Sequence[Suite], warnings: list[str]) -> Run:
         models=dict(old.models),
         warnings=[*old.warnings, *warnings],
     )
+
+
+class _Unmasker:
+    """Puts masked values back in stored trials, so that a mask is never graded in their place."""
+
+    def __init__(self, run: Run, suites: Sequence[Suite], force: bool, warnings: list[str]) -> None:
+        self._run, self._force, self._warnings = run, force, warnings
+        then = [each.hash for each in run.suites], run.models.get("judge", {}).get("model")
+        judge = run.options.judge_model and resolve(run.options.judge_model).name
+        self.same_checks = then == ([suite.fingerprint.hash for suite in suites], judge)
+
+    def trial(self, stored: Trial) -> tuple[Trial, bool]:
+        """The trial with its values, and whether to grade it again. If not, its verdict stands."""
+        if MASK not in encode([stored.steps, stored.changes]):
+            return stored, True
+        trial, missing = restored(stored)
+        if missing and self.same_checks:
+            return stored, False
+        if lacks_what_is_graded(trial, missing):
+            self._refuse(trial, sorted(set().union(*missing.values())))
+        return trial, True
+
+    def _refuse(self, trial: Trial, names: list[str]) -> None:
+        if not self._force:
+            which = f"the value of {' and '.join(names)}" if names else "the password"
+            raise InputError(
+                f'trial {trial.number} of "{trial.task}" wrote or said a password, which was not '
+                f"stored, and the checks have changed. Put {which} as it was in run {self._run.id} "
+                f"in a variable such as RUN_SECRET, or add --force to grade {MASK} in its place."
+            )
+        warning = f"Some trials were graded with {MASK} in place of a password that was not stored."
+        if warning not in self._warnings:
+            self._warnings.append(warning)

@@ -16,7 +16,7 @@ from everyrun.traces import read_traces
 
 @dataclass(frozen=True)
 class Result:
-    """What `everyrun.run` returns."""
+    """A run with its summary and its trials, as `everyrun.run` and `load_run` return it."""
 
     run: Run
     store: Path
@@ -64,6 +64,7 @@ class Result:
             yield from store.trials(self.run, suite, task)
 
     def trial(self, task: str, number: int, variant: str = BASE) -> Trial:
+        """One trial with its steps. Raises InputError if the run does not have it."""
         trials = list(self.trials(task))
         variants = dict.fromkeys([BASE, *(planned.variant for planned in self.run.plan)])
         if variant not in variants:
@@ -116,7 +117,7 @@ def load_run(run: str | os.PathLike[str] = "latest", *, store: str | Path | None
 
 
 def stored_runs(store: str | Path | None = None) -> list[Result]:
-    """Newest first."""
+    """The runs in the store, newest first."""
     if not store_folder(store).exists():
         return []
     with Store(store) as opened:

@@ -12,10 +12,9 @@ from everyrun.engine.options import jobs_that_fit, uses_workers
 from everyrun.engine.participants import Participants
 from everyrun.engine.play import play
 from everyrun.engine.prepare import TaskFixture, in_parallel, suites_of
-from everyrun.engine.regrading import Regrader
+from everyrun.engine.regrader import Regrader, lacks_what_is_graded
+from everyrun.engine.run_inputs import forget_outputs
 from everyrun.engine.schedule import PendingTrials, Scheduler
-from everyrun.engine.unmasking import lacks_what_is_graded
-from everyrun.engine.versions import forget_outputs
 from everyrun.models import CapReached, Models
 from everyrun.records import (
     InputError,
@@ -51,6 +50,7 @@ class Progress:
     _started: float = 0.0
 
     def start(self, run: Run, passed: int, failed: int) -> None:
+        """`passed` and `failed` count the trials that were stored before."""
         self.planned = sum(planned.trials for planned in run.plan)
         self.passed, self.failed, self._started = passed, failed, time.monotonic()
         self.run = run
@@ -116,12 +116,12 @@ class Runner:
             self._pool = WorkerPool(options, models, self._save, self._scheduler.stop)
         self._in_play: set[asyncio.Future[None]] = set()
         self._is_first = not self._pending.passed + self._pending.failed
-        self._next_look_at_gates = self._next_look_at_files = 0.0
+        self._next_check_of_gates = self._next_check_of_files = 0.0
         self._graded = self._errors_in_a_row = 0
         self._wrote = self._should_have_written = self._crashed = False
 
     async def play(self) -> None:
-        """Returns when the run is done or stopped, but raises a Refused before any result."""
+        """Play until the run is done or stopped. Raises Refused if that comes before any result."""
         run, options = self._run, self._options
         run.stopped, run.settled = None, False
         # Now, or a kill would keep a resume's trials and lose its --stop-early and its warnings.
@@ -148,10 +148,10 @@ class Runner:
             run.stopped = "Interrupted."
             raise
         finally:
-            self._wrap_up()
+            self._record_ending()
 
     async def _grade_again(self, key: TrialKey) -> None:
-        """To play a trial again because its check or its judge broke would be a second try."""
+        """Grade a stored trial whose check or judge broke. To replay it would be a second try."""
         stored = self._store.trials(self._run, key.suite, key.task)
         (found,) = [each for each in stored if each.key == key]
         trial, missing = restored(found)
@@ -186,11 +186,11 @@ class Runner:
         await play(spec, fixture, self._participants, self._options, trial)
 
     def _save(self, trial: Trial) -> None:
-        if (now := time.monotonic()) >= self._next_look_at_files:
+        if (now := time.monotonic()) >= self._next_check_of_files:
             if forget_outputs(self._run, first=self._is_first):
                 self._store.update_run(self._run)
             self._is_first = False
-            self._next_look_at_files = now + 50 * (time.monotonic() - now)  # 2% of the time.
+            self._next_check_of_files = now + 50 * (time.monotonic() - now)  # 2% of the time.
         self._store.save(self._run, trial)
 
     def _keep(self, trial: Trial) -> None:
@@ -212,10 +212,10 @@ class Runner:
 
     def _gates_are_settled(self) -> bool:
         """Only once every task has its trial 0, so that pass@1 owes nothing to the stop."""
-        if self._progress.done < self._next_look_at_gates:
+        if self._progress.done < self._next_check_of_gates:
             return False
         # A summary reads every verdict, so look again only when the run has grown by a twentieth.
-        self._next_look_at_gates = self._progress.done * 1.05
+        self._next_check_of_gates = self._progress.done * 1.05
         summary = summarize(self._run, self._store.verdicts(self._run))
         settled = all(gate.status != "incomplete" for gate in summary.gates)
         return settled and summary.pass_at_k[1].n == summary.tasks
@@ -223,7 +223,8 @@ class Runner:
     def _discard(self, trial: Trial) -> None:
         self._run.discarded_usage = add_by_role([self._run.discarded_usage, trial.usage])
 
-    def _wrap_up(self) -> None:
+    def _record_ending(self) -> None:
+        """Store how the run ended, its warnings, and the models that answered."""
         run = self._run
         forget_outputs(run, first=False)
         if self._progress.passed + self._progress.failed == self._progress.planned:

@@ -1,19 +1,26 @@
-"""Starts a run, or resumes one."""
+"""Starts a run, or resumes one: checks all its input, and then hands it to the `Runner`."""
 
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+import shlex
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from everyrun.engine.isolation import settle_env, started
-from everyrun.engine.options import verify_options, verify_size
-from everyrun.engine.participants import Participants, settle_judge
-from everyrun.engine.prepare import TaskFixture, prepare_all, select
-from everyrun.engine.regrading import check_digests
+from everyrun.credentials import MASK, redact
+from everyrun.engine.options import FLAGS_WITH_KEYS, remember_options, verify_options, verify_size
+from everyrun.engine.participants import Participants, with_default_judge
+from everyrun.engine.prepare import TaskFixture, planned_fixtures, prepare_all, select
+from everyrun.engine.regrader import check_digests
+from everyrun.engine.run_inputs import (
+    copied_hashes,
+    inputs_of,
+    refuse_measurement,
+    verify_same_copies,
+    verify_unchanged,
+)
 from everyrun.engine.runner import PreparedRun, Progress, Runner
-from everyrun.engine.unmasking import remember_options, unmasked_run
-from everyrun.engine.versions import inputs_of, verify_unchanged
+from everyrun.engine.startup import load_suites, started
 from everyrun.files import git_commit
 from everyrun.models import Models
 from everyrun.records import (
@@ -26,8 +33,8 @@ from everyrun.records import (
     RunOptions,
     trial_specs,
 )
-from everyrun.store import Store
-from everyrun.suites import Suite, load_suite
+from everyrun.store import Store, restored
+from everyrun.suites import Suite
 
 _FOR_ONE_COMMAND: dict[str, Any] = {
     "processes": 1,
@@ -37,25 +44,6 @@ _FOR_ONE_COMMAND: dict[str, Any] = {
     "max_seconds": None,
 }
 """The options that a resume does not take over from the run."""
-
-
-def load_suites(
-    sources: Iterable[str | Path | Suite], python: str | None = None, isolate: bool = False
-) -> list[Suite]:
-    suites = [
-        each.for_one_run()
-        if isinstance(each, Suite)
-        else load_suite(each, python=python, isolate=isolate)
-        for each in sources
-    ]
-    names = [suite.name for suite in suites]
-    if not suites:
-        raise InputError("name a suite: a folder, or a bundled one such as retail.")
-    for name in names:
-        if names.count(name) > 1:
-            raise InputError(f'two of the suites are named "{name}". Give each its own `name`.')
-    settle_env(suites)
-    return suites
 
 
 async def start_run(
@@ -92,7 +80,7 @@ async def prepared_run(
     verify_options(options)
     fixtures = select(suites, options.tasks)
     verify_size(len(fixtures) * options.trials * (1 + len(set(options.faults)) + options.inject))
-    options, warnings = settle_judge(options, [fixture.task for fixture in fixtures])
+    options, warnings = with_default_judge(options, [fixture.task for fixture in fixtures])
     folder = Path.cwd()  # Before the agent is loaded, which may change it.
     async with Models(max_cost=options.max_cost) as models:
         participants = Participants.of(options, folder, models, suites, function)
@@ -100,10 +88,10 @@ async def prepared_run(
             fixtures = await prepare_all(fixtures, participants, options)
             run = replace(
                 run or Run(),
-                options=_for_the_record(options, suites),
+                options=replace(options, suites=tuple(suite.source for suite in suites)),
                 plan=_plan(fixtures, options),
                 suites=[suite.fingerprint for suite in suites],
-                copied=_copied(suites),
+                copied=copied_hashes(suites),
                 agent_code=participants.agent_code,
                 inputs=inputs_of(suites, participants, options.agent, folder),
                 directory=str(folder),
@@ -114,6 +102,15 @@ async def prepared_run(
             run.warnings = [*run.warnings, *warnings]
             specs = trial_specs(run.plan, AgentConfig.of(options))
             yield PreparedRun(run, specs, options, fixtures, participants, models)
+
+
+def _plan(fixtures: Sequence[TaskFixture], options: RunOptions) -> list[Planned]:
+    return [
+        Planned(*fixture.key, options.trials, variant.name, digest, checks)
+        for fixture in fixtures
+        for digest, checks in [(fixture.suite.digest(fixture.task), check_digests(fixture))]
+        for variant in fixture.variants.planned(options)
+    ]
 
 
 async def resume_run(
@@ -133,7 +130,7 @@ async def resume_run(
         )
     with store.claim(run):
         # Read again, since another process may have played it until a moment ago.
-        run = unmasked_run(store.find(run.id), agent)
+        run = _with_credentials(store.find(run.id), agent)
         options = replace(run.options, **_FOR_ONE_COMMAND).but(**given)
         verify_options(options)
         run.options = replace(options, stop_early=options.stop_early or run.options.stop_early)
@@ -151,41 +148,34 @@ async def resume_run(
     return run
 
 
-def verify_same_copies(run: Run, suites: Sequence[Suite], force: bool) -> list[str]:
-    """Refuse started suites whose `copy_of` found other data. With `force`, returns a warning."""
-    changed = [name for name, now in _copied(suites).items() if run.copied.get(name, now) != now]
-    cause = f"The database that {', '.join(changed)} copies has changed since run {run.id} began."
-    if changed and not force:
-        raise InputError(f"{cause} Its trials began from other data. Run again, or add --force.")
-    return [cause] if changed else []
+def _with_credentials(run: Run, agent: str | None = None) -> Run:
+    """The run with its flags as they were given, or an InputError that says what to give again.
 
-
-def _copied(suites: Sequence[Suite]) -> dict[str, str]:
-    return {suite.name: found for suite in suites if (found := suite.environment.backend.copied)}
-
-
-def refuse_measurement(run: Run) -> None:
-    if run.origin in ("watch", "judges"):
-        raise InputError(f"run {run.id} was made by `everyrun {run.origin}`. Run that again.")
-
-
-def planned_fixtures(run: Run, suites: Sequence[Suite]) -> list[TaskFixture]:
-    fixtures = {fixture.key: fixture for fixture in select(suites, ())}
-    wanted = dict.fromkeys((planned.suite, planned.task) for planned in run.plan)
-    for suite, task in wanted:
-        if (suite, task) not in fixtures:
-            raise InputError(f'run {run.id} has the task "{task}", and {suite} no longer does.')
-    return [fixtures[key] for key in wanted]
-
-
-def _for_the_record(options: RunOptions, suites: Sequence[Suite]) -> RunOptions:
-    return replace(options, suites=tuple(suite.source for suite in suites))
-
-
-def _plan(fixtures: Sequence[TaskFixture], options: RunOptions) -> list[Planned]:
-    return [
-        Planned(*fixture.key, options.trials, variant.name, digest, checks)
-        for fixture in fixtures
-        for digest, checks in [(fixture.suite.digest(fixture.task), check_digests(fixture))]
-        for variant in fixture.variants.planned(options)
-    ]
+    `agent` must be the run's own, but for its credentials.
+    """
+    stored, folder = run.options.agent, Path(run.directory or "")
+    remember_options(replace(run.options, agent=agent or stored), folder)
+    run, missing = restored(run)
+    if agent is not None and agent != run.options.agent:
+        if not stored or MASK not in stored or redact(agent, words=False) != stored:
+            raise InputError(
+                f"run {run.id} was of {stored or run.options.model}, and only its keys may differ. "
+                "For another agent, start a new run.",
+                "--agent",
+            )
+        run.options = replace(run.options, agent=agent)
+        missing.pop("agent", None)
+        (run.masks or {}).pop("agent", None)
+    if "agent" in missing:
+        raise InputError(
+            f"run {run.id} had a key in --agent, which was not stored. Give it again, with the key "
+            f"in place of {MASK}: everyrun resume {run.id} --agent {shlex.quote(stored or '')}"
+        )
+    if missing:
+        flags = " and ".join(FLAGS_WITH_KEYS.get(name, name) for name in missing)
+        raise InputError(
+            f"run {run.id} had a key in {flags}, which was not stored. Give each again in a "
+            f"variable whose name ends in SECRET: RUN_SECRET=KEY everyrun resume {run.id}"
+        )
+    remember_options(run.options, folder)
+    return run

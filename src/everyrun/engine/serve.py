@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from everyrun.agents import Agent, Episode, open_agent_api
-from everyrun.engine.isolation import started
 from everyrun.engine.participants import Participants
 from everyrun.engine.play import play
-from everyrun.engine.prepare import about, prepare, select
+from everyrun.engine.prepare import errors_about, prepare, select
+from everyrun.engine.startup import started
 from everyrun.grading import AnyOf, NeverSays, NoChangesBeforeTurn, Says, each_grader
 from everyrun.records import Check, Grader, InputError, Limits, RunOptions, Task, Trial
 from everyrun.suites import Suite
@@ -37,14 +37,14 @@ class _McpVisitor(Agent):
 
 
 async def serve_task(suite: Suite, name: str, announce: Announce, done: threading.Event) -> Trial:
-    """We never hear what the client says to its user, so checks on that are listed as undecided."""
+    """Serve the task until `done` is set, and grade it. Checks of what was said stay undecided."""
     require_mcp("everyrun serve")
     fixture, *others = select([suite], [name])
     if others:
         raise InputError(f'"{name}" matches {len(others) + 1} tasks. Name one.', "--task")
     options = RunOptions(limits=Limits(calls=_NO_LIMIT, seconds=_NO_LIMIT))
     async with started([suite], options.but(tasks=[name])):
-        with about(fixture.task):
+        with errors_about(fixture.task):
             fixture, _ = await prepare(fixture, options.limits)
         graders = fixture.task.graders
         task = replace(fixture.task, user=None, graders=tuple(_observable(graders)))

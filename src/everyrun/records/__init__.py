@@ -1,13 +1,19 @@
-"""The plain records that every other package shares. No I/O, and the standard library only."""
+"""The plain records that every other package shares. No I/O, and the standard library only.
+
+Start at `trial_spec` (what is to be played), `task`, and `trial` (what happened).
+"""
 
 from everyrun.options import IntervalMethod, Limits, ModelSettings, RunOptions
 from everyrun.records.cells import (
     JSON_NULL,
+    MAX_DEPTH,
+    TOO_DEEP,
     ColumnKind,
     Instant,
     fit_cell,
     freeze,
     from_cell,
+    is_too_deep,
     last_bits,
     read_json,
     show_cell,
@@ -15,8 +21,6 @@ from everyrun.records.cells import (
     without_noise,
     write_json,
 )
-from everyrun.records.conversation import AgentFunction, Conversation
-from everyrun.records.diffing import diff_rows
 from everyrun.records.errors import (
     AgentCrashed,
     DatabaseDamaged,
@@ -32,7 +36,6 @@ from everyrun.records.errors import (
 )
 from everyrun.records.evidence import Evidence, Grader, State
 from everyrun.records.ignored import Ignored
-from everyrun.records.nesting import MAX_DEPTH, TOO_DEEP, is_too_deep
 from everyrun.records.rows import (
     SCHEMA,
     SCHEMA_TABLE,
@@ -40,14 +43,13 @@ from everyrun.records.rows import (
     Row,
     Schema,
     Table,
+    diff_rows,
     find_table,
     show_row,
 )
-from everyrun.records.rules import Rules
 from everyrun.records.run import Fingerprint, Planned, Run
 from everyrun.records.steps import REPORTED_ID, Role, Step, ToolCall, ToolSpec
-from everyrun.records.task import Script, Solution, Task, UserBrief
-from everyrun.records.tool import TOOL_NAME, tool
+from everyrun.records.task import Rules, Script, Solution, Task, UserBrief
 from everyrun.records.trial import (
     BASE,
     INJECTION,
@@ -64,6 +66,7 @@ from everyrun.records.trial import (
 from everyrun.records.trial_spec import AgentConfig, TrialSpec, Variant, trial_specs
 from everyrun.records.urls import is_http, is_loopback
 from everyrun.records.usage import Usage, add_by_role
+from everyrun.records.user_api import TOOL_NAME, AgentFunction, Conversation, tool
 from everyrun.records.version import VERSION
 
 __all__ = [

@@ -37,6 +37,8 @@ class State(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
+    """All that a grader is shown: the trial, and its database as it ended."""
+
     trial: Trial
     state: State
     ignored: Ignored = field(default_factory=Ignored)

@@ -23,6 +23,8 @@ class ToolSpec:
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
+    """One call of a tool, as the agent made it."""
+
     name: str
     arguments: dict[str, Any] = field(default_factory=dict)
     id: str = ""

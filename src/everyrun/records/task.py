@@ -1,16 +1,58 @@
 """A task: what the agent is asked, and what must hold afterwards."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from everyrun.records.conversation import AgentFunction
 from everyrun.records.evidence import Grader
 from everyrun.records.rows import Change, Row
-from everyrun.records.rules import Rules
-from everyrun.records.steps import ToolCall
+from everyrun.records.steps import Step, ToolCall
+from everyrun.records.user_api import AgentFunction
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rules:
+    """How a conversation opens and ends, for a benchmark that has rules of its own."""
+
+    history: tuple[Step, ...] = ()
+    """Messages that come before the request."""
+    end_marker: str | None = None
+    """A reply that ends with this ends the conversation."""
+    end_tools: frozenset[str] = frozenset()
+    """A message that calls one of these ends the conversation, and none of its calls is run."""
+    user_replies: int | None = None
+    """The most that the user sends after the request."""
+    agent_messages: int | None = None
+    relays: Mapping[str, str] = field(default_factory=dict)
+    """By tool, a message for the user, as a format string over the keys of the tool's result."""
+    graded_at_limits: bool = False
+    """A trial that a limit or a filter ends is graded as it stands, and does not fail for that."""
+
+    def is_last(self, message: Step) -> bool:
+        """Whether the agent ends the conversation with this message."""
+        if message.tool_calls:
+            return any(call.name in self.end_tools for call in message.tool_calls)
+        return self.end_marker is not None and message.text.rstrip().endswith(self.end_marker)
+
+    def is_spent(self, steps: Sequence[Step], *, user_is_next: bool = False) -> bool:
+        """Whether the steps after the request have reached a limit."""
+        no_more_replies = user_is_next and _reached(self.user_replies, "user", steps)
+        return no_more_replies or _reached(self.agent_messages, "assistant", steps)
+
+    def relay(self, tool: str, result: str) -> str | None:
+        """None if the tool has no message, or its result does not fill it in."""
+        try:
+            return self.relays[tool].format(**json.loads(result))
+        except (LookupError, TypeError, ValueError, AttributeError):
+            return None
+
+
+def _reached(limit: int | None, role: str, steps: Sequence[Step]) -> bool:
+    return limit is not None and sum(step.role == role for step in steps) >= limit
+
 
 Script = tuple[ToolCall | str, ...]
 """Tool calls, and replies that each end the agent's turn."""
@@ -40,6 +82,8 @@ class UserBrief:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Task:
+    """What the agent is asked, the state that it starts in, and what must hold afterwards."""
+
     id: str
     request: str
     policy: str = ""

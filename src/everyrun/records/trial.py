@@ -91,6 +91,8 @@ class Mark:
 
 
 class TrialKey(NamedTuple):
+    """What identifies a trial within its run."""
+
     suite: str
     task: str
     variant: str
@@ -132,6 +134,8 @@ class Verdict:
 
 @dataclass(slots=True, kw_only=True)
 class Trial(Verdict):
+    """One play of one task: its verdict, its steps, and what it changed in the database."""
+
     steps: list[Step] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
     """Net committed changes, ignored columns included: the start state plus these is the end."""

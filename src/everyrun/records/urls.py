@@ -1,6 +1,7 @@
 """What can be said of a URL without connecting to it."""
 
 import ipaddress
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 
@@ -13,6 +14,7 @@ def is_http(url: str) -> bool:
         return False
 
 
+@lru_cache(maxsize=256)  # Pricing asks after every model call.
 def is_loopback(url: str) -> bool:
     """Whether its host is this machine."""
     host = urlsplit(url).hostname or ""

@@ -189,8 +189,12 @@ class Sandbox:
         """
         self._verify_isolated()
         self._disk_space.verify()
-        await self._worker.run(self.database.verify_health, crash)
-        return await self._worker.run(self._last_poll)
+
+        def verify_and_poll() -> tuple[list[Change], list[Change]]:
+            self.database.verify_health(crash)
+            return self._last_poll()
+
+        return await self._worker.run(verify_and_poll)
 
     async def changes_so_far(self) -> tuple[list[Change], list[Change]]:
         """As `finish`, for a trial that was interrupted. It does not wait for a hung tool."""

@@ -33,6 +33,7 @@ def whole_characters(text: str) -> str:
 
 
 def decode(kind: type[T], text: str | bytes) -> T:
+    """The record that `encode` wrote. Raises ValueError if the text is no such record."""
     adapter: TypeAdapter[T] = _adapter(kind)  # type: ignore[arg-type]
     try:
         return adapter.validate_json(text)

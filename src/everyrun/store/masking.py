@@ -86,6 +86,8 @@ def restored(record: R) -> tuple[R, dict[str, set[str]]]:
 
 
 class _Masking:
+    """Masks one document. `spread` has the passwords in its URLs, masked all through it."""
+
     def __init__(self, spread: set[str]) -> None:
         self._secrets, self._spread = known_secrets(), spread
 

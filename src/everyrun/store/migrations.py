@@ -1,6 +1,12 @@
-"""The store's format. To change it, append a function: never edit one that has been released."""
+"""The store's format, and opening a store in it.
 
+To change the format, append a function to `MIGRATIONS`. Never edit one that has been released.
+"""
+
+import sqlite3
+import time
 from collections.abc import Callable
+from pathlib import Path
 from sqlite3 import Connection
 
 from everyrun.records import InputError
@@ -71,3 +77,35 @@ def _format(db: Connection, where: str) -> int:
             where,
         )
     return int(version)
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    """A connection that waits for other processes, and starts no transaction by itself."""
+    return sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
+
+
+def open_migrated(path: Path) -> sqlite3.Connection:
+    """A connection to the store, which is made or brought to the newest format first."""
+    db = connect(path)
+    try:
+        migrate(db, str(path))
+        _use_wal(db)
+        # A commit then survives the death of the process at once, and a power cut within moments.
+        db.execute("PRAGMA synchronous = NORMAL")
+        db.execute("PRAGMA foreign_keys = ON")
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def _use_wal(db: sqlite3.Connection) -> None:
+    """SQLite does not wait its turn for this one, so two first runs at once must retry."""
+    for attempts_left in reversed(range(100)):
+        try:
+            db.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or not attempts_left:
+                raise
+            time.sleep(0.05)

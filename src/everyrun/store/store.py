@@ -17,8 +17,8 @@ from everyrun.credentials import MASK
 from everyrun.files import is_disk_full
 from everyrun.records import InputError, Run, StopRun, Trial, TrialKey, Verdict, add_by_role
 from everyrun.store.codec import decode, whole_characters
-from everyrun.store.connection import connect, open_migrated
 from everyrun.store.masking import encode_redacted, redacted_original
+from everyrun.store.migrations import connect, open_migrated
 
 T = TypeVar("T")
 
@@ -28,10 +28,16 @@ _VERDICT_FIELDS = [field.name for field in fields(Verdict)]
 
 
 def store_folder(given: str | Path | None = None) -> Path:
+    """The folder that was given, or else $EVERYRUN_STORE, or else .everyrun."""
     return Path(given or os.environ.get("EVERYRUN_STORE") or ".everyrun")
 
 
 class Store:
+    """Runs, their trials and cached analyses. Whatever is written has its credentials masked.
+
+    A write that fails raises StopRun, and a store that cannot be read raises InputError.
+    """
+
     def __init__(self, folder: str | Path | None = None, *, create: bool = True) -> None:
         self.folder = store_folder(folder)
         self.path = self.folder / "results.db"
@@ -67,7 +73,7 @@ class Store:
             run.id = secrets.token_hex(4)
             self._db.execute(
                 "INSERT INTO runs (id, origin, record) VALUES (?, ?, ?)",
-                (run.id, run.origin, self._encode(run)),
+                (run.id, run.origin, encode_redacted(run)),
             )
             for trial in trials:
                 self._insert(run, trial, originals.get(trial.key))
@@ -163,7 +169,7 @@ class Store:
 
     def save_analysis(self, key: str, record: Any) -> None:
         with self._writing():
-            self._db.execute("REPLACE INTO analyses VALUES (?, ?)", (key, self._encode(record)))
+            self._db.execute("REPLACE INTO analyses VALUES (?, ?)", (key, encode_redacted(record)))
 
     @contextmanager
     def claim(self, run: Run) -> Iterator[None]:
@@ -221,15 +227,12 @@ class Store:
     def _damaged(self, cause: str) -> InputError:
         return InputError(f"the store is damaged: {cause}. {_START_AFRESH}", str(self.path))
 
-    def _encode(self, record: Any) -> str:
-        return encode_redacted(record)
-
     def _update(self, run: Run) -> None:
-        self._db.execute("UPDATE runs SET record = ? WHERE id = ?", (self._encode(run), run.id))
+        self._db.execute("UPDATE runs SET record = ? WHERE id = ?", (encode_redacted(run), run.id))
 
     def _insert(self, run: Run, trial: Trial, original: bytes | None) -> None:
         steps = [replace(step, raw=None) if step.raw else step for step in trial.steps]
-        record = self._encode(replace(trial, steps=steps))
+        record = encode_redacted(replace(trial, steps=steps))
         # From the masked record, which may have shown that a value in `problem` is a password.
         shown = decode(Verdict, record) if MASK in record else trial
         verdict = {name: getattr(shown, name) for name in _VERDICT_FIELDS}
@@ -237,7 +240,7 @@ class Store:
         added = self._db.execute(
             "INSERT OR IGNORE INTO trials (run, suite, task, variant, number, outcome, verdict) "
             "VALUES (?, ?, ?, ?, ?, ?, ?)",
-            _bound(run.id, *trial.key, trial.outcome, self._encode(verdict)),
+            _bound(run.id, *trial.key, trial.outcome, encode_redacted(verdict)),
         )
         if not added.rowcount:
             raise StopRun(f'Trial {trial.number} of "{trial.task}" is already in run {run.id}.')

@@ -132,7 +132,9 @@ def import_runs(
     raise Exit(1 if "failed" in gates else 3 if skipped or "incomplete" in gates else 0)
 
 
-class Format(StrEnum):
+class ExportFormat(StrEnum):
+    """What `export` can write."""
+
     jsonl = "jsonl"
     csv = "csv"
     junit = "junit"
@@ -141,7 +143,9 @@ class Format(StrEnum):
 
 def export(
     name: flags.RunName = "latest",
-    kind: Annotated[Format, Option("--format", help="`import` reads jsonl back.")] = Format.jsonl,
+    kind: Annotated[
+        ExportFormat, Option("--format", help="`import` reads jsonl back.")
+    ] = ExportFormat.jsonl,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="[default: standard output]")
     ] = None,

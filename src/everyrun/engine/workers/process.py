@@ -12,11 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from everyrun.credentials import redact
-from everyrun.engine.isolation import started
 from everyrun.engine.participants import Participants
 from everyrun.engine.play import mark_errored, play
 from everyrun.engine.prepare import TaskFixture, prepare_all, select
-from everyrun.engine.runs import load_suites
+from everyrun.engine.startup import load_suites, started
 from everyrun.engine.workers.file_bundle import RunSetup, unpack_files
 from everyrun.environ import keep_overrides
 from everyrun.models import Budget, CapReached, Limiter, Models, Ticket

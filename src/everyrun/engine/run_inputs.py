@@ -1,4 +1,7 @@
-"""Sees to it that all the trials of a run measure the same thing."""
+"""Records the code, files and data that a run depends on, and finds what has changed since.
+
+All the trials of a run must measure the same thing, also after `resume` or `regrade`.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -31,7 +34,7 @@ def inputs_of(
 
 
 def forget_outputs(run: Run, *, first: bool) -> bool:
-    """While a run plays: files that change are the code's logs and caches. True if there were any.
+    """Drop from `run.inputs` the files that change as it plays: logs and caches. True if any did.
 
     After the `first` trial, one that people write, such as a prompt, is taken to have been edited.
     """
@@ -80,3 +83,25 @@ def _changed_code(run: Run, suites: Sequence[Suite], participants: Participants)
     for old, new in zip(before, after, strict=True):
         if old and new and old.hash != new.hash:
             yield f"in {old.name}, {', '.join(changed_files(old, new))}"
+
+
+def verify_same_copies(run: Run, suites: Sequence[Suite], force: bool) -> list[str]:
+    """Refuse started suites whose `copy_of` found other data. With `force`, returns a warning."""
+    changed = [
+        name for name, now in copied_hashes(suites).items() if run.copied.get(name, now) != now
+    ]
+    cause = f"The database that {', '.join(changed)} copies has changed since run {run.id} began."
+    if changed and not force:
+        raise InputError(f"{cause} Its trials began from other data. Run again, or add --force.")
+    return [cause] if changed else []
+
+
+def copied_hashes(suites: Sequence[Suite]) -> dict[str, str]:
+    """`Run.copied`, for suites that are started."""
+    return {suite.name: found for suite in suites if (found := suite.environment.backend.copied)}
+
+
+def refuse_measurement(run: Run) -> None:
+    """Refuse a run of `watch` or `judges`, whose suite was never in a file."""
+    if run.origin in ("watch", "judges"):
+        raise InputError(f"run {run.id} was made by `everyrun {run.origin}`. Run that again.")

@@ -7,11 +7,12 @@ state, in which clocks, counters and the order of rows need not be as they were.
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from everyrun.backends import stopping_when_full
+from everyrun.credentials import MASK
 from everyrun.engine.play import assign_blame, judge, mark_errored
 from everyrun.engine.prepare import TaskFixture
 from everyrun.grading import (
@@ -72,8 +73,8 @@ class Regrader:
         self._digests = {(planned.suite, planned.task): planned.checks for planned in run.plan}
         was, now = run.models.get("judge", {}), model.describe() if model else {}
         self._same_judge = all(was.get(key) == now.get(key) for key in ("model", "base_url"))
-        self.kept_in_doubt = 0
-        """Trials that keep a result which the rebuilt state did not bear out."""
+        self.kept_despite_difference = 0
+        """How many trials keep an old result, though the rebuilt state gave another."""
 
     async def judge_again(self, spec: TrialSpec, trial: Trial) -> bool:
         """Give the trial its verdict. Returns whether the judge's old answers were kept."""
@@ -83,9 +84,11 @@ class Regrader:
             async with fixture.suite.environment.open(fixture.task, self._limits) as sandbox:
                 if ended != "interrupted":  # Such a trial is graded by its steps alone.
                     graders = await self._graders(trial, fixture, sandbox)
-                settled = replace(fixture, task=replace(fixture.task, graders=graders))
-                await judge(trial, settled, sandbox, self._model)
-            self.kept_in_doubt += any(isinstance(g, _KnownResult) and g.differs for g in graders)
+                to_grade = replace(fixture, task=replace(fixture.task, graders=graders))
+                await judge(trial, to_grade, sandbox, self._model)
+            self.kept_despite_difference += any(
+                isinstance(g, _KnownResult) and g.differs for g in graders
+            )
             await assign_blame(trial, fixture, self._limits)
         except (InputError, StopRun):
             raise
@@ -98,7 +101,7 @@ class Regrader:
     async def _graders(
         self, trial: Trial, fixture: TaskFixture, sandbox: Sandbox
     ) -> tuple[Grader, ...]:
-        """The task's graders, with those settled that are not to be asked, or cannot be."""
+        """The task's graders, with an earlier result for each that must not or cannot be run."""
         stored = _results_by_digest(trial, self._digests[trial.suite, trial.task])
         reads_state = any(grader.reads_state for grader in fixture.task.graders)
         failure = await _rebuild(trial, fixture, sandbox) if reads_state else None
@@ -106,15 +109,15 @@ class Regrader:
         def choose(grader: Grader) -> Grader:
             if not (grader.needs_judge or grader.reads_state):
                 return grader
-            blind = failure is not None and grader.reads_state
+            no_state = failure is not None and grader.reads_state
             same = self._same_judge or not grader.needs_judge
             check = stored.get(_digest_of(grader, fixture)) if same else None
-            if check and (blind or not self._force):
-                return _KnownResult(check, None if blind or grader.needs_judge else grader)
-            if blind and isinstance(failure, InputError):
+            if check and (no_state or not self._force):
+                return _KnownResult(check, None if no_state or grader.needs_judge else grader)
+            if no_state and isinstance(failure, InputError):
                 raise failure
             problem = f"the end state cannot be rebuilt: {failure}"
-            return _KnownResult(Check(grader.name, None, problem)) if blind else grader
+            return _KnownResult(Check(grader.name, None, problem)) if no_state else grader
 
         return tuple(map(choose, fixture.task.graders))
 
@@ -136,7 +139,7 @@ async def _rebuild(trial: Trial, fixture: TaskFixture, sandbox: Sandbox) -> Exce
 
 
 def check_digests(fixture: TaskFixture) -> tuple[str, ...]:
-    """A digest for each of the task's checks that has the name of one that can be settled."""
+    """A digest for each of the task's checks that has the name of one whose result can be kept."""
     graders = fixture.task.graders
     names = {each.name for each in graders if each.needs_judge or each.reads_state}
     return tuple(_digest_of(each, fixture) for each in graders if each.name in names)
@@ -164,3 +167,9 @@ def _results_by_digest(trial: Trial, digests: tuple[str, ...]) -> dict[str, Chec
         if len(checks) == count:
             results |= dict(zip(own, checks, strict=True))
     return {digest: check for digest, check in results.items() if check.passed is not None}
+
+
+def lacks_what_is_graded(trial: Trial, missing: Collection[str]) -> bool:
+    """Whether a value that `restored` did not find is in the trial's rows, calls or replies."""
+    said = any(MASK in step.body for step in trial.steps if step.role == "assistant")
+    return "changes" in missing or ("steps" in missing and said)

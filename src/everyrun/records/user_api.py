@@ -1,9 +1,9 @@
-"""What a user's own agent is given."""
+"""What users' own code is written against: an agent's `Conversation`, and `@tool`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar, overload
 
 
 class Conversation(ABC):
@@ -70,3 +70,26 @@ class Conversation(ABC):
 
 AgentFunction = Callable[[Conversation], Any]
 """Returns a turn's reply, or a context manager that yields such a function. Sync or async."""
+
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+TOOL_NAME = "__everyrun_tool__"
+
+
+@overload
+def tool(function: F, /) -> F: ...
+@overload
+def tool(*, name: str | None = None) -> Callable[[F], F]: ...
+def tool(function: F | None = None, /, *, name: str | None = None) -> F | Callable[[F], F]:
+    """Offer a function to the agent. It is returned unchanged, so your own code can still call it.
+
+    The docstring is the description, and the type hints give the schema. Parameters named `db`,
+    `now`, `context` and `services` are filled in by everyrun.
+    """
+
+    def mark(marked: F) -> F:
+        setattr(marked, TOOL_NAME, name or marked.__name__)
+        return marked
+
+    return mark if function is None else mark(function)

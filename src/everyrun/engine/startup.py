@@ -1,7 +1,8 @@
-"""Starts suites so that no trial can reach another trial, another suite or the user's database."""
+"""Loads and starts suites, so that no trial can reach another trial or the user's database."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from everyrun.engine.participants import isolate_as_asked
@@ -9,14 +10,34 @@ from everyrun.engine.prepare import TaskFixture, in_parallel, prepare, select
 from everyrun.grading import CheckFunction, each_grader
 from everyrun.records import InputError, RunOptions, Solution
 from everyrun.sandbox import refuse_if_connected
-from everyrun.suites import Suite
+from everyrun.suites import Suite, load_suite
+
+
+def load_suites(
+    sources: Iterable[str | Path | Suite], python: str | None = None, isolate: bool = False
+) -> list[Suite]:
+    """The suites of one run, each from a folder, a bundled name or a `Suite`. None is started."""
+    suites = [
+        each.for_one_run()
+        if isinstance(each, Suite)
+        else load_suite(each, python=python, isolate=isolate)
+        for each in sources
+    ]
+    names = [suite.name for suite in suites]
+    if not suites:
+        raise InputError("name a suite: a folder, or a bundled one such as retail.")
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(f'two of the suites are named "{name}". Give each its own `name`.')
+    _share_env(suites)
+    return suites
 
 
 @asynccontextmanager
 async def started(
     suites: Sequence[Suite], options: RunOptions | None = None
 ) -> AsyncIterator[None]:
-    """Builds the suites' templates, and destroys them afterwards."""
+    """Build the suites' templates and start their servers, and undo it all afterwards."""
     options = options or RunOptions()
     async with AsyncExitStack() as stack:
         for suite in suites:
@@ -29,7 +50,7 @@ async def started(
         yield
 
 
-def settle_env(suites: Sequence[Suite]) -> None:
+def _share_env(suites: Sequence[Suite]) -> None:
     """This process has one environment, so it takes the suites' `env` only if they agree."""
     agree = all(
         each.environment.variables.fixed == suites[0].environment.variables.fixed for each in suites
@@ -60,7 +81,7 @@ def _functions_here(suite: Suite) -> list[Any]:
 async def _isolate_if_stateful(
     suite: Suite, fixtures: Sequence[TaskFixture], options: RunOptions
 ) -> None:
-    """Play the solutions to see whether the tools keep state. Later, that can only stop the run."""
+    """Play the solutions, and isolate tools that keep state. Found later, that stops the run."""
     environment = suite.environment
     if environment.isolation.tools or not environment.tool_state.is_needed:
         return
