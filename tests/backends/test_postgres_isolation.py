@@ -127,6 +127,23 @@ def test_a_tools_change_to_the_server_is_its_own_trials_alone(start, role):
         assert run(beside, "SELECT to_regrole('made')") == [(None,)]
 
 
+def test_a_change_that_only_one_trial_can_have_made_is_certain(start):
+    backend = start(TABLE)
+    with trial(backend) as database, trial(backend) as idle:
+        run(database, "CREATE DATABASE made")
+        assert (names(database.net_changes()), database.uncertain) == (["database made"], False)
+        assert (idle.net_changes(), idle.uncertain) == ([], False)
+
+
+def test_a_change_that_either_of_two_trials_made_leaves_both_uncertain(start):
+    backend = start(TABLE)
+    with trial(backend) as author, trial(backend) as beside:
+        run(author, "CREATE DATABASE made")
+        run(beside, "SELECT 1")
+        for database in (author, beside):
+            assert (names(database.net_changes()), database.uncertain) == (["database made"], True)
+
+
 @pytest.mark.parametrize("connected_before", [False, True])
 def test_what_a_person_does_during_a_run_is_kept_and_fails_no_trial(start, role, connected_before):
     backend, name = start(TABLE), f"{role.name}_new"
@@ -134,7 +151,7 @@ def test_what_a_person_does_during_a_run_is_kept_and_fails_no_trial(start, role,
     with closing(early), trial(backend) as database:
         with early if connected_before else psycopg.connect(role.url, autocommit=True) as person:
             person.execute(f"CREATE DATABASE {name}")
-        assert database.net_changes() == []
+        assert (database.net_changes(), database.uncertain) == ([], False)
     backend.stop()
     assert role.databases() == [name]
 
@@ -208,7 +225,7 @@ def test_a_full_disk_stops_the_run_unless_the_trial_filled_it(copy, monkeypatch)
     crash = 'psycopg.errors.DiskFull: could not extend file "base/5/7": No space left on device'
     with pytest.raises(StopRun, match="disk is full"):
         database.verify_health(crash)
-    monkeypatch.setattr("everyrun.backends.postgres.disk._LEAST_GROWTH_TO_BLAME", 0)
+    monkeypatch.setattr("everyrun.backends.postgres.database._LEAST_GROWTH_TO_BLAME", 0)
     run(database, "CREATE TABLE big AS SELECT repeat('x', 1900) FROM generate_series(1, 6000)")
     database.verify_health(crash)
 

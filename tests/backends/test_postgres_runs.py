@@ -251,6 +251,19 @@ def test_a_retry_after_a_fault_finds_the_same_row_first_and_draws_the_same_numbe
     assert [step.get("fault") for trial in trials() for step in trial["steps"]].count("error") == 1
 
 
+def test_no_gate_rests_on_a_trial_that_may_have_changed_the_server(role, tmp_path):
+    def agent(conversation):
+        with psycopg.connect(conversation.db_url, autocommit=True) as db:
+            db.execute(f"CREATE DATABASE {role.name}_made")
+        role.admin("SELECT 'someone else is active too'")
+        return "Done."
+
+    tasks = "[{id: rest, request: Change nothing., expect: {changes: []}}]"
+    folder = write_suite(tmp_path, **SQL_TOOL, schema_sql="CREATE TABLE t ()", tasks_yaml=tasks)
+    summary = everyrun.run(folder, agent=agent, trials=1, require=["pass@1>=1"]).summary
+    assert (summary.uncertain, summary.gates[0].status) == (1, "incomplete")
+
+
 def test_a_full_disk_under_the_agents_own_connection_stops_the_run(role, tmp_path):
     schema = """
         CREATE FUNCTION no_room() RETURNS int LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';

@@ -13,7 +13,7 @@ from support.suites import cli, write_suite
 from everyrun.backends import CsvFile
 from everyrun.backends.postgres.address import Address
 from everyrun.backends.postgres.backend import PostgresBackend
-from everyrun.backends.postgres.server import Server, database_name
+from everyrun.backends.postgres.server import PostgresServer, database_name
 from everyrun.backends.setup import CopiedDatabase
 from everyrun.processes import Command
 from everyrun.processes.environment.variables import Variables
@@ -179,9 +179,10 @@ def test_the_sweep_takes_a_crashed_runs_databases_and_no_others(role, cleanup):
     crash = (
         "import os; from everyrun.backends.postgres import server;"
         "from everyrun.backends.postgres.address import Address;"
-        "run = server.Server(Address.parse(os.environ['POSTGRES_URL'])); run.create(); os._exit(0)"
+        "run = server.PostgresServer(Address.parse(os.environ['POSTGRES_URL']));"
+        "run.create(); os._exit(0)"
     )
-    live = Server(Address.parse(role.url))
+    live = PostgresServer(Address.parse(role.url))
     cleanup.callback(live.close)
     live.create()
     for look_alike in (f"everyrun_{'a' * 15}_{'0' * 8}_0", f"{database_name('b' * 15, 0)}_kept"):
@@ -189,7 +190,7 @@ def test_the_sweep_takes_a_crashed_runs_databases_and_no_others(role, cleanup):
     kept = role.databases()
     subprocess.run([sys.executable, "-c", crash], check=True)
     assert len(role.databases()) == len(kept) + 1
-    Server(Address.parse(role.url)).close()
+    PostgresServer(Address.parse(role.url)).close()
     assert role.databases() == kept
     with pytest.raises(ValueError, match="did not create"):
         live.drop(live.address.at(look_alike))

@@ -270,6 +270,7 @@ class Episode:
             self.note_left_running()
         late, self.trial.changes = await self.sandbox.finish(self.trial.error)
         self._attach_changes(late)
+        self.trial.uncertain |= self.sandbox.database.uncertain
 
     async def note_changes_so_far(self, cause: BaseException) -> DatabaseDamaged | None:
         """After `run` has raised `cause`, note what had been written. Returns any damage."""

@@ -1,4 +1,4 @@
-"""Stops a run whose trials have no room to write, since that is not the agent's doing."""
+"""Stops a run when its disk is full, so that a failed write is not scored against the agent."""
 
 import shutil
 import tempfile
@@ -17,32 +17,33 @@ _shortages: list[str] = []
 
 
 class DiskSpace:
-    """The temporary folder's free space, over the life of one trial.
+    """Watches the temporary folder's free space during one trial.
 
-    A server or an agent with a connection of its own does not tell us why its write failed, so the
-    disk itself is asked. A trial that ends makes room, so what one finds holds for all in flight.
+    A server or an agent with its own connection does not say why its write failed, so the disk is
+    measured. A trial frees space as it ends, so a shortage that one finds counts for all in flight.
     """
 
     def __init__(self) -> None:
         self._seen = len(_shortages)
 
     def verify(self) -> None:
+        """Raise StopRun if the disk is full, or was found full since this object was made."""
         if shortage := _measure():
             _shortages.append(shortage)
         if len(_shortages) > self._seen:
             raise StopRun(_shortages[-1])
 
 
-def little_room() -> str | None:
-    """Why a write to a trial's files can have failed for lack of room, if it can.
+def likely_shortage() -> str | None:
+    """A message if disk space is short enough to explain a failed write, and otherwise None.
 
-    SQLite frees what a failed write took, so the disk need not be full any more. An agent can also
-    bring such a failure on itself, so one that others report is believed only where room is short.
+    SQLite frees what a failed write took, so the disk need not be full any more. But an agent can
+    cause the same error itself, so it is only believed when space is short.
     """
     if (limit := file_size_limit()) is not None:
-        return _no_room(f"no file may have more than {limit:,} bytes")
+        return _explanation(f"no file may have more than {limit:,} bytes")
     if shutil.disk_usage(tempfile.gettempdir()).free < _AMPLE_BYTES:
-        return _no_room("a write failed, and less than 1 GB is free")
+        return _explanation("a write failed, and less than 1 GB is free")
     return None
 
 
@@ -72,9 +73,11 @@ def _measure() -> str | None:
     try:
         disk = shutil.disk_usage(tempfile.gettempdir())
     except OSError as error:
-        return _no_room(str(error.strerror)) if tempfile.tempdir is None else None
+        return _explanation(str(error.strerror)) if tempfile.tempdir is None else None
     # A file system that keeps no count reports a total of 0.
-    return _no_room("less than 1 MB is free") if disk.total and disk.free < _LEAST_BYTES else None
+    return (
+        _explanation("less than 1 MB is free") if disk.total and disk.free < _LEAST_BYTES else None
+    )
 
 
 def _shortage_behind(error: BaseException | None) -> str | None:
@@ -82,14 +85,14 @@ def _shortage_behind(error: BaseException | None) -> str | None:
         if error is None:
             break
         if is_disk_full(error):
-            return _no_room(str(getattr(error, "strerror", error)))
+            return _explanation(str(getattr(error, "strerror", error)))
         if getattr(error, "sqlstate", None) == "53100":
             return FULL_POSTGRES
         error = error.__cause__ or error.__context__
     return None
 
 
-def _no_room(cause: str) -> str:
+def _explanation(cause: str) -> str:
     folder = tempfile.tempdir or "the temporary folder"
     return (
         f"There is no room in {folder} for the trials' files ({cause}). Make room on that disk, "

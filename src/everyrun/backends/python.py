@@ -1,4 +1,8 @@
-"""Any other system of record, through the user's own functions to reset it and to read it."""
+"""The Python backend: any system of record, through the user's functions to reset it and read it.
+
+Each trial calls `reset`. Each poll calls `snapshot` and compares its rows with the last ones, so
+it costs as much as reading everything. A snapshot is a deep copy that later writes cannot alter.
+"""
 
 import copy
 import itertools
@@ -36,7 +40,8 @@ from everyrun.records import (
     to_cell,
 )
 
-Snapshot = dict[str, list[Row]]
+Tables = dict[str, list[Row]]
+"""A snapshot: each table's rows."""
 
 _SHAPE = 'must return a list of records for each table, as in {"orders": [{"id": 1}]}'
 
@@ -57,6 +62,8 @@ class UserFunction:
 
 @dataclass(frozen=True, slots=True)
 class BackendFunctions:
+    """The functions and tables that a suite names under `backend`."""
+
     reset: UserFunction
     """Given an empty folder, puts a system in its start state and returns its handle, `db`."""
     snapshot: UserFunction
@@ -70,7 +77,8 @@ class BackendFunctions:
     def table(self, name: str) -> Table:
         return self.tables.get(name) or Table(name, {}, ("id",))
 
-    def read(self, db: Any) -> Snapshot:
+    def read(self, db: Any) -> Tables:
+        """A snapshot. Raises InfrastructureError if it is malformed or repeats a key."""
         try:
             snapshot = read_snapshot(self.snapshot(db))
         except (TypeError, ValueError) as error:
@@ -86,7 +94,7 @@ class BackendFunctions:
                 seen.add(freeze(key))
         return snapshot
 
-    def diff(self, before: Snapshot, after: Snapshot) -> list[Change]:
+    def diff(self, before: Tables, after: Tables) -> list[Change]:
         changes = []
         for name in sorted({*before, *after}):
             old, new = before.get(name, []), after.get(name, [])
@@ -96,24 +104,32 @@ class BackendFunctions:
 
 
 class PythonDatabase(Database):
-    def __init__(self, system: BackendFunctions, folder: Path) -> None:
-        self.folder = folder
-        self._system = system
-        self.handle = system.reset(folder)
+    """The system that one call of `reset` returned, and its first and latest snapshots."""
+
+    def __init__(self, functions: BackendFunctions, folder: Path) -> None:
+        self._folder = folder
+        self._functions = functions
+        self.handle = functions.reset(folder)
         url = self.handle if isinstance(self.handle, str) else getattr(self.handle, "url", None)
         self.url = url if isinstance(url, str) else None
         self.path = self.handle if isinstance(self.handle, Path) else folder
-        self.start: Snapshot = {}
-        self._last: Snapshot = {}
+        try:
+            self.start = self._last = functions.read(self.handle)
+        except BaseException:
+            self.destroy()
+            raise
 
-    def begin(self) -> None:
-        """Make the present state the start state."""
-        self.start = self._last = self._system.read(self.handle)
+    def destroy(self) -> None:
+        try:
+            if self._functions.close:
+                self._functions.close(self.handle)
+        finally:
+            shutil.rmtree(self._folder, ignore_errors=True)
 
-    def give(self, given: Mapping[str, list[Row]]) -> None:
+    def add_given_rows(self, given: Mapping[str, list[Row]]) -> None:
         for name, rows in given.items():
             for row in rows:
-                key = self._system.table(name).key_of(row)
+                key = self._functions.table(name).key_of(row)
                 before = next(iter(self.rows(name, key)), None) if key else None
                 try:
                     self.apply([Change(name, before, (before or {}) | row, key)])
@@ -124,15 +140,9 @@ class PythonDatabase(Database):
     def transaction(self) -> nullcontext[Any]:
         return nullcontext(self.handle)
 
-    def reader(self) -> nullcontext[Any]:
-        return nullcontext(self.handle)
-
-    def is_broken_by(self, error: BaseException) -> bool:
-        return False  # If the system is down, the snapshot that follows says so.
-
     def poll(self) -> list[Change]:
-        before, self._last = self._last, self._system.read(self.handle)
-        return self._system.diff(before, self._last)
+        before, self._last = self._last, self._functions.read(self.handle)
+        return self._functions.diff(before, self._last)
 
     def net_changes(self) -> list[Change]:
         """Tables that came or went show only here, so a fault can strike a table's first write."""
@@ -140,17 +150,17 @@ class PythonDatabase(Database):
             {n: {"kind": "table", "name": n, "table": n, "definition": n} for n in snapshot}
             for snapshot in (self.start, self._last)
         )
-        return diff_rows(SCHEMA_TABLE, was, now) + self._system.diff(self.start, self._last)
+        return diff_rows(SCHEMA_TABLE, was, now) + self._functions.diff(self.start, self._last)
 
     def apply(self, changes: Sequence[Change]) -> None:
-        if self._system.write is None:
+        if self._functions.write is None:
             raise InputError(
                 "everyrun has to write records here, and the backend has no function for that. "
                 "Add `write: file.py:function` under `backend`."
             )
         for change in changes:
             if change.table != SCHEMA:
-                self._system.write(self.handle, copy.deepcopy(change))
+                self._functions.write(self.handle, copy.deepcopy(change))
         self.poll()
 
     def rows(self, table: str, where: Row, limit: int | None = None) -> list[Row]:
@@ -158,18 +168,11 @@ class PythonDatabase(Database):
         wanted = freeze(where)
         return [row for row in rows if freeze({n: row.get(n) for n in where}) == wanted][:limit]
 
-    def query(self, sql: str) -> list[list[Any]]:
-        raise InputError("the python backend has no SQL. Use `check` instead.")
-
-    def interrupt(self) -> None:
-        """Only the user's own code can be running, and its thread is ended for us."""
-
-    def close(self) -> None:
-        """The handle is closed on release, which happens even if a tool has hung."""
-
 
 @dataclass(frozen=True, slots=True)
 class _SampledTable(Table):
+    """A table whose columns are inferred from its rows in the start state."""
+
     numbers: frozenset[str] = frozenset()
     """The columns that hold only numbers at the start. A task may write theirs as text."""
 
@@ -185,9 +188,13 @@ class _SampledTable(Table):
 
 
 class PythonBackend(Backend):
-    def __init__(self, system: BackendFunctions, copies: int = 1, where: str | None = None) -> None:
+    """Resets the user's system for each trial, with at most `copies` in use at once."""
+
+    def __init__(
+        self, functions: BackendFunctions, copies: int = 1, where: str | None = None
+    ) -> None:
         self.capacity = copies
-        self._system = system
+        self._functions = functions
         self._where = where
         self._slots = threading.Semaphore(copies)
         self._numbers = itertools.count()
@@ -200,7 +207,7 @@ class PythonBackend(Backend):
         except InfrastructureError as error:
             raise InputError(str(error), self._where) from None
         self._first = database.start
-        for name in self._system.tables.keys() - self._first.keys():
+        for name in self._functions.tables.keys() - self._first.keys():
             hint = did_you_mean(name, self._first)
             raise InputError(f'the snapshot has no table "{name}".{hint}', self._where)
         self.schema = {name: self._describe(name, rows) for name, rows in self._first.items()}
@@ -208,12 +215,12 @@ class PythonBackend(Backend):
     def open(self, given: Mapping[str, list[Row]]) -> Database:
         database = self._reset()
         try:
-            if left := self._ignored.compared(self._system.diff(self._first, database.start)):
+            if left := self._ignored.compared(self._functions.diff(self._first, database.start)):
                 raise InfrastructureError(
-                    f"{self._system.reset.name} did not give the same start state twice: "
+                    f"{self._functions.reset.name} did not give the same start state twice: "
                     f"{left[0]}. It must undo all that a trial did; `ignore` what has to vary."
                 )
-            database.give(given)
+            database.add_given_rows(given)
         except BaseException:
             self.release(database)
             raise
@@ -222,10 +229,8 @@ class PythonBackend(Backend):
     def release(self, database: Database) -> None:
         assert isinstance(database, PythonDatabase)
         try:
-            if self._system.close:
-                self._system.close(database.handle)
+            database.destroy()
         finally:
-            shutil.rmtree(database.folder, ignore_errors=True)
             self._slots.release()
 
     def _reset(self) -> PythonDatabase:
@@ -233,21 +238,15 @@ class PythonBackend(Backend):
         folder.mkdir()
         self._slots.acquire()
         try:
-            database = PythonDatabase(self._system, folder)
+            return PythonDatabase(self._functions, folder)
         except BaseException:
             self._slots.release()
             raise
-        try:
-            database.begin()
-        except BaseException:
-            self.release(database)
-            raise
-        return database
 
     def _describe(self, name: str, rows: list[Row]) -> Table:
-        declared = self._system.table(name)
+        declared = self._functions.table(name)
         seen = dict.fromkeys(column for row in rows for column in row)
-        if name in self._system.tables and rows and declared.key != ("id",):
+        if name in self._functions.tables and rows and declared.key != ("id",):
             for column in set(declared.key) - seen.keys():
                 hint = did_you_mean(column, seen)
                 raise InputError(
@@ -265,8 +264,8 @@ def _kind(cells: list[Any]) -> str:
     return "text" if {type(cell) for cell in cells} - {type(None)} == {str} else "json"
 
 
-def read_snapshot(returned: Any) -> Snapshot:
-    """A deep copy, so that later writes cannot alter it. An error's text follows a subject."""
+def read_snapshot(returned: Any) -> Tables:
+    """A deep copy, as rows of cells. A TypeError's text continues the function's name."""
     if not isinstance(returned, Mapping):
         raise TypeError(f"{_SHAPE}, and returned a {type(returned).__name__}.")
     snapshot = {}

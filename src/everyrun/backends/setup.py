@@ -15,6 +15,8 @@ _PLAIN_NUMBER = re.compile(r"[-+]?\d+(\.\d*)?")
 
 @dataclass(frozen=True, slots=True)
 class SqlFile:
+    """A script to run in the template database."""
+
     path: Path
 
 
@@ -25,6 +27,7 @@ class CsvFile:
     path: Path
 
     def table(self, schema: Schema) -> Table:
+        """The table to load. Raises InputError if the schema has none of that name."""
         name = self.path.stem
         if name in schema:
             return schema[name]
@@ -73,7 +76,7 @@ def _value(cell: str, column: str, table: Table, where: str) -> str:
 
 
 def _number(cell: str, column: str, where: str) -> str:
-    """SQLite would store "1,5" or "TRUE" in a numeric column as text, without a word."""
+    """The cell as a plain number. SQLite would silently store "1,5" or "TRUE" as text."""
     if _LOCALISED_NUMBER.fullmatch(cell) and not _PLAIN_NUMBER.fullmatch(cell):
         raise InputError(
             f'"{cell}" in the numeric column "{column}" is ambiguous. Write it as 1234.5.', where

@@ -26,7 +26,7 @@ FORMATS = {
 }
 """The settings that decide how a value is spelt. Rows are always read under these."""
 
-_OURS = FORMATS | {
+_OWN_SETTINGS = FORMATS | {
     "statement_timeout": "0",
     "transaction_timeout": "0",
     "idle_session_timeout": "0",
@@ -43,6 +43,8 @@ _SECONDS_TO_WAIT_FOR_A_SLOT = 30
 
 @dataclass(frozen=True, slots=True)
 class Address:
+    """A database's connection parameters. `where` is the place in the suite that named it."""
+
     parts: Mapping[str, str] = field(repr=False)
     where: str | None = None
     repair_login: Callable[[], object] | None = field(default=None, repr=False, compare=False)
@@ -71,8 +73,8 @@ class Address:
     def at(self, database: str) -> Self:
         return replace(self, parts={**self.parts, "dbname": database})
 
-    def as_reached_by(self, db: Connection) -> Self:
-        """With all that came from PGHOST, .pgpass and the like, which other programs may lack."""
+    def as_resolved_by(self, db: Connection) -> Self:
+        """With the values that libpq took from PGHOST, .pgpass and the like written out."""
         info = db.info
         found = {"host": info.host, "port": info.port, "user": info.user, "password": info.password}
         known = {name: str(value) for name, value in found.items() if value}
@@ -129,12 +131,12 @@ class Address:
         db.execute(
             "SELECT set_config(name, value, false) FROM unnest($1::text[], $2::text[]) "
             "AS wanted (name, value) WHERE current_setting(name, true) IS NOT NULL",
-            (list(_OURS), list(_OURS.values())),
+            (list(_OWN_SETTINGS), list(_OWN_SETTINGS.values())),
         )
         return db
 
     def reach(self) -> Connection:
-        """`open`, for the first time, when a failure means that the URL is wrong."""
+        """`open` for a first connection: a failure is an InputError about the URL."""
         try:
             return self.open()
         except (psycopg.Error, UnicodeError) as error:

@@ -11,18 +11,15 @@ import psycopg
 
 from everyrun.backends.base import Backend, Database
 from everyrun.backends.postgres.address import Address, Connection, explain
-from everyrun.backends.postgres.cells import Caster
-from everyrun.backends.postgres.database import PostgresDatabase
-from everyrun.backends.postgres.disk import Disk
-from everyrun.backends.postgres.dumps import dump, hash_dump, restore
+from everyrun.backends.postgres.cells import ValueCaster
+from everyrun.backends.postgres.database import PostgresDatabase, ServerDisk
 from everyrun.backends.postgres.layout import PostgresLayout, read_layouts
 from everyrun.backends.postgres.log import install_log
-from everyrun.backends.postgres.script import run_script
-from everyrun.backends.postgres.sequences import stop_caching
-from everyrun.backends.postgres.server import Server
+from everyrun.backends.postgres.replay import stop_caching
+from everyrun.backends.postgres.server import PostgresServer, SessionSettings, database_settings
 from everyrun.backends.postgres.server_state import ServerState
-from everyrun.backends.postgres.settings import Settings, database_settings
-from everyrun.backends.postgres.tracker import Template
+from everyrun.backends.postgres.setup import dump, hash_dump, restore, run_script
+from everyrun.backends.postgres.tracker import PostgresTemplate
 from everyrun.backends.setup import CopiedDatabase, CsvFile, SetupStep, SqlFile, run_setup_command
 from everyrun.processes import Command, expand
 from everyrun.records import Ignored, InfrastructureError, InputError, Row
@@ -32,6 +29,8 @@ _OUR_CONNECTIONS = 3
 
 
 class PostgresBackend(Backend):
+    """Runs the setup into a template database, and gives each trial a copy on the same server."""
+
     def __init__(
         self,
         url: str,
@@ -49,9 +48,11 @@ class PostgresBackend(Backend):
         self._cleanup = ExitStack()
 
     def start(self, scratch: Path, ignored: Ignored) -> None:
-        self._server = Server(Address.parse(expand(self._url, {}, self._where), self._where))
+        self._server = PostgresServer(
+            Address.parse(expand(self._url, {}, self._where), self._where)
+        )
         self._cleanup.callback(self._server.close)
-        self._cast = Caster(lambda: self._server.keeper)
+        self._cast = ValueCaster(lambda: self._server.control)
         try:
             self.capacity = self._measure_capacity()
             self._slots = threading.Semaphore(self.capacity)
@@ -61,20 +62,20 @@ class PostgresBackend(Backend):
             with self._source.open() as db:
                 layouts = self._finish(db, ignored)
                 ((self.copy_bytes,),) = db.execute("SELECT pg_database_size(current_database())")
-                self._disk = Disk.read(db, self.copy_bytes)
-            self._settings = Settings.read(self._source)
+                self._disk = ServerDisk.read(db, self.copy_bytes)
+            self._settings = SessionSettings.read(self._source)
             self._server.seal(self._source)
             # A copy that no trial uses, since a connection to the template would block copying.
-            self._server.workplace = self._server.create(self._source, self._settings)
-            self._shared = self._cleanup.enter_context(closing(ServerState(self._server)))
-            self._template = Template.read(self._server.workplace.open, layouts, ignored)
+            self._server.idle_copy = self._new_copy()
+            self._server_state = self._cleanup.enter_context(closing(ServerState(self._server)))
+            self._template = PostgresTemplate.read(self._server.idle_copy.open, layouts, ignored)
         except psycopg.Error as error:
             raise InputError(
                 f"the template cannot be built: {explain(error)}.", self._where
             ) from None
         self.schema = {name: layout.table for name, layout in layouts.items()}
         self._copier = self._cleanup.enter_context(ThreadPoolExecutor(self.capacity))
-        self._spare = self._copier.submit(self._server.create, self._source, self._settings)
+        self._spare = self._copier.submit(self._new_copy)
 
     def open(self, given: Mapping[str, list[Row]]) -> Database:
         with ExitStack() as unless_opened:
@@ -82,7 +83,7 @@ class PostgresBackend(Backend):
             unless_opened.callback(self._slots.release)
             try:
                 address = self._take_copy()
-                database = PostgresDatabase(address, self._template, self._shared, self._disk)
+                database = PostgresDatabase(address, self._template, self._server_state, self._disk)
             except psycopg.Error as error:
                 raise InfrastructureError(
                     f"The template cannot be copied: {explain(error)}"
@@ -90,7 +91,7 @@ class PostgresBackend(Backend):
             unless_opened.callback(self._destroy, database)
             unless_opened.callback(database.close)
             if given:
-                database.give(given)
+                database.add_given_rows(given)
             unless_opened.pop_all()
         return database
 
@@ -104,20 +105,22 @@ class PostgresBackend(Backend):
     def stop(self) -> None:
         self._cleanup.close()
 
+    def _new_copy(self) -> Address:
+        return self._server.create(self._source, self._settings)
+
     def _take_copy(self) -> Address:
         """Takes the copy that was made ahead, and has the next one made while this trial plays."""
         with self._taking:
-            spare = self._spare
-            self._spare = self._copier.submit(self._server.create, self._source, self._settings)
+            spare, self._spare = self._spare, self._copier.submit(self._new_copy)
         with suppress(psycopg.Error):  # What stopped it then may be over by now.
             return spare.result()
-        return self._server.create(self._source, self._settings)
+        return self._new_copy()
 
     def _destroy(self, database: PostgresDatabase) -> None:
         try:
             self._server.drop(database.address)
         finally:
-            self._shared.leave(database)
+            self._server_state.leave(database)
 
     def _measure_capacity(self) -> int:
         free, each = self._server.free_connections(), self.connections
@@ -154,7 +157,7 @@ class PostgresBackend(Backend):
         file.unlink()
         # The rest is about how that database is run, such as its being read-only.
         kept = {n: v for n, v in settings.items() if n.lower() in ("search_path", "timezone")}
-        Settings(kept).write(self._server.keeper, self._source.parts["dbname"])
+        SessionSettings(kept).write(self._server.control, self._source.parts["dbname"])
 
     def _load_csv(self, file: CsvFile) -> None:
         with self._source.open() as db:
@@ -172,6 +175,7 @@ class PostgresBackend(Backend):
             layout.advance_sequences(db)
 
     def _finish(self, db: Connection, ignored: Ignored) -> dict[str, PostgresLayout]:
+        """Check the template, and install the log in it. Returns its tables."""
         layouts = read_layouts(db, self._cast)
         if not layouts:
             raise InputError(

@@ -1,4 +1,4 @@
-"""Values between PostgreSQL and cells. Rows of any types travel as the server's own JSON."""
+"""Converts between PostgreSQL's values and cells. Rows are read as the server's own JSON."""
 
 import json
 import re
@@ -24,10 +24,6 @@ from everyrun.records import (
 )
 
 _DAY_OR_MONTH_FIRST = re.compile(r"\s*\d{1,2}[/.-]\d{1,2}[/.-]\d{2,4}\b")
-
-
-def decode(text: str) -> Any:
-    return None if text == "null" else read_json(text)
 
 
 def encode(cell: Any) -> str:
@@ -75,7 +71,7 @@ def _exact(cell: Any) -> Any:
     return to_cell(Decimal(repr(cell))) if isinstance(cell, float) else cell
 
 
-class Caster:
+class ValueCaster:
     """Asks the server how it would store a value, so that no parser here can disagree with it."""
 
     def __init__(self, connection: Callable[[], Connection]) -> None:
@@ -87,7 +83,7 @@ class Caster:
         if question not in self._known:
             sql = f"SELECT to_json(v)::text FROM json_to_record($1) AS given (v {type_name})"
             self._known[question] = self._connection().execute(sql, question[:1]).fetchall()[0][0]
-        return decode(self._known[question] or "null")
+        return None if (text := self._known[question]) in (None, "null") else read_json(text)
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +92,7 @@ class TypedTable(Table):
 
     types: Mapping[str, str] = field(default_factory=dict)
     """The built-in type of each column that has several spellings for one value."""
-    cast: Caster | None = field(default=None, compare=False)
+    cast: ValueCaster | None = field(default=None, compare=False)
 
     def fit(self, row: Mapping[str, Any]) -> Row:
         fitted = Table.fit(self, row)

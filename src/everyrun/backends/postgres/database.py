@@ -1,8 +1,10 @@
-"""One trial's PostgreSQL database."""
+"""One trial's PostgreSQL database: the tools' connection to it, and our own reads and writes."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
 
 import psycopg
 from psycopg import errors
@@ -15,12 +17,10 @@ from everyrun.backends.base import Database
 from everyrun.backends.disk_space import FULL_POSTGRES
 from everyrun.backends.postgres.address import Address, Connection, explain, literal
 from everyrun.backends.postgres.cells import json_result, result_cell
-from everyrun.backends.postgres.disk import Disk
 from everyrun.backends.postgres.layout import PostgresLayout
-from everyrun.backends.postgres.replay import replay
-from everyrun.backends.postgres.sequences import Sequences
+from everyrun.backends.postgres.replay import SequenceHistory, replay
 from everyrun.backends.postgres.server_state import SHARED_WRITES, ServerState
-from everyrun.backends.postgres.tracker import Template, Tracker
+from everyrun.backends.postgres.tracker import LogTracker, PostgresTemplate
 from everyrun.records import (
     SCHEMA,
     Change,
@@ -45,29 +45,84 @@ _END_LOCKS = """
 """
 _PREPARED = "SELECT gid FROM pg_prepared_xacts WHERE database = current_database()"
 
+_LEAST_GROWTH_TO_BLAME = 64 * 2**20
+
+# As psycopg, asyncpg, SQLAlchemy, node-postgres and pgx name it.
+_DISK_FULL = re.compile(r"\bDiskFull(Error)?[:)']|code: '53100'|\(SQLSTATE 53100\)")
+_ANOTHER_ERROR = re.compile(
+    r"(psycopg2?\.errors|asyncpg\.exceptions)\.(?!DiskFull|InFailed)|(code: '|SQLSTATE )(?!53100)\d"
+)
+_RAISED_IN = re.compile(r"PL/pgSQL function ([^\s(]+).* at RAISE")
+_RAISERS = """
+    SELECT oid::regproc::text FROM pg_proc WHERE oid >= 16384 AND prosrc ~* '53100|disk_full'
+"""
+# A temporary table is written to disk at once, and this one takes a few hundred kilobytes.
+_PROBE = """
+    CREATE TEMP TABLE _everyrun_probe AS SELECT repeat('x', 1900) FROM generate_series(1, 130)
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class ServerDisk:
+    """Tells a full disk on the server from an agent that only says so, or that filled it."""
+
+    template_bytes: int
+    raisers: frozenset[str]
+    """The suite's own functions that report a full disk. Any other RAISE is the agent's."""
+
+    @classmethod
+    def read(cls, template: Connection, size: int) -> Self:
+        return cls(size, frozenset(name for (name,) in template.execute(_RAISERS)))
+
+    def is_full(self, db: Connection, crash: str | None) -> bool:
+        """Whether the disk was full, judged by the agent's last error or else by a test write."""
+        if crash and _DISK_FULL.search(crash) and not _ANOTHER_ERROR.search(crash):
+            return self.explains(db, crash)
+        try:
+            with db.transaction(force_rollback=True):
+                db.execute(_PROBE)
+        except errors.DiskFull:
+            return self.explains(db, "")
+        return False
+
+    def explains(self, db: Connection, error: str) -> bool:
+        """Whether an error that names a full disk is real, and none of this trial's making."""
+        if not self.raisers.issuperset(_RAISED_IN.findall(error)):
+            return False
+        if "pgsql_tmp" in error:  # Its own query took the room, unless there is still none.
+            return self.is_full(db, None)
+        ((size,),) = db.execute("SELECT pg_database_size(current_database())")
+        return bool(size - self.template_bytes < max(self.template_bytes, _LEAST_GROWTH_TO_BLAME))
+
 
 class PostgresDatabase(Database):
+    """A copy of the template database. `_writer` is the tools' connection, and `_observer` ours."""
+
     def __init__(
-        self, address: Address, template: Template, shared: ServerState, disk: Disk
+        self,
+        address: Address,
+        template: PostgresTemplate,
+        server_state: ServerState,
+        disk: ServerDisk,
     ) -> None:
         self.address = address
         self.url = address.url
         self._layouts = template.layouts
         self._ignored = template.ignored
-        self._shared = shared
+        self._server_state = server_state
         self._disk = disk
-        self._tracker = Tracker(template)
+        self._tracker = LogTracker(template)
         self._writer: Connection | None = None
         self._interrupted = False
-        self._observer = self._watch()
-        self._sequences = Sequences(self._observer)
-        shared.enter(self, self._observer)
+        self._observer = self._connect_observer()
+        self._sequences = SequenceHistory(self._observer)
+        server_state.enter(self, self._observer)
 
-    def give(self, given: Mapping[str, list[Row]]) -> None:
+    def add_given_rows(self, given: Mapping[str, list[Row]]) -> None:
         """Upsert the task's rows, and make the result the start state."""
         pending = [(self._layouts[name], row) for name, rows in given.items() for row in rows]
         try:
-            with self._patiently() as db:
+            with self._waiting_for_locks() as db:
                 db.execute("SET CONSTRAINTS ALL DEFERRED")
                 # As in SQLite, a row may come before the one that it refers to.
                 while len(left := [p for p in pending if not _upsert(db, *p)]) < len(pending):
@@ -110,7 +165,7 @@ class PostgresDatabase(Database):
         if isinstance(error, errors.DiskFull):
             text = f"{error}\nCONTEXT: {error.diag.context}"
             return self._observe(lambda db: self._disk.explains(db, text))
-        if self._shared.explains(self, str(error)):
+        if self._server_state.explains(self, str(error)):
             return True
         return error.sqlstate in _BROKEN and error.diag.source_function != "exec_stmt_raise"
 
@@ -130,12 +185,12 @@ class PostgresDatabase(Database):
         with suppress(psycopg.Error):  # Reading the end state comes next, and says what is wrong.
             if self._observe(lambda db: self._disk.is_full(db, crash)):
                 raise StopRun(FULL_POSTGRES)
-            if crash and self._shared.explains(self, crash):
+            if crash and self._server_state.explains(self, crash):
                 raise InfrastructureError("Another session changed the role during this trial.")
 
     def poll(self) -> list[Change]:
         with _reading():
-            shared = self._shared.poll(self)
+            shared = self._server_state.poll(self)
             changes = self._observe(self._tracker.poll)
             self._observe(lambda db: self._sequences.note(db, changes))
             return changes + shared
@@ -145,7 +200,8 @@ class PostgresDatabase(Database):
             for _ in range(200):
                 self._observe(self._tracker.audit)
                 if not self._tracker.behind:
-                    return self._tracker.net_changes() + self._shared.net_changes(self)
+                    shared, self.uncertain = self._server_state.net_changes(self)
+                    return self._tracker.net_changes() + shared
                 self._unblock("%")
                 self._observer.execute("SELECT pg_sleep(0.05)")
         raise DatabaseDamaged("A table stayed locked after the trial, so it cannot be graded.")
@@ -163,14 +219,18 @@ class PostgresDatabase(Database):
     def rows(self, table: str, where: Row, limit: int | None = None) -> list[Row]:
         self._unblock()
         try:
-            with self._patiently() as db:
+            with self._waiting_for_locks() as db:
                 return [row for _, row in self._layouts[table].find(db, where, limit)]
         except (errors.DataError, errors.IntegrityError):
             return []  # No row holds a value that its column cannot hold.
 
     def query(self, sql: str) -> list[list[Any]]:
         self._unblock()
-        with self._patiently() as db, db.transaction(force_rollback=True), db.cursor() as cursor:
+        with (
+            self._waiting_for_locks() as db,
+            db.transaction(force_rollback=True),
+            db.cursor() as cursor,
+        ):
             cursor.execute("SET TRANSACTION READ ONLY")
             for kind in ("interval", "tstzrange", "tsrange", "daterange", "int4range", "numrange"):
                 cursor.adapters.register_loader(kind, TextLoader)
@@ -196,31 +256,31 @@ class PostgresDatabase(Database):
             self._writer.close()
         self._observer.close()
 
-    def _watch(self) -> Connection:
+    def _connect_observer(self) -> Connection:
         db = self.address.open()
         db.execute("SET lock_timeout = '20ms'; SET synchronous_commit = off")
         return db
 
     def _observe(self, read: Callable[[Connection], T]) -> T:
-        """Connects again if need be, since the agent's role can end our session."""
+        """Call `read` on our connection, and reconnect once if the agent has ended that session."""
         try:
             return read(self._observer)
         except psycopg.Error:
             if self._interrupted or not self._observer.broken:
                 raise
-        self._observer = self._watch()
+        self._observer = self._connect_observer()
         return read(self._observer)
 
     def _commit(self, db: Connection) -> None:
         """Commits a tool's work. What that does to the server's roles is this trial's alone."""
         usable = db.info.transaction_status == TransactionStatus.INTRANS
         if usable and db.execute(SHARED_WRITES).rowcount:
-            self._shared.commit(self, db)
+            self._server_state.commit(self, db)
         else:
             db.commit()
 
     @contextmanager
-    def _patiently(self) -> Iterator[Connection]:
+    def _waiting_for_locks(self) -> Iterator[Connection]:
         with self._observer.transaction():
             self._observer.execute("SET LOCAL lock_timeout = '10s'")
             yield self._observer
@@ -244,7 +304,7 @@ def _reading() -> Iterator[None]:
 
 
 def _upsert(db: Connection, layout: PostgresLayout, row: Row) -> bool:
-    """False if the row refers to one that is not there."""
+    """Insert or update a row. Returns False if it refers to one that is not there."""
     key = layout.table.key_of(row)
     try:
         with db.transaction():

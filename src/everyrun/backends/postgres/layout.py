@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from everyrun.backends.postgres.address import Connection, identifier, literal
-from everyrun.backends.postgres.cells import Caster, TypedTable, decode, encode
-from everyrun.records import JSON_NULL, ColumnKind, Row, write_json
+from everyrun.backends.postgres.cells import TypedTable, ValueCaster, encode
+from everyrun.records import JSON_NULL, ColumnKind, Row, read_json, write_json
 
 OUR_SCHEMA = "_everyrun"
 BUILT_INS_ONLY = "SET LOCAL search_path = pg_catalog, pg_temp"
@@ -17,7 +17,7 @@ _TABLES_IN_A_QUERY = 200
 
 ROW = "to_json(t.*)::text"
 ROW_WITH_JSON = f"{ROW} || chr(1) || ROW(t.*)::text"
-"""How the row `t` travels. Only the second part tells JSON's null from NULL."""
+"""SQL for the text of the row `t`. Only the second part tells JSON's null from NULL."""
 _FIELD = re.compile(r'[(,]("(?:[^"]+|"")*+"|[^,)]*)')
 
 USER_TABLES = f"""
@@ -87,7 +87,7 @@ _SEQUENCES = """
       AND atttypid IN ('int2'::regtype, 'int4'::regtype, 'int8'::regtype)
 """
 
-_LIFTING = """
+_LIFT_RESTRICTIONS = """
     SELECT statement FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = relnamespace,
     LATERAL (VALUES
         (1, NOT has_schema_privilege(n.oid, 'USAGE'),
@@ -103,7 +103,7 @@ _LIFTING = """
 
 @dataclass(frozen=True)
 class PostgresLayout:
-    """One table. A partitioned table's rows are all its own, whichever partition holds them."""
+    """One table, with the SQL that reads and writes its rows, including those of its partitions."""
 
     table: TypedTable
     name: str
@@ -122,13 +122,13 @@ class PostgresLayout:
         return "json" in self.table.columns.values()
 
     @property
-    def spelling(self) -> str:
+    def row_sql(self) -> str:
         """SQL for the text of its row `t`, which `row` reads."""
         return ROW_WITH_JSON if self.has_json else ROW
 
     @property
     def only(self) -> str:
-        """Without the tables that inherit from it, which count as tables of their own."""
+        """Its name for a FROM clause, leaving out the tables that inherit from it."""
         return self.name if self.partitioned else f"ONLY {self.name}"
 
     def record(self, columns: Iterable[str]) -> str:
@@ -138,20 +138,20 @@ class PostgresLayout:
             for name in columns
         )
 
-    def sendable(self, row: Row) -> Row:
+    def to_record(self, row: Row) -> Row:
         """The row as `record` reads it. JSON goes as text, or its null would arrive as NULL."""
         return {
             name: write_json(cell) if self._is_json(name) and cell is not None else cell
             for name, cell in row.items()
         }
 
-    def moves(self, columns: Iterable[str]) -> str:
+    def assignments(self, columns: Iterable[str]) -> str:
         return ", ".join(f"{identifier(name)} = {self._value(name)}" for name in columns)
 
     def row(self, text: str) -> Row:
-        """A partition may keep its columns in another order."""
+        """Parse the text that `row_sql` gives. A partition's columns may be in another order."""
         as_json, _, as_record = text.partition("\x01")
-        row = decode(as_json)
+        row = read_json(as_json)
         if as_record:
             for name, field in zip(row, _FIELD.findall(as_record), strict=True):
                 if field and row[name] is None:
@@ -166,9 +166,9 @@ class PostgresLayout:
         tests = [self._test(name, cell) for name, cell in where.items()] or ["true"]
         wanted = f", json_to_record($2) AS w ({self.record(given)})" if given else ""
         found = db.execute(
-            f"SELECT t.tableoid, t.ctid::text, {self.spelling} FROM {self.only} AS t{wanted} "
+            f"SELECT t.tableoid, t.ctid::text, {self.row_sql} FROM {self.only} AS t{wanted} "
             f"WHERE {' AND '.join(tests)} LIMIT $1",
-            (limit, encode(self.sendable(given))) if given else (limit,),
+            (limit, encode(self.to_record(given))) if given else (limit,),
         )
         return [((holder, ctid), self.row(text)) for holder, ctid, text in found]
 
@@ -177,7 +177,7 @@ class PostgresLayout:
 
     def insert(self, db: Connection, row: Row) -> None:
         if row:
-            db.execute(self.insertion(row, "$1"), (encode([self.sendable(row)]),))
+            db.execute(self.insertion(row, "$1"), (encode([self.to_record(row)]),))
         else:
             db.execute(f"INSERT INTO {self.name} DEFAULT VALUES")
 
@@ -190,14 +190,14 @@ class PostgresLayout:
 
     def update(self, db: Connection, key: Row, values: Row) -> None:
         db.execute(
-            f"UPDATE {self.only} AS t SET {self.moves(values)} FROM json_to_record($1) AS w "
+            f"UPDATE {self.only} AS t SET {self.assignments(values)} FROM json_to_record($1) AS w "
             f"({self.record(key | values)}) "
             f"WHERE {' AND '.join(self._test(name, cell) for name, cell in key.items())}",
-            (encode(self.sendable(key | values)),),
+            (encode(self.to_record(key | values)),),
         )
 
     def advance_sequences(self, db: Connection) -> None:
-        """Rows with ids written out leave a sequence behind, and the next insert would collide."""
+        """Move its sequences past its ids, or an insert would collide with one that was given."""
         for column, sequence in self.sequences.items():
             db.execute(
                 f"SELECT setval(seqrelid, top) FROM pg_sequence, {sequence} AS now, "
@@ -228,8 +228,8 @@ def checksum(text: str) -> str:
 
 
 def read_checksums(db: Connection, layouts: Iterable[PostgresLayout]) -> Counter[str]:
-    """Reads every row."""
-    return _sums(db, layouts, lambda layout: checksum(f"({layout.spelling})"))
+    """By table, the sum of its rows' hashes. This reads every row."""
+    return _sums(db, layouts, lambda layout: checksum(f"({layout.row_sql})"))
 
 
 def read_versions(db: Connection, layouts: Iterable[PostgresLayout]) -> Counter[str]:
@@ -243,7 +243,7 @@ def read_versions(db: Connection, layouts: Iterable[PostgresLayout]) -> Counter[
 def _sums(
     db: Connection, layouts: Iterable[PostgresLayout], term: Callable[[PostgresLayout], str]
 ) -> Counter[str]:
-    """Each partition is read by itself, as its triggers see it."""
+    """By table, the sum of a term over its rows. Each partition is read by itself."""
     parts = [
         f"SELECT {literal(layout.table.name)}, sum({term(layout)}) FROM ONLY {leaf} AS t"
         for layout in layouts
@@ -262,7 +262,9 @@ def unrestricted(db: Connection, layouts: Iterable[PostgresLayout]) -> Iterator[
 
     It has one snapshot, and no function of the user's can stand in for a built-in one.
     """
-    lifting = db.execute(_LIFTING, ([id_ for each in layouts for id_ in each.family],)).fetchall()
+    lifting = db.execute(
+        _LIFT_RESTRICTIONS, ([id_ for each in layouts for id_ in each.family],)
+    ).fetchall()
     with db.transaction(force_rollback=True):
         db.execute(f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; {BUILT_INS_ONLY}")
         for (statement,) in lifting:
@@ -270,7 +272,7 @@ def unrestricted(db: Connection, layouts: Iterable[PostgresLayout]) -> Iterator[
         yield
 
 
-def read_layouts(db: Connection, cast: Caster | None = None) -> dict[str, PostgresLayout]:
+def read_layouts(db: Connection, cast: ValueCaster | None = None) -> dict[str, PostgresLayout]:
     """Every table but our log, and those of extensions that another role owns.
 
     Outside `public` a table's name is `schema.table`.

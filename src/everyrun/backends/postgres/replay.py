@@ -6,7 +6,7 @@ changes go into one: by then every row that a cascade would reach has already be
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from psycopg import errors
@@ -34,10 +34,25 @@ _FOREIGN_KEYS = """
 """
 _AT_PLACE = "t.tableoid = (e->'place'->>0)::oid AND t.ctid = (e->'place'->>1)::tid"
 
+Positions = dict[int, tuple[int, bool]]
+"""By a sequence's id, its last value and whether that has been given out."""
+
+_POSITIONS = """
+    SELECT string_agg(format(
+        'SELECT tableoid, last_value, is_called FROM %s', oid::regclass), ' UNION ALL ')
+    FROM pg_sequence JOIN pg_class ON oid = seqrelid WHERE relpersistence <> 't'
+    AND has_table_privilege(oid, 'SELECT') AND has_schema_privilege(relnamespace, 'USAGE')
+"""
+_CACHING = """
+    SELECT oid::regclass::text FROM pg_sequence JOIN pg_class ON oid = seqrelid
+    WHERE seqcache > 1 AND pg_has_role(relowner, 'USAGE')
+"""
+
 
 def replay(
     db: Connection, layouts: Mapping[str, PostgresLayout], changes: Sequence[Change]
 ) -> None:
+    """Write exactly these changes to rows, with no trigger or cascade, in one transaction."""
     by_table = defaultdict(list)
     for change in changes:
         columns = {*(change.before or ()), *(change.after or ())}
@@ -68,7 +83,7 @@ def replay(
 
 @contextmanager
 def _without(db: Connection, query: str, tables: list[int]) -> Iterator[None]:
-    """The query gives pairs of statements, which turn something off and on again."""
+    """Turn things off for a block. The query gives pairs of statements: off, and on again."""
     switches = db.execute(query, (tables,)).fetchall()
     for off, _ in switches:
         db.execute(off)
@@ -101,32 +116,81 @@ def _steps(
     """Statements with their rows: one table's deletes, then its updates, then its inserts."""
     deletes, inserts = [], []
     updates = defaultdict(list)
-    twins: Counter[Hashable] = Counter()
+    duplicates: Counter[Hashable] = Counter()
     for change in changes:
-        place = None if change.before is None else _place(db, layout, change.before, twins)
+        place = None if change.before is None else _place(db, layout, change.before, duplicates)
         if place and change.after is not None and in_place:
             columns = tuple(n for n in change.changed_columns if n not in layout.table.generated)
-            updates[columns].append({"place": place, "row": layout.sendable(change.after)})
+            updates[columns].append({"place": place, "row": layout.to_record(change.after)})
             continue
         deletes += [{"place": place}] if place else []
-        inserts += [] if change.after is None else [layout.sendable(change.after)]
+        inserts += [] if change.after is None else [layout.to_record(change.after)]
 
     each = "json_array_elements($rows) AS e"
     if deletes:
         yield f"DELETE FROM {layout.only} AS t USING {each} WHERE {_AT_PLACE}", deletes
     for columns, rows in updates.items():
-        moves = layout.moves(columns)
+        assignments = layout.assignments(columns)
         values = f"json_to_record(e->'row') AS w ({layout.record(columns)})"
-        yield f"UPDATE {layout.only} AS t SET {moves} FROM {each}, {values} WHERE {_AT_PLACE}", rows
+        yield (
+            f"UPDATE {layout.only} AS t SET {assignments} FROM {each}, {values} WHERE {_AT_PLACE}",
+            rows,
+        )
     if inserts:
         stored = [name for name in layout.declared if name not in layout.table.generated]
         yield layout.insertion(stored, "$rows"), inserts
 
 
-def _place(db: Connection, layout: PostgresLayout, row: Row, twins: Counter[Hashable]) -> list[Any]:
+def _place(
+    db: Connection, layout: PostgresLayout, row: Row, duplicates: Counter[Hashable]
+) -> list[Any]:
     where = layout.table.key_of(row) or row
-    twins[freeze(where)] += 1
-    found = layout.find(db, where, wanted := twins[freeze(where)])
+    duplicates[freeze(where)] += 1
+    found = layout.find(db, where, wanted := duplicates[freeze(where)])
     if len(found) < wanted:
         raise InfrastructureError(f"{layout.table.name} has no row with {show_row(where)}.")
     return list(found[-1][0])
+
+
+def stop_caching(template: Connection) -> None:
+    """Turn off the caches of sequences, since numbers that a session holds cannot be wound back."""
+    for (name,) in template.execute(_CACHING):
+        template.execute(f"ALTER SEQUENCE {name} CACHE 1")
+
+
+class SequenceHistory:
+    """How each step moved the sequences, so that an undone write gives its numbers back."""
+
+    def __init__(self, db: Connection) -> None:
+        self._positions: Positions = {}
+        self._steps: list[tuple[Sequence[Change], Positions]] = []
+        self.note(db, [])
+
+    def note(self, db: Connection, changes: Sequence[Change]) -> None:
+        """Call after each poll, with its changes."""
+        moved = self._read_moves(db)
+        if changes:
+            self._steps.append((tuple(changes), moved))
+
+    def wind_back(self, db: Connection, applied: Sequence[Change]) -> None:
+        """If those changes took a step back, put the sequences that it moved where they were."""
+        undone = applied[0].reversed() if applied else None
+        moved = next((moved for step, moved in reversed(self._steps) if undone in step), {})
+        self._set(db, moved)
+
+    def wind_back_to_last_poll(self, db: Connection) -> None:
+        self._set(db, self._read_moves(db))
+
+    def _set(self, db: Connection, positions: Positions) -> None:
+        for id_, position in positions.items():
+            db.execute("SELECT setval($1::oid, $2, $3)", (id_, *position))
+        self._positions |= positions
+
+    def _read_moves(self, db: Connection) -> Positions:
+        """Reads the positions. Returns the earlier ones of the sequences that have moved."""
+        before = self._positions
+        with suppress(errors.LockNotAvailable, errors.UndefinedTable):
+            ((query,),) = db.execute(_POSITIONS)
+            found = db.execute(query) if query else ()
+            self._positions = {id_: (value, called) for id_, value, called in found}
+        return {id_: was for id_, was in before.items() if self._positions.get(id_, was) != was}

@@ -17,13 +17,18 @@ from everyrun.backends.postgres.layout import (
     read_versions,
     unrestricted,
 )
-from everyrun.backends.postgres.log import Reading, read_log, read_own_entries
-from everyrun.backends.postgres.schema import Objects, SchemaReader
+from everyrun.backends.postgres.log import (
+    LogBatch,
+    Objects,
+    SchemaReader,
+    read_log,
+    read_own_entries,
+)
 from everyrun.records import SCHEMA_TABLE, Change, Ignored, Row, Table, diff_rows, freeze
 
 
-class Tally:
-    """How many times each row has come, less the times that it has gone.
+class RowCounts:
+    """For each distinct row, the times that it was added less the times that it was removed.
 
     A sum has no order, so it does not matter how transactions and nested triggers interleaved.
     """
@@ -35,49 +40,49 @@ class Tally:
         for row in rows:
             self._count(row, 1)
 
-    def note(self, old: Row | None, new: Row | None) -> None:
+    def add_change(self, old: Row | None, new: Row | None) -> None:
         before = None if old is None else self._count(old, -1)
         after = None if new is None else self._count(new, 1)
         if before is not None and after is not None:
             self._origins[after] = self._origins.get(before, before)
 
-    def add(self, other: "Tally", sign: int = 1) -> "Tally":
-        for mark, count in other._counts.items():
+    def add(self, other: "RowCounts", sign: int = 1) -> "RowCounts":
+        for key, count in other._counts.items():
             if count:
-                self._counts[mark] += sign * count
-                self._rows.setdefault(mark, other._rows[mark])
-        for mark, origin in other._origins.items():
-            self._origins[mark] = self._origins.get(origin, origin)
+                self._counts[key] += sign * count
+                self._rows.setdefault(key, other._rows[key])
+        for key, origin in other._origins.items():
+            self._origins[key] = self._origins.get(origin, origin)
         return self
 
     def changes(self, table: Table) -> list[Change]:
         before, after = {}, {}
         places: Counter[Hashable] = Counter()
-        for mark, count in self._counts.items():
-            for twin in range(-count):
-                before[mark, twin] = self._rows[mark]
+        for key, count in self._counts.items():
+            for duplicate in range(-count):
+                before[key, duplicate] = self._rows[key]
             # Where a row came from only serves to show an update in a table with no key.
-            origin = self._origins.get(mark, mark)
+            origin = self._origins.get(key, key)
             for _ in range(count):
-                after[origin, places[origin]] = self._rows[mark]
+                after[origin, places[origin]] = self._rows[key]
                 places[origin] += 1
         return diff_rows(table, before, after)
 
     def _count(self, row: Row, count: int) -> Hashable:
         # Without NULLs, so that adding or dropping a column that holds no value changes no row.
-        mark = freeze({name: cell for name, cell in row.items() if cell is not None})
-        self._counts[mark] += count
-        self._rows.setdefault(mark, row)
-        return mark
+        key = freeze({name: cell for name, cell in row.items() if cell is not None})
+        self._counts[key] += count
+        self._rows.setdefault(key, row)
+        return key
 
 
 @dataclass(frozen=True, slots=True)
-class Template:
+class PostgresTemplate:
     """What every copy holds at first."""
 
     layouts: Mapping[str, PostgresLayout]
     ignored: Ignored
-    reading: Reading
+    batch: LogBatch
     checksums: Counter[str]
     versions: Counter[str]
     schema: SchemaReader
@@ -92,56 +97,54 @@ class Template:
         connect: Callable[[], Connection],
         layouts: Mapping[str, PostgresLayout],
         ignored: Ignored,
-    ) -> "Template":
+    ) -> "PostgresTemplate":
         compared = [layout for name, layout in layouts.items() if not ignored.table(name)]
         with connect() as db:
             with unrestricted(db, compared):
                 checksums, versions = read_checksums(db, compared), read_versions(db, compared)
             with unrestricted(db, ()):
                 schema = SchemaReader(db)
-                version, objects, reading = schema.version(db), schema.read(db), read_log(db)
-        return cls(
-            layouts, ignored, reading, checksums, versions, schema, version, objects, connect
-        )
+                version, objects, batch = schema.version(db), schema.read(db), read_log(db)
+        return cls(layouts, ignored, batch, checksums, versions, schema, version, objects, connect)
 
     def rows(self, table: str) -> list[Row]:
         with self.connect() as db, unrestricted(db, [self.layouts[table]]):
             return self.layouts[table].scan(db)
 
 
-class Tracker:
-    """Follows the log, at a cost in proportion to the rows written.
+class LogTracker:
+    """Finds one trial's changes from the log, at a cost in proportion to the rows written.
 
-    The agent's role owns the log, so nothing rests on it alone. A table is compared whole once it
-    is new, its shape or triggers or the log itself have changed, or it fails the `audit`.
+    The agent's role owns the log, so it is not trusted alone. A table is compared whole from the
+    moment that it is new, its columns or triggers or the log have been altered, or it fails `audit`.
     """
 
-    def __init__(self, template: Template) -> None:
+    def __init__(self, template: PostgresTemplate) -> None:
         self._template = template
-        self._reading = template.reading
+        self._batch = template.batch
         self._checksums = template.checksums.copy()
         self._version = template.version
         self._objects = self._first_objects = template.objects
         self._logged = dict(template.layouts)
         self._tables: dict[str, Table] = {n: each.table for n, each in template.layouts.items()}
-        self._scans: dict[str, Tally] = {}
+        self._scans: dict[str, RowCounts] = {}
         self._scanning = False
-        self._given: dict[str, Tally] = {}
-        self._net: dict[str, Tally] = defaultdict(Tally)
+        self._given: dict[str, RowCounts] = {}
+        self._net: dict[str, RowCounts] = defaultdict(RowCounts)
         self.behind = False
         """Whether a lock kept the last poll from something. A later poll catches up."""
 
     def begin(self, db: Connection) -> None:
         """Make the present state the start state."""
         self.poll(db)
-        self._given, self._net = self._net, defaultdict(Tally)
+        self._given, self._net = self._net, defaultdict(RowCounts)
         self._first_objects = self._objects
 
     def poll(self, db: Connection) -> list[Change]:
         self.behind = False
         step = self._follow_log(db) if self._logged else {}
-        for name, tally in step.items():
-            self._net[name].add(tally)
+        for name, counts in step.items():
+            self._net[name].add(counts)
         if self._scanning:
             step |= self._rescan(db)
         objects = self._objects
@@ -155,7 +158,7 @@ class Tracker:
         self.poll(db)
         followed = {n: e for n, e in self._logged.items() if not self._template.ignored.table(n)}
         found: Counter[str] | None = None
-        with self._attempt(db), unrestricted(db, followed.values()):
+        with self._if_readable(db), unrestricted(db, followed.values()):
             first = self._template
             quiet = [e for n, e in followed.items() if self._checksums[n] == first.checksums[n]]
             versions = read_versions(db, quiet)
@@ -170,7 +173,7 @@ class Tracker:
 
     def uncommitted(self, writer: Connection) -> list[Change]:
         """What the log holds of that open transaction. Nothing, if it has changed the schema."""
-        step: dict[str, Tally] = defaultdict(Tally)
+        step: dict[str, RowCounts] = defaultdict(RowCounts)
         with suppress(psycopg.ProgrammingError), writer.transaction(force_rollback=True):
             writer.execute(f"SET LOCAL ROLE NONE; {BUILT_INS_ONLY}")
             if self._template.schema.version(writer) == self._version:
@@ -181,13 +184,15 @@ class Tracker:
     def net_changes(self) -> list[Change]:
         return self._changes(self._first_objects, dict(sorted(self._net.items())))
 
-    def _changes(self, objects: Objects, tallies: Mapping[str, Tally]) -> list[Change]:
+    def _changes(self, objects: Objects, by_table: Mapping[str, RowCounts]) -> list[Change]:
         same = objects is self._objects
         changes = [] if same else diff_rows(SCHEMA_TABLE, objects, self._objects)
-        return changes + [c for name in tallies for c in tallies[name].changes(self._tables[name])]
+        return changes + [
+            c for name in by_table for c in by_table[name].changes(self._tables[name])
+        ]
 
     @contextmanager
-    def _attempt(self, db: Connection) -> Iterator[None]:
+    def _if_readable(self, db: Connection) -> Iterator[None]:
         """Gives up on what the agent has locked, dropped or made unreadable."""
         try:
             yield
@@ -198,54 +203,57 @@ class Tracker:
                 raise
 
     def _read_schema(self, db: Connection) -> None:
-        with self._attempt(db), db.transaction():
+        with self._if_readable(db), db.transaction():
             db.execute(BUILT_INS_ONLY)
             if (version := self._template.schema.version(db)) != self._version:
                 self._objects, self._version = self._template.schema.read(db), version
             return
         self.behind = True
 
-    def _follow_log(self, db: Connection) -> dict[str, Tally]:
-        reading = Reading("", {}, [])
-        with self._attempt(db), db.transaction():
+    def _follow_log(self, db: Connection) -> dict[str, RowCounts]:
+        batch = LogBatch("", {}, [])
+        with self._if_readable(db), db.transaction():
             # After one large transaction, the planner would read the whole log at every poll.
             db.execute(f"{BUILT_INS_ONLY}; SET LOCAL enable_seqscan = off")
-            reading = read_log(db, self._reading.snapshot)
+            batch = read_log(db, self._batch.snapshot)
         if self.behind:
             return {}
-        gaps = {name for name, old, new, _ in reading.entries if old is None and new is None}
-        if gaps or reading.shapes != self._reading.shapes:
-            first = self._template.reading.shapes
+        gaps = {name for name, old, new, _ in batch.entries if old is None and new is None}
+        if gaps or batch.shapes != self._batch.shapes:
+            first = self._template.batch.shapes
             self._stop_following(
                 name
                 for name, layout in self._logged.items()
                 if name in gaps
-                or any(reading.shapes.get(id_) != first[id_] for id_ in map(str, layout.family))
+                or any(batch.shapes.get(id_) != first[id_] for id_ in map(str, layout.family))
             )
-        self._reading = reading
+        self._batch = batch
 
-        step: dict[str, Tally] = defaultdict(Tally)
-        for name, old, new, difference in reading.entries:
+        step: dict[str, RowCounts] = defaultdict(RowCounts)
+        for name, old, new, difference in batch.entries:
             self._note(step, name, old, new)
             self._checksums[name] += difference
         return step
 
-    def _note(self, step: dict[str, Tally], name: str, old: str | None, new: str | None) -> None:
+    def _note(
+        self, step: dict[str, RowCounts], name: str, old: str | None, new: str | None
+    ) -> None:
         if layout := self._logged.get(name):
-            step[name].note(*(layout.row(text) if text else None for text in (old, new)))
+            step[name].add_change(*(layout.row(text) if text else None for text in (old, new)))
 
     def _stop_following(self, names: Iterable[str]) -> None:
+        """From now on, compare these tables whole, starting from the rows that the log implies."""
         self._scanning = True
         for name in list(names):
             if not self._template.ignored.table(name):
-                self._scans[name] = rows = Tally(self._template.rows(name))
-                rows.add(self._given.get(name, Tally())).add(self._net[name])
+                self._scans[name] = rows = RowCounts(self._template.rows(name))
+                rows.add(self._given.get(name, RowCounts())).add(self._net[name])
             del self._logged[name]
 
-    def _rescan(self, db: Connection) -> dict[str, Tally]:
-        """A table that cannot be read counts as having lost its rows, so that it cannot pass."""
+    def _rescan(self, db: Connection) -> dict[str, RowCounts]:
+        """Compare the unlogged tables whole. An unreadable one counts as emptied, and so fails."""
         step, candidates = {}, self._unlogged(db).values()
-        with self._attempt(db), unrestricted(db, candidates):
+        with self._if_readable(db), unrestricted(db, candidates):
             # Locks come before the snapshot: a table rewritten after it would look empty.
             held = {layout.family for layout in candidates if self._lock(db, layout)}
             layouts = self._unlogged(db)
@@ -253,12 +261,12 @@ class Tracker:
                 if name in layouts and layouts[name].family not in held:
                     self.behind = True
                     continue
-                rows = Tally()
+                rows = RowCounts()
                 if name in layouts:
                     self._tables[name] = layouts[name].table
-                    with self._attempt(db), db.transaction():
-                        rows = Tally(layouts[name].scan(db))
-                step[name] = Tally().add(self._scans.get(name, Tally()), -1).add(rows)
+                    with self._if_readable(db), db.transaction():
+                        rows = RowCounts(layouts[name].scan(db))
+                step[name] = RowCounts().add(self._scans.get(name, RowCounts()), -1).add(rows)
                 self._scans[name] = rows
                 self._net[name].add(step[name])
             return step

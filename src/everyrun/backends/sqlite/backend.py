@@ -8,10 +8,10 @@ from pathlib import Path
 
 from everyrun.backends.base import Backend, Database
 from everyrun.backends.setup import CsvFile, SetupStep, SqlFile, run_setup_command
-from everyrun.backends.sqlite.copies import Copies
+from everyrun.backends.sqlite.copies import CopyPool
 from everyrun.backends.sqlite.database import SqliteDatabase
 from everyrun.backends.sqlite.layout import read_layouts
-from everyrun.backends.sqlite.tracker import Template
+from everyrun.backends.sqlite.tracker import SqliteTemplate
 from everyrun.files import read_text
 from everyrun.processes import Command
 from everyrun.records import Ignored, InputError, Row
@@ -23,10 +23,12 @@ _QUOTED_OR_END = re.compile(
 
 
 class SqliteBackend(Backend):
+    """Runs the setup into a read-only template file, and gives each trial a copy of that file."""
+
     def __init__(self, setup: Sequence[SetupStep], where: str | None = None) -> None:
         self._setup = setup
         self._where = where
-        self._template: Template | None = None
+        self._template: SqliteTemplate | None = None
 
     def start(self, scratch: Path, ignored: Ignored) -> None:
         if sqlite3.sqlite_version_info < (3, 37):
@@ -42,7 +44,7 @@ class SqliteBackend(Backend):
                 self._verify_references(db)
                 # In WAL mode a trial's writes stay in a log, apart from all that it did not touch.
                 db.execute("PRAGMA journal_mode = WAL")
-            self._template = Template(self._path, ignored)
+            self._template = SqliteTemplate(self._path, ignored)
         except sqlite3.Error as error:
             raise InputError(f"the database cannot be read: {error}.", self._where) from None
         self._path.chmod(0o400)
@@ -51,14 +53,14 @@ class SqliteBackend(Backend):
             raise InputError("the setup made no table in the template database.", self._where)
         self.schema = {name: layout.table for name, layout in layouts.items()}
         self.copy_bytes = self._path.stat().st_size
-        self._copies = Copies(self._path, self._template.image, scratch)
+        self._copies = CopyPool(self._path, self._template.image, scratch)
 
     def open(self, given: Mapping[str, list[Row]]) -> Database:
         assert self._template is not None
         database = SqliteDatabase(self._copies.take(), self._template)
         try:
             if given:
-                database.give(given)
+                database.add_given_rows(given)
         except BaseException:
             database.close()
             self.release(database)

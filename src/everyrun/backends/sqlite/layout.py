@@ -29,14 +29,15 @@ _FTS5_TERMS = (
 _FTS4_TERMS = f"SELECT NULL, total(occurrences) || ' words' FROM temp.{_TERMS} WHERE col = '*'"
 
 Values = tuple[Any, ...]
-"""A row as the driver gives it: first its place, then its columns."""
+"""A row as the driver gives it: first its place (see `SqliteLayout.place`), then its columns."""
 
 
 def quote(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def to_sql(cell: Any) -> Any:
+def _to_sql(cell: Any) -> Any:
+    """A cell as a value that the driver can bind."""
     value = from_cell(cell)
     if isinstance(value, dict | list):
         return write_json(cell)
@@ -53,6 +54,8 @@ def open_reader(path: Path, *, locking: bool = True) -> Connection:
 
 @dataclass(frozen=True)
 class SqliteLayout:
+    """One table as SQLite stores it, with the statements that read and write its rows."""
+
     table: Table
     sql: str
     rowid: str | None
@@ -60,7 +63,7 @@ class SqliteLayout:
     place: tuple[str, ...]
     """The SQL names that find one row: the rowid, or the key of a WITHOUT ROWID table."""
     module: str | None = None
-    """That of a virtual table."""
+    """The module of a virtual table, such as fts5."""
     private: frozenset[str] = frozenset()
     """The tables in which a virtual table keeps its data."""
     content: str | None = None
@@ -127,7 +130,7 @@ class SqliteLayout:
 
     def find(self, connection: Connection, where: Row, limit: int | None = None) -> list[Values]:
         test = " AND ".join(f"{quote(name)} IS ?" for name in where) or "1"
-        values = [*_bound(where.values()), -1 if limit is None else limit]
+        values = [*map(_to_sql, where.values()), -1 if limit is None else limit]
         return connection.execute(f"{self.select} WHERE {test} LIMIT ?", values).fetchall()
 
     def verify(self, row: Row) -> None:
@@ -142,21 +145,17 @@ class SqliteLayout:
     def insert(self, connection: Connection, row: Row) -> None:
         columns, slots = ", ".join(map(quote, row)), ", ".join("?" * len(row))
         values = f"({columns}) VALUES ({slots})" if row else "DEFAULT VALUES"
-        connection.execute(f"INSERT INTO {self.name} {values}", _bound(row.values()))
+        connection.execute(f"INSERT INTO {self.name} {values}", [*map(_to_sql, row.values())])
 
     def update(self, connection: Connection, found: Values, row: Row) -> None:
         width = len(self.place)
-        moves = ", ".join(f"{quote(name)} = ?{n}" for n, name in enumerate(row, width + 1))
-        values = [*found[:width], *_bound(row.values())]
-        connection.execute(f"UPDATE {self.name} SET {moves} WHERE {self.at_place}", values)
+        assignments = ", ".join(f"{quote(name)} = ?{n}" for n, name in enumerate(row, width + 1))
+        values = [*found[:width], *map(_to_sql, row.values())]
+        connection.execute(f"UPDATE {self.name} SET {assignments} WHERE {self.at_place}", values)
 
     def delete(self, connection: Connection, found: Values) -> None:
         place = found[: len(self.place)]
         connection.execute(f"DELETE FROM {self.name} WHERE {self.at_place}", place)
-
-
-def _bound(cells: Iterable[Any]) -> list[Any]:
-    return list(map(to_sql, cells))
 
 
 def read_layouts(connection: Connection) -> dict[str, SqliteLayout]:

@@ -28,11 +28,11 @@ _SLOW_TO_READ = 2**24
 _TICK_NS = 2 * 10**7
 _READING = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
-Mark = tuple[int, ...]
+FileStamp = tuple[int, ...]
 
 
-def mark_of(status: os.stat_result) -> Mark:
-    """What differs once a file is written to or replaced."""
+def stamp_of(status: os.stat_result) -> FileStamp:
+    """A value that changes when the file is written to or replaced."""
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
@@ -40,15 +40,15 @@ class OpenFile:
     """A file that is read by position, from any thread. It is closed with its last reference."""
 
     def __init__(self, path: Path | str, flags: int = 0) -> None:
-        self.number = os.open(path, _READING | flags, 0o644)
-        self.close = weakref.finalize(self, os.close, self.number)
-        self.inode = os.fstat(self.number).st_ino
+        self.descriptor = os.open(path, _READING | flags, 0o644)
+        self.close = weakref.finalize(self, os.close, self.descriptor)
+        self.inode = os.fstat(self.descriptor).st_ino
         self._seeking = threading.Lock()
 
     def read(self, offset: int, length: int) -> bytes:
         with self._seeking:
-            os.lseek(self.number, offset, os.SEEK_SET)
-            data = os.read(self.number, min(length, 2**30))
+            os.lseek(self.descriptor, offset, os.SEEK_SET)
+            data = os.read(self.descriptor, min(length, 2**30))
         if len(data) == 2**30 < length:  # One call reads only so much.
             return data + self.read(offset + len(data), length - len(data))
         return data
@@ -69,46 +69,47 @@ class OpenFile:
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Image:
-    """A database at one moment: the template's file, and the pages that differ from it."""
+class PageImage:
+    """A whole database at one moment: the template's file, and the pages that differ from it."""
 
     template: OpenFile
     size: int
-    """Of a page, in bytes."""
+    """The bytes in a page."""
     count: int
+    """The number of pages."""
     pages: Mapping[int, bytes] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, file: OpenFile, template: OpenFile) -> "Image":
+    def of(cls, file: OpenFile, template: OpenFile) -> "PageImage":
         """What a file holds by itself. Raises DatabaseError if it is no database."""
         header = file.read(0, 100)
         size = int.from_bytes(header[16:18]) if header[16:18] != b"\0\1" else 2**16
         if not header.startswith(_MAGIC) or size not in _PAGE_SIZES:
             raise DatabaseError("file is not a database")
-        count = os.fstat(file.number).st_size // size
+        count = os.fstat(file.descriptor).st_size // size
         pages = {} if file is template else dict(file.differing(template, size, count))
         return cls(template, size, count, pages)
 
     def page(self, number: int) -> bytes:
         return self.pages.get(number) or self.template.cached((number - 1) * self.size, self.size)
 
-    def changed_since(self, old: "Image") -> set[int]:
+    def changed_since(self, old: "PageImage") -> set[int]:
         either = self.pages.keys() | old.pages.keys()
         changed = {number for number in either if self.pages.get(number) != old.pages.get(number)}
         return changed.union(range(min(self.count, old.count) + 1, max(self.count, old.count) + 1))
 
-    def with_pages(self, pages: Mapping[int, bytes], count: int) -> "Image":
+    def with_pages(self, pages: Mapping[int, bytes], count: int) -> "PageImage":
         return replace(self, count=count, pages={**self.pages, **pages})
 
 
-class LiveFile:
+class TrialFile:
     """A trial's database file, with its write-ahead log or its rollback journal.
 
     While writes stay in the log, reading costs what they do. Once the file itself has been written
     to, it is compared with the template.
     """
 
-    def __init__(self, path: Path, template: Image) -> None:
+    def __init__(self, path: Path, template: PageImage) -> None:
         """The file must equal the template, and be dated so that any write changes its time."""
         self._path = str(path)
         self._template = self._main = self._image = template
@@ -116,34 +117,34 @@ class LiveFile:
         self._files = [OpenFile(path)]
         # Kept open, a log that filled the disk stays in it until the trial is asked about room.
         self._first_log = OpenFile(f"{path}-wal", os.O_CREAT)
-        self._mark: Mark | None = mark_of(path.stat())
-        self._source: tuple[Image, bytes, bytes] = template, b"", b""
-        self._log = _Log()
+        self._stamp: FileStamp | None = stamp_of(path.stat())
+        self._source: tuple[PageImage, bytes, bytes] = template, b"", b""
+        self._log = _WriteAheadLog()
 
-    def read(self) -> Image:
+    def read(self) -> PageImage:
         """The same object for as long as nothing is written. Raises DatabaseError if damaged."""
         for _ in range(_TRIES):  # A writer may be at work. Then the next read mends this one.
-            beside = self._beside()
-            mark = self._read_main()
-            if (self._main, *beside) == self._source:
+            logs = self._read_logs()
+            stamp = self._read_main()
+            if (self._main, *logs) == self._source:
                 return self._image
-            if self._beside() == beside and mark_of(self._status()) == mark:
+            if self._read_logs() == logs and stamp_of(self._status()) == stamp:
                 break
-        image = self._log.over(_rolled_back(self._main, beside[0]), beside[1])
+        image = self._log.applied_to(_rolled_back(self._main, logs[0]), logs[1])
         first = image.page(1)
         if first[24:28] == first[92:96] and int.from_bytes(first[28:32]) > image.count:
             raise DatabaseError("its file was cut short")
-        self._image, self._source = image, (self._main, *beside)
+        self._image, self._source = image, (self._main, *logs)
         return image
 
-    def written_pages(self, mark: Mark) -> set[int] | None:
-        """Where the file itself differs from the template, if it was last read with that mark."""
-        known = mark == self._mark and self._main.size == self._template.size
+    def written_pages(self, stamp: FileStamp) -> set[int] | None:
+        """Where the file itself differs from the template, if it was last read with that stamp."""
+        known = stamp == self._stamp and self._main.size == self._template.size
         return self._main.changed_since(self._template) if known else None
 
     def largest(self) -> int:
         """The size of the largest file that is known."""
-        return max(os.fstat(file.number).st_size for file in (*self._files, self._first_log))
+        return max(os.fstat(file.descriptor).st_size for file in (*self._files, self._first_log))
 
     def close(self) -> None:
         for file in (*self._files, self._first_log):
@@ -154,12 +155,12 @@ class LiveFile:
             raise DatabaseError("its file was deleted")
         return status
 
-    def _beside(self) -> tuple[bytes, bytes]:
+    def _read_logs(self) -> tuple[bytes, bytes]:
         """The journal, which only a file that was written to can have, and the log."""
         touched = self._main is not self._template
-        return self._whole("-journal") if touched else b"", self._whole("-wal")
+        return self._read_whole("-journal") if touched else b"", self._read_whole("-wal")
 
-    def _whole(self, suffix: str) -> bytes:
+    def _read_whole(self, suffix: str) -> bytes:
         if (status := _plain_file(self._path + suffix)) and status.st_size:
             with suppress(FileNotFoundError):
                 known = status.st_ino == self._first_log.inode
@@ -167,33 +168,33 @@ class LiveFile:
                 return file.read(0, status.st_size)
         return b""
 
-    def _read_main(self) -> Mark:
+    def _read_main(self) -> FileStamp:
         status = self._status()
-        if (mark := mark_of(status)) != self._mark:
-            # A write within the same tick of the file system's clock would leave the same mark.
+        if (stamp := stamp_of(status)) != self._stamp:
+            # A write within the same tick of the file system's clock would leave the same stamp.
             tick = _TICK_NS if status.st_ctime_ns % 10**9 else 2 * 10**9
             if status.st_size > _SLOW_TO_READ and time.time_ns() - status.st_ctime_ns <= _TICK_NS:
                 time.sleep(_TICK_NS / 10**9)  # Cheaper than reading it all once more.
             settled = time.time_ns() - status.st_ctime_ns > tick
             if status.st_ino != self._files[-1].inode:
                 self._files.append(OpenFile(self._path))
-            main = Image.of(self._files[-1], self._template.template)
+            main = PageImage.of(self._files[-1], self._template.template)
             if (main.count, main.pages) != (self._main.count, self._main.pages):
                 self._main = main
-            self._mark = mark if settled else None
-        return mark
+            self._stamp = stamp if settled else None
+        return stamp
 
 
 def _plain_file(path: str) -> os.stat_result | None:
-    """None also for a link, beside whose target SQLite would keep its log."""
+    """The status of a regular file, or None. A link is None, as its log would be elsewhere."""
     with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
         status = os.lstat(path)
         return status if stat.S_ISREG(status.st_mode) else None
     return None
 
 
-def _rolled_back(main: Image, journal: bytes) -> Image:
-    """Without the transaction that a journal shows to be unfinished."""
+def _rolled_back(main: PageImage, journal: bytes) -> PageImage:
+    """The image without any unfinished transaction that the rollback journal records."""
     if len(journal) < 512 or not journal.startswith(_JOURNAL_MAGIC):
         return main
     count, sector, size = struct.unpack_from(">3I", journal, 16)
@@ -217,7 +218,7 @@ def _journal_pages(journal: bytes, sector: int, size: int) -> Iterator[tuple[int
 
 
 @dataclass(slots=True)
-class _Log:
+class _WriteAheadLog:
     """The committed part of a write-ahead log. What was read before is not verified again."""
 
     read: bytes = b""
@@ -225,17 +226,17 @@ class _Log:
     pages: dict[int, bytes] = field(default_factory=dict)
     count: int = 0
 
-    def over(self, main: Image, log: bytes) -> Image:
+    def applied_to(self, main: PageImage, log: bytes) -> PageImage:
         order = _WAL_MAGIC.get(log[:4])
         if order is None or len(log) < 32 or int.from_bytes(log[8:12]) != main.size:
             return main
         if not (self.read and log.startswith(self.read)):
             self.read, self.sums, self.pages = log[:32], _checksum(log[:24], order, 0, 0), {}
         if self.sums == struct.unpack_from(">2I", log, 24) or len(self.read) > 32:
-            self._read_on(log, order, main.size)
+            self._read_new_frames(log, order, main.size)
         return main.with_pages(self.pages, self.count) if self.pages else main
 
-    def _read_on(self, log: bytes, order: str, size: int) -> None:
+    def _read_new_frames(self, log: bytes, order: str, size: int) -> None:
         sums, pending, end = self.sums, {}, len(self.read)
         for at in range(end, len(log) - size - 23, size + 24):
             number, count, salt, *stored = struct.unpack_from(">2I8s2I", log, at)
@@ -258,13 +259,13 @@ def _checksum(data: bytes, order: str, first: int, second: int) -> tuple[int, in
     return first, second
 
 
-_remembered = lru_cache(1024)(_checksum)
+_cached_checksum = lru_cache(1024)(_checksum)
 
 
 def _page_checksum(page: bytes, order: str, first: int, second: int) -> tuple[int, int]:
-    """The sum is linear, so a page's share can be kept for other trials that write the same."""
-    own, blank = _remembered(page, order, 0, 0), bytes(len(page))
-    a, b = _remembered(blank, order, 1, 0), _remembered(blank, order, 0, 1)
+    """`_checksum` of a page. It is linear, so the page's share is cached for other trials."""
+    own, blank = _cached_checksum(page, order, 0, 0), bytes(len(page))
+    a, b = _cached_checksum(blank, order, 1, 0), _cached_checksum(blank, order, 0, 1)
     return (
         (own[0] + first * a[0] + second * b[0]) & _WORD,
         (own[1] + first * a[1] + second * b[1]) & _WORD,

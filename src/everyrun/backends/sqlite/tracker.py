@@ -2,16 +2,17 @@
 
 import re
 import struct
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from sqlite3 import SQLITE_FULL, SQLITE_IOERR, SQLITE_NOMEM, Connection, DatabaseError
+from typing import NamedTuple
 
+from everyrun.backends.sqlite.btree import SCHEMA_ROOT, PageParents, StoredRow, TreeDiff, parents_in
+from everyrun.backends.sqlite.copies import ImageReader
 from everyrun.backends.sqlite.layout import SqliteLayout, Values, read_layouts
-from everyrun.backends.sqlite.pages import Image, LiveFile, OpenFile
-from everyrun.backends.sqlite.trees import SCHEMA_ROOT, Cell, Paths, TreeDiff, parents_in
-from everyrun.backends.sqlite.views import Views
+from everyrun.backends.sqlite.pages import OpenFile, PageImage, TrialFile
 from everyrun.records import SCHEMA_TABLE, Change, DatabaseDamaged, Ignored, Row, diff_rows
 
 INDEXED = "(indexed)"
@@ -25,6 +26,8 @@ Rows = Mapping[Values, Values]
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Catalog:
+    """A database's tables and other schema objects."""
+
     layouts: Mapping[str, SqliteLayout]
     roots: Mapping[str, int]
     """The first page of each table that has pages, the private ones of virtual tables included."""
@@ -54,57 +57,67 @@ class Catalog:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Snapshot:
-    image: Image
+    """A database at one moment, with its schema."""
+
+    image: PageImage
     catalog: Catalog
     terms: dict[str, dict[int | None, str]] = field(default_factory=dict)
     """What each full-text index holds, once it has been read."""
 
 
-class Template:
+class _Write(NamedTuple):
+    """A poll that found changes."""
+
+    before: Snapshot
+    after: Snapshot
+    changes: list[Change]
+
+
+class SqliteTemplate:
     """The database that every copy starts from, and all that their trackers share."""
 
     def __init__(self, path: Path, ignored: Ignored) -> None:
         self.ignored = ignored
         file = OpenFile(path)
-        self.image = Image.of(file, file)
-        self.views = Views(path, self.image)
-        with self.views.of(self.image, None) as db:
+        self.image = PageImage.of(file, file)
+        self.reader = ImageReader(path, self.image)
+        with self.reader.shared(self.image, None) as db:
             catalog = Catalog.read(db, ignored)
             self.parents = parents_in(self.image, [SCHEMA_ROOT, *catalog.roots.values()])
         self.snapshot = Snapshot(self.image, catalog)
 
     def close(self) -> None:
-        self.views.close()
+        self.reader.close()
         self.image.template.close()
 
 
-class Tracker:
-    """It never writes to the trial's database, locks it or connects to it."""
+class PageTracker:
+    """Finds the changes to one trial's file, without writing, locking or connecting to it."""
 
-    def __init__(self, path: Path, template: Template) -> None:
-        self.file = LiveFile(path, template.image)
+    def __init__(self, path: Path, template: SqliteTemplate) -> None:
+        self.file = TrialFile(path, template.image)
         self._template = template
-        self._paths = Paths(template.parents)
-        self._start = self.latest = self._previous = template.snapshot
-        self._last_changes: list[Change] = []
+        self._parents = PageParents(template.parents)
+        self._start = self.latest = template.snapshot
+        self._last_write: _Write | None = None
         self._damage: str | None = None
 
     def begin(self) -> None:
         """Make the present state the start state."""
         self.poll()
-        self._start, self._last_changes = self.latest, []
+        self._start, self._last_write = self.latest, None
 
     def poll(self) -> list[Change]:
-        """A file that cannot be read has no changes yet: a writer may be halfway through it."""
+        """The changes since the last poll, or [] if unreadable: a writer may be halfway through."""
         try:
             image, old = self.file.read(), self.latest
             self._damage = None
             if image is old.image:
                 return []
-            comparison = TreeDiff(old.image, image, self._paths)
+            comparison = TreeDiff(old.image, image, self._parents)
             catalog = old.catalog
             if comparison.cells(SCHEMA_ROOT, SCHEMA_ROOT):
-                with self._template.views.of(image, object()) as db:
+                with self._template.reader.shared(image, object()) as db:
                     catalog = Catalog.read(db, self._template.ignored)
             new = Snapshot(image, catalog)
             changes = self._diff(old, new, comparison, thorough=False)
@@ -114,18 +127,22 @@ class Tracker:
             self._damage = str(error)
             return []
         if changes:
-            self._previous, self._last_changes = old, changes
+            self._last_write = _Write(old, new, changes)
         self.latest = new
         return list(changes)
 
     def net_changes(self) -> list[Change]:
+        """The changes since the start. Raises DatabaseDamaged if the last poll could not read."""
         old, new = self._start, self.latest
         try:
             if self._damage is not None:
                 raise DatabaseError(self._damage)
             if old is new:
                 return []
-            comparison = TreeDiff(old.image, new.image, self._paths)
+            write, indexed = self._last_write, any(e.terms for e in new.catalog.layouts.values())
+            if write and write.before is old and write.after is new and not indexed:
+                return list(write.changes)
+            comparison = TreeDiff(old.image, new.image, self._parents)
             return self._diff(old, new, comparison, thorough=True)
         except DatabaseError as error:
             if is_lack_of_resources(error):
@@ -134,18 +151,21 @@ class Tracker:
 
     def before(self, changes: list[Change]) -> Snapshot | None:
         """The state that these changes were made to, if they are the last that were committed."""
-        is_last = changes == self._last_changes and self.file.read() is self.latest.image
-        return self._previous if is_last else None
+        write = self._last_write
+        if write and write.changes == changes and self.file.read() is self.latest.image:
+            return write.before
+        return None
 
-    @contextmanager
-    def view(self, snapshot: Snapshot) -> Iterator[Connection]:
-        with self._template.views.of(snapshot.image, snapshot.catalog) as db:
-            yield db
+    def view(self, snapshot: Snapshot) -> AbstractContextManager[Connection]:
+        return self._template.reader.shared(snapshot.image, snapshot.catalog)
 
     def _diff(
         self, old: Snapshot, new: Snapshot, comparison: TreeDiff, *, thorough: bool
     ) -> list[Change]:
-        """Reading a full-text index is slow, so unless `thorough` it is the last resort."""
+        """The changes between two snapshots.
+
+        Full-text indexes are slow to read, so unless `thorough`, they are only if no row changed.
+        """
         was, now = old.catalog, new.catalog
         cells = {
             name: found
@@ -202,7 +222,7 @@ def is_lack_of_resources(error: BaseException) -> bool:
 
 
 def _places(
-    was: Catalog, now: Catalog, cells: Mapping[str, list[Cell]]
+    was: Catalog, now: Catalog, cells: Mapping[str, list[StoredRow]]
 ) -> dict[str, list[Values] | None]:
     """For each table that may differ, the rows to compare. None stands for all."""
     names = {*was.layouts, *now.layouts}
@@ -217,7 +237,9 @@ def _places(
     return places
 
 
-def _changed_places(layout: SqliteLayout, cells: Mapping[str, list[Cell]]) -> list[Values] | None:
+def _changed_places(
+    layout: SqliteLayout, cells: Mapping[str, list[StoredRow]]
+) -> list[Values] | None:
     if layout.stored_in and layout.place:
         with suppress(UnicodeError):  # A key that is not valid text cannot be asked for.
             width = len(layout.place)

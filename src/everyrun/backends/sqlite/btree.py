@@ -13,7 +13,7 @@ from itertools import pairwise
 from sqlite3 import DatabaseError
 from typing import Any, NamedTuple
 
-from everyrun.backends.sqlite.pages import Image
+from everyrun.backends.sqlite.pages import PageImage
 
 SCHEMA_ROOT = 1
 _INDEX_INTERIOR, _TABLE_INTERIOR, _INDEX_LEAF, _TABLE_LEAF = 2, 5, 10, 13
@@ -21,7 +21,9 @@ _ENCODINGS = {2: "utf-16-le", 3: "utf-16-be"}
 _INTEGER_BYTES = (0, 1, 2, 3, 4, 6, 8)
 
 
-class Node(NamedTuple):
+class TreePage(NamedTuple):
+    """One parsed page of a B-tree."""
+
     children: tuple[int, ...]
     cells: frozenset[bytes]
     """Each with any free space that follows it, so one that is unchanged can still differ."""
@@ -31,10 +33,10 @@ class Node(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Cell:
-    """A row as it is stored."""
+class StoredRow:
+    """One cell of a B-tree page: a row in the form that the file holds it."""
 
-    image: Image
+    image: PageImage
     data: bytes
     has_rowid: bool
 
@@ -66,7 +68,7 @@ class Cell:
             number = int.from_bytes(self.image.page(number)[:4])
 
 
-def parents_in(image: Image, roots: Iterable[int]) -> list[int]:
+def parents_in(image: PageImage, roots: Iterable[int]) -> list[int]:
     """By page, the page that points to it, or 0. This reads every table."""
     parents = [0] * (image.count + 1)
     for number, node in _walk(image, roots, lambda _: True):
@@ -75,8 +77,8 @@ def parents_in(image: Image, roots: Iterable[int]) -> list[int]:
     return parents
 
 
-class Paths:
-    """Every page that has pointed to each page in one trial. One too many only costs time."""
+class PageParents:
+    """The pages that have pointed to each page during a trial. A stale entry only costs time."""
 
     def __init__(self, in_template: list[int]) -> None:
         self._first = in_template
@@ -98,37 +100,44 @@ class Paths:
 
 
 class TreeDiff:
-    """Two images. Each table of `old` must be in the template, or have been the `new` of one."""
+    """Compares the tables of two images.
 
-    def __init__(self, old: Image, new: Image, paths: Paths) -> None:
-        self._old, self._new, self._paths = old, new, paths
+    Each table of `old` must be in the template, or have been in the `new` of an earlier comparison.
+    """
+
+    def __init__(self, old: PageImage, new: PageImage, parents: PageParents) -> None:
+        self._old, self._new, self._parents = old, new, parents
         self._changed = new.changed_since(old)
-        self._suspect = paths.leading_to(self._changed)
-        self._alike = _format(old) == _format(new)
+        self._maybe_changed = parents.leading_to(self._changed)
+        self._same_format = _format(old) == _format(new)
 
-    def cells(self, old_root: int | None, new_root: int | None) -> list[Cell]:
+    def cells(self, old_root: int | None, new_root: int | None) -> list[StoredRow]:
         """Both versions of each row of a table that differs, and perhaps of a few more rows."""
-        if self._alike and old_root == new_root and old_root not in self._suspect:
+        if self._same_format and old_root == new_root and old_root not in self._maybe_changed:
             return []
-        old, new, suspect = self._old, self._new, self._suspect
-        tops = [old_root] if old_root else []
-        before = dict(_walk(old, tops, suspect.__contains__ if self._alike else lambda _: True))
+        old, new, maybe_changed = self._old, self._new, self._maybe_changed
+        roots = [old_root] if old_root else []
+        before = dict(
+            _walk(old, roots, maybe_changed.__contains__ if self._same_format else lambda _: True)
+        )
         # Below each of these nothing has changed. It is either still in the tree, or gone whole.
-        intact = {*tops, *(child for node in before.values() for child in node.children)}
+        intact = {*roots, *(child for node in before.values() for child in node.children)}
         intact -= before.keys()
-        tops = [new_root] if new_root else []
-        after = dict(_walk(new, tops, lambda number: number not in intact))
-        gone = intact.difference(tops, *(node.children for node in after.values()))
+        roots = [new_root] if new_root else []
+        after = dict(_walk(new, roots, lambda number: number not in intact))
+        gone = intact.difference(roots, *(node.children for node in after.values()))
         before.update(_walk(old, gone, lambda _: True))
 
-        same = set[bytes]().union(*(node.cells for node in before.values() if self._alike))
+        same = set[bytes]().union(*(node.cells for node in before.values() if self._same_format))
         same &= set[bytes]().union(*(node.cells for node in after.values()))
-        same -= {c for n in before.values() for c, first in n.chains.items() if first in suspect}
+        same -= {
+            c for n in before.values() for c, first in n.chains.items() if first in maybe_changed
+        }
         for number, node in after.items():
             if number in self._changed or before.get(number) is not node or node.chains:
-                self._paths.add(_links(new, number, node, node.chains.keys() - same))
+                self._parents.add(_links(new, number, node, node.chains.keys() - same))
         return [
-            Cell(image, data, node.has_rowids)
+            StoredRow(image, data, node.has_rowids)
             for image, nodes in ((old, before), (new, after))
             for node in nodes.values()
             for data in node.cells - same
@@ -136,9 +145,9 @@ class TreeDiff:
 
 
 def _walk(
-    image: Image, tops: Iterable[int], wanted: Callable[[int], bool]
-) -> Iterator[tuple[int, Node]]:
-    seen, pending, usable = set(), list(filter(wanted, tops)), _usable(image)
+    image: PageImage, roots: Iterable[int], wanted: Callable[[int], bool]
+) -> Iterator[tuple[int, TreePage]]:
+    seen, pending, usable = set(), list(filter(wanted, roots)), _usable(image)
     while pending:
         if (number := pending.pop()) in seen:
             raise DatabaseError("database disk image is malformed")
@@ -150,18 +159,18 @@ def _walk(
 
 
 def _links(
-    image: Image, number: int, node: Node, followed: Iterable[bytes]
+    image: PageImage, number: int, node: TreePage, followed: Iterable[bytes]
 ) -> Iterator[tuple[int, int]]:
     """Pages and their parents: those that the node points to, and the chains of these cells."""
     for child in (*node.children, *node.chains.values()):
         yield _existing(child, image), number
     for data in followed:
-        for parent, child in pairwise(Cell(image, data, node.has_rowids).chain()):
+        for parent, child in pairwise(StoredRow(image, data, node.has_rowids).chain()):
             yield child, parent
 
 
 @lru_cache(512)
-def _node(page: bytes, start: int, usable: int) -> Node:
+def _node(page: bytes, start: int, usable: int) -> TreePage:
     kind, count, last = struct.unpack_from(">BxxHxxxI", page, start)
     if kind not in (_INDEX_INTERIOR, _TABLE_INTERIOR, _INDEX_LEAF, _TABLE_LEAF):
         raise DatabaseError("database disk image is malformed")
@@ -175,7 +184,7 @@ def _node(page: bytes, start: int, usable: int) -> Node:
         length, begin, end = _extent(cell, kind == _TABLE_LEAF, usable)
         if end - begin < length:
             chains[cell] = int.from_bytes(cell[end : end + 4])
-    return Node(children, cells, chains, kind == _TABLE_LEAF)
+    return TreePage(children, cells, chains, kind == _TABLE_LEAF)
 
 
 def _extent(cell: bytes, has_rowid: bool, usable: int) -> tuple[int, int, int]:
@@ -209,16 +218,16 @@ def _value(kind: int, data: bytes, encoding: str) -> Any:
     return {0: None, 8: 0, 9: 1}.get(kind, int.from_bytes(data, signed=True))
 
 
-def _existing(number: int, image: Image) -> int:
+def _existing(number: int, image: PageImage) -> int:
     if not 0 < number <= image.count:
         raise DatabaseError("database disk image is malformed")
     return number
 
 
-def _usable(image: Image) -> int:
+def _usable(image: PageImage) -> int:
     return image.size - image.page(1)[20]
 
 
-def _format(image: Image) -> tuple[int, int, int]:
+def _format(image: PageImage) -> tuple[int, int, int]:
     """What must agree for equal cells to mean equal rows."""
     return image.size, _usable(image), image.page(1)[59]

@@ -1,17 +1,25 @@
-"""Runs a SQL file one statement at a time, so that an error can name its line."""
+"""Fills the template from a SQL file, or from another database.
 
+A file runs one statement at a time, so that an error can name its line. A database is copied with
+pg_dump, which only reads, and works while others are connected.
+"""
+
+import hashlib
+import os
 import re
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import psycopg
 
-from everyrun.backends.postgres.address import Connection, explain
+from everyrun.backends.postgres.address import Address, Connection, explain
 from everyrun.files import read_text
+from everyrun.processes import run_child
 from everyrun.records import InputError
 
-NEWER_SETTING = "SET transaction_timeout = 0;"
+_NEWER_SETTING = "SET transaction_timeout = 0;"
 """pg_dump 17 and later write this line, which an older server refuses."""
 
 _TOKEN = re.compile(
@@ -22,9 +30,21 @@ _TOKEN = re.compile(
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
 _END_OF_DATA = re.compile(r"^\\\.$|\Z", re.MULTILINE)
 
+# Roles and tablespaces belong to the source's server, and a copy must never replicate.
+_PORTABLE = (
+    "--no-owner",
+    "--no-privileges",
+    "--no-tablespaces",
+    "--no-publications",
+    "--no-subscriptions",
+    "--no-security-labels",
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Statement:
+    """One statement of a SQL file, and its offset there."""
+
     start: int
     text: str
     opening: str
@@ -34,15 +54,16 @@ class Statement:
 
 
 def run_script(db: Connection, path: Path) -> None:
+    """Run a SQL file. Raises InputError, with the line, if a statement is refused."""
     script = read_text(path)
 
     def where(position: int) -> str:
         return f"{path}:{script.count(chr(10), 0, position) + 1}"
 
     for statement in _statements(script):
-        if objection := _objection(statement):
+        if objection := _refusal(statement):
             raise InputError(objection, where(statement.start))
-        if statement.text == NEWER_SETTING and db.info.server_version < 170000:
+        if statement.text == _NEWER_SETTING and db.info.server_version < 170000:
             continue
         try:
             if statement.data is None:
@@ -58,7 +79,7 @@ def run_script(db: Connection, path: Path) -> None:
             ) from None
 
 
-def _objection(statement: Statement) -> str | None:
+def _refusal(statement: Statement) -> str | None:
     if statement.text.startswith("\\"):
         return f"{statement.text.split()[0]} is a command of psql, and not SQL. Remove it."
     # A file cannot know the template's name, so these could only be meant for another database.
@@ -108,3 +129,61 @@ def _data(script: str, position: int) -> tuple[str, int]:
     end = _END_OF_DATA.search(script, first)
     assert end is not None
     return script[first : end.start()], end.end()
+
+
+def dump(source: Address, file: Path, *options: str) -> None:
+    """Writes SQL that a server older than pg_dump can run too."""
+    _run_client(
+        "pg_dump",
+        source,
+        *(f"--file={file}", "--encoding=UTF8", "--lock-wait-timeout=60s", *_PORTABLE, *options),
+    )
+    with file.open("r+b") as script:
+        head, setting = script.read(4096), _NEWER_SETTING.encode()
+        script.seek(0)
+        script.write(head.replace(b"\n" + setting, b"\n--".ljust(len(setting) + 1), 1))
+
+
+def hash_dump(file: Path, earlier: str | None) -> str:
+    """A hash of this dump and earlier ones, without lines that vary by run or by version."""
+    digest = hashlib.sha256((earlier or "").encode())
+    with file.open("rb") as lines:
+        for line in lines:
+            if not line.startswith((b"-- Dumped ", b"\\restrict ", b"\\unrestrict ")):
+                digest.update(line)
+    return digest.hexdigest()[:16]
+
+
+def restore(target: Address, file: Path) -> None:
+    quiet = ("--quiet", f"--output={os.devnull}", "--set=VERBOSITY=terse")
+    _run_client("psql", target, "--no-psqlrc", "--set=ON_ERROR_STOP=1", *quiet, f"--file={file}")
+
+
+def _run_client(program: str, address: Address, *arguments: str) -> None:
+    # Other users can read a process's arguments, and not its environment.
+    if "sslpassword" in address.parts:
+        raise InputError(
+            f"{program} could only be given `sslpassword` on its command line. Put it in a "
+            "connection service file, and write service=NAME in its place.",
+            address.where,
+        )
+    password = {"PGPASSWORD": address.parts["password"]} if "password" in address.parts else {}
+    database = f"--dbname={address.without_password().url}"
+    status, output = run_child(
+        [_find_client(program, address.where), database, "--no-password", *arguments],
+        os.environ | password,
+    )
+    if status:
+        output = "\n".join(output.splitlines()[:6])
+        raise InputError(f"the database cannot be copied:\n{address.scrub(output)}", address.where)
+
+
+def _find_client(program: str, where: str | None) -> str:
+    installed = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{program}"))
+    if found := shutil.which(program) or (installed and str(installed[-1])):
+        return found
+    raise InputError(
+        f"copying a database needs {program}. Install PostgreSQL's client programs, in a version "
+        "no older than the server's.",
+        where,
+    )
