@@ -56,9 +56,9 @@ def _survey_postgres(url: str, rows: bool) -> Survey:
     require_psycopg(_FLAG)
     import psycopg
 
-    from everyrun.backends.postgres import dumps
     from everyrun.backends.postgres import layout as postgres
     from everyrun.backends.postgres.address import Address, explain
+    from everyrun.backends.postgres.setup import dump
 
     address = Address.parse(url, _FLAG)
     try:
@@ -67,7 +67,7 @@ def _survey_postgres(url: str, rows: bool) -> Survey:
             ((snapshot,),) = db.execute("SELECT pg_export_snapshot()")
             file = Path(folder) / "dump.sql"
             scope = f"--snapshot={snapshot}" if rows else "--schema-only"
-            dumps.dump(address, file, "--no-comments", scope)
+            dump(address, file, "--no-comments", scope)
             layouts = postgres.read_layouts(db)
             defaults: dict[str, dict[str, str]] = {}
             counts = dict.fromkeys(layouts, 0)

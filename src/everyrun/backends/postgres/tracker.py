@@ -116,7 +116,7 @@ class LogTracker:
     """Finds one trial's changes from the log, at a cost in proportion to the rows written.
 
     The agent's role owns the log, so it is not trusted alone. A table is compared whole from the
-    moment that it is new, its columns or triggers or the log have been altered, or it fails `audit`.
+    moment that it is new, its columns, triggers or the log are altered, or it fails `audit`.
     """
 
     def __init__(self, template: PostgresTemplate) -> None:
