@@ -25,8 +25,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from everyrun import load_suite
-from everyrun.datasets.thinkingbox.search import search_available
-from everyrun.datasets.thinkingbox.servers import COLD
+from everyrun.datasets.thinkingbox.environment import search_available
+from everyrun.datasets.thinkingbox.servers import COLD_SERVERS
 
 PR_SET_CHILD_SUBREAPER = 36
 USAGE = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
@@ -217,7 +217,7 @@ class Bench:
             self.model.scripts[request] = script[: len(script) // 2]
         results = []
         for cold in "01":
-            counts = self.play(1, env={COLD: cold})
+            counts = self.play(1, env={COLD_SERVERS: cold})
             trials = map(
                 json.loads, self.everyrun("export", "latest", "--format=jsonl").splitlines()
             )

@@ -1,5 +1,9 @@
-"""The suite that `everyrun init` writes: a small working one, or a start on the user's schema."""
+"""Helps users write suites. Start at `starter.py`, which is `everyrun init`.
 
-from everyrun.authoring.writer import Starter, write_starter
+It copies the small working suite in `blank/`, or fills in the templates in `from_db/` with what
+`database.py` reads from the user's own database.
+"""
 
-__all__ = ["Starter", "write_starter"]
+from everyrun.authoring.starter import StarterSuite, write_starter
+
+__all__ = ["StarterSuite", "write_starter"]

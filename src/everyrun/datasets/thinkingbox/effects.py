@@ -7,10 +7,10 @@ from functools import cached_property
 from glob import escape
 from typing import Any
 
+from everyrun.datasets.thinkingbox.forms import Json
 from everyrun.grading import compare_changes
 from everyrun.records import Change, Diff, FailureKind, Ignored, Row, Schema, Table, diff_rows
 
-Json = dict[str, Any]
 Tables = dict[str, list[Row]]
 
 _START, _END, _GOLDEN = "initial_db_state", "result_db_state", "golden_db_state"
@@ -24,10 +24,10 @@ def has_start_state(effects: Json) -> bool:
 
 @dataclass(frozen=True)
 class Effects:
-    """Each mapping is by server."""
+    """What a trial's servers report at one moment. Each mapping is by server."""
 
     texts: Mapping[str, str]
-    """One line of JSON each, for the test."""
+    """The JSON as it was sent, for the test."""
     reported: Mapping[str, Json]
     at_start: Mapping[str, Json]
     """What servers that do not report their start state reported before the agent began."""

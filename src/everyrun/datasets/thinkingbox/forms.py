@@ -28,12 +28,14 @@ ListOrNull = Annotated[list[T], BeforeValidator(lambda value: [] if value is Non
 
 
 class OpenForm(Form):
-    """ThinkingBox ignores unknown keys in these, and published files have some."""
+    """A form that ignores unknown keys, as ThinkingBox does: published files have some."""
 
     model_config = ConfigDict(extra="ignore")
 
 
-class ServerForm(OpenForm):
+class ServerEntryForm(OpenForm):
+    """One server in servers.yaml."""
+
     type: Literal["mcp-process", "mcp-remote"] = "mcp-process"
     command: list[str] = []
     env: MapOrNull[str] = {}
@@ -45,10 +47,14 @@ class ServerForm(OpenForm):
 
 
 class ServersForm(OpenForm):
-    servers: dict[str, ServerForm]
+    """servers.yaml."""
+
+    servers: dict[str, ServerEntryForm]
 
 
 class ToolForm(OpenForm):
+    """A tool that a scenario allows, and how it is shown and answered."""
+
     name: str
     override_description: str | None = None
     override_arg_description: MapOrNull[str] = {}
@@ -57,26 +63,36 @@ class ToolForm(OpenForm):
 
 
 class BuiltinToolForm(ToolForm):
+    """A tool that the agent file defines, and no server runs."""
+
     description: str
     input_schema: Json
 
 
 class AgentForm(OpenForm):
+    """A file in agent/."""
+
     system_instructions: str
     builtin_tools: list[BuiltinToolForm]
 
 
 class FixtureForm(Form):
+    """A class to make for a test, with its arguments as further keys."""
+
     model_config = ConfigDict(extra="allow")
 
     type: str
 
 
 class FixturesForm(OpenForm):
+    """A conftest.yaml."""
+
     fixtures: MapOrNull[FixtureForm] = {}
 
 
 class ScenarioForm(FixturesForm):
+    """A file in scenario/."""
+
     world_state: dict[str, MapOrNull[Any]]
     tools: list[ToolForm]
     bot_instructions: str | None = None
@@ -84,6 +100,8 @@ class ScenarioForm(FixturesForm):
 
 
 class CaseForm(Form):
+    """The settings of a test case."""
+
     scenario: str
     query: str
     user_context: str | None = None
@@ -103,6 +121,8 @@ class GoldenCallForm(OpenForm):
 
 
 class GoldenForm(OpenForm):
+    """The calls that solve a task."""
+
     tool_interactions: ListOrNull[GoldenCallForm] = []
 
 
@@ -114,6 +134,8 @@ class YamlCaseForm(CaseForm):
 
 
 class YamlCasesForm(OpenForm):
+    """A YAML file in test_case/."""
+
     test_cases: list[YamlCaseForm]
 
 
@@ -134,6 +156,7 @@ def load_yaml(path: Path) -> Any:
 
 
 def as_form(form: type[M], data: Any, path: Path, line: int = 1, label: str = "") -> M:
+    """Data from that line of a file, as a `form`. Raises InputError if it does not fit."""
     holder = [data]
     return validate(form, Document(path, holder, {id(holder): {0: line}}), 0, label=label)
 

@@ -1,19 +1,118 @@
-"""The dataset's own Python test gives the verdict. everyrun only adds which rows differ."""
+"""Runs the dataset's own Python test, which gives the verdict. everyrun adds which rows differ.
 
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+The reprs of the graders and of their fields are hashed into stored runs, so keep their names.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from dataclasses import dataclass, field
 from functools import partial
 from importlib.resources import files
+from pathlib import Path
 from string import Template
-from typing import Any
+from typing import Any, Literal
 
-from everyrun.datasets.thinkingbox.cases import Code
-from everyrun.datasets.thinkingbox.database import ReportedDatabase, first_own_step
+from everyrun.datasets.thinkingbox.checkout import Code
 from everyrun.datasets.thinkingbox.effects import Effects
-from everyrun.datasets.thinkingbox.runner import Ask, Result, Runner
+from everyrun.datasets.thinkingbox.servers import (
+    ReportedDatabase,
+    dataset_variables,
+    first_own_step,
+)
 from everyrun.grading import read_yes_no
-from everyrun.records import Check, Evidence, Grader, Rules, Step, Trial
-from everyrun.sandbox import Sandbox
+from everyrun.processes import Channel, ChannelClosed, Command, RpcError, connected_child, protocol
+from everyrun.records import (
+    Check,
+    Evidence,
+    Grader,
+    InfrastructureError,
+    InputError,
+    Rules,
+    Step,
+    Trial,
+)
+from everyrun.sandbox import Sandbox, scratch_folder
+
+# Run this way, a test finds the checkout on its path, and not the script's own folder.
+_BOOT = "import runpy, sys; runpy.run_path(sys.argv.pop(1), run_name='__main__')"
+_SCRIPT = Path(__file__).parent / "scripts" / "run_tests.py"
+_START_SECONDS = 60
+_FIX = "Give --python the interpreter (3.10 or later) in which the dataset's servers are installed."
+
+Ask = Callable[[str, str], Awaitable[bool]]
+"""Puts material and a question about it to the judge."""
+
+
+@dataclass(frozen=True, slots=True)
+class PythonTestResult:
+    """How one run of a test ended, and what the test noted."""
+
+    outcome: Literal["passed", "failed", "broken", "judge needed"]
+    message: str = ""
+    line: int | None = None
+    reward: float | None = None
+    prints: str = ""
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Runner:
+    """The parent of `scripts/run_tests.py`, which runs tests in the dataset's interpreter."""
+
+    python: str
+    root: Path
+    packages: Sequence[str]
+    """What the servers need of the interpreter, which is checked as the runner starts in it."""
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Start the script. Raises InputError if the interpreter cannot run it, or the servers."""
+        async with AsyncExitStack() as stack:
+            self._address = str(stack.enter_context(scratch_folder()) / "tests")
+            argv = [self.python, "-c", _BOOT, str(_SCRIPT), protocol.__file__, self._address]
+            env = Command((), self.root, dataset_variables(self.root), self.python).environment({})
+            channel = Channel()
+            try:
+                starting = connected_child(argv, env, self.root, channel)
+                child = await stack.enter_async_context(starting)
+                async with asyncio.timeout(_START_SECONDS):
+                    missing = await channel.call("missing_packages", self.packages)
+            except (ChannelClosed, RpcError):
+                cause = child.stderr.rpartition("\n")[2]
+                raise InputError(f"{self.python} cannot run the tests. {cause} {_FIX}") from None
+            except OSError as error:
+                cause = error.strerror or "it hangs"
+                raise InputError(f"{self.python} cannot be run: {cause}. {_FIX}") from None
+            if missing:
+                raise InputError(f"{self.python} cannot import {', '.join(missing)}. {_FIX}")
+            yield
+
+    async def run(self, request: Mapping[str, Any], ask: Ask | None) -> PythonTestResult:
+        """Run one test. Without `ask`, it is stopped at its first question for the judge.
+
+        What `ask` raises is raised here, and never in the test, which could take it for a no.
+        """
+        judge_errors: list[Exception] = []
+
+        async def ask_judge(material: str, question: str) -> bool | None:
+            try:
+                return await ask(material, question) if ask else None
+            except Exception as error:
+                judge_errors.append(error)
+                channel.close()
+                raise
+
+        channel = Channel({"ask_judge": ask_judge})
+        await asyncio.get_running_loop().create_unix_connection(lambda: channel, self._address)
+        with closing(channel), suppress(ChannelClosed, RpcError):
+            return PythonTestResult(**await channel.call("run_test", request))
+        if judge_errors:
+            raise judge_errors[0]
+        raise InfrastructureError(
+            f"The test's process died, or ran for over {request['seconds']:g} s. If the test is "
+            "only slow, raise --tool-timeout."
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +134,7 @@ class PythonTest(Grader):
         diffs, kind = effects.differences()
         return Check(self.name, False, str(diffs[0]) if diffs else check.message, diffs, kind)
 
-    async def _run(self, evidence: Evidence, ask: Ask | None) -> tuple[Result, Effects]:
+    async def _run(self, evidence: Evidence, ask: Ask | None) -> tuple[PythonTestResult, Effects]:
         assert isinstance(evidence.state, Sandbox)
         database = evidence.state.database
         assert isinstance(database, ReportedDatabase)
@@ -47,19 +146,20 @@ class PythonTest(Grader):
             "function": self.code.function,
             "fixtures": self.fixtures,
             "seconds": session.seconds,
+            "effects": effects.texts,
             "trial": {
-                "steps": [_plain(step, session.world.rules) for step in trial.steps],
+                "steps": [_step_json(step, session.setup.rules) for step in trial.steps],
                 "first": first_own_step(trial, session),
-                "end_tools": sorted(session.world.rules.end_tools),
+                "end_tools": sorted(session.setup.rules.end_tools),
                 "init_result": session.init_results,
                 "session_id": session.id,
             },
         }
-        result = await self.runner.run(request, effects.texts, ask)
-        _note(trial, result)
+        result = await self.runner.run(request, ask)
+        _store_metadata(trial, result)
         return result, effects
 
-    def _check(self, result: Result) -> Check:
+    def _check(self, result: PythonTestResult) -> Check:
         if result.outcome in ("passed", "judge needed"):
             return Check(self.name, True)
         place = f"{self.code.path.name}:{result.line}" if result.line else self.code.path.name
@@ -89,7 +189,7 @@ async def _ask(judge: Callable[[str], Awaitable[str]], material: str, question: 
     return read_yes_no(await judge(prompt.substitute(material=material, question=question)))
 
 
-def _plain(step: Step, rules: Rules) -> dict[str, Any]:
+def _step_json(step: Step, rules: Rules) -> dict[str, Any]:
     calls = [{"name": c.name, "arguments": c.arguments, "id": c.id} for c in step.tool_calls]
     fields = {name: getattr(step, name) for name in ("role", "text", "name", "call_id")}
     return fields | {
@@ -98,6 +198,6 @@ def _plain(step: Step, rules: Rules) -> dict[str, Any]:
     }
 
 
-def _note(trial: Trial, result: Result) -> None:
+def _store_metadata(trial: Trial, result: PythonTestResult) -> None:
     noted = {name: getattr(result, name) for name in ("reward", "message", "prints", "metadata")}
     trial.metadata["thinkingbox"] = {name: v for name, v in noted.items() if v or v == 0}

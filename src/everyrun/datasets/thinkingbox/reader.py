@@ -1,9 +1,9 @@
-"""Turns the tests that a path stands for into a suite."""
+"""Turns the test cases that a path stands for into a suite."""
 
 import hashlib
 import os
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
@@ -12,8 +12,7 @@ from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel
 
-from everyrun.datasets.thinkingbox.cases import Case
-from everyrun.datasets.thinkingbox.checkout import Checkout, find_checkout
+from everyrun.datasets.thinkingbox.checkout import Checkout, DatasetCase, find_checkout
 from everyrun.datasets.thinkingbox.environment import DatasetEnvironment
 from everyrun.datasets.thinkingbox.forms import (
     AgentForm,
@@ -23,19 +22,18 @@ from everyrun.datasets.thinkingbox.forms import (
     ScenarioForm,
     ServersForm,
     as_form,
+    load_yaml,
     read_form,
 )
-from everyrun.datasets.thinkingbox.graders import JudgedTest, PythonTest
-from everyrun.datasets.thinkingbox.history import history_file, read_history
-from everyrun.datasets.thinkingbox.runner import Runner
-from everyrun.datasets.thinkingbox.servers import packages, tool_server
-from everyrun.datasets.thinkingbox.session import World
+from everyrun.datasets.thinkingbox.graders import JudgedTest, PythonTest, Runner
+from everyrun.datasets.thinkingbox.servers import TaskSetup, required_packages, tool_server
 from everyrun.files import git_commit
 from everyrun.records import (
     Fingerprint,
     InputError,
     Rules,
     Script,
+    Step,
     Task,
     ToolCall,
     ToolSpec,
@@ -54,8 +52,10 @@ _CHECKS = (_GOLDEN, "rubrics", "rubrics_yesno")
 
 
 @dataclass(frozen=True, slots=True)
-class _Dataset(Suite):
-    worlds: Mapping[str, World] = field(default_factory=dict)
+class _DatasetSuite(Suite):
+    """A suite whose tasks start from their servers' settings, and not from a template."""
+
+    setups: Mapping[str, TaskSetup] = field(default_factory=dict)
 
     fixes: ClassVar[Mapping[str, str]] = {
         "solution_fails": "Correct the golden calls or the test, whichever is wrong.",
@@ -69,21 +69,21 @@ class _Dataset(Suite):
     }
 
     def digest(self, task: Task) -> str:
-        world = self.worlds[task.id]
+        setup = self.setups[task.id]
         start = {
             server: {key: value for key, value in config.items() if key not in _CHECKS}
-            for server, config in world.configs.items()
+            for server, config in setup.configs.items()
         }
-        given = Suite.digest(self, task), start, [step.body for step in world.rules.history]
+        given = Suite.digest(self, task), start, [step.body for step in setup.rules.history]
         return hashlib.sha256(ascii(given).encode()).hexdigest()[:16]
 
 
 def read_dataset(path: Path, python: str) -> Suite:
-    """`path` is the checkout, a test list in it, or a test file or folder."""
+    """The suite for a checkout, or for a test list, test file or folder of tests in one."""
     checkout = find_checkout(path)
     assert checkout
     selection = checkout.selection(path)
-    reader = _Reader(checkout, _interpreter(python))
+    reader = _DatasetReader(checkout, _interpreter(python))
     cases = checkout.cases(selection)
     tasks = [task for case in cases if (task := reader.task(case))]
     if not tasks:
@@ -97,29 +97,31 @@ def read_dataset(path: Path, python: str) -> Suite:
     servers = checkout.servers_hash()
     fingerprint = _fingerprint(name, checkout.root, [selection, *reader.files], servers)
     described = name, str(selection), tasks, environment, fingerprint, servers
-    return _Dataset(*described, worlds=reader.worlds, folder=checkout.root)
+    return _DatasetSuite(*described, setups=reader.setups, folder=checkout.root)
 
 
-class _Reader:
+class _DatasetReader:
+    """Reads a checkout's cases one by one, and collects the files and servers that they use."""
+
     def __init__(self, checkout: Checkout, python: str) -> None:
         self.files: set[Path] = set()
-        self.worlds: dict[str, World] = {}
+        self.setups: dict[str, TaskSetup] = {}
         self._checkout = checkout
         self._forms: dict[Path, Any] = {}
         self._agent = self._read(AgentForm, checkout.agent_file())
         self._servers = self._read(ServersForm, checkout.servers_file()).servers
         self._runner = Runner(python, checkout.root, ())
 
-    def task(self, case: Case) -> Task | None:
-        """None if it is to be skipped."""
+    def task(self, case: DatasetCase) -> Task | None:
+        """The case as a task, or None if it is tagged `skip`."""
         form = case.form
         scenario = self._read(ScenarioForm, self._checkout.scenario_file(form.scenario, case.where))
         if "skip" in (tags := (*scenario.tags, *form.tags)):
             return None
-        if case.uid in self.worlds:
+        if case.uid in self.setups:
             raise InputError(f'another file of this name also has "{case.uid}".', case.where)
         self.files.add(case.code.path)
-        self.worlds[case.uid] = world = self._world(case, scenario)
+        self.setups[case.uid] = setup = self._setup(case, scenario)
         test = case.code, self._fixtures(case.code.path, scenario), self._runner
         bot = "\n".join(filter(None, [scenario.bot_instructions, form.bot_instructions]))
         return Task(
@@ -127,27 +129,27 @@ class _Reader:
             request=form.query,
             policy="\n\n".join(filter(None, [self._agent.system_instructions, bot])),
             user=UserBrief(form.user_context, prompt=_user_prompt()) if form.user_context else None,
-            solution=_solution(world, case),
+            solution=_solution(setup, case),
             graders=(PythonTest(*test), *([JudgedTest(*test)] if case.code.may_ask_judge else [])),
-            rules=world.rules,
+            rules=setup.rules,
             default_judge=True,
             tags=tuple(dict.fromkeys(tags)),
             where=case.where,
         )
 
     def environment(self) -> DatasetEnvironment:
-        """Of the servers that the tasks read so far use."""
-        used = {name: self._servers[name] for w in self.worlds.values() for name in w.configs}
+        """An environment with the servers that the tasks read so far use."""
+        used = {name: self._servers[name] for w in self.setups.values() for name in w.configs}
         root, where = self._checkout.root, self._checkout.servers_file()
         servers = {
             name: tool_server(form, root, self._runner.python, f"{where}: {name}")
             for name, form in used.items()
         }
-        self._runner.packages = packages(used)
+        self._runner.packages = required_packages(used)
         searching = any("TYPESENSE_API_KEY" in form.env for form in used.values()) or any(
-            config.get("sources") for w in self.worlds.values() for config in w.configs.values()
+            config.get("sources") for w in self.setups.values() for config in w.configs.values()
         )
-        return DatasetEnvironment(self.worlds, servers, searching, self._runner)
+        return DatasetEnvironment(self.setups, servers, searching, self._runner)
 
     def _read(self, form: type[M], path: Path) -> M:
         if path not in self._forms:
@@ -156,7 +158,7 @@ class _Reader:
         known: M = self._forms[path]
         return known
 
-    def _world(self, case: Case, scenario: ScenarioForm) -> World:
+    def _setup(self, case: DatasetCase, scenario: ScenarioForm) -> TaskSetup:
         form, builtins = case.form, self._agent.builtin_tools
         configs = merge(scenario.world_state, form.init)
         for name in configs:
@@ -176,7 +178,7 @@ class _Reader:
             graded_at_limits=True,
         )
         specs = [ToolSpec(tool.name, tool.description, tool.input_schema) for tool in builtins]
-        return World(form.scenario, configs, scenario.tools, specs, rules)
+        return TaskSetup(form.scenario, configs, scenario.tools, specs, rules)
 
     def _fixtures(self, test_file: Path, scenario: ScenarioForm) -> Json:
         folders = [f for f in reversed(test_file.parents) if f.is_relative_to(self._checkout.tests)]
@@ -192,9 +194,9 @@ def merge(scenario: Any, test: Any) -> Any:
     return scenario + test if isinstance(scenario, list) and isinstance(test, list) else test
 
 
-def _solution(world: World, case: Case) -> Script | None:
+def _solution(setup: TaskSetup, case: DatasetCase) -> Script | None:
     """The golden calls, where the task has them."""
-    golden = [config[_GOLDEN] for config in world.configs.values() if config.get(_GOLDEN)]
+    golden = [config[_GOLDEN] for config in setup.configs.values() if config.get(_GOLDEN)]
     if not golden:
         return None
     forms = [as_form(GoldenForm, each, case.code.path, case.line, _GOLDEN) for each in golden]
@@ -221,3 +223,63 @@ def _fingerprint(name: str, root: Path, paths: Iterable[Path], servers: str) -> 
     }
     whole = hashlib.sha256(ascii(hashes).encode()).hexdigest()
     return Fingerprint(name, whole, hashes, git_commit(root))
+
+
+def history_file(test_file: Path) -> Path:
+    return test_file.with_suffix(".meta.yaml")
+
+
+def read_history(reference: str, test_file: Path, where: str) -> tuple[Step, ...]:
+    """The messages that `history: "key:start:end"` puts before a test's query."""
+    if reference.count(":") != 2:
+        raise InputError(f'history: write "key:start:end", not "{reference}".', where)
+    key, start, end = reference.split(":")
+    path = history_file(test_file)
+    try:
+        histories = load_yaml(path)["$history"]
+        if key not in histories:
+            raise InputError(f'{path.name} has no "{key}".{did_you_mean(key, histories)}', where)
+        messages = histories[key]
+        first = (
+            int(start or 0)
+            if start.isdecimal() or not start
+            else _message_index(start, messages, where)
+        )
+        return _history_steps(
+            messages[first : _message_index(end, messages, where) if end else None]
+        )
+    except (KeyError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"`$history.{key}` must be a list of messages, each with `T` and its fields: {error!r}",
+            str(path),
+        ) from None
+
+
+def _message_index(message_id: str, messages: Sequence[dict[str, Any]], where: str) -> int:
+    ids = [str(message.get("message_id", "")) for message in messages]
+    if message_id not in ids:
+        hint = did_you_mean(message_id, filter(None, ids))
+        raise InputError(f'history: no message has the id "{message_id}".{hint}', where)
+    return ids.index(message_id)
+
+
+def _history_steps(messages: Sequence[dict[str, Any]]) -> tuple[Step, ...]:
+    steps = []
+    errored: set[str] = set()
+    for message in messages:
+        metadata = message.get("metadata") or {}
+        if message["T"] == "ToolResponse":
+            failed = message["id"] in errored
+            step = Step("tool", message["content"], [], message["name"], message["id"], failed)
+        elif message["T"] != "Text":
+            calls = message.get("tool_calls", [message])
+            errored = {call["id"] for call in calls if (call.get("metadata") or {}).get("error")}
+            step = Step(
+                "assistant", "", [ToolCall(c["name"], c["arguments"], c["id"]) for c in calls]
+            )
+        elif metadata.get("tag") == "think":
+            continue
+        else:
+            step = Step(message["role"], message["content"])
+        steps.append(step)
+    return tuple(steps)

@@ -1,14 +1,13 @@
 """Runs a ThinkingBox dataset's Python tests in the dataset's interpreter, each in a new process.
 
-A connection to the socket is one test. It sends a line of JSON with the test and the trial, then a
-line for each server's effects. It is sent questions for the judge, if any, and then the result.
+It speaks everyrun's child protocol. The parent first calls `missing_packages`. After that, each
+connection to the socket calls `run_test` once, and is called back with `ask_judge`.
 """
 
 import gc
 import inspect
 import io
 import json
-import os
 import pkgutil
 import runpy
 import signal
@@ -32,31 +31,38 @@ class _JudgeNeeded(BaseException):
     """Stops a test that is run without a judge. No `except Exception` in the test can hide it."""
 
 
-class _Test(socketserver.StreamRequestHandler):
+class _Test(socketserver.BaseRequestHandler):
+    """One test, in a forked process."""
+
+    channel_class: Any
+
     def handle(self) -> None:
-        self._request = request = json.loads(self.rfile.readline())
-        effects = {name: json.loads(self.rfile.readline()) for name in request["servers"]}
+        self._channel = self.channel_class(self.request)
+        self._channel.answer_next({"run_test": self._run_test})
+
+    def _run_test(self, request: Json) -> Any:
+        effects = {server: json.loads(text) for server, text in request["effects"].items()}
         api = sys.modules["thinkingbox"]
         x = api.TestContext(effects=effects, **request["trial"])
         signal.setitimer(signal.ITIMER_REAL, request["seconds"])  # Its default action is to kill.
         with redirect_stdout(io.StringIO()) as printed:
             result = _run(request, {"x": x, "judge": api.Judge(self._ask)})
-        self._send(result | {"prints": printed.getvalue()[-_LONGEST_TEXT:], "metadata": x.metadata})
+        result |= {"prints": printed.getvalue()[-_LONGEST_TEXT:], "metadata": x.metadata}
+        return json.loads(json.dumps(result, default=repr, skipkeys=True))
 
     def _ask(self, material: str, question: str) -> bool:
-        if not self._request["judge"]:
-            raise _JudgeNeeded
         left, _ = signal.setitimer(signal.ITIMER_REAL, 0)
-        self._send({"ask": [material, str(question)]})
-        answer: bool = json.loads(self.rfile.readline())
-        signal.setitimer(signal.ITIMER_REAL, left)
+        try:
+            answer: bool | None = self._channel.call("ask_judge", material, str(question))
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, left)
+        if answer is None:
+            raise _JudgeNeeded
         return answer
-
-    def _send(self, message: Json) -> None:
-        self.wfile.write(json.dumps(message, default=repr, skipkeys=True).encode() + b"\n")
 
 
 def _run(request: Json, offered: Json) -> Json:
+    """The test's outcome. Only an AssertionError is a failure; anything else is a broken test."""
     path = request["path"]
     module = sys.modules["thinkingbox_test"] = ModuleType("thinkingbox_test")
     module.__file__ = path
@@ -97,12 +103,20 @@ def _call(
 
 
 class _Server(socketserver.ForkingMixIn, socketserver.UnixStreamServer):
+    """Forks for each connection, with no limit of its own on how many tests run at once."""
+
     max_children = 100_000
     request_queue_size = 1024
 
 
-def main(address: str, *packages: str) -> None:
-    """Once it listens, it prints those of the packages that this interpreter lacks."""
+def _missing_packages(names: list[str]) -> list[str]:
+    return [name for name in names if not find_spec(name)]
+
+
+def main(protocol_file: str, address: str) -> None:
+    """Make `common.py` importable as `thinkingbox`, and serve tests at the address until killed."""
+    protocol = runpy.run_path(protocol_file)
+    _Test.channel_class = protocol["BlockingChannel"]
     api = runpy.run_path(str(Path(__file__).with_name("common.py")))
     for suffix in _MODULES:
         module = sys.modules[f"thinkingbox{suffix}"] = ModuleType(f"thinkingbox{suffix}")
@@ -111,11 +125,11 @@ def main(address: str, *packages: str) -> None:
         if parent:
             setattr(sys.modules[parent], name, module)
     with _Server(address, _Test) as server:
-        print(json.dumps([name for name in packages if not find_spec(name)]), flush=True)
-        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Nobody reads the pipe any more.
+        with protocol["parent_socket"]() as parent:
+            _Test.channel_class(parent).answer_next({"missing_packages": _missing_packages})
         gc.freeze()  # Or each child's collector would touch, and so copy, every shared page.
         server.serve_forever()
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(*sys.argv[1:3])

@@ -10,21 +10,21 @@ from http.client import HTTPConnection
 
 import pytest
 from aiohttp import web
+from datasets.thinkingbox.dataset import write_test
 from support.scripted import ScriptedServer, calls, in_order
 from support.suites import cli
-from thinkingbox.dataset import write_test
 
-from everyrun.datasets.thinkingbox import search
+from everyrun.datasets.thinkingbox import environment
+from everyrun.datasets.thinkingbox.environment import STAND_IN_WARNING, search_available
 from everyrun.datasets.thinkingbox.scripts.search_server import search as ranked
-from everyrun.datasets.thinkingbox.search import STAND_IN_WARNING, search_available
 from everyrun.records import InputError
 
 OTHER_RUN = """
 import asyncio, sys
-from everyrun.datasets.thinkingbox import search
-search.PORT = int(sys.argv[1])
+from everyrun.datasets.thinkingbox import environment
+environment.SEARCH_PORT = int(sys.argv[1])
 async def hold():
-    async with search.search_available([]):
+    async with environment.search_available([]):
         print("held", flush=True)
         await asyncio.Event().wait()
 asyncio.run(hold())
@@ -34,13 +34,13 @@ asyncio.run(hold())
 @pytest.fixture(autouse=True)
 def port(monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as free:
-        monkeypatch.setattr(search, "PORT", free.getsockname()[1])
-    monkeypatch.setenv("SEARCH_PORT", str(search.PORT))
-    return search.PORT
+        monkeypatch.setattr(environment, "SEARCH_PORT", free.getsockname()[1])
+    monkeypatch.setenv("SEARCH_PORT", str(environment.SEARCH_PORT))
+    return environment.SEARCH_PORT
 
 
 def ask(method, path, body=None):
-    with closing(HTTPConnection("127.0.0.1", search.PORT)) as connection:
+    with closing(HTTPConnection("127.0.0.1", environment.SEARCH_PORT)) as connection:
         connection.request(method, path, json.dumps(body))
         response = connection.getresponse()
         return response.status, json.load(response)

@@ -3,9 +3,9 @@
 import json
 
 import pytest
+from datasets.thinkingbox.dataset import FILES, SERVER, write_dataset, write_test
 from support.scripted import ScriptedServer, calls, in_order
 from support.suites import cli
-from thinkingbox.dataset import FILES, SERVER, write_dataset, write_test
 
 LEND = "lending_desk_group1.py:test_lend"
 REFUSE = "lending_desk_group1.py:test_refuse"
@@ -351,3 +351,10 @@ def test_a_variable_in_a_server_s_command_is_passed_and_not_shown(tmp_path, monk
 
     assert "exited with status 7" in result.err
     assert "hunter2" not in result.out + result.err
+
+
+def test_a_judge_that_cannot_answer_is_never_taken_for_a_no(tmp_path):
+    body = "try: judge.yesno('Polite?')\nexcept Exception: assert False"
+    trial, _, _ = play(write_test(tmp_path, body), "Hi.", "Hard to say")
+
+    assert trial["outcome"] == "errored"

@@ -3,8 +3,8 @@
 import sys
 
 import pytest
+from datasets.thinkingbox.dataset import FILES, write_dataset, write_test
 from support.suites import cli, write_suite
-from thinkingbox.dataset import FILES, write_dataset, write_test
 
 from everyrun import load_suite
 from everyrun.datasets.thinkingbox import SUITE_FORMAT
@@ -48,7 +48,7 @@ def test_a_change_to_a_server_changes_the_fingerprint(tmp_path):
 
 def test_a_test_s_init_is_merged_into_the_scenario_s_and_dates_stay_text(tmp_path):
     suite = load_suite(write_dataset(tmp_path))
-    books = suite.worlds[suite.tasks[0].id].configs["library"]["data_patch"]["books"]
+    books = suite.setups[suite.tasks[0].id].configs["library"]["data_patch"]["books"]
 
     assert [book["id"] for book in books] == ["B1", "B2", "B3"]
     assert books[2]["added"] == "2024-05-01"

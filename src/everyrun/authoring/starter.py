@@ -7,8 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from string import Template
 
-from everyrun.authoring.suggestions import is_bookkeeping, suggest_ignored
-from everyrun.authoring.survey import Survey, survey
+from everyrun.authoring.database import (
+    DatabaseInfo,
+    inspect_database,
+    is_bookkeeping,
+    suggest_ignored,
+)
 from everyrun.files import write_file
 from everyrun.records import InputError
 from everyrun.suites.schemas import shipped_schemas
@@ -25,18 +29,21 @@ _SERVERS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Starter:
+class StarterSuite:
+    """What `write_starter` wrote."""
+
     files: list[str]
     backend: str
     suggested: list[str]
     """The entries of `ignore` that were guessed from the user's schema."""
 
 
-def write_starter(folder: Path, from_db: str | None = None, *, rows: bool = False) -> Starter:
+def write_starter(folder: Path, from_db: str | None = None, *, rows: bool = False) -> StarterSuite:
+    """Write a suite that passes `check`. Raises InputError, and writes nothing, if one is there."""
     if rows and from_db is None:
         raise InputError("there is no database to copy rows from. Add --from-db.", "--rows")
-    found = None if from_db is None else survey(from_db, rows)
-    files = _from_survey(found, rows) if found else _blank()
+    found = None if from_db is None else inspect_database(from_db, rows)
+    files = _from_database(found, rows) if found else _blank()
     if taken := [name for name in (*files, "suite.yml") if os.path.lexists(folder / name)]:
         raise InputError(
             f"it already has {', '.join(taken)}. Nothing was written: name a new folder.",
@@ -46,8 +53,8 @@ def write_starter(folder: Path, from_db: str | None = None, *, rows: bool = Fals
     for name, content in (schemas | files).items():
         write_file(folder / name, [content])
     if found is None:
-        return Starter(list(files), "sqlite", [])
-    return Starter(list(files), found.type, [each.pattern for each in suggest_ignored(found)])
+        return StarterSuite(list(files), "sqlite", [])
+    return StarterSuite(list(files), found.type, [each.pattern for each in suggest_ignored(found)])
 
 
 def _blank() -> dict[str, bytes]:
@@ -55,7 +62,7 @@ def _blank() -> dict[str, bytes]:
     return {path.name: path.read_bytes() for path in paths}
 
 
-def _from_survey(found: Survey, rows: bool) -> dict[str, bytes]:
+def _from_database(found: DatabaseInfo, rows: bool) -> dict[str, bytes]:
     script = "dump.sql" if rows else "schema.sql"
     table = min(found.schema, key=is_bookkeeping)
     ignore = (f"\n    - {_yaml(s.pattern)}  # {s.reason}" for s in suggest_ignored(found))

@@ -1,4 +1,4 @@
-"""Reads a user's own database, without writing to it, for what a suite on it needs."""
+"""Reads a user's own database, without writing to it, and suggests what a suite should ignore."""
 
 import re
 import sqlite3
@@ -6,13 +6,14 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
+from glob import escape
 from pathlib import Path
 from typing import Literal
 
 from everyrun.backends.postgres.config import require_psycopg
 from everyrun.backends.sqlite.layout import SqliteLayout, quote, read_layouts
 from everyrun.files import missing_file
-from everyrun.records import InputError, Schema
+from everyrun.records import InputError, Schema, Table
 
 _FLAG = "--from-db"
 
@@ -25,10 +26,20 @@ _POSTGRES_DEFAULTS = """
     FROM pg_attribute LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
     WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped
 """
+_BOOKKEEPING = re.compile(
+    r"alembic_version|(\w+_)?migrations|flyway_schema_history|ar_internal_metadata"
+    r"|checkpoints?|checkpoint_(blobs|writes)|(\w+_)?audit(s|_logs?|_trail|_events)?",
+    re.IGNORECASE,
+)
+_CLOCK = re.compile(r"\bnow\b|current_(time|date)|localtime|_timestamp\(|unixepoch", re.IGNORECASE)
+_STAMP = re.compile(r"(created|updated|modified|inserted)_?(at|on)|last_?modified", re.IGNORECASE)
+_RANDOM = re.compile(r"random|uuid\w*\(", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
-class Survey:
+class DatabaseInfo:
+    """What a starter suite needs to know about a database."""
+
     type: Literal["sqlite", "postgres"]
     script: bytes
     """SQL that builds the database again."""
@@ -40,19 +51,20 @@ class Survey:
     """How many rows of each table the script holds."""
 
 
-def survey(url: str, rows: bool) -> Survey:
+def inspect_database(url: str, rows: bool) -> DatabaseInfo:
+    """Read a SQLite file or a PostgreSQL URL: its schema and, with `rows`, its rows too."""
     if re.match(r"postgres(ql)?(\+\w+)?://", url):
-        found = _survey_postgres(url, rows)
+        found = _inspect_postgres(url, rows)
     elif "://" in (path := re.sub(r"^sqlite(\+\w+)?:///", "", url)) or "password=" in path:
         raise InputError("give a SQLite file, or a URL that starts with postgresql://.", _FLAG)
     else:
-        found = _survey_sqlite(Path(path).expanduser(), rows)
+        found = _inspect_sqlite(Path(path).expanduser(), rows)
     if not found.schema:
         raise InputError("this database has no tables.", _FLAG)
     return found
 
 
-def _survey_postgres(url: str, rows: bool) -> Survey:
+def _inspect_postgres(url: str, rows: bool) -> DatabaseInfo:
     require_psycopg(_FLAG)
     import psycopg
 
@@ -80,10 +92,10 @@ def _survey_postgres(url: str, rows: bool) -> Survey:
         raise InputError(f"the database cannot be read: {explain(error)}.", _FLAG) from None
     schema = {name: layout.table for name, layout in layouts.items()}
     names = {name: layout.name for name, layout in layouts.items()}
-    return Survey("postgres", script, schema, names, defaults, counts)
+    return DatabaseInfo("postgres", script, schema, names, defaults, counts)
 
 
-def _survey_sqlite(path: Path, rows: bool) -> Survey:
+def _inspect_sqlite(path: Path, rows: bool) -> DatabaseInfo:
     if not path.is_file():
         raise missing_file(path, _FLAG)
     try:
@@ -103,7 +115,7 @@ def _survey_sqlite(path: Path, rows: bool) -> Survey:
         # Triggers come last, or the rows above would set them off a second time.
         *(sql for kind, _, sql in made if kind != "table"),
     ]
-    return Survey(
+    return DatabaseInfo(
         "sqlite",
         "".join(f"{sql}{_ending(sql)}\n" for sql in statements).encode(),
         {name: layout.table for name, layout in layouts.items()},
@@ -136,3 +148,40 @@ def _sqlite_defaults(db: sqlite3.Connection, layout: SqliteLayout) -> dict[str, 
         name: "nextval" if layout.table.key == (name,) and kind.upper() == "INTEGER" else sql or ""
         for name, kind, sql in columns
     }
+
+
+@dataclass(frozen=True, slots=True)
+class IgnoreSuggestion:
+    """An entry for `backend.ignore`, and why it is suggested."""
+
+    pattern: str
+    reason: str
+
+
+def is_bookkeeping(table: str) -> bool:
+    """Whether the name is that of a migration, checkpoint or audit table."""
+    return _BOOKKEEPING.fullmatch(table.rpartition(".")[2]) is not None
+
+
+def suggest_ignored(found: DatabaseInfo) -> Iterator[IgnoreSuggestion]:
+    """The tables and columns that are likely to differ between two right answers."""
+    for name, table in found.schema.items():
+        if is_bookkeeping(name):
+            yield IgnoreSuggestion(escape(name), "bookkeeping")
+            continue
+        for column, default in found.defaults[name].items():
+            if reason := _why_it_varies(table, column, default):
+                yield IgnoreSuggestion(escape(f"{name}.{column}"), reason)
+
+
+def _why_it_varies(table: Table, column: str, default: str) -> str | None:
+    if column in table.references:
+        return None
+    if "nextval" in default:
+        return "a counter"
+    if _RANDOM.search(default) and not default.startswith("'"):
+        return "random"
+    if (_CLOCK.search(default) and not default.startswith("'")) or _STAMP.fullmatch(column):
+        return "set by the clock"
+    is_uuid = getattr(table, "types", {}).get(column) == "uuid"
+    return "a new UUID" if is_uuid and table.key == (column,) else None
