@@ -200,6 +200,22 @@ def test_a_suite_that_cannot_be_graded_is_refused(install, edit, message):
     assert message in error_of(reference("support.faq"))
 
 
+@pytest.mark.parametrize("options", [[], ["--isolate"]])
+def test_a_formats_suite_can_have_a_backend_and_tools(install, options):
+    head = "from everyrun.plugins import ToolCall, load_tools\nfrom helpdesk.backend import *\n"
+    backend = 'JsonBackend([path.parent / "tickets/tickets.json"], "id")'
+    tools = 'load_tools([(path.parent / "tickets/tools.py", None)])'
+    solution = 'solution=(ToolCall("close_ticket", {"ticket": 1}), answer), expects_solution=True'
+    install(
+        (FAQ, "from everyrun import", f"{head}from everyrun import"),
+        (FAQ, "Environment()", f"Environment(backend={backend}, tools={tools})"),
+        (FAQ, "solution=(answer,)", solution),
+    )
+
+    assert reference("support.faq", *options).json["trials"]["passed"] == 4
+    assert [change.key for change in everyrun.load_run().trial("q1", 0).changes] == [{"id": 1}]
+
+
 def test_a_path_that_two_formats_take_is_refused(install):
     install(("pyproject.toml", "faq = ", 'quiz = "helpdesk.faq:FAQ"\nfaq = '))
     assert "faq and quiz each take this" in error_of(reference("support.faq"))

@@ -1,6 +1,6 @@
 """Run an AI agent many times on a real database, grade the rows, and report pass^k.
 
-The names in `__all__` are the public API. Every module is internal.
+The names in `__all__`, here and in `everyrun.plugins`, are the public API. All else is internal.
 
 PYTEST_DONT_REWRITE: pytest would otherwise warn when this is imported before its plugin.
 """

@@ -15,7 +15,7 @@ from support.suites import MORE_TASKS, PAY_BEN, cli, write_suite
 from typer.main import get_command
 
 import everyrun
-from everyrun import diagnosis, records, stats
+from everyrun import diagnosis, plugins, records, stats
 from everyrun.cli import app
 from everyrun.watch.config import WatchForm
 
@@ -28,6 +28,12 @@ RETURNED = [
     *(diagnosis.Diagnoses, diagnosis.Diagnosis, diagnosis.Suspect, diagnosis.Cause),
 ]
 """What the public functions hand back, though users need not import it."""
+
+CONSTRUCTED = {
+    *("Change", "Check", "ExtraFigure", "ImportedTrial", "Step", "Suite", "SuiteFormat", "Table"),
+    *("Task", "ToolCall", "TraceFormat", "UserBrief"),
+}
+"""The classes of `everyrun.plugins` whose constructors plug-ins call."""
 
 OPEN_KEYS = {
     *("pass_at_k", "pass_hat_k", "by_variant", "by_suite", "failure_kinds", "endings", "marks"),
@@ -60,6 +66,26 @@ def python_surface():
             for method in filter(lambda each: inspect.isfunction(getattr(thing, each, 0)), public):
                 yield f"{name}.{method}", parameters(getattr(thing, method))
     yield "python InfrastructureError()", parameters(everyrun.InfrastructureError.__init__)
+
+
+def plugin_surface():
+    """What a plug-in calls, constructs and overrides. Of the two largest classes, only a part."""
+    yield "python everyrun.plugins", plugins.__all__
+    only = {"Environment": {"backend", "tools"}, "BackendContext": {"files"}}
+    for name in plugins.__all__:
+        thing, label = getattr(plugins, name), f"plugins {name}"
+        if name in only:
+            yield label, only[name] & {field.name for field in dataclasses.fields(thing)}
+        elif inspect.isfunction(thing) or name in CONSTRUCTED:
+            yield label, parameters(thing)
+        elif name in ("Evidence", "TaskSummary", "TraceRecord"):
+            yield label, [field.name for field in dataclasses.fields(thing)]
+        if name in ("Backend", "BackendConfig", "BackendContext", "Database", "Grader"):
+            own = {*vars(thing), *inspect.get_annotations(thing)} - {"document", "variables"}
+            public = [each for each in own if not each.startswith(("_", "model_"))]
+            yield f"{label} members", public
+            for method in filter(lambda each: inspect.isfunction(vars(thing).get(each)), public):
+                yield f"{label}.{method}", parameters(getattr(thing, method))
 
 
 def command_surface(pytest_options):
@@ -139,7 +165,7 @@ def only_in(these, those):
 
 def test_the_public_surface_is_as_pinned(pinned, tmp_path, request):
     commands = command_surface(request.config.option)
-    parts = python_surface(), commands, file_surface(), json_surface(tmp_path)
+    parts = python_surface(), plugin_surface(), commands, file_surface(), json_surface(tmp_path)
     present = {name: set(names) for part in parts for name, names in part}
 
     assert only_in(pinned, present) == {}, "Users' programs depend on these."

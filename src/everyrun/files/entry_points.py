@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class PluginError(EveryrunError):
+class PluginError(InputError):
     """A plug-in cannot be loaded, or failed. The message names it."""
 
 
@@ -59,12 +59,17 @@ class PluginGroup(Generic[T]):
 
     @contextmanager
     def calling(self, name: str) -> Iterator[None]:
-        """Around a call to a plug-in. An exception that is not ours becomes a PluginError."""
+        """Around a call to a plug-in. An exception that is not ours becomes a PluginError.
+
+        That of a built-in one is left as it is: it is our own bug, and its traceback is wanted.
+        """
         try:
             yield
         except EveryrunError:
             raise
         except (Exception, SystemExit) as error:
+            if all(entry.module.startswith("everyrun.") for entry in self._entries(name)):
+                raise
             raise self._error(name, f"failed: {describe(error)}") from error
 
     def _entries(self, name: str) -> "list[EntryPoint]":

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from everyrun.backends import Backend, Database, NoBackend, stopping_when_full
+from everyrun.backends.config import BACKENDS
 from everyrun.processes import JobThread, StateWatch, Variables, patched
 from everyrun.records import Ignored, InputError, Limits, Refused, Row, Task, find_table
 from everyrun.sandbox.isolation_checks import isolation_check
@@ -153,7 +154,8 @@ class Environment:
             asyncio.to_thread(self.backend.start, scratch, self.ignored)
         )
         try:
-            await asyncio.shield(building)
+            with BACKENDS.calling(self.variables.kind or ""):
+                await asyncio.shield(building)
             yield
         finally:
             await asyncio.wait([building])

@@ -42,7 +42,8 @@ def read_suite(path: Path, python: str | None, isolate: bool) -> Suite:
     if isinstance(document.data, list):
         raise InputError("this is a list of tasks. Name the suite's folder instead.", str(path))
     remember_settings(document.data, path.parent)
-    form = validate(SuiteForm[config_class(document)], document)  # type: ignore[misc]
+    with_backend: Any = SuiteForm[config_class(document)]  # type: ignore[misc]
+    form: SuiteForm[BackendConfig] = validate(with_backend, document)
     kind = form.backend.type if form.backend else None
     schemes = form.backend.url_schemes if form.backend else ()
     variables = Variables(kind, form.env, python or sys.executable, url_schemes=schemes)

@@ -179,8 +179,8 @@ def _inlined(node: Any, definitions: Mapping[str, Any], inside: tuple[str, ...])
 
 def _port_taken(how: str) -> InputError:
     return InputError(
-        f"the dataset's servers expect Typesense on 127.0.0.1:{SEARCH_PORT}, and what listens there "
-        f"{how}. Wait until Typesense is ready, or free the port for everyrun's stand-in."
+        f"the dataset's servers expect Typesense on 127.0.0.1:{SEARCH_PORT}, and what listens "
+        f"there {how}. Wait until Typesense is ready, or free the port for everyrun's stand-in."
     )
 
 
