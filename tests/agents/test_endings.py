@@ -36,7 +36,7 @@ def test_whatever_an_async_agent_raises_is_a_crash(tmp_path, agent):
 def test_an_agent_that_blocks_the_loop_and_runs_out_of_calls_gets_no_second_try(
     tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("everyrun.agents.event_loop.AgentLoop._blocked_seconds", lambda _: next(up))
+    monkeypatch.setattr("everyrun.agents.function.AgentLoop._blocked_seconds", lambda _: next(up))
     up, both_in = iter(range(0, 10**12, 1000)), asyncio.Barrier(2)
 
     async def agent(conversation):
@@ -50,7 +50,7 @@ def test_an_agent_that_blocks_the_loop_and_runs_out_of_calls_gets_no_second_try(
 
 
 def test_cost_that_is_reported_while_the_agent_is_being_stopped_counts(tmp_path, monkeypatch):
-    monkeypatch.setattr("everyrun.agents.event_loop._CLEANUP_SECONDS", 600)
+    monkeypatch.setattr("everyrun.agents.function._CLEANUP_SECONDS", 600)
 
     async def agent(conversation):
         try:

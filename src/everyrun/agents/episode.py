@@ -11,7 +11,7 @@ import re
 import secrets
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from random import Random
@@ -35,7 +35,7 @@ from everyrun.records import (
     ToolCall,
     Trial,
     Usage,
-    freeze,
+    combine_changes,
 )
 from everyrun.sandbox import Environment, Sandbox
 from everyrun.tools import ToolResult
@@ -279,9 +279,7 @@ class Episode:
             late, self.trial.changes = await self.sandbox.changes_so_far()
             self._attach_changes(late)
         except Exception as error:
-            self.trial.changes = _net_changes(
-                [change for step in self.steps for change in step.changes]
-            )
+            self.trial.changes = combine_changes([c for step in self.steps for c in step.changes])
             if isinstance(error, DatabaseDamaged | StopRun):  # A full disk explains any damage.
                 return error if isinstance(error, DatabaseDamaged) else None
         return damage
@@ -387,19 +385,6 @@ class Episode:
         if changes and self.steps[-1].role == "user":
             self.steps.append(Step("assistant"))
         self.steps[-1].changes += changes
-
-
-def _net_changes(changes: Sequence[Change]) -> list[Change]:
-    """Changes in the order that they were made, as one for each row that ends up different."""
-    rows: dict[Hashable, list[Change]] = {}
-    for change in changes:
-        known_as, becomes = (
-            (change.table, freeze(change.key or row)) for row in (change.before, change.after)
-        )
-        if (change.key or change.before) and rows.get(known_as):
-            change = replace(change, before=rows[known_as].pop().before)
-        rows.setdefault(becomes, []).append(change)
-    return [change for same in rows.values() for change in same if change.before != change.after]
 
 
 def _error_of(task: "asyncio.Task[Any]") -> BaseException | None:

@@ -21,11 +21,15 @@ _LIST_NUMBER = re.compile(r"^[ \t]*\d[.)]\s", re.MULTILINE)
 
 
 class User(Protocol):
+    """Whoever answers the agent's replies, in one trial."""
+
     async def reply(self, trial: Trial) -> Step | None:
         """The next message, or None if the user has gone."""
 
 
 class ScriptedUser:
+    """Sends its replies in order, whatever the agent says."""
+
     def __init__(self, replies: Iterable[str]) -> None:
         self._replies = iter(replies)
 
@@ -35,6 +39,8 @@ class ScriptedUser:
 
 
 class ModelUser:
+    """A model that plays the user from a brief. A fact that it makes up is marked on the trial."""
+
     def __init__(self, model: Model, brief: UserBrief, persona: str | None = None) -> None:
         self._model = model
         self._brief = brief

@@ -1,8 +1,8 @@
 """Tables, rows and changes to rows, in a form that is the same for every backend."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from everyrun.records.cells import ColumnKind, fit_cell, freeze, show_cell
@@ -124,3 +124,16 @@ def diff_rows(table: Table, before: Mapping[Any, Row], after: Mapping[Any, Row])
         updated = not key and place in new and not table.key_of(new[place])
         changes.append(Change(table.name, was, new.pop(place) if updated else None, key))
     return changes + [Change(table.name, None, row, table.key_of(row)) for row in new.values()]
+
+
+def combine_changes(changes: Sequence[Change]) -> list[Change]:
+    """Changes in the order that they were made, as one for each row that ends up different."""
+    rows: dict[Hashable, list[Change]] = {}
+    for change in changes:
+        known_as, becomes = (
+            (change.table, freeze(change.key or row)) for row in (change.before, change.after)
+        )
+        if (change.key or change.before) and rows.get(known_as):
+            change = replace(change, before=rows[known_as].pop().before)
+        rows.setdefault(becomes, []).append(change)
+    return [change for same in rows.values() for change in same if change.before != change.after]
