@@ -38,7 +38,7 @@ def compare_changes(
     expected, actual = ([c for c in each if c.table != SCHEMA] for each in (expected, actual))
     cells = ((c.table, *cell) for c in actual for cell in (c.after or {}).items())
     decimals = {(table, column) for table, column, cell in cells if is_decimal(cell)}
-    comparison = _Comparison(schema, ignored, json_texts, decimals)
+    comparison = _RowComparison(schema, ignored, json_texts, decimals)
     expected = [comparison.with_generated(change, actual) for change in expected]
     actual = [change for change in actual if not comparison.only_follows(change, expected)]
     diffs, kind = comparison.run(expected, actual)
@@ -48,7 +48,7 @@ def compare_changes(
 
 
 @dataclass(frozen=True, slots=True)
-class _Comparison:
+class _RowComparison:
     """Compares two lists of changes under one schema and one set of ignored columns."""
 
     schema: Schema

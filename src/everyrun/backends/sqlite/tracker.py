@@ -65,7 +65,7 @@ class Snapshot:
     """What each full-text index holds, once it has been read."""
 
 
-class _Write(NamedTuple):
+class _PolledChanges(NamedTuple):
     """A poll that found changes."""
 
     before: Snapshot
@@ -99,7 +99,7 @@ class PageTracker:
         self._template = template
         self._parents = PageParents(template.parents)
         self._start = self.latest = template.snapshot
-        self._last_write: _Write | None = None
+        self._last_write: _PolledChanges | None = None
         self._damage: str | None = None
 
     def begin(self) -> None:
@@ -127,7 +127,7 @@ class PageTracker:
             self._damage = str(error)
             return []
         if changes:
-            self._last_write = _Write(old, new, changes)
+            self._last_write = _PolledChanges(old, new, changes)
         self.latest = new
         return list(changes)
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from everyrun.datasets.thinkingbox.effects import has_start_state
 from everyrun.datasets.thinkingbox.forms import ToolForm
-from everyrun.datasets.thinkingbox.graders import Runner
+from everyrun.datasets.thinkingbox.graders import DatasetTestRunner
 from everyrun.datasets.thinkingbox.scripts import search_server
 from everyrun.datasets.thinkingbox.servers import ReportedDatabase, TaskSetup, TrialServers
 from everyrun.records import Ignored, InputError, Limits, Schema, Task, ToolSpec, did_you_mean
@@ -80,7 +80,7 @@ class DatasetEnvironment(Environment):
         setups: Mapping[str, TaskSetup],
         servers: Mapping[str, McpServer],
         searching: bool,
-        runner: Runner,
+        runner: DatasetTestRunner,
     ) -> None:
         """`setups` are by task id, and `searching` is whether any server uses Typesense."""
         super().__init__()

@@ -57,7 +57,7 @@ class PythonTestResult:
 
 
 @dataclass
-class Runner:
+class DatasetTestRunner:
     """The parent of `scripts/run_tests.py`, which runs tests in the dataset's interpreter."""
 
     python: str
@@ -122,7 +122,7 @@ class PythonTest(Grader):
     name = "test"
     code: Code
     fixtures: Mapping[str, Any]
-    runner: Runner
+    runner: DatasetTestRunner
 
     async def grade(self, evidence: Evidence) -> Check:
         result, effects = await self._run(evidence, None)

@@ -25,7 +25,7 @@ from everyrun.datasets.thinkingbox.forms import (
     load_yaml,
     read_form,
 )
-from everyrun.datasets.thinkingbox.graders import JudgedTest, PythonTest, Runner
+from everyrun.datasets.thinkingbox.graders import DatasetTestRunner, JudgedTest, PythonTest
 from everyrun.datasets.thinkingbox.servers import TaskSetup, required_packages, tool_server
 from everyrun.files import git_commit
 from everyrun.records import (
@@ -110,7 +110,7 @@ class _DatasetReader:
         self._forms: dict[Path, Any] = {}
         self._agent = self._read(AgentForm, checkout.agent_file())
         self._servers = self._read(ServersForm, checkout.servers_file()).servers
-        self._runner = Runner(python, checkout.root, ())
+        self._runner = DatasetTestRunner(python, checkout.root, ())
 
     def task(self, case: DatasetCase) -> Task | None:
         """The case as a task, or None if it is tagged `skip`."""

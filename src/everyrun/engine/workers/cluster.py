@@ -35,7 +35,7 @@ class _WithoutHttp:
         """Dask has no setting for this, and opens the port even with no dashboard."""
 
 
-class _Scheduler(_WithoutHttp, Scheduler):
+class _LocalScheduler(_WithoutHttp, Scheduler):
     pass
 
 
@@ -61,7 +61,7 @@ async def dask_client(address: str | None, processes: int) -> AsyncIterator[Any]
             global_manager._ip = global_manager._ip or "127.0.0.1"
             folder = {"temporary-directory": str(stack.enter_context(scratch_folder()))}
             stack.enter_context(dask.config.set(_PRIVATE_CLUSTER | folder))
-            scheduler = await stack.enter_async_context(_Scheduler(protocol="inproc"))
+            scheduler = await stack.enter_async_context(_LocalScheduler(protocol="inproc"))
             address = scheduler.address
             for _ in range(processes):
                 worker = _Worker(address, protocol="inproc", nthreads=1, memory_limit=0)
