@@ -34,6 +34,14 @@ def test_a_task_ends_at_its_first_failure_and_resume_completes_the_run(tmp_path)
     )
 
 
+def test_resume_refuses_to_stop_early_under_a_gate_that_needs_every_trial(tmp_path):
+    cli("run", write_suite(tmp_path), "--agent", "reference", "-n", 2, "--require", "pass@2>=1")
+
+    done = cli("resume", "latest", "--stop-early")
+
+    assert (done.status, "Leave out --stop-early" in done.err) == (2, True)
+
+
 def test_a_later_trial_that_fails_sooner_hides_no_earlier_one(tmp_path, monkeypatch):
     note, one_is_graded = PendingTrials.note, threading.Event()
     monkeypatch.setattr(PendingTrials, "note", lambda *given: (note(*given), one_is_graded.set()))

@@ -67,17 +67,17 @@ def _everyrun(
 def _with_exit_status(command: Command) -> Command:
     @functools.wraps(command)
     def guarded(**arguments: Any) -> None:
-        from everyrun.cli.output import complain, reserve_standard_output
+        from everyrun.cli.output import print_notice, reserve_standard_output
         from everyrun.records import EveryrunError, InputError, Refused
 
         try:
             with reserve_standard_output():
                 command(**arguments)
         except EveryrunError as error:
-            complain(f"error: {error}")
+            print_notice(f"error: {error}")
             raise typer.Exit(2 if isinstance(error, InputError | Refused) else 3) from None
         except KeyboardInterrupt:
-            complain("Interrupted.")
+            print_notice("Interrupted.")
             raise typer.Exit(3) from None
 
     return guarded
@@ -99,9 +99,9 @@ def main() -> None:
     try:
         app(prog_name="everyrun")
     except Exception:
-        from everyrun.cli.output import complain
+        from everyrun.cli.output import print_notice
 
-        complain(traceback.format_exc().rstrip())  # Which masks any credential in it.
+        print_notice(traceback.format_exc().rstrip())  # Which masks any credential in it.
         sys.exit(1)
     finally:
         gc.freeze()  # Or the exit would spend a tenth of a second looking for garbage.

@@ -46,7 +46,7 @@ def reserve_standard_output() -> Iterator[None]:
 
 @contextmanager
 def _own_descriptor(stdout: TextIO) -> Iterator[TextIO]:
-    """Programs that users' code starts write to the descriptor, whatever `sys.stdout` is."""
+    """A private copy of standard output. Descriptor 1, which children use, goes to stderr."""
     if stdout is not sys.__stdout__:
         yield stdout
         return
@@ -76,7 +76,7 @@ def print_json(document: Any) -> None:
         print(json.dumps(without_secrets(document), indent=2), file=results)
 
 
-def point_to(url: str) -> None:
+def print_report_link(url: str) -> None:
     line = Text.assemble("Open the report: ", (url, "cyan"), overflow="ignore", no_wrap=True)
     print_screen(Group(line))  # Rich would wrap a bare Text all the same, and break the link.
 
@@ -88,7 +88,7 @@ def print_bytes(chunks: Iterable[bytes]) -> None:
 
 @contextmanager
 def _writing(stream: TextIO) -> Iterator[TextIO]:
-    """A reader that has seen enough, such as `head`, must not change the exit status."""
+    """Flush afterwards. A reader that has closed the pipe, such as `head`, is no error."""
     try:
         yield stream
         stream.flush()
@@ -97,7 +97,8 @@ def _writing(stream: TextIO) -> Iterator[TextIO]:
             os.dup2(nowhere.fileno(), stream.fileno())
 
 
-def complain(message: str) -> None:
+def print_notice(message: str) -> None:
+    """Print an error, a warning or a hint to standard error, with its credentials masked."""
     from everyrun.report import printable
 
     known_secrets()  # Users' code may have loaded more variables.
@@ -106,11 +107,11 @@ def complain(message: str) -> None:
 
 
 def warn(warnings: Iterable[str] = (), skipped: Iterable[str] = ()) -> None:
-    """`skipped` says what was wrong with each record that could not be read."""
+    """Print warnings. `skipped` says what was wrong with each record that could not be read."""
     for problem in skipped:
-        complain(f"skipped: {problem}")
+        print_notice(f"skipped: {problem}")
     for warning in warnings:
-        complain(f"warning: {warning}")
+        print_notice(f"warning: {warning}")
 
 
 def store_flag(store: Path | None) -> list[str]:

@@ -17,7 +17,6 @@ from everyrun.suites.secrets import remember_env_files
 
 MAX_PLANNED = 1_000_000
 
-
 FLAGS_WITH_KEYS = {
     "agent": "--agent",
     "model": "--model",

@@ -144,7 +144,7 @@ async def judge(trial: Trial, fixture: TaskFixture, state: Sandbox, model: Model
 
 
 async def assign_blame(trial: Trial, fixture: TaskFixture, limits: Limits) -> None:
-    """Settle a trial that broke a check or its database, by playing the task's solution.
+    """Decide a trial that broke a check or its database, by playing the task's solution.
 
     If that breaks them too, the test is at fault and the trial is errored. Otherwise it fails.
     With no solution the start state stands in, where a check may well miss a row that is still
@@ -192,13 +192,10 @@ async def _judge_interrupted(
     trial.uncertain |= isinstance(cause, Outage) and not damage
     if trial.outcome != "failed":
         trial.outcome, trial.ended, trial.checks = "unscored", None, []
-        graders, evidence = (
-            list(each_grader(fixture.task.graders)),
-            _evidence(trial, fixture, sandbox),
-        )
+        graders = list(each_grader(fixture.task.graders))
         if not stopped and not isinstance(cause, StopRun):
             trial.uncertain |= bool(_calls_up_to_a_break(trial, fixture.task))
-        trial.uncertain |= not await is_right_so_far(graders, evidence)
+        trial.uncertain |= not await is_right_so_far(graders, _evidence(trial, fixture, sandbox))
 
 
 def _script(task: Task) -> list[ToolCall]:

@@ -132,8 +132,8 @@ async def resume_run(
         # Read again, since another process may have played it until a moment ago.
         run = _with_credentials(store.find(run.id), agent)
         options = replace(run.options, **_FOR_ONE_COMMAND).but(**given)
-        verify_options(options)
         run.options = replace(options, stop_early=options.stop_early or run.options.stop_early)
+        verify_options(run.options)
         suites = load_suites(options.suites, options.python, options.isolate)
         async with Models(max_cost=options.max_cost) as models:
             participants = Participants.of(options, Path(run.directory or ""), models, suites)

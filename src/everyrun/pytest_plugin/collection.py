@@ -29,7 +29,7 @@ class SuitePlayer:
 
     def __init__(self, settings: PluginSettings) -> None:
         self._settings = settings
-        # Settled now, since other tests may change the directory and the environment.
+        # Read now, since other tests may change the directory and the environment.
         self._store = store_folder(None).resolve()
         self._played: dict[str, Result | str] = {}
 
@@ -116,8 +116,8 @@ class TaskItem(pytest.Item):
         elif task.passed < result.run.options.trials:
             pytest.fail(explain_task(result, task), pytrace=False)
         elif task.uncertain:
-            doubt = f"{task.uncertain} of them only after an interruption, so they prove nothing"
-            pytest.fail(f"Its trials passed, {doubt}. Run it again.", pytrace=False)
+            caveat = f"{task.uncertain} of them only after an interruption, so they prove nothing"
+            pytest.fail(f"Its trials passed, {caveat}. Run it again.", pytrace=False)
 
     def runtest(self) -> None:
         if self._failure:

@@ -15,7 +15,7 @@ def list_runs(
     as_json: flags.AsJson = False,
 ) -> None:
     """List the stored runs, newest first."""
-    from everyrun.cli.output import complain, print_json, print_screen
+    from everyrun.cli.output import print_json, print_notice, print_screen
     from everyrun.engine import stored_runs
     from everyrun.report.terminal.run import run_list
 
@@ -26,9 +26,9 @@ def list_runs(
     elif summaries:
         print_screen(run_list(summaries))
     else:
-        complain("There are no runs yet. Try `everyrun demo`.")
+        print_notice("There are no runs yet. Try `everyrun demo`.")
     if results[limit:]:
-        complain(f"Older runs that are not listed: {len(results) - limit}. Raise --limit.")
+        print_notice(f"Older runs that are not listed: {len(results) - limit}. Raise --limit.")
 
 
 @flags.run_options("require", "interval")

@@ -15,7 +15,7 @@ def demo(
     given: flags.Given, store: flags.StoreFolder = None, as_json: flags.AsJson = False
 ) -> None:
     """Run the retail suite with a scripted agent. Needs no key and no network."""
-    from everyrun.cli.output import complain, point_to
+    from everyrun.cli.output import print_notice, print_report_link
     from everyrun.cli.playing import play, print_summary
     from everyrun.engine import load_suites, start_run
     from everyrun.report.site import write_site
@@ -27,9 +27,9 @@ def demo(
     print_summary(result, store, as_json)
     url = write_site(result.store / "demo-report", results=[result]).resolve().as_uri()
     if as_json:
-        complain(f"Open the report: {url}")
+        print_notice(f"Open the report: {url}")
     else:
-        point_to(url)
+        print_report_link(url)
     raise Exit(result.exit_status)
 
 

@@ -30,7 +30,7 @@ def report(
     as_json: flags.AsJson = False,
 ) -> None:
     """Write results as a static site, which opens from a file or from any host."""
-    from everyrun.cli.output import point_to, print_json
+    from everyrun.cli.output import print_json, print_report_link
     from everyrun.engine import load_run
     from everyrun.report.site import write_site
 
@@ -41,7 +41,7 @@ def report(
         runs = list(dict.fromkeys(result.id for result in results))
         print_json({"site": str(page), "runs": runs, "transcripts": not no_transcripts})
     else:
-        point_to(page.resolve().as_uri())
+        print_report_link(page.resolve().as_uri())
 
 
 def _read_history(history: Path | None) -> list["HistoryEntry"]:
@@ -73,7 +73,7 @@ def view(
     import threading
     import webbrowser
 
-    from everyrun.cli.output import complain
+    from everyrun.cli.output import print_notice
     from everyrun.report.site import LiveSite, run_page, serve_site
     from everyrun.store import Store, store_folder
 
@@ -86,7 +86,7 @@ def view(
 
     async def serve() -> None:
         async with serve_site(site, port or 0) as url:
-            complain(f"Serving {store_folder(store)} at {url}{start}\nPress Ctrl-C to stop.")
+            print_notice(f"Serving {store_folder(store)} at {url}{start}\nPress Ctrl-C to stop.")
             if sys.stderr.isatty() and not no_open:
                 # Some browsers do not return until they are closed.
                 threading.Thread(target=webbrowser.open, args=[url + start], daemon=True).start()

@@ -94,7 +94,7 @@ def serve(
     as_json: flags.AsJson = False,
 ) -> None:
     """Open one task's sandbox to any MCP client. Ctrl-C grades it."""
-    from everyrun.cli.output import complain, print_json, print_screen
+    from everyrun.cli.output import print_json, print_notice, print_screen
     from everyrun.engine import load_suites, new_options, serve_task
     from everyrun.processes import run_sync
     from everyrun.records import Run, RunOptions
@@ -104,8 +104,8 @@ def serve(
     done = threading.Event()
 
     def announce(served: Any, values: Mapping[str, str]) -> None:
-        complain(f"Request:  {served.request}\nMCP:      {values['mcp_url']}")
-        complain(f"Database: {values.get('db_url', 'none')}\nPress Ctrl-C to grade it.")
+        print_notice(f"Request:  {served.request}\nMCP:      {values['mcp_url']}")
+        print_notice(f"Database: {values.get('db_url', 'none')}\nPress Ctrl-C to grade it.")
 
     options = new_options(given)
     (loaded,) = load_suites([suite], options.python, options.isolate)

@@ -39,8 +39,8 @@ def judges(
     as_json: flags.AsJson = False,
 ) -> None:
     """Audit models as judges: agreement with the labels, and bias for position and length."""
+    from everyrun.cli.measuring import announce, measure
     from everyrun.cli.output import print_json, print_screen
-    from everyrun.cli.playing import announce, measure
     from everyrun.records import InputError, RunOptions
     from everyrun.report.terminal.watch import audit_screen
     from everyrun.store import Store
@@ -52,13 +52,13 @@ def judges(
         with Store(store) as opened:
             measure(plan.runs, opened, "judges")
     audit = plan.audit()
-    if audit.gaps and not audit.judges and all(job.refused for job in plan.runs):
+    if audit.gaps and not audit.judges and all(run.refused for run in plan.runs):
         raise InputError(" ".join(audit.gaps.values()))
     if as_json:
         print_json(audit.to_json())
     else:
         print_screen(audit_screen(audit))
-    if audit.gaps or any(job.progress.errored for job in plan.runs):
+    if audit.gaps or any(run.progress.errored for run in plan.runs):
         raise Exit(3)
 
 
@@ -107,51 +107,51 @@ def watch(
     elif demo:
         _demo(output, store, as_json)
     else:
-        point, finished = _night(path or _CONFIG, max_time, store, as_json)
+        point, finished = _measure_once(path or _CONFIG, max_time, store, as_json)
         if fail_on_drift and any(each.drift.paired for each in point.results):
             raise Exit(1)
         if not finished or all(each.gap for each in point.results):
             raise Exit(3)
 
 
-def _night(
+def _measure_once(
     path: Path, max_time: float | None, store: Path | None, as_json: bool
 ) -> tuple["HistoryEntry", bool]:
-    from everyrun.cli.output import complain
-    from everyrun.cli.playing import announce, measure
+    from everyrun.cli.measuring import announce, measure
+    from everyrun.cli.output import print_notice
     from everyrun.store import Store
     from everyrun.watch import load_config, plan_runs, publish_site, record_point, verify_config
 
     config = load_config(path)
     verify_config(config)
-    jobs = plan_runs(config.models, config.tracks)
-    announce(jobs)
+    runs = plan_runs(config.models, config.tracks)
+    announce(runs)
     with Store(store) as opened:
-        finished = measure(jobs, opened, "watch", max_time)
-        for cause in dict.fromkeys(job.cause for job in jobs if job.cause):
-            complain(f"gap: {cause}")
-        history = record_point(config, jobs)
+        finished = measure(runs, opened, "watch", max_time)
+        for cause in dict.fromkeys(run.cause for run in runs if run.cause):
+            print_notice(f"gap: {cause}")
+        history = record_point(config, runs)
         _print(history, store, as_json)
         publish_site(config, history, opened)
     _say_where(config)
-    return history[-1], finished and all(job.ended for job in jobs)
+    return history[-1], finished and all(run.ended for run in runs)
 
 
 def _dry_run(path: Path, as_json: bool) -> None:
+    from everyrun.cli.measuring import announce, workload
     from everyrun.cli.output import print_json
-    from everyrun.cli.playing import announce, workload
     from everyrun.watch import load_config, plan_runs, verify_config
 
     config = load_config(path)
-    jobs = plan_runs(config.models, config.tracks)
-    announce(jobs)
+    runs = plan_runs(config.models, config.tracks)
+    announce(runs)
     verify_config(config)
     if as_json:
-        print_json(workload(jobs))
+        print_json(workload(runs))
 
 
 def _demo(output: Path | None, store: Path | None, as_json: bool) -> None:
-    from everyrun.cli.output import complain, console
+    from everyrun.cli.output import console, print_notice
     from everyrun.processes import run_sync
     from everyrun.store import Store
     from everyrun.watch.demo import NIGHTS, play_demo
@@ -159,7 +159,7 @@ def _demo(output: Path | None, store: Path | None, as_json: bool) -> None:
     if output is None:
         with Store(store) as opened:
             output = opened.folder / "watch-demo"
-    complain(f"Playing {NIGHTS} nights against two scripted models.")
+    print_notice(f"Playing {NIGHTS} nights against two scripted models.")
     with console(sys.stderr).status("") as status:
         playing = play_demo(output, lambda night: status.update(f"Night {night} of {NIGHTS}"))
         config, history = run_sync(playing)
@@ -201,8 +201,8 @@ def _print(history: list["HistoryEntry"], store: Path | None, as_json: bool) -> 
 
 
 def _say_where(config: "WatchConfig") -> None:
-    from everyrun.cli.output import complain
+    from everyrun.cli.output import print_notice
 
-    complain(f"History: {config.history}")
+    print_notice(f"History: {config.history}")
     if config.site:
-        complain(f"Site: {config.site / 'index.html'}")
+        print_notice(f"Site: {config.site / 'index.html'}")

@@ -20,6 +20,8 @@ _START_SECONDS = 600
 
 
 class TaskResult(NamedTuple):
+    """What the Dask task of one trial returns."""
+
     lost: Attempts
     """The earlier attempts, which were lost with their workers."""
     raised: Exception | None = None

@@ -75,6 +75,8 @@ class WorkerModels(Models):
 
 
 class _WorkerBudget(Budget):
+    """Reports each charge to the run's one budget, on the scheduler."""
+
     def __init__(self, models: WorkerModels) -> None:
         super().__init__(None)
         self._models = models
@@ -84,6 +86,8 @@ class _WorkerBudget(Budget):
 
 
 class _WorkerLimiter(Limiter):
+    """Asks the run's one limiter for a provider, on the scheduler, and reports back to it."""
+
     def __init__(self, models: WorkerModels, provider: str) -> None:
         super().__init__()
         self._models, self._provider = models, provider
@@ -123,7 +127,7 @@ class _WorkerLimiter(Limiter):
 
 
 class TrialPlayer:
-    """All the text that it returns is masked here, as the run may not know this machine's keys."""
+    """Plays a run's trials on a worker. It masks its results: the run may not know its keys."""
 
     def __init__(self, channel: Channel, models: WorkerModels, stack: AsyncExitStack) -> None:
         self._channel, self._models, self._stack = channel, models, stack
