@@ -9,6 +9,7 @@ from unittest.mock import patch
 
 import pytest
 
+import everyrun
 from everyrun.backends import CsvFile, SqlFile, SqliteBackend
 from everyrun.records import SCHEMA, Change, DatabaseDamaged, Ignored, InputError
 
@@ -39,6 +40,15 @@ def start(tmp_path_factory):
             return database, stack.enter_context(closing(other))
 
         yield start
+
+
+@pytest.fixture
+def rates(tmp_path, monkeypatch):
+    """A database in the working folder."""
+    monkeypatch.chdir(tmp_path)
+    with closing(sqlite3.connect("rates.db")) as db:
+        db.executescript("CREATE TABLE rates AS SELECT 1 AS n")
+    return tmp_path / "rates.db"
 
 
 def test_a_write_by_another_process_is_seen(start):
@@ -329,6 +339,54 @@ def test_a_file_that_cannot_be_read_is_damage_and_not_an_empty_diff(start, damag
     database.poll()
     with pytest.raises(DatabaseDamaged):
         database.net_changes()
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "ATTACH 'new.db' AS other",
+        "VACUUM INTO 'new.db'",
+        "ATTACH 'rates.db' AS other; DELETE FROM rates",
+        "ATTACH 'rates.db' AS other; DROP TABLE rates",
+        "ATTACH 'rates.db' AS other; CREATE TABLE other.more (n)",
+    ],
+)
+def test_a_tool_cannot_write_a_file_that_all_trials_would_share(start, rates, script):
+    database, _ = start()
+    before = rates.read_bytes()
+    with pytest.raises(sqlite3.Error, match="Give a full path"), database.transaction() as db:
+        db.executescript(script)
+    assert (rates.read_bytes(), rates.with_name("new.db").exists()) == (before, False)
+
+
+def test_a_tool_can_read_a_shared_file_and_write_private_ones(start, rates):
+    database, _ = start()
+    with database.transaction() as db:
+        db.executescript(
+            f"""VACUUM; ATTACH ':memory:' AS one; ATTACH '{database.path}-2' AS two;
+            CREATE TABLE one.t (n); CREATE TABLE two.t (n);
+            ATTACH 'rates.db' AS other;
+            UPDATE items SET sold = (SELECT n FROM rates) WHERE id = 1"""
+        )
+    assert database.poll() == [CUP_SOLD]
+
+
+@pytest.mark.parametrize("isolate", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_relative_attach_is_refused_wherever_the_tools_run(tmp_path, monkeypatch, isolate):
+    monkeypatch.chdir(tmp_path)
+    files = {
+        "setup.sql": ITEMS,
+        "suite.yaml": """{backend: {setup: setup.sql}, tools: [tools.py],
+            tasks: [{id: t, request: Go., expect: {changes: []}}]}""",
+        "tools.py": "import everyrun\n@everyrun.tool\n"
+        "def archive(db):\n 'Archive.'\n db.execute(\"ATTACH 'new.db' AS other\")",
+        "agent.py": "def agent(conversation): return conversation.call_sync('archive', {})",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    result = everyrun.run(tmp_path, agent="agent.py:agent", trials=1, isolate=isolate)
+    assert "Give a full path" in result.trial("t", 0).steps[-1].text
+    assert not (tmp_path / "new.db").exists()
 
 
 def test_a_query_cannot_write(start):

@@ -122,7 +122,8 @@ class Verdict:
     restarts: int = 0
     """Earlier attempts at this trial, which were cut short or errored."""
     uncertain: bool = False
-    """An interruption may have changed its outcome, so no gate or comparison can rest on it."""
+    """No gate or comparison can rest on it: an interruption may have changed its outcome, or it
+    may or may not have made a change to the database server."""
 
     @property
     def key(self) -> TrialKey:

@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from everyrun.processes import JobThread
+from everyrun.processes import JobThread, unusable
 from everyrun.records import InfrastructureError, describe
 from everyrun.tools.python_tools import load_tools
 
@@ -63,7 +63,8 @@ class ToolHost:
             yield db
             if _is_open(db):
                 db.commit()
-        except BaseException:
+        except BaseException as error:
+            unusable.explain_refusal(error)
             with suppress(Exception):
                 db.rollback()
             raise
@@ -74,6 +75,7 @@ class ToolHost:
             if path := self._trial["db_path"]:
                 db = sqlite3.connect(path, check_same_thread=False)
                 db.executescript("PRAGMA synchronous = OFF; PRAGMA foreign_keys = ON")
+                unusable.refuse_relative_writes(db)
             else:
                 import psycopg
 

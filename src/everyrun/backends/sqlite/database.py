@@ -18,6 +18,7 @@ from everyrun.backends.sqlite.tracker import (
     SqliteTemplate,
     is_lack_of_resources,
 )
+from everyrun.processes import unusable
 from everyrun.records import (
     SCHEMA,
     Change,
@@ -71,6 +72,7 @@ class SqliteDatabase(Database):
             self._db, self._inode = _connect(self.path), inode
             self._db.execute("PRAGMA foreign_keys = ON")
             self._most_pages = _pragma(self._db, "max_page_count")
+            unusable.refuse_relative_writes(self._db)
         db = self._db
         db.row_factory = None
         db.execute("BEGIN")
@@ -78,7 +80,8 @@ class SqliteDatabase(Database):
             yield db
             if _is_open(db):
                 db.commit()
-        except BaseException:
+        except BaseException as error:
+            unusable.explain_refusal(error)
             with suppress(sqlite3.Error):
                 db.rollback()
             raise

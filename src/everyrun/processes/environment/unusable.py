@@ -6,11 +6,13 @@ the error would look as if it had chosen to write nothing.
 
 import functools
 import os
+import re
 import socket
 import sqlite3
 import sys
 import threading
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from everyrun.environ import UNUSABLE
@@ -26,6 +28,11 @@ PROBLEM = (
     "Your code connected to the database that a variable such as DATABASE_URL names. That is "
     f"not the trial's copy, so everyrun stopped it. {FIX}"
 )
+_RELATIVE_PATH = (
+    "A database with a relative path cannot be created or written. Give a full path in the main "
+    "database's folder."
+)
+_IN_MEMORY = re.compile(r"^(file:)?:memory:|[?&]mode=memory")
 _REQUESTS_FOR_ENCRYPTION = (80877103, 80877104)
 _PROTOCOL = 3
 
@@ -49,6 +56,35 @@ def sqlite_values() -> dict[str, str]:
 def postgres_values() -> dict[str, str]:
     """A `db_url` whose server refuses every connection."""
     return {"db_url": f"postgresql://everyrun@127.0.0.1:{_listen()}/{UNUSABLE}"}
+
+
+def refuse_relative_writes(db: sqlite3.Connection) -> None:
+    """Keep a tool's `db` from creating or writing a file that it attaches by a relative path.
+
+    Such a path starts at the working folder, which all trials share. SQLite does not show a path
+    that is a bound parameter or an expression, so those are not checked.
+    """
+    writes = sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE
+    shared = False
+
+    def authorize(action: int, name: str | None, _: object, schema: str | None, __: object) -> int:
+        nonlocal shared
+        if action == sqlite3.SQLITE_ATTACH and name and not _IN_MEMORY.search(name):
+            path = Path(name.removeprefix("file:").partition("?")[0])
+            if not path.is_absolute():
+                if not path.exists():
+                    return sqlite3.SQLITE_DENY
+                shared = True
+        refused = shared and action in writes and schema not in ("main", "temp")
+        return sqlite3.SQLITE_DENY if refused else sqlite3.SQLITE_OK
+
+    db.set_authorizer(authorize)
+
+
+def explain_refusal(error: BaseException) -> None:
+    """Add the reason to SQLite's bare "not authorized", if that is what the error is."""
+    if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_AUTH:
+        error.args = (f"{error}. {_RELATIVE_PATH}",)
 
 
 @functools.cache

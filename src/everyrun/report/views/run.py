@@ -187,8 +187,8 @@ def _interruptions(summary: Summary) -> Iterator[str]:
         yield f"{count(summary.restarts, 'restart')}, after an outage or an error."
     if summary.uncertain:
         yield (
-            f"An interruption may have changed the outcome of {count(summary.uncertain, 'trial')}, "
-            "which can bias the figures."
+            "An interruption, or a change to the database server, may have changed the outcome of "
+            f"{count(summary.uncertain, 'trial')}, which can bias the figures."
         )
         if summary.complete and any(gate.status == "incomplete" for gate in summary.gates):
             yield (
