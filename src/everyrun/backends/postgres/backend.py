@@ -2,8 +2,7 @@
 
 import threading
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -44,13 +43,11 @@ class PostgresBackend(Backend):
         self._connections = connections
         self.connections = _OUR_CONNECTIONS + connections
         self._where = where
-        self._taking = threading.Lock()
         self._cleanup = ExitStack()
 
     def start(self, scratch: Path, ignored: Ignored) -> None:
-        self._server = PostgresServer(
-            Address.parse(expand(self._url, {}, self._where), self._where)
-        )
+        address = Address.parse(expand(self._url, {}, self._where), self._where)
+        self._server = PostgresServer(address)
         self._cleanup.callback(self._server.close)
         self._cast = ValueCaster(lambda: self._server.control)
         try:
@@ -74,15 +71,13 @@ class PostgresBackend(Backend):
                 f"the template cannot be built: {explain(error)}.", self._where
             ) from None
         self.schema = {name: layout.table for name, layout in layouts.items()}
-        self._copier = self._cleanup.enter_context(ThreadPoolExecutor(self.capacity))
-        self._spare = self._copier.submit(self._new_copy)
 
     def open(self, given: Mapping[str, list[Row]]) -> Database:
         with ExitStack() as unless_opened:
             self._slots.acquire()
             unless_opened.callback(self._slots.release)
             try:
-                address = self._take_copy()
+                address = self._new_copy()
                 database = PostgresDatabase(address, self._template, self._server_state, self._disk)
             except psycopg.Error as error:
                 raise InfrastructureError(
@@ -107,14 +102,6 @@ class PostgresBackend(Backend):
 
     def _new_copy(self) -> Address:
         return self._server.create(self._source, self._settings)
-
-    def _take_copy(self) -> Address:
-        """Takes the copy that was made ahead, and has the next one made while this trial plays."""
-        with self._taking:
-            spare, self._spare = self._spare, self._copier.submit(self._new_copy)
-        with suppress(psycopg.Error):  # What stopped it then may be over by now.
-            return spare.result()
-        return self._new_copy()
 
     def _destroy(self, database: PostgresDatabase) -> None:
         try:

@@ -89,7 +89,7 @@ class ServerDisk:
         """Whether an error that names a full disk is real, and none of this trial's making."""
         if not self.raisers.issuperset(_RAISED_IN.findall(error)):
             return False
-        if "pgsql_tmp" in error:  # Its own query took the room, unless there is still none.
+        if "pgsql_tmp" in error:  # Its own query took the space, unless the disk is still full.
             return self.is_full(db, None)
         ((size,),) = db.execute("SELECT pg_database_size(current_database())")
         return bool(size - self.template_bytes < max(self.template_bytes, _LEAST_GROWTH_TO_BLAME))

@@ -37,7 +37,7 @@ _IS_SUPERUSER = "SELECT FROM pg_roles WHERE rolname = current_user AND rolsuper"
 # $1 holds our own sessions, and $2 is how this run's databases are named. Left out are the sessions
 # and the runs of roles that can change nothing that ours can. Before version 15 the count is late.
 _ACTIVITY = """
-    WITH strong AS MATERIALIZED (
+    WITH privileged AS MATERIALIZED (
         SELECT oid FROM pg_roles
         WHERE rolsuper OR rolcreaterole OR pg_has_role(session_user, oid, 'MEMBER')
     ), me (manages) AS (SELECT rolsuper OR rolcreaterole FROM pg_roles WHERE rolname = session_user)
@@ -45,10 +45,10 @@ _ACTIVITY = """
         ARRAY(SELECT pid || CASE state WHEN 'idle' THEN state_change ELSE now() END::text
               FROM pg_stat_activity WHERE datid = d.oid AND pid <> ALL ($1::int[])
               AND usesysid IS NOT NULL AND leader_pid IS NULL AND (manages OR EXISTS (
-                  SELECT FROM strong WHERE pg_has_role(usesysid, strong.oid, 'MEMBER')))
+                  SELECT FROM privileged WHERE pg_has_role(usesysid, privileged.oid, 'MEMBER')))
               ORDER BY pid), {sessions})
     FROM pg_database AS d, me WHERE manages OR datname !~ '^everyrun_[0-9a-f]{{15}}_'
-    OR EXISTS (SELECT FROM strong WHERE pg_has_role(datdba, strong.oid, 'MEMBER'))
+    OR EXISTS (SELECT FROM privileged WHERE pg_has_role(datdba, privileged.oid, 'MEMBER'))
 """
 Activity = dict[int, tuple[bool, str]]
 

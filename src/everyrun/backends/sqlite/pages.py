@@ -115,7 +115,7 @@ class TrialFile:
         self._template = self._main = self._image = template
         # Closing a file drops every lock that this process has on it, so none is closed early.
         self._files = [OpenFile(path)]
-        # Kept open, a log that filled the disk stays in it until the trial is asked about room.
+        # Held open, so that a log that filled the disk still takes its space when that is measured.
         self._first_log = OpenFile(f"{path}-wal", os.O_CREAT)
         self._stamp: FileStamp | None = stamp_of(path.stat())
         self._source: tuple[PageImage, bytes, bytes] = template, b"", b""
