@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 from contextlib import closing
 
 import psycopg
@@ -173,6 +174,27 @@ def test_capacity_follows_the_connection_limit(start, role):
     role.admin(f"ALTER ROLE {role.name} CONNECTION LIMIT 6")
     with pytest.raises(InputError, match="a trial needs 8"):
         start(TABLE)
+
+
+def test_a_database_that_autovacuum_is_working_in_is_still_dropped(role, cleanup):
+    def configure(change):
+        role.admin(f"ALTER SYSTEM {change}")
+        role.admin("SELECT pg_reload_conf()")
+
+    configure("SET autovacuum_naptime = 1")
+    cleanup.callback(configure, "RESET autovacuum_naptime")
+    server = PostgresServer(Address.parse(role.url))
+    with server.create().open() as db:
+        slowly = "autovacuum_vacuum_cost_delay = 100, autovacuum_vacuum_cost_limit = 1"
+        db.execute(f"CREATE TABLE t WITH ({slowly}) AS SELECT generate_series(1, 50000)")
+    for _ in range(200):
+        if role.admin("SELECT 1 FROM pg_stat_activity WHERE query ~ '^autovacuum.*public.t$'"):
+            break
+        time.sleep(0.2)
+    else:
+        pytest.skip("autovacuum did not start.")
+    server.close()
+    assert role.databases() == []
 
 
 def test_the_sweep_takes_a_crashed_runs_databases_and_no_others(role, cleanup):

@@ -194,17 +194,20 @@ class PostgresServer:
     def _drop(self, db: Connection, name: str) -> None:
         if _token_of(name) != self._token:
             raise ValueError(f"This run did not create the database {name}.")
+        force = "WITH (FORCE)"
         for attempt in range(1, _DROP_ATTEMPTS + 1):
             try:
                 self._roll_back_prepared(db, name)
-                db.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+                db.execute(f"DROP DATABASE IF EXISTS {name} {force}")
                 return
             except psycopg.errors.WrongObjectType:
                 db.execute(f"ALTER DATABASE {name} IS_TEMPLATE false")
-            except (psycopg.errors.ObjectInUse, psycopg.errors.InsufficientPrivilege):
-                # A pool has just reconnected, or autovacuum is there, which we may not end.
+            except (psycopg.errors.ObjectInUse, psycopg.errors.InsufficientPrivilege) as error:
                 if attempt == _DROP_ATTEMPTS:
                     raise
+                # A pool has just reconnected, or autovacuum is there. We may not end that, but a
+                # plain DROP makes it leave.
+                force = "WITH (FORCE)" if isinstance(error, psycopg.errors.ObjectInUse) else ""
                 time.sleep(0.2)
 
     def _roll_back_prepared(self, db: Connection, name: str) -> None:
