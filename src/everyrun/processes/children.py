@@ -173,7 +173,7 @@ async def child_process(
 
 @asynccontextmanager
 async def connected_child(
-    argv: Sequence[str], env: Mapping[str, str], folder: Path, channel: Channel
+    argv: Sequence[str], env: Mapping[str, str], folder: Path, channel: Channel, **streams: Any
 ) -> AsyncIterator[Child]:
     """A `child_process` at the other end of the channel, which is closed on leaving.
 
@@ -182,7 +182,8 @@ async def connected_child(
     ours, theirs = socket.socketpair()
     with ours, theirs:
         number = theirs.fileno()
-        async with child_process([*argv, str(number)], env, folder, pass_fds=[number]) as child:
+        starting = child_process([*argv, str(number)], env, folder, pass_fds=[number], **streams)
+        async with starting as child:
             theirs.close()
             await channel.open(ours)
             try:

@@ -198,3 +198,13 @@ async def test_when_the_fork_server_dies_its_trials_go_on_and_later_ones_are_col
         assert await connection.call("evaluate", {"code": "1"}) == ("1", False)
     assert await ask(server, "os.getppid()") == str(os.getpid())
     assert "its fork server failed" in warnings[0]
+
+
+@pytest.mark.parametrize("library", ["", "import os; os.getenv('DB')"], ids=["first", "restarted"])
+async def test_a_server_can_wrap_its_output_as_the_mcp_sdk_does(stdio, folder, install, library):
+    install(store=library)
+    wraps = "import io, sys, store\nout = io.TextIOWrapper(sys.stdout.buffer)"
+    (folder / "server.py").write_text(f"{wraps}{SERVE}")
+    server = await stdio("python", "server.py", env={"DB": "{db_path}"}, warm=True)
+    for _ in range(3):
+        assert await ask(server, "sys.stdout.seekable()") == "False"

@@ -45,6 +45,8 @@ class ForkServer:
         self._preload = settings["preload"]
         protocol = _load("../protocol.py")
         self._channel = protocol.BlockingChannel(protocol.parent_socket())
+        # Python has noted that its output cannot seek, as a trial's cannot. Nobody reads it.
+        os.dup2(2, 1)
         self._woken, self._wake = socket.socketpair()
         self._wake.setblocking(False)
         self._program = _load("program.py").Program(settings["target"], settings["args"])
@@ -116,6 +118,7 @@ class ForkServer:
         """Forget all that was imported. The process id, the children and the socket stay."""
         self._channel.notify("restarted", reason)
         self._channel.socket.set_inheritable(True)
+        os.dup2(self._channel.socket.fileno(), 1)  # Again an output that cannot seek.
         os.chdir(self._folder)
         os.execve(self._own_command[0], self._own_command, self._environment)
 

@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import PIPE
 
 from everyrun import processes
 from everyrun.processes import (
@@ -118,7 +119,7 @@ class ForkClient:
         argv = [*parts.interpreter, str(_SCRIPT), json.dumps(settings)]
         async with AsyncExitStack() as stack:
             try:
-                starting = connected_child(argv, env, command.folder, self._channel)
+                starting = connected_child(argv, env, command.folder, self._channel, stdout=PIPE)
                 self._child = await stack.enter_async_context(starting)
             except OSError as error:
                 raise CannotFork(f"its interpreter did not start ({error.strerror})") from None
