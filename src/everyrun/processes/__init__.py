@@ -15,7 +15,6 @@ from everyrun.processes.agent.driver import drive, verify_agent
 from everyrun.processes.agent.outages import read_seconds
 from everyrun.processes.channel import Channel, Methods, PickleChannel
 from everyrun.processes.children import (
-    Child,
     child_process,
     connected_child,
     guard_group,
@@ -28,7 +27,6 @@ from everyrun.processes.environment import unusable
 from everyrun.processes.environment.addresses import postgres_parts, sqlite_file
 from everyrun.processes.environment.env_files import (
     find_env_files,
-    masking_env_files,
     read_env_file,
 )
 from everyrun.processes.environment.placeholders import (
@@ -55,7 +53,6 @@ __all__ = [
     "Background",
     "Channel",
     "ChannelClosed",
-    "Child",
     "Command",
     "JobThread",
     "Methods",
@@ -77,7 +74,6 @@ __all__ = [
     "kill_group",
     "load_module",
     "load_object",
-    "masking_env_files",
     "parent_socket",
     "patched",
     "placeholders",

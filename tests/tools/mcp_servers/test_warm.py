@@ -207,4 +207,4 @@ async def test_a_server_can_wrap_its_output_as_the_mcp_sdk_does(stdio, folder, i
     (folder / "server.py").write_text(f"{wraps}{SERVE}")
     server = await stdio("python", "server.py", env={"DB": "{db_path}"}, warm=True)
     for _ in range(3):
-        assert await ask(server, "sys.stdout.seekable()") == "False"
+        assert await ask(server, "sys.stdin.seekable() or sys.stdout.seekable()") == "False"

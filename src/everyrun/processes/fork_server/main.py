@@ -45,7 +45,9 @@ class ForkServer:
         self._preload = settings["preload"]
         protocol = _load("../protocol.py")
         self._channel = protocol.BlockingChannel(protocol.parent_socket())
-        # Python has noted that its output cannot seek, as a trial's cannot. Nobody reads it.
+        # Python has noted that its input and output cannot seek, as a trial's cannot.
+        with Path(os.devnull).open() as nothing:
+            os.dup2(nothing.fileno(), 0)
         os.dup2(2, 1)
         self._woken, self._wake = socket.socketpair()
         self._wake.setblocking(False)
@@ -118,7 +120,8 @@ class ForkServer:
         """Forget all that was imported. The process id, the children and the socket stay."""
         self._channel.notify("restarted", reason)
         self._channel.socket.set_inheritable(True)
-        os.dup2(self._channel.socket.fileno(), 1)  # Again an output that cannot seek.
+        for number in (0, 1):  # Again streams that cannot seek.
+            os.dup2(self._channel.socket.fileno(), number)
         os.chdir(self._folder)
         os.execve(self._own_command[0], self._own_command, self._environment)
 

@@ -119,7 +119,9 @@ class ForkClient:
         argv = [*parts.interpreter, str(_SCRIPT), json.dumps(settings)]
         async with AsyncExitStack() as stack:
             try:
-                starting = connected_child(argv, env, command.folder, self._channel, stdout=PIPE)
+                starting = connected_child(
+                    argv, env, command.folder, self._channel, stdin=PIPE, stdout=PIPE
+                )
                 self._child = await stack.enter_async_context(starting)
             except OSError as error:
                 raise CannotFork(f"its interpreter did not start ({error.strerror})") from None
