@@ -1,6 +1,8 @@
 import asyncio
 import json
 import re
+import sys
+from contextlib import suppress
 
 import pytest
 from sklearn.metrics import cohen_kappa_score
@@ -174,12 +176,16 @@ def test_diagnose_shows_progress_while_it_waits_for_its_judge(tmp_path, monkeypa
     cli("run", write_suite(tmp_path / "bank"), "--agent", "noop", "-n", 2)
     monkeypatch.setattr("everyrun.report.terminal.layout._LOG_EVERY_SECONDS", 0.01)
 
-    async def slowly(body):
-        await asyncio.sleep(0.1)
+    async def once_progress_is_shown(body):
+        with suppress(TimeoutError):
+            async with asyncio.timeout(60):
+                while b"Waiting for the judge" not in sys.stderr.buffer.getvalue():
+                    await asyncio.sleep(0.01)
         return "Hmm."
 
-    with ScriptedServer(slowly) as server:
+    with ScriptedServer(once_progress_is_shown) as server:
         assert "Waiting for the judge" in cli("diagnose", "--model", server.model).err
+        server.respond = lambda body: "Hmm."
         judged = []
         result = everyrun.diagnose(model=server.model, on_judged=judged.append)
     assert len(judged) == len(result.diagnoses) == 2
