@@ -37,12 +37,18 @@ def pytest_collection():
 
 
 @pytest.fixture(autouse=True)
-def own_store_and_no_keys(tmp_path_factory, monkeypatch):
-    """With no key and no base URL in the environment, no test can reach a real provider."""
+def own_folder_and_store(tmp_path_factory, monkeypatch):
+    """A run searches its working directory, so the checkout's size and `.env` would count."""
     # Not `mktemp`, which lists every folder made so far.
-    folder = tmp_path_factory.getbasetemp() / "stores" / str(next(_store_numbers))
-    folder.mkdir(parents=True)
+    folder = tmp_path_factory.getbasetemp() / "own" / str(next(_store_numbers))
+    (folder / "cwd").mkdir(parents=True)
+    monkeypatch.chdir(folder / "cwd")
     monkeypatch.setenv("EVERYRUN_STORE", str(folder / "store"))
+
+
+@pytest.fixture(autouse=True)
+def no_keys(monkeypatch):
+    """With no key and no base URL in the environment, no test can reach a real provider."""
     for name in list(os.environ):
         if is_secret_name(name) or name.endswith("_BASE_URL"):
             monkeypatch.delenv(name)

@@ -169,6 +169,7 @@ def test_a_functions_background_work_is_waited_for(play, name):
     assert_write_was_seen(play(f"agents.py:{name}"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["task", "thread", "consumer", "process", "process_pool", "async_tool"]
 )
@@ -306,6 +307,7 @@ def test_work_that_cannot_write_is_not_waited_for(play, name):
     assert (trial.outcome, trial.marks) == ("passed", [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["idle_processes", "idle_loop"])
 def test_an_idle_pool_of_processes_or_event_loop_is_not_waited_for(play, name):
     assert play(f"agents.py:{name}", isolate=True).outcome == "passed"

@@ -123,6 +123,7 @@ def test_a_hung_agent_is_graded_as_it_stands(tmp_path, flavour, time_is_up):
     assert (trial.outcome, trial.ended, trial.failure_kind) == ("failed", "time_limit", "other")
 
 
+@pytest.mark.slow
 def test_a_trial_that_blocks_the_loop_fails_and_those_it_holds_up_do_not(tmp_path, time_is_up):
     both_in = asyncio.Barrier(2)
 

@@ -127,6 +127,7 @@ def test_a_process_that_crashes_fails_and_one_that_is_throttled_does_not(
     assert problem in trial.problem
 
 
+@pytest.mark.slow
 def test_an_agent_that_does_not_load_is_bad_input_and_leaves_no_run(tmp_path):
     path = script(tmp_path, "\nimport no_such_framework\n")
     done = cli("run", write_suite(tmp_path / "suite"), "--agent", f"{path}:agent", "--isolate")
@@ -288,6 +289,7 @@ def test_no_process_of_an_agent_outlives_a_killed_run(tmp_path):
     assert not alive()
 
 
+@pytest.mark.slow
 def test_serve_grades_what_a_client_did_and_lists_what_it_could_not_hear(tmp_path):
     with spawn("serve", write_suite(tmp_path), "--task", "pay-ben", "--json") as process:
         url = next(line.split()[1] for line in process.stderr if line.startswith("MCP:"))

@@ -311,6 +311,7 @@ def test_a_large_file_is_restored_from_what_its_last_poll_found(
     assert backend.copies_made() == 1
 
 
+@pytest.mark.slow
 def test_a_run_needs_nothing_that_only_posix_has(tmp_path):
     script = f"""
 import asyncio, os, signal, subprocess, sys, filelock  # These choose by the system's name.

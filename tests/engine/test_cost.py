@@ -39,13 +39,25 @@ def test_calls_in_flight_at_the_cap_are_counted_and_used(tmp_path, tasks, passed
     assert done.json["trials"]["passed"] == passed
 
 
-def test_a_call_that_a_stop_cancels_makes_the_cost_a_lower_bound(tmp_path):
+def test_a_call_that_a_stop_cancels_makes_the_cost_a_lower_bound(tmp_path, monkeypatch):
+    real_timeout, run_limit = asyncio.timeout, []
+
+    def timeout(seconds):
+        made = real_timeout(seconds)
+        if seconds == 77:
+            run_limit.extend([asyncio.get_running_loop(), made])
+        return made
+
     def respond(body):
+        if len(server.requests) == 3:  # So the first trial is over. Now the time runs out.
+            loop, limit = run_limit
+            loop.call_soon_threadsafe(limit.reschedule, 0)
         return A_CENT if len(server.requests) == 1 else STALL
 
+    monkeypatch.setattr(asyncio, "timeout", timeout)
     suite = write_suite(tmp_path, tasks_yaml=ONE_TURN)
     with ScriptedServer(respond) as server:
-        result = everyrun.run(suite, model=f"openai/gpt-4o@{server.url}", jobs=2, max_time=2)
+        result = everyrun.run(suite, model=f"openai/gpt-4o@{server.url}", jobs=2, max_time=77)
 
     assert (result.summary.cost, result.summary.cost_at_least) == (None, 0.01)
 

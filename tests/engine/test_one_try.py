@@ -205,6 +205,7 @@ def test_a_statement_of_the_agents_that_never_ends_fails_the_trial(tmp_path):
     assert (trial.outcome, trial.ended) == ("failed", "time_limit")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("isolate", [False, True])
 def test_arguments_that_hang_a_working_tool_fail_the_trial(tmp_path, isolate):
     tools = """

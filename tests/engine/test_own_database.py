@@ -343,6 +343,7 @@ def test_a_command_that_prefers_a_dotenv_is_refused(mine, shop, tmp_path, load):
         outcome("cmd:sh agent.sh")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", ["config/.env", "src/shop/.config/.env", "web/.flaskenv"])
 def test_a_dotenv_in_a_folder_inside_is_replaced_without_asking(mine, shop, tmp_path, file):
     (tmp_path / file).parent.mkdir(parents=True)

@@ -65,6 +65,7 @@ def test_tools_that_keep_state_get_a_process_for_each_trial(tmp_path, top, line)
     assert "the tools keep state in" in result.run.warnings[0]
 
 
+@pytest.mark.slow
 def test_a_cache_that_an_earlier_run_filled_is_not_trusted(tmp_path):
     top = "import functools, os\npid = functools.cache(lambda: os.getpid())"
     write(tmp_path, f"fee = int(pid() != {os.getpid()})", top)

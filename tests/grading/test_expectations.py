@@ -233,6 +233,7 @@ def test_a_broken_check_errors_the_trial_and_never_passes_it(play, name):
     assert play(doing(), f"expect: {{changes: [], check: checks.py:{name}}}").outcome == "errored"
 
 
+@pytest.mark.slow
 def test_a_check_whose_assertions_would_be_skipped_is_refused(tmp_path):
     task = "[{id: t, request: Go., expect: {changes: [], check: checks.py:asserts}}]"
     suite = write_suite(tmp_path, tasks_yaml=task, checks_py=CHECKS)

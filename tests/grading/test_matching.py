@@ -82,6 +82,7 @@ def expected_and_actual(draw):
     return expected, draw(st.permutations(actual))
 
 
+@pytest.mark.slow
 @settings(max_examples=400, derandomize=True, deadline=None)
 @given(expected_and_actual())
 def test_new_rows_match_exactly_when_some_order_and_renaming_fits(case):

@@ -38,7 +38,7 @@ def find_env_files(folders: Iterable[Path]) -> list[Path]:
             if not os.path.exists(each / "pyvenv.cfg"):  # noqa: PTH110
                 inside += _folders_in(each)
         places |= dict.fromkeys([*inside[:_MAX_FOLDERS], *folder.parents])
-    found = (path for place in places for path in _entries(place) if _NAME.fullmatch(path.name))
+    found = (path for place in places for path in _env_files_in(place))
     return list(filter(os.path.isfile, found))
 
 
@@ -120,8 +120,9 @@ def _folders_in(folder: Path) -> list[Path]:
     return [folder / name for name in sorted(names) if not _SKIPPED_FOLDERS.fullmatch(name)]
 
 
-def _entries(folder: Path) -> list[Path]:
+def _env_files_in(folder: Path) -> list[Path]:
     try:
-        return sorted(folder.iterdir())
+        names = os.listdir(folder)  # noqa: PTH208 (a Path for each entry of /tmp is slow)
     except OSError:
         return []
+    return [folder / name for name in sorted(filter(_NAME.fullmatch, names))]
