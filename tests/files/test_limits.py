@@ -20,7 +20,7 @@ from everyrun.files import MIB, read_text, text, yaml_reader
 from everyrun.grading.answers import Numeric
 from everyrun.models import transport
 from everyrun.options import OPTIONS
-from everyrun.records import InputError, nesting
+from everyrun.records import InputError, cells
 from everyrun.sandbox import sandbox
 from everyrun.tools import loopback
 from everyrun.traces import files, importer
@@ -42,7 +42,7 @@ def test_the_table_of_limits_is_current():
         f"Expansion of gzip, zip or Zstandard, past {mib(files.ALWAYS_UNPACKED)}": (
             f"{files.MAX_EXPANSION} times"
         ),
-        "Nesting in YAML, an item or a trace": f"{nesting.MAX_DEPTH} levels",
+        "Nesting in YAML, an item or a trace": f"{cells.MAX_DEPTH} levels",
         "What a YAML file's aliases stand for": (
             f"{yaml_reader.MAX_ALIASED_VALUES:,} values, "
             f"{yaml_reader.MAX_ALIASED_CHARACTERS:,} characters"
