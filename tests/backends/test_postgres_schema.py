@@ -224,6 +224,7 @@ def dumps(role, database):
     return [line for line in lines if line not in rows], rows
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("superuser", [False, True], ids=["ordinary", "superuser"])
 def test_the_verdict_on_random_statements_agrees_with_a_comparison_of_dumps(
     start, role, request, superuser

@@ -162,6 +162,7 @@ def test_no_credential_reaches_pytest_or_the_terminal_through_users_prints(tmp_p
     assert "swordfish" not in out + err + tested.stdout + (tmp_path / "out.xml").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("word", ["postgres", "user", "passed", "Ben", "wallets", "paid", "2500"])
 def test_a_password_that_is_an_ordinary_word_mangles_nothing(word, tmp_path, monkeypatch):
     write_suite(tmp_path)

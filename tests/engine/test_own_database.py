@@ -314,6 +314,7 @@ def test_a_dotenv_that_names_another_database_is_refused(mine, shop, tmp_path, l
         everyrun.load_suite(shop(BY_FUNCTION, "isolate: true"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "env"), [("DATABASE_URL", "{}"), ("SHOP", "{SHOP: '{db_url}'}")])
 def test_a_dotenv_is_read_with_the_overridden_value(mine, shop, tmp_path, monkeypatch, name, env):
     monkeypatch.delenv("DATABASE_URL")

@@ -44,6 +44,7 @@ def begin(tmp_path, monkeypatch):
     return begin
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reads", "edited", "named"),
     [

@@ -55,6 +55,7 @@ def test_variants_are_compared_as_assigned_and_leave_the_headline_alone(tmp_path
     assert "the fault error struck" in cli("show", "latest", "pay-ben", 0, "--variant", "error").out
 
 
+@pytest.mark.slow
 def test_the_seed_picks_which_writing_call_is_struck(tmp_path):
     pay = "pay: {payer: 1, payee: 2, cents: 1}"
     suite = write_suite(

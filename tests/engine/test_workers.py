@@ -100,6 +100,7 @@ def pays(body):
     return "Paid 25." if body["messages"][-1]["role"] == "tool" else calls(PAY_BEN)
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_verdicts_of_one_with_faults_and_mistakes(tmp_path):
     suite = write_suite(tmp_path, tasks_yaml=MORE_TASKS)
     options = {"agent": "flaky", "trials": 12, "faults": "lost_write", "seed": 3}
@@ -126,6 +127,7 @@ for processes in (1, 2):
 """
 
 
+@pytest.mark.slow
 def test_a_script_with_no_main_guard_uses_no_network_and_dask_only_for_processes(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     command = [sys.executable, tmp_path / "script.py", write_suite(tmp_path / "bank")]
@@ -138,6 +140,7 @@ def test_a_script_with_no_main_guard_uses_no_network_and_dask_only_for_processes
     assert (done.stdout, done.stderr) == ("3 False\n3 True\n", "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
 def test_processes_leave_a_stranger_nothing_to_connect_to_and_end_with_the_run(
     own_agent, tmp_path, blow
@@ -159,6 +162,7 @@ def test_processes_leave_a_stranger_nothing_to_connect_to_and_end_with_the_run(
     assert blow == signal.SIGKILL or not list(tmp_path.glob("*-scratch-*"))
 
 
+@pytest.mark.slow
 def test_a_worker_whose_tools_write_nothing_passes_nobody(tmp_path):
     elsewhere = f"if __import__('os').getpid() != {os.getpid()}: return 'paid'\n            "
     debit = 'db.execute("UPDATE wallets SET cents = cents -'
@@ -220,6 +224,7 @@ def test_a_second_try_after_the_agent_crashed_or_froze_its_process_passes_no_gat
     assert (status, summary["restarts"]) == (3, 1)
 
 
+@pytest.mark.slow
 def test_an_adaptive_cluster_grows_from_no_worker_and_plays_an_mcp_suite(tmp_path):
     server = '[{command: [python, bank.py], env: {BANK_DB: "{db_path}"}, warm: true}]'
     suite = write_suite(
@@ -423,6 +428,7 @@ def test_a_dead_workers_places_are_freed_and_its_attempt_is_kept_with_its_cost()
     assert asyncio.run(scenario()) == ([{"agent": Usage(1, 7)}], None)
 
 
+@pytest.mark.slow
 def test_a_lost_attempt_is_counted_though_the_run_stops_before_the_next(own_agent, tmp_path):
     (tmp_path / "hold").touch()
     with spawn(*own_agent, "-n", 1, "--processes", 2) as running:

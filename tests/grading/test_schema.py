@@ -112,6 +112,7 @@ def test_check_accepts_a_solution_that_changes_the_schema_and_catches_its_mutant
     assert done.status == 0, done.out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("expect", [{"changes": []}, {"changes": "any", "says": "done"}])
 def test_the_verdict_on_random_statements_agrees_with_a_comparison_of_dumps(
     tmp_path, request, expect

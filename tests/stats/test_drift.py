@@ -21,6 +21,7 @@ def watched(*nights):
     return [each.drift for each in series]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("broken", "least", "most"), [(0, 0, 0.025), (5, 0.7, 1), (8, 0.95, 1)])
 def test_it_is_quiet_on_noise_and_finds_a_real_break(broken, least, most):
     random = np.random.default_rng(broken)

@@ -82,6 +82,7 @@ def test_the_least_reliable_task_is_the_one_that_failed_first(stopped):
     assert [task.task for task in stopped("PFF.", "FPPP").least_reliable(5)] == ["t1", "t0"]
 
 
+@pytest.mark.slow
 def test_stopping_early_is_unbiased_where_the_usual_formula_is_not(stopped, summary_of):
     rng = random.Random(0)
     tasks = [play(rng, rate) for rate in RATES * 2000]

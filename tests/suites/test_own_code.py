@@ -70,6 +70,7 @@ def test_code_that_is_named_as_a_module_is_in_the_fingerprint(tmp_path, keys, ex
     assert "shop_code/rules.py" in everyrun.load_suite(tmp_path).fingerprint.files
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "isolate"),
     [("cmd:python -m shop_code.rules", False), ("shop_code.rules:agent", True)],

@@ -58,6 +58,7 @@ def test_the_model_gets_the_dataset_s_prompts_and_only_the_allowed_tools(checkou
     assert (trial["outcome"], trial["ended"], len(requests)) == ("passed", "done", 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("made", "kind", "problem"),
     [

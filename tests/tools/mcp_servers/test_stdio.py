@@ -26,6 +26,7 @@ async def test_every_page_of_tools_is_read_in_any_protocol_revision(stdio, flags
         assert await connection.call("evaluate", {"code": "6 * 7"}) == ("42", False)
 
 
+@pytest.mark.slow
 async def test_a_server_on_the_official_sdk_works(stdio):
     async with (await stdio("python", "sdk_server.py", "stdio")).connect({}, 30) as connection:
         assert connection.tools[0].description == "Add two numbers."

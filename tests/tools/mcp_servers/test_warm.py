@@ -52,6 +52,7 @@ async def test_libraries_are_imported_once_and_the_servers_own_code_each_time(
     assert warnings == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("before", "library", "reason"),
     [
