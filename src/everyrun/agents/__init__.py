@@ -19,22 +19,6 @@ from everyrun.files import fingerprint, missing_file
 from everyrun.models import Models
 from everyrun.records import AgentConfig, AgentFunction, InputError, did_you_mean
 
-__all__ = [
-    "Agent",
-    "Episode",
-    "Flaky",
-    "ModelAgent",
-    "ModelUser",
-    "Noop",
-    "Reference",
-    "ScriptAgent",
-    "ScriptedUser",
-    "User",
-    "choose_agent",
-    "name_of",
-    "open_agent_api",
-]
-
 _SCRIPTED = {"reference": Reference, "noop": Noop, "flaky": Flaky}
 
 

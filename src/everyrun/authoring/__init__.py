@@ -4,6 +4,4 @@ It copies the small working suite in `blank/`, or fills in the templates in `fro
 `database.py` reads from the user's own database.
 """
 
-from everyrun.authoring.starter import StarterSuite, write_starter
-
-__all__ = ["StarterSuite", "write_starter"]
+from everyrun.authoring.starter import write_starter

@@ -2,5 +2,3 @@
 
 from everyrun.checking.results import SuiteCheck, TaskCheck
 from everyrun.checking.suites import check_suites
-
-__all__ = ["SuiteCheck", "TaskCheck", "check_suites"]

@@ -4,5 +4,3 @@
 """
 
 from everyrun.cli.app import app, main
-
-__all__ = ["app", "main"]

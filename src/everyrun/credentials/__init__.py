@@ -6,5 +6,3 @@ process has seen, and replaces them: start at `redact`.
 
 from everyrun.credentials.finding import is_secret_name
 from everyrun.credentials.masking import MASK, known_secrets, mask_fields, redact, remember_secrets
-
-__all__ = ["MASK", "is_secret_name", "known_secrets", "mask_fields", "redact", "remember_secrets"]

@@ -23,28 +23,3 @@ from everyrun.diagnosis.results import (
 )
 from everyrun.diagnosis.scoring import Rate
 from everyrun.diagnosis.signals.contrast import first_divergence
-
-__all__ = [
-    "CHARACTERS_PER_TOKEN",
-    "DEFAULT_BUDGET",
-    "NO_CAUSE",
-    "Category",
-    "Cause",
-    "Diagnoses",
-    "Diagnosis",
-    "Digest",
-    "Divergence",
-    "DroppedSpan",
-    "Finding",
-    "Masker",
-    "Profile",
-    "ProfileResult",
-    "Rate",
-    "Suspect",
-    "credentials_of",
-    "diagnose",
-    "diagnose_trials",
-    "first_divergence",
-    "group_causes",
-    "make_profile",
-]

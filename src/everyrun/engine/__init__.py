@@ -12,7 +12,7 @@ from everyrun.engine.forecast import Forecast, forecast_run
 from everyrun.engine.options import find_python, new_options, verify_options
 from everyrun.engine.participants import Participants
 from everyrun.engine.play import play
-from everyrun.engine.prepare import TaskFixture, errors_about, in_parallel, prepare, select
+from everyrun.engine.prepare import TaskFixture, errors_about, prepare, select
 from everyrun.engine.regrade import regrade_run
 from everyrun.engine.results import Result, import_run, load_run, stored_runs
 from everyrun.engine.runner import Progress
@@ -20,32 +20,3 @@ from everyrun.engine.runs import resume_run, start_run
 from everyrun.engine.serve import serve_task
 from everyrun.engine.startup import load_suites, started
 from everyrun.engine.variants import injections_for, verify_injections
-
-__all__ = [
-    "Forecast",
-    "Participants",
-    "Progress",
-    "Result",
-    "TaskFixture",
-    "errors_about",
-    "find_python",
-    "forecast_run",
-    "import_run",
-    "in_parallel",
-    "injections_for",
-    "load_run",
-    "load_suites",
-    "new_options",
-    "play",
-    "prepare",
-    "regrade_run",
-    "resume_run",
-    "run",
-    "select",
-    "serve_task",
-    "start_run",
-    "started",
-    "stored_runs",
-    "verify_injections",
-    "verify_options",
-]

@@ -9,12 +9,3 @@ from everyrun.messages.content import strip_reasoning, tool_call
 from everyrun.messages.dialects.chat import chat_messages, chat_tools
 from everyrun.messages.reader import read_history
 from everyrun.messages.tool_schemas import OfferedTools
-
-__all__ = [
-    "OfferedTools",
-    "chat_messages",
-    "chat_tools",
-    "read_history",
-    "strip_reasoning",
-    "tool_call",
-]

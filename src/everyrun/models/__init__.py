@@ -9,16 +9,3 @@ from everyrun.models.cost import Budget, CapReached, priced_usage
 from everyrun.models.failures import RequestTooLarge
 from everyrun.models.limiter import Limiter, Ticket
 from everyrun.models.retry_policy import retry_after
-
-__all__ = [
-    "Budget",
-    "CapReached",
-    "Completion",
-    "Limiter",
-    "Model",
-    "Models",
-    "RequestTooLarge",
-    "Ticket",
-    "priced_usage",
-    "retry_after",
-]

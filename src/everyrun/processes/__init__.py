@@ -25,10 +25,7 @@ from everyrun.processes.children import (
 from everyrun.processes.commands import Command
 from everyrun.processes.environment import unusable
 from everyrun.processes.environment.addresses import postgres_parts, sqlite_file
-from everyrun.processes.environment.env_files import (
-    find_env_files,
-    read_env_file,
-)
+from everyrun.processes.environment.env_files import find_env_files, read_env_file
 from everyrun.processes.environment.placeholders import (
     as_headers,
     expand,
@@ -45,49 +42,3 @@ from everyrun.processes.user_code.loading import load_module, load_object, refus
 from everyrun.processes.user_code.module_state import StateWatch, reachable
 from everyrun.processes.user_code.patches import patched
 from everyrun.processes.user_code.threads import JobThread, run_sync
-
-__all__ = [
-    "FIX",
-    "GRACE_SECONDS",
-    "PROBLEM",
-    "Background",
-    "Channel",
-    "ChannelClosed",
-    "Command",
-    "JobThread",
-    "Methods",
-    "NeedsIsolation",
-    "PickleChannel",
-    "RelayedConversation",
-    "RpcError",
-    "StateWatch",
-    "Variables",
-    "as_headers",
-    "child_process",
-    "connected_child",
-    "drive",
-    "expand",
-    "exported",
-    "find_env_files",
-    "guard_group",
-    "header_text",
-    "kill_group",
-    "load_module",
-    "load_object",
-    "parent_socket",
-    "patched",
-    "placeholders",
-    "postgres_parts",
-    "reachable",
-    "read_env_file",
-    "read_seconds",
-    "refuse_while_loading",
-    "run_child",
-    "run_sync",
-    "sqlite_file",
-    "tail",
-    "trial_command",
-    "untracked",
-    "unusable",
-    "verify_agent",
-]

@@ -8,8 +8,6 @@ import pytest
 
 from everyrun.pytest_plugin.options import add_options, read_settings
 
-__all__ = ["pytest_addoption", "pytest_configure"]
-
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     add_options(parser)

@@ -5,5 +5,3 @@
 """
 
 from everyrun.report.formatting import printable
-
-__all__ = ["printable"]

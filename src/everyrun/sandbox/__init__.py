@@ -9,18 +9,4 @@ from everyrun.sandbox.faults import FAULTS, Fault, Injector, WriteCounter
 from everyrun.sandbox.isolation_checks import refuse_if_connected
 from everyrun.sandbox.resources import scratch_folder, trials_that_fit
 from everyrun.sandbox.sandbox import Sandbox
-from everyrun.sandbox.trial_process import Isolation, TrialProcess
-
-__all__ = [
-    "FAULTS",
-    "Environment",
-    "Fault",
-    "Injector",
-    "Isolation",
-    "Sandbox",
-    "TrialProcess",
-    "WriteCounter",
-    "refuse_if_connected",
-    "scratch_folder",
-    "trials_that_fit",
-]
+from everyrun.sandbox.trial_process import TrialProcess

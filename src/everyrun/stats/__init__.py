@@ -1,40 +1,10 @@
 """Summaries, gates, comparisons, drift and judge audits, as pure functions with no I/O."""
 
 from everyrun.stats.aggregate import summarize
-from everyrun.stats.comparison import Comparison, Difference, TaskChange, compare, cost_per_trial
-from everyrun.stats.gates import Gate, GateResult, parse_gate
+from everyrun.stats.comparison import Comparison, TaskChange, compare, cost_per_trial
+from everyrun.stats.gates import GateResult, parse_gate
 from everyrun.stats.history import Drift, HistoryEntry, ItemScore, Measurement, Miss, by_series
 from everyrun.stats.intervals import Figure, clustered_proportion, mean_score, proportion
 from everyrun.stats.judging import Agreement, JudgeScores, Kappa
 from everyrun.stats.pass_k import Counts
 from everyrun.stats.summary import GroupSummary, MarkCount, Summary, TaskSummary
-
-__all__ = [
-    "Agreement",
-    "Comparison",
-    "Counts",
-    "Difference",
-    "Drift",
-    "Figure",
-    "Gate",
-    "GateResult",
-    "GroupSummary",
-    "HistoryEntry",
-    "ItemScore",
-    "JudgeScores",
-    "Kappa",
-    "MarkCount",
-    "Measurement",
-    "Miss",
-    "Summary",
-    "TaskChange",
-    "TaskSummary",
-    "by_series",
-    "clustered_proportion",
-    "compare",
-    "cost_per_trial",
-    "mean_score",
-    "parse_gate",
-    "proportion",
-    "summarize",
-]

@@ -7,13 +7,3 @@ Start at `store`. `codec` turns records into JSON, `masking` takes their credent
 from everyrun.store.codec import decode, encode
 from everyrun.store.masking import encode_redacted, restored, without_secrets
 from everyrun.store.store import Store, store_folder
-
-__all__ = [
-    "Store",
-    "decode",
-    "encode",
-    "encode_redacted",
-    "restored",
-    "store_folder",
-    "without_secrets",
-]

@@ -8,13 +8,3 @@ from everyrun.suites.load import bundled_suites, load_suite
 from everyrun.suites.reader import LIBRARY
 from everyrun.suites.secrets import remember_settings
 from everyrun.suites.suite import Suite, SuiteFormat, add_extra_figures
-
-__all__ = [
-    "LIBRARY",
-    "Suite",
-    "SuiteFormat",
-    "add_extra_figures",
-    "bundled_suites",
-    "load_suite",
-    "remember_settings",
-]

@@ -19,22 +19,3 @@ from everyrun.tools.loopback import TrialRouter, is_listening
 from everyrun.tools.mcp_endpoint import require_mcp, serving_mcp
 from everyrun.tools.python_tools import PythonTool, ToolInfo, load_tools
 from everyrun.tools.services import Service, TrialService
-
-__all__ = [
-    "Apply",
-    "Interceptor",
-    "PythonTool",
-    "Service",
-    "ToolConnection",
-    "ToolInfo",
-    "ToolResult",
-    "ToolServer",
-    "TrialRouter",
-    "TrialService",
-    "in_time",
-    "is_listening",
-    "load_tools",
-    "require_mcp",
-    "serving_mcp",
-    "settled",
-]

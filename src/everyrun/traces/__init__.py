@@ -5,14 +5,4 @@ A format is a `TraceFormat` in the entry point group `everyrun.traces`. It is de
 
 from everyrun.traces.format import ImportedTrial, TraceFormat, TraceRecord
 from everyrun.traces.formats.export import export_lines, trial_json
-from everyrun.traces.importer import ImportedRun, read_traces
-
-__all__ = [
-    "ImportedRun",
-    "ImportedTrial",
-    "TraceFormat",
-    "TraceRecord",
-    "export_lines",
-    "read_traces",
-    "trial_json",
-]
+from everyrun.traces.importer import read_traces

@@ -18,19 +18,3 @@ from everyrun.watch.measure import (
 )
 from everyrun.watch.starter import write_starter
 from everyrun.watch.tracks import AgentTrack
-
-__all__ = [
-    "AgentTrack",
-    "AuditPlan",
-    "TrackRun",
-    "WatchConfig",
-    "load_config",
-    "measure_all",
-    "plan_runs",
-    "publish_site",
-    "read_history",
-    "read_with_text",
-    "record_point",
-    "verify_config",
-    "write_starter",
-]

@@ -9,6 +9,3 @@ Start at `backend.py`, and then `database.py`. `layout.py` describes the tables.
 """
 
 from everyrun.backends.sqlite.backend import SqliteBackend
-from everyrun.backends.sqlite.layout import read_layouts
-
-__all__ = ["SqliteBackend", "read_layouts"]

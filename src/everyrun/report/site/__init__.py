@@ -7,5 +7,3 @@
 from everyrun.report.site.addresses import run_page
 from everyrun.report.site.pages import write_site
 from everyrun.report.site.server import LiveSite, serve_site
-
-__all__ = ["LiveSite", "run_page", "serve_site", "write_site"]

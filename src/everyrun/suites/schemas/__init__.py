@@ -15,8 +15,6 @@ from everyrun.backends.config import BACKENDS, DEFAULT_TYPE
 from everyrun.files import Form, OneOrMore
 from everyrun.suites.forms import SuiteForm, TaskForm
 
-__all__ = ["generate_schemas", "shipped_schemas"]
-
 _HERE = Path(__file__).parent
 _BUILT_IN = ["sqlite", "postgres", "python"]
 _AS_LIST = get_args(OneOrMore)[1].func

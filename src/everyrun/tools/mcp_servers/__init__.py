@@ -5,5 +5,3 @@ from everyrun.tools.mcp_servers.http import HttpServer
 from everyrun.tools.mcp_servers.stdio import StdioServer
 
 McpServer = HttpServer | StdioServer
-
-__all__ = ["Connection", "HttpServer", "McpServer", "StdioServer"]

@@ -14,5 +14,3 @@ TRACKS: dict[str, Callable[[Path], BaseTrack]] = {
     "injection": InjectionTrack.read,
     "judge": JudgeTrack.read,
 }
-
-__all__ = ["TRACKS", "AgentTrack", "BaseTrack", "JudgeTrack"]
