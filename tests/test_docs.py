@@ -130,3 +130,14 @@ def test_the_example_task_passes_check_in_the_starter_suite(tmp_path):
     checked = cli("check", tmp_path, "--json")
 
     assert (checked.status, checked.json["reference_passed"]) == (0, 1)
+
+
+def test_the_architecture_names_only_files_that_exist():
+    paths = re.findall(r"`(\w[\w/]*(?:/|\.py))`", read(DOCS / "architecture.md"))
+    missing = [
+        path
+        for path in paths
+        if not any((folder / path).exists() for folder in (ROOT, ROOT / "src/everyrun"))
+    ]
+
+    assert (len(paths) > 20, missing) == (True, [])
