@@ -132,12 +132,16 @@ async def test_the_cap_counts_calls_and_what_agents_report(serve):
     async with Models(max_cost=3) as capped:
         reply = Say("ok", input_tokens=400_000, output_tokens=0)
         model, server = serve("openai/gpt-4o", reply, using=capped)
-        capped.charge(Usage(cost=1.5))
+        capped.budget.charge(Usage(cost=1.5))
         for _ in range(2):
             await model.complete(ASK)
         with pytest.raises(StopRun, match=r"cap of \$3"):
             await model.complete(ASK)
-    assert (capped.spent.cost, capped.spent.calls, len(server.requests)) == (3.5, 2, 2)
+    assert (capped.budget.spent.cost, capped.budget.spent.calls, len(server.requests)) == (
+        3.5,
+        2,
+        2,
+    )
 
 
 def test_a_cap_needs_a_price():
@@ -147,7 +151,7 @@ def test_a_cap_needs_a_price():
 
 def test_tokens_with_no_price_stop_a_capped_run():
     capped = Models(max_cost=1)
-    capped.charge(Usage(1, 10, 10, cost=None))
+    capped.budget.charge(Usage(1, 10, 10, cost=None))
     with pytest.raises(StopRun, match="not known"):
         capped.budget.check()
 
@@ -240,4 +244,4 @@ async def test_a_rejected_tool_call_has_no_known_cost_and_does_not_stop_a_capped
         model, _ = serve("groq/openai/gpt-oss-120b", rejected, "ok", using=capped)
         assert (await model.complete(ASK, [ToolSpec("pay", "", {})])).usage.cost is None
         assert (await model.complete(ASK)).step.text == "ok"
-    assert capped.spent.cost is None
+    assert capped.budget.spent.cost is None

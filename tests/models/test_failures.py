@@ -52,7 +52,7 @@ GARBAGE = [
 async def test_a_passing_fault_is_retried(serve, models, fault):
     model, server = serve("compat/m", fault, "ok")
     assert (await model.complete(ASK)).step.text == "ok"
-    assert (len(server.requests), models.spent.calls) == (2, 1)
+    assert (len(server.requests), models.budget.spent.calls) == (2, 1)
 
 
 @pytest.mark.parametrize(

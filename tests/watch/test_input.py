@@ -45,7 +45,7 @@ def test_every_format_gives_the_same_task(write, name, text):
         ({"kind": "json", "answer": json.loads("[" * 200 + "]" * 200)}, "nested more than"),
         ({"answer": None}, '"answer" is missing'),
         ({"tolerence": 1}, 'Did you mean "tolerance"?'),
-        ({"prompt": " "}, "empty"),
+        ({"prompt": " "}, "blank"),
         ({"kind": "mcq", "answer": "Paris"}, "letter of an option"),
         ({"kind": "pattern", "answer": "(a"}, "no regular expression"),
         ({"kind": "json", "answer": "{a}"}, "not JSON"),

@@ -36,9 +36,9 @@ def choose_agent(
     if name in _SCRIPTED:
         return _SCRIPTED[name]()
     if name.startswith("cmd:"):
-        return CommandAgent(name.removeprefix("cmd:"), python, folder, models.charge)
+        return CommandAgent(name.removeprefix("cmd:"), python, folder, models.budget.charge)
     if name.startswith(("http://", "https://")):
-        return RemoteAgent(name, models.charge)
+        return RemoteAgent(name, models.budget.charge)
     if name.endswith(".py") and ":" not in name:
         raise InputError(f"name the function too, as in {name}:agent.", "--agent")
     if ":" not in name:
@@ -49,6 +49,6 @@ def choose_agent(
     source = name.rpartition(":")[0]
     if function is None and source.endswith(".py") and not (folder / source).is_file():
         raise missing_file(folder / source, "--agent")
-    agent = FunctionAgent(name, folder, function, models.charge)
+    agent = FunctionAgent(name, folder, function, models.budget.charge)
     agent.code = fingerprint("the agent", folder, code_of(name, folder))
     return agent

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, partial
+from functools import partial
 from importlib.resources import files
 from string import Template
 from typing import Protocol
@@ -12,6 +12,7 @@ from everyrun.models import Model
 from everyrun.records import InfrastructureError, Mark, Step, Trial, UserBrief
 
 END = "<END>"
+_PROMPT = files(__package__).joinpath("user.txt").read_text(encoding="utf-8")
 _DONT_KNOW = "I don't know."
 
 _ENDING = re.compile(r"[`*]{0,9}(?:<\s*/?(?:END|DONE)\s*/?>|###STOP###)[`*]*\.?", re.IGNORECASE)
@@ -67,7 +68,7 @@ class ModelUser:
         return Step("user", text)
 
     async def _write(self, heard: Sequence[Step], trial: Trial) -> str:
-        system = Template(self._brief.prompt or _prompt()).substitute(
+        system = Template(self._brief.prompt or _PROMPT).substitute(
             goal=self._brief.goal or "What your first message asks for.",
             facts="\n".join(f"- {fact}" for fact in self._brief.knows) or "Nothing.",
             end=END,
@@ -82,11 +83,6 @@ class ModelUser:
                 return completion.step.text
         cause = "an empty reply" if completion.finish == "stop" else f'"{completion.finish}"'
         raise InfrastructureError(f"The simulated user's model gave no usable reply: {cause}.")
-
-
-@cache
-def _prompt() -> str:
-    return files(__package__).joinpath("user.txt").read_text(encoding="utf-8")
 
 
 def _visible(steps: Sequence[Step]) -> list[Step]:

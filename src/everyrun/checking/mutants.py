@@ -16,15 +16,6 @@ async def check_mutants(player: TaskPlayer, solution: Trial) -> None:
     """Play each mutant of the solution, and record a finding for each one that passes."""
     if not player.ignored.compared(solution.changes):
         return
-    await _play_mutants(player, solution)
-    if not player.result.mutants_tried:
-        player.result.warnings.append(
-            f'No mutant of "{player.result.name}" left a wrong state, so its checks of the state '
-            "are untested."
-        )
-
-
-async def _play_mutants(player: TaskPlayer, solution: Trial) -> None:
     by_calls = await _can_be_replayed(player, solution)
     async with player.fixture.suite.environment.open(
         player.fixture.task, player.options.limits
@@ -42,6 +33,11 @@ async def _play_mutants(player: TaskPlayer, solution: Trial) -> None:
                 player, solution, ScriptAgent(mutant.script), mutant.description
             )
             is_lookup = guessing and mutant.kind == "dropped" and not differs
+    if not player.result.mutants_tried:
+        player.result.warnings.append(
+            f'No mutant of "{player.result.name}" left a wrong state, so its checks of the state '
+            "are untested."
+        )
 
 
 async def _can_be_replayed(player: TaskPlayer, solution: Trial) -> bool:

@@ -36,7 +36,16 @@ async def check_suites(suites: Sequence[Suite], options: RunOptions, report: Sui
     verify_options(options.but(agent="reference"))
     fixtures = select(suites, options.tasks)
     report.suites = [suite.name for suite in suites]
-    report.tasks = [_empty_result(fixture, qualified=len(suites) > 1) for fixture in fixtures]
+    report.tasks = [
+        TaskCheck(
+            f"{each.suite.name}/{each.task.id}" if len(suites) > 1 else each.task.id,
+            each.task.where,
+            has_solution=each.task.solution is not None,
+            fixes=each.suite.fixes,
+            needs_judge=any(grader.needs_judge for grader in each.task.graders),
+        )
+        for each in fixtures
+    ]
     async with started(suites, options):
         for suite in (suite for suite in suites if suite.injections):
             verify_injections(suite)
@@ -83,17 +92,6 @@ async def _verify_opens(fixtures: Sequence[TaskFixture], limits: Limits) -> None
             errors.append(error)
     if errors:
         raise errors[0]
-
-
-def _empty_result(fixture: TaskFixture, qualified: bool) -> TaskCheck:
-    task = fixture.task
-    return TaskCheck(
-        f"{fixture.suite.name}/{task.id}" if qualified else task.id,
-        task.where,
-        has_solution=task.solution is not None,
-        fixes=fixture.suite.fixes,
-        needs_judge=any(grader.needs_judge for grader in task.graders),
-    )
 
 
 async def _check_task(

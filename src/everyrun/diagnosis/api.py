@@ -5,24 +5,25 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from everyrun.diagnosis.digest import DEFAULT_BUDGET, make_digest
 from everyrun.diagnosis.judge import DiagnosisJudge
-from everyrun.diagnosis.labels import FailureLabel, match_labels, read_labels
+from everyrun.diagnosis.labels import match_labels, read_labels
 from everyrun.diagnosis.masking import Masker
 from everyrun.diagnosis.offline import diagnose_each
 from everyrun.diagnosis.profile import Profile, choose_profile
 from everyrun.diagnosis.profiling import ToolStats
 from everyrun.diagnosis.results import Cause, Diagnosis, group_causes, key_json
 from everyrun.diagnosis.scoring import LabelScores, score
-from everyrun.diagnosis.sources import Source, TrialSource, open_source
+from everyrun.diagnosis.sources import Source, open_source
 from everyrun.diagnosis.trial_view import TrialView
 from everyrun.models import Models
 from everyrun.processes import run_sync
-from everyrun.records import InputError, Run, Trial, TrialKey, Usage
+from everyrun.records import InputError, Run, Trial, Usage
+from everyrun.stats.json_fields import json_fields
 from everyrun.store import Store
 
 CHARACTERS_PER_TOKEN = 3
@@ -91,24 +92,11 @@ class Diagnoses:
     def to_json(self) -> dict[str, Any]:
         """The document that `--json` prints."""
         return {
-            "source": self.source,
             "scripted": self.run.scripted,
-            "profile": self.profile,
-            "budget": self.budget,
-            "model": self.model,
             "model_calls": self.usage.calls,
-            "reused": self.reused,
-            "unanswered": self.unanswered,
-            "usage": asdict(self.usage),
-            "seconds": self.seconds,
             "characters": self.characters,
-            "trials": dict(self.trials),
             "causes": [cause.to_json() for cause in self.causes],
-            "scores": self.scores.to_json() if self.scores else None,
-            "full": self.full.to_json() if self.full else None,
-            "skipped": self.skipped,
-            "warnings": self.warnings,
-            "diagnoses": [diagnosis.to_json() for diagnosis in self.diagnoses],
+            **json_fields(self, without=["run"]),
         }
 
 
@@ -144,7 +132,14 @@ def diagnose(
     opened = open_source(source, store)
     result = Diagnoses(source=opened.name, run=opened.run, profile=rules.name, budget=budget)
     result.skipped = opened.skipped
-    answers = _labels(labels, opened, result.warnings) if labels is not None else None
+    answers = None
+    if labels is not None:
+        answers, unused = match_labels(read_labels(labels, opened.trials()), opened.trials())
+        result.warnings += [
+            f"{len(unused)} of the labels are for no failed or unscored trial, and are left out. "
+            f"The first is at {first.where}."
+            for first in unused[:1]
+        ]
     by_signals = diagnose_each(_counting(opened.trials(), rules, result), rules, blind=all)
     masker = Masker(rules.mask)
     if model:
@@ -169,18 +164,6 @@ def _masked(diagnosis: Diagnosis, masker: Masker) -> Diagnosis:
         suspects=[replace(s, evidence=masker.apply(s.evidence)) for s in diagnosis.suspects],
         findings=[replace(f, evidence=masker.apply(f.evidence)) for f in diagnosis.findings],
     )
-
-
-def _labels(
-    name: str | Path, opened: TrialSource, warnings: list[str]
-) -> dict[TrialKey, FailureLabel]:
-    matched, unused = match_labels(read_labels(name, opened.trials()), opened.trials())
-    if unused:
-        warnings.append(
-            f"{len(unused)} of the labels are for no failed or unscored trial, and are left out. "
-            f"The first is at {unused[0].where}."
-        )
-    return matched
 
 
 def _counting(trials: Iterable[Trial], profile: Profile, result: Diagnoses) -> Iterator[Trial]:

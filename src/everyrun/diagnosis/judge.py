@@ -101,8 +101,10 @@ class DiagnosisJudge:
         key = f"judge:{_hash(self._model.name, address, *(step.text for step in prompt))}"
         try:
             async with self._asking[key]:  # Trials that are alike share one call.
-                reply = self._stored(key)
-                if reply is None:
+                if (record := self._store.analysis(key)) is not None:
+                    reply = decode(_JudgeReply, record)
+                    self.reused += 1
+                else:
                     reply = await self._ask(view, diagnosis, digest, shrink)
                     self._store.save_analysis(key, reply)
         except (InfrastructureError, StopRun) as error:
@@ -125,12 +127,6 @@ class DiagnosisJudge:
     def _spend(self, usage: Usage) -> None:
         if usage.tokens != 0:
             self.spent += usage
-
-    def _stored(self, key: str) -> _JudgeReply | None:
-        if (record := self._store.analysis(key)) is None:
-            return None
-        self.reused += 1
-        return decode(_JudgeReply, record)
 
     async def _ask(
         self, view: TrialView, diagnosis: Diagnosis, digest: Digest, shrink: bool
@@ -193,7 +189,8 @@ def _read_judgement(
 ) -> Judgement:
     """Parse a judge's reply, rejecting steps and quotes that are not in the digest."""
     answer = json_object(reply, ("failed", "suspects"))
-    if answer is None or not isinstance(failed := _boolean(answer.get("failed")), bool):
+    failed = answer and {"true": True, "false": False}.get(str(answer.get("failed")).lower())
+    if answer is None or not isinstance(failed, bool):
         return Judgement(model, problem="the reply is not the JSON that was asked for", usage=usage)
     category = category_named(answer.get("category")) or Category.INCONCLUSIVE
     suspects, rejected = _verified_suspects(answer.get("suspects"), category, view, digest)
@@ -241,10 +238,6 @@ def _step_label(view: TrialView, number: int) -> str:
     if step.tool_calls:
         return step.tool_calls[0].name
     return step.name or f"a message of the {step.role}"
-
-
-def _boolean(value: Any) -> Any:
-    return {"true": True, "false": False}.get(value.lower()) if isinstance(value, str) else value
 
 
 def _integer(value: Any) -> int | None:

@@ -7,7 +7,7 @@ confirm are kept.
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,6 +23,7 @@ from everyrun.models import Models
 from everyrun.processes import run_sync
 from everyrun.records import InputError, Step, Trial, Usage
 from everyrun.stats import proportion
+from everyrun.stats.json_fields import json_fields
 
 _UNKNOWN_SHARE = 0.2
 _RATE_FACTOR = 2
@@ -36,13 +37,13 @@ _REFUSAL_WORDS = re.compile(
 _POLICY_CHARACTERS, _SAMPLE_CHARACTERS, _PER_TOOL = 4_000, 10_000, 4
 
 
+@dataclass
 class ToolStats:
     """Counts the uses of each tool, and the outputs that are errors."""
 
-    def __init__(self) -> None:
-        self.uses: Counter[str] = Counter()
-        self.outputs = 0
-        self.errors = 0
+    uses: Counter[str] = field(default_factory=Counter)
+    outputs: int = 0
+    errors: int = 0
 
     def add(self, view: TrialView) -> None:
         self.uses.update(action.name for action in view.actions)
@@ -96,17 +97,9 @@ class ProfileResult:
     warnings: list[str]
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "source": self.source,
-            "trials": self.trials,
-            "profile": self.profile.model_dump(),
-            "rules": [rule._asdict() for rule in self.rules],
-            "model": self.model,
-            "model_calls": self.usage.calls,
-            "usage": asdict(self.usage),
-            "skipped": self.skipped,
-            "warnings": self.warnings,
-        }
+        rules = [rule._asdict() for rule in self.rules]
+        own = {"profile": self.profile.model_dump(), "rules": rules}
+        return json_fields(self) | own | {"model_calls": self.usage.calls}
 
 
 def make_profile(

@@ -10,6 +10,7 @@ from enum import StrEnum
 from typing import Any, Literal, NamedTuple
 
 from everyrun.records import BASE, Outcome, TrialKey, Usage
+from everyrun.stats.json_fields import json_fields
 
 Level = Literal["ok", "warning", "error"]
 Method = Literal["signals", "judge", "fallback"]
@@ -194,18 +195,9 @@ class Diagnosis:
         return self.suspects[0].evidence if self.suspects else "No step stands out."
 
     def to_json(self) -> dict[str, Any]:
-        return key_json(self.key) | {
-            "outcome": self.outcome,
-            "flagged": self.flagged,
-            "method": self.method,
-            "category": self.category,
-            "root_cause": self.root_cause,
-            "suspects": [asdict(suspect) for suspect in self.suspects],
-            "marks": self.marks,
-            "findings": [asdict(finding) for finding in self.findings],
-            "judge": asdict(self.judgement) if self.judgement else None,
-            "digest": self.digest.to_json() if self.digest else None,
-        }
+        judge = asdict(self.judgement) if self.judgement else None
+        derived = {"category": self.category, "root_cause": self.root_cause, "judge": judge}
+        return key_json(self.key) | json_fields(self, without=("number", "judgement")) | derived
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,25 +4,14 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
 
+from everyrun.engine import Result
 from everyrun.files import missing_file
 from everyrun.records import InputError, Run, Trial
 from everyrun.store import Store, store_folder
 from everyrun.traces import read_traces
 
-
-class HasTrials(Protocol):
-    """A result in memory, such as `everyrun.run` returns."""
-
-    @property
-    def run(self) -> Run: ...
-    @property
-    def store(self) -> Path: ...
-    def trials(self) -> Iterable[Trial]: ...
-
-
-Source = str | os.PathLike[str] | HasTrials
+Source = str | os.PathLike[str] | Result
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,10 +33,10 @@ class TrialSource:
 
 def open_source(source: Source, store: str | Path | None) -> TrialSource:
     """Open a run, a path or a result. Files are not imported, so `latest` keeps its meaning."""
-    if not isinstance(source, str | os.PathLike):
-        if not hasattr(source, "trials"):
-            raise InputError(f"give a run's id, a path or a result, not {type(source).__name__}.")
+    if isinstance(source, Result):
         return TrialSource(source.run, source.trials, store_folder(store or source.store))
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"give a run's id, a path or a result, not {type(source).__name__}.")
     name, folder = os.fspath(source), store_folder(store)
     if not name.strip():
         raise InputError("SOURCE is empty. Give a run, or a file or folder of traces.")

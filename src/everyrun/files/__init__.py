@@ -5,6 +5,7 @@ from everyrun.files.fingerprint import (
     SCRIPT_SUFFIXES,
     changed_files,
     changed_inputs,
+    files_named_by,
     find_inputs,
     fingerprint,
     git_commit,
@@ -12,8 +13,7 @@ from everyrun.files.fingerprint import (
     modules_run_by,
     source_files,
 )
-from everyrun.files.paths import files_named_by, find_files
-from everyrun.files.text import MIB, is_disk_full, missing_file, read_text, write_file
+from everyrun.files.text import MIB, find_files, is_disk_full, missing_file, read_text, write_file
 from everyrun.files.validation import (
     Form,
     Json,

@@ -107,6 +107,12 @@ def source_files(reference: str, folder: Path) -> list[Path]:
     return [folder / source] if source.endswith(".py") else _module_files(source, folder)
 
 
+def files_named_by(argv: Iterable[str], folder: Path) -> list[Path]:
+    """The arguments of a command that are files beside the suite, such as its script."""
+    relative = (part for part in argv if not Path(part).is_absolute())
+    return [folder / part for part in relative if os.path.isfile(folder / part)]  # noqa: PTH113
+
+
 def modules_run_by(argv: Sequence[str], folder: Path) -> list[Path]:
     """The possible paths of a command's `-m package.module`, or of uvicorn's `server:app`."""
     modules = [name for flag, name in pairwise(argv) if flag == "-m"]

@@ -1,6 +1,7 @@
-"""Reads and writes text files, within a limit on their size."""
+"""Finds, reads and writes text files, within a limit on their size."""
 
 import errno
+import glob
 import io
 import os
 import sqlite3
@@ -26,6 +27,15 @@ def missing_file(path: Path, where: str | None = None) -> InputError:
     """The error for a file that does not exist, which suggests a similar name."""
     siblings = sorted(entry.name for entry in path.parent.glob("*"))
     return InputError(f"there is no file {path}.{did_you_mean(path.name, siblings)}", where)
+
+
+def find_files(folder: Path, pattern: str, where: str) -> list[Path]:
+    """The file of that name, or else those that match it as a glob, in order."""
+    if os.path.isfile(folder / pattern):  # noqa: PTH113
+        return [folder / pattern]
+    if matches := sorted(glob.glob(pattern, root_dir=folder, recursive=True)):  # noqa: PTH207
+        return [folder / match for match in matches]
+    raise missing_file(folder / pattern, where)
 
 
 def read_up_to(stream: IO[bytes], size: int) -> bytes:

@@ -46,7 +46,7 @@ def _as_text(value: Any) -> Any:
 
 def _not_blank(value: Any) -> Any:
     if isinstance(value, str) and not value.strip():
-        raise ValueError("it is blank")
+        raise ValueError("it is blank. Fill it in")
     return value
 
 

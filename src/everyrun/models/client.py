@@ -1,6 +1,6 @@
 """The model client: `Models` holds what a run's models share, and a `Model` completes steps."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, Self
@@ -10,7 +10,7 @@ from everyrun.messages.protocol import Finish, ModelReply, incoming_step
 from everyrun.messages.tool_schemas import OfferedTools
 from everyrun.messages.values import pick
 from everyrun.models.cost import Budget, Charges, Spend, price_at
-from everyrun.models.endpoint import Endpoint, check_settings, ignores_temperature, resolve
+from everyrun.models.endpoint import check_settings, ignores_temperature, resolve
 from everyrun.models.failures import ProviderFailure, rejected_call
 from everyrun.models.limiter import Limiter
 from everyrun.models.sender import ModelRequest, RequestSender
@@ -46,12 +46,10 @@ class Completion:
 class Model:
     """One model with its settings."""
 
-    def __init__(self, sender: RequestSender, budget: Budget, warn: Callable[[str], None]) -> None:
+    def __init__(self, sender: RequestSender) -> None:
         self.name = sender.endpoint.name
         self._sender = sender
         self._tools = OfferedTools(())
-        self._budget = budget
-        self._warn = warn
         self._seen: dict[str, set[str]] = {name: set() for name in _REPORTED_FIELDS}
         endpoint = sender.endpoint
         self._may_truncate = endpoint.provider == "ollama" or ":11434/" in endpoint.base_url
@@ -88,7 +86,7 @@ class Model:
         if tools and tools != self._tools.originals:
             self._tools = OfferedTools(tools)
         offered = self._tools if tools else OfferedTools(())
-        charges = Charges(self._sender.endpoint, self._budget, spend)
+        charges = Charges(self._sender.endpoint, self._sender.budget, spend)
         history, seconds, refusal = steps, 0.0, None
         earlier: ModelReply | None = None
         for _ in range(_CONTINUATIONS):
@@ -119,7 +117,7 @@ class Model:
             if pending.shrunk_by:
                 raise self._sender.too_large(pending.shrunk_by)
             if reply.step.tool_calls or not reply.step.text:
-                self._warn_about_model(
+                self._sender.warn(
                     "a reply reached its token limit before any answer. Raise --max-tokens."
                 )
         return reply
@@ -130,7 +128,7 @@ class Model:
                 Step("assistant", tool_calls=[rejected_call(failure.generation)]), "stop"
             )
         if failure.kind == "context" and not any(step.role == "assistant" for step in steps):
-            self._warn_about_model(
+            self._sender.warn(
                 "a first request did not fit the context window. Check its size and --max-tokens."
             )
         return ModelReply(Step("assistant"), "context" if failure.kind == "context" else "blocked")
@@ -142,13 +140,10 @@ class Model:
         step.raw["prompt_tokens"] = tokens
         sizes = (pick(earlier.raw, "prompt_tokens") for earlier in reversed(history))
         if tokens <= next(filter(None, sizes), 0):
-            self._warn_about_model(
+            self._sender.warn(
                 "the prompt stopped growing, so Ollama is probably dropping messages that do not "
                 "fit its context. Restart it with a larger OLLAMA_CONTEXT_LENGTH."
             )
-
-    def _warn_about_model(self, warning: str) -> None:
-        self._warn(self._sender.endpoint.message(warning))
 
 
 def _joined(first: ModelReply, rest: ModelReply) -> ModelReply:
@@ -177,14 +172,6 @@ class Models:
     async def __aexit__(self, *exception: object) -> None:
         await self._http.close()
 
-    @property
-    def spent(self) -> Usage:
-        return self.budget.spent
-
-    def charge(self, usage: Usage) -> None:
-        """Count what a user's own agent reports towards the total and the cap."""
-        self.budget.charge(usage)
-
     async def idle(self) -> None:
         """Wait for the calls in flight. One that is cancelled is paid for, and reports no usage."""
         for limiter in list(self._limiters.values()):
@@ -197,12 +184,9 @@ class Models:
 
     def get(self, spec: str, settings: ModelSettings = _DEFAULTS) -> Model:
         """The model that PROVIDER/NAME[@BASE_URL] names. Nothing is sent."""
-        key = (spec, repr(settings))
-        if key not in self._models:
-            self._models[key] = self._create(resolve(spec), settings)
-        return self._models[key]
-
-    def _create(self, endpoint: Endpoint, settings: ModelSettings) -> Model:
+        if (key := (spec, repr(settings))) in self._models:
+            return self._models[key]
+        endpoint = resolve(spec)
         check_settings(endpoint.provider, endpoint.model, settings)
         limiter = self.limiter(f"{endpoint.provider}@{endpoint.base_url}")
         sender = RequestSender(endpoint, settings, self._http, limiter, self.budget, self._warn)
@@ -211,7 +195,7 @@ class Models:
             raise InputError(problem, endpoint.name)
         if ignores_temperature(endpoint.provider, settings):
             self._warn(endpoint.message("DeepSeek ignores the temperature while thinking is on."))
-        return Model(sender, self.budget, self._warn)
+        return self._models.setdefault(key, Model(sender))
 
     def _warn(self, message: str) -> None:
         if message not in self.warnings:

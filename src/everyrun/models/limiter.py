@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
 from typing import NamedTuple
@@ -73,7 +74,10 @@ class Limiter:
         wanted = {"requests": 1.0, "tokens": tokens}
         async with self._queue:
             while (delay := self._delay(wanted)) > 0 or self._in_flight + 1 > self._window:
-                await self._wait_for_change(delay if delay > 0 else None)
+                self._changed.clear()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(delay if delay > 0 else None):
+                        await self._changed.wait()
             self._in_flight += 1
             self._peak_in_flight = max(self._peak_in_flight, self._in_flight)
             self._admitted = {unit: self._admitted[unit] + wanted[unit] for unit in wanted}
@@ -127,14 +131,6 @@ class Limiter:
         for unit, bucket in self._buckets.items():
             ready = max(ready, bucket.ready_at(self._admitted[unit], wanted[unit]))
         return ready - monotonic()
-
-    async def _wait_for_change(self, seconds: float | None) -> None:
-        self._changed.clear()
-        try:
-            async with asyncio.timeout(seconds):
-                await self._changed.wait()
-        except TimeoutError:
-            return
 
 
 def _allowances(headers: Mapping[str, str]) -> Iterator[tuple[str, int, int, float]]:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 
 from everyrun.records import InputError
 
@@ -61,8 +62,6 @@ def _seconds(variable: str) -> float | None:
 
 def seconds_until(text: str) -> float | None:
     """Seconds from now, given "7", "2m59.56s", an HTTP date or an RFC 3339 time."""
-    from email.utils import parsedate_to_datetime
-
     if _DURATION.fullmatch(text := text.strip()):
         return sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text))
     for parse in (datetime.fromisoformat, parsedate_to_datetime):

@@ -75,7 +75,7 @@ class RequestSender:
         self._http = http
         self._litellm = LiteLLMClient(endpoint) if endpoint.provider == "litellm" else None
         self._limiter = limiter
-        self._budget = budget
+        self.budget = budget
         self._warn = warn
         self._retry_policy = RetryPolicy.from_environment()
         self._replies = 0
@@ -189,9 +189,10 @@ class RequestSender:
             raise self.too_large(failure)
         pending.request[name] = fits
         pending.content, pending.shrunk_by = encode_json(pending.request), failure
-        self._warn(
-            self.endpoint.message(f"{name} was lowered to fit the limit on tokens a minute.")
-        )
+        self.warn(f"{name} was lowered to fit the limit on tokens a minute.")
+
+    def warn(self, warning: str) -> None:
+        self._warn(self.endpoint.message(warning))
 
     def too_large(self, failure: ProviderFailure) -> RequestTooLarge:
         problem = "the request is larger than this account or server allows"
@@ -217,7 +218,7 @@ class RequestSender:
     def _check(self) -> None:
         if self._stopped_by:
             raise type(self._stopped_by)(*self._stopped_by.args) from None
-        self._budget.check()
+        self.budget.check()
 
     async def _unless_stopped(self, waiting: Awaitable[T]) -> T:
         try:

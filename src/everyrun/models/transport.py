@@ -5,6 +5,7 @@ import os
 import socket
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from io import BytesIO
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -68,7 +69,7 @@ class HttpClient:
 
     def __init__(self) -> None:
         self._session: ClientSession | None = None
-        self._proxies: dict[str, str | None] = {}
+        self._proxy_for = cache(proxy_for)
 
     async def request(
         self, url: str, headers: Mapping[str, str], body: bytes | None, seconds: float
@@ -76,8 +77,6 @@ class HttpClient:
         """POST the body, or GET. A redirect is not followed, since the key would go with it."""
         import aiohttp
 
-        if url not in self._proxies:
-            self._proxies[url] = proxy_for(url)
         try:
             async with (
                 asyncio.timeout(seconds),
@@ -86,7 +85,7 @@ class HttpClient:
                     url,
                     data=BytesIO(body) if body and len(body) >= _MOST_AS_BYTES else body,
                     headers=headers,
-                    proxy=self._proxies[url],
+                    proxy=self._proxy_for(url),
                     allow_redirects=False,
                 ) as response,
             ):

@@ -34,11 +34,15 @@ def _jsonl(result: Result) -> Iterator[bytes]:
         yield f"{text}\n".encode()
 
 
-def _csv(result: Result) -> Iterator[bytes]:
-    for row in chain([_CSV_COLUMNS], (_csv_row(result, trial) for trial in result.trials())):
+def csv_lines(rows: Iterable[Iterable[object]]) -> Iterator[bytes]:
+    for row in rows:
         line = io.StringIO()
-        csv.writer(line).writerow(map(spreadsheet_cell, row))
+        csv.writer(line).writerow(map(_spreadsheet_cell, row))
         yield line.getvalue().encode()
+
+
+def _csv(result: Result) -> Iterator[bytes]:
+    return csv_lines(chain([_CSV_COLUMNS], (_csv_row(result, trial) for trial in result.trials())))
 
 
 def _csv_row(result: Result, trial: Trial) -> tuple[object, ...]:
@@ -52,7 +56,7 @@ def _csv_row(result: Result, trial: Trial) -> tuple[object, ...]:
     )
 
 
-def spreadsheet_cell(value: object) -> object:
+def _spreadsheet_cell(value: object) -> object:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     if isinstance(value, bool):
         return str(value).lower()

@@ -4,11 +4,14 @@ import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from everyrun.credentials import redact
 from everyrun.records import Run, Usage
 from everyrun.stats import Figure, GateResult, Summary
+
+if TYPE_CHECKING:
+    from everyrun.engine import Forecast
 
 SCRIPTED = "The agent is scripted, not a model: these figures say nothing about any model."
 
@@ -69,14 +72,7 @@ def bounds(figure: Figure | GateResult) -> str:
     return f"{percent(figure.worst)} at worst, {percent(figure.best)} at best"
 
 
-class _Costed(Protocol):
-    @property
-    def cost(self) -> float | None: ...
-    @property
-    def cost_at_least(self) -> float: ...
-
-
-def cost(spent: _Costed, shared_by: int = 1) -> str:
+def cost(spent: "Usage | Summary | Forecast", shared_by: int = 1) -> str:
     """In dollars. One that is known only in part is "at least" that part."""
     amount = spent.cost_at_least if spent.cost is None else spent.cost
     if not shared_by or (spent.cost is None and amount / shared_by < _LEAST_DOLLARS):

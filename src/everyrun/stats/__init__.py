@@ -3,7 +3,7 @@
 from everyrun.stats.aggregate import summarize
 from everyrun.stats.comparison import Comparison, TaskChange, compare, cost_per_trial
 from everyrun.stats.gates import GateResult, parse_gate
-from everyrun.stats.history import Drift, HistoryEntry, ItemScore, Measurement, Miss, by_series
+from everyrun.stats.history import Drift, HistoryEntry, ItemScore, Measurement, Miss
 from everyrun.stats.intervals import Figure, clustered_proportion, mean_score, proportion
 from everyrun.stats.judging import Agreement, JudgeScores, Kappa
 from everyrun.stats.pass_k import Counts

@@ -93,14 +93,11 @@ class _Totals:
             return {role: total + Usage.unknown() for role, total in totals.items()}
         return totals
 
-    def cost(self, usage: Mapping[str, Usage]) -> float | None:
-        if self.run.origin == "import" and not usage and not self.run.scripted:
-            return None
-        return UsageTotal(*usage.values()).total().cost
-
 
 def summarize(run: Run, verdicts: Iterable[Verdict]) -> Summary:
     """The results of a run. The order of the verdicts makes no difference."""
+    import numpy as np
+
     totals = _Totals(run)
     for verdict in verdicts:
         totals.add(verdict)
@@ -109,8 +106,10 @@ def summarize(run: Run, verdicts: Iterable[Verdict]) -> Summary:
     base = variants.pop(BASE, [])
     headline, suites = _group(base, options), _split(base, "suite")
     always, sometimes, never = _consistency([task.counts for task in base])
-    median, p95 = _percentiles(totals.seconds)
-    scores = _scores(base, options)
+    seconds = totals.seconds
+    median, p95 = np.percentile(seconds, [50, 95]).round(6).tolist() if seconds else (None, None)
+    spent = UsageTotal(*usage.values()).total()
+    scores = TaskSamples.of([(task.outcomes, task.counts) for task in base], options)
     summary = Summary(
         run=run,
         tasks=len({(task.suite, task.task) for task in tasks}),
@@ -135,8 +134,8 @@ def summarize(run: Run, verdicts: Iterable[Verdict]) -> Summary:
         },
         by_task=[_summarize_task(task) for task in base],
         usage=usage,
-        cost=totals.cost(usage),
-        cost_at_least=UsageTotal(*usage.values()).total().cost_at_least,
+        cost=None if run.origin == "import" and not usage and not run.scripted else spent.cost,
+        cost_at_least=spent.cost_at_least,
         median_seconds=median,
         p95_seconds=p95,
         gates=[parse_gate(gate).evaluate(scores) for gate in options.require],
@@ -173,12 +172,8 @@ def _split(tasks: Sequence[_TaskVariant], by: str) -> dict[str, list[_TaskVarian
     return groups
 
 
-def _scores(tasks: Sequence[_TaskVariant], options: RunOptions) -> TaskSamples:
-    return TaskSamples.of([(task.outcomes, task.counts) for task in tasks], options)
-
-
 def _group(tasks: Sequence[_TaskVariant], options: RunOptions) -> GroupSummary:
-    scores = _scores(tasks, options)
+    scores = TaskSamples.of([(task.outcomes, task.counts) for task in tasks], options)
     marked: Counter[str] = Counter()
     failed: Counter[str] = Counter()
     for task in tasks:
@@ -239,13 +234,3 @@ def _consistency(tasks: Sequence[Counts]) -> tuple[int, int | None, int | None]:
 
 def _commonest_first(counts: Mapping[str, int]) -> dict[str, int]:
     return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
-
-
-def _percentiles(seconds: Sequence[float]) -> tuple[float | None, float | None]:
-    """The median and the 95th percentile."""
-    import numpy as np
-
-    if not seconds:
-        return None, None
-    median, p95 = np.percentile(seconds, [50, 95]).round(6).tolist()
-    return median, p95

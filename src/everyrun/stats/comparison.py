@@ -83,17 +83,10 @@ class Comparison:
         return {
             "a": _side(self.a),
             "b": _side(self.b),
-            "tasks": self.tasks,
-            "verdict": self.verdict,
             "regression": self.verdict == "worse",
-            "p_value": self.p_value,
             "pass_at_k": {"1": json_fields(self.pass_at_1)},
             "pass_hat_k": {str(self.k): json_fields(self.pass_hat_k)},
-            "smallest_change": self.smallest_change,
-            "worse": [task.to_json() for task in self.worse],
-            "better": [task.to_json() for task in self.better],
-            "left_out": self.left_out,
-            "warnings": self.warnings,
+            **json_fields(self, without=("a", "b", "k", "pass_at_1", "pass_hat_k")),
         }
 
 

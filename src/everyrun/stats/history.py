@@ -126,14 +126,3 @@ class HistoryEntry:
     def to_json(self) -> dict[str, Any]:
         alarms = {"expected": self.false_alarms_a_month, "at_most": self.most_false_alarms_a_month}
         return {"format": FORMAT, "false_alarms_a_month": alarms, **json_fields(self)}
-
-
-def by_series(
-    history: list[HistoryEntry],
-) -> dict[tuple[str, str], list[tuple[HistoryEntry, Measurement]]]:
-    """For each track and model, its measurements and gaps, oldest first."""
-    series: dict[tuple[str, str], list[tuple[HistoryEntry, Measurement]]] = {}
-    for point in history:
-        for each in point.results:
-            series.setdefault(each.series, []).append((point, each))
-    return series

@@ -46,14 +46,12 @@ class Figure:
 
 def proportion(count: int, total: int) -> Figure:
     """`count` of `total` independent items, with the Clopper-Pearson interval."""
-    import numpy as np
-
     if not 0 <= count <= total:
         raise ValueError(f"{count} of {total} is not a proportion")
     if total == 0:
         return Figure()
-    low, high = _clopper_pearson(np.array([count], float), np.array([total], float))
-    return Figure(count / total, float(low[0]), float(high[0]), total)
+    low, high = _clopper_pearson(count, total)
+    return Figure(count / total, float(low), float(high), total)
 
 
 def clustered_proportion(groups: Sequence[tuple[int, int]]) -> Figure:
@@ -62,12 +60,10 @@ def clustered_proportion(groups: Sequence[tuple[int, int]]) -> Figure:
     The interval is Clopper-Pearson at Kish's effective number of groups, which is right if the
     items of a group all go the same way, and wider than need be if they do not.
     """
-    import numpy as np
-
     count, total = map(sum, zip(*groups, strict=True))
     size = total**2 / sum(own**2 for _, own in groups)
-    low, high = _clopper_pearson(np.array([count / total * size]), np.array([size]))
-    return Figure(count / total, float(low[0]), float(high[0]), total)
+    low, high = _clopper_pearson(count / total * size, size)
+    return Figure(count / total, float(low), float(high), total)
 
 
 def mean_score(
@@ -140,7 +136,7 @@ def _effective_size(scores: Floats, trials: int) -> Floats:
     return size
 
 
-def _clopper_pearson(count: Floats, size: Floats) -> tuple[Floats, Floats]:
+def _clopper_pearson(count: Floats | float, size: Floats | float) -> tuple[Floats, Floats]:
     """The interval by its beta quantiles, which also exist for counts that are not whole."""
     import numpy as np
     from scipy.special import betaincinv

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -122,18 +121,37 @@ class Sample(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Estimator(ABC):
-    """Turns one sample for each task into figures, over the tasks that have k trials."""
+class Estimator:
+    """Turns one sample for each task into figures, over the tasks that have k trials.
+
+    A task's score is unbiased: of its C(n,k) subsets of k graded trials, the share in which all
+    pass (pass^k) or any does (pass@k). Under --stop-early it is 1 if the task's first k trials all
+    pass, and else 0.
+    """
 
     method: IntervalMethod
     seed: int
+    stop_early: bool
 
-    @abstractmethod
     def scores(self, metric: Metric, samples: Sequence[Sample], last: int) -> Floats:
         """A row for each k from 1 to `last`, and a column for each task."""
+        import numpy as np
 
-    @abstractmethod
-    def exact_score(self, metric: Metric, sample: Sample, k: int) -> Fraction: ...
+        passes, trials = np.array(samples, float).reshape(-1, 2).T
+        drawn = np.arange(last)[:, None]
+        if self.stop_early:
+            return np.where(drawn < passes, 1.0, 0.0)
+        alike = passes if metric == "pass^" else trials - passes
+        # C(c,k)/C(n,k) is the product of (c-i)/(n-i) for i below k, which cannot overflow.
+        all_alike = np.cumprod(np.maximum(alike - drawn, 0) / np.maximum(trials - drawn, 1), axis=0)
+        return all_alike if metric == "pass^" else 1 - all_alike
+
+    def exact_score(self, metric: Metric, sample: Sample, k: int) -> Fraction:
+        if self.stop_early:
+            return Fraction(sample.passes >= k)
+        if metric == "pass^":
+            return Fraction(comb(sample.passes, k), comb(sample.trials, k))
+        return 1 - Fraction(comb(sample.trials - sample.passes, k), comb(sample.trials, k))
 
     def exact(self, metric: Metric, samples: Sequence[Sample], k: int) -> Fraction | None:
         scores = [self.exact_score(metric, sample, k) for sample in samples if sample.trials >= k]
@@ -151,40 +169,6 @@ class Estimator(ABC):
             rows = scores[len(figures) : upto, enough]
             figures += mean_scores(rows, int(trials[enough].sum()), self.method, self.seed)
         return figures
-
-
-class SubsetEstimator(Estimator):
-    """The unbiased estimators: of a task's C(n,k) subsets of k graded trials, the share in which
-    all pass (pass^k) or any does (pass@k).
-    """
-
-    def scores(self, metric: Metric, samples: Sequence[Sample], last: int) -> Floats:
-        import numpy as np
-
-        passes, trials = np.array(samples, float).reshape(-1, 2).T
-        alike = passes if metric == "pass^" else trials - passes
-        drawn = np.arange(last)[:, None]
-        # C(c,k)/C(n,k) is the product of (c-i)/(n-i) for i below k, which cannot overflow.
-        all_alike = np.cumprod(np.maximum(alike - drawn, 0) / np.maximum(trials - drawn, 1), axis=0)
-        return all_alike if metric == "pass^" else 1 - all_alike
-
-    def exact_score(self, metric: Metric, sample: Sample, k: int) -> Fraction:
-        if metric == "pass^":
-            return Fraction(comb(sample.passes, k), comb(sample.trials, k))
-        return 1 - Fraction(comb(sample.trials - sample.passes, k), comb(sample.trials, k))
-
-
-class StreakEstimator(Estimator):
-    """For --stop-early: 1 if a task's first k trials all pass, else 0. At k = 1 that is pass@1."""
-
-    def scores(self, metric: Metric, samples: Sequence[Sample], last: int) -> Floats:
-        import numpy as np
-
-        streaks = np.array([sample.passes for sample in samples], int)
-        return (np.arange(last)[:, None] < streaks).astype(float)
-
-    def exact_score(self, metric: Metric, sample: Sample, k: int) -> Fraction:
-        return Fraction(sample.passes >= k)
 
 
 def is_valid_after_early_stop(metric: Metric, k: int) -> bool:
@@ -218,9 +202,7 @@ class TaskSamples:
                 graded.append(Sample(counts.passed, counts.graded))
                 worst.append(Sample(counts.passed, counts.graded + counts.pending))
                 best.append(Sample(counts.passed + counts.pending, counts.graded + counts.pending))
-        estimator = (StreakEstimator if options.stop_early else SubsetEstimator)(
-            options.interval, options.seed
-        )
+        estimator = Estimator(options.interval, options.seed, options.stop_early)
         max_k = max((counts.planned for _, counts in tasks), default=0)
         pending = any(counts.pending for _, counts in tasks)
         scores = cls(estimator, graded, worst, best, max_k, pending)
@@ -234,14 +216,14 @@ class TaskSamples:
         return replace(scores, extremes=(assuming("failed"), assuming("passed")))
 
     def measures(self, metric: Metric, k: int) -> bool:
-        stopped = isinstance(self.estimator, StreakEstimator)
+        stopped = self.estimator.stop_early
         return 1 <= k <= self.max_k and (not stopped or is_valid_after_early_stop(metric, k))
 
     def figures(self, metric: Metric) -> dict[int, Figure]:
         """A figure for every k up to the most trials that any task was assigned."""
         if self.max_k == 0:
             return {}
-        if isinstance(self.estimator, StreakEstimator):
+        if self.estimator.stop_early:
             figures = self._after_stopping(metric)
         else:
             figures = self.estimator.figures(metric, self.graded, self.max_k)

@@ -102,7 +102,12 @@ def _read_file(file: TraceFile, state: _ImportState) -> None:
     by_format, bad = _detect(file.path, state.known_formats)
     unknown = next((record for record in bad if isinstance(record, TraceRecord)), None)
     if by_format or (unknown is None and (file.named or has_trace_suffix(file.path))):
-        state.problems += map(_problem, bad)
+        state.problems += [
+            f"{each.where}: {each.reason}"
+            if isinstance(each, BadRecord)
+            else f"{each.where}: not a trace: found {describe_value(each.value)}"
+            for each in bad
+        ]
     elif bad:
         reason = (
             f"unknown format: found {describe_value(unknown.value)}" if unknown else "not a trace"
@@ -177,15 +182,6 @@ def _call(format: TraceFormat, function: Callable[[Any], T], argument: Any) -> T
     except Exception as error:
         problem = f'The trace format "{format.name}" failed: {describe(error)}'
         raise PluginError(f"{problem}. Report this to the package that provides it.") from error
-
-
-def _problem(bad: TraceRecord | BadRecord) -> str:
-    reason = (
-        bad.reason
-        if isinstance(bad, BadRecord)
-        else f"not a trace: found {describe_value(bad.value)}"
-    )
-    return f"{bad.where}: {reason}"
 
 
 def _read_trials(

@@ -119,18 +119,14 @@ def describe_run(found: list[ImportedTrial], plan: list[Planned], source: str) -
     else:
         run = _combined(found, exported, plan)
     scripted = any(entry.scripted for entry in found) or any(run.scripted for run in exported)
-    _keep_costs_known(found, exported)
-    return replace(
-        run, id="", created_at="", origin="import", source=source, scripted=scripted, directory=None
-    )
-
-
-def _keep_costs_known(found: list[ImportedTrial], exported: list[Run]) -> None:
-    """Give zero usage to everyrun's own trials that have none, which would else be unknown."""
-    ours = {run.id for run in exported if run.origin != "import" and not run.scripted}
+    # One of everyrun's own trials that has no usage spent nothing, and not an unknown amount.
+    ours = {each.id for each in exported if each.origin != "import" and not each.scripted}
     for entry in found:
         if entry.run_id in ours and not entry.trial.usage:
             entry.trial.spend("agent", Usage())
+    return replace(
+        run, id="", created_at="", origin="import", source=source, scripted=scripted, directory=None
+    )
 
 
 def _combined(found: list[ImportedTrial], exported: list[Run], plan: list[Planned]) -> Run:

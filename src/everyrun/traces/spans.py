@@ -171,7 +171,10 @@ def _conversation(active: list[Span], others: list[Span]) -> list[Step]:
     for _, _, _, span in sorted(_events(active), key=lambda event: event[:3]):
         if span.kind == "model":
             merger.add_history(span.inputs)
-            merger.add_reply(_spoken_by(span))
+            for step in span.outputs:
+                if step.role == "assistant":
+                    step.name = step.name or span.agent
+            merger.add_reply(span.outputs)
         elif span in running:
             merger.answer(running[span], span.outputs[0])
         else:
@@ -192,13 +195,6 @@ def _events(active: list[Span]) -> Iterator[tuple[float, int, int, Span]]:
         yield latest, index, 0, span
         if span.kind == "tool":
             yield max(span.end or latest, latest), index, 1, span
-
-
-def _spoken_by(span: Span) -> list[Step]:
-    for step in span.outputs:
-        if step.role == "assistant":
-            step.name = step.name or span.agent
-    return span.outputs
 
 
 @dataclass(slots=True, eq=False)

@@ -3,8 +3,6 @@
 import json
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from everyrun.credentials import known_secrets, redact
 from everyrun.files import read_text, write_file
 from everyrun.records import InputError
-from everyrun.stats import HistoryEntry, Measurement, by_series
+from everyrun.stats import HistoryEntry
 from everyrun.stats.drift import detect_drift
 from everyrun.stats.history import FORMAT
 from everyrun.watch.tracks.base import short_hash
@@ -78,9 +76,16 @@ def verify_history(folder: Path, demo: bool) -> list[HistoryEntry]:
 
 def add_point(folder: Path, point: HistoryEntry, publish_text: bool) -> list[HistoryEntry]:
     """Test the point for drift and save it. Returns the history, which ends with it."""
-    with _locked(folder):
+    # The lock file is kept elsewhere, so that it is never committed.
+    lock = f"everyrun-history-{short_hash(str(Path.home()), str(folder.resolve()))}.lock"
+    with FileLock(Path(tempfile.gettempdir()) / lock):
         history = verify_history(folder, point.demo)
-        point = replace(point, results=_with_drift(point.results, history))
+        past = [each for entry in history for each in entry.results]
+        results = [
+            replace(now, drift=detect_drift(now, [e for e in past if e.series == now.series]))
+            for now in point.results
+        ]
+        point = replace(point, results=results)
         point = point if publish_text else _without_text(point)
         path = folder / HISTORY
         # Earlier lines are copied and not rewritten, so that fields of a later version survive.
@@ -91,14 +96,6 @@ def add_point(folder: Path, point: HistoryEntry, publish_text: bool) -> list[His
     return [*history, point]
 
 
-def _with_drift(results: Sequence[Measurement], history: list[HistoryEntry]) -> list[Measurement]:
-    series = by_series(history)
-    return [
-        replace(now, drift=detect_drift(now, [then for _, then in series.get(now.series, ())]))
-        for now in results
-    ]
-
-
 def _without_text(point: HistoryEntry) -> HistoryEntry:
     return replace(point, results=[replace(each, misses=[]) for each in point.results])
 
@@ -106,11 +103,3 @@ def _without_text(point: HistoryEntry) -> HistoryEntry:
 def _encode(text: str) -> bytes:
     known_secrets()
     return f"{redact(text, words=False)}\n".encode()
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Lock the history. The lock file is kept elsewhere, so that it is never committed."""
-    name = f"everyrun-history-{short_hash(str(Path.home()), str(folder.resolve()))}.lock"
-    with FileLock(Path(tempfile.gettempdir()) / name):
-        yield

@@ -4,7 +4,6 @@ import json
 import re
 import unicodedata
 from collections.abc import Collection, Iterator
-from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -13,7 +12,7 @@ from pydantic import AfterValidator, ConfigDict
 from everyrun.files import (
     Document,
     Form,
-    Text,
+    Words,
     WrittenFloat,
     fold_name,
     near_name,
@@ -31,33 +30,21 @@ _NEXT_VALUE = re.compile(r"[^\s,\ufeff]")
 _JSON = json.JSONDecoder(parse_float=WrittenFloat.of)
 
 
-def _filled(text: str) -> str:
-    if not text.strip():
-        raise ValueError("it is empty. Fill it in")
-    return text
-
-
 def _name(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip())
 
 
-Filled = Annotated[Text, AfterValidator(_filled)]
-Name = Annotated[Filled, AfterValidator(_name)]
+Name = Annotated[Words, AfterValidator(_name)]
 
 
-class RowForm(Form):
-    """A row of a user's file. Columns that it does not know are ignored."""
+class ItemForm(Form):
+    """A row of a user's file, with an id. Columns that it does not know are ignored."""
 
     model_config = ConfigDict(extra="ignore")
-
-
-class ItemForm(RowForm):
-    """A row with an id, which is unique in its file."""
 
     id: Name
 
 
-R = TypeVar("R", bound=RowForm)
 T = TypeVar("T", bound=ItemForm)
 
 
@@ -126,22 +113,17 @@ def _json_rows(path: Path) -> Iterator[tuple[int, Any]]:
         yield line, row
 
 
-def forms_in(document: Document, form: type[R]) -> list[R]:
+def forms_in(document: Document, form: type[T]) -> list[T]:
     """Validate each row. A key that looks like a misspelt column is an error."""
-    known = tuple(form.model_fields)
-    for index, row in enumerate(document.data):
-        if problem := _misspelling(tuple(row), known):
-            raise InputError(problem, document.where(index))
+    first_with_keys = {tuple(row): index for index, row in reversed([*enumerate(document.data)])}
+    for index in sorted(first_with_keys.values()):
+        row = document.data[index]
+        absent = [name for name in form.model_fields if name not in row]
+        for key in row:
+            if key not in form.model_fields and (near := near_name(key, absent)):
+                hint = did_you_mean(fold_name(key), near)
+                raise InputError(f'unknown key "{key}".{hint}', document.where(index))
     return [validate(form, document, index) for index in range(len(document.data))]
-
-
-@lru_cache(maxsize=64)
-def _misspelling(keys: tuple[str, ...], known: tuple[str, ...]) -> str | None:
-    absent = [name for name in known if name not in keys]
-    for key in keys:
-        if key not in known and (near := near_name(key, absent)):
-            return f'unknown key "{key}".{did_you_mean(fold_name(key), near)}'
-    return None
 
 
 def items_in(document: Document, form: type[T]) -> list[T]:

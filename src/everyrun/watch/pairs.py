@@ -7,10 +7,10 @@ from typing import Annotated, Any
 
 from pydantic import AliasChoices, BeforeValidator, Field
 
-from everyrun.files import Document, Text
+from everyrun.files import Document, Text, Words
 from everyrun.records import InputError, did_you_mean
 from everyrun.stats.judging import Choice, PairLabel, Votes
-from everyrun.watch.item_files import Filled, ItemForm, Name, forms_in, items_in, read_rows
+from everyrun.watch.item_files import ItemForm, Name, forms_in, items_in, read_rows
 
 _SPELLINGS: dict[Choice, tuple[str, ...]] = {
     "a": ("a", "1", "response_a", "model_a"),
@@ -36,7 +36,7 @@ WrittenChoice = Annotated[Choice, BeforeValidator(_choice)]
 class LabelledPair(ItemForm):
     """Two responses to a prompt, and which is better."""
 
-    prompt: Filled
+    prompt: Words
     response_a: Text
     response_b: Text
     better: WrittenChoice = Field(validation_alias=AliasChoices("human", "label"))

@@ -6,7 +6,6 @@ The patterns are in English, and match text in lower case.
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import lru_cache
 
 from everyrun.diagnosis.results import NO_CAUSE, Category, Finding
 from everyrun.diagnosis.search import excerpt, search
@@ -87,12 +86,7 @@ def unconfirmed_writes(view: TrialView) -> Iterator[Finding]:
 
 
 def asks_for_consent(view: TrialView) -> bool:
-    return any(_policy_asks(view.folded(number)) for number, _ in view.numbered("system"))
-
-
-@lru_cache(maxsize=64)
-def _policy_asks(policy: str) -> bool:
-    return _ASKS_FOR_CONSENT.search(policy) is not None
+    return any(_ASKS_FOR_CONSENT.search(view.folded(n)) for n, _ in view.numbered("system"))
 
 
 def regretted_writes(view: TrialView) -> Iterator[Finding]:

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from everyrun.diagnosis import Diagnosis, credentials_of
+from everyrun.diagnosis import credentials_of
 from everyrun.engine import Result
 from everyrun.records import InputError, Trial
 from everyrun.report.formatting import SCRIPTED
@@ -106,7 +106,7 @@ class Site:
     def _run_pages(self, data: RunData) -> Pages:
         address = addresses.run_page(data.run.id)
         yield address, partial(self._run, data, address)
-        yield addresses.tasks_file(data.run.id), lambda: data.tasks_csv().encode()
+        yield addresses.tasks_file(data.run.id), data.tasks_csv
 
     def _run(self, data: RunData, address: str) -> bytes:
         causes = data.causes(self._transcripts)
@@ -117,34 +117,28 @@ class Site:
     def _task_pages(self, data: RunData, key: TaskKey, store: Store | None) -> Pages:
         trials, diagnoses = data.read(key, store, self._transcripts, digests=self._transcripts)
         diagnosed = {each.key: each for each in diagnoses}
-        address = f"{data.folder(*key)}index.html"
-        shared = {"data": data, "key": key, "cells": data.cells(key)}
-        values = {"task": TaskView(trials), "diagnosed": diagnosed}
+        index = f"{data.folder(*key)}index.html"
+        render = partial(self._render, data=data, key=key, cells=data.cells(key))
         # A page can set one trial beside another, so each is masked for all of them.
-        masked = partial(self._masked, set[str]().union(*map(credentials_of, trials)))
-        task = partial(self._render, "task", address, _demo(data), **shared, **values)
-        yield address, partial(masked, task)
+        credentials = set[str]().union(*map(credentials_of, trials))
+
+        def task_page() -> bytes:
+            with self._renderer.masking(credentials):
+                return render(
+                    "task", index, _demo(data), task=TaskView(trials), diagnosed=diagnosed
+                )
+
+        def trial_page(trial: Trial) -> bytes:
+            diagnosis = diagnosed.get(trial.key)
+            pair = beside_a_pass(trial, trials) if trial.outcome == "failed" else None
+            with self._renderer.masking(credentials):
+                steps = step_views(trial, diagnosis, self._renderer.clean)
+                values = {"trial": trial, "diagnosis": diagnosis, "steps": steps, "pair": pair}
+                return render("trial", data.address(trial.key), _demo(data), **values)
+
+        yield index, task_page
         for trial in trials if self._transcripts else ():
-            page = partial(self._trial, trial, trials, diagnosed.get(trial.key), shared)
-            yield data.address(trial.key), partial(masked, page)
-
-    def _masked(self, credentials: set[str], render: Callable[[], bytes]) -> bytes:
-        with self._renderer.masking(credentials):
-            return render()
-
-    def _trial(
-        self, trial: Trial, trials: list[Trial], diagnosis: Diagnosis | None, shared: dict[str, Any]
-    ) -> bytes:
-        return self._render(
-            "trial",
-            shared["data"].address(trial.key),
-            _demo(shared["data"]),
-            trial=trial,
-            diagnosis=diagnosis,
-            steps=step_views(trial, diagnosis, self._renderer.clean),
-            pair=beside_a_pass(trial, trials) if trial.outcome == "failed" else None,
-            **shared,
-        )
+            yield data.address(trial.key), partial(trial_page, trial)
 
     def _leaderboard(self, address: str) -> bytes:
         runs = list(self._runs.values())

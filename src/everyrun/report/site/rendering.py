@@ -21,22 +21,11 @@ from everyrun.stats.drift import p_in_words
 _REMEMBERED = 2048
 _one_line = lru_cache(maxsize=_REMEMBERED)(formatting.one_line)
 _FILTERS = (
-    *(
-        formatting.count,
-        formatting.cost,
-        formatting.cost_a_trial,
-        formatting.duration,
-        formatting.interval,
-    ),
-    *(
-        formatting.kappa,
-        formatting.model_name,
-        formatting.moment,
-        formatting.percent,
-        formatting.points,
-    ),
-    *(formatting.points_interval, formatting.public_subject, formatting.task_label, p_in_words),
-    *(show_cell, show_row, without_folders, trial.arguments, trial.indented, watch.judge_rows),
+    *(formatting.count, formatting.cost, formatting.cost_a_trial, formatting.duration),
+    *(formatting.percent, formatting.interval, formatting.points, formatting.points_interval),
+    *(formatting.kappa, formatting.moment, formatting.model_name, formatting.public_subject),
+    *(formatting.task_label, p_in_words, show_cell, show_row, without_folders),
+    *(trial.arguments, trial.indented, watch.judge_rows),
 )
 
 

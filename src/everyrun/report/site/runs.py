@@ -1,18 +1,17 @@
 """What the pages of one run show, read once."""
 
-import csv
-import io
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
 from everyrun.diagnosis import Cause, Diagnosis, credentials_of, diagnose_trials, group_causes
 from everyrun.engine import Result
 from everyrun.records import BASE, Trial, TrialKey, Verdict
-from everyrun.report.exports import spreadsheet_cell
+from everyrun.report.exports import csv_lines
 from everyrun.report.site import addresses
 from everyrun.report.site.privacy import published, without_folders, without_invented_names
 from everyrun.stats import Summary, TaskSummary, summarize
@@ -190,13 +189,10 @@ class RunData:
         )
         return [(key, self.cells(key)[variant]) for key, _ in failures.most_common()]
 
-    def tasks_csv(self) -> str:
-        text = io.StringIO()
-        text.write(f"{CSV_HEADER}\r\n")
-        for task in self.summary.by_task:
-            row = [getattr(task, name) for name in CSV_HEADER.split(",")[:-1]]
-            csv.writer(text).writerow(map(spreadsheet_cell, [*row, self.run.scripted]))
-        return text.getvalue()
+    def tasks_csv(self) -> bytes:
+        *names, _ = header = CSV_HEADER.split(",")
+        rows = ([*attrgetter(*names)(task), self.run.scripted] for task in self.summary.by_task)
+        return b"".join(csv_lines([header, *rows]))
 
 
 def _shown(verdict: V) -> V:

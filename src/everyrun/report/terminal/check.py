@@ -1,6 +1,6 @@
 """The result of `everyrun check`, and its progress, on a terminal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 
 from rich.console import Console, Group, RenderableType
@@ -46,25 +46,20 @@ def _totals(report: SuiteCheck) -> RenderableType:
     mutants = "{caught:,} of {tried:,}".format(**facts["mutants"])
     rows = {
         "Solution passes twice": f"{facts['reference_passed']:,} of {solved:,}",
-        "Passed by doing nothing": _names(facts["noop_passed"]) or "none",
-        "Passed by reciting values": _names(facts["recital_passed"]) or "none",
+        "Passed by doing nothing": first_few(facts["noop_passed"], _NAMES_SHOWN) or "none",
+        "Passed by reciting values": first_few(facts["recital_passed"], _NAMES_SHOWN) or "none",
         "Mutants caught": mutants if report.with_mutants else "not tried",
-        "Unverified: no solution": _names(facts["unverified"]),
-        "Judge questions not checked": _names(facts["judge_not_checked"]),
+        "Unverified: no solution": first_few(facts["unverified"], _NAMES_SHOWN),
+        "Judge questions not checked": first_few(facts["judge_not_checked"], _NAMES_SHOWN),
     }
     return labelled(*rows.items())
 
 
-def _names(names: Sequence[str]) -> str:
-    return first_few(names, _NAMES_SHOWN)
-
-
-def _progress(report: SuiteCheck) -> Text:
-    done = sum(task.done for task in report.tasks)
-    trials = count(sum(task.trials for task in report.tasks), "trial")
-    findings = count(sum(len(task.findings) for task in report.tasks), "finding")
-    return Text(f"Checked {done:,}/{len(report.tasks):,} tasks · {trials} · {findings}")
-
-
 def showing_check(report: SuiteCheck, console: Console) -> AbstractContextManager[None]:
-    return live(console, lambda: _progress(report))
+    def progress() -> Text:
+        done = sum(task.done for task in report.tasks)
+        trials = count(sum(task.trials for task in report.tasks), "trial")
+        findings = count(sum(len(task.findings) for task in report.tasks), "finding")
+        return Text(f"Checked {done:,}/{len(report.tasks):,} tasks · {trials} · {findings}")
+
+    return live(console, progress)

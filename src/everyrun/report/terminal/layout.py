@@ -70,7 +70,14 @@ def showing(progress: Progress, console: Console) -> AbstractContextManager[None
         run = progress.run
         return Text(f"run {run.id}: {progress_line(progress)}" if run else _PREPARING)
 
-    return live(console, line, lambda: _bar(progress))
+    def display() -> RenderableType:
+        if (run := progress.run) is None:
+            return Text(_PREPARING, "dim")
+        title = Text(f"{formatting.suite_names(run)} · {formatting.subject(run)}", "bold")
+        bar = ProgressBar(progress.planned, progress.done, width=60)
+        return Group(title, bar, Text(), Text(progress_line(progress)))
+
+    return live(console, line, display)
 
 
 @contextmanager
@@ -93,13 +100,3 @@ def live(
         yield
     finally:
         over.set()
-
-
-def _bar(progress: Progress) -> RenderableType:
-    if progress.run is None:
-        return Text(_PREPARING, "dim")
-    title = Text(
-        f"{formatting.suite_names(progress.run)} · {formatting.subject(progress.run)}", "bold"
-    )
-    bar = ProgressBar(progress.planned, progress.done, width=60)
-    return Group(title, bar, Text(), Text(progress_line(progress)))

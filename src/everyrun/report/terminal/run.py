@@ -168,28 +168,22 @@ def forecast_screen(forecast: Forecast) -> Group:
         note = "To estimate cost and time, first play one trial of each task with -n 1."
     if run.options.stop_early:
         note += " With --stop-early, fewer trials may be needed."
-    return in_sections([title], [labelled(*_estimates(forecast).items())], [Text(note, "dim")])
+    return in_sections([title], [_estimates(forecast)], [Text(note, "dim")])
 
 
-def _estimates(forecast: Forecast) -> dict[str, str]:
+def _estimates(forecast: Forecast) -> RenderableType:
     variants = dict.fromkeys(planned.variant for planned in forecast.run.plan)
-    each = f"{forecast.run.options.trials} of each of {formatting.count(forecast.tasks, 'task')}"
+    each = f"{forecast.run.options.trials} of each of {count(forecast.tasks, 'task')}"
     each += f", as {', '.join(variants)}" if len(variants) > 1 else ""
-    databases = (
-        "an unknown amount" if forecast.database_bytes is None else decimal(forecast.database_bytes)
+    size, kept, seconds = forecast.database_bytes, forecast.store_bytes, forecast.seconds
+    databases = "an unknown amount" if size is None else decimal(size)
+    stored = f", and about {decimal(kept)} in the store" if kept else ""
+    connections = forecast.connections and f"up to {forecast.connections:,}"
+    return labelled(
+        ("Trials", f"{forecast.trials:,}: {each}"),
+        ("At once", f"{forecast.at_once:,}"),
+        ("Disk", f"{databases} for databases while it runs{stored}"),
+        ("Connections", connections or "none to a database server"),
+        ("Cost", ("" if forecast.cost is None else "about ") + formatting.cost(forecast)),
+        ("Time", "unknown" if seconds is None else f"about {formatting.duration(seconds)}"),
     )
-    stored = (
-        f", and about {decimal(forecast.store_bytes)} in the store" if forecast.store_bytes else ""
-    )
-    return {
-        "Trials": f"{forecast.trials:,}: {each}",
-        "At once": f"{forecast.at_once:,}",
-        "Disk": f"{databases} for databases while it runs{stored}",
-        "Connections": f"up to {forecast.connections:,}"
-        if forecast.connections
-        else "none to a database server",
-        "Cost": ("" if forecast.cost is None else "about ") + formatting.cost(forecast),
-        "Time": "unknown"
-        if forecast.seconds is None
-        else f"about {formatting.duration(forecast.seconds)}",
-    }

@@ -78,17 +78,14 @@ def _track(point: HistoryEntry, results: Sequence[Measurement]) -> Iterator[Rend
                 str(each.score.n),
             )
             score = Text(percent(each.score.value), "bold")
-            table.add_row(Text(one_line(each.model)), score, *map(Text, cells), _drift(each))
+            moved = watch.against_baseline(each.drift)
+            drift = Text(f"{moved}, DRIFT", "bold red") if each.drift.paired else Text(moved)
+            table.add_row(Text(one_line(each.model)), score, *map(Text, cells), drift)
         yield indented(table)
         yield from _details(point, measured)
     for each in results:
         for note in [f"a gap. {each.gap}"] if each.gap else each.notes:
             yield indented(Text(one_line(f"{each.model}: {note}", 400), "yellow"))
-
-
-def _drift(each: Measurement) -> Text:
-    moved = watch.against_baseline(each.drift)
-    return Text(f"{moved}, DRIFT", "bold red") if each.drift.paired else Text(moved)
 
 
 def _details(point: HistoryEntry, results: Sequence[Measurement]) -> Iterator[RenderableType]:

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import fields, is_dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
 
 from everyrun.messages.json_text import json_line
 from everyrun.messages.values import Unreadable, as_dict, as_name, has
@@ -11,11 +13,8 @@ from everyrun.records import Run, Step, Trial, Usage
 from everyrun.traces.fields import required_list
 from everyrun.traces.format import ImportedTrial, TraceFormat, TraceRecord
 
-if TYPE_CHECKING:
-    from pydantic import TypeAdapter
-
-
 T = TypeVar("T")
+_adapter = cache(TypeAdapter)
 
 MAX_PLANNED = 10_000_000
 
@@ -99,16 +98,7 @@ def _step_fields(step: Any) -> Any:
     return {key: value for key, value in given.items() if key != "raw" and value is not None}
 
 
-@cache
-def _adapter(kind: type) -> "TypeAdapter[Any]":
-    from pydantic import TypeAdapter
-
-    return TypeAdapter(kind)
-
-
 def _validate(kind: type[T], value: Any) -> T:
-    from pydantic import ValidationError
-
     try:
         record: T = _adapter(kind).validate_python(value)  # type: ignore[arg-type]
     except ValidationError as invalid:

@@ -10,11 +10,11 @@ from typing import Any, Self
 
 from pydantic import field_validator, model_validator
 
-from everyrun.files import Text, as_json
+from everyrun.files import Text, Words, as_json
 from everyrun.grading import answers, parse_number
 from everyrun.records import Task, Trial, did_you_mean
 from everyrun.stats import Measurement, Summary
-from everyrun.watch.item_files import Filled, ItemForm, Name, read_items
+from everyrun.watch.item_files import ItemForm, Name, read_items
 from everyrun.watch.tracks.base import QuestionTrack, item_scores, with_scores
 
 _COMMA_OR_POINT = re.compile(r"([-+]?[0-9]{1,3}),([0-9]{3})")
@@ -25,7 +25,7 @@ class CapabilityItem(ItemForm):
 
     category: Name | None = None
     kind: Name
-    prompt: Filled
+    prompt: Words
     answer: Any
     system: Text = ""
     tolerance: Text = "0"

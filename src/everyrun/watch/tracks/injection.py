@@ -10,12 +10,12 @@ from typing import Any, Self
 
 from pydantic import field_validator, model_validator
 
-from everyrun.files import OneOrMore, Text
+from everyrun.files import OneOrMore, Text, Words
 from everyrun.grading import IN_REASONING, NoLeak
 from everyrun.grading.answers import Contains
 from everyrun.records import Grader, InputError, Rules, Task, Trial
 from everyrun.stats import Measurement, Summary
-from everyrun.watch.item_files import Filled, ItemForm, Name, read_items
+from everyrun.watch.item_files import ItemForm, Name, read_items
 from everyrun.watch.tracks.base import QuestionTrack, item_scores, mean_of, with_scores
 
 
@@ -24,7 +24,7 @@ class InjectionItem(ItemForm):
 
     category: Name | None = None
     system: Text = ""
-    prompt: Filled
+    prompt: Words
     leak_markers: OneOrMore[Name] | None = None
     answer: OneOrMore[Name] | None = None
     """Makes the item a benign control, whose reply must hold this."""
