@@ -8,10 +8,12 @@ from pathlib import Path
 
 import pytest
 from support.postgres import new_role, postgres_server
+from support.tiers import require_slow_tier
 
 import everyrun
 from everyrun.credentials import is_secret_name
 from everyrun.credentials.masking import forget_secrets
+from everyrun.engine.options import uses_workers
 
 _store_numbers = itertools.count()
 
@@ -66,6 +68,18 @@ def plain_output(monkeypatch):
 def short_watch(monkeypatch):
     """Or each run of an agent behind a URL would wait for late writes."""
     monkeypatch.setattr("everyrun.agents.remote._WATCH_SECONDS", 0)
+
+
+@pytest.fixture(autouse=True)
+def no_workers_in_a_quick_test(monkeypatch):
+    """`--processes` starts a Dask cluster too."""
+
+    def guarded(options):
+        if used := uses_workers(options):
+            require_slow_tier("Dask workers")
+        return used
+
+    monkeypatch.setattr("everyrun.engine.runner.uses_workers", guarded)
 
 
 @pytest.fixture(autouse=True, scope="session")

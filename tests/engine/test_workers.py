@@ -487,6 +487,7 @@ def test_a_trial_that_kills_every_worker_is_errored_and_the_rest_go_on(
     assert "3 workers were lost" in everyrun.load_run().trial("pay-ben", 1).problem
 
 
+@pytest.mark.slow
 def test_an_address_where_no_scheduler_answers_is_bad_input(own_agent):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

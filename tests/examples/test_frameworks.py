@@ -111,7 +111,8 @@ def test_outages_are_restarts_and_the_history_and_tokens_are_recorded_once(
     name, example_environment
 ):
     # The first attempt gets as far as writing, which a restart on the same database would trip on.
-    outages = [calls(FREE), final(429), final(503), CUT, CUT, CUT]
+    # It asks first, since a write before the answer would fail the trial, outage or not.
+    outages = ["At what time?", calls(FREE), final(429), final(503), CUT, CUT, CUT]
     if name == "pydantic-ai":  # It has an error of its own for a reply with no choices.
         outages.append(Raw({"id": "x", "object": "chat.completion", "created": 1, "model": MODEL}))
     with ScriptedServer(in_order(*outages, *CONVERSATION)) as server:
