@@ -10,7 +10,7 @@ from everyrun.grading.function import CheckFunction
 from everyrun.grading.judge import JudgeQuestions, judge_caller, read_yes_no
 from everyrun.grading.leaks import IN_REASONING, NoLeak
 from everyrun.grading.phrases import NeverSays, Says, normalise
-from everyrun.grading.schema import SchemaChanges, compare_schemas
+from everyrun.grading.schema_changes import SchemaChanges, compare_schemas
 from everyrun.grading.state import (
     Edit,
     ExactChanges,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from everyrun.grading.calls import NeverCalls
 from everyrun.grading.function import CheckFunction
 from everyrun.grading.phrases import NeverSays
-from everyrun.grading.schema import SchemaChanges
+from everyrun.grading.schema_changes import SchemaChanges
 from everyrun.grading.state import ExactChanges, NoChangesBeforeTurn, Sql
 from everyrun.records import (
     SCHEMA,
