@@ -43,12 +43,9 @@ class CsvFile:
     def rows(self, table: Table) -> Iterator[tuple[str, Row]]:
         """Each row with its file and line. Empty cells are left out, to take their defaults."""
         for row in read_csv(self.path, table.columns):
-            cells = {}
-            for name, cell in row.cells.items():
-                if value := _value(cell, name, table, row.where):
-                    cells[name] = value
+            values = {n: _value(cell, n, table, row.where) for n, cell in row.cells.items()}
             try:
-                fitted = table.fit(cells)
+                fitted = table.fit({name: value for name, value in values.items() if value})
             except InputError as error:
                 raise InputError(str(error), row.where) from None
             yield row.where, fitted
@@ -72,11 +69,9 @@ def _value(cell: str, column: str, table: Table, where: str) -> str:
             "for no value, or insert the text from a SQL file.",
             where,
         )
-    return _number(cell.strip(), column, where) if table.columns[column] == "number" else cell
-
-
-def _number(cell: str, column: str, where: str) -> str:
-    """The cell as a plain number. SQLite would silently store "1,5" or "TRUE" as text."""
+    if table.columns[column] != "number":
+        return cell
+    cell = cell.strip()  # SQLite would silently store "1,5" or "TRUE" as text.
     if _LOCALISED_NUMBER.fullmatch(cell) and not _PLAIN_NUMBER.fullmatch(cell):
         raise InputError(
             f'"{cell}" in the numeric column "{column}" is ambiguous. Write it as 1234.5.', where

@@ -1,4 +1,7 @@
-"""Tests the tests, with no model: the solution must pass, and agents that are wrong must fail."""
+"""The `check` command: with no model, a task's solution must pass and wrong agents must fail.
+
+Start at `suites.py`. The checks that a task lists under `expect` are in `grading/`.
+"""
 
 from everyrun.checking.results import SuiteCheck, TaskCheck
 from everyrun.checking.suites import check_suites

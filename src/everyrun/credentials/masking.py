@@ -80,9 +80,7 @@ class Secrets:
     """Credentials, each with the name of its setting, and where a text holds them."""
 
     def __init__(
-        self,
-        sources: Mapping[str, str],
-        suites: Mapping[str, Callable[[], Iterable[str]]],
+        self, sources: Mapping[str, str], suites: Mapping[str, Callable[[], Iterable[str]]]
     ) -> None:
         self.sources, self.suites = sources, suites
         self.spelt = {each: value for value in sources for each in spellings(value)}
@@ -90,12 +88,9 @@ class Secrets:
         self._plain = {
             each: whole_word(each) for each in self.spelt.keys() - set(self._distinctive)
         }
-        ends = (
-            piece
-            for each in self._distinctive
-            for piece in (each[:_SHORTEST_PIECE], each[-_SHORTEST_PIECE:])
-        )
-        self._hints = (*_MARKERS, *self._plain, *set(ends))
+        heads = {each[:_SHORTEST_PIECE] for each in self._distinctive}
+        tails = {each[-_SHORTEST_PIECE:] for each in self._distinctive}
+        self._hints = (*_MARKERS, *self._plain, *heads | tails)
 
     def may_be_in(self, text: str) -> bool:
         """A quick test, which is never wrongly False, also of a record's JSON."""
@@ -213,18 +208,15 @@ def occurrences(text: str, values: Iterable[str]) -> Iterator[Span]:
                 yield after, end
 
 
-def merged(found: Iterable[Span]) -> Iterator[Span]:
+def merged(found: Iterable[Span]) -> list[Span]:
     """In order, with those that overlap or touch as one."""
-    last: Span | None = None
+    spans: list[Span] = []
     for start, end in sorted(found):
-        if last and start <= last[1]:
-            last = last[0], max(end, last[1])
-            continue
-        if last:
-            yield last
-        last = start, end
-    if last:
-        yield last
+        if spans and start <= spans[-1][1]:
+            spans[-1] = spans[-1][0], max(end, spans[-1][1])
+        else:
+            spans.append((start, end))
+    return spans
 
 
 def masked(text: str, spans: Iterable[Span], mask: str = MASK) -> str:

@@ -1,5 +1,7 @@
 """Every form of `expect`, and the verdict that they add up to.
 
+Start at `verdict.py`. A new key of `expect` is a `Grader` here, a field of `ExpectForm` in
+`suites/forms.py`, and a line in `suites/tasks.py`. The `check` command is in `checking/`.
 `answers` is a public module: the checks of a reply to a question that has one right answer.
 """
 

@@ -6,11 +6,7 @@ named, it only adds its options, and imports next to nothing. Start at `collecti
 
 import pytest
 
-from everyrun.pytest_plugin.options import add_options, read_settings
-
-
-def pytest_addoption(parser: pytest.Parser) -> None:
-    add_options(parser)
+from everyrun.pytest_plugin.options import pytest_addoption, read_settings
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -24,7 +24,7 @@ class PluginSettings(NamedTuple):
     """What the agent's paths are relative to."""
 
 
-def add_options(parser: pytest.Parser) -> None:
+def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("everyrun", "everyrun: each task of a suite.yaml as a test")
     for name, option in _OPTIONS.items():
         text = option.pytest if isinstance(option.pytest, str) else option.help.partition(" [")[0]

@@ -16,6 +16,7 @@ T = TypeVar("T")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _MAX_DEPTH = 200
 _MAX_INTEGER_BITS = 10_000
+_adapter = cache(TypeAdapter)
 
 
 def encode(record: Any) -> str:
@@ -40,11 +41,6 @@ def decode(kind: type[T], text: str | bytes) -> T:
     except ValidationError:
         # Pydantic's parser is twice as fast, and refuses nesting as deep as `encode` can write.
         return adapter.validate_python(json.loads(text))
-
-
-@cache
-def _adapter(kind: type[Any]) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
 
 
 def _plain(value: Any) -> Any:

@@ -128,7 +128,7 @@ class _Masking:
             *occurrences(text, self._spread),
             *(match.span() for match in _MASKS.finditer(text)),
         ]
-        return list(merged(found))
+        return merged(found)
 
 
 def _restorable(record: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:

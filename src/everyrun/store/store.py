@@ -176,15 +176,13 @@ class Store:
         """The sole right to play a run's trials. A process that dies gives it up."""
         lock = FileLock(self.folder / "locks" / run.id, timeout=0, thread_local=False)
         try:
-            lock.acquire()
+            held = lock.acquire()
         except Timeout:
             raise InputError(f"run {run.id} is being played by another process.") from None
         except OSError as error:
             raise self._unwritable(error) from None
-        try:
+        with held:
             yield
-        finally:
-            lock.release()
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -245,8 +243,7 @@ class Store:
         if not added.rowcount:
             raise StopRun(f'Trial {trial.number} of "{trial.task}" is already in run {run.id}.')
         self._db.execute(
-            "INSERT INTO transcripts VALUES (?, ?, ?)",
-            (added.lastrowid, record, original),
+            "INSERT INTO transcripts VALUES (?, ?, ?)", (added.lastrowid, record, original)
         )
 
 

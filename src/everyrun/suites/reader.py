@@ -144,35 +144,31 @@ def _tool_files(form: SuiteForm[BackendConfig], document: Document) -> list[tupl
 def _read_servers(
     form: SuiteForm[BackendConfig], document: Document, variables: Variables, files: list[Path]
 ) -> list[ToolServer]:
-    folder, servers = document.path.parent, []
+    folder = document.path.parent
+    servers: list[ToolServer] = []
     for index, entry in enumerate(form.tools):
-        if isinstance(entry, ServerForm):
-            servers.append(_read_server(entry, folder, variables, document.where("tools", index)))
-            files += _server_files(entry.command, folder)
+        if not isinstance(entry, ServerForm):
+            continue
+        argv, where = tuple(entry.command), document.where("tools", index)
+        command = Command(argv, folder.absolute(), entry.env, variables.python, where, variables)
+        if entry.url is None:
+            servers.append(StdioServer(command, warm=entry.warm))
+        else:
+            servers.append(
+                HttpServer(
+                    entry.url,
+                    entry.headers,
+                    entry.transport,
+                    command if argv else None,
+                    entry.warm,
+                    where,
+                )
+            )
+        # The server's own code, as far as its command shows it. Some may not exist.
+        scripts = [Path(p) for p in argv if p.endswith(SCRIPT_SUFFIXES) and os.path.isfile(p)]  # noqa: PTH113
+        files += files_named_by(argv, folder)
+        files += [*filter(Path.is_absolute, scripts), *modules_run_by(argv, folder)]
     return servers
-
-
-def _read_server(form: ServerForm, folder: Path, variables: Variables, where: str) -> ToolServer:
-    argv = tuple(form.command)
-    command = Command(argv, folder.absolute(), form.env, variables.python, where, variables)
-    if form.url is None:
-        return StdioServer(command, warm=form.warm)
-    return HttpServer(
-        form.url,
-        form.headers,
-        transport=form.transport,
-        command=command if form.command else None,
-        warm=form.warm,
-        where=where,
-    )
-
-
-def _server_files(argv: Sequence[str], folder: Path) -> Iterator[Path]:
-    """The server's own code, as far as its command shows it. Some may not exist."""
-    yield from files_named_by(argv, folder)
-    scripts = (part for part in argv if part.endswith(SCRIPT_SUFFIXES) and os.path.isfile(part))  # noqa: PTH113
-    yield from (path for path in map(Path, scripts) if path.is_absolute())
-    yield from modules_run_by(argv, folder)
 
 
 def _read_services(
@@ -215,9 +211,8 @@ def _task_locations(
     """For each task, its document and its path there."""
     for index, entry in enumerate(form.tasks):
         if not isinstance(entry, str):
-            yield (
-                (suite, "tasks", index) if isinstance(suite.at("tasks"), list) else (suite, "tasks")
-            )
+            is_listed = isinstance(suite.at("tasks"), list)
+            yield (suite, "tasks", index) if is_listed else (suite, "tasks")
             continue
         for path in find_files(suite.path.parent, entry, suite.where("tasks", index)):
             if path.samefile(suite.path):

@@ -3,7 +3,8 @@
 import os
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 from urllib.parse import quote, urlencode
@@ -13,7 +14,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from everyrun.credentials import redact, remember_secrets
 from everyrun.environ import original_environment
-from everyrun.records import InputError
+from everyrun.records import InfrastructureError, InputError
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 
@@ -163,6 +164,15 @@ def explain(error: psycopg.Error) -> str:
     primary, detail = error.diag.message_primary, error.diag.message_detail
     text = f"{primary} ({detail.rstrip('.')})" if primary and detail else primary or str(error)
     return " ".join(text.split()).rstrip(".")
+
+
+@contextmanager
+def as_infrastructure_error(problem: str) -> Iterator[None]:
+    """Raises the driver's errors as InfrastructureError, with `problem` before the cause."""
+    try:
+        yield
+    except psycopg.Error as error:
+        raise InfrastructureError(f"{problem}: {explain(error)}") from None
 
 
 def identifier(name: str) -> str:

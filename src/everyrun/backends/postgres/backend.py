@@ -9,7 +9,7 @@ from pathlib import Path
 import psycopg
 
 from everyrun.backends.base import Backend, Database
-from everyrun.backends.postgres.address import Address, Connection, explain
+from everyrun.backends.postgres.address import Address, Connection, as_infrastructure_error, explain
 from everyrun.backends.postgres.cells import ValueCaster
 from everyrun.backends.postgres.database import PostgresDatabase, ServerDisk
 from everyrun.backends.postgres.layout import PostgresLayout, read_layouts
@@ -21,7 +21,7 @@ from everyrun.backends.postgres.setup import dump, hash_dump, restore, run_scrip
 from everyrun.backends.postgres.tracker import PostgresTemplate
 from everyrun.backends.setup import CopiedDatabase, CsvFile, SetupStep, SqlFile, run_setup_command
 from everyrun.processes import Command, expand
-from everyrun.records import Ignored, InfrastructureError, InputError, Row
+from everyrun.records import Ignored, InputError, Row
 
 _OUR_CONNECTIONS = 3
 """For each trial: one that watches, one for tools, and one now and then to copy, check or drop."""
@@ -59,13 +59,13 @@ class PostgresBackend(Backend):
             with self._source.open() as db:
                 layouts = self._finish(db, ignored)
                 ((self.copy_bytes,),) = db.execute("SELECT pg_database_size(current_database())")
-                self._disk = ServerDisk.read(db, self.copy_bytes)
+                self._disk = ServerDisk(db, self.copy_bytes)
             self._settings = SessionSettings.read(self._source)
             self._server.seal(self._source)
             # A copy that no trial uses, since a connection to the template would block copying.
             self._server.idle_copy = self._new_copy()
             self._server_state = self._cleanup.enter_context(closing(ServerState(self._server)))
-            self._template = PostgresTemplate.read(self._server.idle_copy.open, layouts, ignored)
+            self._template = PostgresTemplate(self._server.idle_copy.open, layouts, ignored)
         except psycopg.Error as error:
             raise InputError(
                 f"the template cannot be built: {explain(error)}.", self._where
@@ -76,13 +76,9 @@ class PostgresBackend(Backend):
         with ExitStack() as unless_opened:
             self._slots.acquire()
             unless_opened.callback(self._slots.release)
-            try:
+            with as_infrastructure_error("The template cannot be copied"):
                 address = self._new_copy()
                 database = PostgresDatabase(address, self._template, self._server_state, self._disk)
-            except psycopg.Error as error:
-                raise InfrastructureError(
-                    f"The template cannot be copied: {explain(error)}"
-                ) from None
             unless_opened.callback(self._destroy, database)
             unless_opened.callback(database.close)
             if given:

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import psycopg
 from psycopg import errors
@@ -15,7 +14,13 @@ from psycopg.types.string import TextLoader
 
 from everyrun.backends.base import Database
 from everyrun.backends.disk_space import FULL_POSTGRES
-from everyrun.backends.postgres.address import Address, Connection, explain, literal
+from everyrun.backends.postgres.address import (
+    Address,
+    Connection,
+    as_infrastructure_error,
+    explain,
+    literal,
+)
 from everyrun.backends.postgres.cells import json_result, result_cell
 from everyrun.backends.postgres.layout import PostgresLayout
 from everyrun.backends.postgres.replay import SequenceHistory, replay
@@ -62,17 +67,13 @@ _PROBE = """
 """
 
 
-@dataclass(frozen=True, slots=True)
 class ServerDisk:
     """Tells a full disk on the server from an agent that only says so, or that filled it."""
 
-    template_bytes: int
-    raisers: frozenset[str]
-    """The suite's own functions that report a full disk. Any other RAISE is the agent's."""
-
-    @classmethod
-    def read(cls, template: Connection, size: int) -> Self:
-        return cls(size, frozenset(name for (name,) in template.execute(_RAISERS)))
+    def __init__(self, template: Connection, template_bytes: int) -> None:
+        self.template_bytes = template_bytes
+        self.raisers = frozenset(name for (name,) in template.execute(_RAISERS))
+        """The suite's own functions that report a full disk. Any other RAISE is the agent's."""
 
     def is_full(self, db: Connection, crash: str | None) -> bool:
         """Whether the disk was full, judged by the agent's last error or else by a test write."""
@@ -137,10 +138,8 @@ class PostgresDatabase(Database):
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
         if self._writer is None or self._writer.closed:
-            try:
+            with as_infrastructure_error("The database broke"):
                 self._writer = self.address.connect()
-            except psycopg.Error as error:
-                raise InfrastructureError(f"The database broke: {explain(error)}") from None
         db = self._writer
         db.row_factory, db.autocommit = tuple_row, False
         # Begun here, so that a tool's own `with db.transaction()` is a savepoint and no commit.
@@ -189,14 +188,14 @@ class PostgresDatabase(Database):
                 raise InfrastructureError("Another session changed the role during this trial.")
 
     def poll(self) -> list[Change]:
-        with _reading():
+        with as_infrastructure_error("The database cannot be read"):
             shared = self._server_state.poll(self)
             changes = self._observe(self._tracker.poll)
             self._observe(lambda db: self._sequences.note(db, changes))
             return changes + shared
 
     def net_changes(self) -> list[Change]:
-        with _reading():
+        with as_infrastructure_error("The database cannot be read"):
             for _ in range(200):
                 self._observe(self._tracker.audit)
                 if not self._tracker.behind:
@@ -209,11 +208,9 @@ class PostgresDatabase(Database):
     def apply(self, changes: Sequence[Change]) -> None:
         # What was done to an ignored table's schema is not made again, and nor are its rows.
         needed = [c for c in changes if c.table != SCHEMA or self._ignored.compared([c])]
-        try:
+        with as_infrastructure_error("The changes cannot be written"):
             replay(self._observer, self._layouts, needed)
             self._sequences.wind_back(self._observer, changes)
-        except psycopg.Error as error:
-            raise InfrastructureError(f"The changes cannot be written: {explain(error)}") from None
         self.poll()
 
     def rows(self, table: str, where: Row, limit: int | None = None) -> list[Row]:
@@ -293,14 +290,6 @@ class PostgresDatabase(Database):
         self._observe(lambda db: db.execute(_END_LOCKS, (mode,)))
         for (id_,) in self._observer.execute(_PREPARED):
             self._observer.execute(f"ROLLBACK PREPARED {literal(id_)}")
-
-
-@contextmanager
-def _reading() -> Iterator[None]:
-    try:
-        yield
-    except psycopg.Error as error:
-        raise InfrastructureError(f"The database cannot be read: {explain(error)}") from None
 
 
 def _upsert(db: Connection, layout: PostgresLayout, row: Row) -> bool:

@@ -188,8 +188,7 @@ class SchemaReader:
         others = (_SELDOM_CHANGED + _SINCE_15 * (template.info.server_version >= 150000)).split()
         # Writing a catalog row gives it a new xmin, and deleting one lowers the count.
         counts = (
-            f"(SELECT concat(count(*), ' ', sum(xmin::text::int8)) FROM pg_{catalog} "
-            f"WHERE {column} >= 16384)"
+            _row_versions(f"pg_{catalog}", f"{column} >= 16384")
             for catalog, column in (_DESCRIBED | dict.fromkeys(others, "oid")).items()
         )
         self._version = f"SELECT concat_ws(' ', {', '.join(counts)}, {_BY_VALUE})"

@@ -19,13 +19,7 @@ from typing import Self
 import psycopg
 from psycopg import errors
 
-from everyrun.backends.postgres.address import (
-    Address,
-    Connection,
-    explain,
-    identifier,
-    literal,
-)
+from everyrun.backends.postgres.address import Address, Connection, explain, identifier, literal
 from everyrun.records import InputError
 
 _NAME = re.compile(r"everyrun_([0-9a-f]{15})_[0-9a-f]{8}_(\d+)")
@@ -200,14 +194,14 @@ class PostgresServer:
                 self._roll_back_prepared(db, name)
                 db.execute(f"DROP DATABASE IF EXISTS {name} {force}")
                 return
-            except psycopg.errors.WrongObjectType:
+            except errors.WrongObjectType:
                 db.execute(f"ALTER DATABASE {name} IS_TEMPLATE false")
-            except (psycopg.errors.ObjectInUse, psycopg.errors.InsufficientPrivilege) as error:
+            except (errors.ObjectInUse, errors.InsufficientPrivilege) as error:
                 if attempt == _DROP_ATTEMPTS:
                     raise
                 # A pool has just reconnected, or autovacuum is there. We may not end that, but a
                 # plain DROP makes it leave.
-                force = "WITH (FORCE)" if isinstance(error, psycopg.errors.ObjectInUse) else ""
+                force = "WITH (FORCE)" if isinstance(error, errors.ObjectInUse) else ""
                 time.sleep(0.2)
 
     def _roll_back_prepared(self, db: Connection, name: str) -> None:

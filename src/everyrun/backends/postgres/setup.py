@@ -61,8 +61,16 @@ def run_script(db: Connection, path: Path) -> None:
         return f"{path}:{script.count(chr(10), 0, position) + 1}"
 
     for statement in _statements(script):
-        if objection := _refusal(statement):
-            raise InputError(objection, where(statement.start))
+        if statement.text.startswith("\\"):
+            problem = f"{statement.text.split()[0]} is a command of psql, and not SQL. Remove it."
+            raise InputError(problem, where(statement.start))
+        # A file cannot know the template's name, so these could only be meant for another database.
+        if statement.opening in ("create database", "alter database", "drop database"):
+            raise InputError(
+                f"{statement.opening.upper()} was not run, since it would act outside the "
+                "template. Remove it, or run pg_dump without --create.",
+                where(statement.start),
+            )
         if statement.text == _NEWER_SETTING and db.info.server_version < 170000:
             continue
         try:
@@ -77,18 +85,6 @@ def run_script(db: Connection, path: Path) -> None:
                 f"PostgreSQL refused this statement: {explain(error)}.",
                 where(statement.start + offset),
             ) from None
-
-
-def _refusal(statement: Statement) -> str | None:
-    if statement.text.startswith("\\"):
-        return f"{statement.text.split()[0]} is a command of psql, and not SQL. Remove it."
-    # A file cannot know the template's name, so these could only be meant for another database.
-    if statement.opening in ("create database", "alter database", "drop database"):
-        return (
-            f"{statement.opening.upper()} was not run, since it would act outside the template. "
-            "Remove it, or run pg_dump without --create."
-        )
-    return None
 
 
 def _statements(script: str) -> Iterator[Statement]:

@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 
 import psycopg
 from psycopg import errors
@@ -76,36 +75,25 @@ class RowCounts:
         return key
 
 
-@dataclass(frozen=True, slots=True)
 class PostgresTemplate:
-    """What every copy holds at first."""
+    """What every copy holds at first. `connect` reaches a copy that no trial uses."""
 
-    layouts: Mapping[str, PostgresLayout]
-    ignored: Ignored
-    batch: LogBatch
-    checksums: Counter[str]
-    versions: Counter[str]
-    schema: SchemaReader
-    version: str
-    objects: Objects
-    connect: Callable[[], Connection]
-    """To a copy that no trial uses."""
-
-    @classmethod
-    def read(
-        cls,
+    def __init__(
+        self,
         connect: Callable[[], Connection],
         layouts: Mapping[str, PostgresLayout],
         ignored: Ignored,
-    ) -> "PostgresTemplate":
+    ) -> None:
+        self.connect, self.layouts, self.ignored = connect, layouts, ignored
         compared = [layout for name, layout in layouts.items() if not ignored.table(name)]
         with connect() as db:
             with unrestricted(db, compared):
-                checksums, versions = read_checksums(db, compared), read_versions(db, compared)
+                self.checksums = read_checksums(db, compared)
+                self.versions = read_versions(db, compared)
             with unrestricted(db, ()):
-                schema = SchemaReader(db)
-                version, objects, batch = schema.version(db), schema.read(db), read_log(db)
-        return cls(layouts, ignored, batch, checksums, versions, schema, version, objects, connect)
+                self.schema = SchemaReader(db)
+                self.version, self.objects = self.schema.version(db), self.schema.read(db)
+                self.batch = read_log(db)
 
     def rows(self, table: str) -> list[Row]:
         with self.connect() as db, unrestricted(db, [self.layouts[table]]):

@@ -77,9 +77,8 @@ class SqliteBackend(Backend):
 
     def _run(self, step: SetupStep) -> None:
         if isinstance(step, Command):
-            run_setup_command(
-                step, {"db_url": f"sqlite:///{self._path}", "db_path": str(self._path)}
-            )
+            values = {"db_url": f"sqlite:///{self._path}", "db_path": str(self._path)}
+            run_setup_command(step, values)
             return
         with closing(_connect(self._path)) as db:
             if isinstance(step, SqlFile):

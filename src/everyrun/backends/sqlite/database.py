@@ -14,7 +14,6 @@ from everyrun.backends.sqlite.layout import SqliteLayout, Values, open_reader, q
 from everyrun.backends.sqlite.tracker import (
     INDEXED,
     PageTracker,
-    Snapshot,
     SqliteTemplate,
     is_lack_of_resources,
 )
@@ -111,8 +110,9 @@ class SqliteDatabase(Database):
         if changes:
             earlier = self._tracker.before([change.reversed() for change in reversed(changes)])
             with self._own_connection() as db:
-                if earlier:
-                    self._restore(earlier, db)
+                if earlier:  # Every page goes back, and so do rowids, counters and indexes.
+                    with self._tracker.view(earlier) as source:
+                        source.backup(db, progress=_give_up_if_locked)
                 else:
                     with db:
                         db.execute("BEGIN IMMEDIATE")
@@ -168,15 +168,10 @@ class SqliteDatabase(Database):
             with suppress(sqlite3.OperationalError):
                 last.execute(_ANY_READ).fetchall()
 
-    def _restore(self, snapshot: Snapshot, db: sqlite3.Connection) -> None:
-        """Put back every page, and so also rowids, counters and full-text indexes."""
 
-        def give_up_if_locked(status: int, *_: int) -> None:
-            if status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
-                raise InfrastructureError("A write cannot be taken back: the database is locked.")
-
-        with self._tracker.view(snapshot) as source:
-            source.backup(db, progress=give_up_if_locked)
+def _give_up_if_locked(status: int, *_: int) -> None:
+    if status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
+        raise InfrastructureError("A write cannot be taken back: the database is locked.")
 
 
 def _connect(path: Path) -> sqlite3.Connection:

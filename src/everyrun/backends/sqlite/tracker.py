@@ -225,9 +225,8 @@ def _places(
     was: Catalog, now: Catalog, cells: Mapping[str, list[StoredRow]]
 ) -> dict[str, list[Values] | None]:
     """For each table that may differ, the rows to compare. None stands for all."""
-    names = {*was.layouts, *now.layouts}
     places: dict[str, list[Values] | None] = {}
-    for name in sorted(names):
+    for name in sorted({*was.layouts, *now.layouts}):
         old, new = was.layouts.get(name), now.layouts.get(name)
         layout = new or was.layouts[name]
         if old is None or new is None or old.sql != new.sql:

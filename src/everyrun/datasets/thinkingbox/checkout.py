@@ -82,7 +82,9 @@ class PythonFile:
 
     def case(self, name: str) -> DatasetCase:
         node, defaults = self._tests[name]
-        settings = _overlay(defaults, self._settings(node.body[0]))
+        settings = defaults | (own := self._settings(node.body[0]))
+        if isinstance(defaults.get("tags"), list) and isinstance(own.get("tags"), list):
+            settings["tags"] = defaults["tags"] + own["tags"]  # Any other key is replaced whole.
         form = as_form(CaseForm, settings, self._path, node.lineno, f'test "{name}"')
         lines = list(self._helpers)
         lines[_span(node)] = self._lines[_span(node)]
@@ -136,13 +138,6 @@ def _has_settings(node: ast.stmt) -> bool:
     return False
 
 
-def _overlay(defaults: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    """A key replaces the default whole, but tags add up."""
-    if isinstance(defaults.get("tags"), list) and isinstance(own.get("tags"), list):
-        own = own | {"tags": defaults["tags"] + own["tags"]}
-    return defaults | own
-
-
 def _span(node: ast.FunctionDef) -> slice:
     first = node.decorator_list[0].lineno if node.decorator_list else node.lineno
     return slice(first - 1, node.end_lineno)
@@ -150,12 +145,8 @@ def _span(node: ast.FunctionDef) -> slice:
 
 def _may_ask_judge(node: ast.FunctionDef) -> bool:
     """Every test takes `judge`, and few use it. A fixture can get hold of it too."""
-    takes_fixture = any(name not in ("x", "judge") for name in _parameters(node))
+    takes_fixture = any(p.arg not in ("x", "judge") for p in node.args.args + node.args.kwonlyargs)
     return takes_fixture or any(isinstance(n, ast.Name) and n.id == "judge" for n in ast.walk(node))
-
-
-def _parameters(node: ast.FunctionDef) -> Iterator[str]:
-    return (parameter.arg for parameter in (*node.args.args, *node.args.kwonlyargs))
 
 
 @dataclass(frozen=True, slots=True)

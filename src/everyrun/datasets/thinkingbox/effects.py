@@ -34,16 +34,13 @@ class Effects:
 
     @cached_property
     def start(self) -> Tables:
-        return self._tables(
-            {
-                s: e[_START] if has_start_state(e) else self.at_start.get(s, {})
-                for s, e in self._each
-            }
-        )
+        reported = {s: e[_START] for s, e in self.reported.items() if has_start_state(e)}
+        return self._tables({s: reported.get(s, self.at_start.get(s, {})) for s in self.reported})
 
     @cached_property
     def end(self) -> Tables:
-        return self._tables({s: e[_END] if has_start_state(e) else e for s, e in self._each})
+        states = {s: e[_END] if has_start_state(e) else e for s, e in self.reported.items()}
+        return self._tables(states)
 
     @cached_property
     def schema(self) -> Schema:
@@ -60,7 +57,7 @@ class Effects:
 
     def differences(self) -> tuple[list[Diff], FailureKind | None]:
         """How the end state differs from the golden one, where a server has found that it does."""
-        if all(e.get("result_db_hash") == e.get("golden_db_hash") for _, e in self._each):
+        if all(e.get("result_db_hash") == e.get("golden_db_hash") for e in self.reported.values()):
             return [], None
         expected = self._between(self.start, self.end | self._golden)
         ignored = Ignored(tuple(dict.fromkeys(self.uncompared())))
@@ -73,7 +70,7 @@ class Effects:
         It does not name them. But its `diff` sets rows side by side in the order of their ids, so a
         column that differs there and is never in the `diff` is one that it does not compare.
         """
-        for server, effects in self._each:
+        for server, effects in self.reported.items():
             if not has_start_state(effects) or not isinstance(effects.get("diff"), list):
                 continue
             cells = (_CELL.match(str(item.get("path"))) for item in effects["diff"])
@@ -87,13 +84,9 @@ class Effects:
                         if (table, column) not in compared:
                             yield escape(f"{self._name(server, table)}.{column}")
 
-    @property
-    def _each(self) -> Iterator[tuple[str, Json]]:
-        return iter(self.reported.items())
-
     @cached_property
     def _golden(self) -> Tables:
-        return self._tables({server: each.get(_GOLDEN) or {} for server, each in self._each})
+        return self._tables({s: e.get(_GOLDEN) or {} for s, e in self.reported.items()})
 
     def _name(self, server: str, table: str) -> str:
         return f"{server}/{table}" if len(self.reported) > 1 else table

@@ -114,7 +114,9 @@ class DatasetEnvironment(Environment):
             for spec in scenario.tools:
                 sandbox.add_tool(spec, session)
             yield sandbox
-            self._also_ignore(session.uncompared())
+            # Ignore the columns that the dataset does, so `check` counts no mutant of them.
+            patterns = [*self.ignored.patterns, *session.uncompared()]
+            self.ignored = Ignored(tuple(dict.fromkeys(patterns)))
 
     async def _scenario(self, setup: TaskSetup, limits: Limits) -> _ScenarioInfo:
         key = setup.scenario, *setup.configs
@@ -122,31 +124,20 @@ class DatasetEnvironment(Environment):
             if key not in self._scenarios:
                 session = TrialServers(setup, self._servers, limits.tool_seconds, set())
                 async with aclosing(session):
-                    tools = _shown_tools(setup.allowed, await session.offered())
+                    offered = await session.offered()
+                    tools = [_shown(tool, offered) for tool in setup.allowed]
                     effects = await session.effects()
-                without_start = {
-                    s for s, each in effects.reported.items() if not has_start_state(each)
-                }
-                self._scenarios[key] = _ScenarioInfo(
-                    [*setup.builtins, *tools], effects.schema, without_start
-                )
+                without_start = {s for s, e in effects.reported.items() if not has_start_state(e)}
+                tools = [*setup.builtins, *tools]
+                self._scenarios[key] = _ScenarioInfo(tools, effects.schema, without_start)
         return self._scenarios[key]
 
-    def _also_ignore(self, columns: Sequence[str]) -> None:
-        """Ignore the columns that the dataset does, so `check` counts no mutant of them."""
-        self.ignored = Ignored(tuple(dict.fromkeys([*self.ignored.patterns, *columns])))
 
-
-def _shown_tools(allowed: Sequence[ToolForm], offered: Mapping[str, ToolSpec]) -> list[ToolSpec]:
-    """The tools that a scenario allows, as ThinkingBox shows them to a model."""
-    for tool in allowed:
-        if tool.name not in offered:
-            hint = did_you_mean(tool.name, offered)
-            raise InputError(f'its scenario lists "{tool.name}", which no server offers.{hint}')
-    return [_shown(tool, offered[tool.name]) for tool in allowed]
-
-
-def _shown(tool: ToolForm, spec: ToolSpec) -> ToolSpec:
+def _shown(tool: ToolForm, offered: Mapping[str, ToolSpec]) -> ToolSpec:
+    """A tool that a scenario allows, as ThinkingBox shows it to a model."""
+    if (spec := offered.get(tool.name)) is None:
+        hint = did_you_mean(tool.name, offered)
+        raise InputError(f'its scenario lists "{tool.name}", which no server offers.{hint}')
     schema = _inlined(spec.parameters, spec.parameters.get("$defs", {}), ())
     schema.pop("title", None)
     for name, argument in schema.get("properties", {}).items():
@@ -154,10 +145,8 @@ def _shown(tool: ToolForm, spec: ToolSpec) -> ToolSpec:
             argument.pop("title", None)
             if name in tool.override_arg_description:
                 argument["description"] = tool.override_arg_description[name]
-    description = (
-        spec.description if tool.override_description is None else tool.override_description
-    )
-    return ToolSpec(spec.name, description, schema)
+    override = tool.override_description
+    return ToolSpec(spec.name, spec.description if override is None else override, schema)
 
 
 def _inlined(node: Any, definitions: Mapping[str, Any], inside: tuple[str, ...]) -> Any:

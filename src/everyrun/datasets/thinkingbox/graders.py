@@ -30,7 +30,6 @@ from everyrun.records import (
     InputError,
     Rules,
     Step,
-    Trial,
 )
 from everyrun.sandbox import Sandbox, scratch_folder
 
@@ -156,7 +155,8 @@ class PythonTest(Grader):
             },
         }
         result = await self.runner.run(request, ask)
-        _store_metadata(trial, result)
+        noted = {n: getattr(result, n) for n in ("reward", "message", "prints", "metadata")}
+        trial.metadata["thinkingbox"] = {name: v for name, v in noted.items() if v or v == 0}
         return result, effects
 
     def _check(self, result: PythonTestResult) -> Check:
@@ -192,12 +192,5 @@ async def _ask(judge: Callable[[str], Awaitable[str]], material: str, question: 
 def _step_json(step: Step, rules: Rules) -> dict[str, Any]:
     calls = [{"name": c.name, "arguments": c.arguments, "id": c.id} for c in step.tool_calls]
     fields = {name: getattr(step, name) for name in ("role", "text", "name", "call_id")}
-    return fields | {
-        "calls": calls,
-        "direct": step.role == "assistant" and step.name in rules.relays,
-    }
-
-
-def _store_metadata(trial: Trial, result: PythonTestResult) -> None:
-    noted = {name: getattr(result, name) for name in ("reward", "message", "prints", "metadata")}
-    trial.metadata["thinkingbox"] = {name: v for name, v in noted.items() if v or v == 0}
+    direct = step.role == "assistant" and step.name in rules.relays
+    return fields | {"calls": calls, "direct": direct}

@@ -83,7 +83,8 @@ def read_dataset(path: Path, python: str) -> Suite:
     checkout = find_checkout(path)
     assert checkout
     selection = checkout.selection(path)
-    reader = _DatasetReader(checkout, _interpreter(python))
+    # Absolute, as it is run from the checkout; not resolved, or it would leave its environment.
+    reader = _DatasetReader(checkout, os.path.abspath(shutil.which(python) or python))  # noqa: PTH100
     cases = checkout.cases(selection)
     tasks = [task for case in cases if (task := reader.task(case))]
     if not tasks:
@@ -165,11 +166,12 @@ class _DatasetReader:
             if name not in self._servers:
                 hint = did_you_mean(name, self._servers)
                 raise InputError(f'servers.yaml has no server "{name}".{hint}', case.where)
+        history_file = case.code.path.with_suffix(".meta.yaml")
         if form.history:
-            self.files.add(history_file(case.code.path))
+            self.files.add(history_file)
         tools = [*builtins, *scenario.tools]
         rules = Rules(
-            history=read_history(form.history, case.code.path, case.where) if form.history else (),
+            history=read_history(form.history, history_file, case.where) if form.history else (),
             end_marker=DONE,
             end_tools=frozenset(tool.name for tool in tools if tool.is_end_turn),
             user_replies=form.max_user_sim_turns if form.user_context else None,
@@ -204,11 +206,6 @@ def _solution(setup: TaskSetup, case: DatasetCase) -> Script | None:
     return (*(ToolCall(call.tool, call.parameters) for call in calls), DONE)
 
 
-def _interpreter(python: str) -> str:
-    """Absolute, as it is run from the checkout; not resolved, or it would leave its environment."""
-    return os.path.abspath(shutil.which(python) or python)  # noqa: PTH100
-
-
 @cache
 def _user_prompt() -> str:
     return files(__package__).joinpath("user.txt").read_text(encoding="utf-8")
@@ -225,29 +222,20 @@ def _fingerprint(name: str, root: Path, paths: Iterable[Path], servers: str) -> 
     return Fingerprint(name, whole, hashes, git_commit(root))
 
 
-def history_file(test_file: Path) -> Path:
-    return test_file.with_suffix(".meta.yaml")
-
-
-def read_history(reference: str, test_file: Path, where: str) -> tuple[Step, ...]:
+def read_history(reference: str, path: Path, where: str) -> tuple[Step, ...]:
     """The messages that `history: "key:start:end"` puts before a test's query."""
     if reference.count(":") != 2:
         raise InputError(f'history: write "key:start:end", not "{reference}".', where)
     key, start, end = reference.split(":")
-    path = history_file(test_file)
     try:
         histories = load_yaml(path)["$history"]
         if key not in histories:
             raise InputError(f'{path.name} has no "{key}".{did_you_mean(key, histories)}', where)
         messages = histories[key]
-        first = (
-            int(start or 0)
-            if start.isdecimal() or not start
-            else _message_index(start, messages, where)
-        )
-        return _history_steps(
-            messages[first : _message_index(end, messages, where) if end else None]
-        )
+        start = start or "0"
+        first = int(start) if start.isdecimal() else _message_index(start, messages, where)
+        last = _message_index(end, messages, where) if end else None
+        return _history_steps(messages[first:last])
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(
             f"`$history.{key}` must be a list of messages, each with `T` and its fields: {error!r}",

@@ -41,7 +41,11 @@ def tool_server(form: ServerEntryForm, root: Path, python: str, where: str) -> M
     """The server that an entry of servers.yaml describes, not yet started."""
     remember_settings(form.model_dump(), root)
     if form.type == "mcp-remote":
-        return _remote(form, where)
+        if form.credential is not None:
+            raise InputError("`credential` is not supported. Give a token in `headers`.", where)
+        if not form.endpoint:
+            raise InputError("`endpoint` is missing. Add it.", where)
+        return HttpServer(form.endpoint, form.headers, transport=form.transport)
     if not form.command:
         raise InputError("`command` is missing. Add it.", where)
     # Filled in only as the server starts, so that no message about it shows a variable's value.
@@ -75,14 +79,6 @@ def required_packages(servers: Mapping[str, ServerEntryForm]) -> list[str]:
     plain = (s.command for s in servers.values() if not s.cwd and "PYTHONPATH" not in s.env)
     modules = (re.match(r"\{python\} -m (\w+)", " ".join(command)) for command in plain)
     return sorted({module[1] for module in modules if module})
-
-
-def _remote(form: ServerEntryForm, where: str) -> McpServer:
-    if form.credential is not None:
-        raise InputError("`credential` is not supported. Give a token in `headers`.", where)
-    if not form.endpoint:
-        raise InputError("`endpoint` is missing. Add it.", where)
-    return HttpServer(form.endpoint, form.headers, transport=form.transport)
 
 
 @dataclass(frozen=True, slots=True)
@@ -237,14 +233,10 @@ def answered_calls(steps: Sequence[Step], *, failed: bool) -> Iterator[ToolCall]
 
 
 def _as_object(text: str) -> Json | None:
-    try:
-        value = orjson.loads(text)
-    except ValueError:
-        try:
-            value = json.loads(text)  # Which also reads NaN.
-        except ValueError:
-            return None
-    return value if isinstance(value, dict) else None
+    for loads in (orjson.loads, json.loads):  # The second is slower, and also reads NaN.
+        with suppress(ValueError):
+            return value if isinstance(value := loads(text), dict) else None
+    return None
 
 
 def _reports_failure(text: str) -> bool:

@@ -79,7 +79,8 @@ def _needed(suites: Sequence[Suite], agent: Fingerprint | None, directory: Path)
     folders: set[Path] = set()
     if agent:
         code = {Path(os.path.normpath(directory / name)) for name in agent.files}
-        named = {path for path in code if not _is_installed(path, directory)}
+        installed = {p for p in code if p.parent.name == "bin" and not p.is_relative_to(directory)}
+        named = code - installed
         # A command such as `npm start` names no file, and finds them all where it is run.
         folders = {path.parent for path in named} or {directory}
     for suite in suites:
@@ -89,10 +90,6 @@ def _needed(suites: Sequence[Suite], agent: Fingerprint | None, directory: Path)
     found = {path for folder in folders for path in _own_files(folder)}
     paths = {path for path in named if path.is_file()} | found
     return {Path(os.path.normpath(path)) for path in paths}
-
-
-def _is_installed(program: Path, directory: Path) -> bool:
-    return program.parent.name == "bin" and not program.is_relative_to(directory)
 
 
 def _verify_size(paths: Sequence[Path]) -> None:

@@ -136,7 +136,7 @@ class TrialPlayer:
     async def load(self, setup: bytes) -> int | str:
         """How many trials it can play at once, or why it cannot play any."""
         try:
-            await self._load(pickle.loads(setup), self._stack)
+            await self._load(pickle.loads(setup))
         except Exception as error:
             return redact(describe(error))
         self._stopped = asyncio.create_task(self._channel.call("limits", "until_stopped"))
@@ -172,12 +172,10 @@ class TrialPlayer:
         notes = [*self._models.warnings, *own], self._participants.describe()
         return raised, encode_redacted(trial), encode_redacted(notes)
 
-    async def _load(self, setup: RunSetup, stack: AsyncExitStack) -> None:
-        config = AgentConfig.of(
-            setup.options
-        )  # As specs have it. Unpacking changes the paths in it.
+    async def _load(self, setup: RunSetup) -> None:
+        config = AgentConfig.of(setup.options)  # As specs have it, before its paths are moved.
         if setup.archive is not None:
-            setup = unpack_files(setup, stack.enter_context(scratch_folder()).resolve())
+            setup = unpack_files(setup, self._stack.enter_context(scratch_folder()).resolve())
         os.chdir(setup.directory)
         options = self._options = setup.options
         self._solution_writes = setup.solution_writes
@@ -187,7 +185,7 @@ class TrialPlayer:
         _verify_same(setup, self._suites, self._participants)
         self._fixtures = {fixture.key: fixture for fixture in select(self._suites, ())}
         self._preparing = {key: asyncio.Lock() for key in self._fixtures}
-        await stack.enter_async_context(started(self._suites, options))
+        await self._stack.enter_async_context(started(self._suites, options))
         for suite in self._suites:
             if suite.environment.backend.copied != setup.copied.get(suite.name):
                 suite.environment.warnings.append(
@@ -215,11 +213,9 @@ class TrialPlayer:
 
 def _verify_same(setup: RunSetup, suites: Sequence[Suite], participants: Participants) -> None:
     """Trials of another suite, agent or model must never be counted with the run's."""
-    ours = [suite.fingerprint for suite in suites] + [participants.agent_code] * bool(
-        participants.agent_code
-    )
+    ours = filter(None, [*(suite.fingerprint for suite in suites), participants.agent_code])
     for theirs, own in zip(setup.fingerprints, ours, strict=True):
-        hashes = set(own.files.values()) if own else set()
+        hashes = set(own.files.values())
         if changed := [name for name, content in theirs.files.items() if content not in hashes]:
             raise InputError(f"in {theirs.name}, {changed[0]} is not as the run read it.")
     for role, model in participants.describe().items():

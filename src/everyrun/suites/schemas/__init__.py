@@ -43,14 +43,8 @@ def generate_schemas() -> dict[Path, str]:
 
 def _describe_backends(suite: dict[str, Any]) -> None:
     """Each built-in type of backend has its own keys, and any other type may have any."""
-    choices = [
-        {"type": "null"},
-        {
-            "type": "object",
-            "required": ["type"],
-            "properties": {"type": {"not": {"enum": _BUILT_IN}}},
-        },
-    ]
+    other = {"required": ["type"], "properties": {"type": {"not": {"enum": _BUILT_IN}}}}
+    choices = [{"type": "null"}, {"type": "object", **other}]
     for name in _BUILT_IN:
         config = TypeAdapter(BACKENDS.load(name)).json_schema(schema_generator=_AsWritten)
         config["properties"]["type"] = {"const": name}

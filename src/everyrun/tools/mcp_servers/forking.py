@@ -84,11 +84,11 @@ def _console_script(path: Path) -> PythonCommand:
 class ForkClient:
     """Runs one command's fork server, and asks it for each trial's process. Raises CannotFork."""
 
-    def __init__(self, command: Command, preload: bool, on_restart: Callable[[str], None]) -> None:
+    def __init__(self, command: Command, preload: bool, warn: Callable[[str], None]) -> None:
         self._command = command
         self._parts = _parse_command(command)
         self._preload = preload
-        self._on_restart = on_restart
+        self._warn = warn
         self._varying = [name for name, text in command.env.items() if placeholders(text)]
         self._varying += () if preload else command.variables.per_trial
         self._asking = asyncio.Lock()
@@ -170,7 +170,7 @@ class ForkClient:
             self._statuses.pop(pid).set_result(status)
 
     async def _restarted(self, reason: str) -> None:
-        self._on_restart(reason)
+        self._warn(f"is only partly warm: {reason}, so each trial imports it anew")
 
 
 def _kill_unwanted(forking: asyncio.Task[_Forked]) -> None:

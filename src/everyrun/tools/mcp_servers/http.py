@@ -4,7 +4,7 @@ import re
 import socket
 import sys
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Literal
 from urllib.parse import quote
@@ -30,7 +30,6 @@ class HttpServer(ToolServer):
         self,
         url: str,
         headers: Mapping[str, str],
-        *,
         transport: Transport = "streamable-http",
         command: Command | None = None,
         warm: bool = False,
@@ -47,9 +46,7 @@ class HttpServer(ToolServer):
     async def running(self, scratch: Path, warnings: list[str]) -> AsyncIterator[None]:
         require_mcp("Reaching an MCP server over HTTP")
         self._address(dict.fromkeys(placeholders(self._url, *self._headers.values()), "1"))
-        async with AsyncExitStack() as stack:
-            if self._launcher:
-                await stack.enter_async_context(self._launcher.running(scratch, warnings))
+        async with self._launcher.running(scratch, warnings) if self._launcher else nullcontext():
             yield
 
     @asynccontextmanager

@@ -66,7 +66,7 @@ class Launcher:
     ) -> ServerProcess | None:
         try:
             if self._fork_client is None:
-                client = ForkClient(self.command, self._preload, self._warn_partly_warm)
+                client = ForkClient(self.command, self._preload, self._warn)
                 await self._shared.enter_async_context(client.running(self._scratch))
                 self._fork_client = client
             return await stack.enter_async_context(self._fork_client.fork(values, **streams))
@@ -88,9 +88,6 @@ class Launcher:
         status = asyncio.ensure_future(child.process.wait())
         stack.callback(status.cancel)
         return ServerProcess(child.errors, status, child.process.pid)
-
-    def _warn_partly_warm(self, reason: str) -> None:
-        self._warn(f"is only partly warm: {reason}, so each trial imports it anew")
 
     def _warn(self, problem: str) -> None:
         if (warning := f"The MCP server `{self.command}` {problem}.") not in self._warnings:

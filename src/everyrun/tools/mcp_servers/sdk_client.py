@@ -3,7 +3,6 @@
 import asyncio
 import json
 import logging
-import ssl
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, suppress
 from functools import cache
@@ -25,6 +24,7 @@ _SECONDS_TO_CLOSE = 2.0
 _LARGEST_EVENT = 256 * 2**20
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _REPLY_TYPES = ("application/json", "text/event-stream")
+_tls = cache(httpx2.create_ssl_context)
 _LOST = (exceptions.ConnectionClosedError, exceptions.SessionNotFoundError)
 
 # Without a handler, the SDK prints a traceback for each failure that is already in a trial's error.
@@ -49,10 +49,7 @@ class SdkClient:
         self._holding = asyncio.create_task(self._hold())
 
     async def start(self) -> list[ToolSpec]:
-        async def page_at(cursor: str | None) -> Message:
-            return await self._ask(lambda client: client.list_tools(cursor=cursor))
-
-        return await list_tools(page_at)
+        return await list_tools(lambda at: self._ask(lambda client: client.list_tools(cursor=at)))
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> Message:
         plain = json.loads(encode(arguments))
@@ -163,8 +160,3 @@ def _is_an_answer(error: Exception) -> bool:
     if not isinstance(error, MCPError) or isinstance(error, _LOST):
         return False
     return error.code != types.PARSE_ERROR
-
-
-@cache
-def _tls() -> ssl.SSLContext:
-    return httpx2.create_ssl_context()

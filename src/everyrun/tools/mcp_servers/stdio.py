@@ -9,14 +9,7 @@ import json
 import os
 from collections import deque
 from collections.abc import AsyncIterator, Mapping
-from contextlib import (
-    AbstractAsyncContextManager,
-    AsyncExitStack,
-    ExitStack,
-    asynccontextmanager,
-    suppress,
-)
-from pathlib import Path
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from typing import Any
 
 import orjson
@@ -37,7 +30,7 @@ _ENVELOPE = {
 }
 
 
-class StdioServer(ToolServer):
+class StdioServer(Launcher, ToolServer):
     """A suite's `command` that speaks MCP on its standard input and output."""
 
     def __init__(self, command: Command, *, warm: bool = False, preload: bool = False) -> None:
@@ -46,20 +39,16 @@ class StdioServer(ToolServer):
         `preload` promises that the server's own code reads nothing of a trial as it is imported,
         so that all of it above `if __name__ == "__main__"` runs once too, before the fork.
         """
-        self._launcher = Launcher(command, warm, preload)
-
-    def running(self, scratch: Path, warnings: list[str]) -> AbstractAsyncContextManager[None]:
-        return self._launcher.running(scratch, warnings)
+        super().__init__(command, warm, preload)
 
     @asynccontextmanager
     async def connect(
         self, values: Mapping[str, str], tool_seconds: float
     ) -> AsyncIterator[Connection]:
         async with AsyncExitStack() as stack:
-            async with self._launcher.start_slot():
+            async with self.start_slot():
                 process, writer, client = await self._start(values, stack)
-                label = f"`{self._launcher.command}`"
-                connection = Connection(label, client, tool_seconds, process)
+                connection = Connection(f"`{self.command}`", client, tool_seconds, process)
                 await connection.start()
             yield connection
             # The end of its input asks a server to tidy up and exit. It is killed in any case.
@@ -82,7 +71,7 @@ class StdioServer(ToolServer):
             stack.callback(client.close)
             reader, _ = await loop.connect_read_pipe(lambda: client, os.fdopen(replies, "rb", 0))
             stack.callback(reader.close)
-            launch = self._launcher.launch(values, stdin=stdin, stdout=stdout)
+            launch = self.launch(values, stdin=stdin, stdout=stdout)
             return await stack.enter_async_context(launch), writer, client
 
 
