@@ -1,4 +1,4 @@
-"""Reads a user's own database, without writing to it, and suggests what a suite should ignore."""
+"""Reads a user's own database, without writing to it."""
 
 import re
 import sqlite3
@@ -6,14 +6,13 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
-from glob import escape
 from pathlib import Path
 from typing import Literal
 
 from everyrun.backends.postgres.config import require_psycopg
 from everyrun.backends.sqlite.layout import SqliteLayout, quote, read_layouts
 from everyrun.files import missing_file
-from everyrun.records import InputError, Schema, Table
+from everyrun.records import InputError, Schema
 
 _FLAG = "--from-db"
 
@@ -26,14 +25,6 @@ _POSTGRES_DEFAULTS = """
     FROM pg_attribute LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
     WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped
 """
-_BOOKKEEPING = re.compile(
-    r"alembic_version|(\w+_)?migrations|flyway_schema_history|ar_internal_metadata"
-    r"|checkpoints?|checkpoint_(blobs|writes)|(\w+_)?audit(s|_logs?|_trail|_events)?",
-    re.IGNORECASE,
-)
-_CLOCK = re.compile(r"\bnow\b|current_(time|date)|localtime|_timestamp\(|unixepoch", re.IGNORECASE)
-_STAMP = re.compile(r"(created|updated|modified|inserted)_?(at|on)|last_?modified", re.IGNORECASE)
-_RANDOM = re.compile(r"random|uuid\w*\(", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +37,7 @@ class DatabaseInfo:
     schema: Schema
     sql_names: Mapping[str, str]
     defaults: Mapping[str, Mapping[str, str]]
-    """By table and column, the SQL of the default. A counter is `nextval`."""
+    """By table and column, the SQL of the default. A counter is `nextval`, or SQLite's `rowid`."""
     counts: Mapping[str, int]
     """How many rows of each table the script holds."""
 
@@ -145,43 +136,6 @@ def _sqlite_defaults(db: sqlite3.Connection, layout: SqliteLayout) -> dict[str, 
         "SELECT name, type, dflt_value FROM pragma_table_info(?)", (layout.table.name,)
     )
     return {
-        name: "nextval" if layout.table.key == (name,) and kind.upper() == "INTEGER" else sql or ""
+        name: "rowid" if layout.table.key == (name,) and kind.upper() == "INTEGER" else sql or ""
         for name, kind, sql in columns
     }
-
-
-@dataclass(frozen=True, slots=True)
-class IgnoreSuggestion:
-    """An entry for `backend.ignore`, and why it is suggested."""
-
-    pattern: str
-    reason: str
-
-
-def is_bookkeeping(table: str) -> bool:
-    """Whether the name is that of a migration, checkpoint or audit table."""
-    return _BOOKKEEPING.fullmatch(table.rpartition(".")[2]) is not None
-
-
-def suggest_ignored(found: DatabaseInfo) -> Iterator[IgnoreSuggestion]:
-    """The tables and columns that are likely to differ between two right answers."""
-    for name, table in found.schema.items():
-        if is_bookkeeping(name):
-            yield IgnoreSuggestion(escape(name), "bookkeeping")
-            continue
-        for column, default in found.defaults[name].items():
-            if reason := _why_it_varies(table, column, default):
-                yield IgnoreSuggestion(escape(f"{name}.{column}"), reason)
-
-
-def _why_it_varies(table: Table, column: str, default: str) -> str | None:
-    if column in table.references:
-        return None
-    if "nextval" in default:
-        return "a counter"
-    if _RANDOM.search(default) and not default.startswith("'"):
-        return "random"
-    if (_CLOCK.search(default) and not default.startswith("'")) or _STAMP.fullmatch(column):
-        return "set by the clock"
-    is_uuid = getattr(table, "types", {}).get(column) == "uuid"
-    return "a new UUID" if is_uuid and table.key == (column,) else None

@@ -109,6 +109,8 @@ class CommandForm(Form):
     command: list[Text] = Field(min_length=1)
     """A program and its arguments. {db_url}, {db_path} and ${NAME} are filled in."""
     env: dict[str, Text] = {}
+    cwd: Words = "."
+    """The folder that it runs in, from that of suite.yaml."""
 
     @model_validator(mode="after")
     def _can_be_run(self) -> Self:
@@ -146,12 +148,14 @@ class SqlConfig(BackendConfig):
         return {}
 
     def setup_steps(self, context: BackendContext) -> Iterator[SetupStep | CopiedDatabase]:
-        folder, variables = context.folder, context.variables
+        variables = context.variables
         for index, entry in enumerate(self.setup):
             where = context.where("setup", index)
             if isinstance(entry, CopyForm):
                 yield CopiedDatabase(entry.copy_of, where)
             elif isinstance(entry, CommandForm):
+                if not (folder := context.folder / entry.cwd).is_dir():
+                    raise InputError(f"there is no folder {folder}.", where)
                 context.files.extend([*files_named_by(entry.command, folder), *_migrations(folder)])
                 argv = tuple(entry.command)
                 yield Command(argv, folder, entry.env, variables.python, where, variables)
@@ -162,7 +166,8 @@ class SqlConfig(BackendConfig):
 
 def _migrations(folder: Path) -> list[Path]:
     """A migration tool names none of the files that it reads, and they decide the start state."""
-    found = (path for name in ("migrations", "alembic") for path in folder.glob(f"{name}/**/*"))
+    names = "migrations", "alembic", "*/migrations", "*/alembic"
+    found = {path for name in names for path in folder.glob(f"{name}/**/*")}
     return sorted(path for path in found if path.suffix in (".py", ".sql"))
 
 

@@ -26,16 +26,30 @@ def init(
     rows: Annotated[
         bool, Option("--rows", help="Copy that database's rows into the suite as well.")
     ] = False,
+    project: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR",
+            help="The root of that database's Django, Alembic or Prisma project. [default: the "
+            "working directory]",
+        ),
+    ] = None,
+    python: Annotated[
+        str | None,
+        Option(metavar="PATH", help="That project's interpreter or virtual environment."),
+    ] = None,
     as_json: flags.AsJson = False,
 ) -> None:
     """Write a small working suite."""
     from dataclasses import asdict
 
     from everyrun.authoring import write_starter
-    from everyrun.cli.output import print_json, print_screen
+    from everyrun.cli.output import print_json, print_screen, warn
+    from everyrun.engine import find_python
     from everyrun.report import printable
 
-    starter = write_starter(folder, from_db, rows=rows)
+    starter = write_starter(folder, from_db, rows=rows, project=project, python=find_python(python))
+    warn(starter.warnings)
     if as_json:
         print_json({"folder": str(folder), **asdict(starter)})
         return
@@ -44,12 +58,15 @@ def init(
         lines.append("dump.sql holds the database's rows. Check them before you commit it.")
     elif from_db:
         lines.append("No rows were copied (--rows does that). Add some to `setup` or `given`.")
-    if starter.suggested:
-        lines.append(f"Review `ignore` in suite.yaml: {len(starter.suggested)} suggested.")
+    if starter.project:
+        lines.append(f"Read the {starter.project} project's models and migrations.")
+    if starter.suggested or starter.uncertain:
+        more = f", and {len(starter.uncertain)} more as comments" if starter.uncertain else ""
+        lines.append(f"Review `ignore` in suite.yaml: {len(starter.suggested)} suggested{more}.")
     lines.append("\nNext:")
     if starter.backend == "postgres":
         lines.append("  export POSTGRES_URL=postgresql://USER@HOST/postgres  # a server for tests")
-    suite = shlex.quote(str(folder))
+    suite = shlex.join([str(folder), *(["--python", python] if python else [])])
     lines.append(f"  everyrun check {suite}")
     lines.append(f"  everyrun run {suite} --model MODEL  # or --agent agent.py:agent")
     print_screen(printable("\n".join(lines)))
