@@ -308,7 +308,8 @@ def test_another_databases_project_is_not_used():
 def test_what_may_be_business_data_is_only_a_comment():
     execute("""
         CREATE TABLE budgets (year INTEGER PRIMARY KEY, date_of_birth,
-            due_date DEFAULT CURRENT_DATE, placed DEFAULT (date('now', '+30 days')), note DEFAULT 'nextval');
+            due_date DEFAULT CURRENT_DATE, placed DEFAULT (date('now', '+30 days')),
+            note DEFAULT 'nextval');
         CREATE TABLE bird_migrations (species);
         CREATE TABLE safety_audits (site);
         CREATE TABLE checkpoints (road);
