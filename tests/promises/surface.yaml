@@ -5,7 +5,7 @@ command diagnose: [--all, --budget, --budget-tokens, --compare-full, --json, --l
   --profile, --store, argument 1]
 command export: [--format, --output, --store, -o, argument 1]
 command import: [--interval, --json, --require, --store, argument 1]
-command init: [--from-db, --json, --rows, argument 1]
+command init: [--from-db, --json, --project, --python, --rows, argument 1]
 command judges: [--jobs, --json, --max-tokens, --model, --reasoning-effort, --store, --temperature, --verdicts,
   -j, argument 1]
 command list: [--json, --limit, --store]
@@ -28,10 +28,10 @@ command watch: [--demo, --dry-run, --fail-on-drift, --init, --json, --max-time, 
 csv export: [cost, cost_at_least, ended, failure_kind, input_tokens, outcome, output_tokens, problem, restarts,
   run, scripted, seconds, silent, steps, suite, task, tokens_at_least, trial, variant]
 file suite.json: [any_of, backend, calls, changes, check, close, columns, command, connections, context, copies,
-  copy_of, delete, description, env, expect, given, goal, headers, id, ignore, injections, insert, isolate, judge,
-  key, knows, name, never_calls, never_says, no_changes_before_turn, now, policy, query, references, replies, request,
-  reset, reuse, row, rows, says, schema, services, set, setup, snapshot, solution, sql, tables, tags, tasks, text,
-  tools, transport, type, update, url, user, warm, where, write, writes]
+  copy_of, cwd, delete, description, env, expect, given, goal, headers, id, ignore, injections, insert, isolate,
+  judge, key, knows, name, never_calls, never_says, no_changes_before_turn, now, policy, query, references, replies,
+  request, reset, reuse, row, rows, says, schema, services, set, setup, snapshot, solution, sql, tables, tags, tasks,
+  text, tools, transport, type, update, url, user, warm, where, write, writes]
 file tasks.json: [any_of, calls, changes, check, context, delete, description, expect, given, goal, id, insert,
   judge, knows, never_calls, never_says, no_changes_before_turn, now, query, replies, request, row, rows, says,
   schema, set, solution, sql, tags, update, user, where]
