@@ -20,8 +20,8 @@ HEAD = """\
 | 2 | Bad input, found before any trial ran. A key or a model refused from the start counts. |
 | 3 | Incomplete: trials are left to resume, an import skipped records, or nothing was measured. |
 
-With `--json`, standard output is one JSON document. Progress, warnings and whatever your own code
-prints go to standard error.
+With `--json`, standard output is one JSON document. Progress and warnings go to standard error.
+What your own code prints in a trial goes to [its log](logs.md).
 """
 
 

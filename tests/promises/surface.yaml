@@ -59,9 +59,9 @@ json diagnose: [budget, causes.category, causes.cause, causes.count, causes.exam
   usage.output_tokens, usage.reasoning_tokens, usage.tokens_at_least, warnings]
 json export: [attempts, calls_observed, changes, changes.after, changes.before, changes.key, changes.table, checks.diffs,
   checks.diffs.actual, checks.diffs.column, checks.diffs.expected, checks.diffs.row, checks.diffs.table, checks.kind,
-  checks.message, checks.name, checks.passed, checks.raised, ended, error, failure_kind, marks, marks.kind, marks.message,
-  marks.step, metadata, outcome, own_calls_observed, problem, restarts, run, run_info.agent_code, run_info.copied,
-  run_info.created_at, run_info.discarded_usage, run_info.git_commit, run_info.id, run_info.models.agent.base_url,
+  checks.message, checks.name, checks.passed, checks.raised, ended, error, failure_kind, logs, marks, marks.kind,
+  marks.message, marks.step, metadata, outcome, own_calls_observed, problem, restarts, run, run_info.agent_code,
+  run_info.copied, run_info.created_at, run_info.discarded_usage, run_info.git_commit, run_info.id, run_info.models.agent.base_url,
   run_info.models.agent.hosts, run_info.models.agent.model, run_info.models.agent.parameters, run_info.models.agent.protocol,
   run_info.models.agent.system_fingerprints, run_info.models.agent.versions, run_info.options.agent, run_info.options.cluster,
   run_info.options.faults, run_info.options.inject, run_info.options.interval, run_info.options.isolate, run_info.options.jobs,
@@ -101,12 +101,12 @@ json run --dry-run: [at_once, basis, connections, cost, cost_at_least, database_
   trials.planned]
 json show TASK: [run, scripted, trials]
 json show TASK TRIAL: [attempts, calls_observed, changes.after, changes.before, changes.key, changes.table, checks.diffs,
-  checks.kind, checks.message, checks.name, checks.passed, checks.raised, ended, error, failure_kind, marks, metadata,
-  outcome, own_calls_observed, problem, restarts, run, scripted, seconds, silent, started_at, steps.body, steps.call_id,
-  steps.changes, steps.changes.after, steps.changes.before, steps.changes.key, steps.changes.table, steps.failed,
-  steps.fault, steps.name, steps.reasoning, steps.role, steps.service, steps.source, steps.step, steps.text, steps.tool_calls,
-  steps.tool_calls.arguments, steps.tool_calls.id, steps.tool_calls.malformed, steps.tool_calls.name, suite, task,
-  trial, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost,
+  checks.kind, checks.message, checks.name, checks.passed, checks.raised, ended, error, failure_kind, logs, marks,
+  metadata, outcome, own_calls_observed, problem, restarts, run, scripted, seconds, silent, started_at, steps.body,
+  steps.call_id, steps.changes, steps.changes.after, steps.changes.before, steps.changes.key, steps.changes.table,
+  steps.failed, steps.fault, steps.name, steps.reasoning, steps.role, steps.service, steps.source, steps.step, steps.text,
+  steps.tool_calls, steps.tool_calls.arguments, steps.tool_calls.id, steps.tool_calls.malformed, steps.tool_calls.name,
+  suite, task, trial, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost,
   usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens, usage.agent.reasoning_tokens,
   usage.agent.tokens_at_least, variant]
 json watch: [agreement, created_at, demo, false_alarms_a_month.at_most, false_alarms_a_month.expected, format, results.bootstrap.FIGURE,
@@ -202,9 +202,9 @@ python Suite: [name, tasks]
 python Suspect: [category, cause, evidence, signal, step]
 python ToolCall: [arguments, id, malformed, name]
 python ToolError: [Exception]
-python Trial: [attempts, calls_observed, changes, checks, ended, error, failure_kind, follow, key, marks, masks,
-  metadata, number, outcome, own_calls_observed, problem, restarts, seconds, silent, spend, started_at, steps, suite,
-  task, uncertain, usage, variant]
+python Trial: [attempts, calls_observed, changes, checks, ended, error, failure_kind, follow, key, logs, marks,
+  masks, metadata, number, outcome, own_calls_observed, problem, restarts, seconds, silent, spend, started_at, steps,
+  suite, task, uncertain, usage, variant]
 python Trial.follow: [0.self, 1.earlier]
 python Trial.spend: [0.self, 1.role, 2.usage]
 python Usage: [cache_write_tokens, cached_tokens, calls, cost, cost_at_least, input_tokens, output_tokens, reasoning_tokens,

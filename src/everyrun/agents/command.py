@@ -14,7 +14,7 @@ from everyrun.agents.api import MAX_REPLY_BYTES, TOO_LONG, AgentApi, Charge, ope
 from everyrun.agents.episode import Agent, Episode
 from everyrun.files import SCRIPT_SUFFIXES, fingerprint, modules_run_by
 from everyrun.messages import chat_tools
-from everyrun.processes import Background, child_process, read_seconds
+from everyrun.processes import Background, child_process, keeping_output, read_seconds
 from everyrun.records import AgentCrashed, InputError, Outage, Refused
 from everyrun.sandbox import Environment
 
@@ -90,6 +90,7 @@ class CommandAgent(Agent):
             try:
                 running = child_process(self._argv, env, self._folder, stdin=stdin, stdout=stdout)
                 child = await turns.enter_async_context(running)
+                turns.enter_context(keeping_output(child.errors, "the agent's standard error"))
                 background.add_group(child.process.pid)
                 status, errors = await child.process.wait(), child.stderr
             except OSError as error:

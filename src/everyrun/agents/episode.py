@@ -9,7 +9,6 @@ import copy
 import json
 import re
 import secrets
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,7 +17,7 @@ from random import Random
 from typing import Any, TypeVar
 
 from everyrun.agents.user import User
-from everyrun.processes import GRACE_SECONDS
+from everyrun.processes import GRACE_SECONDS, running_time
 from everyrun.records import (
     AgentCrashed,
     Change,
@@ -78,11 +77,11 @@ class Clock:
     def __init__(self, seconds: float) -> None:
         self._left = seconds
         self._pauses = 0
-        self._since = time.monotonic()
+        self._since = running_time()
 
     @property
     def left(self) -> float:
-        return self._left - (0 if self._pauses else time.monotonic() - self._since)
+        return self._left - (0 if self._pauses else running_time() - self._since)
 
     def charge(self, seconds: float) -> None:
         self._left -= seconds
@@ -99,7 +98,7 @@ class Clock:
             yield
         finally:
             self._pauses -= 1
-            self._since = time.monotonic()
+            self._since = running_time()
 
 
 class Ended(Exception):

@@ -83,7 +83,8 @@ def credentials_of(trial: Trial) -> set[str]:
     fields = ((name, str(cell)) for name, cell in cells if not isinstance(cell, bool))
     found = {value for name, text in fields for value in _in_field(name, text)}
     # "Password: required" has the shape too, so a plain word counts only in a call or a row.
-    said = (value for step in trial.steps for value in _in_field("", step.text))
+    texts = [trial.logs, *(step.text for step in trial.steps)]
+    said = (value for text in texts for value in _in_field("", text))
     found.update(filter(is_distinctive, said))
     return {each for value in found - {REDACTED} if len(value) > 3 for each in spellings(value)}
 

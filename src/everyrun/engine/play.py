@@ -4,8 +4,8 @@ import asyncio
 import re
 import time
 import traceback
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -22,7 +22,7 @@ from everyrun.grading import (
     judge_caller,
 )
 from everyrun.models import Model
-from everyrun.processes import NeedsIsolation
+from everyrun.processes import NO_BREAKPOINTS, Log, NeedsIsolation
 from everyrun.records import (
     SCHEMA,
     Check,
@@ -44,6 +44,10 @@ from everyrun.records import (
 from everyrun.sandbox import Sandbox
 
 _MISSING_ROW = re.compile("NoneType|IndexError|StopIteration|not enough values|returned None")
+_BREAKPOINT_IN_A_COMMAND = (
+    "A breakpoint in a `cmd:` agent or an MCP server was skipped, since its input is not the "
+    "terminal. Attach a remote debugger, or call the code as a Python agent or tool with -j 1."
+)
 
 
 async def play(
@@ -65,12 +69,13 @@ async def play(
         fixture = fixture.for_trial(spec)
         agent, user = participants.agents[spec.agent], participants.user_for(spec, fixture.task)
         variant = fixture.variants.draw(spec, options.seed, environment.ignored)
-        async with environment.open(fixture.task, limits) as sandbox:
-            sandbox.interceptor = variant.interceptor
-            episode = Episode(trial, fixture.task, sandbox, user, limits, options.seed)
-            if await _converse(episode, agent, spec.start, fixture, variant):
-                variant.mark(trial, sandbox.schema)
-                await judge(trial, fixture, sandbox, participants.judge_model)
+        with _keeping_logs(trial, environment.warnings):
+            async with environment.open(fixture.task, limits) as sandbox:
+                sandbox.interceptor = variant.interceptor
+                episode = Episode(trial, fixture.task, sandbox, user, limits, options.seed)
+                if await _converse(episode, agent, spec.start, fixture, variant):
+                    variant.mark(trial, sandbox.schema)
+                    await judge(trial, fixture, sandbox, participants.judge_model)
         await assign_blame(trial, fixture, limits)
     except (Outage, StopRun):
         raise
@@ -79,6 +84,19 @@ async def play(
     finally:
         trial.seconds = round(time.monotonic() - began, 4)
     return trial
+
+
+@contextmanager
+def _keeping_logs(trial: Trial, warnings: list[str]) -> Iterator[None]:
+    """Give the trial all that users' code and processes write inside, however that ends."""
+    log = Log()
+    try:
+        with log.capturing():
+            yield
+    finally:
+        trial.logs = log.text()
+        if NO_BREAKPOINTS in trial.logs and _BREAKPOINT_IN_A_COMMAND not in warnings:
+            warnings.append(_BREAKPOINT_IN_A_COMMAND)
 
 
 async def _converse(

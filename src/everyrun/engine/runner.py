@@ -16,6 +16,7 @@ from everyrun.engine.regrader import Regrader, lacks_what_is_graded
 from everyrun.engine.run_inputs import forget_outputs
 from everyrun.engine.schedule import PendingTrials, Scheduler
 from everyrun.models import CapReached, Models
+from everyrun.processes import time_limit
 from everyrun.records import (
     InputError,
     Refused,
@@ -129,7 +130,7 @@ class Runner:
         self._progress.start(run, self._pending.passed, self._pending.failed)
         folder, fixtures = Path(run.directory or ""), list(self._fixtures.values())
         try:
-            async with asyncio.timeout(options.max_seconds):
+            async with time_limit(options.max_seconds):
                 await in_parallel(self._grade_again, self._pending.ungraded)
                 pool = self._pool
                 async with (

@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from everyrun.engine.options import uses_workers
 from everyrun.engine.participants import isolate_as_asked
 from everyrun.engine.prepare import TaskFixture, in_parallel, prepare, select
 from everyrun.grading import CheckFunction, each_grader
@@ -42,6 +43,8 @@ async def started(
     async with AsyncExitStack() as stack:
         for suite in suites:
             await stack.enter_async_context(suite.environment.started())
+            if options.jobs == 1 and not uses_workers(options):
+                suite.environment.breakpoints.skipped_because = None
             isolate_as_asked(suite, options)
             refuse_if_connected(_functions_here(suite), suite.environment.variables)
         fixtures = select(suites, options.tasks)

@@ -4,7 +4,8 @@
   them all if we die.
 - `protocol.py` and `channel.py` are the one way to talk to a child of our own.
 - `trial_main.py` is the program of an isolated trial, and `fork_server/` that of a warm MCP server.
-- `user_code/` loads and runs users' Python, and `agent/` plays their agent function.
+- `user_code/` loads and runs users' Python, keeps its output and stops at its breakpoints.
+- `agent/` plays their agent function.
 - `environment/` keeps their variables away from their own database.
 
 Only the standard library is used, since all this also runs in users' own interpreters.
@@ -15,6 +16,7 @@ from everyrun.processes.agent.driver import drive, verify_agent
 from everyrun.processes.agent.outages import read_seconds
 from everyrun.processes.channel import Channel, Methods, PickleChannel
 from everyrun.processes.children import (
+    NO_BREAKPOINTS,
     child_process,
     connected_child,
     guard_group,
@@ -38,7 +40,15 @@ from everyrun.processes.environment.variables import Variables
 from everyrun.processes.protocol import ChannelClosed, RpcError, parent_socket
 from everyrun.processes.trial_main import trial_command
 from everyrun.processes.user_code.background import GRACE_SECONDS, Background, untracked
+from everyrun.processes.user_code.debugger import Breakpoints, Terminal, debugging, displays
 from everyrun.processes.user_code.loading import load_module, load_object, refuse_while_loading
+from everyrun.processes.user_code.logs import (
+    Log,
+    keeping_output,
+    log_exception,
+    routing_output,
+)
 from everyrun.processes.user_code.module_state import StateWatch, reachable
 from everyrun.processes.user_code.patches import patched
+from everyrun.processes.user_code.pauses import running_time, time_limit
 from everyrun.processes.user_code.threads import JobThread, run_sync

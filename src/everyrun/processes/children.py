@@ -23,6 +23,9 @@ from typing import IO, Any
 from everyrun.processes.channel import Channel
 from everyrun.processes.protocol import encode, request
 
+NO_BREAKPOINTS = "a-command-has-no-terminal.use-a-remote-debugger"
+"""A child's `PYTHONBREAKPOINT`. Python shows it in a warning, where pdb would read its input."""
+
 _REAPER = str(Path(__file__).with_name("reaper.py"))
 _MARK = "EVERYRUN_PARENT"
 _TAIL_BYTES = 4000
@@ -147,7 +150,7 @@ async def child_process(
         transport, protocol = await loop.subprocess_exec(
             lambda: asyncio.subprocess.SubprocessStreamProtocol(_LONGEST_LINE, loop),
             *argv,
-            env={**env, _MARK: _token},
+            env={"PYTHONBREAKPOINT": NO_BREAKPOINTS, **env, _MARK: _token},
             cwd=folder,
             stderr=errors,
             start_new_session=True,

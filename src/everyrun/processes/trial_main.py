@@ -6,6 +6,7 @@ It answers the calls of `sandbox/trial_process.py`: `load` first, then any of `c
 
 import asyncio
 import dataclasses
+import faulthandler
 import os
 import pkgutil
 import socket
@@ -26,7 +27,9 @@ from everyrun.processes.channel import Channel, Methods
 from everyrun.processes.environment.env_files import masking_env_files
 from everyrun.processes.protocol import RpcError, parent_socket
 from everyrun.processes.user_code.background import untracked
+from everyrun.processes.user_code.debugger import debugging
 from everyrun.processes.user_code.loading import load_object
+from everyrun.processes.user_code.logs import ChildLog, routing_output
 from everyrun.processes.user_code.patches import patched
 from everyrun.processes.user_code.threads import JobThread
 from everyrun.records import EveryrunError, InputError
@@ -56,8 +59,10 @@ class TrialProgram:
 
     def __init__(self) -> None:
         self._jobs: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
-        self._tool_thread = JobThread()
         self._guards = ExitStack()  # Never closed, since users' exit hooks need them too.
+        self._guards.enter_context(ChildLog().capturing())
+        self._guards.enter_context(debugging(lambda *ask: self._send("terminal", *ask).result()))
+        self._tool_thread = JobThread()
         methods: Methods = {
             "load": partial(self._on_main_thread, self._load),
             "load_agent": partial(self._on_main_thread, self._load_agent),
@@ -69,6 +74,10 @@ class TrialProgram:
 
     def run(self) -> None:
         """Returns after `finish`. The process ends at once if the channel closes."""
+        # So that its output keeps its order, and says all that it can if the process dies.
+        sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+        faulthandler.enable()
+        self._guards.enter_context(routing_output())
         serving = self._serve(parent_socket())
         threading.Thread(target=asyncio.run, args=[serving], daemon=True).start()
         while next_job := self._jobs.get():

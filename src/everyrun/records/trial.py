@@ -143,6 +143,8 @@ class Trial(Verdict):
     checks: list[Check] = field(default_factory=list)
     error: str | None = None
     """The whole text of the error or crash that `problem` sums up."""
+    logs: str = ""
+    """What the agent, the tools and their processes printed and logged, with tools' tracebacks."""
     calls_observed: bool = True
     """False if the agent may have called tools of its own without reporting them."""
     own_calls_observed: bool = True

@@ -70,7 +70,7 @@ def _junit(result: Result) -> Iterator[bytes]:
     """A test case for each task and variant, which passes only if every trial did."""
     trials: dict[tuple[str, str, str], list[Trial]] = defaultdict(list)
     for trial in result.trials():
-        trial.steps, trial.changes = [], []
+        trial.steps, trial.changes, trial.logs = [], [], ""
         trials[trial.suite, trial.task, trial.variant].append(trial)
 
     root = ElementTree.Element("testsuites", name=f"everyrun {formatting.subject(result.run)}")

@@ -11,7 +11,16 @@ from typing import Any
 
 from everyrun.backends import Backend, Database, NoBackend, stopping_when_full
 from everyrun.backends.config import BACKENDS
-from everyrun.processes import JobThread, StateWatch, Variables, patched
+from everyrun.processes import (
+    Breakpoints,
+    JobThread,
+    StateWatch,
+    Terminal,
+    Variables,
+    debugging,
+    patched,
+    routing_output,
+)
 from everyrun.records import Ignored, InputError, Limits, Refused, Row, Task, find_table
 from everyrun.sandbox.isolation_checks import isolation_check
 from everyrun.sandbox.resources import allow_more_open_files, scratch_folder
@@ -65,6 +74,8 @@ class Environment:
         async with AsyncExitStack() as stack:
             stack.enter_context(self.variables.guarding())
             stack.enter_context(patched())
+            stack.enter_context(routing_output())
+            self.breakpoints = Breakpoints(self.warnings)
             self.tool_infos = [tool.info for tool in self.tools]
             self._describing = asyncio.Lock()
             unwatched = self.isolation.tools or self.variables.kind == "python"
@@ -84,9 +95,11 @@ class Environment:
     @asynccontextmanager
     async def open(self, task: Task, limits: Limits) -> AsyncIterator[Sandbox]:
         """A fresh sandbox in the task's start state."""
-        worker = JobThread()
         opened: list[Database] = []  # Filled on the worker, so a cancelled trial's copy is found.
         async with AsyncExitStack() as stack:
+            stack.callback((terminal := Terminal(self.breakpoints)).close)
+            stack.enter_context(debugging(terminal.request))
+            worker = JobThread()
             stack.push_async_callback(self._destroy, opened, worker)
             stack.enter_context(stopping_when_full())
             await worker.run(lambda: opened.append(self._copy(task.given)))
@@ -102,7 +115,7 @@ class Environment:
             )
             launch = partial(self._launch_settings, sandbox)
             sandbox.process = TrialProcess(
-                self.isolation.python, launch, sandbox.database, limits.tool_seconds
+                self.isolation.python, launch, sandbox.database, limits.tool_seconds, terminal
             )
             for service in self.services:
                 served = TrialService(service, sandbox)

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from everyrun.backends import Database, DiskSpace
 from everyrun.environ import UNUSABLE
-from everyrun.processes import PROBLEM, JobThread, NeedsIsolation, Variables
+from everyrun.processes import PROBLEM, JobThread, NeedsIsolation, Variables, log_exception
 from everyrun.records import (
     Change,
     DatabaseDamaged,
@@ -258,6 +258,7 @@ class Sandbox:
         except InfrastructureError:
             raise
         except (Exception, SystemExit) as error:
+            log_exception(f'The tool "{tool.info.spec.name}"', error, self._worker)
             if not isinstance(error, ToolError) and self.database.is_broken_by(error):
                 raise InfrastructureError(f"The database broke: {describe(error)}") from error
             result = ToolResult(f"Error: {describe(error)}", failed=True)

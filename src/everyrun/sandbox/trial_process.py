@@ -16,7 +16,10 @@ from everyrun.processes import (
     ChannelClosed,
     Methods,
     RpcError,
+    Terminal,
     connected_child,
+    keeping_output,
+    time_limit,
     trial_command,
 )
 from everyrun.records import AgentCrashed, InfrastructureError, Outage, Refused, StopRun, ToolSpec
@@ -51,10 +54,12 @@ class TrialProcess:
         launch: Callable[[], tuple[Mapping[str, str], dict[str, Any]]],
         database: Database,
         tool_seconds: float,
+        terminal: Terminal,
     ) -> None:
         """`launch` gives the process's environment, and the settings that it loads by."""
         self._python, self._launch = python, launch
         self._database, self._tool_seconds = database, tool_seconds
+        self._terminal = terminal
         self._stack = AsyncExitStack()
         self._one_at_a_time = asyncio.Lock()
         self._described: list[dict[str, Any]] | None = None
@@ -72,7 +77,7 @@ class TrialProcess:
 
     async def play(self, facts: Mapping[str, Any], methods: Methods) -> None:
         """Play the loaded agent, which may call `methods` meanwhile. Raises as `drive` does."""
-        self._channel.methods = methods
+        self._channel.methods = {**methods, "terminal": self._use_terminal}
         try:
             await self._channel.call("play", facts)
         except ChannelClosed:
@@ -115,7 +120,7 @@ class TrialProcess:
                 if is_idle and not self._stopped:
                     self._stopped, work_ended = True, self._has_agent
                     seconds = _EXIT_SECONDS + (0 if self._has_agent else GRACE_SECONDS)
-                    async with asyncio.timeout(seconds):
+                    async with time_limit(seconds):
                         work_ended = await self._channel.call("finish", not self._has_agent)
                         await self._child.process.wait()
         except ChannelClosed:
@@ -133,16 +138,26 @@ class TrialProcess:
     async def _start(self, cwd: Path) -> list[dict[str, Any]]:
         if self._described is None:
             env, setup = self._launch()
-            self._channel = Channel(errors=(AgentCrashed, Outage, StopRun))
+            self._channel = Channel(
+                {"terminal": self._use_terminal}, errors=(AgentCrashed, Outage, StopRun)
+            )
             starting = connected_child(trial_command(self._python), env, cwd, self._channel)
             self._child = await self._stack.enter_async_context(starting)
+            self._stack.enter_context(keeping_output(self._child.errors, "isolated process"))
             subject = "The tools" if setup["tools"] else "The agent"
             self._described = await self._load(subject, "load", setup | {"tool_host": _TOOL_HOST})
         return self._described
 
+    async def _use_terminal(self, action: str, text: str) -> Any:
+        try:
+            return await asyncio.to_thread(self._terminal.request, action, text)
+        except asyncio.CancelledError:  # The process has died, or been given up on, at the prompt.
+            self._terminal.close()
+            raise
+
     async def _load(self, subject: str, method: str, *arguments: Any) -> Any:
         try:
-            async with asyncio.timeout(_LOADING_SECONDS):
+            async with time_limit(_LOADING_SECONDS):
                 return await self._channel.call(method, *arguments)
         except TimeoutError:
             raise InfrastructureError(f"{subject} did not load in {_LOADING_SECONDS} s.") from None

@@ -123,7 +123,7 @@ class _Masking:
         if name and text in self._secrets.sources and is_credential(name, text):
             return [(0, len(text))]
         found = [
-            *self._secrets.spans(text, in_error=name == "error", words=name is not None),
+            *self._secrets.spans(text, in_error=name in ("error", "logs"), words=name is not None),
             *marked_spans(text, in_error=name in ("agent", "model")),
             *occurrences(text, self._spread),
             *(match.span() for match in _MASKS.finditer(text)),

@@ -9,7 +9,7 @@ from types import FunctionType, MethodType
 from typing import Any, Protocol
 from urllib.parse import parse_qsl
 
-from everyrun.processes import JobThread, StateWatch, reachable
+from everyrun.processes import JobThread, StateWatch, log_exception, reachable
 from everyrun.records import Change, InfrastructureError, InputError, Refused, ToolCall, describe
 from everyrun.tools.interfaces import Apply, ToolResult, in_time, settled
 from everyrun.tools.loopback import (
@@ -155,6 +155,7 @@ class TrialService:
         try:
             response = self._thread.call(lambda: buffered(self._service.app, request))
         except Exception as error:
+            log_exception(f'The service "{self._service.name}"', error, self._thread)
             if isinstance(error, InfrastructureError) or sandbox.database.is_broken_by(error):
                 raise
             response = HttpResponse(500, json.dumps({"error": describe(error)}).encode(), _JSON)

@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from everyrun.processes import JobThread, unusable
+from everyrun.processes import JobThread, log_exception, unusable
 from everyrun.records import InfrastructureError, describe
 from everyrun.tools.python_tools import load_tools
 
@@ -44,6 +44,7 @@ class ToolHost:
         except InfrastructureError as error:
             return {"broke": describe(error)}
         except (Exception, SystemExit) as error:
+            log_exception(f'The tool "{name}"', error, self._thread)
             code = getattr(error, "sqlite_errorcode", None) or getattr(error, "sqlstate", None)
             is_disconnected = getattr(self._db, "broken", False)
             return {"error": describe(error), "code": _SHUT_DOWN if is_disconnected else code}

@@ -24,7 +24,9 @@ def report(
     history: flags.History = None,
     no_transcripts: Annotated[
         bool,
-        Option("--no-transcripts", help="Leave out conversations and rows, for a public site."),
+        Option(
+            "--no-transcripts", help="Leave out conversations, logs and rows, for a public site."
+        ),
     ] = False,
     store: flags.StoreFolder = None,
     as_json: flags.AsJson = False,

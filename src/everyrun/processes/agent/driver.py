@@ -2,17 +2,14 @@
 
 import asyncio
 import inspect
-import traceback
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from pathlib import Path
 from typing import Any
 
 from everyrun.processes.agent.conversation import RelayedConversation
 from everyrun.processes.agent.outages import as_outage
+from everyrun.processes.user_code.logs import users_traceback
 from everyrun.processes.user_code.threads import JobThread
 from everyrun.records import AgentCrashed, AgentFunction, Conversation, InputError, describe
-
-_OURS = str(Path(__file__).parents[2])
 
 
 def verify_agent(function: Any, name: str) -> None:
@@ -95,6 +92,4 @@ def _as_reply(result: Any) -> str:
 
 def _report(error: BaseException) -> str:
     """One line, then the traceback through the user's own code."""
-    summary = traceback.TracebackException.from_exception(error)
-    summary.stack[:] = [frame for frame in summary.stack if not frame.filename.startswith(_OURS)]
-    return f"{' '.join(describe(error).split())[:300]}\n{''.join(summary.format())}"
+    return f"{' '.join(describe(error).split())[:300]}\n{users_traceback(error)}"

@@ -22,14 +22,17 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache, partial, wraps
 from pathlib import Path
 from types import CellType, CodeType, FrameType, FunctionType, ModuleType
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from everyrun.processes.user_code.module_state import reachable
 from everyrun.processes.user_code.patches import patch, patched
+from everyrun.processes.user_code.pauses import running_time
+
+T = TypeVar("T")
 
 GRACE_SECONDS = 10.0
 """How long work is waited for."""
@@ -72,6 +75,8 @@ class Background:
     """What one piece of users' code has started, and what that has started in turn."""
 
     def __init__(self) -> None:
+        self.context = copy_context()
+        """That of the trial, which a thread that is started for it does not inherit."""
         self._work: list[_Work] = []
         self._marker: str | None = None
         self._sessions: set[int] = set()
@@ -115,8 +120,8 @@ class Background:
             return True
         if any(work() != "ended" for work in tuple(_loops)):
             await asyncio.sleep(_LOOP_SECONDS)
-        started, quiet = time.monotonic(), False
-        while (waited := time.monotonic() - started) < GRACE_SECONDS:
+        started, quiet = running_time(), False
+        while (waited := running_time() - started) < GRACE_SECONDS:
             # Twice in a row, since work that is being handed on can be missed by one poll.
             was_quiet, quiet = quiet, all(w() not in _ACTIVE for w in (*self._work, *_consumers))
             if was_quiet and quiet:
@@ -167,6 +172,11 @@ def _owner() -> Background | None:
     if owner is None:
         return getattr(threading.current_thread(), "everyrun_background", None)
     return owner or None
+
+
+def inherited(variable: "ContextVar[T | None]") -> T | None:
+    """In users' code, on any thread, the variable's value for its trial. Elsewhere None."""
+    return owner.context.get(variable) if (owner := _owner()) else None
 
 
 def _wrap(tracked: Callable[..., Any], original: Any) -> Any:
@@ -348,7 +358,12 @@ def _functions_in(stack: list[CodeType]) -> set[tuple[str, str]]:
 
 
 def _is_users(code: CodeType) -> bool:
-    return not code.co_filename.startswith(_LIBRARY_FOLDERS) and "-packages" not in code.co_filename
+    return is_users_file(code.co_filename)
+
+
+def is_users_file(file: str) -> bool:
+    """Whether it is neither Python's, nor a library's, nor ours."""
+    return not file.startswith(_LIBRARY_FOLDERS) and "-packages" not in file
 
 
 def _any_is_busy(variable: str, sessions: set[int]) -> bool:

@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from everyrun.processes.user_code.background import importing
+from everyrun.processes.user_code.logs import routing_output
 from everyrun.processes.user_code.module_names import search_first
 from everyrun.records import InputError, describe, did_you_mean
 
@@ -76,7 +77,7 @@ def refuse_while_loading() -> None:
 def _loading() -> Iterator[None]:
     token = _is_loading.set(True)
     try:
-        with importing():
+        with importing(), routing_output():
             yield
     finally:
         _is_loading.reset(token)

@@ -1,8 +1,10 @@
 """What the screens share: tables, sections, and live progress."""
 
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, redirect_stderr, redirect_stdout
+from functools import partial
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -12,6 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from everyrun.engine import Progress
+from everyrun.processes import displays
 from everyrun.report import formatting
 
 OUTCOME_STYLES = {"passed": "green", "failed": "red", "errored": "yellow", "incomplete": "yellow"}
@@ -86,7 +89,7 @@ def live(
 ) -> Iterator[None]:
     """On a terminal, the display or else the line, kept up to date. In a log, a line at times."""
     if console.is_interactive:
-        with Live(console=console, get_renderable=display or line, transient=True):
+        with _animated(console, display or line):
             yield
         return
     over = threading.Event()
@@ -100,3 +103,29 @@ def live(
         yield
     finally:
         over.set()
+
+
+@contextmanager
+def _animated(console: Console, display: Callable[[], RenderableType]) -> Iterator[None]:
+    """Keep the display up to date, except while a trial is at a debugger's prompt."""
+    new = partial(Live, console=console, get_renderable=display, transient=True)
+    shown = new()
+
+    @contextmanager
+    def hidden() -> Iterator[None]:
+        nonlocal shown
+        # Stopping puts back the streams that it found, and the run has since set its own.
+        with redirect_stdout(sys.stdout), redirect_stderr(sys.stderr):
+            shown.stop()
+        yield
+        shown = new(redirect_stdout=False, redirect_stderr=False)
+        if hidden in displays:
+            shown.start()
+
+    shown.start()
+    displays.append(hidden)
+    try:
+        yield
+    finally:
+        displays.remove(hidden)
+        shown.stop()

@@ -15,10 +15,11 @@ from everyrun.report.views.trial import DiffRow, TaskView, step_views, trial_not
 _STYLES = {"system": "dim", "user": "bold blue", "assistant": "bold magenta", "tool": "dim"}
 _FOLD_AT = {"system": 240, "tool": 600}
 _MOST_ROWS = 20
+_LOG_CHARACTERS = 4000
 
 
 def trial_screen(run: Run, trial: Trial, *, full: bool = False) -> Group:
-    """Long system messages, tool results and lists of rows are folded unless `full`."""
+    """Long system messages, tool results, logs and lists of rows are folded unless `full`."""
     variant = "" if trial.variant == BASE else f" ({trial.variant})"
     title = Text.assemble(
         (one_line(f"{trial.suite}/{trial.task}"), "bold"),
@@ -31,7 +32,7 @@ def trial_screen(run: Run, trial: Trial, *, full: bool = False) -> Group:
         speaker = Text(one_line(view.name or view.role, 20), _STYLES[view.step.role])
         lines = Group(*_step_lines(view.step, full), *marks)
         conversation.add_row(Text(str(view.number), "dim"), speaker, lines)
-    return Group(title, Text(), conversation, Text(), *_verdict(trial, full))
+    return Group(title, Text(), conversation, Text(), *_logs(trial, full), *_verdict(trial, full))
 
 
 def task_screen(run: Run, trials: Sequence[Trial], name: str, store_flag: Sequence[str]) -> Group:
@@ -78,6 +79,15 @@ def _step_lines(step: Step, full: bool) -> Iterator[Text]:
     yield from (Text(f"Δ {one_line(str(c), 10**6 if full else 400)}", "green") for c in shown)
     if len(shown) < len(step.changes):
         yield Text(f"… {len(step.changes) - len(shown):,} more rows (--full)", "dim italic")
+
+
+def _logs(trial: Trial, full: bool) -> Iterator[RenderableType]:
+    if not (text := printable(trial.logs).rstrip()):
+        return
+    if not full and (more := len(text) - _LOG_CHARACTERS) > 0:
+        half = _LOG_CHARACTERS // 2
+        text = f"{text[:half]}\n… {more:,} more characters (--full)\n{text[-half:]}"
+    yield from (Text("Logs", "bold"), indented(Text(text)), Text())
 
 
 def _verdict(trial: Trial, full: bool) -> Iterator[RenderableType]:

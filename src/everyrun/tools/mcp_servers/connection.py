@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO, Any, Protocol, TypeVar
 
-from everyrun.processes import RpcError, tail
+from everyrun.processes import RpcError, tail, time_limit
 from everyrun.records import InfrastructureError, ToolSpec
 from everyrun.tools.mcp_servers.messages import Message, read_result
 
@@ -92,8 +92,10 @@ class Connection:
         exited = [self._process.status] if self._process else []
         either: list[asyncio.Future[Any]] = [working, *exited]
         try:
-            done, _ = await asyncio.wait(either, timeout=seconds, return_when="FIRST_COMPLETED")
-            if not done:
+            with suppress(TimeoutError):
+                async with time_limit(seconds):
+                    await asyncio.wait(either, return_when="FIRST_COMPLETED")
+            if not any(each.done() for each in either):
                 hint = "If it is only slow, raise --tool-timeout"
                 raise self._broken(f"did not answer in {seconds:g} s {when}. {hint}")
             if not working.done() or isinstance(working.exception(), InfrastructureError):

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
-from everyrun.processes import Command, child_process
+from everyrun.processes import Command, child_process, keeping_output
 from everyrun.records import InfrastructureError, InputError
 from everyrun.tools.mcp_servers.connection import ServerProcess
 from everyrun.tools.mcp_servers.forking import CannotFork, ForkClient
@@ -59,7 +59,9 @@ class Launcher:
         """One trial's process, which is killed on leaving. `streams` are `stdin` and `stdout`."""
         async with AsyncExitStack() as stack:
             forked = await self._fork(values, streams, stack) if self._warm else None
-            yield forked or await self._spawn(values, streams, stack)
+            process = forked or await self._spawn(values, streams, stack)
+            with keeping_output(process.errors, f"MCP server `{self.command}`"):
+                yield process
 
     async def _fork(
         self, values: Mapping[str, str], streams: Mapping[str, int], stack: AsyncExitStack
