@@ -73,6 +73,7 @@ class FunctionAgent(Agent):
 
     async def _play_here(self, episode: Episode, function: AgentFunction) -> None:
         loop, abandoned = asyncio.get_running_loop(), False
+        episode.sandbox.share_addresses("an agent that is not isolated")
 
         def send(method: str, *arguments: Any) -> Future[Any]:
             # An agent that is being stopped can still report what it has spent.

@@ -117,6 +117,14 @@ class Backend(ABC):
         Raises InputError if they do not fit. Several threads call it at once.
         """
 
+    def reopen(self, released: Database, given: Mapping[str, list[Row]]) -> Database:
+        """As `open`, but at the `url` and `path` of a released copy that nobody will use again.
+
+        With it, an isolated application that reads its address on import is imported only once.
+        By default the copy has a new address.
+        """
+        return self.open(given)
+
     def release(self, database: Database) -> None:  # noqa: B027
         """Destroy a copy, even one that a hung tool or the agent is still connected to."""
 

@@ -3,7 +3,7 @@
 - `children.py` starts a child, `commands.py` describes one that a suite names, and `reaper.py` ends
   them all if we die.
 - `protocol.py` and `channel.py` are the one way to talk to a child of our own.
-- `trial_main.py` is the program of an isolated trial, and `fork_server/` that of a warm MCP server.
+- `trial_main.py` is the program of an isolated trial, and `fork_server/` keeps imports warm.
 - `user_code/` loads and runs users' Python, keeps its output and stops at its breakpoints.
 - `agent/` plays their agent function.
 - `environment/` keeps their variables away from their own database.
@@ -17,6 +17,7 @@ from everyrun.processes.agent.outages import read_seconds
 from everyrun.processes.channel import Channel, Methods, PickleChannel
 from everyrun.processes.children import (
     NO_BREAKPOINTS,
+    Child,
     child_process,
     connected_child,
     guard_group,
@@ -37,6 +38,7 @@ from everyrun.processes.environment.placeholders import (
 )
 from everyrun.processes.environment.unusable import FIX, PROBLEM, NeedsIsolation
 from everyrun.processes.environment.variables import Variables
+from everyrun.processes.fork_server.client import ForkClient
 from everyrun.processes.protocol import ChannelClosed, RpcError, parent_socket
 from everyrun.processes.trial_main import trial_command
 from everyrun.processes.user_code.background import GRACE_SECONDS, Background, untracked

@@ -18,7 +18,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Generic, Protocol, TypeVar
 
 from everyrun.processes.channel import Channel
 from everyrun.processes.protocol import encode, request
@@ -123,11 +123,24 @@ def tail(file: IO[bytes]) -> str:
     return os.pread(file.fileno(), _TAIL_BYTES, start).decode(errors="replace").strip()
 
 
+class Process(Protocol):
+    """A subprocess, or a fork server's child."""
+
+    @property
+    def pid(self) -> int: ...
+    @property
+    def returncode(self) -> int | None: ...
+    async def wait(self) -> int: ...
+
+
+P = TypeVar("P", bound=Process, covariant=True)
+
+
 @dataclass(frozen=True, slots=True)
-class Child:
+class Child(Generic[P]):
     """A running child process, and the file that its standard error goes to."""
 
-    process: asyncio.subprocess.Process
+    process: P
     errors: IO[bytes]
 
     @property
@@ -138,7 +151,7 @@ class Child:
 @asynccontextmanager
 async def child_process(
     argv: Sequence[str], env: Mapping[str, str], folder: Path, **streams: Any
-) -> AsyncIterator[Child]:
+) -> AsyncIterator[Child[asyncio.subprocess.Process]]:
     """On leaving, the child is killed with all that it started. Raises OSError if it cannot start.
 
     `streams` are `stdin`, `stdout` and `pass_fds`. By default its output joins its errors.
@@ -177,7 +190,7 @@ async def child_process(
 @asynccontextmanager
 async def connected_child(
     argv: Sequence[str], env: Mapping[str, str], folder: Path, channel: Channel, **streams: Any
-) -> AsyncIterator[Child]:
+) -> AsyncIterator[Child[asyncio.subprocess.Process]]:
     """A `child_process` at the other end of the channel, which is closed on leaving.
 
     The child gets its socket from `protocol.parent_socket`.

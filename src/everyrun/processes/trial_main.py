@@ -2,6 +2,10 @@
 
 It answers the calls of `sandbox/trial_process.py`: `load` first, then any of `call_tool`,
 `load_agent` and `play`, and `finish` last. While it plays, the agent calls the trial in turn.
+
+Before those comes `preload`, which may import the user's code. If that can safely be forked, this
+process becomes a fork server, and each trial's calls are answered by a child. If not, it goes on as
+the trial's process itself, so nothing is ever imported twice for one trial.
 """
 
 import asyncio
@@ -25,7 +29,8 @@ from everyrun.processes.agent.conversation import RelayedConversation
 from everyrun.processes.agent.driver import drive, verify_agent
 from everyrun.processes.channel import Channel, Methods
 from everyrun.processes.environment.env_files import masking_env_files
-from everyrun.processes.protocol import RpcError, parent_socket
+from everyrun.processes.fork_server.application import ApplicationServer
+from everyrun.processes.protocol import BlockingChannel, RpcError, parent_socket
 from everyrun.processes.user_code.background import untracked
 from everyrun.processes.user_code.debugger import debugging
 from everyrun.processes.user_code.loading import load_object
@@ -61,8 +66,10 @@ class TrialProgram:
         self._jobs: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
         self._guards = ExitStack()  # Never closed, since users' exit hooks need them too.
         self._guards.enter_context(ChildLog().capturing())
-        self._guards.enter_context(debugging(lambda *ask: self._send("terminal", *ask).result()))
+        self._guards.enter_context(debugging(lambda *ask: self._ask_terminal(*ask)))
         self._tool_thread = JobThread()
+        self._tools: Any = None
+        self._load_error: EveryrunError | None = None
         methods: Methods = {
             "load": partial(self._on_main_thread, self._load),
             "load_agent": partial(self._on_main_thread, self._load_agent),
@@ -78,7 +85,35 @@ class TrialProgram:
         sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
         faulthandler.enable()
         self._guards.enter_context(routing_output())
-        serving = self._serve(parent_socket())
+        channel = BlockingChannel(parent_socket())
+        self._ask_terminal: Callable[..., Any] = partial(channel.call, "terminal")
+        call, _ = channel.receive()
+        setup, agent = call["params"]
+        self._guards.enter_context(patched())
+        self._guards.enter_context(masking_env_files(setup["masked"]))
+        imported = None
+        if setup["warm"]:
+            self._find_packages(setup)
+            server = ApplicationServer(channel, setup)
+            imported = server.preload(partial(self._preload, setup, agent))
+        channel.reply(call, None if self._load_error else imported)
+        if imported and not imported["problem"] and not self._load_error:
+            server.serve(self._answer_calls)
+        else:
+            self._answer_calls(channel.socket)
+
+    def _preload(self, setup: Mapping[str, Any], agent: list[str] | None) -> None:
+        """Import the tools and the agent. An error is kept for the call that would raise it."""
+        try:
+            self._import_tools(setup)
+            if agent:
+                self._load_agent(*agent)
+        except EveryrunError as error:
+            self._load_error = error
+
+    def _answer_calls(self, end: socket.socket) -> None:
+        self._ask_terminal = lambda *ask: self._send("terminal", *ask).result()
+        serving = self._serve(end)
         threading.Thread(target=asyncio.run, args=[serving], daemon=True).start()
         while next_job := self._jobs.get():
             job, outcome = next_job
@@ -101,26 +136,38 @@ class TrialProgram:
         return await asyncio.wrap_future(outcome)
 
     def _load(self, setup: Mapping[str, Any]) -> list[dict[str, Any]]:
-        """Guard the environment and import the tools, if any. Returns their descriptions."""
-        self._guards.enter_context(patched())
-        self._guards.enter_context(masking_env_files(setup["masked"]))
-        if not setup["tools"]:
+        """Import the tools, if any, and tell them of the trial. Returns their descriptions."""
+        if self._tools is None and setup["tools"]:
+            if self._load_error:
+                raise self._load_error
+            self._find_packages(setup)
+            self._import_tools(setup)
+        if self._tools is None:
             return []
-        if not all(map(find_spec, setup["needs"])):
+        self._tools.trial = setup["trial"]
+        return list(self._tools.descriptions())
+
+    def _find_packages(self, setup: Mapping[str, Any]) -> None:
+        if setup["tools"] and not all(map(find_spec, setup["needs"])):
             sys.path += setup["packages"]  # everyrun's own, after all of this interpreter's.
+
+    def _import_tools(self, setup: Mapping[str, Any]) -> None:
+        if not setup["tools"]:
+            return
         try:
             host = pkgutil.resolve_name(setup["tool_host"])
         except ImportError:
             raise InputError(
                 f"isolated tools need Pydantic. Install it for {sys.executable}."
             ) from None
-        self._tools = host(setup["tools"], setup["trial"], self._tool_thread)
-        return list(self._tools.descriptions())
+        self._tools = host(setup["tools"], self._tool_thread)
 
     async def _call_tool(self, name: str, arguments: Mapping[str, Any]) -> Any:
         return await self._tools.call(name, arguments)
 
     def _load_agent(self, name: str, folder: str) -> None:
+        if self._load_error:
+            raise self._load_error
         self._agent = load_object(name, Path(folder))
         verify_agent(self._agent, name)
 

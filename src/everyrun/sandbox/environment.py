@@ -25,6 +25,7 @@ from everyrun.records import Ignored, InputError, Limits, Refused, Row, Task, fi
 from everyrun.sandbox.isolation_checks import isolation_check
 from everyrun.sandbox.resources import allow_more_open_files, scratch_folder
 from everyrun.sandbox.sandbox import Sandbox
+from everyrun.sandbox.slots import Slot, SlotPool
 from everyrun.sandbox.trial_process import Isolation, TrialProcess
 from everyrun.tools import PythonTool, Service, ToolInfo, ToolServer, TrialRouter, TrialService
 
@@ -90,6 +91,8 @@ class Environment:
                 await stack.enter_async_context(service.running())
             for server in self.servers:
                 await stack.enter_async_context(server.running(scratch, self.warnings))
+            self._slots = SlotPool(scratch, self.warnings)
+            stack.push_async_callback(self._slots.close)
             yield
 
     @asynccontextmanager
@@ -100,9 +103,10 @@ class Environment:
             stack.callback((terminal := Terminal(self.breakpoints)).close)
             stack.enter_context(debugging(terminal.request))
             worker = JobThread()
-            stack.push_async_callback(self._destroy, opened, worker)
+            slot = await stack.enter_async_context(self._slots.take())
+            stack.push_async_callback(self._destroy, opened, worker, slot)
             stack.enter_context(stopping_when_full())
-            await worker.run(lambda: opened.append(self._copy(task.given)))
+            await worker.run(lambda: opened.append(self._copy(task.given, slot.last_copy)))
             sandbox = Sandbox(
                 task,
                 opened[0],
@@ -112,20 +116,23 @@ class Environment:
                 self.variables,
                 self.isolation,
                 isolation_check(self.tool_state, self.isolation, self.can_isolate_tools),
+                slot,
             )
             launch = partial(self._launch_settings, sandbox)
             sandbox.process = TrialProcess(
-                self.isolation.python, launch, sandbox.database, limits.tool_seconds, terminal
+                self.isolation.python, launch, sandbox.database, limits.tool_seconds, terminal, slot
             )
             for service in self.services:
                 served = TrialService(service, sandbox)
                 stack.callback(served.stop)
-                url = stack.enter_context(self._router.serving(served.handle))
+                token = slot.token(f"service_{service.name}")
+                url = stack.enter_context(self._router.serving(served.handle, token))
                 sandbox.add_service(service.name, url, served)
-            stack.push_async_callback(sandbox.process.kill)
+            stack.push_async_callback(_end_processes, sandbox)
             await self._add_python_tools(sandbox)
             await stack.enter_async_context(sandbox.servers)
             for server in self.servers:
+                sandbox.share_addresses("an MCP server")
                 connecting = server.connect(sandbox.values(), limits.tool_seconds)
                 connection = await sandbox.servers.enter_async_context(connecting)
                 for spec in connection.tools:
@@ -140,6 +147,7 @@ class Environment:
             "tools": [[str(f), w] for f, w in self.tool_files if sandbox.isolation.tools],
             "trial": trial,
             "masked": list(self.variables.in_files),
+            "varying": self.variables.per_trial,
             "needs": ["pydantic", *["psycopg"] * (self.variables.kind == "postgres")],
             "packages": [path for path in sys.path if path.endswith("-packages")],
         }
@@ -175,14 +183,16 @@ class Environment:
             building.exception()  # After Ctrl-C nobody else reads it, and asyncio would print it.
             await asyncio.to_thread(self.backend.stop)
 
-    def _copy(self, given: Mapping[str, list[Row]]) -> Database:
+    def _copy(self, given: Mapping[str, list[Row]], last: Database | None) -> Database:
+        """A copy with the given rows, at the address of `last` if the backend can do that."""
         try:
             tables = {name: find_table(self.backend.schema, name) for name in given}
-            return self.backend.open({n: list(map(tables[n].fit, given[n])) for n in given})
+            rows = {name: list(map(tables[name].fit, given[name])) for name in given}
+            return self.backend.reopen(last, rows) if last else self.backend.open(rows)
         except InputError as error:
             raise InputError(f"given: {error}") from None
 
-    async def _destroy(self, opened: list[Database], worker: JobThread) -> None:
+    async def _destroy(self, opened: list[Database], worker: JobThread, slot: Slot) -> None:
         """Close the trial's database and remove it. A worker that is stuck is not waited for."""
         stuck = bool(opened) and worker.busy
 
@@ -203,3 +213,12 @@ class Environment:
         # A copy that cannot be removed now goes with the template, and must not cost a verdict.
         with suppress(Exception):
             await asyncio.shield(closing)
+            if opened and not stuck:
+                slot.note_destroyed(opened[0])
+
+
+async def _end_processes(sandbox: Sandbox) -> None:
+    """End the trial's process. Its slot can be used again if all that it started has ended."""
+    await sandbox.process.kill()
+    if not sandbox.process.is_cold:
+        await sandbox.slot.wait_for_processes()

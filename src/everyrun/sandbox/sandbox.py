@@ -29,6 +29,7 @@ from everyrun.records import (
     did_you_mean,
 )
 from everyrun.sandbox.faults import Fault
+from everyrun.sandbox.slots import Slot
 from everyrun.sandbox.trial_process import Isolation, TrialProcess
 from everyrun.tools import (
     Apply,
@@ -68,7 +69,9 @@ class Sandbox:
         variables: Variables,
         isolation: Isolation,
         verify_isolated: Callable[[], None],
+        slot: Slot,
     ) -> None:
+        self.slot = slot
         self.variables, self.isolation = variables, isolation
         self.trial_id = ""
         """Set by the episode that plays in it."""
@@ -118,6 +121,17 @@ class Sandbox:
         }
         return {name: str(value) for name, value in values.items() if value is not None}
 
+    def share_addresses(self, holder: str) -> None:
+        """Call it when code outside the trial's process gets the database's or a service's address.
+
+        No later trial will have them. `holder` names that code, as in "an MCP server".
+        """
+        self.slot.share(holder, *(f"service_{name}" for name in self.services))
+
+    def note_database_shared(self) -> None:
+        """A service has read the database's address from its state."""
+        self.slot.share("a service")
+
     def state_for_services(self) -> dict[str, Any]:
         return {"db_url": self.database.url, "db_path": self.database.path, **self._tool_context()}
 
@@ -127,6 +141,7 @@ class Sandbox:
             hint = did_you_mean(name, self._sources)
             return ToolResult(f'Error: There is no tool "{name}".{hint}', failed=True)
         if isinstance(source, PythonTool):
+            self.share_addresses("a tool that is not isolated")
             work = self._worker.run(self._run_python_tool, source, arguments)
             result = await in_time(work, self.tool_seconds, f'The tool "{name}"')
         else:

@@ -14,6 +14,7 @@ from everyrun.processes import (
     GRACE_SECONDS,
     Channel,
     ChannelClosed,
+    Child,
     Methods,
     RpcError,
     Terminal,
@@ -23,6 +24,7 @@ from everyrun.processes import (
     trial_command,
 )
 from everyrun.records import AgentCrashed, InfrastructureError, Outage, Refused, StopRun, ToolSpec
+from everyrun.sandbox.slots import Slot, TrialServer, UserCode
 from everyrun.tools import ToolInfo, in_time
 
 _TOOL_HOST = "everyrun.tools.tool_host:ToolHost"
@@ -43,6 +45,7 @@ class Isolation:
 class TrialProcess:
     """One trial's own process, which starts when it is first needed.
 
+    It is forked from a server of the slot if that is safe, and otherwise started cold.
     Whichever method starts it raises Refused if the user's code does not load.
     """
 
@@ -55,11 +58,15 @@ class TrialProcess:
         database: Database,
         tool_seconds: float,
         terminal: Terminal,
+        slot: Slot,
     ) -> None:
         """`launch` gives the process's environment, and the settings that it loads by."""
         self._python, self._launch = python, launch
         self._database, self._tool_seconds = database, tool_seconds
         self._terminal = terminal
+        self._slot = slot
+        self.is_cold = False
+        """Whether it was started with no fork server, which would know when its children end."""
         self._stack = AsyncExitStack()
         self._one_at_a_time = asyncio.Lock()
         self._described: list[dict[str, Any]] | None = None
@@ -71,7 +78,7 @@ class TrialProcess:
         return [ToolInfo(ToolSpec(**t["spec"]), t["where"], t["wants"]) for t in described]
 
     async def load_agent(self, name: str, folder: Path, cwd: Path) -> None:
-        await self._start(cwd)
+        await self._start(cwd, (name, str(folder)))
         self._has_agent = True
         await self._load("The agent", "load_agent", name, str(folder))
 
@@ -135,18 +142,66 @@ class TrialProcess:
         self._stopped = True
         await self._stack.aclose()
 
-    async def _start(self, cwd: Path) -> list[dict[str, Any]]:
+    async def _start(self, cwd: Path, agent: tuple[str, str] | None = None) -> list[dict[str, Any]]:
+        """`agent` is the name and folder of one that is about to be loaded."""
         if self._described is None:
             env, setup = self._launch()
-            self._channel = Channel(
-                {"terminal": self._use_terminal}, errors=(AgentCrashed, Outage, StopRun)
-            )
-            starting = connected_child(trial_command(self._python), env, cwd, self._channel)
-            self._child = await self._stack.enter_async_context(starting)
-            self._stack.enter_context(keeping_output(self._child.errors, "isolated process"))
-            subject = "The tools" if setup["tools"] else "The agent"
-            self._described = await self._load(subject, "load", setup | {"tool_host": _TOOL_HOST})
+            setup["tool_host"] = _TOOL_HOST
+            source, folder = (agent[0].rpartition(":")[0], agent[1]) if agent else ("", "")
+            varying = {*setup["varying"], *(name for name in env if name.startswith("EVERYRUN_"))}
+            fixed = frozenset(item for item in env.items() if item[0] not in varying)
+            code = UserCode(source, folder, bool(setup["tools"]), cwd, self._python, fixed)
+            server = await self._slot.server_for(code, env)
+            while not (server and await self._fork(server, code, env)):
+                if not (server := await self._start_new(code, env, setup, agent)):
+                    break
+            self._described = await self._load(code.subject, "load", setup)
         return self._described
+
+    async def _start_new(
+        self,
+        code: UserCode,
+        env: Mapping[str, str],
+        setup: Mapping[str, Any],
+        agent: tuple[str, str] | None,
+    ) -> TrialServer | None:
+        """Start an interpreter. It becomes the slot's server, or else this trial's own process."""
+        self._channel, self.is_cold = self._new_channel(), True
+        starting = connected_child(trial_command(self._python), env, code.cwd, self._channel)
+        self._child: Child[Any] = await self._stack.enter_async_context(starting)
+        warm = self._slot.pool.server_settings(code, setup["varying"])
+        imported = None
+        try:
+            imported = await self._load(code.subject, "preload", {**setup, "warm": warm}, agent)
+        finally:
+            if not imported or imported["problem"]:
+                self._keep_output()
+        if imported and imported["problem"]:
+            self._slot.pool.start_cold(code, f"on import it {imported['problem']}")
+        if not imported or imported["problem"]:
+            return None
+        stack, self.is_cold = self._stack.pop_all(), False
+        server = TrialServer(self._child, self._channel, stack, env, imported["read"])
+        await self._slot.add(code, server)
+        return server
+
+    async def _fork(self, server: TrialServer, code: UserCode, env: Mapping[str, str]) -> bool:
+        """False if the server has ended: it was killed, or met a library that it cannot share."""
+        self._channel = self._new_channel()
+        try:
+            self._child = await self._stack.enter_async_context(server.fork(env, self._channel))
+        except OSError:
+            self._slot.pool.note_failure(code)
+            await self._slot.remove(code)
+            return False
+        self._keep_output()
+        return True
+
+    def _new_channel(self) -> Channel:
+        return Channel({"terminal": self._use_terminal}, errors=(AgentCrashed, Outage, StopRun))
+
+    def _keep_output(self) -> None:
+        self._stack.enter_context(keeping_output(self._child.errors, "isolated process"))
 
     async def _use_terminal(self, action: str, text: str) -> Any:
         try:

@@ -161,9 +161,9 @@ class TrialRouter:
             yield
 
     @contextmanager
-    def serving(self, handler: Handler) -> Iterator[str]:
+    def serving(self, handler: Handler, token: str | None = None) -> Iterator[str]:
         """Yield a base URL that reaches the handler, which sees only the path after it."""
-        token = secrets.token_hex(16)
+        token = token or secrets.token_hex(16)
         self._handlers[token] = handler
         try:
             yield f"{self._origin}/{token}"

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from types import FunctionType, MethodType
@@ -33,6 +33,7 @@ class ServiceHost(Protocol):
     @property
     def database(self) -> Any: ...
     def state_for_services(self) -> dict[str, Any]: ...
+    def note_database_shared(self) -> None: ...
     def poll_here(self) -> list[Change]: ...
     def apply_here(self, changes: Sequence[Change]) -> None: ...
     async def intercept(self, name: str, result: ToolResult, apply: Apply) -> None: ...
@@ -90,6 +91,24 @@ class Service:
                 f'The service "{self.name}" keeps state in {place}, which every trial would share. '
                 "Keep it in the trial's database, in an ignored table if it is not to be graded."
             )
+
+
+class _RequestState(dict[str, Any]):
+    """A request's `state`, which reports when the database's address may have been read."""
+
+    def __init__(self, state: dict[str, Any], on_address: Callable[[], None]) -> None:
+        super().__init__(state)
+        self._on_address = on_address
+
+    def __getitem__(self, key: str) -> Any:
+        if key in ("db_url", "db_path"):
+            self._on_address()
+        return super().__getitem__(key)
+
+    def __iter__(self) -> Iterator[str]:  # With this, a copy is made through `__getitem__` too.
+        return super().__iter__()
+
+    get, items, values, pop = Mapping.get, Mapping.items, Mapping.values, MutableMapping.pop  # type: ignore[assignment]
 
 
 class TrialService:
@@ -150,7 +169,8 @@ class TrialService:
 
     def _answer(self, request: HttpRequest) -> tuple[HttpResponse, ToolResult]:
         sandbox = self._sandbox
-        request.scope["state"] = self._service.state | sandbox.state_for_services()
+        state = self._service.state | sandbox.state_for_services()
+        request.scope["state"] = _RequestState(state, sandbox.note_database_shared)
         earlier = sandbox.poll_here()
         try:
             response = self._thread.call(lambda: buffered(self._service.app, request))

@@ -19,12 +19,11 @@ _SHUT_DOWN = "57P01"
 class ToolHost:
     """A trial's tools and their connection to its database."""
 
-    def __init__(
-        self, files: list[tuple[str, str]], trial: Mapping[str, Any], thread: JobThread
-    ) -> None:
-        """`trial` has `db_url`, `db_path`, `now`, `context` and `services`."""
+    def __init__(self, files: list[tuple[str, str]], thread: JobThread) -> None:
         self._tools = {t.info.spec.name: t for t in load_tools((Path(f), w) for f, w in files)}
-        self._trial, self._thread = trial, thread
+        self._thread = thread
+        self.trial: Mapping[str, Any] = {}
+        """Set before the first call: `db_url`, `db_path`, `now`, `context` and `services`."""
         self._db: Any = None
 
     def descriptions(self) -> list[dict[str, Any]]:
@@ -35,7 +34,7 @@ class ToolHost:
         return await self._thread.run(self._call, name, arguments)
 
     def _call(self, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        tool, trial = self._tools[name], self._trial
+        tool, trial = self._tools[name], self.trial
         offered = {**trial, "now": trial["now"] and datetime.fromisoformat(trial["now"])}
         try:
             bound = tool.bind(arguments)
@@ -52,14 +51,14 @@ class ToolHost:
     @contextmanager
     def _transaction(self, wanted: bool) -> Iterator[Any]:
         """As the backend's own: committed on leaving, and rolled back on an exception."""
-        if not wanted or self._trial["db_url"] is None:
+        if not wanted or self.trial["db_url"] is None:
             yield None
             return
         if not _is_open(self._db):
             self._db = self._connect()
         db, self._db.row_factory = self._db, self._row_factory
         # With PostgreSQL any statement begins one, which makes a tool's own a savepoint.
-        db.execute("BEGIN" if self._trial["db_path"] else "SHOW transaction_read_only")
+        db.execute("BEGIN" if self.trial["db_path"] else "SHOW transaction_read_only")
         try:
             yield db
             if _is_open(db):
@@ -73,14 +72,14 @@ class ToolHost:
     def _connect(self) -> Any:
         db: Any
         try:
-            if path := self._trial["db_path"]:
+            if path := self.trial["db_path"]:
                 db = sqlite3.connect(path, check_same_thread=False)
                 db.executescript("PRAGMA synchronous = OFF; PRAGMA foreign_keys = ON")
                 unusable.refuse_relative_writes(db)
             else:
                 import psycopg
 
-                db = psycopg.connect(self._trial["db_url"], client_encoding="utf8")
+                db = psycopg.connect(self.trial["db_url"], client_encoding="utf8")
         except Exception as error:
             raise InfrastructureError(f"The database broke: {describe(error)}") from None
         self._row_factory = db.row_factory

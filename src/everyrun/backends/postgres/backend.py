@@ -73,11 +73,18 @@ class PostgresBackend(Backend):
         self.schema = {name: layout.table for name, layout in layouts.items()}
 
     def open(self, given: Mapping[str, list[Row]]) -> Database:
+        return self._open(given)
+
+    def reopen(self, released: Database, given: Mapping[str, list[Row]]) -> Database:
+        assert isinstance(released, PostgresDatabase)
+        return self._open(given, released.address.parts["dbname"])
+
+    def _open(self, given: Mapping[str, list[Row]], name: str | None = None) -> Database:
         with ExitStack() as unless_opened:
             self._slots.acquire()
             unless_opened.callback(self._slots.release)
             with as_infrastructure_error("The template cannot be copied"):
-                address = self._new_copy()
+                address = self._new_copy(name)
                 database = PostgresDatabase(address, self._template, self._server_state, self._disk)
             unless_opened.callback(self._destroy, database)
             unless_opened.callback(database.close)
@@ -96,8 +103,8 @@ class PostgresBackend(Backend):
     def stop(self) -> None:
         self._cleanup.close()
 
-    def _new_copy(self) -> Address:
-        return self._server.create(self._source, self._settings)
+    def _new_copy(self, name: str | None = None) -> Address:
+        return self._server.create(self._source, self._settings, name)
 
     def _destroy(self, database: PostgresDatabase) -> None:
         try:

@@ -151,9 +151,13 @@ class PostgresServer:
         return int(self.control.execute(_FREE_CONNECTIONS).fetchall()[0][0])
 
     def create(
-        self, template: Address | None = None, settings: SessionSettings | None = None
+        self,
+        template: Address | None = None,
+        settings: SessionSettings | None = None,
+        name: str | None = None,
     ) -> Address:
-        name = database_name(self._token, next(self._numbers))
+        """A new database. `name` is that of one of ours that has been dropped, to use it again."""
+        name = name or database_name(self._token, next(self._numbers))
         source = f" TEMPLATE {template.parts['dbname']}" if template else ""
         with self._connection() as db:
             db.execute(f"CREATE DATABASE {name}{source}")

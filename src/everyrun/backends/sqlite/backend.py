@@ -56,8 +56,14 @@ class SqliteBackend(Backend):
         self._copies = CopyPool(self._path, self._template.image, scratch)
 
     def open(self, given: Mapping[str, list[Row]]) -> Database:
+        return self._open(self._copies.take(), given)
+
+    def reopen(self, released: Database, given: Mapping[str, list[Row]]) -> Database:
+        return self._open(self._copies.take(released.path), given)
+
+    def _open(self, path: Path, given: Mapping[str, list[Row]]) -> Database:
         assert self._template is not None
-        database = SqliteDatabase(self._copies.take(), self._template)
+        database = SqliteDatabase(path, self._template)
         try:
             if given:
                 database.add_given_rows(given)

@@ -28,7 +28,7 @@ _READERS_AT_ONCE = 2
 
 
 class CopyPool:
-    """The trials' files, each in a folder of its own. Thread-safe. No path is given out twice."""
+    """The trials' files, each in a folder of its own. Thread-safe."""
 
     def __init__(self, template: Path, image: PageImage, scratch: Path) -> None:
         self._template, self._image, self._scratch = template, image, scratch
@@ -36,9 +36,13 @@ class CopyPool:
         self._spare: list[tuple[Path, FileStamp]] = []
         self._lent: dict[Path, tuple[FileStamp, FileStamp]] = {}
 
-    def take(self) -> Path:
-        """A file that equals the template, and whose time any write will change."""
-        path = self._scratch / f"trial-{next(self._numbers)}" / _NAME
+    def take(self, path: Path | None = None) -> Path:
+        """A file that equals the template, and whose time any write will change.
+
+        Its path is new, unless `path` is one that was given back and has left nothing behind.
+        """
+        if path is None or any(map(os.path.lexists, (path.parent, _ended_folder(path)))):
+            path = self._scratch / f"trial-{next(self._numbers)}" / _NAME
         try:
             folder, stamp = self._spare.pop()
             folder.rename(path.parent)
@@ -55,7 +59,8 @@ class CopyPool:
                 _delete_all_beside(ended)
                 if (stamp := stamp_of(ended.stat())) != lent[0]:
                     stamp = self._restore(ended, file.written_pages(stamp))
-                self._spare.append((ended.parent, stamp))
+                spare = ended.parent.rename(self._scratch / f"spare-{next(self._numbers)}")
+                self._spare.append((spare, stamp))
                 return
         shutil.rmtree(ended.parent, ignore_errors=True)
 
@@ -83,10 +88,14 @@ class CopyPool:
 
 def withdraw(path: Path) -> Path:
     """Move a trial's folder, so that its path leads nowhere. Returns the file's new path."""
-    ended = f"{path.parent}-ended"
+    ended = _ended_folder(path)
     with suppress(OSError):  # It was moved before, or the agent deleted it.
         path.parent.rename(ended)
-    return Path(ended, path.name)
+    return ended / path.name
+
+
+def _ended_folder(path: Path) -> Path:
+    return Path(f"{path.parent}-ended")
 
 
 def _backdate(path: Path) -> FileStamp:

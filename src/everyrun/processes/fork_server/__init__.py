@@ -1,5 +1,8 @@
-"""Scripts that import a Python program's libraries once, and fork the program for each trial.
+"""Imports Python code once, and forks a process for each trial.
 
-They run in the program's own interpreter, without everyrun. Start with `main.py`.
-`tools/mcp_servers/forking.py` is their client.
+`server.py` is the loop, and `client.py` everyrun's end of it. There are two kinds of server:
+
+- `main.py` runs an MCP server's `program.py`, and shares the libraries that `imports.py` allows.
+  These are scripts, which run in the program's own interpreter without everyrun.
+- `application.py` shares an isolated trial's whole application, if `import_watch.py` allows it.
 """

@@ -17,7 +17,7 @@ import site
 import sys
 import sysconfig
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.machinery import PathFinder
@@ -44,7 +44,8 @@ class SharedImports:
     ) -> None:
         self._program = program
         self._restart = restart
-        self._own: list[str] = settings["own_packages"]
+        self._own: list[str] | None = settings["own_packages"]
+        """None stands for every package that is not an installed library."""
         self._variables = set(settings["trial_variables"])
         self._args_vary: bool = settings["args_vary"]
         self._journal = os.open(settings["journal"], os.O_RDWR | os.O_APPEND | os.O_CREAT)
@@ -63,6 +64,14 @@ class SharedImports:
         if self._preload:
             with self._watching("__main__"):
                 self._program.run_first_half()
+
+    def is_behind(self) -> bool:
+        return os.fstat(self._journal).st_size > self._read_to
+
+    def avoid(self, modules: Iterable[str]) -> None:
+        """Have the next fork server leave these modules' packages to the trials."""
+        for module in modules:
+            self._note("avoid", _package(module))
 
     def catch_up(self) -> None:
         """Do here, once, what trials have noted that they each had to do."""
@@ -104,11 +113,15 @@ class SharedImports:
 
     def _allows(self, module: str) -> bool:
         package = _package(module)
-        return package not in self._avoided and (self._preload or package not in self._own)
+        if self._own is None:
+            is_own = not _is_library(package) and PathFinder.find_spec(package) is not None
+        else:
+            is_own = package in self._own
+        return package not in self._avoided and (self._preload or not is_own)
 
     @contextmanager
     def _watching(self, module: str) -> Iterator[None]:
-        files = _open_files()
+        files = open_files()
         self._importing = module
         if self._preload:
             yield
@@ -117,7 +130,7 @@ class SharedImports:
                 yield
         if threading.active_count() > 1:
             self._exclude("starts a thread")
-        if _open_files() - files:
+        if open_files() - files:
             self._exclude("keeps a file or a connection open")
         self._importing = None
 
@@ -137,8 +150,7 @@ class SharedImports:
 
     def _exclude(self, reason: str) -> NoReturn:
         packages = [*_packages_importing(), _package(self._importing or "")]
-        for package in packages:
-            self._note("avoid", package)
+        self.avoid(packages)
         name = "the server" if packages[0] == "__main__" else packages[0]
         self._restart(f"{name} {reason} as it is imported")
 
@@ -234,5 +246,6 @@ def _is_library(package: str) -> bool:
     return bool(places) and all(place.startswith(_LIBRARIES) for place in places or ())
 
 
-def _open_files() -> set[str]:
+def open_files() -> set[str]:
+    """The numbers of this process's file descriptors."""
     return {link.name for link in list(Path("/proc/self/fd").iterdir()) if link.is_symlink()}

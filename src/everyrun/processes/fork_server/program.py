@@ -11,7 +11,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 
 
-class _Arguments(list[str]):
+class Arguments(list[str]):
     """Unlike a plain list, it can have its class swapped for one that reports reads."""
 
 
@@ -24,7 +24,7 @@ class Program:
         self._name = target[-1]
         self._main = ModuleType("__main__")
         self._rest: CodeType | None = None
-        sys.argv = _Arguments([target[0], *args])
+        sys.argv = Arguments([target[0], *args])
         if not (sys.flags.isolated or getattr(sys.flags, "safe_path", False)):
             home = Path.cwd() if self._is_module else Path(self._name).resolve().parent
             sys.path.insert(0, str(home))

@@ -1,13 +1,12 @@
-"""Our side of the fork server in `processes/fork_server/`, and which commands it can run."""
+"""Our side of `processes/fork_server/main.py`, and which commands it can run."""
 
-import asyncio
 import json
 import os
 import re
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import PIPE
@@ -17,10 +16,9 @@ from everyrun.processes import (
     Channel,
     ChannelClosed,
     Command,
+    ForkClient,
     connected_child,
     exported,
-    guard_group,
-    kill_group,
     placeholders,
 )
 from everyrun.tools.mcp_servers.connection import ServerProcess
@@ -28,10 +26,6 @@ from everyrun.tools.mcp_servers.connection import ServerProcess
 _SCRIPT = Path(processes.__file__).parent / "fork_server" / "main.py"
 _PYTHON = re.compile(r"python[\d.]*")
 _PLAIN_FLAGS = re.compile(r"-[BEIOPbsuq]+|-[WX].+")
-_SECONDS_TO_IMPORT = 300.0
-
-_Forked = tuple[int, asyncio.Future[int]]
-"""A process's id and its exit status."""
 
 
 class CannotFork(Exception):
@@ -81,7 +75,7 @@ def _console_script(path: Path) -> PythonCommand:
     raise CannotFork("its command is not a Python interpreter or a Python package's own command")
 
 
-class ForkClient:
+class ForkedCommand:
     """Runs one command's fork server, and asks it for each trial's process. Raises CannotFork."""
 
     def __init__(self, command: Command, preload: bool, warn: Callable[[str], None]) -> None:
@@ -91,9 +85,8 @@ class ForkClient:
         self._warn = warn
         self._varying = [name for name, text in command.env.items() if placeholders(text)]
         self._varying += () if preload else command.variables.per_trial
-        self._asking = asyncio.Lock()
-        self._channel = Channel({"exited": self._exited, "restarted": self._restarted})
-        self._statuses: dict[int, asyncio.Future[int]] = {}
+        self._channel = Channel({"restarted": self._restarted})
+        self._client = ForkClient(self._channel)
         self._failure: str | None = None
 
     @asynccontextmanager
@@ -135,25 +128,18 @@ class ForkClient:
         args = self._command.arguments(values)[self._parts.first_argument :]
         env = {name: text for name, text in environment.items() if name in own}
         with tempfile.TemporaryFile() as errors:
-            with Path(os.devnull).open() as nothing:
-                stdin = streams.get("stdin", nothing.fileno())
-                files = [stdin, streams.get("stdout", errors.fileno()), errors.fileno()]
-                async with self._asking:
-                    forking = asyncio.create_task(self._fork(args, env, files))
-                    try:
-                        pid, status = await asyncio.shield(forking)
-                    except asyncio.CancelledError:
-                        forking.add_done_callback(_kill_unwanted)
-                        raise
-            try:
-                yield ServerProcess(errors, status, pid)
-            finally:
-                kill_group(pid)
+            async with AsyncExitStack() as stack:
+                with Path(os.devnull).open() as nothing, self._explaining_failure():
+                    stdin = streams.get("stdin", nothing.fileno())
+                    files = [stdin, streams.get("stdout", errors.fileno()), errors.fileno()]
+                    forking = self._client.fork(args, env, files=files)
+                    process = await stack.enter_async_context(forking)
+                yield ServerProcess(errors, process.status, process.pid)
 
-    async def _fork(self, args: list[str], env: dict[str, str], files: list[int]) -> _Forked:
+    @contextmanager
+    def _explaining_failure(self) -> Iterator[None]:
         try:
-            async with asyncio.timeout(_SECONDS_TO_IMPORT):
-                pid = await self._channel.call("fork", args, env, files=files)
+            yield
         except OSError as error:
             self._channel.close()
             has_exited = isinstance(error, ChannelClosed | BrokenPipeError)
@@ -161,18 +147,6 @@ class ForkClient:
             last_line = self._child.stderr.rpartition("\n")[2]
             self._failure = self._failure or f"its fork server failed ({last_line or cause})"
             raise CannotFork(self._failure) from None
-        guard_group(pid)
-        self._statuses[pid] = asyncio.get_running_loop().create_future()
-        return pid, self._statuses[pid]
-
-    async def _exited(self, pid: int, status: int) -> None:
-        if pid in self._statuses:
-            self._statuses.pop(pid).set_result(status)
 
     async def _restarted(self, reason: str) -> None:
         self._warn(f"is only partly warm: {reason}, so each trial imports it anew")
-
-
-def _kill_unwanted(forking: asyncio.Task[_Forked]) -> None:
-    if not forking.cancelled() and not forking.exception():
-        kill_group(forking.result()[0])

@@ -9,7 +9,7 @@ from pathlib import Path
 from everyrun.processes import Command, child_process, keeping_output
 from everyrun.records import InfrastructureError, InputError
 from everyrun.tools.mcp_servers.connection import ServerProcess
-from everyrun.tools.mcp_servers.forking import CannotFork, ForkClient
+from everyrun.tools.mcp_servers.forking import CannotFork, ForkedCommand
 
 _STARTS_AT_ONCE = 4 * (os.cpu_count() or 1)
 
@@ -33,7 +33,7 @@ class Launcher:
         self.command.verify()
         self._scratch, self._warnings = scratch, warnings
         self._warm = self._wants_warm
-        self._fork_client: ForkClient | None = None
+        self._forked_command: ForkedCommand | None = None
         # The first warm server starts alone, since the others are to gain by what it imports.
         self._held_back = _STARTS_AT_ONCE - 1 if self._warm else 0
         self._starts = asyncio.Semaphore(_STARTS_AT_ONCE - self._held_back)
@@ -47,7 +47,7 @@ class Launcher:
             try:
                 yield
             finally:
-                if not self._warm or self._fork_client:
+                if not self._warm or self._forked_command:
                     for _ in range(self._held_back):
                         self._starts.release()
                     self._held_back = 0
@@ -67,11 +67,11 @@ class Launcher:
         self, values: Mapping[str, str], streams: Mapping[str, int], stack: AsyncExitStack
     ) -> ServerProcess | None:
         try:
-            if self._fork_client is None:
-                client = ForkClient(self.command, self._preload, self._warn)
+            if self._forked_command is None:
+                client = ForkedCommand(self.command, self._preload, self._warn)
                 await self._shared.enter_async_context(client.running(self._scratch))
-                self._fork_client = client
-            return await stack.enter_async_context(self._fork_client.fork(values, **streams))
+                self._forked_command = client
+            return await stack.enter_async_context(self._forked_command.fork(values, **streams))
         except CannotFork as reason:
             self._warm = False
             self._warn(f"starts cold for each trial, since {reason}")
