@@ -128,9 +128,12 @@ class Sandbox:
         """
         self.slot.share(holder, *(f"service_{name}" for name in self.services))
 
-    def note_database_shared(self) -> None:
-        """A service has read the database's address from its state."""
-        self.slot.share("a service")
+    def note_state_read(self, key: str) -> None:
+        """A service has read this key of its state."""
+        if key == "services":
+            self.share_addresses("a service")
+        elif key in ("db_url", "db_path"):
+            self.slot.share("a service")
 
     def state_for_services(self) -> dict[str, Any]:
         return {"db_url": self.database.url, "db_path": self.database.path, **self._tool_context()}

@@ -33,7 +33,7 @@ class ServiceHost(Protocol):
     @property
     def database(self) -> Any: ...
     def state_for_services(self) -> dict[str, Any]: ...
-    def note_database_shared(self) -> None: ...
+    def note_state_read(self, key: str) -> None: ...
     def poll_here(self) -> list[Change]: ...
     def apply_here(self, changes: Sequence[Change]) -> None: ...
     async def intercept(self, name: str, result: ToolResult, apply: Apply) -> None: ...
@@ -94,15 +94,14 @@ class Service:
 
 
 class _RequestState(dict[str, Any]):
-    """A request's `state`, which reports when the database's address may have been read."""
+    """A request's `state`, which reports each key that is read."""
 
-    def __init__(self, state: dict[str, Any], on_address: Callable[[], None]) -> None:
+    def __init__(self, state: dict[str, Any], on_read: Callable[[str], None]) -> None:
         super().__init__(state)
-        self._on_address = on_address
+        self._on_read = on_read
 
     def __getitem__(self, key: str) -> Any:
-        if key in ("db_url", "db_path"):
-            self._on_address()
+        self._on_read(key)
         return super().__getitem__(key)
 
     def __iter__(self) -> Iterator[str]:  # With this, a copy is made through `__getitem__` too.
@@ -170,7 +169,7 @@ class TrialService:
     def _answer(self, request: HttpRequest) -> tuple[HttpResponse, ToolResult]:
         sandbox = self._sandbox
         state = self._service.state | sandbox.state_for_services()
-        request.scope["state"] = _RequestState(state, sandbox.note_database_shared)
+        request.scope["state"] = _RequestState(state, sandbox.note_state_read)
         earlier = sandbox.poll_here()
         try:
             response = self._thread.call(lambda: buffered(self._service.app, request))

@@ -211,7 +211,7 @@ class ImportWatch:
             with suppress(OSError):
                 text += Path(module.__file__ or "").read_text(errors="replace").upper()
         self.has_finalizers |= "DEF __DEL__" in text
-        has_prefix = re.search(r"EVERYRUN_?[\"']", text)
+        has_prefix = re.search(r"[\"']EVERYRUN_?[\"']", text)
         self._read |= {
             name
             for name in self._scanned
