@@ -101,6 +101,7 @@ def test_quit_lets_the_run_finish_without_failing_a_trial(tmp_path, flags):
 def test_ctrl_c_at_the_prompt_stops_the_run_and_fails_nothing(tmp_path, flags):
     with on_a_terminal(*command(tmp_path), "-n", 2, *flags) as screen:
         screen.until("(Pdb) ")
+        assert "tools.py(" in screen.type("continue")
         screen.process.send_signal(signal.SIGINT)
 
         assert screen.summary()["trials"]["failed"] == 0
