@@ -74,9 +74,9 @@ def test_standard_output_is_one_json_document_whatever_the_agent_prints(slips_on
 
     (task,) = json.loads(out)["by_task"]
     assert (task["passed"], task["failed"]) == (3, 1)
-    assert {"loading", "thinking", "from a child"} <= set(
-        errors.replace("thinking", "\nthinking\n").splitlines()
-    )
+    assert "loading" in errors.splitlines()
+    logs = cli("show", "latest", "pay-ben", 0, "--json").json["logs"]
+    assert logs == "thinking\n--- subprocesses ---\nfrom a child\n"
 
 
 @pytest.mark.parametrize(

@@ -147,7 +147,8 @@ def test_no_credential_reaches_pytest_or_the_terminal_through_users_prints(tmp_p
     ours = spawn("run", ".", "--agent", "agent.py:agent", "-n", 1, env=variables)
     out, err = ours.communicate()
     assert "RuntimeError: [redacted]" in out
-    assert "noting [redacted]" in err
+    assert "swordfish" not in err
+    assert "noting [redacted]" in cli("show", "latest", "pay-ben", 0).out
 
     tested = subprocess.run(
         [
