@@ -15,6 +15,7 @@ TYPES = {
     "agent": "str | AgentFunction | None",
     "python": "str | Path | None",
     "extra_body": "Mapping[str, Any] | None",
+    "env": "Mapping[str, str] | None",
     "interval": "IntervalMethod",
 }
 """Where the keyword's type is not written as the field's is."""

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 UNUSABLE = "everyrun_needs_isolate"
 """In every address that stands in for the user's own database."""
@@ -12,12 +13,14 @@ _lock = threading.RLock()
 _layers: dict[object, Mapping[str, str | None]] = {}
 _originals: dict[str, str | None] = {}
 _restores = True
+_given: dict[object, Mapping[str, str]] = {}
+_given_to_task: ContextVar[Mapping[str, str]] = ContextVar("given")
 
 
 def original_environment() -> dict[str, str]:
     """For `${NAME}` and for everyrun's own programs and workers. Never for users' code."""
     with _lock:
-        merged = {**os.environ, **_originals}
+        merged = {**os.environ, **_originals, **given_variables()}
     return {
         name: text for name, text in merged.items() if text is not None and UNUSABLE not in text
     }
@@ -44,6 +47,34 @@ def overriding(values: Mapping[str, str | None]) -> Iterator[None]:
             del _layers[key]
             if _restores:
                 _apply()
+
+
+@contextmanager
+def giving(values: Mapping[str, str]) -> Iterator[None]:
+    """Set a run's `--env` in this process, and count it as part of the original environment."""
+    key = object()
+    _given[key] = values
+    try:
+        with overriding(values):
+            yield
+    finally:
+        del _given[key]
+
+
+@contextmanager
+def giving_to_task(values: Mapping[str, str]) -> Iterator[None]:
+    """For one of a matrix's runs: its `--env` is the original in this asyncio task and its own."""
+    token = _given_to_task.set(values)
+    try:
+        yield
+    finally:
+        _given_to_task.reset(token)
+
+
+def given_variables() -> dict[str, str]:
+    """The `--env` of the run that is being loaded or played."""
+    layers = *_given.values(), _given_to_task.get({})
+    return {name: text for layer in layers for name, text in layer.items()}
 
 
 def keep_overrides() -> None:

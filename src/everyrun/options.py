@@ -27,6 +27,8 @@ class Option(NamedTuple):
     """If set, a value must be finite, more than 0, and at most this."""
     pytest: bool | str = False
     """Whether pytest takes it too. A text replaces the help there."""
+    matrix: bool = False
+    """Whether repeating the flag makes a run for each value."""
     # The rest is read from the field.
     path: tuple[str, ...] = ()
     kind: Any = None
@@ -85,14 +87,19 @@ class RunOptions:
 
     suites: tuple[str, ...] = ()
     model: str | None = option(
-        None, "PROVIDER/NAME[@BASE_URL], as the agent.", "MODEL", pytest=True
+        None, "PROVIDER/NAME[@BASE_URL], as the agent.", "MODEL", pytest=True, matrix=True
     )
     agent: str | None = option(
         None,
         "file.py:function, cmd:COMMAND, a URL, reference, noop or flaky.",
         "AGENT",
         pytest=True,
+        matrix=True,
     )
+    env: dict[str, str] = option(
+        {}, "Set a variable for the agent, the tools and the suite.", "NAME=VALUE", matrix=True
+    )
+    label: str | None = option(None, "Names the run. [default: what sets it apart]", "TEXT")
     trials: int = option(
         20,
         "Trials of each task.",

@@ -124,6 +124,12 @@ def test_options_that_cannot_work_are_a_usage_error(project, options):
 
 
 @pytest.mark.slow
+def test_an_option_with_two_values_is_a_usage_error(project):
+    status, out = run_pytest(project, "--everyrun-agent=noop", "--everyrun-agent=reference")
+    assert (status, "takes one value" in out) == (pytest.ExitCode.USAGE_ERROR, True)
+
+
+@pytest.mark.slow
 def test_planning_plays_nothing(project):
     status, out = run_pytest(project, "--everyrun-agent=noop", "--setup-plan")
     assert (status, "pay-ben" in out, stored_runs()) == (0, True, [])

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from everyrun.cli.commands import diagnosis, results, runs, site, suites, watch
-from everyrun.cli.flags import Command
+from everyrun.cli.flags import Command, StrictCommand
 from everyrun.environ import keep_overrides
 
 COMMANDS: dict[str, Command] = {
@@ -85,7 +85,7 @@ def _with_exit_status(command: Command) -> Command:
 
 for _name, _command in COMMANDS.items():
     _summary = (_command.__doc__ or "").partition("\n")[0]
-    app.command(_name, short_help=_summary)(_with_exit_status(_command))
+    app.command(_name, cls=StrictCommand, short_help=_summary)(_with_exit_status(_command))
 
 
 def main() -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
+from typer.core import TyperCommand, TyperOption
 
 from everyrun.options import OPTIONS
 
@@ -21,12 +22,32 @@ _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _AMOUNT = r"(\d+\.?\d*|\.\d+) ?(ms|[dhms]) ?"
 
 
+class StrictCommand(TyperCommand):
+    """A command that refuses two values for an option that takes one. Typer would keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        options = (each for each in self.params if isinstance(each, TyperOption))
+        single = [each for each in options if not (each.multiple or each.is_flag)]
+        for option in single:
+            option.multiple = True
+        parser = self.make_parser(ctx)
+        for option in single:
+            option.multiple = False
+        given = parser.parse_args(list(args))[0]
+        for option in single:
+            if len(set(given.get(option.name or "", ()))) > 1:
+                problem = "it takes one value, and was given several. Keep the one that you mean."
+                raise BadParameter(problem, ctx, option)
+        return super().parse_args(ctx, args)
+
+
 def run_options(
-    *keywords: str, defaults: bool = True, **helps: str
+    *keywords: str, defaults: bool = True, matrix: bool = False, **helps: str
 ) -> Callable[[Command], Command]:
     """Give a command these options' flags, in the place of its parameter `given`, which gets them.
 
     Without `defaults`, one that is left out stays out. `helps` replaces an option's help.
+    With `matrix`, an option that can make one is a list.
     """
 
     def decorate(command: Command) -> Command:
@@ -35,7 +56,7 @@ def run_options(
             values = {keyword: arguments.pop(keyword) for keyword in keywords}
             command(given={k: v for k, v in values.items() if v is not None}, **arguments)
 
-        added = [_flag(keyword, defaults, helps.get(keyword)) for keyword in keywords]
+        added = [_flag(keyword, defaults, matrix, helps.get(keyword)) for keyword in keywords]
         parameters = [
             parameter.replace(kind=parameter.KEYWORD_ONLY)
             for own in inspect.signature(command).parameters.values()
@@ -48,14 +69,17 @@ def run_options(
     return decorate
 
 
-def _flag(keyword: str, with_default: bool, help_text: str | None) -> inspect.Parameter:
+def _flag(
+    keyword: str, with_default: bool, matrix: bool, help_text: str | None
+) -> inspect.Parameter:
     """The option as a parameter that Typer reads."""
     declared = OPTIONS[keyword]
     parser = {"TIME": _seconds, "JSON": _json_object}.get(declared.metavar or "")
-    kind = list[str] if declared.is_repeatable else str if parser else declared.kind
+    varies = matrix and declared.matrix
+    kind = list[str] if declared.is_repeatable or varies else str if parser else declared.kind
     shown = with_default and type(declared.default) in (int, float)
     default = f"{declared.default:g}" if shown and "[default" not in declared.help else None
-    text = help_text or declared.help
+    text = (help_text or declared.help) + " Repeat it for a run of each." * varies
     info = Option(*declared.flags, metavar=declared.metavar, help=text, parser=parser)
     return inspect.Parameter(
         keyword, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, info]
@@ -82,7 +106,8 @@ Suites = Annotated[
     Argument(metavar="SUITE", help="A folder, a bundled name, or a benchmark's checkout."),
 ]
 RunName = Annotated[
-    str, Argument(metavar="RUN", help="An id, a prefix of one, an exported file, or `latest`.")
+    str,
+    Argument(metavar="RUN", help="An id, a prefix of one, a label, an exported file, or `latest`."),
 ]
 StoreFolder = Annotated[
     Path | None,

@@ -9,27 +9,30 @@ from typing import Any, NoReturn
 import typer
 
 from everyrun.cli.output import console, print_json, print_notice, print_screen, store_flag, warn
-from everyrun.engine import Progress, Result, forecast_run
+from everyrun.engine import Forecast, Progress, Result
 from everyrun.processes import run_sync
-from everyrun.records import Run, RunOptions
+from everyrun.records import Run
 from everyrun.report.terminal.layout import showing
+from everyrun.report.terminal.matrix import matrix_forecast, matrix_screen
 from everyrun.report.terminal.run import forecast_screen, summary_screen
+from everyrun.report.views.ranking import once_or_by_label
 from everyrun.store import Store, store_folder
-from everyrun.suites import Suite
 
 
-def play(work: Callable[[Store, Progress], Coroutine[Any, Any, Run]], store: Path | None) -> Result:
-    """Do the work and show its progress. After Ctrl-C, the result is what had been finished."""
+def play(
+    work: Callable[[Store, Progress], Coroutine[Any, Any, Run | list[Run]]], store: Path | None
+) -> list[Result]:
+    """Do the work and show its progress. After Ctrl-C, the results are what had been finished."""
     progress = Progress()
     folder = store_folder(store).absolute()  # Users' code may change the working directory.
     with Store(folder) as opened, showing(progress, console(sys.stderr)):
         try:
-            run = run_sync(work(opened, progress))
+            runs = run_sync(work(opened, progress))
         except KeyboardInterrupt:
             if progress.run is None:
                 raise
-            run = progress.run
-    return Result(run, folder)
+            runs = [each.run for each in (progress, *progress.others) if each.run]
+    return [Result(run, folder) for run in (runs if isinstance(runs, list) else [runs])]
 
 
 def print_summary(result: Result, store: Path | None, as_json: bool) -> None:
@@ -42,19 +45,33 @@ def print_summary(result: Result, store: Path | None, as_json: bool) -> None:
         print_notice(f"stopped: {result.run.stopped}")
 
 
-def print_forecast(
-    suites: Sequence[Suite], options: RunOptions, store: Path | None, as_json: bool
-) -> None:
-    forecast = run_sync(forecast_run(suites, options, store))
+def print_matrix(results: Sequence[Result], store: Path | None, as_json: bool) -> None:
     if as_json:
-        print_json(forecast.to_json())
+        print_json({"runs": [result.to_json() for result in results]})
     else:
-        print_screen(forecast_screen(forecast))
+        print_screen(matrix_screen([result.summary for result in results], store_flag(store)))
+    runs = [result.run for result in results]
+    warn(once_or_by_label(runs, [run.warnings for run in runs]))
+    if as_json:
+        for line in once_or_by_label(runs, [filter(None, [run.stopped]) for run in runs]):
+            print_notice(f"stopped: {line}")
 
 
-def finish(result: Result, store: Path | None, as_json: bool) -> NoReturn:
-    """Print the summary, and exit with the run's status."""
+def print_forecasts(forecasts: Sequence[Forecast], as_json: bool) -> None:
+    if not as_json:
+        print_screen(matrix_forecast(forecasts) if forecasts[1:] else forecast_screen(forecasts[0]))
+    elif forecasts[1:]:
+        print_json({"runs": [forecast.to_json() for forecast in forecasts]})
+    else:
+        print_json(forecasts[0].to_json())
+
+
+def finish(results: Sequence[Result], store: Path | None, as_json: bool) -> NoReturn:
+    """Print the summary of a run or a matrix, and exit with the worst status: 1, then 3, then 0."""
     # NumPy is about to load, and would start a spinning thread on every core for a few small sums.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    print_summary(result, store, as_json)
-    raise typer.Exit(result.exit_status)
+    if results[1:]:
+        print_matrix(results, store, as_json)
+    else:
+        print_summary(results[0], store, as_json)
+    raise typer.Exit(max((result.exit_status for result in results), key=(0, 3, 1).index))

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from everyrun.agents import name_of
+from everyrun.agents import code_of, name_of
+from everyrun.engine.matrix import RunRequest, load_matrix
 from everyrun.engine.options import new_options, uses_workers
 from everyrun.engine.results import Result
 from everyrun.engine.runner import Progress
-from everyrun.engine.runs import start_run
-from everyrun.engine.startup import load_suites
+from everyrun.engine.runs import start_runs
 from everyrun.options import OPTIONS
 from everyrun.processes import refuse_while_loading, run_sync
 from everyrun.records import (
@@ -28,6 +28,8 @@ def run(
     # Written by `make docs` from everyrun/options.py, down to `store`.
     model: str | None = None,
     agent: str | AgentFunction | None = None,
+    env: Mapping[str, str] | None = None,
+    label: str | None = None,
     trials: int = 20,
     jobs: int = 16,
     processes: int | None = 1,
@@ -64,12 +66,30 @@ def run(
     given = {keyword: value for keyword, value in locals().items() if keyword in OPTIONS}
     refuse_while_loading()
     function = agent if callable(agent) else None
+    if not all(isinstance(each, str | None) for each in (model, None if function else agent)):
+        raise InputError("`run` makes one run. Call it once for each agent or model.")
     options = new_options(given | {"agent": agent if function is None else name_of(function)})
+    if options.env and function is None:  # This process may have read the variables at import.
+        options = options.but(isolate=True)
     sources = [suite] if isinstance(suite, str | os.PathLike | Suite) else suite
     if uses_workers(options) and any(isinstance(each, Suite) for each in sources):
         raise InputError("workers read a suite from its files, so give its path and not a Suite.")
     folder = store_folder(store).resolve()  # Users' code may change the working directory.
-    suites = load_suites(sources, options.python, options.isolate)
+    (request,) = load_matrix(sources, [options])
+    if function:
+        _isolate_readers(request)
     with Store(folder) as opened:
-        finished = run_sync(start_run(suites, options, opened, Progress(), function))
+        playing = start_runs([request._replace(function=function)], opened, Progress())
+        (finished,) = run_sync(playing)
     return Result(finished, folder)
+
+
+def _isolate_readers(request: RunRequest) -> None:
+    """Have a function's trials import the tools again with `env`, and the function if it reads it.
+
+    One that is not at the top level of a file stays here, and finds `env` when it is called.
+    """
+    name, env = request.options.agent or "", request.options.env
+    files = code_of(name, Path.cwd()) if env and name.rpartition(":")[2].isidentifier() else []
+    for environment in (suite.environment for suite in request.suites if env):
+        environment.isolate(agents=bool(environment.variables.read_by(files, env)), tools=True)

@@ -7,8 +7,9 @@ from itertools import islice
 from pathlib import Path
 from statistics import fmean
 
+from everyrun.engine.matrix import RunRequest
 from everyrun.engine.options import jobs_that_fit
-from everyrun.engine.runs import prepared_run
+from everyrun.engine.runs import prepared_runs
 from everyrun.records import AgentConfig, Run, RunOptions, Usage, Verdict
 from everyrun.store import Store, encode, store_folder
 from everyrun.suites import Suite
@@ -53,16 +54,19 @@ class Forecast:
             "seconds",
             "basis",
         )
-        sizes = {"tasks": self.tasks, "trials": {"planned": self.trials}}
+        sizes = {"label": self.run.label, "tasks": self.tasks, "trials": {"planned": self.trials}}
         return sizes | {name: getattr(self, name) for name in names}
 
 
-async def forecast_run(
-    suites: Sequence[Suite], options: RunOptions, store: str | Path | None
-) -> Forecast:
-    async with prepared_run(suites, options) as prepared:
-        run = prepared.run
-        at_once = min(jobs_that_fit(options, suites), sum(each.trials for each in run.plan))
+async def forecast_runs(requests: Sequence[RunRequest], store: str | Path | None) -> list[Forecast]:
+    """A forecast for each run, as if it had all of -j to itself."""
+    async with prepared_runs(requests) as prepared:
+        return [_forecast(p.run, r.suites, store) for p, r in zip(prepared, requests, strict=True)]
+
+
+def _forecast(run: Run, suites: Sequence[Suite], store: str | Path | None) -> Forecast:
+    options = run.options
+    at_once = min(jobs_that_fit(options, suites), sum(each.trials for each in run.plan))
     backends = [suite.environment.backend for suite in suites]
     sizes = [backend.copy_bytes for backend in backends if backend.schema]
     known = [size for size in sizes if size is not None]
@@ -95,7 +99,7 @@ def _spent(verdict: Verdict) -> Usage:
 
 def _is_like(earlier: Run, run: Run) -> bool:
     def participants(options: RunOptions) -> object:
-        return AgentConfig.of(options), options.user_model, options.judge_model
+        return AgentConfig.of(options), options.env, options.user_model, options.judge_model
 
     return earlier.origin == "run" and participants(earlier.options) == participants(run.options)
 

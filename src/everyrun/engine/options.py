@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -24,13 +25,22 @@ FLAGS_WITH_KEYS = {
     "judge_model": "--judge-model",
     "cluster": "--cluster",
     "settings": "--extra-body",
+    "env": "--env",
 }
 """By field of `RunOptions`, the flags in which a user may write a credential."""
 
 
 def new_options(given: Mapping[str, Any]) -> RunOptions:
     """The defaults with these keywords of `everyrun.run` applied, and `python` found."""
-    return RunOptions().but(**{**given, "python": find_python(given.get("python"))})
+    options = RunOptions().but(**{**given, "python": find_python(given.get("python"))})
+    for name, value in options.env.items():
+        if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name)):
+            raise InputError("a name has letters, digits and _, and no digit first.", "--env")
+        if not isinstance(value, str) or "\0" in value:
+            raise InputError(f"the value of {name} must be a text with no NUL.", "--env")
+    if options.label is not None and options.label.strip() in ("", "latest"):
+        raise InputError('a label cannot be empty, or "latest".', "--label")
+    return options
 
 
 def find_python(given: str | Path | None) -> str | None:

@@ -13,6 +13,7 @@ from everyrun.engine.prepare import TaskFixture, in_parallel, planned_fixtures, 
 from everyrun.engine.regrader import Regrader, check_digests, lacks_what_is_graded
 from everyrun.engine.run_inputs import refuse_measurement, verify_same_copies
 from everyrun.engine.startup import load_suites, started
+from everyrun.environ import giving
 from everyrun.models import Models
 from everyrun.models.endpoint import resolve
 from everyrun.records import VERSION, InputError, Run, Trial, TrialSpec
@@ -28,6 +29,11 @@ async def regrade_run(
 ) -> Run:
     """A new run with the trials of `old`. Its options name the suites, the judge and the gates."""
     old = restored(old)[0]
+    with giving({name: text for name, text in old.options.env.items() if MASK not in text}):
+        return await _regrade(old, trials, store, force)
+
+
+async def _regrade(old: Run, trials: Iterable[Trial], store: Store, force: bool) -> Run:
     options = old.options
     refuse_measurement(old)
     if not options.suites:
@@ -111,6 +117,7 @@ def _new_run(old: Run, suites: Sequence[Suite], warnings: list[str]) -> Run:
         created_at="",
         origin="regrade",
         source=old.id,
+        matrix=None,
         version=VERSION,
         options=replace(old.options, suites=tuple(suite.source for suite in suites)),
         suites=[suite.fingerprint for suite in suites],

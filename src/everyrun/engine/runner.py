@@ -3,8 +3,9 @@
 import asyncio
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import AsyncExitStack, nullcontext, suppress
 from dataclasses import dataclass, field, replace
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +15,8 @@ from everyrun.engine.play import play
 from everyrun.engine.prepare import TaskFixture, in_parallel, suites_of
 from everyrun.engine.regrader import Regrader, lacks_what_is_graded
 from everyrun.engine.run_inputs import forget_outputs
-from everyrun.engine.schedule import PendingTrials, Scheduler
+from everyrun.engine.schedule import PendingTrials, Scheduler, TrialSlots
+from everyrun.environ import giving_to_task
 from everyrun.models import CapReached, Models
 from everyrun.processes import time_limit
 from everyrun.records import (
@@ -47,6 +49,8 @@ class Progress:
     failed: int = 0
     errored: int = 0
     usage: Usage = field(default_factory=Usage)
+    others: list["Progress"] = field(default_factory=list)
+    """In a matrix, that of each run after the first."""
     _played: int = 0
     _started: float = 0.0
 
@@ -89,10 +93,57 @@ class PreparedRun(NamedTuple):
     models: Models
 
 
+async def play_runs(prepared: Sequence[PreparedRun], store: Store, progress: Progress) -> None:
+    """Play stored runs side by side, within one -j and on one cluster.
+
+    A run that is refused stops by itself. Refused is raised if they all are, or if one is
+    refused once it has been played, since its results would not show that.
+    """
+    options = prepared[0].options
+    jobs = min(jobs_that_fit(each.options, suites_of(each.fixtures)) for each in prepared)
+    slots = TrialSlots(jobs, (each.run.id for each in prepared))
+    progress.others = [Progress() for _ in prepared[1:]]
+    refusals: list[tuple[Run, Refused]] = []
+
+    async def play_one(each: PreparedRun, own: Progress) -> None:
+        try:
+            with giving_to_task(each.options.env):
+                await Runner(each, store, own, slots, cluster).play()
+        except Refused as refusal:
+            refusals.append((each.run, refusal))
+        finally:
+            slots.arrive(each.run.id)
+
+    async with AsyncExitStack() as stack:
+        cluster = None
+        if uses_workers(options):
+            from everyrun.engine.workers.cluster import dask_client
+
+            connecting = dask_client(options.cluster, options.processes or 1)
+            cluster = await stack.enter_async_context(connecting)
+        try:
+            async with asyncio.TaskGroup() as group:
+                for each, own in zip(prepared, [progress, *progress.others], strict=True):
+                    group.create_task(play_one(each, own))
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+    for run, refusal in refusals:
+        if len(refusals) == len(prepared) or not run.stopped:
+            raise refusal
+
+
 class Runner:
     """Plays the trials that a run lacks, here or on workers, and stores each as it ends."""
 
-    def __init__(self, prepared: PreparedRun, store: Store, progress: Progress) -> None:
+    def __init__(
+        self,
+        prepared: PreparedRun,
+        store: Store,
+        progress: Progress,
+        slots: TrialSlots,
+        cluster: Any,
+    ) -> None:
+        """`cluster` is a Dask client, or None to play in this process."""
         run, specs, options, fixtures, participants, models = prepared
         self._store = store
         self._run = run
@@ -101,6 +152,7 @@ class Runner:
         self._models = models
         self._progress = progress
         self._pending = PendingTrials(specs, store.verdicts(run), options.stop_early)
+        self._slots, self._positions = slots, count(self._pending.passed + self._pending.failed)
         self._options = options
         self._suites = suites_of(fixtures)
         self._scheduler = Scheduler(
@@ -111,10 +163,10 @@ class Runner:
             jobs_that_fit(options, self._suites),
         )
         self._pool = None
-        if uses_workers(options):
+        if cluster:
             from everyrun.engine.workers.pool import WorkerPool
 
-            self._pool = WorkerPool(options, models, self._save, self._scheduler.stop)
+            self._pool = WorkerPool(cluster, options, models, self._save, self._scheduler.stop)
         self._in_play: set[asyncio.Future[None]] = set()
         self._is_first = not self._pending.passed + self._pending.failed
         self._next_check_of_gates = self._next_check_of_files = 0.0
@@ -136,6 +188,7 @@ class Runner:
                 async with (
                     pool.started(folder, fixtures, self._participants) if pool else nullcontext()
                 ):
+                    self._slots.arrive(run.id)
                     await self._scheduler.run(iter(self._pending))
         except TimeoutError:
             run.stopped = f"The time limit of {options.max_seconds:g} s was reached."
@@ -168,13 +221,14 @@ class Runner:
 
     async def _play(self, spec: TrialSpec, trial: Trial) -> None:
         try:
-            self._models.budget.check()
-            self._in_play.add(over := asyncio.get_running_loop().create_future())
-            try:
-                await (self._pool.play if self._pool else self._play_here)(spec, trial)
-            finally:
-                self._in_play.remove(over)
-                over.set_result(None)
+            async with self._slots.taken(next(self._positions)):
+                self._models.budget.check()
+                self._in_play.add(over := asyncio.get_running_loop().create_future())
+                try:
+                    await (self._pool.play if self._pool else self._play_here)(spec, trial)
+                finally:
+                    self._in_play.remove(over)
+                    over.set_result(None)
         except CapReached:
             # Use what is paid for. Our own agent stops at its next call, and a user's would not.
             if self._in_play and not self._participants.external:

@@ -1,13 +1,15 @@
-"""Starts a run, or resumes one: checks all its input, and then hands it to the `Runner`."""
+"""Starts or resumes a run or a matrix: checks all its input, and then hands it to `play_runs`."""
 
+import secrets
 import shlex
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from everyrun.credentials import MASK, redact
+from everyrun.credentials import MASK, redact, remember_secrets
+from everyrun.engine.matrix import RunRequest, load_matrix, read_variables
 from everyrun.engine.options import FLAGS_WITH_KEYS, remember_options, verify_options, verify_size
 from everyrun.engine.participants import Participants, with_default_judge
 from everyrun.engine.prepare import TaskFixture, planned_fixtures, prepare_all, select
@@ -19,13 +21,13 @@ from everyrun.engine.run_inputs import (
     verify_same_copies,
     verify_unchanged,
 )
-from everyrun.engine.runner import PreparedRun, Progress, Runner
-from everyrun.engine.startup import load_suites, started
+from everyrun.engine.runner import PreparedRun, Progress, play_runs
+from everyrun.engine.startup import started
+from everyrun.environ import giving, giving_to_task
 from everyrun.files import git_commit
 from everyrun.models import Models
 from everyrun.records import (
     AgentConfig,
-    AgentFunction,
     InputError,
     Planned,
     Refused,
@@ -51,57 +53,107 @@ async def start_run(
     options: RunOptions,
     store: Store,
     progress: Progress,
-    function: AgentFunction | None = None,
     run: Run | None = None,
 ) -> Run:
-    """Check all the input, then play. `run` can bring an origin, and `function` the agent."""
-    async with prepared_run(suites, options, function, run) as prepared:
-        run = prepared.run
-        await prepared.participants.verify()
-        store.add_run(run)
-        try:
-            with store.claim(run):
-                await Runner(prepared, store, progress).play()
-        except Refused:
-            store.remove_empty_run(run)
-            raise
-    return run
+    """`start_runs` for one run. `run` can bring an origin."""
+    return (await start_runs([RunRequest(options, suites, run=run)], store, progress))[0]
+
+
+async def start_runs(requests: Sequence[RunRequest], store: Store, progress: Progress) -> list[Run]:
+    """Check all the input of a run or a matrix, and then play it."""
+    async with prepared_runs(requests) as prepared:
+        runs = [each.run for each in prepared]
+        await _verify_participants(prepared)
+        with ExitStack() as claims:
+            for run in runs:
+                store.add_run(run)
+                claims.enter_context(store.claim(run))
+            try:
+                await play_runs(prepared, store, progress)
+            except Refused:
+                for run in runs:
+                    store.remove_empty_run(run)
+                raise
+    return runs
 
 
 @asynccontextmanager
-async def prepared_run(
-    suites: Sequence[Suite],
-    options: RunOptions,
-    function: AgentFunction | None = None,
-    run: Run | None = None,
-) -> AsyncIterator[PreparedRun]:
-    """A new run that is ready to play. No provider has been asked, and nothing has been stored."""
-    remember_options(options)
-    verify_options(options)
-    fixtures = select(suites, options.tasks)
-    verify_size(len(fixtures) * options.trials * (1 + len(set(options.faults)) + options.inject))
-    options, warnings = with_default_judge(options, [fixture.task for fixture in fixtures])
+async def prepared_runs(requests: Sequence[RunRequest]) -> AsyncIterator[list[PreparedRun]]:
+    """New runs that are ready to play. No provider has been asked, and nothing has been stored."""
+    for request in requests:
+        remember_options(request.options)
+        verify_options(request.options)
+    first = requests[0].options
+    tasks = [fixture.task for fixture in select(requests[0].suites, first.tasks)]
+    variants = 1 + len(set(first.faults)) + first.inject
+    verify_size(len(requests) * len(tasks) * first.trials * variants)
+    first, warnings = with_default_judge(first, tasks)
+    requests = [r._replace(options=r.options.but(judge_model=first.judge_model)) for r in requests]
     folder = Path.cwd()  # Before the agent is loaded, which may change it.
-    async with Models(max_cost=options.max_cost) as models:
-        participants = Participants.of(options, folder, models, suites, function)
-        async with started(suites, options):
-            fixtures = await prepare_all(fixtures, participants, options)
-            run = replace(
-                run or Run(),
-                options=replace(options, suites=tuple(suite.source for suite in suites)),
-                plan=_plan(fixtures, options),
-                suites=[suite.fingerprint for suite in suites],
-                copied=copied_hashes(suites),
-                agent_code=participants.agent_code,
-                inputs=inputs_of(suites, participants, options.agent, folder),
-                directory=str(folder),
-                git_commit=git_commit(folder),
-                models=participants.describe(),
-            )
-            run.scripted |= participants.scripted
-            run.warnings = [*run.warnings, *warnings]
-            specs = trial_specs(run.plan, AgentConfig.of(options))
-            yield PreparedRun(run, specs, options, fixtures, participants, models)
+    matrix = secrets.token_hex(8) if requests[1:] else None
+
+    async def prepare(request: RunRequest, who: Participants, models: Models) -> PreparedRun:
+        options, suites = request.options, request.suites
+        fixtures = await prepare_all(select(suites, options.tasks), who, options)
+        run = replace(
+            request.run or Run(),
+            matrix=matrix,
+            options=replace(options, suites=tuple(suite.source for suite in suites)),
+            plan=_plan(fixtures, options),
+            suites=[suite.fingerprint for suite in suites],
+            copied=copied_hashes(suites),
+            agent_code=who.agent_code,
+            inputs=inputs_of(suites, who, options.agent, folder),
+            directory=str(folder),
+            git_commit=git_commit(folder),
+            models=who.describe(),
+        )
+        run.scripted |= who.scripted
+        run.warnings = [*run.warnings, *warnings]
+        specs = trial_specs(run.plan, AgentConfig.of(options))
+        return PreparedRun(run, specs, options, fixtures, who, models)
+
+    async with _prepared(requests, folder, prepare) as prepared:
+        yield prepared
+
+
+@asynccontextmanager
+async def _prepared(
+    requests: Sequence[RunRequest],
+    folder: Path,
+    prepare: Callable[[RunRequest, Participants, Models], Awaitable[PreparedRun]],
+    verify: Callable[[RunRequest, Participants], None] = lambda *_: None,
+) -> AsyncIterator[list[PreparedRun]]:
+    """Load and `verify` every run's agent, start the suites, and then `prepare` each run.
+
+    The runs get one budget, one set of rate limits, and the first one's user and judge.
+    """
+    async with Models(max_cost=requests[0].options.max_cost) as shared, AsyncExitStack() as stack:
+        loaded: list[tuple[RunRequest, Participants, Models]] = []
+        for request in requests:
+            options, suites, function, _ = request
+            with giving(options.env):
+                who = Participants.of(
+                    options, folder, own := shared.for_one_run(), suites, function
+                )
+                first = loaded[0][1] if loaded else who
+                who = replace(who, user_model=first.user_model, judge_model=first.judge_model)
+                verify(request, who)
+            loaded.append((request, who, own))
+        for request in {id(each.suites): each for each in requests}.values():
+            stack.enter_context(giving(request.options.env))
+            await stack.enter_async_context(started(request.suites, request.options))
+        prepared = []
+        for request, who, own in loaded:
+            with giving_to_task(request.options.env):
+                prepared.append(await prepare(request, who, own))
+        yield prepared
+
+
+async def _verify_participants(prepared: Sequence[PreparedRun]) -> None:
+    for each in prepared:
+        with giving_to_task(each.options.env):
+            await each.participants.verify()
 
 
 def _plan(fixtures: Sequence[TaskFixture], options: RunOptions) -> list[Planned]:
@@ -113,69 +165,117 @@ def _plan(fixtures: Sequence[TaskFixture], options: RunOptions) -> list[Planned]
     ]
 
 
-async def resume_run(
+async def resume_runs(
     run: Run,
     store: Store,
     progress: Progress,
     *,
     given: Mapping[str, Any],
     force: bool = False,
-    agent: str | None = None,
-) -> Run:
-    """Play the errored and missing trials, and never a graded one. `given` changes its options."""
+    agents: Sequence[str] = (),
+    env: Sequence[str] = (),
+) -> list[Run]:
+    """Play the errored and missing trials of a run, or of its matrix, and never a graded one.
+
+    `given` changes their options. `agents` and `env` give again the keys that were not stored.
+    """
     refuse_measurement(run)
     if not run.options.suites or run.directory is None:
         raise InputError(
             f"run {run.id} was imported, or is an exported file, so it cannot be resumed."
         )
-    with store.claim(run):
-        # Read again, since another process may have played it until a moment ago.
-        run = _with_credentials(store.find(run.id), agent)
-        options = replace(run.options, **_FOR_ONE_COMMAND).but(**given)
-        run.options = replace(options, stop_early=options.stop_early or run.options.stop_early)
-        verify_options(run.options)
-        suites = load_suites(options.suites, options.python, options.isolate)
-        async with Models(max_cost=options.max_cost) as models:
-            participants = Participants.of(options, Path(run.directory or ""), models, suites)
-            verify_unchanged(run, suites, participants, force)
-            async with started(suites, options.but(tasks=())):
-                run.warnings += verify_same_copies(run, suites, force)
-                fixtures = await prepare_all(planned_fixtures(run, suites), participants, options)
-                await participants.verify()
-                specs = trial_specs(run.plan, AgentConfig.of(options))
-                prepared = PreparedRun(run, specs, options, fixtures, participants, models)
-                await Runner(prepared, store, progress).play()
-    return run
 
+    def verify(request: RunRequest, who: Participants) -> None:
+        assert request.run
+        verify_unchanged(request.run, request.suites, who, force)
 
-def _with_credentials(run: Run, agent: str | None = None) -> Run:
-    """The run with its flags as they were given, or an InputError that says what to give again.
+    async def prepare(request: RunRequest, who: Participants, models: Models) -> PreparedRun:
+        options, suites, _, run = request
+        assert run
+        run.warnings += verify_same_copies(run, suites, force)
+        fixtures = await prepare_all(planned_fixtures(run, suites), who, options)
+        specs = trial_specs(run.plan, AgentConfig.of(options))
+        return PreparedRun(run, specs, options, fixtures, who, models)
 
-    `agent` must be the run's own, but for its credentials.
-    """
-    stored, folder = run.options.agent, Path(run.directory or "")
-    remember_options(replace(run.options, agent=agent or stored), folder)
-    run, missing = restored(run)
-    if agent is not None and agent != run.options.agent:
-        if not stored or MASK not in stored or redact(agent, words=False) != stored:
-            raise InputError(
-                f"run {run.id} was of {stored or run.options.model}, and only its keys may differ. "
-                "For another agent, start a new run.",
-                "--agent",
+    with ExitStack() as claims:
+        runs = store.matrix_of(run)
+        for each in runs:
+            claims.enter_context(store.claim(each))
+        # Read again, since another process may have played them until a moment ago.
+        runs = _with_credentials([store.find(each.id) for each in runs], agents, env)
+        matrix = [replace(each.options, **_FOR_ONE_COMMAND).but(**given) for each in runs]
+        for each, options in zip(runs, matrix, strict=True):
+            each.options = replace(
+                options, stop_early=options.stop_early or each.options.stop_early
             )
-        run.options = replace(run.options, agent=agent)
-        missing.pop("agent", None)
-        (run.masks or {}).pop("agent", None)
-    if "agent" in missing:
-        raise InputError(
-            f"run {run.id} had a key in --agent, which was not stored. Give it again, with the key "
-            f"in place of {MASK}: everyrun resume {run.id} --agent {shlex.quote(stored or '')}"
-        )
-    if missing:
+            verify_options(each.options)
+        loaded = load_matrix(run.options.suites, [options.but(tasks=()) for options in matrix])
+        requests = [request._replace(run=each) for request, each in zip(loaded, runs, strict=True)]
+        async with _prepared(requests, Path(run.directory), prepare, verify) as prepared:
+            await _verify_participants(prepared)
+            await play_runs(prepared, store, progress)
+    return runs
+
+
+def _with_credentials(runs: Sequence[Run], agents: Sequence[str], env: Sequence[str]) -> list[Run]:
+    """The runs with their flags as they were given, or an InputError that says what to give again.
+
+    A key is known by its checksum. A new one is taken only where it is clear which it replaces.
+    """
+    folder, variables = Path(runs[0].directory or ""), read_variables(env)
+    remember_secrets([{name: value} for name, values in variables.items() for value in values])
+    for agent in {*agents, *(run.options.agent for run in runs)}:
+        remember_options(replace(runs[0].options, agent=agent), folder)
+    found = [restored(run) for run in runs]
+    for agent in agents:
+        _give_again("agent", agent, found)
+    for name, values in variables.items():
+        for value in values:
+            _give_again("env", value, found, name)
+    for run, missing in found:
+        missing.pop("label", None)
+        stored = [f"--agent {shlex.quote(run.options.agent or '')}"] * ("agent" in missing)
+        if "env" in missing:
+            masked = [f"{n}={text}" for n, text in run.options.env.items() if MASK in text]
+            stored += [f"--env {shlex.quote(assignment)}" for assignment in masked]
         flags = " and ".join(FLAGS_WITH_KEYS.get(name, name) for name in missing)
+        if stored:
+            raise InputError(
+                f"run {run.id} had a key in {flags}, which was not stored. Give it again, with the "
+                f"key in place of {MASK}: everyrun resume {run.id} {' '.join(stored)}"
+            )
+        if missing:
+            raise InputError(
+                f"run {run.id} had a key in {flags}, which was not stored. Give each again in a "
+                f"variable whose name ends in SECRET: RUN_SECRET=KEY everyrun resume {run.id}"
+            )
+        remember_options(run.options, folder)
+    return [run for run, _ in found]
+
+
+def _give_again(
+    field: str, value: str, found: Sequence[tuple[Run, dict[str, set[str]]]], name: str = ""
+) -> None:
+    """Put `value`, which is the agent or the variable `name`, in the runs that have it masked."""
+
+    def own(run: Run) -> str | None:
+        return run.options.env.get(name) if name else run.options.agent
+
+    if any(own(run) == value for run, _ in found):
+        return
+    masked = redact(f"{name}={value}", words=False).partition("=")[2]
+    lacking = [each for each in found if MASK in masked and own(each[0]) == masked]
+    if len({tuple((run.masks or {}).get(field, ())) for run, _ in lacking}) != 1:
+        run = found[0][0]
         raise InputError(
-            f"run {run.id} had a key in {flags}, which was not stored. Give each again in a "
-            f"variable whose name ends in SECRET: RUN_SECRET=KEY everyrun resume {run.id}"
+            f"run {run.id} was of {run.options.agent or run.options.model}, and only its keys may "
+            f"differ. For another {'value of ' + name if name else 'agent'}, start a new run.",
+            FLAGS_WITH_KEYS[field],
         )
-    remember_options(run.options, folder)
-    return run
+    for run, missing in lacking:
+        run.options = run.options.but(
+            **{field: {**run.options.env, name: value} if name else value}
+        )
+        if not name or not any(MASK in text for text in run.options.env.values()):
+            missing.pop(field, None)
+            (run.masks or {}).pop(field, None)

@@ -5,8 +5,8 @@ import heapq
 import itertools
 import math
 import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
 from everyrun.engine.play import mark_errored
@@ -150,6 +150,42 @@ class Scheduler:
             wait = FIRST_WAIT_SECONDS * 2 ** (job.fruitless - 1)
         heapq.heappush(self._waiting, (time.monotonic() + wait, next(self._order), job))
         return True
+
+
+class TrialSlots:
+    """Shares -j among the runs of a matrix, so that they are about as far along whenever they stop.
+
+    A free slot goes to the waiting trial that is earliest in its own run.
+    """
+
+    def __init__(self, jobs: int, runs: Iterable[str]) -> None:
+        self._free, self._absent = jobs, set(runs)
+        self._waiting: list[tuple[int, int, asyncio.Future[None]]] = []
+        self._order = itertools.count()
+
+    def arrive(self, run: str) -> None:
+        """Say that a run is ready to play, or never will be. No trial starts until all have."""
+        self._absent.discard(run)
+        asyncio.get_running_loop().call_soon(self._hand_out)
+
+    @asynccontextmanager
+    async def taken(self, position: int) -> AsyncIterator[None]:
+        loop = asyncio.get_running_loop()
+        turn = loop.create_future()
+        heapq.heappush(self._waiting, (position, next(self._order), turn))
+        loop.call_soon(self._hand_out)  # Not at once, since other runs' trials are about to ask.
+        try:
+            await turn
+            yield
+        finally:
+            self._free += not turn.cancelled()
+            loop.call_soon(self._hand_out)
+
+    def _hand_out(self) -> None:
+        while self._free and self._waiting and not self._absent:
+            if not (turn := heapq.heappop(self._waiting)[2]).cancelled():
+                self._free -= 1
+                turn.set_result(None)
 
 
 class PendingTrials:

@@ -1,11 +1,13 @@
 """Loads and starts suites, so that no trial can reach another trial or the user's database."""
 
-from collections.abc import AsyncIterator, Iterable, Sequence
+import inspect
+from collections.abc import AsyncIterator, Collection, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from everyrun.engine.options import uses_workers
+from everyrun.agents import code_of, name_of
 from everyrun.engine.participants import isolate_as_asked
 from everyrun.engine.prepare import TaskFixture, in_parallel, prepare, select
 from everyrun.grading import CheckFunction, each_grader
@@ -66,6 +68,22 @@ def _share_env(suites: Sequence[Suite]) -> None:
                 "the other suites of this run would see these variables too. Add `isolate: true` "
                 "here, or run this suite by itself.",
                 variables.where,
+            )
+
+
+def refuse_shared_readers(suite: Suite, varying: Collection[str]) -> None:
+    """Raise InputError if code that cannot be isolated reads a variable that runs differ in."""
+    if not varying:
+        return
+    files = list(suite.environment.service_files)
+    for function in filter(inspect.isfunction, _functions_here(suite)):
+        files += code_of(name_of(function), suite.folder or Path.cwd())
+    for path in dict.fromkeys(files):
+        if names := suite.environment.variables.read_by([path], varying):
+            raise InputError(
+                f"this reads {min(names)}, and runs in the one process that a matrix shares, so it "
+                "cannot have a value for each run. Run the command once for each value.",
+                str(path),
             )
 
 

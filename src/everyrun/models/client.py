@@ -1,7 +1,7 @@
 """The model client: `Models` holds what a run's models share, and a `Model` completes steps."""
 
 from collections.abc import Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -171,6 +171,12 @@ class Models:
 
     async def __aexit__(self, *exception: object) -> None:
         await self._http.close()
+
+    def for_one_run(self) -> Self:
+        """With the same session, limiters and budget, and models and warnings of its own."""
+        own = copy(self)
+        own.warnings, own._models = [], {}
+        return own
 
     async def idle(self) -> None:
         """Wait for the calls in flight. One that is cancelled is paid for, and reports no usage."""

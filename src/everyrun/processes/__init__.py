@@ -35,6 +35,7 @@ from everyrun.processes.environment.placeholders import (
     exported,
     header_text,
     placeholders,
+    without_given,
 )
 from everyrun.processes.environment.unusable import FIX, PROBLEM, NeedsIsolation
 from everyrun.processes.environment.variables import Variables

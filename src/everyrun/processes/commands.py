@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from everyrun.credentials import is_secret_name
-from everyrun.environ import original_environment
-from everyrun.processes.environment.placeholders import expand, placeholders
+from everyrun.environ import given_variables, original_environment
+from everyrun.processes.environment.placeholders import expand, placeholders, without_given
 from everyrun.processes.environment.variables import Variables
 from everyrun.records import InputError
 
@@ -40,9 +40,13 @@ class Command:
         """Ours without its keys, which a suite must pass on by name, and then the suite's own."""
         self.variables.verify_program(self.argv, self.folder)
         inherited = {n: v for n, v in original_environment().items() if not is_secret_name(n)}
+        inherited |= given_variables()
         path = os.pathsep.join([str(Path(self.python).parent), inherited.get("PATH", os.defpath)])
         known = {**values, "python": self.python}
-        own = {name: expand(value, known, self.where) for name, value in self.env.items()}
+        own = {
+            name: expand(value, known, self.where)
+            for name, value in without_given(self.env).items()
+        }
         merged = {**inherited, "PATH": path, **self.variables.overrides(values), **own}
         return {name: text for name, text in merged.items() if text is not None}
 

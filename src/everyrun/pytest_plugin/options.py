@@ -33,13 +33,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
             group.addoption(_flag(name), action="store_true", help=text)
             parser.addini(f"everyrun_{name}", text, type="bool")
         else:
-            group.addoption(_flag(name), metavar=option.metavar, help=text)
+            group.addoption(_flag(name), action="append", metavar=option.metavar, help=text)
             parser.addini(f"everyrun_{name}", text)
 
 
 def read_settings(config: pytest.Config) -> PluginSettings | None:
     """None if neither an agent nor a model is named."""
-    flags = {name: value for name in _OPTIONS if (value := config.getoption(_flag(name)))}
+    flags = {name: value for name in _OPTIONS if (value := _read_flag(config, name))}
     ini = {name: value for name in _OPTIONS if (value := _read_ini(config, name))}
     here = config.invocation_params.dir
     ini_folder = config.inipath.parent if config.inipath else here
@@ -66,6 +66,18 @@ def in_pytest_terms(message: str) -> str:
 
 def _flag(name: str) -> str:
     return f"--everyrun-{name.replace('_', '-')}"
+
+
+def _read_flag(config: pytest.Config, name: str) -> Any:
+    values = config.getoption(_flag(name))
+    if not isinstance(values, list):
+        return values
+    if len(set(values)) > 1:
+        raise pytest.UsageError(
+            f"{_flag(name)} takes one value, and was given several. Keep the one that you mean, "
+            f"or move a default from addopts to the ini setting everyrun_{name}."
+        )
+    return values[0]
 
 
 def _read_ini(config: pytest.Config, name: str) -> Any:

@@ -45,6 +45,8 @@ class Run:
     """The files that were imported, or the id of the run that was regraded."""
     scripted: bool = False
     """The agent was a script, not a model. Every rendering must say so."""
+    matrix: str | None = None
+    """The same in all the runs that one command made, if it made several."""
     options: RunOptions = field(default_factory=RunOptions)
     plan: list[Planned] = field(default_factory=list)
     suites: list[Fingerprint] = field(default_factory=list)
@@ -68,3 +70,10 @@ class Run:
     warnings: list[str] = field(default_factory=list)
     masks: dict[str, list[str]] | None = field(default=None, compare=False, repr=False)
     """By field, what each masked value was, for `resume`. None if unknown. Never exported."""
+
+    @property
+    def label(self) -> str | None:
+        """The one that it was given, or else its agent, its model and its `--env`."""
+        options = self.options
+        parts = options.agent, options.model, *map("=".join, options.env.items())
+        return options.label or " ".join(filter(None, parts)) or None

@@ -21,7 +21,7 @@ from everyrun.traces import export_lines
 _CSV_COLUMNS = (
     *("run", "scripted", "suite", "task", "variant", "trial", "outcome", "failure_kind", "silent"),
     *("ended", "problem", "steps", "seconds", "input_tokens", "output_tokens", "cost", "restarts"),
-    *("tokens_at_least", "cost_at_least"),
+    *("tokens_at_least", "cost_at_least", "label"),
 )
 _MOST_TASKS_LISTED = 25
 
@@ -52,7 +52,7 @@ def _csv_row(result: Result, trial: Trial) -> tuple[object, ...]:
         *(result.id, result.run.scripted, *trial.key, trial.outcome, trial.failure_kind),
         *(trial.silent, trial.ended, trial.problem, len(trial.steps), trial.seconds),
         *(usage.input_tokens, usage.output_tokens, usage.cost, trial.restarts),
-        *(usage.tokens_at_least, usage.cost_at_least),
+        *(usage.tokens_at_least, usage.cost_at_least, result.run.label),
     )
 
 

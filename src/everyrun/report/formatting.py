@@ -109,8 +109,10 @@ def moment(timestamp: str) -> str:
 
 
 def subject(run: Run) -> str:
-    """The model or agent that was tested."""
-    name = one_line(run.options.model or run.options.agent or "unknown agent", 80)
+    """The run's label, and the agent or model that was tested if the label does not name it."""
+    label = run.label or "unknown agent"
+    tested = [each for each in (run.options.agent, run.options.model) if each and each not in label]
+    name = one_line(label, 120) + "".join(f" · {one_line(each, 80)}" for each in tested)
     return f"{name} (scripted)" if run.scripted else name
 
 
@@ -120,8 +122,8 @@ def model_name(model: str) -> str:
 
 
 def public_subject(run: Run) -> str:
-    model = run.options.model and model_name(run.options.model)
-    return subject(replace(run, options=replace(run.options, model=model)))
+    model, label = (text and model_name(text) for text in (run.options.model, run.label))
+    return subject(replace(run, options=replace(run.options, model=model, label=label)))
 
 
 def task_label(name: str) -> str:

@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -50,6 +50,11 @@ class Environment:
     """Each with the place that names it."""
     on_described: Callable[[Sequence[ToolInfo]], None] = field(default=lambda _: None)
     """Told of tools that were not imported here, once the first trial's process has done so."""
+    service_files: Sequence[Path] = ()
+    setup_reads: Collection[str] = ()
+    """The `--env` variables that the template may depend on."""
+    owns_template: bool = True
+    """False if another environment builds it, which must be started first."""
 
     @property
     def can_isolate_tools(self) -> bool:
@@ -64,6 +69,14 @@ class Environment:
         now = self.isolation
         tools &= self.can_isolate_tools
         self.isolation = Isolation(now.agents or agents, now.tools or tools, python or now.python)
+
+    def share_template(self, other: "Environment", varying: Collection[str]) -> None:
+        """Use the template of the same suite as loaded with other values of these variables.
+
+        It keeps its own if the setup reads one of them, or a plug-in's format made the backend.
+        """
+        if self.variables.kind and set(varying).isdisjoint(self.setup_reads):
+            self.backend, self.owns_template = other.backend, False
 
     @asynccontextmanager
     async def started(self) -> AsyncIterator[None]:
@@ -82,7 +95,8 @@ class Environment:
             unwatched = self.isolation.tools or self.variables.kind == "python"
             self.tool_state = StateWatch(tool.function for tool in self.tools if not unwatched)
             scratch = stack.enter_context(scratch_folder())
-            await stack.enter_async_context(self._template(scratch))
+            if self.owns_template:
+                await stack.enter_async_context(self._template(scratch))
             self.ignored.verify(self.backend.schema, self.where)
             self._router = TrialRouter()
             if self.services:

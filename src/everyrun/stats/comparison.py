@@ -98,6 +98,7 @@ def _side(summary: Summary) -> dict[str, Any]:
     run = summary.run
     return {
         "run": run.id,
+        "label": run.label,
         "model": run.options.model,
         "agent": run.options.agent,
         "scripted": run.scripted,

@@ -147,10 +147,12 @@ class Summary:
         apart = ["run", "scores", "extra_figures", "median_seconds", "p95_seconds", *consistency]
         document = {
             "run": run.id,
+            "label": run.label,
             "created_at": run.created_at,
             "origin": run.origin,
             "model": options.model,
             "agent": options.agent,
+            "env": dict(options.env),
             "user_model": options.user_model,
             "judge_model": options.judge_model,
             "seed": options.seed,

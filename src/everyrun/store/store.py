@@ -115,7 +115,7 @@ class Store:
         return [self._decode(Run, record) for (record,) in found]
 
     def find(self, reference: str) -> Run:
-        """The run with that id or prefix, or `latest`."""
+        """`latest`, or the run with that id, the newest with that label, or an id's prefix."""
         if reference == "latest":
             found = self._read(
                 "SELECT id, record FROM runs WHERE origin IN ('run', 'import', 'regrade') "
@@ -128,6 +128,9 @@ class Store:
                 max(len(reference), 1),
                 reference,
             )
+            for run in () if reference in dict(found) else self.runs():
+                if run.label == reference:
+                    return run
         if len(found) > 1:
             ids = ", ".join(name for name, _ in found[:8])
             raise InputError(f'"{reference}" could be any of these runs: {ids}. Type more of it.')
@@ -136,6 +139,12 @@ class Store:
                 f'there is no run "{reference}" in {self.folder}. See `everyrun list`.'
             )
         return self._decode(Run, found[0][1])
+
+    def matrix_of(self, run: Run) -> list[Run]:
+        """The runs that one command made together with this one, and itself, in their order."""
+        if not run.matrix or run.origin != "run":
+            return [run]
+        return [r for r in reversed(self.runs()) if (r.matrix, r.origin) == (run.matrix, "run")]
 
     def verdicts(self, run: Run) -> Iterator[Verdict]:
         """As they stood when the first was read, one in memory at a time."""

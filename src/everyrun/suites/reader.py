@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from everyrun.backends.config import BACKENDS, BackendConfig, BackendContext, config_class
+from everyrun.environ import given_variables
 from everyrun.files import (
     SCRIPT_SUFFIXES,
     Document,
@@ -22,7 +23,7 @@ from everyrun.files import (
     validate,
 )
 from everyrun.grading import Injection
-from everyrun.processes import Command, Variables, expand, load_object
+from everyrun.processes import Command, Variables, expand, load_object, without_given
 from everyrun.records import Ignored, InputError, Task
 from everyrun.sandbox import Environment
 from everyrun.suites.forms import ServerForm, SuiteForm
@@ -46,7 +47,9 @@ def read_suite(path: Path, python: str | None, isolate: bool) -> Suite:
     form: SuiteForm[BackendConfig] = validate(with_backend, document)
     kind = form.backend.type if form.backend else None
     schemes = form.backend.url_schemes if form.backend else ()
-    variables = Variables(kind, form.env, python or sys.executable, url_schemes=schemes)
+    variables = Variables(
+        kind, without_given(form.env), python or sys.executable, url_schemes=schemes
+    )
     variables.server_url = getattr(form.backend, "url", None)
     environment = Environment(variables=variables)
     isolate |= form.isolate
@@ -74,13 +77,19 @@ def _read(form: SuiteForm[BackendConfig], document: Document, environment: Envir
     files = [path, *(file for file, _ in environment.tool_files)]
     environment.tools = () if isolation.tools else load_tools(environment.tool_files)
     environment.servers = _read_servers(form, document, environment.variables, files)
-    environment.services = _read_services(form, document, files)
+    service_files: list[Path] = []
+    environment.services = _read_services(form, document, service_files)
+    environment.service_files = service_files
+    files += service_files
     if form.backend:
         context = BackendContext(document, environment.variables, setup_files)
         with BACKENDS.calling(form.backend.type):
             environment.backend = form.backend.build(context)
         environment.ignored = Ignored(tuple(form.backend.ignore))
         environment.where = context.where("ignore")
+        scripts = [file for file in setup_files if file.suffix in SCRIPT_SUFFIXES]
+        setup = repr(form.backend), *scripts
+        environment.setup_reads = environment.variables.read_by(setup, given_variables())
 
     policy = _read_policy(form, document, files)
     has_backend = form.backend is not None

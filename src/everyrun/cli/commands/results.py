@@ -75,7 +75,8 @@ def show(
 
 def compare(
     before: Annotated[
-        str, Argument(metavar="A", help="The baseline: an id, an exported file, or `latest`.")
+        str,
+        Argument(metavar="A", help="The baseline: an id, a label, an exported file, or `latest`."),
     ],
     after: Annotated[str, Argument(metavar="B", help="The run to judge against it.")],
     fail_on_regression: Annotated[

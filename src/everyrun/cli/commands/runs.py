@@ -23,7 +23,7 @@ def demo(
 
     suites = load_suites([LIBRARY / "retail"])
     options = RunOptions(agent="flaky", jobs=4).but(**given)
-    result = play(lambda *rest: start_run(suites, options, *rest), store)
+    (result,) = play(lambda *rest: start_run(suites, options, *rest), store)
     print_summary(result, store, as_json)
     url = write_site(result.store / "demo-report", results=[result]).resolve().as_uri()
     if as_json:
@@ -33,7 +33,7 @@ def demo(
     raise Exit(result.exit_status)
 
 
-@flags.run_options(*OPTIONS)
+@flags.run_options(*OPTIONS, matrix=True)
 def run(
     suites: flags.Suites,
     given: flags.Given,
@@ -43,16 +43,19 @@ def run(
     store: flags.StoreFolder = None,
     as_json: flags.AsJson = False,
 ) -> None:
-    """Play every task many times, grade the database, and report pass^k."""
-    from everyrun.cli.playing import finish, play, print_forecast
-    from everyrun.engine import load_suites, new_options, start_run
+    """Play every task many times, grade the database, and report pass^k.
 
-    options = new_options(given)
-    loaded = load_suites(suites, options.python, options.isolate)
+    Repeating --agent, --model, or --env with one name makes a run for each combination.
+    """
+    from everyrun.cli.playing import finish, play, print_forecasts
+    from everyrun.engine import forecast_runs, load_matrix, matrix_options, start_runs
+    from everyrun.processes import run_sync
+
+    requests = load_matrix(suites, matrix_options(given))
     if dry_run:
-        print_forecast(loaded, options, store, as_json)
-        return
-    finish(play(lambda *rest: start_run(loaded, options, *rest), store), store, as_json)
+        print_forecasts(run_sync(forecast_runs(requests, store)), as_json)
+    else:
+        finish(play(partial(start_runs, requests), store), store, as_json)
 
 
 @flags.run_options(
@@ -71,8 +74,12 @@ def resume(
     *,
     given: flags.Given,
     agent: Annotated[
-        str | None,
+        list[str] | None,
         Option("--agent", metavar="AGENT", help="The run's own again, if it held a key."),
+    ] = None,
+    env: Annotated[
+        list[str] | None,
+        Option("--env", metavar="NAME=VALUE", help="The run's own again, if it held a key."),
     ] = None,
     force: Annotated[
         bool, Option("--force", help="Go on even if the suite or the agent's code has changed.")
@@ -80,16 +87,16 @@ def resume(
     store: flags.StoreFolder = None,
     as_json: flags.AsJson = False,
 ) -> None:
-    """Play a run's errored and missing trials.
+    """Play a run's errored and missing trials, or those of its whole matrix.
 
     Graded trials are never played again. --max-cost, --max-time, --stop-early, --processes and
     --cluster hold for one command, so give them again if you want them.
     """
     from everyrun.cli.playing import finish, play
-    from everyrun.engine import load_run, resume_run
+    from everyrun.engine import load_run, resume_runs
 
     run = load_run(name, store=store).run
-    work = partial(resume_run, run, given=given, force=force, agent=agent)
+    work = partial(resume_runs, run, given=given, force=force, agents=agent or (), env=env or ())
     finish(play(work, store), store, as_json)
 
 
@@ -121,5 +128,5 @@ def regrade(
     old.run.options = replace(
         old.run.options.but(**given), suites=tuple(suites or old.run.options.suites)
     )
-    result = play(lambda opened, _: regrade_run(old.run, old.trials(), opened, force=force), store)
-    finish(result, store, as_json)
+    results = play(lambda opened, _: regrade_run(old.run, old.trials(), opened, force=force), store)
+    finish(results, store, as_json)

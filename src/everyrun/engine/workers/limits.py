@@ -37,6 +37,9 @@ class SharedLimits(SchedulerPlugin):
 
     async def start(self, scheduler: Any) -> None:
         self._scheduler, self._models, self._stopped = scheduler, Models(), asyncio.Event()
+        for other in scheduler.plugins.values():  # The runs of a matrix have one client.
+            if isinstance(other, SharedLimits) and other._client == self._client:
+                self._models, self._budget = other._models, other._budget
         self._attempts: dict[str, Attempts] = {}
         self._played_on: dict[str, str] = {}
         self._places: dict[str, Counter[str]] = {}

@@ -14,7 +14,6 @@ from typing import Any
 from everyrun.engine.participants import Participants
 from everyrun.engine.play import mark_errored
 from everyrun.engine.prepare import TaskFixture, suites_of
-from everyrun.engine.workers.cluster import dask_client
 from everyrun.engine.workers.file_bundle import RunSetup, pack_files
 from everyrun.engine.workers.limits import SharedLimits, call_limits
 from everyrun.engine.workers.plugin import (
@@ -49,6 +48,7 @@ class WorkerPool:
 
     def __init__(
         self,
+        client: Any,
         options: RunOptions,
         models: Models,
         set_aside: Callable[[Trial], None],
@@ -58,7 +58,7 @@ class WorkerPool:
         self.warnings: list[str] = []
         self.models_seen: list[dict[str, dict[str, Any]]] = []
         """As `Participants.describe` gave them on the workers."""
-        self._options, self._models = options, models
+        self._client, self._options, self._models = client, options, models
         self._set_aside, self._stop = set_aside, stop
         self._name = f"everyrun-{secrets.token_hex(16)}"
         self._notes: set[str] = set()
@@ -72,24 +72,23 @@ class WorkerPool:
         The budget moves to the scheduler as it stands, so the run must call no model after this.
         """
         setup = _run_setup(self._options, directory, fixtures, participants)
-        async with dask_client(self._options.cluster, self._options.processes or 1) as self._client:
-            self._refuse_to_expose_keys(setup.options)
-            try:
-                limits = SharedLimits(self._name, self._client.id, self._models.budget)
-                await self._client.register_plugin(limits)
-            except Exception as error:
-                needs = f"the scheduler needs everyrun {VERSION} installed"
-                raise Refused(f"--cluster: {needs}: {describe(error)}") from None
-            watching = asyncio.create_task(self._watch())
-            try:
-                await self._start_workers(setup)
-                yield
-            finally:
-                watching.cancel()
-                with suppress(Exception):  # SharedLimits cleans up too, but nobody waits for that.
-                    async with asyncio.timeout(CLEAN_UP_SECONDS + _CANCEL_SECONDS):
-                        self.warnings += await self._limits("warnings")
-                        await self._client.unregister_worker_plugin(self._name)
+        self._refuse_to_expose_keys(setup.options)
+        try:
+            limits = SharedLimits(self._name, self._client.id, self._models.budget)
+            await self._client.register_plugin(limits)
+        except Exception as error:
+            needs = f"the scheduler needs everyrun {VERSION} installed"
+            raise Refused(f"--cluster: {needs}: {describe(error)}") from None
+        watching = asyncio.create_task(self._watch())
+        try:
+            await self._start_workers(setup)
+            yield
+        finally:
+            watching.cancel()
+            with suppress(Exception):  # SharedLimits cleans up too, but nobody waits for that.
+                async with asyncio.timeout(CLEAN_UP_SECONDS + _CANCEL_SECONDS):
+                    self.warnings += await self._limits("warnings")
+                    await self._client.unregister_worker_plugin(self._name)
 
     async def play(self, spec: TrialSpec, trial: Trial) -> None:
         """Fill in the trial, and raise what it raised. Cancelling one cancels all of the run's."""

@@ -17,7 +17,7 @@ from everyrun.engine.play import mark_errored, play
 from everyrun.engine.prepare import TaskFixture, prepare_all, select
 from everyrun.engine.startup import load_suites, started
 from everyrun.engine.workers.file_bundle import RunSetup, unpack_files
-from everyrun.environ import keep_overrides
+from everyrun.environ import giving, keep_overrides
 from everyrun.models import Budget, CapReached, Limiter, Models, Ticket
 from everyrun.processes import Channel, PickleChannel, parent_socket
 from everyrun.records import (
@@ -178,6 +178,7 @@ class TrialPlayer:
             setup = unpack_files(setup, self._stack.enter_context(scratch_folder()).resolve())
         os.chdir(setup.directory)
         options = self._options = setup.options
+        stack.enter_context(giving(options.env))
         self._solution_writes = setup.solution_writes
         self._suites = load_suites(options.suites, options.python, options.isolate)
         here = Participants.of(options, Path.cwd(), self._models, self._suites)

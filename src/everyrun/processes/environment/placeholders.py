@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from urllib.parse import quote
 
-from everyrun.environ import original_environment
+from everyrun.environ import given_variables, original_environment
 from everyrun.records import InputError
 
 _PLACEHOLDER = re.compile(r"\$\{(\w+)\}|\{(db_url|db_path|python|now|port|service_[\w-]+)\}")
@@ -37,6 +37,15 @@ def expand(text: str, values: Mapping[str, str], where: str | None = None) -> st
         return found
 
     return _PLACEHOLDER.sub(fill, text)
+
+
+def without_given(env: Mapping[str, str]) -> dict[str, str]:
+    """A suite's variables, less those that `--env` replaces. A trial's own values never are."""
+    return {
+        name: text
+        for name, text in env.items()
+        if name not in given_variables() or placeholders(text) or f"${{{name}}}" in text
+    }
 
 
 def exported(values: Mapping[str, str]) -> dict[str, str]:

@@ -19,6 +19,9 @@ from everyrun.processes.environment.env_files import (
 from everyrun.processes.environment.placeholders import expand, exported, placeholders
 from everyrun.records import InputError
 
+_READS = r"""(\$\{?|(?i:env)\w*(\.\w+)?([(\[]\s*["']|\.))"""
+"""What comes before a variable's name in a shell, Python, JavaScript and the like."""
+
 
 @dataclass
 class Variables:
@@ -104,6 +107,18 @@ class Variables:
     def fixed(self) -> dict[str, str]:
         """The part of `env` that is the same for every trial."""
         return {name: text for name, text in self.env.items() if not placeholders(text)}
+
+    def read_by(self, sources: Iterable[Path | str], names: Collection[str]) -> set[str]:
+        """Those of the names that these files or texts seem to read, directly or through `env`."""
+        found = set()
+        for source in sources if names else ():
+            if isinstance(source, Path):
+                source = source.read_text("utf-8", "replace") if source.is_file() else ""
+            for name in names:
+                aliases = [name, *(n for n, value in self.env.items() if f"${{{name}}}" in value)]
+                if re.search(rf"{_READS}({'|'.join(map(re.escape, aliases))})\b", source):
+                    found.add(name)
+        return found
 
     @property
     def per_trial(self) -> list[str]:

@@ -1,36 +1,23 @@
 """Several runs, ranked against those of the same suites."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from everyrun.records import BASE
 from everyrun.report import formatting
 from everyrun.report.site import charts
 from everyrun.report.site.runs import RunData
-from everyrun.report.views.run import FigureRow, RunView
-from everyrun.stats import Figure, Summary, cost_per_trial
+from everyrun.report.views.ranking import RankedRun, Ranking
+from everyrun.stats import Summary, cost_per_trial
 
 _COST_TICKS = 5
 
 
 @dataclass(frozen=True, slots=True)
-class LeaderboardRow:
-    summary: Summary
-    once: Figure
-    always: Figure
-    rank: int | None
-    """Equal figures share one. None if its pass^k is unknown."""
+class LeaderboardRow(RankedRun):
     against: dict[str, tuple[str, str]]
     """The comparisons that it links to, by their label: the earlier run, and the later."""
-
-    @property
-    def view(self) -> RunView:
-        return RunView(self.summary)
-
-    def row(self, figure: Figure) -> FigureRow:
-        return FigureRow("", figure, "", self.summary.tasks)
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,56 +54,15 @@ def leaderboards(runs: Sequence[RunData]) -> list[Leaderboard]:
 
 
 def _board(summaries: Sequence[Summary]) -> Leaderboard:
-    k = max(min(summary.max_k for summary in summaries), 1)
-    ids = [summary.run.id for summary in summaries]
-    figures = {
-        each.run.id: (each.pass_at_k.get(1, Figure()), each.pass_hat_k.get(k, Figure()))
-        for each in summaries
-    }
-    scores = {
-        run: (_worst_case(always), _worst_case(once)) for run, (once, always) in figures.items()
-    }
-    ranked = sorted(summaries, key=lambda summary: scores[summary.run.id], reverse=True)
-    best, previous = ids.index(ranked[0].run.id), {b: a for a, b in pairwise(ids)}
+    ranking, ids = Ranking(summaries), [summary.run.id for summary in summaries]
+    best, previous = ids.index(ranking.rows[0].summary.run.id), {b: a for a, b in pairwise(ids)}
     entries = []
-    for summary in ranked:
-        run = summary.run.id
+    for row in ranking.rows:
+        run = row.summary.run.id
         against = {"previous run": (previous[run], run)} if run in previous else {}
         first, second = sorted((best, ids.index(run)))
         if first != second and (ids[first], ids[second]) not in against.values():
             against["top run"] = ids[first], ids[second]
-        rank = 1 + sum(score > scores[run] for score in scores.values())
-        entries.append(
-            LeaderboardRow(summary, *figures[run], rank if scores[run][0] >= 0 else None, against)
-        )
-    return Leaderboard(
-        formatting.suite_names(summaries[0].run), k, entries, list(_warnings(summaries))
-    )
-
-
-def _worst_case(figure: Figure) -> float:
-    """What a run is ranked by, so that it cannot rise by leaving its hard tasks unfinished."""
-    if figure.value is None:
-        return -1
-    return figure.value if figure.worst is None else figure.worst
-
-
-def _warnings(summaries: Sequence[Summary]) -> Iterator[str]:
-    runs = [summary.run for summary in summaries]
-    if len(runs) > 1 and not all(summary.complete for summary in summaries):
-        yield "An incomplete run is ranked as if its errored and missing trials had failed."
-    plans = {
-        frozenset((p.suite, p.task, p.digest) for p in r.plan if p.variant == BASE) for r in runs
-    }
-    if len(plans) > 1:
-        yield "These runs did not all have the same tasks. A comparison uses only those shared."
-    users = {
-        run.options.user_model
-        or (None if run.origin == "import" else run.options.model or "script")
-        for run in runs
-        if run.origin not in ("watch", "judges") or run.options.user_model
-    }
-    if len(users - {None}) > 1:
-        yield "The user was not played by the same model in all, so a difference may be the user's."
-    if len({run.options.judge_model for run in runs}) > 1:
-        yield "These runs did not all have the same judge model."
+        entries.append(LeaderboardRow(row.summary, row.once, row.always, row.rank, against))
+    title = formatting.suite_names(summaries[0].run)
+    return Leaderboard(title, ranking.k, entries, ranking.warnings)

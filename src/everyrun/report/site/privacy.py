@@ -69,11 +69,11 @@ def without_invented_names(diagnosis: Diagnosis, trials: Sequence[Trial], run: R
 
 def published(run: Run, name: str) -> Run:
     """The run as its pages may describe it, with `name` for its id."""
-    agent = run.options.agent and without_folders(run.options.agent)
+    agent, label = (text and without_folders(text) for text in (run.options.agent, run.label))
     return replace(
         run,
         id=name,
-        options=replace(run.options, agent=agent),
+        options=replace(run.options, agent=agent, label=label),
         stopped=run.stopped and without_folders(run.stopped),
         warnings=[without_folders(warning) for warning in run.warnings],
     )

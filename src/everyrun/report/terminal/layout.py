@@ -41,6 +41,12 @@ def labelled(*facts: tuple[str, str]) -> Padding:
     return indented(table)
 
 
+def suggestion(purpose: str, *arguments: object) -> Text:
+    """A command to run next, on one line so that it can be copied."""
+    command = formatting.command(*arguments), "cyan"
+    return Text.assemble(f"{purpose}: ", command, overflow="ignore", no_wrap=True)
+
+
 def indented(renderable: RenderableType, by: int = 2) -> Padding:
     return Padding(renderable, (0, 0, 0, by), expand=False)
 
@@ -70,17 +76,29 @@ def progress_line(progress: Progress) -> str:
 
 def showing(progress: Progress, console: Console) -> AbstractContextManager[None]:
     def line() -> Text:
-        run = progress.run
-        return Text(f"run {run.id}: {progress_line(progress)}" if run else _PREPARING)
+        parts = progress, *progress.others
+        lines = [f"run {each.run.id}: {progress_line(each)}" for each in parts if each.run]
+        return Text("\n".join(lines) or _PREPARING)
 
     def display() -> RenderableType:
         if (run := progress.run) is None:
             return Text(_PREPARING, "dim")
+        if progress.others:
+            return _matrix_bars([progress, *progress.others])
         title = Text(f"{formatting.suite_names(run)} · {formatting.subject(run)}", "bold")
         bar = ProgressBar(progress.planned, progress.done, width=60)
         return Group(title, bar, Text(), Text(progress_line(progress)))
 
     return live(console, line, display)
+
+
+def _matrix_bars(runs: Iterable[Progress]) -> Table:
+    table = grid("wrap", "left", "wrap")
+    for each in runs:
+        label = Text(formatting.one_line((each.run and each.run.label) or ""), "bold")
+        bar = ProgressBar(each.planned, each.done, width=20)
+        table.add_row(label, bar, Text(progress_line(each)))
+    return table
 
 
 @contextmanager

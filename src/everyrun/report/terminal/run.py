@@ -10,8 +10,15 @@ from rich.text import Text
 
 from everyrun.engine import Forecast
 from everyrun.report import formatting
-from everyrun.report.formatting import count, one_line, percent
-from everyrun.report.terminal.layout import OUTCOME_STYLES, grid, in_sections, indented, labelled
+from everyrun.report.formatting import one_line, percent
+from everyrun.report.terminal.layout import (
+    OUTCOME_STYLES,
+    grid,
+    in_sections,
+    indented,
+    labelled,
+    suggestion,
+)
 from everyrun.report.views.run import Breakdown, RunView
 from everyrun.stats import Summary
 
@@ -104,14 +111,7 @@ def _gates(view: RunView) -> Iterator[RenderableType]:
 
 
 def _trouble(view: RunView) -> Iterator[RenderableType]:
-    summary = view.summary
-    lines = [f"Stopped: {summary.run.stopped}"] if summary.run.stopped else []
-    lines += view.notes
-    errors = list(summary.errors.items())
-    lines += [f"{count(n, 'trial')} errored, not scored: {problem}" for problem, n in errors[:3]]
-    if errors[3:]:
-        lines.append(f"{count(sum(n for _, n in errors[3:]), 'more trial')} errored otherwise.")
-    yield from (Text(one_line(line, 600), "yellow") for line in lines)
+    yield from (Text(one_line(line, 600), "yellow") for line in view.trouble)
 
 
 def _next_steps(summary: Summary, store_flag: Sequence[str]) -> Iterator[RenderableType]:
@@ -128,13 +128,11 @@ def _next_steps(summary: Summary, store_flag: Sequence[str]) -> Iterator[Rendera
         steps.append(("Finish it", ["resume", run.id, *flag]))
     elif summary.trials.skipped and resumable:
         steps.append(("Play the skipped trials", ["resume", run.id]))
-    for label, arguments in steps:
-        suggested = formatting.command(*arguments, *store_flag)
-        yield Text.assemble(f"{label}: ", (suggested, "cyan"), overflow="ignore", no_wrap=True)
+    yield from (suggestion(name, *words, *store_flag) for name, words in steps)
 
 
 def run_list(summaries: Sequence[Summary]) -> Table:
-    heads = "run", "started", "suites", "agent", "trials", "pass@1", "pass^n"
+    heads = "run", "started", "suites", "label", "trials", "pass@1", "pass^n"
     table = grid("left", "left", "wrap", "wrap", "right", "right", "right", heads=heads)
     for summary in summaries:
         run, trials, figures = summary.run, summary.trials, RunView(summary).figures

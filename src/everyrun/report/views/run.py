@@ -181,6 +181,17 @@ class RunView:
                 what = _MARKS[kind].format(failed=mark.failed)
                 yield f"In {count(mark.trials, 'trial')}, {what}."
 
+    @property
+    def trouble(self) -> Iterator[str]:
+        """Why the run stopped, its `notes`, and what its trials errored of."""
+        if stopped := self.summary.run.stopped:
+            yield f"Stopped: {stopped}"
+        yield from self.notes
+        errors = list(self.summary.errors.items())
+        yield from (f"{count(n, 'trial')} errored, not scored: {why}" for why, n in errors[:3])
+        if errors[3:]:
+            yield f"{count(sum(n for _, n in errors[3:]), 'more trial')} errored otherwise."
+
 
 def _interruptions(summary: Summary) -> Iterator[str]:
     if summary.restarts:
