@@ -21,7 +21,7 @@ AGENT = """
     CENTS = int(os.environ["CENTS"])
 
     def agent(conversation):
-        conversation.call("pay", {"payer": 1, "payee": 2, "cents": CENTS})
+        conversation.call_sync("pay", {"payer": 1, "payee": 2, "cents": CENTS})
         return f"I paid 25.00. Note: {os.environ.get('NOTE')}"
 """
 BOTH = "--env", "CENTS=1", "--env", "CENTS=2500"

@@ -88,7 +88,7 @@ def _read(form: SuiteForm[BackendConfig], document: Document, environment: Envir
         environment.ignored = Ignored(tuple(form.backend.ignore))
         environment.where = context.where("ignore")
         scripts = [file for file in setup_files if file.suffix in SCRIPT_SUFFIXES]
-        setup = repr(form.backend), *scripts
+        setup: list[Path | str] = [repr(form.backend), *scripts]
         environment.setup_reads = environment.variables.read_by(setup, given_variables())
 
     policy = _read_policy(form, document, files)

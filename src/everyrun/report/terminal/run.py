@@ -10,7 +10,7 @@ from rich.text import Text
 
 from everyrun.engine import Forecast
 from everyrun.report import formatting
-from everyrun.report.formatting import one_line, percent
+from everyrun.report.formatting import count, one_line, percent
 from everyrun.report.terminal.layout import (
     OUTCOME_STYLES,
     grid,

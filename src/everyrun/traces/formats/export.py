@@ -23,9 +23,8 @@ def export_lines(run: Run, trials: Iterable[Trial]) -> Iterator[bytes]:
     """One line for each trial, newline included. The first also describes the run."""
     first = {"run_info": _fields(run, without="directory")}
     for trial in trials:
-        line = {"run": run.id, "label": run.label, "scripted": run.scripted}
-        line |= trial_json(trial) | first
-        yield json_line(line) + b"\n"
+        head = {"run": run.id, "label": run.label, "scripted": run.scripted}
+        yield json_line(head | trial_json(trial) | first) + b"\n"
         first = {}
 
 
