@@ -33,6 +33,7 @@ def run(suite, *flags):
 
 
 def passed(output):
+    assert output.out, output.err
     return {each["label"]: each["trials"]["passed"] for each in output.json["runs"]}
 
 

@@ -227,11 +227,8 @@ def _with_credentials(runs: Sequence[Run], agents: Sequence[str], env: Sequence[
     for agent in {*agents, *(run.options.agent for run in runs)}:
         remember_options(replace(runs[0].options, agent=agent), folder)
     found = [restored(run) for run in runs]
-    for agent in agents:
-        _give_again("agent", agent, found)
-    for name, values in variables.items():
-        for value in values:
-            _give_again("env", value, found, name)
+    for name, values in {"": agents, **variables}.items():
+        _give_again(name, values, runs, found)
     for run, missing in found:
         missing.pop("label", None)
         stored = [f"--agent {shlex.quote(run.options.agent or '')}"] * ("agent" in missing)
@@ -254,28 +251,33 @@ def _with_credentials(runs: Sequence[Run], agents: Sequence[str], env: Sequence[
 
 
 def _give_again(
-    field: str, value: str, found: Sequence[tuple[Run, dict[str, set[str]]]], name: str = ""
+    name: str,
+    values: Sequence[str],
+    stored: Sequence[Run],
+    found: Sequence[tuple[Run, dict[str, set[str]]]],
 ) -> None:
-    """Put `value`, which is the agent or the variable `name`, in the runs that have it masked."""
+    """Put each new value of the variable `name`, or else of the agent, where it was masked.
+
+    `found` has the `stored` runs as `restored` returned them.
+    """
+    field = "env" if name else "agent"
 
     def own(run: Run) -> str | None:
         return run.options.env.get(name) if name else run.options.agent
 
-    if any(own(run) == value for run, _ in found):
-        return
-    masked = redact(f"{name}={value}", words=False).partition("=")[2]
-    lacking = [each for each in found if MASK in masked and own(each[0]) == masked]
-    if len({tuple((run.masks or {}).get(field, ())) for run, _ in lacking}) != 1:
-        run = found[0][0]
-        raise InputError(
-            f"run {run.id} was of {run.options.agent or run.options.model}, and only its keys may "
-            f"differ. For another {'value of ' + name if name else 'agent'}, start a new run.",
-            FLAGS_WITH_KEYS[field],
-        )
-    for run, missing in lacking:
-        run.options = run.options.but(
-            **{field: {**run.options.env, name: value} if name else value}
-        )
-        if not name or not any(MASK in text for text in run.options.env.values()):
-            missing.pop(field, None)
-            (run.masks or {}).pop(field, None)
+    for value in set(values) - {own(run) for run, _ in found}:
+        masked = redact(f"{name}={value}", words=False).partition("=")[2]
+        lacking = [n for n, run in enumerate(stored) if MASK in masked and own(run) == masked]
+        lacking = [n for n in lacking if own(found[n][0]) not in values]
+        if len({tuple((stored[n].masks or {}).get(field, ())) for n in lacking}) != 1:
+            raise InputError(
+                f"run {stored[0].id} was of {stored[0].label}, and only its keys may differ. For "
+                f"another {'value of ' + name if name else 'agent'}, start a new run.",
+                FLAGS_WITH_KEYS[field],
+            )
+        for run, missing in (found[n] for n in lacking):
+            env = {**run.options.env, name: value}
+            run.options = run.options.but(**{field: env if name else value})
+            if not name or not any(MASK in text for text in env.values()):
+                missing.pop(field, None)
+                (run.masks or {}).pop(field, None)

@@ -6,8 +6,8 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from everyrun.engine.options import uses_workers
 from everyrun.agents import code_of, name_of
+from everyrun.engine.options import uses_workers
 from everyrun.engine.participants import isolate_as_asked
 from everyrun.engine.prepare import TaskFixture, in_parallel, prepare, select
 from everyrun.grading import CheckFunction, each_grader

@@ -178,7 +178,7 @@ class TrialPlayer:
             setup = unpack_files(setup, self._stack.enter_context(scratch_folder()).resolve())
         os.chdir(setup.directory)
         options = self._options = setup.options
-        stack.enter_context(giving(options.env))
+        self._stack.enter_context(giving(options.env))
         self._solution_writes = setup.solution_writes
         self._suites = load_suites(options.suites, options.python, options.isolate)
         here = Participants.of(options, Path.cwd(), self._models, self._suites)
