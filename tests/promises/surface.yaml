@@ -14,18 +14,18 @@ command pytest: [--everyrun-agent, --everyrun-isolate, --everyrun-jobs, --everyr
   --everyrun-python, --everyrun-trials, --everyrun-user-model]
 command regrade: [--force, --json, --judge-model, --require, --store, --suite, argument 1]
 command report: [--history, --json, --no-transcripts, --output, --store, -o, argument 1]
-command resume: [--agent, --cluster, --force, --jobs, --json, --max-cost, --max-time, --processes, --require, --stop-early,
-  --store, --tool-timeout, -j, argument 1]
-command run: [--agent, --cluster, --dry-run, --extra-body, --fault, --inject, --interval, --isolate, --jobs, --json,
-  --judge-model, --max-calls, --max-cost, --max-time, --max-tokens, --max-turns, --model, --processes, --python,
-  --reasoning-effort, --require, --seed, --stop-early, --store, --task, --temperature, --tool-timeout, --trial-timeout,
-  --trials, --user-model, -j, -n, argument 1]
+command resume: [--agent, --cluster, --env, --force, --jobs, --json, --max-cost, --max-time, --processes, --require,
+  --stop-early, --store, --tool-timeout, -j, argument 1]
+command run: [--agent, --cluster, --dry-run, --env, --extra-body, --fault, --inject, --interval, --isolate, --jobs,
+  --json, --judge-model, --label, --max-calls, --max-cost, --max-time, --max-tokens, --max-turns, --model, --processes,
+  --python, --reasoning-effort, --require, --seed, --stop-early, --store, --task, --temperature, --tool-timeout,
+  --trial-timeout, --trials, --user-model, -j, -n, argument 1]
 command serve: [--isolate, --json, --python, --task, argument 1]
 command show: [--full, --interval, --json, --require, --store, --variant, argument 1, argument 2, argument 3]
 command view: [--history, --no-open, --port, --store, argument 1]
 command watch: [--demo, --dry-run, --fail-on-drift, --init, --json, --max-time, --output, --store, -o, argument
     1]
-csv export: [cost, cost_at_least, ended, failure_kind, input_tokens, outcome, output_tokens, problem, restarts,
+csv export: [cost, cost_at_least, ended, failure_kind, input_tokens, label, outcome, output_tokens, problem, restarts,
   run, scripted, seconds, silent, steps, suite, task, tokens_at_least, trial, variant]
 file suite.json: [any_of, backend, calls, changes, check, close, columns, command, connections, context, copies,
   copy_of, cwd, delete, description, env, expect, given, goal, headers, id, ignore, injections, insert, isolate,
@@ -40,11 +40,11 @@ file watch.schema.json: [capability, extra_body, history, injection, jobs, judge
 json FIGURE: [high, low, n, value]
 json check: [findings, judge_not_checked, mutants.caught, mutants.tried, noop_passed, recital_passed, reference_passed,
   tasks, unverified, warnings]
-json compare: [a.agent, a.complete, a.cost, a.cost_at_least, a.cost_per_trial, a.model, a.restarts, a.run, a.scripted,
-  b.agent, b.complete, b.cost, b.cost_at_least, b.cost_per_trial, b.model, b.restarts, b.run, b.scripted, better,
-  left_out.edited, left_out.only_in_a, left_out.only_in_b, left_out.ungraded, p_value, pass_at_k.ANY.a, pass_at_k.ANY.b,
-  pass_at_k.ANY.difference.FIGURE, pass_hat_k.ANY.a, pass_hat_k.ANY.b, pass_hat_k.ANY.difference.FIGURE, regression,
-  smallest_change, tasks, verdict, warnings, worse]
+json compare: [a.agent, a.complete, a.cost, a.cost_at_least, a.cost_per_trial, a.label, a.model, a.restarts, a.run,
+  a.scripted, b.agent, b.complete, b.cost, b.cost_at_least, b.cost_per_trial, b.label, b.model, b.restarts, b.run,
+  b.scripted, better, left_out.edited, left_out.only_in_a, left_out.only_in_b, left_out.ungraded, p_value, pass_at_k.ANY.a,
+  pass_at_k.ANY.b, pass_at_k.ANY.difference.FIGURE, pass_hat_k.ANY.a, pass_hat_k.ANY.b, pass_hat_k.ANY.difference.FIGURE,
+  regression, smallest_change, tasks, verdict, warnings, worse]
 json diagnose: [budget, causes.category, causes.cause, causes.count, causes.example.evidence, causes.example.step,
   causes.example.suite, causes.example.task, causes.example.trial, causes.example.variant, causes.trials.suite,
   causes.trials.task, causes.trials.trial, causes.trials.variant, characters.digests, characters.kept, characters.traces,
@@ -59,26 +59,27 @@ json diagnose: [budget, causes.category, causes.cause, causes.count, causes.exam
   usage.output_tokens, usage.reasoning_tokens, usage.tokens_at_least, warnings]
 json export: [attempts, calls_observed, changes, changes.after, changes.before, changes.key, changes.table, checks.diffs,
   checks.diffs.actual, checks.diffs.column, checks.diffs.expected, checks.diffs.row, checks.diffs.table, checks.kind,
-  checks.message, checks.name, checks.passed, checks.raised, ended, error, failure_kind, logs, marks, marks.kind,
+  checks.message, checks.name, checks.passed, checks.raised, ended, error, failure_kind, label, logs, marks, marks.kind,
   marks.message, marks.step, metadata, outcome, own_calls_observed, problem, restarts, run, run_info.agent_code,
-  run_info.copied, run_info.created_at, run_info.discarded_usage, run_info.git_commit, run_info.id, run_info.models.agent.base_url,
-  run_info.models.agent.hosts, run_info.models.agent.model, run_info.models.agent.parameters, run_info.models.agent.protocol,
-  run_info.models.agent.system_fingerprints, run_info.models.agent.versions, run_info.options.agent, run_info.options.cluster,
-  run_info.options.faults, run_info.options.inject, run_info.options.interval, run_info.options.isolate, run_info.options.jobs,
-  run_info.options.judge_model, run_info.options.limits.calls, run_info.options.limits.seconds, run_info.options.limits.tool_seconds,
-  run_info.options.limits.turns, run_info.options.max_cost, run_info.options.max_seconds, run_info.options.model,
-  run_info.options.processes, run_info.options.python, run_info.options.require, run_info.options.seed, run_info.options.settings.extra_body,
-  run_info.options.settings.max_tokens, run_info.options.settings.reasoning_effort, run_info.options.settings.temperature,
-  run_info.options.stop_early, run_info.options.suites, run_info.options.tasks, run_info.options.trials, run_info.options.user_model,
-  run_info.origin, run_info.plan.checks, run_info.plan.digest, run_info.plan.suite, run_info.plan.task, run_info.plan.trials,
-  run_info.plan.variant, run_info.scripted, run_info.settled, run_info.source, run_info.stopped, run_info.suites.files,
-  run_info.suites.git_commit, run_info.suites.hash, run_info.suites.name, run_info.version, run_info.warnings, scripted,
-  seconds, silent, started_at, steps.body, steps.call_id, steps.changes, steps.changes.after, steps.changes.before,
-  steps.changes.key, steps.changes.table, steps.failed, steps.fault, steps.name, steps.reasoning, steps.role, steps.service,
-  steps.source, steps.step, steps.text, steps.tool_calls, steps.tool_calls.arguments, steps.tool_calls.id, steps.tool_calls.malformed,
-  steps.tool_calls.name, suite, task, trial, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens,
-  usage.agent.calls, usage.agent.cost, usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens,
-  usage.agent.reasoning_tokens, usage.agent.tokens_at_least, variant]
+  run_info.copied, run_info.created_at, run_info.discarded_usage, run_info.git_commit, run_info.id, run_info.matrix,
+  run_info.models.agent.base_url, run_info.models.agent.hosts, run_info.models.agent.model, run_info.models.agent.parameters,
+  run_info.models.agent.protocol, run_info.models.agent.system_fingerprints, run_info.models.agent.versions, run_info.options.agent,
+  run_info.options.cluster, run_info.options.env, run_info.options.faults, run_info.options.inject, run_info.options.interval,
+  run_info.options.isolate, run_info.options.jobs, run_info.options.judge_model, run_info.options.label, run_info.options.limits.calls,
+  run_info.options.limits.seconds, run_info.options.limits.tool_seconds, run_info.options.limits.turns, run_info.options.max_cost,
+  run_info.options.max_seconds, run_info.options.model, run_info.options.processes, run_info.options.python, run_info.options.require,
+  run_info.options.seed, run_info.options.settings.extra_body, run_info.options.settings.max_tokens, run_info.options.settings.reasoning_effort,
+  run_info.options.settings.temperature, run_info.options.stop_early, run_info.options.suites, run_info.options.tasks,
+  run_info.options.trials, run_info.options.user_model, run_info.origin, run_info.plan.checks, run_info.plan.digest,
+  run_info.plan.suite, run_info.plan.task, run_info.plan.trials, run_info.plan.variant, run_info.scripted, run_info.settled,
+  run_info.source, run_info.stopped, run_info.suites.files, run_info.suites.git_commit, run_info.suites.hash, run_info.suites.name,
+  run_info.version, run_info.warnings, scripted, seconds, silent, started_at, steps.body, steps.call_id, steps.changes,
+  steps.changes.after, steps.changes.before, steps.changes.key, steps.changes.table, steps.failed, steps.fault,
+  steps.name, steps.reasoning, steps.role, steps.service, steps.source, steps.step, steps.text, steps.tool_calls,
+  steps.tool_calls.arguments, steps.tool_calls.id, steps.tool_calls.malformed, steps.tool_calls.name, suite, task,
+  trial, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost,
+  usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens, usage.agent.reasoning_tokens,
+  usage.agent.tokens_at_least, variant]
 json judges: [annotators, cohen_kappa, fleiss_kappa, gaps, judges.agreement.FIGURE, judges.cohen_kappa, judges.first_position_rate.FIGURE,
   judges.flip_rate.FIGURE, judges.longer_is_better.FIGURE, judges.name, judges.prefers_longer.FIGURE, judges.run,
   judges.unparsed, judges.verbosity_bias.FIGURE, model_labelled, notes, pairs, ties]
@@ -91,14 +92,14 @@ json run: [agent, by_suite.ANY.marks, by_suite.ANY.pass_at_k.ANY.FIGURE, by_suit
   by_variant.ANY.tasks, by_variant.ANY.trials.errored, by_variant.ANY.trials.failed, by_variant.ANY.trials.missing,
   by_variant.ANY.trials.passed, by_variant.ANY.trials.planned, by_variant.ANY.trials.skipped, by_variant.ANY.trials.unscored,
   complete, consistency.always, consistency.never, consistency.sometimes, cost, cost_at_least, created_at, endings,
-  errors, failure_kinds, failures, gates.status, gates.text, gates.value, interval, judge_model, marks, model, origin,
-  pass_at_k.ANY.FIGURE, pass_hat_k.ANY.FIGURE, restarts, run, scripted, seconds.median, seconds.p95, seed, settled,
-  silent_failures, stop_early, stopped, tasks, trials.errored, trials.failed, trials.missing, trials.passed, trials.planned,
-  trials.skipped, trials.unscored, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens, usage.agent.calls,
-  usage.agent.cost, usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens, usage.agent.reasoning_tokens,
-  usage.agent.tokens_at_least, user_model, warnings]
-json run --dry-run: [at_once, basis, connections, cost, cost_at_least, database_bytes, seconds, store_bytes, tasks,
-  trials.planned]
+  env, errors, failure_kinds, failures, gates.status, gates.text, gates.value, interval, judge_model, label, marks,
+  model, origin, pass_at_k.ANY.FIGURE, pass_hat_k.ANY.FIGURE, restarts, run, scripted, seconds.median, seconds.p95,
+  seed, settled, silent_failures, stop_early, stopped, tasks, trials.errored, trials.failed, trials.missing, trials.passed,
+  trials.planned, trials.skipped, trials.unscored, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens,
+  usage.agent.calls, usage.agent.cost, usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens,
+  usage.agent.reasoning_tokens, usage.agent.tokens_at_least, user_model, warnings]
+json run --dry-run: [at_once, basis, connections, cost, cost_at_least, database_bytes, label, seconds, store_bytes,
+  tasks, trials.planned]
 json show TASK: [run, scripted, trials]
 json show TASK TRIAL: [attempts, calls_observed, changes.after, changes.before, changes.key, changes.table, checks.diffs,
   checks.kind, checks.message, checks.name, checks.passed, checks.raised, ended, error, failure_kind, logs, marks,
@@ -218,8 +219,8 @@ python everyrun.plugins: [Backend, BackendConfig, BackendContext, Change, Check,
   TraceRecord, Trial, Unreadable, UserBrief, diff_rows, fingerprint, load_tools]
 python load_run: [0.run='latest', store=None]
 python load_suite: [0.source, isolate=False, python=None]
-python run: [0.suite, agent=None, cluster=None, extra_body=None, faults=(), inject=False, interval='clopper-pearson',
-  isolate=False, jobs=16, judge_model=None, max_calls=100, max_cost=None, max_time=None, max_tokens=None, max_turns=20,
-  model=None, processes=1, python=None, reasoning_effort=None, require=(), seed=0, stop_early=False, store=None,
-  tasks=(), temperature=None, tool_timeout=60.0, trial_timeout=600.0, trials=20, user_model=None]
+python run: [0.suite, agent=None, cluster=None, env=None, extra_body=None, faults=(), inject=False, interval='clopper-pearson',
+  isolate=False, jobs=16, judge_model=None, label=None, max_calls=100, max_cost=None, max_time=None, max_tokens=None,
+  max_turns=20, model=None, processes=1, python=None, reasoning_effort=None, require=(), seed=0, stop_early=False,
+  store=None, tasks=(), temperature=None, tool_timeout=60.0, trial_timeout=600.0, trials=20, user_model=None]
 python tool: [0.function=None, name=None]
