@@ -87,7 +87,11 @@ class RunOptions:
 
     suites: tuple[str, ...] = ()
     model: str | None = option(
-        None, "PROVIDER/NAME[@BASE_URL], as the agent.", "MODEL", pytest=True, matrix=True
+        None,
+        "PROVIDER/NAME[@BASE_URL], as the agent or as the model of --agent.",
+        "MODEL",
+        pytest=True,
+        matrix=True,
     )
     agent: str | None = option(
         None,
@@ -95,6 +99,9 @@ class RunOptions:
         "AGENT",
         pytest=True,
         matrix=True,
+    )
+    gateway: bool = option(
+        False, "Pass the model calls of --agent through everyrun to its provider.", pytest=True
     )
     env: dict[str, str] = option(
         {}, "Set a variable for the agent, the tools and the suite.", "NAME=VALUE", matrix=True

@@ -91,7 +91,7 @@ def test_a_gate_sets_the_exit_status(slips_once, gate, status):
     ("flags", "message"),
     [
         ([], "--model PROVIDER/NAME, or --agent"),
-        (["--agent", "noop", "--model", "openai/x"], "not both"),
+        (["--agent", "noop", "--model", "openai/x"], "calls no model"),
         (["--model", "opnai/gpt-4o"], 'Did you mean "openai"?'),
         (["--model", "openai/gpt-4o"], "OPENAI_API_KEY"),
         (["--agent", "noop", "-n", "0"], "-n must be more than 0"),

@@ -55,10 +55,10 @@ def example_environment(name):
     return ROOT / folder
 
 
-def play(name, environment, server, *, apart=False):
+def play(name, environment, server, *more, apart=False):
     """One trial of a task of two turns."""
     _, hosts_everyrun, flags = AGENTS[name]
-    arguments = ["run", "rooms", "--task", "book-*", "-n", "1", "--json", *flags]
+    arguments = ["run", "rooms", "--task", "book-*", "-n", "1", "--json", *flags, *more]
     provider = {"OPENAI_MODEL": MODEL, "OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "scripted"}
     with chdir(EXAMPLES), patch.dict(os.environ, QUIET | provider):
         if name == "node":
@@ -119,6 +119,19 @@ def test_outages_are_restarts_and_the_history_and_tokens_are_recorded_once(
         finished = play(name, example_environment, server)
     assert_played_well(finished, server)
     assert len(server.requests) == len(outages) + len(CONVERSATION)
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_through_the_gateway_an_outage_costs_one_call_and_nothing_is_recorded_twice(
+    name, example_environment
+):
+    with ScriptedServer(
+        in_order(*CONVERSATION[:3], error(429), error(503), *CONVERSATION[3:])
+    ) as server:
+        finished = play(name, example_environment, server, "--gateway", apart=True)
+    assert_played_well(finished, server)
+    trial = everyrun.load_run().trial("book-after-asking", 0)
+    assert (trial.restarts, [call.step for call in trial.model_calls]) == (0, [3, 5, 7, 9, 11])
 
 
 @pytest.mark.parametrize("name", ["pydantic-ai", "openai-agents"])

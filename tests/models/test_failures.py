@@ -118,9 +118,9 @@ def test_the_wait_is_read_in_the_sdks_order():
 async def test_fast_replies_do_not_shorten_the_wait_for_a_long_one(serve, monkeypatch):
     request, allowed = HttpClient.request, set()
 
-    def spy(http, url, headers, body, seconds):
+    def spy(http, method, url, headers, body, seconds):
         allowed.add(seconds)
-        return request(http, url, headers, body, seconds)
+        return request(http, method, url, headers, body, seconds)
 
     monkeypatch.setattr(HttpClient, "request", spy)
     model, _ = serve("compat/m", "ok")

@@ -4,7 +4,8 @@
         run(suite, model=server.model)
 
 `respond(body)`, sync or async, returns a `str`, `calls(...)`, `Say(...)`, `error(...)`,
-`Raw(...)`, `CUT` or `STALL`. `error` asks for no wait before a retry. For the failures that cannot
+`Raw(...)`, `CUT` or `STALL`. A reply is streamed if the request asks for that.
+`error` asks for no wait before a retry. For the failures that cannot
 carry a header, put `IMPATIENT` in the environment.
 """
 
@@ -16,6 +17,7 @@ import threading
 from dataclasses import dataclass, field
 
 from aiohttp import web
+from support.streams import as_stream
 
 IMPATIENT = {"EVERYRUN_BACKOFF_SECONDS": "0", "EVERYRUN_REQUEST_SECONDS": "1"}
 INPUT_TOKENS, OUTPUT_TOKENS = 100, 10
@@ -36,6 +38,8 @@ class Say:
     input_tokens: int = INPUT_TOKENS
     output_tokens: int = OUTPUT_TOKENS
     headers: dict = field(default_factory=dict)
+    breaks: str = ""
+    """A stream stops halfway: with an "error" event, or with the "end" of its body."""
 
 
 @dataclass(frozen=True)
@@ -140,7 +144,11 @@ class ScriptedServer:
         say = Say(reply) if isinstance(reply, str) else reply
         numbered = [(f"call_{next(self._ids)}", *call) for call in say.calls]
         shape = _SHAPES[request.path.rpartition("/")[2]]
-        return _http(Raw({"model": body.get("model"), **shape(say, numbered)}, 200, say.headers))
+        whole = {"model": body.get("model"), **shape(say, numbered)}
+        if not body.get("stream"):
+            return _http(Raw(whole, 200, say.headers))
+        stream = as_stream(whole, body, say.breaks)
+        return _http(Raw(stream, 200, {"content-type": "text/event-stream", **say.headers}))
 
 
 def _http(raw):

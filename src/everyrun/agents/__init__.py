@@ -2,7 +2,7 @@
 
 Start at `episode`: an `Agent` plays one `Episode`, which records its steps. Each kind of agent has
 a file: `model` (the built-in tool loop), `scripted`, and the user's own `function`, `command` and
-`remote`. Those three reach the episode through `api`.
+`remote`. Those three reach the episode through `api`, and `gateway` passes on their model calls.
 """
 
 from pathlib import Path
@@ -11,6 +11,7 @@ from everyrun.agents.api import open_agent_api
 from everyrun.agents.command import CommandAgent
 from everyrun.agents.episode import Agent, Episode
 from everyrun.agents.function import FunctionAgent, code_of, name_of
+from everyrun.agents.gateway import NO_MODEL_CALL, GatewayAgent
 from everyrun.agents.model import ModelAgent
 from everyrun.agents.remote import RemoteAgent
 from everyrun.agents.scripted import Flaky, Noop, Reference, ScriptAgent
@@ -30,9 +31,22 @@ def choose_agent(
     function: AgentFunction | None = None,
 ) -> Agent:
     """`function` is the agent itself, if it was given as one. Paths are relative to `folder`."""
-    if config.model:
+    if config.model and not config.agent:
         return ModelAgent(models.get(config.model, config.settings))
-    name = config.agent or ""
+    agent = _named_agent(config.agent or "", folder, models, python, function)
+    if not config.uses_gateway:
+        return agent
+    if agent.scripted:
+        raise InputError(
+            f"{config.agent} is a script, and calls no model. Leave out --gateway and --model. The "
+            "model that plays the user is --user-model."
+        )
+    return GatewayAgent(agent, config.model, folder, models)
+
+
+def _named_agent(
+    name: str, folder: Path, models: Models, python: str | None, function: AgentFunction | None
+) -> Agent:
     if name in _SCRIPTED:
         return _SCRIPTED[name]()
     if name.startswith("cmd:"):

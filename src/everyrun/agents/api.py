@@ -75,7 +75,8 @@ class AgentApi:
         """What a program is told in its environment, and a service in headers."""
         episode = self._episode
         episode.sandbox.share_addresses("the agent's program")
-        return {"trial_id": episode.id, "mcp_url": await self.mcp_url(), **episode.sandbox.values()}
+        own = {"trial_id": episode.id, "mcp_url": await self.mcp_url()}
+        return own | episode.sandbox.agent_values()
 
     async def messages(self) -> list[dict[str, Any]]:
         steps = (step for step in self._episode.conversation if step.role != "system")
@@ -103,6 +104,11 @@ class AgentApi:
             raise self.cannot_serve("The agent asks for db_url, and the suite's backend has none.")
         return self._episode.sandbox.database.url
 
+    async def model_url(self) -> str:
+        if self._episode.sandbox.model_url is None:
+            raise self.cannot_serve("The agent asks for model_url. Add --gateway, or --model.")
+        return self._episode.sandbox.model_url
+
     async def mcp_url(self) -> str:
         with self._episode.clock.paused():
             async with self._mcp_lock:
@@ -125,7 +131,7 @@ class AgentApi:
             spent = None if usage is None else priced_usage(usage, model)
         except InputError as error:
             raise self.cannot_serve(f"What the agent reports cannot be read: {error}") from None
-        if spent is not None:
+        if spent is not None and not self._episode.is_metered:
             self._turn_has_usage, self._usage_came_after_end = True, self._episode.is_over
             self._reported.add_usage(spent)
             if self._charge:
@@ -144,7 +150,8 @@ class AgentApi:
 
         One that was `stopped` from outside may have had a call in flight.
         """
-        if not (self._usage_came_after_end if stopped else self._turn_has_usage):
+        is_whole = self._usage_came_after_end if stopped else self._turn_has_usage
+        if not is_whole and not self._episode.is_metered:
             self._episode.spend(Usage.unknown())
 
     async def left_running(self) -> None:

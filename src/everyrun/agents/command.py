@@ -31,30 +31,31 @@ class CommandAgent(Agent):
 
     def __init__(self, command: str, python: str | None, folder: Path, charge: Charge) -> None:
         try:
-            self._argv = shlex.split(command)
+            self.argv: list[str] = shlex.split(command)
         except ValueError as error:
             raise InputError(
                 f"the command cannot be split into words: {error}.", "--agent"
             ) from None
-        if not self._argv:
+        if not self.argv:
             raise InputError('give a command, as in "cmd:node agent.js".', "--agent")
-        self._files = _code_of(self._argv, folder)
-        self.code = fingerprint("the agent", folder, self._files)
-        if python and self._argv[0] in ("python", "python3"):
-            self._argv[0] = python
+        files = _code_of(self.argv, folder)
+        self.code = fingerprint("the agent", folder, files)
+        self.code_folders = {folder, *(file.parent for file in files)}
+        if python and self.argv[0] in ("python", "python3"):
+            self.argv[0] = python
         self._folder, self._charge = folder, charge
-        program = self._argv[0]
+        program = self.argv[0]
         if not shutil.which(folder / program if os.sep in program else program):
             raise InputError(f'"{program}" is not a program that can be run.', "--agent")
-        for script in self._argv[1:2]:
+        for script in self.argv[1:2]:
             is_a_path = script.endswith(SCRIPT_SUFFIXES) and " " not in script
             if is_a_path and not (folder / script).exists():
                 raise InputError(f"there is no file {script}.", "--agent")
 
     def load(self, environments: Sequence[Environment]) -> None:
         for each in environments:
-            each.variables.read_env_files({self._folder, *(file.parent for file in self._files)})
-            each.variables.verify_program(self._argv, self._folder)
+            each.variables.read_env_files(self.code_folders)
+            each.variables.verify_program(self.argv, self._folder)
 
     async def play(self, episode: Episode) -> None:
         """What a turn leaves running goes on until the trial ends, and is waited for then."""
@@ -64,9 +65,10 @@ class CommandAgent(Agent):
             given = api.facts() | {
                 "mcp_url": values["mcp_url"],
                 "db_url": values.get("db_url"),
+                "model_url": values.get("model_url"),
                 "tools": chat_tools(api.offered.specs),
             }
-            env = {**episode.sandbox.variables.for_process(values), **background.environment()}
+            env = episode.sandbox.agent_environment(values) | background.environment()
             while True:
                 conversation = given | {"messages": await api.messages()}
                 output = await self._run(conversation, env, background, turns)
@@ -88,13 +90,13 @@ class CommandAgent(Agent):
             stdin.write(json.dumps(conversation).encode() + b"\n")
             stdin.seek(0)
             try:
-                running = child_process(self._argv, env, self._folder, stdin=stdin, stdout=stdout)
+                running = child_process(self.argv, env, self._folder, stdin=stdin, stdout=stdout)
                 child = await turns.enter_async_context(running)
                 turns.enter_context(keeping_output(child.errors, "the agent's standard error"))
                 background.add_group(child.process.pid)
                 status, errors = await child.process.wait(), child.stderr
             except OSError as error:
-                raise Refused(f"{self._argv[0]} cannot be started: {error.strerror}.") from None
+                raise Refused(f"{self.argv[0]} cannot be started: {error.strerror}.") from None
             stdout.seek(0)
             if len(written := stdout.read(MAX_REPLY_BYTES + 1)) > MAX_REPLY_BYTES:
                 raise AgentCrashed(TOO_LONG)

@@ -10,9 +10,10 @@ import json
 import re
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from dataclasses import replace
+from pathlib import Path
 from random import Random
 from typing import Any, TypeVar
 
@@ -41,6 +42,13 @@ from everyrun.tools import ToolResult
 
 T = TypeVar("T")
 
+ENDINGS: dict[str, Ending] = {
+    "length": "token_limit",
+    "context": "context_limit",
+    "blocked": "blocked",
+}
+"""By the finish of a model's reply that was cut off."""
+
 _CLEANUP_SECONDS = 5
 _AFTER_LAST_REPLY_SECONDS = GRACE_SECONDS + 5
 """More than the longest wait for background work, which the time limit must not cut short."""
@@ -59,12 +67,22 @@ class Agent(ABC):
     external = False
     """The user's own program, which may act through tools that we cannot see."""
     code: Fingerprint | None = None
+    code_folders: Collection[Path] = ()
+    """Where its code may look for a `.env` file."""
+    can_isolate = False
+    """It is Python that a trial's own process can import."""
+    argv: Sequence[str] = ()
+    """The command that starts it, if it is a program."""
 
     def load(self, environments: Sequence[Environment]) -> None:  # noqa: B027
         """Get ready to play in these. Raises InputError. It may be called again."""
 
     async def verify(self) -> None:  # noqa: B027
         """Before any trial, raise InputError or Refused if the agent cannot work."""
+
+    def observing(self, episode: "Episode") -> AbstractAsyncContextManager[None]:
+        """Entered for the whole of an episode, and left before its trial is graded."""
+        return nullcontext()
 
     @abstractmethod
     async def play(self, episode: "Episode") -> None:
@@ -141,6 +159,10 @@ class Episode:
         self.steps += [Step("system", self.instructions)] if self.instructions else []
         self.steps += [*copy.deepcopy(task.rules.history), Step("user", task.request)]
         self._first_agent_step = len(self.steps)
+        self.is_metered = False
+        """The gateway counts the agent's tokens, so what the agent reports of them is left out."""
+        self.claim_changes: Callable[[list[Change]], list[Change]] = list
+        """Is offered the changes that no call of ours made, and returns those that it leaves."""
         self._user = user
         sandbox.on_request, sandbox.on_broken = self._add_request, self.abort
         self._turns = self._calls = 0
@@ -161,6 +183,15 @@ class Episode:
     @property
     def is_over(self) -> bool:
         return self._stop_reason.done()
+
+    @property
+    def is_acting(self) -> bool:
+        """Whether an action that was given to `exclusively` is running."""
+        return self._lock.locked()
+
+    def raise_if_over(self) -> None:
+        if self.is_over:
+            raise self._stop_reason.result()
 
     def random(self) -> Random:
         """The same numbers for the same seed and trial, in whatever order trials are played."""
@@ -198,7 +229,7 @@ class Episode:
         """Give the user the agent's reply. True if the user says something more."""
 
         async def add_reply() -> None:
-            reply.changes += await self.sandbox.poll()
+            reply.changes += self.claim_changes(await self.sandbox.poll())
             self.steps.append(reply)
 
         async def ask_user() -> Ending | None:
@@ -318,8 +349,7 @@ class Episode:
 
     async def _guarded(self, action: Callable[[], Awaitable[T]]) -> T:
         """Run an action off the agent's clock. If it raises, the episode ends."""
-        if self.is_over:
-            raise self._stop_reason.result()
+        self.raise_if_over()
         try:
             with self.clock.paused():
                 return await action()
@@ -369,7 +399,8 @@ class Episode:
             self._attach_changes(result.earlier + result.changes)
             return
         call = replace(call, id=f"http{len(self.steps) + 1:05d}")
-        self.steps.append(Step("assistant", "", [call], changes=result.earlier, service=service))
+        earlier = self.claim_changes(result.earlier)
+        self.steps.append(Step("assistant", "", [call], changes=earlier, service=service))
         step = self._add_result(call, result)
         step.text, step.service = f"{result.status} {result.text}".strip(), service
 
@@ -381,6 +412,7 @@ class Episode:
 
     def _attach_changes(self, changes: list[Change]) -> None:
         """Changes that no call of ours made go to the latest step that is not the user's."""
+        changes = self.claim_changes(changes)
         if changes and self.steps[-1].role == "user":
             self.steps.append(Step("assistant"))
         self.steps[-1].changes += changes

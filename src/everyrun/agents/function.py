@@ -25,7 +25,17 @@ from everyrun.records import (
 )
 from everyrun.sandbox import Environment, TrialProcess, refuse_if_connected
 
-_RELAYED = {"messages", "tools", "mcp_url", "db_url", "call", "record", "end_turn", "left_running"}
+_RELAYED = {
+    "messages",
+    "tools",
+    "mcp_url",
+    "db_url",
+    "model_url",
+    "call",
+    "record",
+    "end_turn",
+    "left_running",
+}
 _HEARTBEAT_SECONDS = 0.1
 _CLEANUP_SECONDS = 3
 _SAMPLES = 100
@@ -44,6 +54,11 @@ class FunctionAgent(Agent):
     charge: Charge | None = None
     is_solution: bool = False
 
+    def __post_init__(self) -> None:
+        files = source_files(self.name, self.folder)
+        self.code_folders = {self.folder, *(file.parent for file in files)}
+        self.can_isolate = self.function is None
+
     def load(self, environments: Sequence[Environment]) -> None:
         shared = [each for each in environments if not each.isolation.agents]
         attribute, isolated = self.name.rpartition(":")[2], len(shared) < len(environments)
@@ -53,10 +68,9 @@ class FunctionAgent(Agent):
                 f'to be {"isolated" if isolated else "resumed"}, "{self.name}" must be a function '
                 "at the top level of a file: file.py:name."
             )
-        files = source_files(self.name, self.folder)
         with ExitStack() as stack:
             for each in environments:
-                each.variables.read_env_files({self.folder, *(file.parent for file in files)})
+                each.variables.read_env_files(self.code_folders)
                 stack.enter_context(each.variables.guarding())
             if shared:
                 self.function = self.function or load_object(self.name, self.folder, "--agent")

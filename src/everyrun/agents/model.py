@@ -2,17 +2,12 @@
 
 from dataclasses import dataclass
 
-from everyrun.agents.episode import Agent, Ended, Episode
+from everyrun.agents.episode import ENDINGS, Agent, Ended, Episode
 from everyrun.models import Completion, Model
-from everyrun.records import Ending, Mark
+from everyrun.records import Mark
 
-_ENDINGS: dict[str, Ending] = {
-    "length": "token_limit",
-    "context": "context_limit",
-    "blocked": "blocked",
-}
 _LONG_REQUEST_SECONDS = 60.0
-"""A gateway that gives up on a very long reply cannot be told from one that is down."""
+"""A proxy that gives up on a very long reply cannot be told from one that is down."""
 
 
 @dataclass
@@ -40,7 +35,7 @@ class ModelAgent(Agent):
             if completion.finish != "stop":
                 # No call is run: one that was cut off can be valid JSON that lacks an argument.
                 episode.steps += [step] if step.body or step.reasoning else []
-                raise Ended(_ENDINGS[completion.finish])
+                raise Ended(ENDINGS[completion.finish])
             if episode.clock.left <= 0:
                 raise Ended("time_limit")
             if step.tool_calls:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from everyrun.agents.episode import Episode
 from everyrun.grading import Calls, NeverCalls, each_grader
@@ -11,6 +12,71 @@ from everyrun.messages import strip_reasoning
 from everyrun.records import REPORTED_ID, Step, ToolCall, Usage, freeze
 
 _Results = dict[str | None, str]
+
+
+class MatchedCall(NamedTuple):
+    """A call among an episode's steps."""
+
+    step: Step
+    call: ToolCall
+
+
+class CallMatcher:
+    """Tells which calls, as a model made them, are among an episode's steps already."""
+
+    def __init__(self, episode: Episode) -> None:
+        self.matched: set[str] = set()
+        """The ids of the episode's calls that can be matched no more."""
+        checks = [g for g in each_grader(episode.task.graders) if isinstance(g, Calls | NeverCalls)]
+        self.prohibitions = [check for check in checks if isinstance(check, NeverCalls)]
+        self._names = {call.name for check in checks for call in check.calls}
+        self._names |= {tool.name for tool in episode.sandbox.tools}
+        """Names that are known to be whole, with no server's name in front."""
+
+    def match(self, theirs: Sequence[Step], steps: Sequence[Step]) -> dict[str, MatchedCall]:
+        """By the id of each of their calls, the one among `steps` that is most like it."""
+        waiting = [(step, ours) for step in steps for ours in step.tool_calls if not step.service]
+        if not (waiting := [each for each in waiting if each[1].id not in self.matched]):
+            return {}
+        results = _results(theirs), _results(steps)
+        pairs = [
+            (distance, call, MatchedCall(step, ours))
+            for step, ours in waiting
+            for call in _calls(theirs)
+            if (distance := self._distance(call, ours, *results)) is not None
+        ]
+        found: dict[str, MatchedCall] = {}
+        for _, call, ours in sorted(pairs, key=lambda pair: pair[0]):
+            if call.id not in found and ours.call.id not in self.matched:
+                self.matched.add(ours.call.id)
+                found[call.id] = ours
+        return found
+
+    def _distance(
+        self, call: ToolCall, served: ToolCall, reported: _Results, actual: _Results
+    ) -> tuple[bool, bool, bool] | None:
+        """How unlike a served call a reported one is; None if it cannot be the same call.
+
+        Between the model and the server, frameworks put the server's name in front of a tool's,
+        fill in defaults and coerce types. A call that a check would count is never taken for one
+        that it would not.
+        """
+        if not call.name.endswith(served.name) or call.malformed != served.malformed:
+            return None
+        prefix = call.name.removesuffix(served.name)
+        other_arguments = freeze(call.arguments) != freeze(served.arguments)
+        other_result = (
+            call.id in reported and actual.get(served.id, "")[:100] not in reported[call.id]
+        )
+        # `shop_refund` may as well be a tool of the agent's own, and only its result can tell.
+        is_plain = not prefix.endswith(("__", ".", "/", ":"))
+        if prefix and is_plain and other_result:
+            return None
+        if prefix and (call.name in self._names or prefix[-1].isalnum()):
+            return None
+        if any(check.forbids(call) and not check.forbids(served) for check in self.prohibitions):
+            return None
+        return other_arguments, bool(prefix), other_result
 
 
 class ReportedSteps:
@@ -27,15 +93,9 @@ class ReportedSteps:
         self._turn: list[Step] = []
         """What has been reported in this turn, as it was reported."""
         self._reported_calls: Counter[Hashable] = Counter()
-        self._matched: set[str] = set()
-        """Our ids of the calls that a reported call has been matched to, or added as."""
         self._our_ids: dict[str | None, str | None] = {}
         """By the agent's id. None for a call that is already a step."""
-        checks = [g for g in each_grader(episode.task.graders) if isinstance(g, Calls | NeverCalls)]
-        self._prohibitions = [check for check in checks if isinstance(check, NeverCalls)]
-        self._names = {call.name for check in checks for call in check.calls}
-        self._names |= {tool.name for tool in episode.sandbox.tools}
-        """Names that are known to be whole, with no server's name in front."""
+        self._matcher = CallMatcher(episode)
         episode.trial.usage["agent"] = Usage.unknown()
         episode.trial.calls_observed = episode.trial.own_calls_observed = False
 
@@ -56,7 +116,7 @@ class ReportedSteps:
 
         async def add() -> None:
             new = [*self._new_in_earlier_turns(reported), *self._new_in_this_turn(reported)]
-            self._reported_calls.update(map(_key, _calls(new)))
+            self._reported_calls.update(map(signature, _calls(new)))
             steps = self._without_served(new)
             if results := [step for step in steps if step.role == "tool"]:
                 results[-1].changes = await episode.sandbox.poll()
@@ -66,7 +126,7 @@ class ReportedSteps:
 
     async def end_turn(self, reply: str) -> bool:
         steps = self._episode.steps
-        already_reported = steps[-1].role == "assistant" and _same_words(steps[-1].body, reply)
+        already_reported = steps[-1].role == "assistant" and words(steps[-1].body) == words(reply)
         continues = await self._episode.end_turn(
             steps.pop() if already_reported else Step("assistant", reply)
         )
@@ -84,12 +144,12 @@ class ReportedSteps:
         request = self._episode.task.request.strip()
         start = next((index for index in users if request in reported[index].text), None)
         earlier = reported[start : users[-1]] if users else []
-        known = self._reported_calls | Counter(map(_key, _calls(self._episode.steps)))
+        known = self._reported_calls | Counter(map(signature, _calls(self._episode.steps)))
         new_ids = set()
         for call in _calls(earlier):
-            known[_key(call)] -= 1
-            is_forbidden = any(check.forbids(call) for check in self._prohibitions)
-            if known[_key(call)] < 0 and (start is not None or is_forbidden):
+            known[signature(call)] -= 1
+            is_forbidden = any(check.forbids(call) for check in self._matcher.prohibitions)
+            if known[signature(call)] < 0 and (start is not None or is_forbidden):
                 new_ids.add(call.id)
         return [
             replace(step, text=step.text if step.role == "tool" else "", tool_calls=calls)
@@ -129,52 +189,12 @@ class ReportedSteps:
         """By the agent's id, the steps that stand for those of the calls that came to our tools."""
         this_turn = _this_turn(self._episode.steps)
         steps = [*this_turn, *self._episode.steps[: -len(this_turn) or None]]
-        waiting = [(step, ours) for step in steps for ours in step.tool_calls if not step.service]
-        results = _results(reported), _results(steps)
-        pairs = [
-            (distance, call, step, ours)
-            for step, ours in waiting
-            if ours.id not in self._matched
-            for call in _calls(reported)
-            if (distance := self._distance(call, ours, *results)) is not None
-        ]
-        found: dict[str, Step] = {}
-        for _, call, step, ours in sorted(pairs, key=lambda pair: pair[0]):
-            if call.id not in found and ours.id not in self._matched:
-                self._matched.add(ours.id)
-                found[call.id] = step
-        return found
-
-    def _distance(
-        self, call: ToolCall, served: ToolCall, reported: _Results, actual: _Results
-    ) -> tuple[bool, bool, bool] | None:
-        """How unlike a served call a reported one is; None if it cannot be the same call.
-
-        Between the model and the server, frameworks put the server's name in front of a tool's,
-        fill in defaults and coerce types. A call that a check would count is never taken for one
-        that it would not.
-        """
-        if not call.name.endswith(served.name) or call.malformed is not None:
-            return None
-        prefix = call.name.removesuffix(served.name)
-        other_arguments = freeze(call.arguments) != freeze(served.arguments)
-        other_result = (
-            call.id in reported and actual.get(served.id, "")[:100] not in reported[call.id]
-        )
-        # `shop_refund` may as well be a tool of the agent's own, and only its result can tell.
-        is_plain = not prefix.endswith(("__", ".", "/", ":"))
-        if prefix and is_plain and other_result:
-            return None
-        if prefix and (call.name in self._names or prefix[-1].isalnum()):
-            return None
-        if any(check.forbids(call) and not check.forbids(served) for check in self._prohibitions):
-            return None
-        return other_arguments, bool(prefix), other_result
+        return {id: match.step for id, match in self._matcher.match(reported, steps).items()}
 
     def _with_our_id(self, call: ToolCall) -> ToolCall:
         """The call under an id of ours."""
-        self._our_ids[call.id] = our_id = f"{REPORTED_ID}{len(self._matched):06d}"
-        self._matched.add(our_id)
+        self._our_ids[call.id] = our_id = f"{REPORTED_ID}{len(self._matcher.matched):06d}"
+        self._matcher.matched.add(our_id)
         return replace(call, id=our_id)
 
 
@@ -198,11 +218,13 @@ def _join_calls(steps: Sequence[Step]) -> list[Step]:
     return joined
 
 
-def _same_words(recorded: str, reply: str) -> bool:
-    return "".join(recorded.split()) == "".join(strip_reasoning(reply).split())
+def words(text: str) -> str:
+    """The same for texts that differ only in their spaces and <think> sections."""
+    return "".join(strip_reasoning(text).split())
 
 
-def _key(call: ToolCall) -> tuple[str, Hashable]:
+def signature(call: ToolCall) -> Hashable:
+    """The same for calls of one tool with the same arguments."""
     return call.name, freeze(call.arguments)
 
 

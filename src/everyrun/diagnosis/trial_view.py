@@ -87,13 +87,14 @@ class TrialView:
             if step.role == "tool" and (action := waiting.pop(step.call_id or "", None)):
                 action.answered_at, action.result = number, step.text
                 action.failed = self.is_error(number)
-                action.writes |= bool(step.changes)
+                action.writes |= bool(step.changes) and not step.possible_writers
         return actions
 
     @cached_property
     def replies(self) -> list[int]:
         """The steps in which an agent speaks and calls nothing."""
-        return [n for n, step in self.numbered("assistant") if step.text and not step.tool_calls]
+        spoken = self.numbered("assistant")
+        return [n for n, step in spoken if step.text and not (step.tool_calls or step.internal)]
 
     @cached_property
     def is_team(self) -> bool:

@@ -28,6 +28,7 @@ def run(
     # Written by `make docs` from everyrun/options.py, down to `store`.
     model: str | None = None,
     agent: str | AgentFunction | None = None,
+    gateway: bool = False,
     env: Mapping[str, str] | None = None,
     label: str | None = None,
     trials: int = 20,

@@ -57,12 +57,15 @@ def verify_options(options: RunOptions) -> None:
     """Raise InputError, in the words of the command line, if the options cannot work."""
     if not options.model and not options.agent:
         raise InputError("say what to test: --model PROVIDER/NAME, or --agent.")
-    if options.model and options.agent:
+    if options.gateway and not options.agent:
         raise InputError(
-            "give --model or --agent, not both. The model that plays the user is --user-model."
+            "--gateway is for the calls of your own agent. Add --agent, or leave it out."
         )
     if options.agent and options.settings != ModelSettings():
-        raise InputError("--temperature and the other request options apply to --model only.")
+        raise InputError(
+            "--temperature and the other request options apply to --model only, and with no "
+            "--agent: your agent writes its own requests."
+        )
     if options.cluster and (options.processes or 1) > 1:
         raise InputError("give --cluster or --processes, not both. Start more Dask workers.")
     for declared in OPTIONS.values():

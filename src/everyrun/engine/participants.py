@@ -5,7 +5,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from everyrun.agents import Agent, ModelAgent, ModelUser, ScriptedUser, User, choose_agent
+from everyrun.agents import (
+    Agent,
+    GatewayAgent,
+    ModelAgent,
+    ModelUser,
+    ScriptedUser,
+    User,
+    choose_agent,
+)
 from everyrun.models import Model, Models
 from everyrun.records import (
     AgentConfig,
@@ -80,7 +88,9 @@ class Participants:
 
     def describe(self) -> dict[str, dict[str, Any]]:
         """The models by role, for `Run.models`."""
-        agent = next(iter(self._agent_models), None)
+        gateways = [each for each in self.agents.values() if isinstance(each, GatewayAgent)]
+        agents: list[Model | GatewayAgent] = [*self._agent_models, *gateways]
+        agent = next(iter(agents), None)
         by_role = {"agent": agent, "user": self.user_model, "judge": self.judge_model}
         return {role: model.describe() for role, model in by_role.items() if model}
 

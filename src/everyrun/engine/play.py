@@ -111,7 +111,8 @@ async def _converse(
     Returns False if the cause is damage to the trial's database, which is the agent's failure.
     """
     try:
-        await episode.run(_play_from(start, agent, episode))
+        async with agent.observing(episode):
+            await episode.run(_play_from(start, agent, episode))
     except NeedsIsolation:  # What it left may be another trial's doing.
         raise
     except (Exception, asyncio.CancelledError) as cause:

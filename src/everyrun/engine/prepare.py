@@ -15,6 +15,7 @@ from everyrun.engine.variants import VariantChoices, injections_for, verify_inje
 from everyrun.grading import Calls, ExactChanges, NeverCalls, each_grader, prepare_graders
 from everyrun.records import (
     SCHEMA,
+    AgentConfig,
     InfrastructureError,
     InputError,
     Limits,
@@ -229,8 +230,12 @@ async def _verify_variants(fixture: TaskFixture, options: RunOptions) -> None:
         return
     with errors_about(fixture.task):
         async with environment.open(fixture.task, options.limits) as sandbox:
-            if not sandbox.schema or not (sandbox.tools or sandbox.services):
-                raise InputError("--fault needs a `backend`, and `tools` or `services` to strike.")
+            has_tools = sandbox.tools or sandbox.services or AgentConfig.of(options).uses_gateway
+            if not sandbox.schema or not has_tools:
+                raise InputError(
+                    "--fault needs a `backend`, and `tools` or `services` to strike. With "
+                    "--gateway it strikes your agent's own tools."
+                )
             if not all(FAULTS[kind].commits for kind in options.faults):
                 await sandbox.apply([])  # A backend that cannot take a write back says so now.
 

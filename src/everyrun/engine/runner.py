@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from everyrun.agents import NO_MODEL_CALL
 from everyrun.engine.options import jobs_that_fit, uses_workers
 from everyrun.engine.participants import Participants
 from everyrun.engine.play import play
@@ -20,6 +21,7 @@ from everyrun.environ import giving_to_task
 from everyrun.models import CapReached, Models
 from everyrun.processes import time_limit
 from everyrun.records import (
+    AgentConfig,
     InputError,
     Refused,
     Run,
@@ -154,6 +156,7 @@ class Runner:
         self._pending = PendingTrials(specs, store.verdicts(run), options.stop_early)
         self._slots, self._positions = slots, count(self._pending.passed + self._pending.failed)
         self._options = options
+        self._uses_gateway = AgentConfig.of(options).uses_gateway
         self._suites = suites_of(fixtures)
         self._scheduler = Scheduler(
             self._play,
@@ -203,6 +206,15 @@ class Runner:
             raise
         finally:
             self._record_ending()
+        self._verify_model_was_called()
+
+    def _verify_model_was_called(self) -> None:
+        """Raise Refused if the run bears the name of a model that had no part in it."""
+        if self._uses_gateway and self._options.model:
+            verdicts = self._store.verdicts(self._run)
+            marks = [{mark.kind for mark in verdict.marks} for verdict in verdicts]
+            if marks and all("no_model_call" in kinds for kinds in marks):
+                raise Refused(f"Run {self._run.id} did not test --model: {NO_MODEL_CALL}.")
 
     async def _grade_again(self, key: TrialKey) -> None:
         """Grade a stored trial whose check or judge broke. To replay it would be a second try."""
@@ -230,8 +242,8 @@ class Runner:
                     self._in_play.remove(over)
                     over.set_result(None)
         except CapReached:
-            # Use what is paid for. Our own agent stops at its next call, and a user's would not.
-            if self._in_play and not self._participants.external:
+            # Use what is paid for. An agent stops at its next call, if that passes through us.
+            if self._in_play and (self._uses_gateway or not self._participants.external):
                 await asyncio.wait(self._in_play)
             await self._models.idle()
             raise

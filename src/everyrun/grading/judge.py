@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.resources import files
 from string import Template
@@ -50,7 +50,8 @@ class JudgeQuestions(Grader):
         prompt = Template(files(__package__).joinpath("judge.txt").read_text(encoding="utf-8"))
         conversation = "\n".join(
             json.dumps({"role": step.role, "content": step.body}, ensure_ascii=False)
-            for step in evidence.trial.steps
+            for each in evidence.trial.steps
+            if (step := replace(each, text="") if each.internal else each).body or not each.internal
         )
         for question in self.questions:
             reply = await evidence.ask_judge(

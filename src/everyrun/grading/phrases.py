@@ -84,14 +84,18 @@ class Says(Grader):
 
 @dataclass(frozen=True, slots=True)
 class NeverSays(Grader):
-    """`never_says`: the agent said none of the phrases, negated or not."""
+    """`never_says`: the agent said none of the phrases, negated or not.
+
+    What its main model wrote beside a tool call counts too, since an application may show that.
+    """
 
     name = "never_says"
     phrases: Sequence[str]
 
     async def grade(self, evidence: Evidence) -> Check:
+        beside_calls = [s.text for s in evidence.trial.steps if s.tool_calls and not s.name]
         for phrase in self.phrases:
-            if any(may_contain(text, phrase) for text in evidence.said):
+            if any(may_contain(text, phrase) for text in (*evidence.said, *beside_calls)):
                 return Check(self.name, False, f'said "{phrase}"')
         return Check(self.name, True)
 

@@ -9,13 +9,14 @@ from everyrun.credentials import mask_fields
 from everyrun.messages.protocol import Finish, ModelReply, incoming_step
 from everyrun.messages.tool_schemas import OfferedTools
 from everyrun.messages.values import pick
-from everyrun.models.cost import Budget, Charges, Spend, price_at
-from everyrun.models.endpoint import check_settings, ignores_temperature, resolve
+from everyrun.models.cost import Budget, Charges, Spend
+from everyrun.models.endpoint import Endpoint, check_settings, ignores_temperature, resolve
 from everyrun.models.failures import ProviderFailure, rejected_call
 from everyrun.models.limiter import Limiter
+from everyrun.models.relay import Relay
 from everyrun.models.sender import ModelRequest, RequestSender
 from everyrun.models.transport import HttpClient
-from everyrun.records import InputError, ModelSettings, Step, ToolSpec, Usage
+from everyrun.records import ModelSettings, Step, ToolSpec, Usage
 
 _CONTINUATIONS = 8
 _REPORTED_FIELDS = {
@@ -165,6 +166,7 @@ class Models:
         self._http = HttpClient()
         self._limiters: dict[str, Limiter] = {}
         self._models: dict[tuple[str, str], Model] = {}
+        self._relays: dict[tuple[str, ...], Relay] = {}
 
     async def __aenter__(self) -> Self:
         return self
@@ -194,14 +196,22 @@ class Models:
             return self._models[key]
         endpoint = resolve(spec)
         check_settings(endpoint.provider, endpoint.model, settings)
-        limiter = self.limiter(f"{endpoint.provider}@{endpoint.base_url}")
-        sender = RequestSender(endpoint, settings, self._http, limiter, self.budget, self._warn)
-        if price_at(endpoint) is None and self.budget.cap is not None:
-            problem = "its price is not known, so --max-cost cannot be kept. Use --max-time."
-            raise InputError(problem, endpoint.name)
+        sender = self._sender(endpoint, settings)
+        self.budget.verify_price(endpoint)
         if ignores_temperature(endpoint.provider, settings):
             self._warn(endpoint.message("DeepSeek ignores the temperature while thinking is on."))
         return self._models.setdefault(key, Model(sender))
+
+    def relay(self, endpoint: Endpoint) -> Relay:
+        """What passes a user's agent's own requests on to this endpoint, under the run's limits."""
+        key = (endpoint.name, endpoint.base_url, *endpoint.headers.values())
+        if key not in self._relays:
+            self._relays[key] = Relay(self._sender(endpoint, _DEFAULTS))
+        return self._relays[key]
+
+    def _sender(self, endpoint: Endpoint, settings: ModelSettings) -> RequestSender:
+        limiter = self.limiter(f"{endpoint.provider}@{endpoint.base_url}")
+        return RequestSender(endpoint, settings, self._http, limiter, self.budget, self._warn)
 
     def _warn(self, message: str) -> None:
         if message not in self.warnings:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from everyrun.messages.usage import read_agent_usage, read_usage
 from everyrun.messages.values import pick
 from everyrun.models.endpoint import PROVIDERS, Endpoint
-from everyrun.records import StopRun, Usage, Verdict, is_loopback
+from everyrun.records import InputError, StopRun, Usage, Verdict, is_loopback
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
@@ -129,6 +129,12 @@ class Budget:
             self._estimated += at_most or 0.0
             self._cannot_estimate |= at_most is None and usage.tokens is not None  # No price.
 
+    def verify_price(self, endpoint: Endpoint) -> None:
+        """Raise InputError if there is a cap, and the model has no price to keep it by."""
+        if self.cap is not None and price_at(endpoint) is None:
+            problem = "its price is not known, so --max-cost cannot be kept. Use --max-time."
+            raise InputError(problem, endpoint.name)
+
     def note_trial(self, trial: Verdict) -> None:
         """Count a trial of a user's agent. An unknown cost is taken to be the highest so far."""
         cost = trial.usage.get("agent", Usage.unknown()).cost
@@ -177,6 +183,10 @@ class Charges:
         # No text has more tokens than bytes.
         most = price.of(Usage(1, sent, received)) if price and usage.cost is None else None
         self._charge(usage, most)
+
+    def add_free(self) -> None:
+        """Count a request that no provider bills, such as for a list of models."""
+        self._charge(Usage(calls=1), None)
 
     def add_refusal(self) -> None:
         """Count a request that was refused before the model wrote anything."""

@@ -3,6 +3,7 @@
 import base64
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
@@ -14,6 +15,12 @@ _RESERVED_KEYS = ("model", "messages", "input", "system", "tools", "stream")
 _GPT_OSS_EFFORTS = ("low", "medium", "high")
 
 ProtocolName = Literal["chat-completions", "responses", "anthropic-messages"]
+ROUTES: dict[ProtocolName, str] = {
+    "chat-completions": "chat/completions",
+    "responses": "responses",
+    "anthropic-messages": "messages",
+}
+_OPENAI_PROTOCOLS: tuple[ProtocolName, ...] = ("chat-completions", "responses")
 
 # A name may hold an @ of its own, as Vertex's and Cloudflare's do.
 _BEFORE_URL = re.compile(r"@(?=\w+:/|localhost|[\w.-]+:(?:\d|[^@]*@)|[\w-]+(?:\.[\w-]+)+(?:/|$)|$)")
@@ -33,6 +40,8 @@ class Provider:
     """The name of the limit in a Chat Completions request."""
     body: dict[str, Any] = field(default_factory=dict)
     """Sent with every request."""
+    protocols: tuple[ProtocolName, ...] = tuple(ROUTES)
+    """Those that it may speak, which the gateway passes on to it."""
 
 
 PROVIDERS = {
@@ -41,6 +50,7 @@ PROVIDERS = {
         ("OPENAI_BASE_URL",),
         ("OPENAI_API_KEY",),
         seller="openai",
+        protocols=_OPENAI_PROTOCOLS,
         token_limit="max_completion_tokens",
     ),
     "anthropic": Provider(
@@ -48,22 +58,26 @@ PROVIDERS = {
         ("ANTHROPIC_BASE_URL",),
         ("ANTHROPIC_API_KEY",),
         seller="anthropic",
+        protocols=("anthropic-messages",),
     ),
     "azure": Provider(
         url_variables=("AZURE_OPENAI_ENDPOINT",),
         key_variables=("AZURE_OPENAI_API_KEY", "AZURE_API_KEY"),
         seller="azure",
+        protocols=_OPENAI_PROTOCOLS,
         token_limit="max_completion_tokens",
     ),
     "gemini": Provider(
         "https://generativelanguage.googleapis.com/v1beta/openai",
         key_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         seller="google",
+        protocols=("chat-completions",),
     ),
     "groq": Provider(
         "https://api.groq.com/openai/v1",
         key_variables=("GROQ_API_KEY",),
         seller="groq",
+        protocols=_OPENAI_PROTOCOLS,
         token_limit="max_completion_tokens",
         # A call to a tool that does not exist then reaches us as what it is.
         body={"disable_tool_validation": True},
@@ -81,7 +95,7 @@ PROVIDERS = {
     "ollama": Provider(
         "http://127.0.0.1:11434/v1", ("OLLAMA_HOST",), ("OLLAMA_API_KEY",), needs_key=False
     ),
-    "litellm": Provider(needs_key=False, seller="litellm"),
+    "litellm": Provider(needs_key=False, seller="litellm", protocols=()),
     "compat": Provider(key_variables=("COMPAT_API_KEY",), needs_key=False),
 }
 
@@ -142,11 +156,11 @@ class Endpoint:
         return line if len(line) <= 700 else f"{line[:500]} … {line[-200:]}"
 
 
-def resolve(spec: str) -> Endpoint:
+def resolve(spec: str, variables: Mapping[str, str] = os.environ) -> Endpoint:
     """The endpoint that `spec` names. Raises InputError if it is malformed or has no key."""
     head, *given = _BEFORE_URL.split(spec.strip(), maxsplit=1)
     provider, model = _split_name(head)
-    address = given[0] if given else _address_from_environment(provider)
+    address = given[0] if given else _address_in(variables, provider)
     if address is None and provider in ("azure", "compat"):
         variable = "".join(f", or set {name}" for name in PROVIDERS[provider].url_variables)
         raise InputError(f'say where it is served, as in "{head}@https://HOST/v1"{variable}.', head)
@@ -156,7 +170,7 @@ def resolve(spec: str) -> Endpoint:
     public = url._replace(netloc=url.netloc.rpartition("@")[2], query="", fragment="").geturl()
     base_url, query = _base_url(provider, public, url.query)
     hosted = base_url == default and provider != "ollama"
-    key_variable, key = _key(provider, head)
+    key_variable, key = _key(provider, head, variables)
     hidden = [value for name, value in parse_qsl(query) if _SECRET_PARAMETER.search(name)]
     hidden += [key, unquote(url.password or "")]
     remember_secrets({"--model": chosen, key_variable or "": key})
@@ -169,7 +183,7 @@ def resolve(spec: str) -> Endpoint:
         hosted=hosted,
         key_variable=key_variable,
         query=query,
-        headers=_headers(provider, key, url),
+        headers=_headers(provider, key, url, variables),
         # Placeholders such as "x" or "test" would mask parts of ordinary words.
         secrets=tuple(secret for secret in hidden if len(secret) > 5),
     )
@@ -190,8 +204,8 @@ def _split_name(head: str) -> tuple[str, str]:
     return provider, model
 
 
-def _address_from_environment(provider: str) -> str | None:
-    values = (os.environ.get(name, "").strip() for name in PROVIDERS[provider].url_variables)
+def _address_in(variables: Mapping[str, str], provider: str) -> str | None:
+    values = (variables.get(name, "").strip() for name in PROVIDERS[provider].url_variables)
     address = next(filter(None, values), None)
     if address and provider == "ollama" and "://" not in address:
         return f"http://{address}" if re.search(r":\d+", address) else f"http://{address}:11434"
@@ -234,19 +248,21 @@ def _protocol(provider: str, public: str, hosted: bool) -> ProtocolName:
     return "responses" if asked or (provider == "openai" and hosted) else "chat-completions"
 
 
-def _key(provider: str, head: str) -> tuple[str | None, str]:
-    variables = PROVIDERS[provider].key_variables
-    for variable in variables:
-        if key := os.environ.get(variable, "").strip():
+def _key(provider: str, head: str, variables: Mapping[str, str]) -> tuple[str | None, str]:
+    names = PROVIDERS[provider].key_variables
+    for variable in names:
+        if key := variables.get(variable, "").strip():
             if not (key.isascii() and key.isprintable()):
                 raise InputError(f"{variable} holds a character that no key has. Copy it again.")
             return variable, key
     if PROVIDERS[provider].needs_key:
-        raise InputError(f"no key. Set the environment variable {variables[0]}.", head)
-    return next(iter(variables), None), ""
+        raise InputError(f"no key. Set the environment variable {names[0]}.", head)
+    return next(iter(names), None), ""
 
 
-def _headers(provider: str, key: str, url: SplitResult) -> dict[str, str]:
+def _headers(
+    provider: str, key: str, url: SplitResult, variables: Mapping[str, str]
+) -> dict[str, str]:
     headers = {}
     if provider == "anthropic":
         headers = {"x-api-key": key, "anthropic-version": "2023-06-01"}
@@ -256,7 +272,7 @@ def _headers(provider: str, key: str, url: SplitResult) -> dict[str, str]:
         headers = {"Authorization": f"Bearer {key}"}
     if provider == "openai":
         scopes = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
-        headers |= {name: id.strip() for name, var in scopes.items() if (id := os.environ.get(var))}
+        headers |= {name: id.strip() for name, var in scopes.items() if (id := variables.get(var))}
     if url.username is not None:
         login = unquote(f"{url.username}:{url.password or ''}").encode()
         headers["Authorization"] = f"Basic {base64.b64encode(login).decode()}"

@@ -8,7 +8,7 @@ from everyrun.messages.dialects import anthropic, chat, responses
 from everyrun.messages.protocol import outgoing_steps, without_prefill
 from everyrun.messages.tool_schemas import OfferedTools
 from everyrun.messages.values import JsonObject
-from everyrun.models.endpoint import PROVIDERS, Endpoint, ProtocolName
+from everyrun.models.endpoint import PROVIDERS, ROUTES, Endpoint, ProtocolName
 from everyrun.records import InputError, ModelSettings, Step, did_you_mean
 
 _MAX_TOKENS = 16_384
@@ -23,8 +23,8 @@ class ApiProtocol:
     """Writes one model's request bodies, and reads its response bodies."""
 
     def __init__(self, name: ProtocolName, endpoint: Endpoint, settings: ModelSettings) -> None:
-        route, self.read_response, own_parameters = _PROTOCOLS[name]
-        self.name, self.endpoint, self.url = name, endpoint, endpoint.url(route)
+        self.read_response, own_parameters = _PROTOCOLS[name]
+        self.name, self.endpoint, self.url = name, endpoint, endpoint.url(ROUTES[name])
         self.author = f"{name} {endpoint.name}"
         """Marks the steps that this model wrote in this protocol."""
         usual = PROVIDERS[endpoint.provider].token_limit
@@ -84,9 +84,9 @@ def _thinking(model: str, effort: str | None) -> JsonObject:
 
 
 _PROTOCOLS = {
-    "chat-completions": ("chat/completions", chat.read_response, _chat_parameters),
-    "responses": ("responses", responses.read_response, _responses_parameters),
-    "anthropic-messages": ("messages", anthropic.read_response, _anthropic_parameters),
+    "chat-completions": (chat.read_response, _chat_parameters),
+    "responses": (responses.read_response, _responses_parameters),
+    "anthropic-messages": (anthropic.read_response, _anthropic_parameters),
 }
 
 

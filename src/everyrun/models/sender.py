@@ -1,7 +1,8 @@
 """Sends a request to a model, with rate limiting and retries."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any, NoReturn, TypeVar
@@ -13,6 +14,7 @@ from everyrun.messages.values import pick
 from everyrun.models.cost import Budget, Charges
 from everyrun.models.endpoint import Endpoint
 from everyrun.models.failures import (
+    FailureKind,
     ProviderFailure,
     RequestTooLarge,
     after_accepted_request,
@@ -35,26 +37,76 @@ from everyrun.records import InfrastructureError, ModelSettings, Refused, Step, 
 
 T = TypeVar("T")
 
-_CAUSED_BY_AGENT = ("context", "blocked", "bad_tool_call")
+CAUSED_BY_AGENT = ("context", "blocked", "bad_tool_call")
 _BYTES_PER_TOKEN = 4
 
 
-@dataclass(slots=True)
-class ModelRequest:
-    """One request, and its attempts so far."""
+@dataclass(slots=True, kw_only=True)
+class ProviderRequest(ABC):
+    """One request to a provider, and its attempts so far."""
 
-    protocol: ApiProtocol
-    request: dict[str, Any]
+    method: str = "POST"
+    url: str
+    headers: Mapping[str, str]
     content: bytes
     charges: Charges
-    accepted_before: bool
     failures: int = 0
-    shrunk_by: ProviderFailure | None = None
     body: Any = None
+    """Of the latest response."""
+    sent_at: float | None = None
+    """When the latest attempt began. None while the request waits for its next one."""
     seconds: float = 0.0
     """Of the latest attempt."""
     longest_failure: float = 0.0
     """The seconds of the longest attempt that was made again."""
+
+    @abstractmethod
+    def read(self, response: ProviderResponse) -> ModelReply | ProviderFailure:
+        """What an attempt's response means. It sets `body`, and charges the attempt."""
+
+    def read_reply(
+        self, protocol: ApiProtocol, response: ProviderResponse
+    ) -> ModelReply | ProviderFailure:
+        """The model's reply in `body`. One that is not whole is a transient failure."""
+        if response.status >= 300 or error_in(self.body):
+            return classify(response)
+        try:
+            return protocol.read_response(self.body)
+        except (LookupError, TypeError, AttributeError, ValueError):
+            text = response.content.decode(errors="replace") or "empty"
+            return ProviderFailure("transient", f"not a whole {protocol.name} reply: {text}")
+
+    def charge(self, response: ProviderResponse, result: ModelReply | ProviderFailure) -> None:
+        """Charge an attempt. An error is free, unless it states a usage or the model wrote text."""
+        body, sizes = self.body, (len(self.content), len(response.content))
+        if isinstance(result, ModelReply) or result.generation is not None or pick(body, "usage"):
+            self.charges.add(body, *sizes)
+        elif result.kind in CAUSED_BY_AGENT:
+            self.charges.add_refusal()
+        elif response.status < 300 and not error_in(body):
+            self.charges.add(None, *sizes, calls=0)
+
+
+@dataclass(slots=True, kw_only=True)
+class ModelRequest(ProviderRequest):
+    """A request that everyrun wrote, for the next step of a conversation."""
+
+    protocol: ApiProtocol
+    request: dict[str, Any]
+    accepted_before: bool
+    shrunk_by: ProviderFailure | None = None
+
+    def read(self, response: ProviderResponse) -> ModelReply | ProviderFailure:
+        self.body = decode_json(response.content)
+        result = self.read_reply(self.protocol, response)
+        if isinstance(result, ProviderFailure):
+            # With no tools on offer, as for a simulated user or a judge, no agent is to blame.
+            if result.kind == "bad_tool_call" and "tools" not in self.request:
+                result = ProviderFailure("transient", result.message)
+            elif self.accepted_before:
+                result = after_accepted_request(result)
+        self.charge(response, result)
+        return result
 
 
 class RequestSender:
@@ -95,29 +147,50 @@ class RequestSender:
         def prepare() -> ModelRequest:
             request = self.protocol.write_request(steps, tools)
             return ModelRequest(
-                self.protocol, request, encode_json(request), charges, accepted_before
+                url=self.protocol.url,
+                headers=self.endpoint.headers,
+                content=encode_json(request),
+                charges=charges,
+                protocol=self.protocol,
+                request=request,
+                accepted_before=accepted_before,
             )
 
-        pending, replies_before = prepare(), self._replies
+        pending = prepare()
+        while True:
+            result = await self.send(pending, ("needs_responses", "too_large", "over_the_minute"))
+            if isinstance(result, ModelReply) or result.kind in CAUSED_BY_AGENT:
+                return result, pending
+            if result.kind != "needs_responses":
+                self._lower_token_limit(pending, result)
+            elif self._switch_to_responses(pending.protocol):
+                pending = prepare()
+            else:
+                self._give_up(result)
+
+    async def send(
+        self, pending: ProviderRequest, returned: Collection[FailureKind]
+    ) -> ModelReply | ProviderFailure:
+        """Send it until there is a reply, a failure that the agent caused, or one of `returned`.
+
+        Raises InfrastructureError if the provider stays down, and StopRun if no call can work.
+        """
+        replies_before = self._replies
         while True:
             result = await self._attempt(pending)
-            if isinstance(result, ModelReply) or result.kind in _CAUSED_BY_AGENT:
-                break
-            if result.kind == "needs_responses" and self._switch_to_responses(pending.protocol):
-                pending = prepare()
-            elif result.kind in ("too_large", "over_the_minute"):
-                self._lower_token_limit(pending, result)
-            elif result.kind == "transient":
+            if isinstance(result, ModelReply) or result.kind in (*CAUSED_BY_AGENT, *returned):
+                return result
+            pending.sent_at = None
+            if result.kind == "transient":
                 await self._back_off(pending, result, replies_before)
             elif result.kind != "throttled" or self._limiter.is_exhausted:
                 self._give_up(result)
-        return result, pending
 
-    async def _attempt(self, pending: ModelRequest) -> ModelReply | ProviderFailure:
+    async def _attempt(self, pending: ProviderRequest) -> ModelReply | ProviderFailure:
         self._check()
         tokens = len(pending.content) / _BYTES_PER_TOKEN
         ticket = await self._unless_stopped(self._limiter.acquire(tokens))
-        started = monotonic()
+        pending.sent_at = started = monotonic()
         try:
             self._check()
             response = await self._send(pending)
@@ -132,22 +205,22 @@ class RequestSender:
             self._limiter.release()
             pending.seconds = monotonic() - started
         self._limiter.observe(ticket, response.headers)
-        result = _read(pending, response)
-        _charge_attempt(pending, response, result)
-        return self._update_limiter(result, ticket)
+        return self._update_limiter(pending.read(response), ticket)
 
-    async def _send(self, pending: ModelRequest) -> ProviderResponse:
+    async def _send(self, pending: ProviderRequest) -> ProviderResponse:
         seconds = self._retry_policy.request
         if self._litellm:
             # A copy, because LiteLLM edits the messages that it is given.
             return await self._litellm.request(decode_json(pending.content), seconds)
-        headers = self.endpoint.headers
-        return await self._http.request(pending.protocol.url, headers, pending.content, seconds)
+        content = pending.content or None
+        return await self._http.request(
+            pending.method, pending.url, pending.headers, content, seconds
+        )
 
     def _update_limiter(
         self, result: ModelReply | ProviderFailure, ticket: Ticket
     ) -> ModelReply | ProviderFailure:
-        if isinstance(result, ModelReply) or result.kind in _CAUSED_BY_AGENT:
+        if isinstance(result, ModelReply) or result.kind in CAUSED_BY_AGENT:
             self._limiter.succeeded()
             self._replies += 1
             self._outage = False
@@ -162,7 +235,7 @@ class RequestSender:
         return result
 
     async def _back_off(
-        self, pending: ModelRequest, failure: ProviderFailure, replies_before: int
+        self, pending: ProviderRequest, failure: ProviderFailure, replies_before: int
     ) -> None:
         pending.failures += 1
         pending.longest_failure = max(pending.longest_failure, pending.seconds)
@@ -231,34 +304,6 @@ class RequestSender:
         except TimeoutError:
             self._check()
             raise
-
-
-def _read(pending: ModelRequest, response: ProviderResponse) -> ModelReply | ProviderFailure:
-    body = pending.body = decode_json(response.content)
-    if response.status >= 300 or error_in(body):
-        failure = classify(response)
-        # With no tools on offer, as for a simulated user or a judge, there is no agent to blame.
-        if failure.kind == "bad_tool_call" and "tools" not in pending.request:
-            return ProviderFailure("transient", failure.message)
-        return after_accepted_request(failure) if pending.accepted_before else failure
-    try:
-        return pending.protocol.read_response(body)
-    except (LookupError, TypeError, AttributeError, ValueError):
-        text = response.content.decode(errors="replace") or "empty"
-        return ProviderFailure("transient", f"not a whole {pending.protocol.name} reply: {text}")
-
-
-def _charge_attempt(
-    pending: ModelRequest, response: ProviderResponse, result: ModelReply | ProviderFailure
-) -> None:
-    """Charge the attempt. An error is free, unless it states a usage or the model wrote text."""
-    body, sizes = pending.body, (len(pending.content), len(response.content))
-    if isinstance(result, ModelReply) or result.generation is not None or pick(body, "usage"):
-        pending.charges.add(body, *sizes)
-    elif result.kind in _CAUSED_BY_AGENT:
-        pending.charges.add_refusal()
-    elif response.status < 300 and not error_in(body):
-        pending.charges.add(None, *sizes, calls=0)
 
 
 def _stop_error(endpoint: Endpoint, failure: ProviderFailure) -> StopRun:

@@ -72,16 +72,16 @@ class HttpClient:
         self._proxy_for = cache(proxy_for)
 
     async def request(
-        self, url: str, headers: Mapping[str, str], body: bytes | None, seconds: float
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes | None, seconds: float
     ) -> ProviderResponse:
-        """POST the body, or GET. A redirect is not followed, since the key would go with it."""
+        """Send one request. A redirect is not followed, since the key would go with it."""
         import aiohttp
 
         try:
             async with (
                 asyncio.timeout(seconds),
                 self._open().request(
-                    "GET" if body is None else "POST",
+                    method,
                     url,
                     data=BytesIO(body) if body and len(body) >= _MOST_AS_BYTES else body,
                     headers=headers,

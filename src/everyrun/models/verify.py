@@ -36,7 +36,7 @@ async def find_refusal(http: HttpClient, endpoint: Endpoint) -> ProviderFailure 
 async def _get(http: HttpClient, endpoint: Endpoint, route: str) -> ProviderResponse | None:
     url = endpoint.url(route.partition("?")[0] if endpoint.query else route)
     try:
-        return await http.request(url, endpoint.headers, None, _SECONDS)
+        return await http.request("GET", url, endpoint.headers, None, _SECONDS)
     except Unreachable as error:
         if endpoint.hosted:
             return None

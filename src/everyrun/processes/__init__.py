@@ -28,7 +28,11 @@ from everyrun.processes.children import (
 from everyrun.processes.commands import Command
 from everyrun.processes.environment import unusable
 from everyrun.processes.environment.addresses import postgres_parts, sqlite_file
-from everyrun.processes.environment.env_files import find_env_files, read_env_file
+from everyrun.processes.environment.env_files import (
+    find_env_files,
+    find_env_override,
+    read_env_file,
+)
 from everyrun.processes.environment.placeholders import (
     as_headers,
     expand,

@@ -117,7 +117,8 @@ class TaskItem(pytest.Item):
             pytest.fail(explain_task(result, task), pytrace=False)
         elif task.uncertain:
             caveat = f"{task.uncertain} of them only after an interruption, so they prove nothing"
-            pytest.fail(f"Its trials passed, {caveat}. Run it again.", pytrace=False)
+            fix = "Run it again. With --everyrun-gateway, an outage costs a call and not a trial."
+            pytest.fail(f"Its trials passed, {caveat}. {fix}", pytrace=False)
 
     def runtest(self) -> None:
         if self._failure:

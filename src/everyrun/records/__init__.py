@@ -59,6 +59,7 @@ from everyrun.records.trial import (
     Ending,
     FailureKind,
     Mark,
+    ModelCall,
     Outcome,
     Trial,
     TrialKey,

@@ -49,8 +49,9 @@ class Evidence:
 
     @property
     def said(self) -> list[str]:
-        """The agent's messages."""
-        return [step.text for step in self.trial.steps if step.role == "assistant" and step.text]
+        """The agent's messages to the user."""
+        steps = self.trial.steps
+        return [s.text for s in steps if s.role == "assistant" and s.text and not s.internal]
 
 
 class Grader(ABC):

@@ -62,6 +62,13 @@ class Step:
     """For an imported step, where it is in the original: a JSON Pointer into its record."""
     raw: dict[str, Any] | None = None
     """The provider's own form of an assistant message, to send back unchanged. Never stored."""
+    internal: bool = False
+    """Seen only through the gateway: a prompt, or a model's message that the user was not given.
+
+    Its calls count, and its text is nothing that the agent said. A sub-agent's has a `name`.
+    """
+    possible_writers: list[str] = field(default_factory=list)
+    """The tools of which any may have made its changes, if it is not simply this step's own."""
 
     @property
     def body(self) -> str:

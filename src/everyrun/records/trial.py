@@ -90,6 +90,25 @@ class Mark:
     step: int | None = None
 
 
+@dataclass(slots=True, kw_only=True)
+class ModelCall:
+    """One request of the agent's to a provider, with all the attempts that it took."""
+
+    step: int | None = None
+    """The step that holds the reply. None if the agent got no message from it."""
+    model: str | None = None
+    """As the response names it, or else the request."""
+    endpoint: str = ""
+    """Its path under the provider's base URL, such as "chat/completions" or "embeddings"."""
+    request: dict[str, Any] = field(default_factory=dict)
+    """The body as the provider got it."""
+    response: dict[str, Any] = field(default_factory=dict)
+    """The body, also of a reply that was streamed."""
+    usage: Usage = field(default_factory=Usage)
+    seconds: float = 0.0
+    """The last attempt, without waits or failed attempts."""
+
+
 class TrialKey(NamedTuple):
     """What identifies a trial within its run."""
 
@@ -141,6 +160,8 @@ class Trial(Verdict):
     changes: list[Change] = field(default_factory=list)
     """Net committed changes, ignored columns included: the start state plus these is the end."""
     checks: list[Check] = field(default_factory=list)
+    model_calls: list[ModelCall] = field(default_factory=list)
+    """The agent's calls through the gateway, in the order that they ended."""
     error: str | None = None
     """The whole text of the error or crash that `problem` sums up."""
     logs: str = ""

@@ -30,15 +30,21 @@ class Variant:
 
 @dataclass(frozen=True, slots=True)
 class AgentConfig:
-    """The agent under test: one that `--agent` names, or a model with its request settings."""
+    """The agent under test: one that `--agent` names, a model with its settings, or both."""
 
     agent: str | None = None
     model: str | None = None
     settings: ModelSettings = field(default_factory=ModelSettings)
+    gateway: bool = False
+
+    @property
+    def uses_gateway(self) -> bool:
+        """Whether it is a user's own agent whose model calls pass through everyrun."""
+        return bool(self.agent and (self.gateway or self.model))
 
     @classmethod
     def of(cls, options: RunOptions) -> "AgentConfig":
-        return cls(options.agent, options.model, options.settings)
+        return cls(options.agent, options.model, options.settings, options.gateway)
 
 
 @dataclass(frozen=True, slots=True)

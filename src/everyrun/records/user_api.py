@@ -42,6 +42,11 @@ class Conversation(ABC):
 
     @property
     @abstractmethod
+    def model_url(self) -> str:
+        """With the gateway, the base URL for this trial's OpenAI or Anthropic client."""
+
+    @property
+    @abstractmethod
     def services(self) -> Mapping[str, str]:
         """The base URL of each of the suite's stand-in services, by name."""
 

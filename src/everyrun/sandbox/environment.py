@@ -126,6 +126,7 @@ class Environment:
                 opened[0],
                 worker,
                 self.backend.schema,
+                self.ignored,
                 limits.tool_seconds,
                 self.variables,
                 self.isolation,
@@ -155,12 +156,12 @@ class Environment:
 
     def _launch_settings(self, sandbox: Sandbox) -> tuple[Mapping[str, str], dict[str, Any]]:
         """The variables of a trial's own process, and what it is told when it starts."""
-        values = sandbox.values()
+        values = sandbox.agent_values()
         trial = sandbox.state_for_services() | {k: values.get(k) for k in ("now", "db_path")}
-        return self.variables.for_process({"trial_id": sandbox.trial_id, **values}), {
+        return sandbox.agent_environment({"trial_id": sandbox.trial_id, **values}), {
             "tools": [[str(f), w] for f, w in self.tool_files if sandbox.isolation.tools],
             "trial": trial,
-            "masked": list(self.variables.in_files),
+            "masked": [*self.variables.in_files, *sandbox.model_variables],
             "varying": self.variables.per_trial,
             "needs": ["pydantic", *["psycopg"] * (self.variables.kind == "postgres")],
             "packages": [path for path in sys.path if path.endswith("-packages")],

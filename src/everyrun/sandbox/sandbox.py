@@ -17,6 +17,7 @@ from everyrun.records import (
     Change,
     DatabaseDamaged,
     EveryrunError,
+    Ignored,
     InfrastructureError,
     InputError,
     Row,
@@ -65,6 +66,7 @@ class Sandbox:
         database: Database,
         worker: JobThread,
         schema: Schema,
+        ignored: Ignored,
         tool_seconds: float,
         variables: Variables,
         isolation: Isolation,
@@ -75,12 +77,16 @@ class Sandbox:
         self.variables, self.isolation = variables, isolation
         self.trial_id = ""
         """Set by the episode that plays in it."""
-        self.schema = schema
+        self.schema, self.ignored = schema, ignored
         self.database = database
         self.tool_seconds = tool_seconds
         self.tools: list[ToolSpec] = []
         self.services: dict[str, str] = {}
         """Base URLs, by name."""
+        self.model_url: str | None = None
+        """The trial's gateway, if it has one."""
+        self.model_variables: dict[str, str] = {}
+        """Those that send the agent's model calls there, and stand in for the real keys."""
         self.servers = AsyncExitStack()
         """Holds the connections to tool servers, which end before the end state is read."""
         self.interceptor: Interceptor | None = None
@@ -134,6 +140,14 @@ class Sandbox:
             self.share_addresses("a service")
         elif key in ("db_url", "db_path"):
             self.slot.share("a service")
+
+    def agent_values(self) -> dict[str, str]:
+        """`values`, with the gateway's URL, which is not for tool servers."""
+        return self.values() | ({"model_url": self.model_url} if self.model_url else {})
+
+    def agent_environment(self, values: Mapping[str, str]) -> dict[str, str]:
+        """The whole environment of a process that the agent may run in."""
+        return self.variables.for_process(values) | self.model_variables
 
     def state_for_services(self) -> dict[str, Any]:
         return {"db_url": self.database.url, "db_path": self.database.path, **self._tool_context()}

@@ -237,7 +237,8 @@ def _warnings(a: Summary, b: Summary) -> Iterator[str]:
         if summary.restarts or summary.uncertain:
             yield (
                 f"Restarts in run {summary.run.id}: {summary.restarts:,}. Trials whose outcome an "
-                f"interruption may have changed: {summary.uncertain:,}."
+                f"interruption may have changed: {summary.uncertain:,}. With --gateway, an outage "
+                "costs one model call and not the trial."
             )
         if summary.run.options.stop_early:
             yield f"Run {summary.run.id} stopped early, so its pass@1 rests on trial 0 alone."

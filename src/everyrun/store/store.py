@@ -19,6 +19,7 @@ from everyrun.records import InputError, Run, StopRun, Trial, TrialKey, Verdict,
 from everyrun.store.codec import decode, whole_characters
 from everyrun.store.masking import encode_redacted, redacted_original
 from everyrun.store.migrations import connect, open_migrated
+from everyrun.store.model_calls import packed, unpacked
 
 T = TypeVar("T")
 
@@ -104,7 +105,7 @@ class Store:
             ).fetchall():
                 self._db.execute("DELETE FROM trials WHERE id = ?", (number,))
                 if not graded_again:
-                    trial.follow(earlier := self._decode(Trial, record))
+                    trial.follow(earlier := unpacked(self._decode(Trial, record)))
                     run.discarded_usage = add_by_role([run.discarded_usage, earlier.usage])
                     self._update(run)
             self._insert(run, replace(trial, masks=trial.masks or {}), None)
@@ -154,7 +155,7 @@ class Store:
         self, run: Run, suite: str | None = None, task: str | None = None
     ) -> Iterator[Trial]:
         """In the order of the plan, one in memory at a time."""
-        return self._stream(
+        stored = self._stream(
             Trial,
             "SELECT record FROM trials JOIN transcripts ON trial = id "
             "WHERE run = ? AND suite = ? AND task = ? AND variant = ? ORDER BY number",
@@ -164,6 +165,7 @@ class Store:
                 if suite in (None, planned.suite) and task in (None, planned.task)
             ],
         )
+        return (unpacked(trial) for trial in stored)
 
     def original(self, run: Run, key: TrialKey) -> bytes | None:
         """The record that an imported trial was read from."""
@@ -239,7 +241,7 @@ class Store:
 
     def _insert(self, run: Run, trial: Trial, original: bytes | None) -> None:
         steps = [replace(step, raw=None) if step.raw else step for step in trial.steps]
-        record = encode_redacted(replace(trial, steps=steps))
+        record = encode_redacted(packed(replace(trial, steps=steps)))
         # From the masked record, which may have shown that a value in `problem` is a password.
         shown = decode(Verdict, record) if MASK in record else trial
         verdict = {name: getattr(shown, name) for name in _VERDICT_FIELDS}

@@ -191,6 +191,12 @@ def _missing_write(diff: Diff, step: int, view: TrialView, weight: float) -> Fin
 def _wrong_write(diff: Diff, step: int, trial: Trial, view: TrialView, weight: float) -> Finding:
     actions = [action for action in view.actions if action.step == step and action.writes]
     tool = " and ".join(dict.fromkeys(action.name for action in actions)) or "the agent"
+    written = (
+        view.step(number)
+        for number, _ in view.numbered("assistant", "tool")
+        if view.actor(number) == step
+    )
+    tool = next((" or ".join(s.possible_writers) for s in written if s.possible_writers), tool)
     if diff.table == SCHEMA:
         cause = f"{tool} changed the schema"
     elif trial.failure_kind == "wrong_record":

@@ -5,12 +5,15 @@ The modules of the three model APIs (`chat`, `responses`, `anthropic`) also have
 `read_response` and `assemble`.
 """
 
+import re
 from typing import Any, Protocol
 
 from everyrun.messages.dialects import anthropic, chat, langchain, pydantic_ai, responses
-from everyrun.messages.json_text import decode_embedded
-from everyrun.messages.values import JsonObject, as_dict, as_list, has, pick
+from everyrun.messages.json_text import decode_json
+from everyrun.messages.values import JsonObject, as_list, has, pick
 from everyrun.records import Step
+
+_DATA = re.compile(rb"^data: ?(\{.*)", re.MULTILINE)
 
 
 class Dialect(Protocol):
@@ -29,10 +32,14 @@ def is_stream(body: Any) -> bool:
     return isinstance(body, str) and body.lstrip().startswith(("event:", "data:", ":"))
 
 
-def assemble_stream(stream: str) -> JsonObject:
-    """The reply that a whole stream of server-sent events adds up to."""
-    lines = [line for line in stream.split("\n") if line.startswith("data:")]
-    events = [as_dict(decode_embedded(line.removeprefix("data:"))) for line in lines]
+def stream_events(stream: bytes) -> list[JsonObject]:
+    """The JSON objects in a stream of server-sent events."""
+    events = [decode_json(data) for data in _DATA.findall(stream)]
+    return [event for event in events if isinstance(event, dict)]
+
+
+def assemble_stream(events: list[JsonObject]) -> JsonObject:
+    """The response body that a stream's events add up to."""
     return responses.assemble(events) or chat.assemble(events) or anthropic.assemble(events)
 
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from everyrun.messages.content import assistant_step, read_call
+from everyrun.messages.json_text import decode_embedded
 from everyrun.messages.protocol import Finish, ModelReply, OutgoingStep
 from everyrun.messages.values import JsonObject, as_dict, as_name, as_text, pick
 from everyrun.records import ToolSpec
@@ -16,7 +17,12 @@ _FINISHES: dict[str, Finish] = {
 }
 _NOTHING = {"type": "text", "text": "(empty)"}
 
-_DELTAS = {"text": "text", "thinking": "thinking", "partial_json": "input"}
+_DELTAS = {
+    "text": "text",
+    "thinking": "thinking",
+    "signature": "signature",
+    "partial_json": "input",
+}
 
 
 def read_response(body: JsonObject) -> ModelReply:
@@ -38,14 +44,16 @@ def read_response(body: JsonObject) -> ModelReply:
 
 
 def assemble(events: list[JsonObject]) -> JsonObject:
-    """The message, with its usage. Empty for another API's events."""
+    """The response body. Empty for another API's events."""
     message: JsonObject = {}
     usage: JsonObject = {}
     blocks: defaultdict[str, JsonObject] = defaultdict(dict)
     pieces: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     for event in events:
         index = as_name(event.get("index"))
-        message |= as_dict(event.get("message"))
+        message |= as_dict(
+            event.get("delta" if event.get("type") == "message_delta" else "message")
+        )
         counts = as_dict(pick(event, "usage", "message/usage"))
         usage |= {name: count for name, count in counts.items() if count is not None}
         if block := as_dict(event.get("content_block")):
@@ -54,7 +62,8 @@ def assemble(events: list[JsonObject]) -> JsonObject:
             if piece := pick(event, f"delta/{delta}"):
                 pieces[index, field].append(as_text(piece))
     for (index, field), texts in pieces.items():
-        blocks[index][field] = "".join(texts)
+        text = "".join(texts)
+        blocks[index][field] = decode_embedded(text) if field == "input" else text
     return message | {"content": list(blocks.values()), "usage": usage} if message else {}
 
 

@@ -32,6 +32,7 @@ from everyrun.messages.tool_schemas import function_schema
 from everyrun.messages.values import (
     JsonObject,
     Unreadable,
+    as_dict,
     as_list,
     as_name,
     as_text,
@@ -64,6 +65,7 @@ _FINISHES: dict[str, Finish] = {
     **dict.fromkeys(("prohibited_content", "blocklist", "spii"), "blocked"),
 }
 _BROKEN_OFF = ("", "error", "network_error", "abort", "cancelled", "insufficient_system_resource")
+_STREAMED_TEXTS = {"content", "refusal", "reasoning", "reasoning_content"}
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
@@ -160,25 +162,40 @@ def _lost_call(reason: str) -> JsonObject:
 
 
 def assemble(events: list[JsonObject]) -> JsonObject:
-    """The first choice's message, with the model and the usage. Empty for another API's events."""
-    if not any("choices" in event for event in events):
+    """The response body with its first choice. Empty for another API's events."""
+    # Azure's first event, and some servers' last, has no choices and names no model.
+    if not (body := next((event for event in reversed(events) if event.get("choices")), None)):
         return {}
-    reply: JsonObject = {}
-    text: list[str] = []
-    calls: defaultdict[str, JsonObject] = defaultdict(dict)
-    arguments: defaultdict[str, list[str]] = defaultdict(list)
+    reason = usage = None
+    texts: defaultdict[str, list[str]] = defaultdict(list, content=[])
+    calls: list[JsonObject] = []
     for event in events:
-        reply |= non_empty(model=event.get("model"), usage=event.get("usage"))
-        for choice in as_list(event.get("choices")):
-            if pick(choice, "index"):
+        usage = event.get("usage") or usage
+        for choice in map(as_dict, as_list(event.get("choices"))):
+            if choice.get("index"):
                 continue
-            text.append(as_text(pick(choice, "delta/content")))
-            for call in as_list(pick(choice, "delta/tool_calls")):
-                index = as_name(pick(call, "index"))
-                calls[index] |= non_empty(id=pick(call, "id"), name=pick(call, "function/name"))
-                arguments[index].append(as_text(pick(call, "function/arguments")))
-    made = [call | {"arguments": "".join(arguments[index])} for index, call in calls.items()]
-    return reply | {"role": "assistant", "content": "".join(text), "tool_calls": made}
+            reason = choice.get("finish_reason") or reason
+            for name, value in as_dict(choice.get("delta")).items():
+                if name in _STREAMED_TEXTS and value:
+                    texts[name].append(as_text(value))
+                elif name == "tool_calls":
+                    for piece in as_list(value):
+                        _add_to_calls(calls, piece)
+    message: JsonObject = {name: "".join(pieces) for name, pieces in texts.items()}
+    message |= {"role": "assistant", **non_empty(tool_calls=calls)}
+    choice = {"index": 0, "message": message, "finish_reason": reason}
+    return body | {"object": "chat.completion", "choices": [choice], "usage": usage}
+
+
+def _add_to_calls(calls: list[JsonObject], piece: Any) -> None:
+    """Gemini gives every call the same index, or none, so a new id starts a call too."""
+    index, id = pick(piece, "index"), pick(piece, "id")
+    call = next((each for each in reversed(calls) if each["index"] == index), None)
+    if call is None or (id and id != call["id"] and pick(piece, "function/name")):
+        function = {"name": "", "arguments": ""}
+        calls.append(call := {"index": index, "id": id, "type": "function", "function": function})
+    call["function"]["name"] = pick(piece, "function/name") or call["function"]["name"]
+    call["function"]["arguments"] += as_text(pick(piece, "function/arguments"))
 
 
 def write_request(

@@ -41,6 +41,10 @@ class RelayedConversation(Conversation):
         return str(self._send("db_url").result())
 
     @property
+    def model_url(self) -> str:
+        return str(self._send("model_url").result())
+
+    @property
     def services(self) -> Mapping[str, str]:
         return dict(self._services)
 

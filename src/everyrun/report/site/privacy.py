@@ -56,7 +56,7 @@ def without_invented_names(diagnosis: Diagnosis, trials: Sequence[Trial], run: R
     """
     steps = [step for trial in trials for step in trial.steps]
     names = {call.name for step in steps for call in step.tool_calls} | {s.name for s in steps}
-    if run.origin != "import" and (run.options.model or run.scripted):
+    if run.origin != "import" and (not run.options.agent or run.scripted):
         names -= {s.name for s in steps if s.role == "tool" and not s.failed and not s.service}
 
     def cause(text: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import NamedTuple
 
+from everyrun.agents import NO_MODEL_CALL
 from everyrun.report import formatting
 from everyrun.report.formatting import count, percent
 from everyrun.stats import Figure, GroupSummary, Summary
@@ -31,6 +32,7 @@ _MARKS = {
     "user_invented": "the simulated user made up an id or a number. {failed:,} of those failed, "
     "which may not be the agent's fault",
     "provider_refused": "the provider refused to go on. Its reason is in each transcript",
+    "no_model_call": NO_MODEL_CALL,
     "reply_lost": "a request failed after a minute or more, and was sent again. If the model was "
     "writing a runaway reply, it had a second try",
 }
@@ -204,7 +206,7 @@ def _interruptions(summary: Summary) -> Iterator[str]:
         if summary.complete and any(gate.status == "incomplete" for gate in summary.gates):
             yield (
                 "That could decide a gate, and `resume` cannot settle it. Run again with a lower "
-                "-j, or have the agent retry its own model calls."
+                "-j, or with --gateway, which retries a model call and not the whole trial."
             )
 
 

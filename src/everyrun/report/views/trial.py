@@ -140,7 +140,7 @@ def shared_start(one: Sequence[str], other: Sequence[str]) -> int:
 
 def last_reply(trial: Trial) -> StepView | None:
     for number, step in reversed(list(enumerate(trial.steps, 1))):
-        if step.role == "assistant" and step.text.strip() and not step.service:
+        if step.role == "assistant" and step.text.strip() and not (step.service or step.internal):
             return StepView(number, step)
     return None
 

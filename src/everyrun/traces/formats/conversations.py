@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from everyrun.messages.dialects import assemble_stream, dialect_name, is_stream
+from everyrun.messages.dialects import assemble_stream, dialect_name, is_stream, stream_events
 from everyrun.messages.json_text import decode_embedded
 from everyrun.messages.reader import (
     is_message,
@@ -127,7 +127,9 @@ def _body(pair: Any, side: str) -> tuple[Any, str]:
     """The request or the response as JSON, and its pointer within the pair."""
     path = f"{side}/body" if has(pair[side], "body") else side
     body = pick(pair, path)
-    return assemble_stream(body) if is_stream(body) else decode_embedded(body), f"/{path}"
+    if is_stream(body):
+        return assemble_stream(stream_events(body.encode(errors="replace"))), f"/{path}"
+    return decode_embedded(body), f"/{path}"
 
 
 def _is_api_call(value: Any) -> bool:

@@ -1,0 +1,91 @@
+"""A user's own agent, with its model calls passed through everyrun."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from everyrun.agents.episode import Agent, Episode
+from everyrun.agents.gateway.providers import Providers
+from everyrun.agents.gateway.server import TrialGateway
+from everyrun.models import Models, resolve
+from everyrun.records import InputError, Mark, Outage, Refused
+from everyrun.sandbox import Environment
+from everyrun.tools import TrialRouter
+
+NO_MODEL_CALL = (
+    "the agent made no call through the gateway. Its client must take its address from "
+    "OPENAI_BASE_URL or ANTHROPIC_BASE_URL, or else from EVERYRUN_MODEL_URL, "
+    "conversation.model_url or X-Everyrun-Model-Url"
+)
+
+
+class GatewayAgent(Agent):
+    """Plays another agent. Its calls go to `model`, or else to the provider that it would call."""
+
+    external = True
+
+    def __init__(self, agent: Agent, model: str | None, folder: Path, models: Models) -> None:
+        self._agent, self._folder, self._models = agent, folder, models
+        self.code = agent.code
+        self._relay = models.relay(resolve(model)) if model else None
+        if self._relay and self._relay.endpoint.provider == "litellm":
+            raise InputError(
+                "the gateway passes requests on as they are, and LiteLLM would rewrite them. Start "
+                "LiteLLM's proxy, and give --model compat/NAME@URL.",
+                model,
+            )
+        self._providers: dict[int, Providers] = {}
+        """By the id of each suite's variables."""
+        self._versions: set[str] = set()
+
+    def load(self, environments: Sequence[Environment]) -> None:
+        for each in environments:
+            each.isolate(agents=self._agent.can_isolate)
+            folders = self._agent.code_folders or {self._folder}
+            providers = Providers(self._models, self._relay, each.variables, folders)
+            if self._agent.argv:
+                providers.verify_program(self._agent.argv, self._folder)
+            self._providers[id(each.variables)] = providers
+        self._agent.load(environments)
+
+    async def verify(self) -> None:
+        await self._agent.verify()
+        if self._relay:
+            await self._relay.verify()
+
+    def describe(self) -> dict[str, Any]:
+        """For `Run.models`: the model that was asked for, if any, and those that answered."""
+        endpoint = self._relay and self._relay.endpoint
+        return {
+            "model": endpoint and endpoint.name,
+            "protocol": "gateway",
+            "base_url": endpoint and endpoint.base_url,
+            "versions": sorted(self._versions),
+        }
+
+    @asynccontextmanager
+    async def observing(self, episode: Episode) -> AsyncIterator[None]:
+        """Serve the episode's URL. On leaving, its trial has the steps that the gateway saw."""
+        sandbox, trial = episode.sandbox, episode.trial
+        providers = self._providers[id(sandbox.variables)]
+        gateway, router = TrialGateway(episode, providers), TrialRouter()
+        try:
+            async with router.listening():
+                with router.serving(gateway.handle) as url:
+                    sandbox.model_url = f"{url}/v1"
+                    sandbox.model_variables = providers.replacements(sandbox.model_url)
+                    yield
+        except (Refused, Outage) as error:
+            if not gateway.was_called:  # As when it took our key to its provider.
+                error.args = (f"{str(error).rstrip('.')}. Before that, {NO_MODEL_CALL}.",)
+            raise
+        finally:
+            await gateway.close()
+            self._versions |= {c.model for c in trial.model_calls if c.step and c.model}
+        if not gateway.was_called:
+            trial.marks.append(Mark("no_model_call", NO_MODEL_CALL))
+        gateway.verify_not_kept_waiting()
+
+    async def play(self, episode: Episode) -> None:
+        await self._agent.play(episode)
