@@ -10,15 +10,15 @@ command judges: [--jobs, --json, --max-tokens, --model, --reasoning-effort, --st
   -j, argument 1]
 command list: [--json, --limit, --store]
 command profile: [--force, --json, --mask, --model, --output, --store, -o, argument 1]
-command pytest: [--everyrun-agent, --everyrun-isolate, --everyrun-jobs, --everyrun-judge-model, --everyrun-model,
-  --everyrun-python, --everyrun-trials, --everyrun-user-model]
+command pytest: [--everyrun-agent, --everyrun-gateway, --everyrun-isolate, --everyrun-jobs, --everyrun-judge-model,
+  --everyrun-model, --everyrun-python, --everyrun-trials, --everyrun-user-model]
 command regrade: [--force, --json, --judge-model, --require, --store, --suite, argument 1]
 command report: [--history, --json, --no-transcripts, --output, --store, -o, argument 1]
 command resume: [--agent, --cluster, --env, --force, --jobs, --json, --max-cost, --max-time, --processes, --require,
   --stop-early, --store, --tool-timeout, -j, argument 1]
-command run: [--agent, --cluster, --dry-run, --env, --extra-body, --fault, --inject, --interval, --isolate, --jobs,
-  --json, --judge-model, --label, --max-calls, --max-cost, --max-time, --max-tokens, --max-turns, --model, --processes,
-  --python, --reasoning-effort, --require, --seed, --stop-early, --store, --task, --temperature, --tool-timeout,
+command run: [--agent, --cluster, --dry-run, --env, --extra-body, --fault, --gateway, --inject, --interval, --isolate,
+  --jobs, --json, --judge-model, --label, --max-calls, --max-cost, --max-time, --max-tokens, --max-turns, --model,
+  --processes, --python, --reasoning-effort, --require, --seed, --stop-early, --store, --task, --temperature, --tool-timeout,
   --trial-timeout, --trials, --user-model, -j, -n, argument 1]
 command serve: [--isolate, --json, --python, --task, argument 1]
 command show: [--full, --interval, --json, --require, --store, --variant, argument 1, argument 2, argument 3]
@@ -60,26 +60,26 @@ json diagnose: [budget, causes.category, causes.cause, causes.count, causes.exam
 json export: [attempts, calls_observed, changes, changes.after, changes.before, changes.key, changes.table, checks.diffs,
   checks.diffs.actual, checks.diffs.column, checks.diffs.expected, checks.diffs.row, checks.diffs.table, checks.kind,
   checks.message, checks.name, checks.passed, checks.raised, ended, error, failure_kind, label, logs, marks, marks.kind,
-  marks.message, marks.step, metadata, outcome, own_calls_observed, problem, restarts, run, run_info.agent_code,
+  marks.message, marks.step, metadata, model_calls, outcome, own_calls_observed, problem, restarts, run, run_info.agent_code,
   run_info.copied, run_info.created_at, run_info.discarded_usage, run_info.git_commit, run_info.id, run_info.matrix,
   run_info.models.agent.base_url, run_info.models.agent.hosts, run_info.models.agent.model, run_info.models.agent.parameters,
   run_info.models.agent.protocol, run_info.models.agent.system_fingerprints, run_info.models.agent.versions, run_info.options.agent,
-  run_info.options.cluster, run_info.options.env, run_info.options.faults, run_info.options.inject, run_info.options.interval,
-  run_info.options.isolate, run_info.options.jobs, run_info.options.judge_model, run_info.options.label, run_info.options.limits.calls,
-  run_info.options.limits.seconds, run_info.options.limits.tool_seconds, run_info.options.limits.turns, run_info.options.max_cost,
-  run_info.options.max_seconds, run_info.options.model, run_info.options.processes, run_info.options.python, run_info.options.require,
-  run_info.options.seed, run_info.options.settings.extra_body, run_info.options.settings.max_tokens, run_info.options.settings.reasoning_effort,
-  run_info.options.settings.temperature, run_info.options.stop_early, run_info.options.suites, run_info.options.tasks,
-  run_info.options.trials, run_info.options.user_model, run_info.origin, run_info.plan.checks, run_info.plan.digest,
-  run_info.plan.suite, run_info.plan.task, run_info.plan.trials, run_info.plan.variant, run_info.scripted, run_info.settled,
-  run_info.source, run_info.stopped, run_info.suites.files, run_info.suites.git_commit, run_info.suites.hash, run_info.suites.name,
-  run_info.version, run_info.warnings, scripted, seconds, silent, started_at, steps.body, steps.call_id, steps.changes,
-  steps.changes.after, steps.changes.before, steps.changes.key, steps.changes.table, steps.failed, steps.fault,
-  steps.name, steps.reasoning, steps.role, steps.service, steps.source, steps.step, steps.text, steps.tool_calls,
-  steps.tool_calls.arguments, steps.tool_calls.id, steps.tool_calls.malformed, steps.tool_calls.name, suite, task,
-  trial, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost,
-  usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens, usage.agent.reasoning_tokens,
-  usage.agent.tokens_at_least, variant]
+  run_info.options.cluster, run_info.options.env, run_info.options.faults, run_info.options.gateway, run_info.options.inject,
+  run_info.options.interval, run_info.options.isolate, run_info.options.jobs, run_info.options.judge_model, run_info.options.label,
+  run_info.options.limits.calls, run_info.options.limits.seconds, run_info.options.limits.tool_seconds, run_info.options.limits.turns,
+  run_info.options.max_cost, run_info.options.max_seconds, run_info.options.model, run_info.options.processes, run_info.options.python,
+  run_info.options.require, run_info.options.seed, run_info.options.settings.extra_body, run_info.options.settings.max_tokens,
+  run_info.options.settings.reasoning_effort, run_info.options.settings.temperature, run_info.options.stop_early,
+  run_info.options.suites, run_info.options.tasks, run_info.options.trials, run_info.options.user_model, run_info.origin,
+  run_info.plan.checks, run_info.plan.digest, run_info.plan.suite, run_info.plan.task, run_info.plan.trials, run_info.plan.variant,
+  run_info.scripted, run_info.settled, run_info.source, run_info.stopped, run_info.suites.files, run_info.suites.git_commit,
+  run_info.suites.hash, run_info.suites.name, run_info.version, run_info.warnings, scripted, seconds, silent, started_at,
+  steps.body, steps.call_id, steps.changes, steps.changes.after, steps.changes.before, steps.changes.key, steps.changes.table,
+  steps.failed, steps.fault, steps.internal, steps.name, steps.possible_writers, steps.reasoning, steps.role, steps.service,
+  steps.source, steps.step, steps.text, steps.tool_calls, steps.tool_calls.arguments, steps.tool_calls.id, steps.tool_calls.malformed,
+  steps.tool_calls.name, suite, task, trial, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens,
+  usage.agent.calls, usage.agent.cost, usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens,
+  usage.agent.reasoning_tokens, usage.agent.tokens_at_least, variant]
 json judges: [annotators, cohen_kappa, fleiss_kappa, gaps, judges.agreement.FIGURE, judges.cohen_kappa, judges.first_position_rate.FIGURE,
   judges.flip_rate.FIGURE, judges.longer_is_better.FIGURE, judges.name, judges.prefers_longer.FIGURE, judges.run,
   judges.unparsed, judges.verbosity_bias.FIGURE, model_labelled, notes, pairs, ties]
@@ -103,13 +103,13 @@ json run --dry-run: [at_once, basis, connections, cost, cost_at_least, database_
 json show TASK: [run, scripted, trials]
 json show TASK TRIAL: [attempts, calls_observed, changes.after, changes.before, changes.key, changes.table, checks.diffs,
   checks.kind, checks.message, checks.name, checks.passed, checks.raised, ended, error, failure_kind, logs, marks,
-  metadata, outcome, own_calls_observed, problem, restarts, run, scripted, seconds, silent, started_at, steps.body,
-  steps.call_id, steps.changes, steps.changes.after, steps.changes.before, steps.changes.key, steps.changes.table,
-  steps.failed, steps.fault, steps.name, steps.reasoning, steps.role, steps.service, steps.source, steps.step, steps.text,
-  steps.tool_calls, steps.tool_calls.arguments, steps.tool_calls.id, steps.tool_calls.malformed, steps.tool_calls.name,
-  suite, task, trial, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost,
-  usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens, usage.agent.reasoning_tokens,
-  usage.agent.tokens_at_least, variant]
+  metadata, model_calls, outcome, own_calls_observed, problem, restarts, run, scripted, seconds, silent, started_at,
+  steps.body, steps.call_id, steps.changes, steps.changes.after, steps.changes.before, steps.changes.key, steps.changes.table,
+  steps.failed, steps.fault, steps.internal, steps.name, steps.possible_writers, steps.reasoning, steps.role, steps.service,
+  steps.source, steps.step, steps.text, steps.tool_calls, steps.tool_calls.arguments, steps.tool_calls.id, steps.tool_calls.malformed,
+  steps.tool_calls.name, suite, task, trial, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens,
+  usage.agent.calls, usage.agent.cost, usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens,
+  usage.agent.reasoning_tokens, usage.agent.tokens_at_least, variant]
 json watch: [agreement, created_at, demo, false_alarms_a_month.at_most, false_alarms_a_month.expected, format, results.bootstrap.FIGURE,
   results.by_category, results.by_category.ANY.FIGURE, results.calls, results.controls, results.cost, results.cost_at_least,
   results.drift.baseline_runs, results.drift.changed, results.drift.compared, results.drift.difference, results.drift.false_alarm_rate,
@@ -119,9 +119,10 @@ json watch: [agreement, created_at, demo, false_alarms_a_month.at_most, false_al
   results.judge.name, results.judge.prefers_longer.FIGURE, results.judge.unparsed, results.judge.verbosity_bias.FIGURE,
   results.misses, results.model, results.notes, results.pass_hat_k, results.run, results.score.FIGURE, results.settings,
   results.track, results.versions, version]
-plugins Backend members: [capacity, connections, copied, copy_bytes, open, release, schema, start, stop]
+plugins Backend members: [capacity, connections, copied, copy_bytes, open, release, reopen, schema, start, stop]
 plugins Backend.open: [0.self, 1.given]
 plugins Backend.release: [0.self, 1.database]
+plugins Backend.reopen: [0.self, 1.released, 2.given]
 plugins Backend.start: [0.self, 1.scratch, 2.ignored]
 plugins Backend.stop: [0.self]
 plugins BackendConfig members: [build, ignore, start_settings, type, url_schemes]
@@ -154,8 +155,9 @@ plugins Grader members: [grade, name, needs_judge, prepare, reads_state]
 plugins Grader.grade: [0.self, 1.evidence]
 plugins Grader.prepare: [0.self, 1.start, 2.ignored]
 plugins ImportedTrial: [0.trial, 1.number=None, 2.model=None, 3.caveat=None, 4.run_id=None, 5.run=None, 6.scripted=False]
-plugins Step: [0.role, 1.text='', 10.source=None, 11.raw=None, 2.tool_calls=<factory>, 3.name=None, 4.call_id=None,
-  5.failed=False, 6.changes=<factory>, 7.reasoning=None, 8.fault=None, 9.service=None]
+plugins Step: [0.role, 1.text='', 10.source=None, 11.raw=None, 12.internal=False, 13.possible_writers=<factory>,
+  2.tool_calls=<factory>, 3.name=None, 4.call_id=None, 5.failed=False, 6.changes=<factory>, 7.reasoning=None, 8.fault=None,
+  9.service=None]
 plugins Suite: [0.name, 1.source, 2.tasks, 3.environment, 4.fingerprint, 5.start_state='', 6.injections=(), folder=None]
 plugins SuiteFormat: [0.matches, 1.load, 2.figures=None]
 plugins Table: [0.name, 1.columns, 2.key=(), 3.references=<factory>, 4.generated=frozenset()]
@@ -175,8 +177,8 @@ python Cause.to_json: [0.self]
 python Change: [after, before, changed_columns, key, operation, reversed, table]
 python Change.reversed: [0.self]
 python Check: [diffs, kind, message, name, passed, raised]
-python Conversation: [call, call_sync, context, db_url, instructions, mcp_url, messages, now, policy, record, services,
-  tools, trial_id]
+python Conversation: [call, call_sync, context, db_url, instructions, mcp_url, messages, model_url, now, policy,
+  record, services, tools, trial_id]
 python Conversation.call: [0.self, 1.name, 2.arguments=None]
 python Conversation.call_sync: [0.self, 1.name, 2.arguments=None]
 python Conversation.record: [0.self, 1.messages=None, 2.usage=None, model=None]
@@ -198,14 +200,15 @@ python Result: [exit_status, exported, id, pass_at_k, pass_hat_k, run, store, su
 python Result.to_json: [0.self]
 python Result.trial: [0.self, 1.task, 2.number, 3.variant='base']
 python Result.trials: [0.self, 1.task=None]
-python Step: [body, call_id, changes, failed, fault, name, raw, reasoning, role, service, source, text, tool_calls]
+python Step: [body, call_id, changes, failed, fault, internal, name, possible_writers, raw, reasoning, role, service,
+  source, text, tool_calls]
 python Suite: [name, tasks]
 python Suspect: [category, cause, evidence, signal, step]
 python ToolCall: [arguments, id, malformed, name]
 python ToolError: [Exception]
 python Trial: [attempts, calls_observed, changes, checks, ended, error, failure_kind, follow, key, logs, marks,
-  masks, metadata, number, outcome, own_calls_observed, problem, restarts, seconds, silent, spend, started_at, steps,
-  suite, task, uncertain, usage, variant]
+  masks, metadata, model_calls, number, outcome, own_calls_observed, problem, restarts, seconds, silent, spend,
+  started_at, steps, suite, task, uncertain, usage, variant]
 python Trial.follow: [0.self, 1.earlier]
 python Trial.spend: [0.self, 1.role, 2.usage]
 python Usage: [cache_write_tokens, cached_tokens, calls, cost, cost_at_least, input_tokens, output_tokens, reasoning_tokens,
@@ -219,8 +222,9 @@ python everyrun.plugins: [Backend, BackendConfig, BackendContext, Change, Check,
   TraceRecord, Trial, Unreadable, UserBrief, diff_rows, fingerprint, load_tools]
 python load_run: [0.run='latest', store=None]
 python load_suite: [0.source, isolate=False, python=None]
-python run: [0.suite, agent=None, cluster=None, env=None, extra_body=None, faults=(), inject=False, interval='clopper-pearson',
-  isolate=False, jobs=16, judge_model=None, label=None, max_calls=100, max_cost=None, max_time=None, max_tokens=None,
-  max_turns=20, model=None, processes=1, python=None, reasoning_effort=None, require=(), seed=0, stop_early=False,
-  store=None, tasks=(), temperature=None, tool_timeout=60.0, trial_timeout=600.0, trials=20, user_model=None]
+python run: [0.suite, agent=None, cluster=None, env=None, extra_body=None, faults=(), gateway=False, inject=False,
+  interval='clopper-pearson', isolate=False, jobs=16, judge_model=None, label=None, max_calls=100, max_cost=None,
+  max_time=None, max_tokens=None, max_turns=20, model=None, processes=1, python=None, reasoning_effort=None, require=(),
+  seed=0, stop_early=False, store=None, tasks=(), temperature=None, tool_timeout=60.0, trial_timeout=600.0, trials=20,
+  user_model=None]
 python tool: [0.function=None, name=None]
