@@ -42,6 +42,9 @@ def next_message(model, messages):
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if "tools" not in request:
+            self.send_error(400, explain="This plays only the agent. Add --user-model script.")
+            return
         message = {"role": "assistant", **next_message(request["model"], request["messages"])}
         finish = "tool_calls" if "tool_calls" in message else "stop"
         choice = {"index": 0, "message": message, "finish_reason": finish}

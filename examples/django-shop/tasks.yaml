@@ -18,6 +18,7 @@
   request: Please cancel order 1003.
   context: {customer_id: 1}
   user:
+    goal: Cancel order 1003, and confirm when asked.
     replies: ["Yes, go ahead."]
   expect:
     changes:

@@ -1,8 +1,11 @@
 """The Django example, on real Django and the real OpenAI SDK. Only the model is scripted."""
 
+import re
 import runpy
+import shlex
 import threading
 from http.server import ThreadingHTTPServer
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -12,6 +15,7 @@ import everyrun
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples" / "django-shop"
+GUIDE = ROOT / "docs" / "guides" / "test-a-django-application.md"
 
 pytestmark = pytest.mark.slow
 
@@ -25,29 +29,35 @@ def model_url():
         server.shutdown()
 
 
-@pytest.fixture
-def play(model_url, tmp_path, monkeypatch):
-    """Runs the shop's agent once on each task, with DATABASE_URL naming a database of our own."""
-    own = tmp_path / "own.db"
-    monkeypatch.setenv("DATABASE_URL", f"sqlite:///{own}")
-
-    def run(model, *flags):
-        monkeypatch.setenv("OPENAI_BASE_URL", model_url)
-        monkeypatch.setenv("OPENAI_API_KEY", "scripted")
-        monkeypatch.setenv("OPENAI_MODEL", model)
-        agent = ["--agent", f"{EXAMPLE / 'agent.py'}:agent"]
-        finished = cli("run", EXAMPLE, *agent, "-n", 1, "--json", *flags)
-        assert (finished.status, own.exists()) == (0, False), finished.err
-        return finished.json["trials"]
-
-    return run
+@pytest.fixture(autouse=True)
+def in_the_example(tmp_path, monkeypatch):
+    """With DATABASE_URL naming the developer's own database, which nothing may open."""
+    monkeypatch.chdir(EXAMPLE)
+    monkeypatch.setenv("EVERYRUN_STORE", str(tmp_path / "store"))
+    monkeypatch.setenv("DATABASE_URL", f"sqlite:///{tmp_path}/own.db")
+    yield
+    assert not (tmp_path / "own.db").exists()
 
 
-def test_an_agent_that_follows_its_prompt_passes_every_task(play):
-    assert play("careful")["passed"] == 4
+def test_a_right_agent_passes_and_each_write_is_on_its_tools_step(model_url):
+    agent = ["--agent", "agent.py:agent", "--model", f"compat/careful@{model_url}"]
+    finished = cli("run", ".", *agent, "--user-model", "script", "-n", 1, "--json")
+
+    assert (finished.status, finished.json["trials"]["passed"]) == (0, 4), finished.err
+    steps = everyrun.load_run().trial("cancel-after-confirming", 0).steps
+    assert [
+        (before.tool_calls[0].name, {change.table for change in step.changes})
+        for before, step in pairwise(steps)
+        if step.changes
+    ] == [("cancel_order", {"shop_order", "shop_product"})]
 
 
-def test_a_refund_of_the_wrong_line_fails(play):
-    assert play("careless", "--task", "refund-the-kettle")["failed"] == 1
-    trial = everyrun.load_run().trial("refund-the-kettle", 0)
-    assert "line_id: expected 2, got 1" in trial.problem
+def test_the_guide_finds_the_wrong_refund_and_the_repeated_one(model_url):
+    page = GUIDE.read_text(encoding="utf-8").replace("http://127.0.0.1:8000/v1", model_url)
+    commands = re.findall(r"^\$ everyrun (.*)\n((?:[^$`].*\n)*)", page, re.MULTILINE)
+
+    assert [command.split()[0] for command, _ in commands[:3]] == ["run", "show", "diagnose"]
+    for command, shown in commands:
+        printed = " ".join(cli(*shlex.split(command)).out.split())
+        for passage in shown.split("…"):
+            assert " ".join(passage.split()) in printed, command
