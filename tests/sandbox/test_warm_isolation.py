@@ -6,6 +6,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from support.scripted import ScriptedServer, in_order
 
 import everyrun
 from everyrun.sandbox.slots import COLD_VARIABLE
@@ -299,28 +300,30 @@ def test_trials_at_once_have_slots_of_their_own(tmp_path, backend):
     assert played.imports == len(set(played.replies)) <= 3
 
 
+# The first trial leaves a daemon, which acts as soon as the second one tells it to.
+LEAVES_A_DAEMON = """
+    if not (HERE / "started").exists():
+        (HERE / "started").touch()
+        os.mkfifo(HERE / "go"), os.mkfifo(HERE / "done")
+        if os.fork() == 0:
+            os.setsid()
+            (HERE / "go").read_text()
+            try:
+                add(100)
+            finally:
+                (HERE / "done").write_text("")
+                os._exit(0)
+    elif (HERE / "go").exists():
+        (HERE / "go").write_text("")
+        (HERE / "done").read_text()
+        (HERE / "go").unlink()
+    add()
+    return URL
+"""
+
+
 def test_a_process_that_outlives_its_trial_cannot_write_to_the_next(tmp_path, backend):
-    """The first trial leaves a daemon, which writes as soon as the second one tells it to."""
-    turn = """
-        if not (HERE / "started").exists():
-            (HERE / "started").touch()
-            os.mkfifo(HERE / "go"), os.mkfifo(HERE / "done")
-            if os.fork() == 0:
-                os.setsid()
-                (HERE / "go").read_text()
-                try:
-                    add(100)
-                finally:
-                    (HERE / "done").write_text("")
-                    os._exit(0)
-        elif (HERE / "go").exists():
-            (HERE / "go").write_text("")
-            (HERE / "done").read_text()
-            (HERE / "go").unlink()
-        add()
-        return URL
-    """
-    played = Played(tmp_path, "", turn, backend)
+    played = Played(tmp_path, "", LEAVES_A_DAEMON, backend)
 
     assert played.verdicts == PASSED
     assert played.imports == len(set(played.replies)) == 2
@@ -401,6 +404,45 @@ def test_an_address_that_a_service_has_read_is_not_used_again(tmp_path, read):
 
     assert (played.verdicts, len(set(played.replies))) == (PASSED, ALL)
     assert "a service" in played.warnings
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    with ScriptedServer(in_order("Hello.")) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        monkeypatch.setenv("OPENAI_API_KEY", "sk-scripted-0123456789abcdef")
+        yield server
+
+
+def test_a_client_that_is_built_on_import_reaches_each_trials_gateway(tmp_path, provider):
+    turn = """
+        add()
+        messages = [{"role": "user", "content": conversation.trial_id}]
+        client.chat.completions.create(model="gpt-4o-mini", messages=messages)
+        return conversation.trial_id
+    """
+    played = Played(tmp_path, "import openai; client = openai.OpenAI()", turn, gateway=True)
+
+    assert (played.verdicts, played.imports) == (PASSED, 1)
+    assert "anew" not in played.warnings
+    for trial in played.trials:
+        assert len(trial.model_calls) == 1
+        assert trial.steps[-1].text in repr(trial.model_calls)
+
+
+def test_a_process_that_outlives_its_trial_cannot_use_the_next_ones_gateway(tmp_path, provider):
+    on_import = """
+        from urllib.request import urlopen
+        GATEWAY = os.environ["OPENAI_BASE_URL"]
+        def ask():
+            body = {"model": "gpt-4o-mini", "messages": [{"role": "user", "content": "Hi"}]}
+            urlopen(f"{GATEWAY}/chat/completions", json.dumps(body).encode()).close()
+    """
+    turn = LEAVES_A_DAEMON.replace("add(100)", "ask()").replace("return URL", "ask()")
+    played = Played(tmp_path, on_import, turn, gateway=True)
+
+    assert (played.verdicts, played.imports) == (PASSED, 2)
+    assert [len(trial.model_calls) for trial in played.trials] == [1] * ALL
 
 
 def test_isolated_tools_are_forked_with_the_agent_and_told_of_their_own_trial(warm_and_cold):

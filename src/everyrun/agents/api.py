@@ -74,7 +74,7 @@ class AgentApi:
     async def values(self) -> dict[str, str]:
         """What a program is told in its environment, and a service in headers."""
         episode = self._episode
-        episode.sandbox.share_addresses("the agent's program")
+        episode.sandbox.share_addresses("the agent's program", is_agent=True)
         own = {"trial_id": episode.id, "mcp_url": await self.mcp_url()}
         return own | episode.sandbox.agent_values()
 

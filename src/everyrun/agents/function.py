@@ -87,7 +87,7 @@ class FunctionAgent(Agent):
 
     async def _play_here(self, episode: Episode, function: AgentFunction) -> None:
         loop, abandoned = asyncio.get_running_loop(), False
-        episode.sandbox.share_addresses("an agent that is not isolated")
+        episode.sandbox.share_addresses("an agent that is not isolated", is_agent=True)
 
         def send(method: str, *arguments: Any) -> Future[Any]:
             # An agent that is being stopped can still report what it has spent.

@@ -157,12 +157,13 @@ class Environment:
     def _launch_settings(self, sandbox: Sandbox) -> tuple[Mapping[str, str], dict[str, Any]]:
         """The variables of a trial's own process, and what it is told when it starts."""
         values = sandbox.agent_values()
+        gateway = [n for n, text in sandbox.model_variables.items() if text == sandbox.model_url]
         trial = sandbox.state_for_services() | {k: values.get(k) for k in ("now", "db_path")}
         return sandbox.agent_environment({"trial_id": sandbox.trial_id, **values}), {
             "tools": [[str(f), w] for f, w in self.tool_files if sandbox.isolation.tools],
             "trial": trial,
             "masked": [*self.variables.in_files, *sandbox.model_variables],
-            "varying": self.variables.per_trial,
+            "varying": [*self.variables.per_trial, *gateway],
             "needs": ["pydantic", *["psycopg"] * (self.variables.kind == "postgres")],
             "packages": [path for path in sys.path if path.endswith("-packages")],
         }

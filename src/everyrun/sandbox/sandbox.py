@@ -127,12 +127,14 @@ class Sandbox:
         }
         return {name: str(value) for name, value in values.items() if value is not None}
 
-    def share_addresses(self, holder: str) -> None:
+    def share_addresses(self, holder: str, *, is_agent: bool = False) -> None:
         """Call it when code outside the trial's process gets the database's or a service's address.
 
-        No later trial will have them. `holder` names that code, as in "an MCP server".
+        No later trial will have them. `holder` names that code, as in "an MCP server". An agent
+        has the gateway's URL too.
         """
-        self.slot.share(holder, *(f"service_{name}" for name in self.services))
+        services = [f"service_{name}" for name in self.services]
+        self.slot.share(holder, *services, *["model_url"] * is_agent)
 
     def note_state_read(self, key: str) -> None:
         """A service has read this key of its state."""

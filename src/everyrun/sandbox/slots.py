@@ -98,6 +98,7 @@ class Slot:
         """The last trial's database, which is destroyed, if the next may have its address."""
         self._servers: dict[UserCode, TrialServer] = {}
         self._tokens: dict[str, str] = {}
+        self._reserved: socket.socket | None = None
         self._holder = self._last_holder = ""
         """Who else was given this trial's addresses, and the last one's."""
         self._processes_ended = self._copy_destroyed = False
@@ -105,6 +106,17 @@ class Slot:
     def token(self, name: str) -> str:
         """The secret part of the URL with this name. Ask once in a trial."""
         return self._tokens.setdefault(name, secrets.token_hex(16))
+
+    def port(self) -> int:
+        """A port for each trial in turn to listen on. It is 0, for any port, if none is forked.
+
+        Between trials it is held and nothing listens, so no connection can reach the next one.
+        """
+        if _CAN_FORK and self._reserved is None:
+            self._reserved = socket.socket()
+            self._reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            self._reserved.bind(("127.0.0.1", 0))
+        return int(self._reserved.getsockname()[1]) if self._reserved else 0
 
     def share(self, holder: str, *tokens: str) -> None:
         """Note that code outside the trial's process has the database's address, and these URLs.
@@ -153,6 +165,8 @@ class Slot:
         return is_wanted
 
     async def close(self) -> None:
+        if self._reserved:
+            self._reserved.close()
         while self._servers:
             await self.remove(next(iter(self._servers)))
 

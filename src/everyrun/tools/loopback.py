@@ -156,13 +156,16 @@ class TrialRouter:
         self._origin = ""
 
     @asynccontextmanager
-    async def listening(self) -> AsyncIterator[None]:
-        async with serve(self._route, reads_body=self._has_token) as self._origin:
+    async def listening(self, port: int = 0) -> AsyncIterator[None]:
+        async with serve(self._route, port, reads_body=self._has_token) as self._origin:
             yield
 
     @contextmanager
     def serving(self, handler: Handler, token: str | None = None) -> Iterator[str]:
-        """Yield a base URL that reaches the handler, which sees only the path after it."""
+        """Yield a base URL that reaches the handler, which sees only the path after it.
+
+        `token` is the URL's secret part, and by default a new one.
+        """
         token = token or secrets.token_hex(16)
         self._handlers[token] = handler
         try:

@@ -71,8 +71,8 @@ class GatewayAgent(Agent):
         providers = self._providers[id(sandbox.variables)]
         gateway, router = TrialGateway(episode, providers), TrialRouter()
         try:
-            async with router.listening():
-                with router.serving(gateway.handle) as url:
+            async with router.listening(sandbox.slot.port() if sandbox.isolation.agents else 0):
+                with router.serving(gateway.handle, sandbox.slot.token("model_url")) as url:
                     sandbox.model_url = f"{url}/v1"
                     sandbox.model_variables = providers.replacements(sandbox.model_url)
                     yield
