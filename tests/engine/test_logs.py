@@ -256,3 +256,25 @@ def test_logs_are_shown_as_text_and_left_out_of_a_site_without_transcripts(tmp_p
     pages = site("whole")
     assert r"&lt;script&gt;oddity&lt;/script&gt; \x1b[2J [bold]x …/agent.py" in pages
     assert "oddity" not in site("public", "--no-transcripts")
+
+
+def test_a_write_among_reported_calls_is_not_blamed_on_a_later_read(tmp_path):
+    body = """
+    import contextlib, sqlite3
+    with contextlib.closing(sqlite3.connect(c.db_url.removeprefix("sqlite:///"))) as db, db:
+        db.execute("UPDATE wallets SET cents = 1 WHERE id = 3")
+    messages = []
+    for name in ("empty_wallet", "get_owner"):
+        call = {"id": name, "type": "function", "function": {"name": name, "arguments": "{}"}}
+        messages += [{"role": "assistant", "tool_calls": [call]}]
+        messages += [{"role": "tool", "tool_call_id": name, "content": "ok"}]
+    c.record(messages, {"input_tokens": 1, "output_tokens": 1}, model="small")
+    """
+
+    (trial,) = play(tmp_path, body)
+
+    assert trial.metadata["models"] == ["small"]
+    suspects = cli("diagnose", "latest", "--json").json["diagnoses"][0]["suspects"]
+    (blamed,) = [each for each in suspects if "wrote this" in each["evidence"]]
+    assert trial.steps[blamed["step"] - 1].tool_calls[0].name == "empty_wallet"
+    assert blamed["evidence"].startswith("empty_wallet or get_owner wrote this")

@@ -131,6 +131,8 @@ class AgentApi:
             spent = None if usage is None else priced_usage(usage, model)
         except InputError as error:
             raise self.cannot_serve(f"What the agent reports cannot be read: {error}") from None
+        if model and model not in (models := self._episode.trial.metadata.get("models", [])):
+            self._episode.trial.metadata["models"] = [*models, str(model)]
         if spent is not None and not self._episode.is_metered:
             self._turn_has_usage, self._usage_came_after_end = True, self._episode.is_over
             self._reported.add_usage(spent)

@@ -120,6 +120,9 @@ class ReportedSteps:
             steps = self._without_served(new)
             if results := [step for step in steps if step.role == "tool"]:
                 results[-1].changes = await episode.sandbox.poll()
+                names = list(dict.fromkeys(call.name for call in _calls(steps)))
+                if results[-1].changes and len(names) > 1:
+                    results[-1].possible_writers = names
             episode.steps += steps
 
         await episode.exclusively(add)

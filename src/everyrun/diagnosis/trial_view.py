@@ -113,6 +113,18 @@ class TrialView:
             return number
         return self._callers.get(number) or self.before(number, "assistant") or number
 
+    def writer(self, number: int) -> int:
+        """The step whose call made a step's changes. In doubt, the last that is no known read."""
+        turn, names = self.last_user_turn[number - 1], self.step(number).possible_writers
+        calls = [
+            action.step
+            for action in (self.actions if names else ())
+            if turn < action.step <= number
+            and action.name in names
+            and not self.profile.is_read(action.name)
+        ]
+        return max(calls, default=self.actor(number))
+
     @cached_property
     def _callers(self) -> dict[int | None, int]:
         return {action.answered_at: action.step for action in self.actions}

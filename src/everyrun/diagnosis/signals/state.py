@@ -36,7 +36,7 @@ class _StepChange(NamedTuple):
 def state(trial: Trial, view: TrialView) -> Iterator[Finding]:
     """Find the steps behind each failed check."""
     writes = [
-        _StepChange(view.actor(number), change)
+        _StepChange(view.writer(number), change)
         for number, step in enumerate(view.steps, 1)
         for change in step.changes
     ]
@@ -194,7 +194,7 @@ def _wrong_write(diff: Diff, step: int, trial: Trial, view: TrialView, weight: f
     written = (
         view.step(number)
         for number, _ in view.numbered("assistant", "tool")
-        if view.actor(number) == step
+        if view.writer(number) == step
     )
     tool = next((" or ".join(s.possible_writers) for s in written if s.possible_writers), tool)
     if diff.table == SCHEMA:
