@@ -143,6 +143,37 @@ def test_the_first_model_plays_the_user_for_all(tmp_path):
     assert everyrun.load_run(second.model).to_json()["user_model"] == first.model
 
 
+@pytest.mark.slow
+def test_each_agent_is_run_on_each_model_with_each_value(tmp_path):
+    code = """
+        import json, os, urllib.request
+
+        def agent(conversation):
+            message = {"role": "user", "content": "NAME " + os.environ["P"]}
+            body = {"model": "own", "messages": [message]}
+            url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+            request = urllib.request.Request(url, json.dumps(body).encode())
+            request.add_header("Content-Type", "application/json")
+            return json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"]
+    """
+    suite = write_suite(tmp_path, a_py=code.replace("NAME", "a"), b_py=code.replace("NAME", "b"))
+
+    def echoing(model):
+        return ScriptedServer(lambda body: f"{model} {body['messages'][-1]['content']}")
+
+    with echoing("x") as x, echoing("y") as y:
+        agents = {name: f"{suite}/{name}.py:agent" for name in "ab"}
+        flags = "--agent", agents["a"], "--agent", agents["b"], "--env", "P=1", "--env", "P=2"
+        output = run(suite, *flags, "--model", x.model, "--model", y.model, "--json")
+
+    assert {label: said(label) for label in passed(output)} == {
+        f"{agents[agent]} {server.model} P={value}": [f"{model} {agent} {value}"]
+        for agent in "ab"
+        for model, server in (("x", x), ("y", y))
+        for value in "12"
+    }
+
+
 def test_a_model_that_is_refused_does_not_stop_the_others(tmp_path):
     with ScriptedServer(paying) as good, ScriptedServer(lambda _: error(401)) as bad:
         output = run(write_suite(tmp_path), "--model", good.model, "--model", bad.model, "--json")

@@ -177,7 +177,7 @@ class Models:
     def for_one_run(self) -> Self:
         """With the same session, limiters and budget, and models and warnings of its own."""
         own = copy(self)
-        own.warnings, own._models = [], {}
+        own.warnings, own._models, own._relays = [], {}, {}
         return own
 
     async def idle(self) -> None:
