@@ -181,6 +181,14 @@ STARTS_COLD = {
     "keeps a file": ("source = open(__file__)", "add(int(bool(source.read())))"),
     "event loop open": ("import asyncio; loop = asyncio.new_event_loop()", "add()"),
     "writes /": (
+        "notes = HERE / 'notes'; notes.write_text('')",
+        "add(1 + len(notes.read_text())); notes.write_text('x')",
+    ),
+    "reads its process id": (
+        "session = HERE / str(os.getpid())",
+        "add(1 + session.exists()); session.touch()",
+    ),
+    "makes a temporary file": (
         "cache = Path(tempfile.mkdtemp(dir=HERE))",
         "add(1 + len(list(cache.iterdir()))); (cache / 'entry').touch()",
     ),

@@ -24,10 +24,11 @@ from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
 
-from everyrun.processes.fork_server.imports import open_files
+from everyrun.processes.fork_server.imports import open_files, reporting_variables
 
 _STANDARD = sysconfig.get_path("stdlib"), "<frozen"
 _OURS = str(Path(__file__).parents[2])
+_WATCHERS = str(Path(__file__).parent)
 _IN_MEMORY = re.compile(r"^$|^(file:)?:memory:|[?&]mode=memory")
 _STARTS_A_PROCESS = {"subprocess.Popen", "os.system", "os.fork", "os.posix_spawn", "os.forkpty"}
 _CHANGES_A_FILE = {"os.remove", "os.rename", "os.truncate", "os.rmdir", "shutil.rmtree"}
@@ -81,7 +82,7 @@ class ImportWatch:
         files, modules = open_files(), set(sys.modules)
         with ExitStack() as stack:
             self._watch_calls(stack)
-            stack.enter_context(self._watching_variables())
+            stack.enter_context(reporting_variables(self._on_variable))
             self._active = True
             try:
                 yield
@@ -149,7 +150,8 @@ class ImportWatch:
         def watch(holder: Any, name: str, problem: str, anyone: bool = False) -> None:
             def notice() -> None:
                 if self._active and (anyone or _called_by_user()):
-                    self._refuse(problem)
+                    is_for_a_name = "tempfile" in _modules_calling()
+                    self._refuse("makes a temporary file" if is_for_a_name else problem)
 
             noticed: Any = _Noticed(getattr(holder, name), notice)
             if isinstance(holder, type):
@@ -158,6 +160,7 @@ class ImportWatch:
 
         for name in ("time", "time_ns", "monotonic", "monotonic_ns", "perf_counter"):
             watch(time, name, "reads the clock")
+        watch(os, "getpid", "reads its process id")
         watch(os, "urandom", "draws a random value")
         watch(random, "_urandom", "draws a random value")
         for holder, name in _POSTGRES_CONNECTS if self._is_postgres else ():
@@ -176,29 +179,11 @@ class ImportWatch:
         stack.enter_context(_replaced(random.Random, "seed", noting_seed))
         stack.enter_context(_replaced(random, "seed", _global_generator().seed))
 
-    @contextmanager
-    def _watching_variables(self) -> Iterator[None]:
-        environ: Any = type(os.environ)
-        watch = self
-
-        class Environ(environ):  # type: ignore[misc]
-            def __getitem__(self, name: str) -> Any:
-                watch._on_variable(os.fsdecode(name))
-                return super().__getitem__(name)
-
-            def __iter__(self) -> Any:
-                names = list(super().__iter__())
-                if _is_library_reading():
-                    watch._unread = set(map(os.fsdecode, names))
-                return iter(names)
-
-        os.environ.__class__ = os.environb.__class__ = Environ
-        try:
-            yield
-        finally:
-            os.environ.__class__ = os.environb.__class__ = environ
-
-    def _on_variable(self, name: str) -> None:
+    def _on_variable(self, name: str | None) -> None:
+        if name is None:
+            if _is_library_reading():
+                self._unread = set(map(os.fsdecode, vars(os.environ)["_data"]))
+            return
         in_bulk = name in self._unread and _is_library_reading()
         self._unread.discard(name)
         if not (in_bulk and _reader_of_variables() in _SCAN_THE_ENVIRONMENT):
@@ -283,7 +268,7 @@ def _modules_calling() -> Iterator[str]:
 
 def _reader_of_variables() -> str:
     """The module that is using `os.environ`."""
-    mapping = {"os", "collections.abc", __name__}
+    mapping = {"os", "collections.abc", __name__, open_files.__module__}
     return next((each for each in _modules_calling() if each not in mapping), "")
 
 
@@ -298,10 +283,12 @@ def _called_by_user() -> bool:
         if _is_users(file):
             return True
         is_importing = frame.f_code.co_name == "<module>" or "importlib._bootstrap" in file
-        is_library = file != __file__ and ("-packages" in file or file.startswith(_OURS))
+        is_library = not file.startswith(_WATCHERS) and (
+            "-packages" in file or file.startswith(_OURS)
+        )
         if is_importing or is_library:
             break
-        if frame.f_globals.get("__name__") in ("logging", "tempfile"):
+        if frame.f_globals.get("__name__") == "logging":  # It stamps each record.
             break
     return False
 

@@ -126,7 +126,7 @@ class SharedImports:
         if self._preload:
             yield
         else:
-            with _reporting_reads(self._on_variable, self._on_argument):
+            with reporting_variables(self._on_variable), _reporting_arguments(self._on_argument):
                 yield
         if threading.active_count() > 1:
             self._exclude("starts a thread")
@@ -185,13 +185,12 @@ class SharedImports:
 
 
 @contextmanager
-def _reporting_reads(
-    on_variable: Callable[[str | None], None], on_argument: Callable[[], None]
-) -> Iterator[None]:
-    """The callbacks run before the read, so a module never acts on a value that is missing."""
-    arguments = sys.argv
+def reporting_variables(on_variable: Callable[[str | None], None]) -> Iterator[None]:
+    """Report each variable that is read, or None when they are listed.
+
+    The callback runs before the read, so a module never acts on a value that is missing.
+    """
     environ: Any = type(os.environ)
-    argv = type(arguments)
 
     class Environ(environ):  # type: ignore[misc]
         def __getitem__(self, name: str) -> Any:
@@ -201,6 +200,18 @@ def _reporting_reads(
         def __iter__(self) -> Any:
             on_variable(None)
             return super().__iter__()
+
+    os.environ.__class__ = os.environb.__class__ = Environ
+    try:
+        yield
+    finally:
+        os.environ.__class__ = os.environb.__class__ = environ
+
+
+@contextmanager
+def _reporting_arguments(on_argument: Callable[[], None]) -> Iterator[None]:
+    arguments = sys.argv
+    argv = type(arguments)
 
     class Argv(argv):  # type: ignore[misc, valid-type]
         def __getitem__(self, index: Any) -> Any:
@@ -217,12 +228,10 @@ def _reporting_reads(
 
     for method in ("__iter__", "__len__", "__contains__", "copy", "index", "pop"):
         setattr(Argv, method, reporting(method))
-    os.environ.__class__ = os.environb.__class__ = Environ
     arguments.__class__ = Argv
     try:
         yield
     finally:
-        os.environ.__class__ = os.environb.__class__ = environ
         arguments.__class__ = argv
 
 
