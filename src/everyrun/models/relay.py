@@ -127,7 +127,7 @@ class RelayedRequest(ProviderRequest):
             self.charges.add(self.body | {"usage": {"completion_tokens": 0} | usage}, *sizes)
         else:
             self.charges.add(self.body, *sizes)
-        return ModelReply(Step("assistant"), "stop")
+        return ModelReply(Step("assistant"), "stop")  # A success, with no message in it.
 
 
 class Relay:

@@ -168,3 +168,14 @@ def test_pytest_takes_the_option(bank, server):
         [sys.executable, "-m", "pytest", "bank", *flags], capture_output=True, check=False
     )
     assert everyrun.load_run().trial("pay-ben", 0).steps[-1].text == WITHOUT_THE_KEY
+
+
+def test_each_run_of_a_matrix_sends_its_calls_to_its_own_model(bank, server):
+    bank.use(server)
+    models = [flag for name in "ab" for flag in ("--model", f"compat/{name}@{server.url}")]
+    finished = cli("run", write_suite(bank.folder), "--agent", KINDS[0], *models, "-n", 2, "--json")
+    assert [
+        everyrun.load_run(each["run"]).run.models["agent"]["versions"]
+        for each in finished.json["runs"]
+    ] == [["a"], ["b"]]
+    assert sorted(request["model"] for request in server.requests) == ["a", "a", "b", "b"]

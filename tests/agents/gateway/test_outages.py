@@ -8,7 +8,7 @@ import urllib.request
 
 import openai
 import pytest
-from support.own_agents import KEY, LOOK, MODEL, SEND, chat, messages, responses, run_tool
+from support.own_agents import KEY, LOOK, MODEL, SEND, SYSTEM, chat, messages, responses, run_tool
 from support.scripted import CUT, Say, ScriptedServer, calls, error, in_order
 
 from everyrun.records import Refused
@@ -109,6 +109,7 @@ def test_a_provider_that_stays_down_errors_the_trial_even_if_the_agent_apologise
     with ScriptedServer(in_order(error(503))) as server:
         trial = bank.trial(agent, server)
     assert (trial.outcome, "gave up after 12 attempts" in trial.problem) == ("errored", True)
+    assert trial.steps[0].text == SYSTEM
 
 
 def test_a_refusal_of_what_the_agent_sent_is_the_agents_to_handle_and_has_no_key_in_it(bank):

@@ -142,6 +142,8 @@ def test_a_sub_agents_steps_are_kept_apart_and_its_writes_are_its_tools(bank):
         8,
     ]
     assert not trial.marks
+    shown = " ".join(cli("show", "latest", "pay-ben", "0").out.split())
+    assert "5 to sub-agent 1 Send it. 6 sub-agent 1" in shown
 
 
 def test_parallel_calls_are_kept_apart_even_if_they_are_the_same(bank):

@@ -18,12 +18,11 @@ from everyrun.records import REPORTED_ID, Mark, Step
 def merge(transcript: Transcript, episode: Episode) -> None:
     """Give the episode's trial its final steps, and say which of its calls were observed."""
     episode.claim_changes = list
-    if not transcript.exchanges:
+    _end_if_cut_off(transcript, episode)
+    if not transcript.steps:
         return
     trial, own = episode.trial, list(episode.steps)
-    _end_if_cut_off(transcript, episode)
-    turns = [0, *accumulate(step.role == "user" for step in own)]
-    """By a number of the episode's steps, the turn that they reach."""
+    turns = [0, *accumulate(step.role == "user" for step in own)]  # By the count of steps so far.
     replaced = _merge_calls(transcript, own)
     replaced |= _merge_words(transcript, own, turns)
     system = _name_sub_agents(transcript, turns)
@@ -53,8 +52,8 @@ def merge(transcript: Transcript, episode: Episode) -> None:
 
 def _end_if_cut_off(transcript: Transcript, episode: Episode) -> None:
     """An agent that passes on a reply that was cut off, or nothing, has not answered."""
-    last, trial = transcript.exchanges[-1], episode.trial
-    if last.finish != "stop" and trial.ended in ("done", "turn_limit"):
+    last, trial = next(reversed(transcript.exchanges), None), episode.trial
+    if last and last.finish != "stop" and trial.ended in ("done", "turn_limit"):
         replies = (
             s.text for s in reversed(episode.steps) if s.role == "assistant" and not s.tool_calls
         )
@@ -118,12 +117,12 @@ def _name_sub_agents(transcript: Transcript, turns: list[int]) -> str:
         in_turn = [seen for seen in messages if turns[seen.at] == turn]
         if in_turn and not any(seen.exchange.thread in main for seen in in_turn):
             main.add(max(in_turn, key=lambda seen: bool(seen.step.tool_calls)).exchange.thread)
-    main = main or {transcript.exchanges[0].thread}
+    main = main or {transcript.steps[0].exchange.thread}
     names: dict[int, str] = {}
     for step, exchange, _ in transcript.steps:
         if step.role != "tool" and exchange.thread not in main:
             step.name = names.setdefault(exchange.thread, f"sub-agent {len(names) + 1}")
-    return next(each.system for each in transcript.exchanges if each.thread in main)
+    return next(each.system for _, each, _ in transcript.steps if each.thread in main)
 
 
 def _in_order(seen: list[SeenStep], own: list[Step]) -> Iterator[Step]:

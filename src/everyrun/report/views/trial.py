@@ -54,8 +54,13 @@ class StepView:
 
     @property
     def name(self) -> str | None:
-        """The service or the participant that spoke, if it has a name."""
-        return self.step.service or (None if self.step.role == "tool" else self.step.name)
+        """Who spoke, if that is a service, has a name, or was not heard by the user."""
+        step = self.step
+        if step.internal and step.role == "system":
+            return f"to {step.name or 'agent'}"
+        if step.internal and step.text and not step.name:
+            return "agent (internal)"
+        return step.service or (None if step.role == "tool" else step.name)
 
     @property
     def role(self) -> str:
@@ -68,7 +73,7 @@ class StepView:
             return None
         step = self.step
         calls = repr([(call.name, call.arguments, call.malformed) for call in step.tool_calls])
-        speaker = step.role, step.name, step.service
+        speaker = step.role, step.name, self.name
         return (
             self.number,
             speaker,
