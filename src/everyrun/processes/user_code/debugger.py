@@ -71,17 +71,19 @@ class Terminal:
         self._release()
 
     def _take(self, place: str) -> bool:
-        if reason := self._breakpoints.skipped_because:
-            warning = f"The breakpoint at {place} was skipped. {reason}"
-            if warning not in self._breakpoints.warnings:
-                self._breakpoints.warnings.append(warning)
+        reason, warnings = self._breakpoints.skipped_because, self._breakpoints.warnings
         with self._lock:
-            if self._closed or reason is not None or not _at_prompt.acquire(blocking=False):
-                return False
-            self._held.callback(_at_prompt.release)
-            for standing_still in (pause, *displays):
-                self._held.enter_context(standing_still())
-        return True
+            if reason is None and not self._closed:
+                if _at_prompt.acquire(blocking=False):
+                    self._held.callback(_at_prompt.release)
+                    for standing_still in (pause, *displays):
+                        self._held.enter_context(standing_still())
+                    return True
+                reason = "Other code was stopped at the prompt."
+        warning = f"The breakpoint at {place} was skipped. {reason}"
+        if reason and warning not in warnings:
+            warnings.append(warning)
+        return False
 
     def _release(self) -> None:
         with self._lock:
