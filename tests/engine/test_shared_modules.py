@@ -106,6 +106,15 @@ def test_an_import_inside_a_function_finds_its_own_suites_module(tmp_path, line)
     assert outcomes(tmp_path / "s1", tmp_path / "s2") == {"passed"}
 
 
+def test_a_package_with_no_init_file_is_not_hidden_by_another_suites(tmp_path):
+    for fee in (1, 2):
+        write(tmp_path / f"s{fee}", "from prices.table import FEE as fee", "", fee)
+        (tmp_path / f"s{fee}/prices").mkdir()
+        (tmp_path / f"s{fee}/prices/table.py").write_text(f"FEE = {fee}")
+    (tmp_path / "s1/prices/__init__.py").touch()
+    assert outcomes(tmp_path / "s1", tmp_path / "s2") == {"passed"}
+
+
 @pytest.mark.parametrize("isolate", [False, True])
 def test_the_agents_modules_do_not_replace_the_suites(tmp_path, isolate):
     write(tmp_path / "suite", "import rates; fee = rates.FEE", rates_py="FEE = 1")

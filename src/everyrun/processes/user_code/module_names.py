@@ -13,6 +13,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
+from importlib.machinery import PathFinder
+from importlib.util import module_from_spec
 from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
@@ -81,7 +83,17 @@ def _switched(top: str, folder: str) -> Iterator[None]:
     with _lock:
         _put_first(folder)
         _switch(top, folder)
+        if top not in sys.modules:
+            _load_namespace_package(top, folder)
         yield
+
+
+def _load_namespace_package(top: str, folder: str) -> None:
+    """Python would prefer another folder's module to this one's package with no `__init__.py`."""
+    own, preferred = PathFinder.find_spec(top, [folder]), PathFinder.find_spec(top)
+    has_rival = preferred and _folder_of(preferred.origin or "", top, inside=top)
+    if own and not own.origin and has_rival and any(Path(folder, top).rglob("*.py")):
+        sys.modules[top] = module_from_spec(own)
 
 
 def _switch(top: str, folder: str) -> None:
