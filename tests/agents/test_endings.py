@@ -107,8 +107,12 @@ class Throttled:
 
 @pytest.mark.parametrize(
     "agent",
-    [Throttled(), functools.wraps(fails_a_pytest_check)(functools.partial(Throttled()))],
-    ids=["object", "wrapper"],
+    [
+        Throttled(),
+        functools.wraps(fails_a_pytest_check)(functools.partial(Throttled())),
+        functools.partial(fails_a_pytest_check),
+    ],
+    ids=["object", "wrapper", "partial"],
 )
 def test_resume_never_plays_another_function_in_place_of_one_that_has_no_name(tmp_path, agent):
     play(tmp_path, agent)

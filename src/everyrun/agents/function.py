@@ -9,6 +9,7 @@ from collections.abc import Coroutine, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, ClassVar
@@ -215,7 +216,7 @@ class AgentLoop:
 
 def name_of(function: AgentFunction) -> str:
     """How `--agent` would name a function. One with no such name cannot be resumed by it."""
-    plain = inspect.unwrap(function)
+    plain = inspect.unwrap(function.func if isinstance(function, partial) else function)
     name = getattr(plain, "__qualname__", type(plain).__name__)
     if name.isidentifier() and getattr(plain, "__globals__", {}).get(name) is not function:
         name = f"<{name}>"  # The bare name is its class's, or that of the function that it wraps.
