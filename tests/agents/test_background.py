@@ -80,7 +80,7 @@ def async_tool(c):
     c.call_sync("soon_async", {"url": c.db_url})
 
 def much_later(c):
-    threading.Thread(target=late.write, args=[c.db_url + "/gone", 600], daemon=True).start()
+    threading.Thread(target=late.write, args=[c.db_url + "/gone", 86_400], daemon=True).start()
 
 def flusher(c):
     def flush(url=c.db_url, stop=threading.Event()):

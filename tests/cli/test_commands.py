@@ -41,7 +41,9 @@ def test_the_demo_needs_nothing_says_that_it_is_scripted_and_points_to_its_repor
     assert "The agent is scripted, not a model" in done.out
     readme = (Path(__file__).parents[2] / "README.md").read_text()
     for line in readme.partition("```text\n")[2].partition("```")[0].split("\n"):
-        assert line.partition(" · run ")[0] in done.out, "The README must show real output."
+        assert line.partition(" · run ")[0].strip("…") in done.out, (
+            "The README must show real output."
+        )
     summary = cli("show", "latest", "--json").json
     assert (summary["scripted"], summary["trials"]["errored"]) == (True, 0)
     assert summary["pass_hat_k"]["20"]["value"] < summary["pass_at_k"]["1"]["value"] < 1
