@@ -125,6 +125,16 @@ def test_an_agent_that_made_no_call_is_told_so_and_does_not_stand_for_the_model(
         bank.run(agent, server, model=server.model)
 
 
+def test_an_agent_that_only_lists_the_models_does_not_stand_for_the_model(bank, server):
+    def agent(conversation):
+        urllib.request.urlopen(f"{conversation.model_url}/models").close()
+        return run_tool(conversation, *SEND)
+
+    server.models = ["scripted"]
+    with pytest.raises(Refused, match="did not test --model"):
+        bank.run(agent, server, model=server.model)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -46,6 +46,7 @@ class TrialGateway:
 
     def __init__(self, episode: Episode, providers: Providers) -> None:
         self.was_called = False
+        """Whether the agent asked a model for a message. Embeddings and the like do not count."""
         self._episode, self._providers = episode, providers
         self._transcript = Transcript(episode)
         self._undelivered: list[_Call] = []
@@ -53,7 +54,6 @@ class TrialGateway:
         self._charged_until = 0.0
 
     async def handle(self, request: HttpRequest) -> AsgiApp:
-        self.was_called = True
         return partial(self._answer, request)
 
     async def close(self) -> None:
@@ -64,6 +64,8 @@ class TrialGateway:
         try:
             await asyncio.gather(*tasks, return_exceptions=True)
         finally:
+            if self._episode.is_metered and not self.was_called:  # Its model is somewhere else.
+                self._spend(Usage.unknown())
             merge(self._transcript, self._episode)
 
     def verify_not_kept_waiting(self) -> None:
@@ -96,6 +98,7 @@ class TrialGateway:
     def _start(self, request: HttpRequest) -> _Call:
         """A new call, or the same one if the agent gave up on it and now sends it again."""
         asked = _read(request)
+        self.was_called |= asked.protocol is not None
         for call in self._undelivered:
             same = replace(call.asked, headers=asked.headers) == asked
             if same and not call.is_awaited:
