@@ -82,6 +82,7 @@ class Transcript:
         self.exchanges: list[Exchange] = []
         """Those whose response the agent got, in that order."""
         self.offered_tools = False
+        """Whether the model could choose among tools, or was sent the result of one."""
         self._episode = episode
         self._reader, self._matcher = HistoryReader(), CallMatcher(episode)
         self._names = OfferedTools(episode.sandbox.tools)
@@ -96,10 +97,11 @@ class Transcript:
 
     async def add_request(self, body: JsonObject) -> tuple[Exchange, JsonObject]:
         """Add a request's new results and prompts, and return the body that the model is to see."""
-        self.offered_tools |= bool(body.get("tools") or body.get("functions"))
+        self.offered_tools |= _offers_tools(body)
         async with self._in_order:
             history = self._reader.read(body)
             answered = self._answered_calls(history)
+            self.offered_tools |= bool(answered)
             exchange = self._new_exchange(history, answered)
             for call, sent in answered.items():
                 self._add_result(call, sent.step)
@@ -276,6 +278,15 @@ class Transcript:
                     self._altered |= dict.fromkeys(
                         [self._identity(sent), sent.content], call.result
                     )
+
+
+def _offers_tools(body: JsonObject) -> bool:
+    """A call that the model must make is how frameworks get structured output, and is no offer."""
+    tools = as_list(body.get("tools") or body.get("functions"))
+    choice = body.get("tool_choice") or body.get("function_call")
+    if pick(choice, "name") or pick(choice, "function/name"):
+        return False
+    return len(tools) > ((pick(choice, "type") or choice) in ("required", "any"))
 
 
 def _names(calls: Sequence[SeenCall]) -> list[str]:
