@@ -8,7 +8,7 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from everyrun.messages.usage import read_agent_usage, read_usage
-from everyrun.messages.values import pick
+from everyrun.messages.values import as_list, as_number, pick
 from everyrun.models.endpoint import PROVIDERS, Endpoint
 from everyrun.records import InputError, StopRun, Usage, Verdict, is_loopback
 
@@ -20,6 +20,14 @@ Spend = Callable[[Usage], None]
 
 MAX_UNREPORTED = 20
 """Trials that may be cut short with an unknown cost before any trial has had a known one."""
+
+_TOOL_RATES = {
+    "web_search_call": "web_searches_kcount",
+    "file_search_call": "storage_searches_kcount",
+    "code_interpreter_call": "code_executions_kcount",
+    "image_generation_call": "",
+}
+"""The tools that a provider runs and bills apart from tokens, each with its rate's name, if any."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +63,19 @@ class Price:
             + thought * rate("output_reasoning_mtok", output_rate)
         )
         return millionths / 1e6 + usage.calls * rate("requests_kcount") / 1e3
+
+    def of_tools(self, body: Any) -> float | None:
+        """US dollars for the provider's own tools in a reply. None if one has no known rate."""
+        kinds = [pick(item, "type") for item in as_list(pick(body, "output"))]
+        counts = {rate: float(kinds.count(kind)) for kind, rate in _TOOL_RATES.items()}
+        searches = as_number(pick(body, "usage/server_tool_use/web_search_requests"))
+        counts["web_searches_kcount"] += searches or 0
+        if not (used := {rate: count for rate, count in counts.items() if count}):
+            return 0.0
+        listed = vars(self.model.get_prices(datetime.now(UTC)))
+        if any(listed.get(rate) is None for rate in used):
+            return None
+        return sum(count * _at_size(listed[rate], 0) for rate, count in used.items()) / 1e3
 
 
 def _at_size(price: Any, prompt_tokens: float) -> float:
@@ -180,6 +201,8 @@ class Charges:
         if reported := pick(body, "usage"):
             tier = pick(body, "service_tier") or pick(reported, "service_tier")
             usage = read_usage(reported, partial(price.of, tier=tier) if price else None)
+            if price and pick(reported, "cost") is None and (fee := price.of_tools(body)) != 0:
+                usage += Usage(cost=fee)
         # No text has more tokens than bytes.
         most = price.of(Usage(1, sent, received)) if price and usage.cost is None else None
         self._charge(usage, most)

@@ -248,6 +248,21 @@ def test_never_calls_cannot_pass_if_the_agent_writes_without_a_call_of_the_model
     assert (trial.outcome, "cannot be checked" in trial.problem) == ("errored", True)
 
 
+@pytest.mark.parametrize("choice", ["required", {"type": "function", "function": {"name": "look"}}])
+def test_never_calls_cannot_pass_if_the_only_call_is_a_forced_structured_output(bank, choice):
+    def agent(conversation):
+        tools = [{"type": "function", "function": {"name": "look"}}]
+        with openai_client(conversation) as client:
+            client.chat.completions.create(
+                model=MODEL, messages=conversation.messages, tools=tools, tool_choice=choice
+            )
+        return run_tool(conversation, *SEND)
+
+    with ScriptedServer(in_order(calls(LOOK))) as server:
+        trial = bank.trial(agent, server, task="expect: {never_calls: [send]}")
+    assert (trial.outcome, "cannot be checked" in (trial.problem or "")) == ("errored", True)
+
+
 @pytest.mark.parametrize("id", ["call_0", ""])
 def test_results_find_their_calls_if_the_provider_repeats_its_ids(bank, id):
     def reply(name, arguments):
@@ -285,12 +300,28 @@ def test_embeddings_pass_through_and_are_counted(bank):
     with ScriptedServer(in_order(error(503), vectors), models=["a"]) as server:
         trial = bank.trial(agent, server)
     usage = trial.usage["agent"]
-    assert (trial.steps[-1].text, usage.calls, usage.tokens) == ("[0.5] ['a']", 2, 1000)
-    assert usage.cost == pytest.approx(0.02 / 1000)
+    assert (trial.steps[-1].text, usage.calls, usage.tokens_at_least) == ("[0.5] ['a']", 2, 1000)
+    assert usage.cost_at_least == pytest.approx(0.02 / 1000)
+    # Its messages went to a model somewhere else, so this is not its whole cost.
+    assert (usage.cost, [mark.kind for mark in trial.marks]) == (None, ["no_model_call"])
     assert [(c.endpoint, c.step) for c in trial.model_calls] == [
         ("embeddings", None),
         ("models", None),
     ]
+
+
+@pytest.mark.parametrize(
+    ("tool", "cost", "at_least"),
+    [("web_search_call", 0.0225, 0.0225), ("image_generation_call", None, 0.0025)],
+)
+def test_the_fee_for_a_providers_own_tool_is_counted_or_unknown(bank, tool, cost, at_least):
+    said = {"type": "message", "role": "assistant", "content": []}
+    output = [{"type": tool, "id": "a"}, {"type": tool, "id": "b"}, said]
+    reply = {"model": "gpt-5.4", "output": output}
+    reply["usage"] = {"input_tokens": 1000, "output_tokens": 0}
+    with ScriptedServer(in_order(Raw(reply))) as server:
+        usage = bank.trial(responses, server).usage["agent"]
+    assert (usage.cost, usage.cost_at_least) == pytest.approx((cost, at_least))
 
 
 def test_requests_are_stored_once_and_masked_and_are_whole_in_an_export(
