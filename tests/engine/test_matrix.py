@@ -6,9 +6,11 @@ import io
 import json
 import os
 import runpy
+import sys
 from textwrap import dedent
 
 import pytest
+from support import agent_kinds
 from support.scripted import ScriptedServer, calls, error
 from support.suites import FILES, MORE_TASKS, PAY_BEN, cli, write_suite
 
@@ -93,6 +95,20 @@ def test_a_variable_reaches_the_tools_through_the_suite_and_replaces_its_default
     for word in "ab":
         steps = everyrun.load_run(f"WORD={word}").trial("pay-ben", 0).steps
         assert [step.text for step in steps if step.role == "tool"] == [f"{word}!"]
+
+
+@pytest.mark.slow
+def test_tools_that_a_command_calls_over_mcp_get_their_own_runs_variables_and_log(tmp_path):
+    tools = dedent(FILES["tools.py"]).replace('"paid"', "print(WORD) or WORD")
+    suite = write_suite(tmp_path, tools_py=f"{tools}import os\nWORD = os.environ['WORD']\n")
+    agent = f"cmd:{sys.executable} {agent_kinds.__file__}"
+
+    run(suite, "--agent", agent, "--env", "WORD=alpha", "--env", "WORD=beta")
+
+    for word in ("alpha", "beta"):
+        trial = everyrun.load_run(f"WORD={word}").trial("pay-ben", 0)
+        assert [step.text for step in trial.steps if step.role == "tool"] == [word]
+        assert word in trial.logs
 
 
 @pytest.mark.parametrize(("read", "built"), [("'once'", "once"), ("os.environ['CENTS']", "12500")])

@@ -5,6 +5,7 @@ import copy
 import json
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from contextvars import copy_context
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -51,6 +52,8 @@ class AgentApi:
         self._charge = charge
         self._reported = ReportedSteps(episode)
         self._stack = stack
+        self._context = copy_context()
+        """The trial's, which holds its log and its run's `--env`."""
         self._mcp_url: str | None = None
         self._mcp_lock = asyncio.Lock()
 
@@ -91,13 +94,17 @@ class AgentApi:
         return self._episode.sandbox.tools
 
     async def call_tool(self, call: ToolCall) -> Step:
+        """For the MCP server, which all trials share, and whose context is none of theirs."""
+        return await asyncio.create_task(self._call(call), context=self._context.copy())
+
+    async def _call(self, call: ToolCall) -> Step:
         self._reported.uses_our_tools()
         return await self._episode.call(replace(call, name=self.offered.real_name(call.name)))
 
     async def call(self, name: str, arguments: Mapping[str, Any] | str | None) -> str:
         if not isinstance(arguments, str | None):
             arguments = to_json(arguments, fallback=dict, inf_nan_mode="strings").decode()
-        return (await self.call_tool(tool_call(name, arguments))).text
+        return (await self._call(tool_call(name, arguments))).text
 
     async def db_url(self) -> str:
         if self._episode.sandbox.database.url is None:
