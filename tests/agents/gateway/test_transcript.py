@@ -248,10 +248,17 @@ def test_never_calls_cannot_pass_if_the_agent_writes_without_a_call_of_the_model
     assert (trial.outcome, "cannot be checked" in trial.problem) == ("errored", True)
 
 
-@pytest.mark.parametrize("choice", ["required", {"type": "function", "function": {"name": "look"}}])
-def test_never_calls_cannot_pass_if_the_only_call_is_a_forced_structured_output(bank, choice):
+@pytest.mark.parametrize(
+    ("names", "choice"),
+    [
+        (["look"], "required"),
+        (["look", "search"], "required"),
+        (["look", "search"], {"type": "function", "function": {"name": "look"}}),
+    ],
+)
+def test_never_calls_cannot_pass_if_code_acts_on_a_forced_structured_output(bank, names, choice):
     def agent(conversation):
-        tools = [{"type": "function", "function": {"name": "look"}}]
+        tools = [{"type": "function", "function": {"name": name}} for name in names]
         with openai_client(conversation) as client:
             client.chat.completions.create(
                 model=MODEL, messages=conversation.messages, tools=tools, tool_choice=choice

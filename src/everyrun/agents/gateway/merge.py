@@ -44,7 +44,9 @@ def merge(transcript: Transcript, episode: Episode) -> None:
     for exchange in transcript.exchanges:
         exchange.record.step = numbers.get(id(exchange.message))
     trial.marks += _unknown_writers(steps)
-    unexplained = (s.changes for s in steps if s.role != "tool" and not s.possible_writers)
+    unexplained = [s.changes for s in steps if s.role != "tool" and not s.possible_writers]
+    forced = (each.message for each in transcript.exchanges if each.requires_a_call)
+    unexplained += [message.changes for message in forced if message]  # It got no result.
     if transcript.offered_tools:  # If not, whatever the agent did was decided outside the model.
         trial.calls_observed = True
         trial.own_calls_observed |= not any(map(episode.sandbox.ignored.compared, unexplained))

@@ -40,6 +40,8 @@ class Exchange:
     finish: Finish = "stop"
     record: ModelCall = field(default_factory=ModelCall)
     is_continued: bool = False
+    requires_a_call: bool = False
+    """The model could not answer in text, so a call of its may be only its structured output."""
 
 
 class SeenStep(NamedTuple):
@@ -103,6 +105,7 @@ class Transcript:
             answered = self._answered_calls(history)
             self.offered_tools |= bool(answered)
             exchange = self._new_exchange(history, answered)
+            exchange.requires_a_call = _requires_a_call(body)
             for call, sent in answered.items():
                 self._add_result(call, sent.step)
             self.find_twins([*answered])
@@ -283,10 +286,13 @@ class Transcript:
 def _offers_tools(body: JsonObject) -> bool:
     """A call that the model must make is how frameworks get structured output, and is no offer."""
     tools = as_list(body.get("tools") or body.get("functions"))
-    choice = body.get("tool_choice") or body.get("function_call")
-    if pick(choice, "name") or pick(choice, "function/name"):
-        return False
-    return len(tools) > ((pick(choice, "type") or choice) in ("required", "any"))
+    is_named = pick(body, "tool_choice/name", "tool_choice/function/name", "function_call/name")
+    return not is_named and len(tools) > _requires_a_call(body)
+
+
+def _requires_a_call(body: JsonObject) -> bool:
+    choice = pick(body, "tool_choice/type", "tool_choice", "function_call/name")
+    return choice not in (None, "auto", "none", "allowed_tools")
 
 
 def _names(calls: Sequence[SeenCall]) -> list[str]:
