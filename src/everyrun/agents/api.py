@@ -140,6 +140,7 @@ class AgentApi:
             raise self.cannot_serve(f"What the agent reports cannot be read: {error}") from None
         if model and model not in (models := self._episode.trial.metadata.get("models", [])):
             self._episode.trial.metadata["models"] = [*models, str(model)]
+        self._episode.reported_tokens += spent.tokens_at_least if spent else 0
         if spent is not None and not self._episode.is_metered:
             self._turn_has_usage, self._usage_came_after_end = True, self._episode.is_over
             self._reported.add_usage(spent)

@@ -161,6 +161,8 @@ class Episode:
         self._first_agent_step = len(self.steps)
         self.is_metered = False
         """The gateway counts the agent's tokens, so what the agent reports of them is left out."""
+        self.reported_tokens = 0
+        """All that the agent has reported, whether or not they were left out."""
         self.claim_changes: Callable[[list[Change]], list[Change]] = list
         """Is offered the changes that no call of ours made, and returns those that it leaves."""
         self._user = user

@@ -24,6 +24,8 @@ from support.own_agents import (
 from support.scripted import Raw, Say, ScriptedServer, calls, error, in_order
 from support.suites import PAY_BEN, cli
 
+import everyrun
+
 REQUEST = ("user", "Pay Ben 25.00 from wallet 1.", 0)
 PLAYED_WELL = [
     ("system", SYSTEM, 0),
@@ -295,6 +297,33 @@ def test_the_agents_own_calls_count_towards_the_limit(bank):
     with ScriptedServer(in_order(calls(LOOK))) as server:
         trial = bank.trial(chat, server, max_calls=3)
     assert (trial.outcome, trial.ended, len(server.requests)) == ("failed", "call_limit", 4)
+
+
+@pytest.mark.parametrize(("reported", "is_whole"), [(100, True), (5000, False)])
+def test_the_cost_is_a_lower_bound_if_the_agent_reports_calls_made_elsewhere(
+    bank, reported, is_whole
+):
+    def agent(conversation):
+        reply = chat(conversation)
+        conversation.record(usage={"input_tokens": reported, "output_tokens": 10}, model=MODEL)
+        return reply
+
+    with ScriptedServer(in_order("No.")) as server:
+        usage = bank.trial(agent, server).usage["agent"]
+    assert (usage.tokens_at_least, usage.cost is not None) == (110, is_whole)
+
+
+def test_a_request_that_would_test_another_model_is_refused(bank):
+    def agent(conversation):
+        with openai_client(conversation) as client:
+            return client.completions.create(model="mine", prompt="Pay Ben.").choices[0].text
+
+    with (
+        ScriptedServer(in_order("No.")) as server,
+        pytest.raises(everyrun.EveryrunError, match="legacy completion"),
+    ):
+        bank.run(agent, server, model=server.model)
+    assert server.requests == []
 
 
 def test_embeddings_pass_through_and_are_counted(bank):

@@ -94,6 +94,11 @@ class Providers:
         if self.chosen and asked.protocol:
             _verify_speaks(self.chosen.endpoint, asked)
             return self.chosen
+        if self.chosen and asked.route in ("completions", "responses"):
+            raise Refused(
+                "The gateway cannot send a legacy completion or a background response to --model, "
+                "so another model would be tested. Use --gateway, or an ordinary request."
+            )
         is_anthropic = asked.route.startswith("messages") or "anthropic-version" in asked.headers
         provider = "anthropic" if is_anthropic else "openai"
         try:

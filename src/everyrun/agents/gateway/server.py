@@ -64,8 +64,9 @@ class TrialGateway:
         try:
             await asyncio.gather(*tasks, return_exceptions=True)
         finally:
-            if self._episode.is_metered and not self.was_called:  # Its model is somewhere else.
-                self._spend(Usage.unknown())
+            has_other_calls = self._episode.reported_tokens > self._usage.tokens_at_least
+            if self._episode.is_metered and (has_other_calls or not self.was_called):
+                self._spend(Usage.unknown())  # It also calls a model somewhere else.
             merge(self._transcript, self._episode)
 
     def verify_not_kept_waiting(self) -> None:
