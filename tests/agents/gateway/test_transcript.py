@@ -316,11 +316,11 @@ def test_the_cost_is_a_lower_bound_if_the_agent_reports_calls_made_elsewhere(
 def test_a_request_that_would_test_another_model_is_refused(bank):
     def agent(conversation):
         with openai_client(conversation) as client:
-            return client.completions.create(model="mine", prompt="Pay Ben.").choices[0].text
+            return client.responses.create(model="mine", input="Pay Ben.", background=True).id
 
     with (
         ScriptedServer(in_order("No.")) as server,
-        pytest.raises(everyrun.EveryrunError, match="legacy completion"),
+        pytest.raises(everyrun.EveryrunError, match="background response"),
     ):
         bank.run(agent, server, model=server.model)
     assert server.requests == []
