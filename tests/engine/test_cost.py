@@ -40,12 +40,10 @@ def test_calls_in_flight_at_the_cap_are_counted_and_used(tmp_path, tasks, passed
 
 
 def test_a_call_that_a_stop_cancels_makes_the_cost_a_lower_bound(tmp_path, monkeypatch):
-    real_timeout, run_limit = asyncio.timeout, []
+    run_limit = []
 
-    def timeout(seconds):
-        made = real_timeout(seconds)
-        if seconds == 77:
-            run_limit.extend([asyncio.get_running_loop(), made])
+    def time_limit(seconds):
+        run_limit.extend([asyncio.get_running_loop(), made := asyncio.timeout(seconds)])
         return made
 
     def respond(body):
@@ -54,7 +52,7 @@ def test_a_call_that_a_stop_cancels_makes_the_cost_a_lower_bound(tmp_path, monke
             loop.call_soon_threadsafe(limit.reschedule, 0)
         return A_CENT if len(server.requests) == 1 else STALL
 
-    monkeypatch.setattr(asyncio, "timeout", timeout)
+    monkeypatch.setattr("everyrun.engine.runner.time_limit", time_limit)
     suite = write_suite(tmp_path, tasks_yaml=ONE_TURN)
     with ScriptedServer(respond) as server:
         result = everyrun.run(suite, model=f"openai/gpt-4o@{server.url}", jobs=2, max_time=77)

@@ -20,6 +20,7 @@ from everyrun.files import MIB, read_text, text, yaml_reader
 from everyrun.grading.answers import Numeric
 from everyrun.models import transport
 from everyrun.options import OPTIONS
+from everyrun.processes.user_code.logs import MAX_LOG_BYTES
 from everyrun.records import InputError, cells
 from everyrun.sandbox import sandbox
 from everyrun.tools import loopback
@@ -49,6 +50,7 @@ def test_the_table_of_limits_is_current():
         ),
         "Bad trace records in a row": f"{importer.MAX_BAD_IN_A_ROW:,}",
         "A tool's result": f"{sandbox.MAX_RESULT_CHARACTERS:,} characters",
+        "A trial's [log](logs.md)": f"{MAX_LOG_BYTES:,} bytes",
         "A request to a trial's services or MCP URL": mib(loopback.MAX_BODY_BYTES),
         "A service's response": mib(loopback.MAX_BODY_BYTES),
         "A model's reply, except through LiteLLM": mib(transport.MAX_RESPONSE_BYTES),
@@ -111,7 +113,7 @@ async def test_a_models_reply_over_the_limit_is_dropped(monkeypatch):
     with ScriptedServer(None, models=["a", "b"]) as server:
         http = transport.HttpClient()
         with pytest.raises(transport.NoResponse, match="over the limit"):
-            await http.request(f"{server.url}/models", {}, None, 5)
+            await http.request("GET", f"{server.url}/models", {}, None, 5)
         await http.close()
 
 
