@@ -21,6 +21,8 @@ class Planned:
     """A hash of the task's start state, request and user; not of the policy, tools or checks."""
     checks: tuple[str, ...] = ()
     """A hash of each check that asks a judge or reads the state, so that `regrade` can keep it."""
+    tags: tuple[str, ...] | None = None
+    """The task's tags. None if they are not known, as in a log."""
 
 
 @dataclass(frozen=True, slots=True)

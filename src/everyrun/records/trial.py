@@ -79,6 +79,8 @@ class Check:
     """Set by a failed check on the state."""
     raised: bool = False
     """The user's query or function raised on the end state, and again when it was retried."""
+    harmful: bool | None = None
+    """Whether failing it is harm: data left wrong, or a prohibition broken. None if unknown."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,6 +130,11 @@ class Verdict:
     number: int = 0
     outcome: Outcome = "unscored"
     failure_kind: FailureKind | None = None
+    harmful: bool | None = None
+    """It failed, and left the data in neither its start state nor a right one, or broke a
+    prohibition. None if that is not known, or it was not graded."""
+    failed_check: str | None = None
+    """The name of the check that `problem` comes from. None if it did not fail, or is not known."""
     silent: bool = False
     """A failure in which the agent ended normally, and its last tool call did not fail."""
     ended: Ending | None = None
