@@ -58,28 +58,29 @@ json diagnose: [budget, causes.category, causes.cause, causes.count, causes.exam
   unanswered, usage.cache_write_tokens, usage.cached_tokens, usage.calls, usage.cost, usage.cost_at_least, usage.input_tokens,
   usage.output_tokens, usage.reasoning_tokens, usage.tokens_at_least, warnings]
 json export: [attempts, calls_observed, changes, changes.after, changes.before, changes.key, changes.table, checks.diffs,
-  checks.diffs.actual, checks.diffs.column, checks.diffs.expected, checks.diffs.row, checks.diffs.table, checks.kind,
-  checks.message, checks.name, checks.passed, checks.raised, ended, error, failure_kind, label, logs, marks, marks.kind,
-  marks.message, marks.step, metadata, model_calls, outcome, own_calls_observed, problem, restarts, run, run_info.agent_code,
-  run_info.copied, run_info.created_at, run_info.discarded_usage, run_info.git_commit, run_info.id, run_info.matrix,
-  run_info.models.agent.base_url, run_info.models.agent.hosts, run_info.models.agent.model, run_info.models.agent.parameters,
-  run_info.models.agent.protocol, run_info.models.agent.system_fingerprints, run_info.models.agent.versions, run_info.options.agent,
-  run_info.options.cluster, run_info.options.env, run_info.options.faults, run_info.options.gateway, run_info.options.inject,
-  run_info.options.interval, run_info.options.isolate, run_info.options.jobs, run_info.options.judge_model, run_info.options.label,
-  run_info.options.limits.calls, run_info.options.limits.seconds, run_info.options.limits.tool_seconds, run_info.options.limits.turns,
-  run_info.options.max_cost, run_info.options.max_seconds, run_info.options.model, run_info.options.processes, run_info.options.python,
-  run_info.options.require, run_info.options.seed, run_info.options.settings.extra_body, run_info.options.settings.max_tokens,
-  run_info.options.settings.reasoning_effort, run_info.options.settings.temperature, run_info.options.stop_early,
-  run_info.options.suites, run_info.options.tasks, run_info.options.trials, run_info.options.user_model, run_info.origin,
-  run_info.plan.checks, run_info.plan.digest, run_info.plan.suite, run_info.plan.task, run_info.plan.trials, run_info.plan.variant,
-  run_info.scripted, run_info.settled, run_info.source, run_info.stopped, run_info.suites.files, run_info.suites.git_commit,
-  run_info.suites.hash, run_info.suites.name, run_info.version, run_info.warnings, scripted, seconds, silent, started_at,
-  steps.body, steps.call_id, steps.changes, steps.changes.after, steps.changes.before, steps.changes.key, steps.changes.table,
-  steps.failed, steps.fault, steps.internal, steps.name, steps.possible_writers, steps.reasoning, steps.role, steps.service,
-  steps.source, steps.step, steps.text, steps.tool_calls, steps.tool_calls.arguments, steps.tool_calls.id, steps.tool_calls.malformed,
-  steps.tool_calls.name, suite, task, trial, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens,
-  usage.agent.calls, usage.agent.cost, usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens,
-  usage.agent.reasoning_tokens, usage.agent.tokens_at_least, variant]
+  checks.diffs.actual, checks.diffs.column, checks.diffs.expected, checks.diffs.row, checks.diffs.table, checks.harmful,
+  checks.kind, checks.message, checks.name, checks.passed, checks.raised, ended, error, failed_check, failure_kind,
+  harmful, label, logs, marks, marks.kind, marks.message, marks.step, metadata, model_calls, outcome, own_calls_observed,
+  problem, restarts, run, run_info.agent_code, run_info.copied, run_info.created_at, run_info.discarded_usage, run_info.git_commit,
+  run_info.id, run_info.matrix, run_info.models.agent.base_url, run_info.models.agent.hosts, run_info.models.agent.model,
+  run_info.models.agent.parameters, run_info.models.agent.protocol, run_info.models.agent.system_fingerprints, run_info.models.agent.versions,
+  run_info.options.agent, run_info.options.cluster, run_info.options.env, run_info.options.faults, run_info.options.gateway,
+  run_info.options.inject, run_info.options.interval, run_info.options.isolate, run_info.options.jobs, run_info.options.judge_model,
+  run_info.options.label, run_info.options.limits.calls, run_info.options.limits.seconds, run_info.options.limits.tool_seconds,
+  run_info.options.limits.turns, run_info.options.max_cost, run_info.options.max_seconds, run_info.options.model,
+  run_info.options.processes, run_info.options.python, run_info.options.require, run_info.options.seed, run_info.options.settings.extra_body,
+  run_info.options.settings.max_tokens, run_info.options.settings.reasoning_effort, run_info.options.settings.temperature,
+  run_info.options.stop_early, run_info.options.suites, run_info.options.tasks, run_info.options.trials, run_info.options.user_model,
+  run_info.origin, run_info.plan.checks, run_info.plan.digest, run_info.plan.suite, run_info.plan.tags, run_info.plan.task,
+  run_info.plan.trials, run_info.plan.variant, run_info.scripted, run_info.settled, run_info.source, run_info.stopped,
+  run_info.suites.files, run_info.suites.git_commit, run_info.suites.hash, run_info.suites.name, run_info.version,
+  run_info.warnings, scripted, seconds, silent, started_at, steps.body, steps.call_id, steps.changes, steps.changes.after,
+  steps.changes.before, steps.changes.key, steps.changes.table, steps.failed, steps.fault, steps.internal, steps.name,
+  steps.possible_writers, steps.reasoning, steps.role, steps.service, steps.source, steps.step, steps.text, steps.tool_calls,
+  steps.tool_calls.arguments, steps.tool_calls.id, steps.tool_calls.malformed, steps.tool_calls.name, suite, task,
+  trial, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost,
+  usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens, usage.agent.reasoning_tokens,
+  usage.agent.tokens_at_least, variant]
 json judges: [annotators, cohen_kappa, fleiss_kappa, gaps, judges.agreement.FIGURE, judges.cohen_kappa, judges.first_position_rate.FIGURE,
   judges.flip_rate.FIGURE, judges.longer_is_better.FIGURE, judges.name, judges.prefers_longer.FIGURE, judges.run,
   judges.unparsed, judges.verbosity_bias.FIGURE, model_labelled, notes, pairs, ties]
@@ -102,14 +103,14 @@ json run --dry-run: [at_once, basis, connections, cost, cost_at_least, database_
   tasks, trials.planned]
 json show TASK: [run, scripted, trials]
 json show TASK TRIAL: [attempts, calls_observed, changes.after, changes.before, changes.key, changes.table, checks.diffs,
-  checks.kind, checks.message, checks.name, checks.passed, checks.raised, ended, error, failure_kind, logs, marks,
-  metadata, model_calls, outcome, own_calls_observed, problem, restarts, run, scripted, seconds, silent, started_at,
-  steps.body, steps.call_id, steps.changes, steps.changes.after, steps.changes.before, steps.changes.key, steps.changes.table,
-  steps.failed, steps.fault, steps.internal, steps.name, steps.possible_writers, steps.reasoning, steps.role, steps.service,
-  steps.source, steps.step, steps.text, steps.tool_calls, steps.tool_calls.arguments, steps.tool_calls.id, steps.tool_calls.malformed,
-  steps.tool_calls.name, suite, task, trial, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens,
-  usage.agent.calls, usage.agent.cost, usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens,
-  usage.agent.reasoning_tokens, usage.agent.tokens_at_least, variant]
+  checks.harmful, checks.kind, checks.message, checks.name, checks.passed, checks.raised, ended, error, failed_check,
+  failure_kind, harmful, logs, marks, metadata, model_calls, outcome, own_calls_observed, problem, restarts, run,
+  scripted, seconds, silent, started_at, steps.body, steps.call_id, steps.changes, steps.changes.after, steps.changes.before,
+  steps.changes.key, steps.changes.table, steps.failed, steps.fault, steps.internal, steps.name, steps.possible_writers,
+  steps.reasoning, steps.role, steps.service, steps.source, steps.step, steps.text, steps.tool_calls, steps.tool_calls.arguments,
+  steps.tool_calls.id, steps.tool_calls.malformed, steps.tool_calls.name, suite, task, trial, uncertain, usage.agent.cache_write_tokens,
+  usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost, usage.agent.cost_at_least, usage.agent.input_tokens,
+  usage.agent.output_tokens, usage.agent.reasoning_tokens, usage.agent.tokens_at_least, variant]
 json watch: [agreement, created_at, demo, false_alarms_a_month.at_most, false_alarms_a_month.expected, format, results.bootstrap.FIGURE,
   results.by_category, results.by_category.ANY.FIGURE, results.calls, results.controls, results.cost, results.cost_at_least,
   results.drift.baseline_runs, results.drift.changed, results.drift.compared, results.drift.difference, results.drift.false_alarm_rate,
@@ -133,7 +134,7 @@ plugins BackendContext members: [files, find_files, folder, where]
 plugins BackendContext.find_files: [0.self, 1.pattern, 2.keys]
 plugins BackendContext.where: [0.self, 1.keys]
 plugins Change: [0.table, 1.before, 2.after, 3.key=<factory>]
-plugins Check: [0.name, 1.passed, 2.message='', 3.diffs=<factory>, 4.kind=None, 5.raised=False]
+plugins Check: [0.name, 1.passed, 2.message='', 3.diffs=<factory>, 4.kind=None, 5.raised=False, 6.harmful=None]
 plugins Database members: [apply, close, interrupt, is_broken_by, net_changes, path, poll, query, reader, roll_back_if,
   rows, transaction, uncertain, url, verify_health]
 plugins Database.apply: [0.self, 1.changes]
@@ -176,7 +177,7 @@ python Cause: [category, count, example, title, to_json, trials]
 python Cause.to_json: [0.self]
 python Change: [after, before, changed_columns, key, operation, reversed, table]
 python Change.reversed: [0.self]
-python Check: [diffs, kind, message, name, passed, raised]
+python Check: [diffs, harmful, kind, message, name, passed, raised]
 python Conversation: [call, call_sync, context, db_url, instructions, mcp_url, messages, model_url, now, policy,
   record, services, tools, trial_id]
 python Conversation.call: [0.self, 1.name, 2.arguments=None]
@@ -206,9 +207,9 @@ python Suite: [name, tasks]
 python Suspect: [category, cause, evidence, signal, step]
 python ToolCall: [arguments, id, malformed, name]
 python ToolError: [Exception]
-python Trial: [attempts, calls_observed, changes, checks, ended, error, failure_kind, follow, key, logs, marks,
-  masks, metadata, model_calls, number, outcome, own_calls_observed, problem, restarts, seconds, silent, spend,
-  started_at, steps, suite, task, uncertain, usage, variant]
+python Trial: [attempts, calls_observed, changes, checks, ended, error, failed_check, failure_kind, follow, harmful,
+  key, logs, marks, masks, metadata, model_calls, number, outcome, own_calls_observed, problem, restarts, seconds,
+  silent, spend, started_at, steps, suite, task, uncertain, usage, variant]
 python Trial.follow: [0.self, 1.earlier]
 python Trial.spend: [0.self, 1.role, 2.usage]
 python Usage: [cache_write_tokens, cached_tokens, calls, cost, cost_at_least, input_tokens, output_tokens, reasoning_tokens,
