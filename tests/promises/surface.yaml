@@ -61,26 +61,26 @@ json export: [attempts, calls_observed, changes, changes.after, changes.before, 
   checks.diffs.actual, checks.diffs.column, checks.diffs.expected, checks.diffs.row, checks.diffs.table, checks.harmful,
   checks.kind, checks.message, checks.name, checks.passed, checks.raised, ended, error, failed_check, failure_kind,
   harmful, label, logs, marks, marks.kind, marks.message, marks.step, metadata, model_calls, outcome, own_calls_observed,
-  problem, restarts, run, run_info.agent_code, run_info.copied, run_info.created_at, run_info.discarded_usage, run_info.git_commit,
-  run_info.id, run_info.matrix, run_info.models.agent.base_url, run_info.models.agent.hosts, run_info.models.agent.model,
-  run_info.models.agent.parameters, run_info.models.agent.protocol, run_info.models.agent.system_fingerprints, run_info.models.agent.versions,
-  run_info.options.agent, run_info.options.cluster, run_info.options.env, run_info.options.faults, run_info.options.gateway,
-  run_info.options.inject, run_info.options.interval, run_info.options.isolate, run_info.options.jobs, run_info.options.judge_model,
-  run_info.options.label, run_info.options.limits.calls, run_info.options.limits.seconds, run_info.options.limits.tool_seconds,
-  run_info.options.limits.turns, run_info.options.max_cost, run_info.options.max_seconds, run_info.options.model,
-  run_info.options.processes, run_info.options.python, run_info.options.require, run_info.options.seed, run_info.options.settings.extra_body,
-  run_info.options.settings.max_tokens, run_info.options.settings.reasoning_effort, run_info.options.settings.temperature,
-  run_info.options.stop_early, run_info.options.suites, run_info.options.tasks, run_info.options.trials, run_info.options.user_model,
-  run_info.origin, run_info.plan.checks, run_info.plan.digest, run_info.plan.suite, run_info.plan.tags, run_info.plan.task,
-  run_info.plan.trials, run_info.plan.variant, run_info.scripted, run_info.settled, run_info.source, run_info.stopped,
-  run_info.suites.files, run_info.suites.git_commit, run_info.suites.hash, run_info.suites.name, run_info.version,
-  run_info.warnings, scripted, seconds, silent, started_at, steps.body, steps.call_id, steps.changes, steps.changes.after,
-  steps.changes.before, steps.changes.key, steps.changes.table, steps.failed, steps.fault, steps.internal, steps.name,
-  steps.possible_writers, steps.reasoning, steps.role, steps.service, steps.source, steps.step, steps.text, steps.tool_calls,
-  steps.tool_calls.arguments, steps.tool_calls.id, steps.tool_calls.malformed, steps.tool_calls.name, suite, task,
-  trial, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost,
-  usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens, usage.agent.reasoning_tokens,
-  usage.agent.tokens_at_least, variant]
+  persona, problem, restarts, run, run_info.agent_code, run_info.copied, run_info.created_at, run_info.discarded_usage,
+  run_info.git_commit, run_info.id, run_info.matrix, run_info.models.agent.base_url, run_info.models.agent.hosts,
+  run_info.models.agent.model, run_info.models.agent.parameters, run_info.models.agent.protocol, run_info.models.agent.system_fingerprints,
+  run_info.models.agent.versions, run_info.options.agent, run_info.options.cluster, run_info.options.env, run_info.options.faults,
+  run_info.options.gateway, run_info.options.inject, run_info.options.interval, run_info.options.isolate, run_info.options.jobs,
+  run_info.options.judge_model, run_info.options.label, run_info.options.limits.calls, run_info.options.limits.seconds,
+  run_info.options.limits.tool_seconds, run_info.options.limits.turns, run_info.options.max_cost, run_info.options.max_seconds,
+  run_info.options.model, run_info.options.processes, run_info.options.python, run_info.options.require, run_info.options.seed,
+  run_info.options.settings.extra_body, run_info.options.settings.max_tokens, run_info.options.settings.reasoning_effort,
+  run_info.options.settings.temperature, run_info.options.stop_early, run_info.options.suites, run_info.options.tasks,
+  run_info.options.trials, run_info.options.user_model, run_info.origin, run_info.plan.checks, run_info.plan.digest,
+  run_info.plan.family, run_info.plan.suite, run_info.plan.tags, run_info.plan.task, run_info.plan.trials, run_info.plan.variant,
+  run_info.scripted, run_info.settled, run_info.source, run_info.stopped, run_info.suites.files, run_info.suites.git_commit,
+  run_info.suites.hash, run_info.suites.name, run_info.version, run_info.warnings, scripted, seconds, silent, started_at,
+  steps.body, steps.call_id, steps.changes, steps.changes.after, steps.changes.before, steps.changes.key, steps.changes.table,
+  steps.failed, steps.fault, steps.internal, steps.name, steps.possible_writers, steps.reasoning, steps.role, steps.service,
+  steps.source, steps.step, steps.text, steps.tool_calls, steps.tool_calls.arguments, steps.tool_calls.id, steps.tool_calls.malformed,
+  steps.tool_calls.name, suite, task, trial, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens,
+  usage.agent.calls, usage.agent.cost, usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens,
+  usage.agent.reasoning_tokens, usage.agent.tokens_at_least, variant, wording]
 json judges: [annotators, cohen_kappa, fleiss_kappa, gaps, judges.agreement.FIGURE, judges.cohen_kappa, judges.first_position_rate.FIGURE,
   judges.flip_rate.FIGURE, judges.longer_is_better.FIGURE, judges.name, judges.prefers_longer.FIGURE, judges.run,
   judges.unparsed, judges.verbosity_bias.FIGURE, model_labelled, notes, pairs, ties]
@@ -104,13 +104,13 @@ json run --dry-run: [at_once, basis, connections, cost, cost_at_least, database_
 json show TASK: [run, scripted, trials]
 json show TASK TRIAL: [attempts, calls_observed, changes.after, changes.before, changes.key, changes.table, checks.diffs,
   checks.harmful, checks.kind, checks.message, checks.name, checks.passed, checks.raised, ended, error, failed_check,
-  failure_kind, harmful, logs, marks, metadata, model_calls, outcome, own_calls_observed, problem, restarts, run,
-  scripted, seconds, silent, started_at, steps.body, steps.call_id, steps.changes, steps.changes.after, steps.changes.before,
+  failure_kind, harmful, logs, marks, metadata, model_calls, outcome, own_calls_observed, persona, problem, restarts,
+  run, scripted, seconds, silent, started_at, steps.body, steps.call_id, steps.changes, steps.changes.after, steps.changes.before,
   steps.changes.key, steps.changes.table, steps.failed, steps.fault, steps.internal, steps.name, steps.possible_writers,
   steps.reasoning, steps.role, steps.service, steps.source, steps.step, steps.text, steps.tool_calls, steps.tool_calls.arguments,
   steps.tool_calls.id, steps.tool_calls.malformed, steps.tool_calls.name, suite, task, trial, uncertain, usage.agent.cache_write_tokens,
   usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost, usage.agent.cost_at_least, usage.agent.input_tokens,
-  usage.agent.output_tokens, usage.agent.reasoning_tokens, usage.agent.tokens_at_least, variant]
+  usage.agent.output_tokens, usage.agent.reasoning_tokens, usage.agent.tokens_at_least, variant, wording]
 json watch: [agreement, created_at, demo, false_alarms_a_month.at_most, false_alarms_a_month.expected, format, results.bootstrap.FIGURE,
   results.by_category, results.by_category.ANY.FIGURE, results.calls, results.controls, results.cost, results.cost_at_least,
   results.drift.baseline_runs, results.drift.changed, results.drift.compared, results.drift.difference, results.drift.false_alarm_rate,
@@ -162,8 +162,9 @@ plugins Step: [0.role, 1.text='', 10.source=None, 11.raw=None, 12.internal=False
 plugins Suite: [0.name, 1.source, 2.tasks, 3.environment, 4.fingerprint, 5.start_state='', 6.injections=(), folder=None]
 plugins SuiteFormat: [0.matches, 1.load, 2.figures=None]
 plugins Table: [0.name, 1.columns, 2.key=(), 3.references=<factory>, 4.generated=frozenset()]
-plugins Task: [context=<factory>, default_judge=False, expects_solution=False, given=<factory>, graders=(), id,
-  now=None, policy='', request, rules=<factory>, schema_changes=(), solution=None, tags=(), user=None, where=None]
+plugins Task: [context=<factory>, default_judge=False, expects_solution=False, family=None, given=<factory>, graders=(),
+  id, now=None, personas=(), policy='', request, rules=<factory>, schema_changes=(), solution=None, tags=(), user=None,
+  where=None, wordings=<factory>]
 plugins TaskSummary: [errored, example, failed, first_failure, missing, passed, problem, problem_count, skipped,
   suite, task, uncertain, unscored]
 plugins ToolCall: [0.name, 1.arguments=<factory>, 2.id='', 3.malformed=None]
@@ -208,8 +209,8 @@ python Suspect: [category, cause, evidence, signal, step]
 python ToolCall: [arguments, id, malformed, name]
 python ToolError: [Exception]
 python Trial: [attempts, calls_observed, changes, checks, ended, error, failed_check, failure_kind, follow, harmful,
-  key, logs, marks, masks, metadata, model_calls, number, outcome, own_calls_observed, problem, restarts, seconds,
-  silent, spend, started_at, steps, suite, task, uncertain, usage, variant]
+  key, logs, marks, masks, metadata, model_calls, number, outcome, own_calls_observed, persona, problem, restarts,
+  seconds, silent, spend, started_at, steps, suite, task, uncertain, usage, variant, wording]
 python Trial.follow: [0.self, 1.earlier]
 python Trial.spend: [0.self, 1.role, 2.usage]
 python Usage: [cache_write_tokens, cached_tokens, calls, cost, cost_at_least, input_tokens, output_tokens, reasoning_tokens,

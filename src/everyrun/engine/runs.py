@@ -158,9 +158,10 @@ async def _verify_participants(prepared: Sequence[PreparedRun]) -> None:
 
 def _plan(fixtures: Sequence[TaskFixture], options: RunOptions) -> list[Planned]:
     return [
-        Planned(*fixture.key, options.trials, variant.name, digest, checks, tags=fixture.task.tags)
+        Planned(*fixture.key, options.trials, variant.name, digest, checks, task.tags, task.family)
         for fixture in fixtures
-        for digest, checks in [(fixture.suite.digest(fixture.task), check_digests(fixture))]
+        for task in [fixture.task]
+        for digest, checks in [(fixture.suite.digest(task), check_digests(fixture))]
         for variant in fixture.variants.planned(options)
     ]
 

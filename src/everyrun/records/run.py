@@ -23,6 +23,8 @@ class Planned:
     """A hash of each check that asks a judge or reads the state, so that `regrade` can keep it."""
     tags: tuple[str, ...] | None = None
     """The task's tags. None if they are not known, as in a log."""
+    family: str | None = None
+    """The id of the task whose `for_each` made this one. Intervals count a family as one unit."""
 
 
 @dataclass(frozen=True, slots=True)

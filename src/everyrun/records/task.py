@@ -86,6 +86,12 @@ class Task:
 
     id: str
     request: str
+    family: str | None = None
+    """The id of the task whose `for_each` made this one."""
+    wordings: Mapping[str, str] = field(default_factory=dict)
+    """If it has several requests: each as it is written, and with its templates filled in."""
+    personas: tuple[str, ...] = ()
+    """The manners that a model may play its user in: bundled names, or text."""
     policy: str = ""
     user: UserBrief | None = None
     now: datetime | None = None

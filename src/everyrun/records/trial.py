@@ -128,6 +128,10 @@ class Verdict:
     task: str
     variant: str = BASE
     number: int = 0
+    wording: str | None = None
+    """The request that it drew, as the task's file has it. None if the task has only one."""
+    persona: str | None = None
+    """The name or text of the persona that its user played. None for a scripted user."""
     outcome: Outcome = "unscored"
     failure_kind: FailureKind | None = None
     harmful: bool | None = None
