@@ -127,6 +127,7 @@ class RunOptions:
         None, "Play the trials on this Dask scheduler's workers.", "ADDRESS"
     )
     tasks: tuple[str, ...] = option((), "Only these tasks. Repeatable.", "GLOB", "--task")
+    failed_in: str | None = option(None, "Only the tasks that failed in this run.", "RUN")
     seed: int = option(0, "Seeds all that everyrun itself draws.", "N")
     user_model: str | None = option(
         None, "Plays the user; or `script`. [default: --model]", "MODEL", pytest=True
@@ -150,6 +151,12 @@ class RunOptions:
     )
     stop_early: bool = option(
         False, "End a task at its first failure, and the run once gates are settled."
+    )
+    against: str | None = option(
+        None, "Compare with this run, and stop and exit 1 once a regression is certain.", "RUN"
+    )
+    accept_changed_tasks: bool = option(
+        False, "Do not exit 3 for the baseline's tasks that were edited or dropped."
     )
     interval: IntervalMethod = option("clopper-pearson", "How intervals are made.")
     max_cost: float | None = option(

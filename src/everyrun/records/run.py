@@ -8,6 +8,9 @@ from everyrun.records.trial import BASE
 from everyrun.records.usage import Usage
 from everyrun.records.version import VERSION
 
+IGNORED = "ignored"
+"""In `Run.start_data`, a column that is not graded."""
+
 
 @dataclass(frozen=True, slots=True)
 class Planned:
@@ -25,6 +28,10 @@ class Planned:
     """The task's tags. None if they are not known, as in a log."""
     family: str | None = None
     """The id of the task whose `for_each` made this one. Intervals count a family as one unit."""
+    definition: tuple[str, ...] | None = None
+    """Hashes of what the task asks and expects, for `compare`. None if they are not known."""
+    start_rows: tuple[str, ...] | None = None
+    """A hash of each column of the rows that it is to change, and of those that they refer to."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +63,9 @@ class Run:
     suites: list[Fingerprint] = field(default_factory=list)
     copied: dict[str, str] = field(default_factory=dict)
     """By suite, a hash of the databases that its `copy_of` entries copied."""
+    start_data: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By suite and `table.column`, a hash of the start values. In a table that no task works on,
+    it follows the number of rows and a colon. A suite is missing if they are not known."""
     agent_code: Fingerprint | None = None
     inputs: dict[str, str] = field(default_factory=dict)
     """A hash of each other file and `$VARIABLE` that their code names, relative to `directory`."""
@@ -71,6 +81,10 @@ class Run:
     """Why it ended before every trial was played."""
     settled: bool = False
     """--stop-early ended it because no trial that was left could change any gate."""
+    regressed_at: int | None = None
+    """--against ended it, when so many trials of each task had shown a regression."""
+    extended_at: list[str] = field(default_factory=list)
+    """When `resume -n` added trials. Each time allows another look at a comparison."""
     warnings: list[str] = field(default_factory=list)
     masks: dict[str, list[str]] | None = field(default=None, compare=False, repr=False)
     """By field, what each masked value was, for `resume`. None if unknown. Never exported."""
