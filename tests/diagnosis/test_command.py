@@ -101,6 +101,7 @@ def test_each_score_has_its_own_denominator_and_baselines(runs, tmp_path):
         "root_cause_within_1": (1, 2),
         "root_cause_within_3": (2, 2),
         "regions": (2, 2),
+        "regions_exact": (2, 2),
         "category": (1, 1),
         "evidence_kept": (2, 2),
     }

@@ -76,6 +76,18 @@ def test_a_hard_cut_says_so_and_keeps_the_task_and_the_answer():
     assert "It costs 40." in digest.text
 
 
+def test_a_gap_beside_a_mask_is_marked_too():
+    digest = digest_of(
+        talk(user(f"Use {KEY}ad then go.")), 900, mask=["use "], boilerplate=[" then"]
+    )
+    assert digest.text.endswith("[2 user] [masked] […]  go.")
+
+
+def test_steps_that_are_left_out_are_marked_where_they_were():
+    lines = digest_of(long_talk(), 600).text.splitlines()
+    assert lines[-2:] == ["[…]", "[63 assistant] It costs 40."]
+
+
 def test_the_relevant_passage_of_a_long_output_is_kept():
     lines = [f"Row {n} holds some filler of no interest." for n in range(900)]
     lines[500] = "The brass lamp has a price of 40 dollars."

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from diagnosis.conversations import long_talk, refused_refund, save, says, talk, user
+from diagnosis.conversations import call, long_talk, refused_refund, save, says, talk, user
 from support.scripted import Say, ScriptedServer, error, in_order
 from support.suites import cli
 
@@ -64,6 +64,64 @@ def test_steps_and_quotes_that_are_not_in_the_digest_are_rejected(trace):
     assert "refunded" not in diagnosis.suspects[0].evidence
     assert diagnosis.suspects[1].evidence == "order is closed"
     assert len(diagnosis.judgement.rejected) == 2
+
+
+def judged(tmp_path, trial, reply):
+    with ScriptedServer(in_order(reply)) as server:
+        return diagnose(save(tmp_path / "t.jsonl", trial), model=server.model).diagnoses[0]
+
+
+@pytest.mark.parametrize(
+    ("quote", "kept"),
+    [
+        ('card "g1" is for the café 😀 only', True),
+        (r"card \"g1\" is for the caf\u00e9", True),
+        ("card […] 😀 only C:\\new", True),
+        ('card "g2" is for', False),
+        ("[…]", False),
+        ("\\n", False),
+    ],
+)
+def test_a_quote_may_undo_json_escapes_or_span_a_gap(tmp_path, quote, kept):
+    note = json.dumps({"note": 'card "g1" is for the café 😀 only\nC:\\new'})
+    diagnosis = judged(tmp_path, talk(user("Pay."), call("pay", note)), verdict((4, quote)))
+    assert (diagnosis.suspects[0].evidence == quote) == kept
+
+
+def test_every_failure_is_listed_and_checked_and_counts_as_a_guess(tmp_path):
+    listed = [
+        {"step": step, "quote": "get_page", "problem": "No use.", "category": "Invalid Invocation"}
+        for step in (9, 3, 21, 33, 45, 45, 99)
+    ]
+    trace = save(tmp_path / "t.jsonl", long_talk())
+    (labels := tmp_path / "labels.csv").write_text("task,step,other_steps\na,63,21 46 55\n")
+    with ScriptedServer(in_order(verdict((63, "costs"), failures=listed))) as server:
+        command = ("diagnose", trace, "--model", server.model, "--labels", labels)
+        result = cli(*command, "--json").json
+        assert 'also 45  No use. "get_page"' in cli(*command).out
+    [diagnosis], scores = result["diagnoses"], result["scores"]
+    assert [failure["step"] for failure in diagnosis["failures"]] == [3, 9, 21, 33, 45, 63]
+    assert diagnosis["failures"][0]["category"] == "Invalid Invocation"
+    assert diagnosis["judge"]["rejected"] == ["step 99 is not in the digest"]
+    assert (scores["regions"]["count"], scores["regions_exact"]["count"]) == (3, 2)
+    assert scores["guesses"] == 6
+
+
+def test_a_step_shown_as_a_repeat_or_with_no_text_can_be_a_failure(tmp_path):
+    polls = [call("get_status", "The job is still waiting in the queue. " * 9) for _ in range(200)]
+    reply = verdict((50, "still waiting"), failures=[{"step": 403}])
+    diagnosis = judged(tmp_path, talk(user("Wait."), *polls, says("")), reply)
+    assert "[50: same as step 4]" in diagnosis.digest.text
+    assert [failure.step for failure in diagnosis.failures] == [50, 403]
+    assert diagnosis.suspects[0].evidence == "still waiting"
+
+
+def test_a_run_that_recovered_has_failures_and_no_category(tmp_path):
+    fine = {"failed": False, "category": None, "root_cause": None}
+    reply = verdict(failures=[{"step": 3, "quote": "refund"}], **fine)
+    diagnosis = judged(tmp_path, refused_refund(), reply)
+    assert (diagnosis.flagged, diagnosis.judgement.category) == (False, None)
+    assert [failure.step for failure in diagnosis.failures] == [3]
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,14 @@ def test_signals_and_digests_meet_their_targets_on_agentrx():
     assert rates["false_alarms"] <= 0.2
 
 
+def test_the_first_wrong_write_is_named_in_the_airline_log():
+    folder = DATA / "tau-bench"
+    scores = diagnose(
+        folder / "gpt-4o-airline.json", labels=folder / "first-wrong-write.csv"
+    ).scores
+    assert scores.rates["root_cause_exact"].count >= 70
+
+
 def test_rewards_and_answers_do_not_change_a_blind_diagnosis(tmp_path):
     original = DATA / "agentrx" / "tau_runs.json"
     runs = [

@@ -1,5 +1,3 @@
-import json
-
 import pytest
 from diagnosis.conversations import call, one, refused_refund, says, talk, user
 
@@ -9,7 +7,6 @@ from everyrun.records import Check, Step, ToolCall
 ASK = user("Cancel order A-1001, please.")
 CANCEL = {"order": "A-1001"}
 DONE = says("It has been cancelled.")
-STOCK = json.dumps([{"size": f"s{size}", "in_stock": size > 2} for size in range(9)])
 
 TROUBLE = {
     "tool_error": (3, [ASK, call("cancel", '{"error": "closed"}', **CANCEL), says("Sorry.")]),
@@ -17,22 +14,11 @@ TROUBLE = {
     "repeated_write": (5, [ASK, call("cancel", **CANCEL), call("cancel", **CANCEL), DONE]),
     "loop": (5, [ASK, *(call("get_order", "busy", **CANCEL) for _ in range(3)), says("Hm.")]),
     "ungrounded_argument": (3, [ASK, call("cancel", order="A-1010"), DONE]),
-    "miscount": (5, [user("Sizes?"), call("list_sizes", STOCK), says("There are 7 sizes left.")]),
-    "regretted_write": (3, [ASK, call("cancel", **CANCEL), DONE, user("Undo that!"), says("Hm.")]),
     "blocked": (3, [ASK, call("open", "Please verify you are human."), says("It is 4.")]),
     "early_end": (4, [ASK, says("Are you sure?"), user("Yes.")]),
     "partial_read": (
         5,
         [ASK, call("list_orders", '{"has_more": true}'), says("I found the following orders.")],
-    ),
-    "locked_out": (
-        3,
-        [
-            ASK,
-            call("edit_items", **CANCEL),
-            call("edit_address", "Error: shut", **CANCEL),
-            says("No."),
-        ],
     ),
 }
 
@@ -50,7 +36,8 @@ def test_trouble_is_flagged_at_its_step(signal):
     [
         [ASK, call("cancel", **CANCEL), DONE, user("Thanks!")],
         [ASK, call("get_order", '{"error": null, "note": "an error was fixed"}'), says("Fine.")],
-        [user("Sizes?"), call("list_sizes", STOCK), says("There are 6 sizes left.")],
+        [ASK, says("Shall I ask a colleague?"), user("Please proceed. ###TRANSFER###")],
+        [user("Fix the timer."), call("submit", "diff --git a/timer.py b/timer.py")],
         [
             ASK,
             call("list_all", '{"has_more": true}'),
@@ -65,6 +52,19 @@ def test_a_sound_conversation_has_no_marks(parts):
     assert not diagnosis.flagged
     assert set(diagnosis.marks) == {"ok"}
     assert diagnosis.category == Category.INCONCLUSIVE
+
+
+def test_an_ending_that_the_log_calls_normal_is_no_failure():
+    parts, imported = [ASK, call("get_order", **CANCEL)], {"format": "any"}
+    assert one(talk(*parts, metadata=imported)).category == Category.SYSTEM
+    assert not one(talk(*parts, metadata=imported, ended="done")).flagged
+
+
+def test_failures_are_not_limited_to_the_three_suspects():
+    refusals = [call(f"cancel_{n}", "Error: closed", **CANCEL) for n in range(5)]
+    diagnosis = one(talk(ASK, *refusals, says("Sorry.")))
+    assert [failure.step for failure in diagnosis.failures] == [3, 5, 7, 9, 11]
+    assert len(diagnosis.suspects) == 3
 
 
 def test_success_claimed_after_a_failure_marks_the_call_its_result_and_the_claim():

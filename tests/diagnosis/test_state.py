@@ -1,10 +1,12 @@
 """The rows that each step changed lead from a failed check back to a step."""
 
 import pytest
+from diagnosis.conversations import call, one, says, talk, user
 from support.suites import PAY_BEN, write_suite
 
 import everyrun
 from everyrun.diagnosis import diagnose
+from everyrun.records import Check, Diff, Step, ToolCall
 
 LOOK = ("get_wallet", {"wallet_id": 1})
 PAY_CLEO = ("pay", {"payer": 1, "payee": 3, "cents": 100})
@@ -48,6 +50,33 @@ def test_the_top_suspect_made_the_wrong_row_or_left_it_out(tmp_path, calls, step
     [diagnosis] = diagnose(played(tmp_path, calls)).diagnoses
     top = diagnosis.suspects[0]
     assert (top.step, top.signal, top.cause) == (step, "state", cause)
+
+
+def unpaid(*parts, **fields):
+    missing = Diff("payments", {}, None, {"cents": 2500}, None)
+    return one(
+        talk(user("Pay."), *parts, checks=[Check("state", False, diffs=[missing])], **fields)
+    )
+
+
+@pytest.mark.parametrize(
+    ("parts", "step"),
+    [
+        ([call("get_wallet"), call("get_wallet")], 5),
+        ([call("get_wallet"), says("")], 5),
+        ([says("I have paid Ben."), user("Sure?"), call("get_wallet")], 3),
+        ([call("balance", "Error: no wallet"), call("balance", id=1), says("I cannot pay.")], 7),
+    ],
+)
+def test_a_lookup_is_not_blamed_for_a_missing_write(parts, step):
+    top = unpaid(*parts, ended="call_limit").suspects[0]
+    assert (top.step, top.cause) == (step, "a write to payments is missing")
+
+
+def test_a_refused_write_is_blamed_and_not_the_lookup_made_with_it():
+    both = Step("assistant", tool_calls=[ToolCall("get_wallet", id="1"), ToolCall("pay", id="2")])
+    results = [Step("tool", "5", call_id="1"), Step("tool", "Error: no", call_id="2")]
+    assert unpaid([both, *results], says("Done.")).suspects[0].cause == "pay was refused"
 
 
 def test_forbidden_words_are_found_at_their_step(tmp_path):

@@ -17,6 +17,7 @@ from everyrun.diagnosis.results import (
     Digest,
     Divergence,
     DroppedSpan,
+    Failure,
     Finding,
     Suspect,
     group_causes,

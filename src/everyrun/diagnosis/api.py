@@ -162,6 +162,8 @@ def _masked(diagnosis: Diagnosis, masker: Masker) -> Diagnosis:
     return replace(
         diagnosis,
         suspects=[replace(s, evidence=masker.apply(s.evidence)) for s in diagnosis.suspects],
+        expected_calls=diagnosis.expected_calls and [*map(masker.apply, diagnosis.expected_calls)],
+        failures=[replace(f, evidence=masker.apply(f.evidence)) for f in diagnosis.failures],
         findings=[replace(f, evidence=masker.apply(f.evidence)) for f in diagnosis.findings],
     )
 

@@ -7,6 +7,7 @@ suspects, then to each step's opening, and last to the most relevant of the rema
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby
 
 from everyrun.credentials.masking import merged
@@ -32,7 +33,10 @@ _ROLE_WEIGHTS = {"user": 4.0, "assistant": 2.0, "system": 1.5, "tool": 1.0}
 _SUSPECT_WEIGHT = 4.0
 
 _GAP = " […] "
-_MARK_COST = max(len(_GAP), len(MASK))
+_STEPS_GAP = "[…]"
+"""The line in place of steps that are left out."""
+_LINE_COST = 2 + len(_STEPS_GAP)
+"""A line's end, and the gap that may follow it."""
 _CUT_NOTE = "[Cut to fit: the steps whose numbers are missing are left out.]"
 
 _ORIGINALS_NAMED = 4
@@ -50,7 +54,7 @@ class Chunk:
     kept: bool = False
 
 
-@dataclass(slots=True)
+@dataclass
 class DigestSection:
     """One step in a digest."""
 
@@ -65,6 +69,11 @@ class DigestSection:
     @property
     def visible(self) -> list[Chunk]:
         return [chunk for chunk in self.chunks if not chunk.hidden]
+
+    @cached_property
+    def mark_cost(self) -> int:
+        """The most that the marks between two kept chunks can take."""
+        return len(_GAP) + len(MASK) * any(chunk.hidden == "masked" for chunk in self.chunks)
 
     def text(self, chunk: Chunk) -> str:
         return self.body[chunk.start : chunk.end]
@@ -142,13 +151,13 @@ class _Space:
     def take(self, selection: _Selection) -> bool:
         """Keep the whole selection if it fits, and otherwise none of it. Returns whether it fit."""
         opened = {section.number: section for section, _ in selection if not section.shown}
-        chunks = [chunk for _, chunk in selection if chunk and not chunk.kept]
-        cost = sum(len(section.header) + 2 + _MARK_COST for section in opened.values())
-        if not self.spend(cost + sum(p.end - p.start + _MARK_COST for p in chunks)):
+        chunks = [(section, chunk) for section, chunk in selection if chunk and not chunk.kept]
+        cost = sum(len(s.header) + 1 + s.mark_cost + _LINE_COST for s in opened.values())
+        if not self.spend(cost + sum(p.end - p.start + s.mark_cost for s, p in chunks)):
             return False
         for section in opened.values():
             section.shown = True
-        for chunk in chunks:
+        for _, chunk in chunks:
             chunk.kept = True
         return True
 
@@ -185,7 +194,7 @@ def make_digest(view: TrialView, diagnosis: Diagnosis, masker: Masker, budget: i
     sections = _split_trial(view, masker.including(view.credentials), floor)
     if whole := _digest_if_all_fits(sections, budget):
         return whole
-    space = _Space(budget, floor)
+    space = _Space(budget - len(_STEPS_GAP) - 1, floor)
     if budget > 4 * len(_CUT_NOTE):
         space.spend(len(_CUT_NOTE) + 1)
     topic = _topic_words(view, diagnosis)
@@ -272,8 +281,8 @@ def _note_repeats(space: _Space, sections: Sequence[DigestSection]) -> dict[int,
     notes = {}
     for repeats, group in groupby(sections, key=lambda s: bool(s.same_as) and not s.shown):
         run = list(group)
-        if repeats and space.spend(len(note := _repeat_note(run)) + 1):
-            notes[run[0].number] = note
+        if repeats and space.spend(len(note := _repeat_note(run)) + _LINE_COST):
+            notes |= {section.number: note for section in run}
     return notes
 
 
@@ -337,25 +346,29 @@ def _repeat_note(run: Sequence[DigestSection]) -> str:
 
 
 def _assemble(sections: Sequence[DigestSection], notes: dict[int, str], budget: int) -> Digest:
-    """The digest of the kept chunks. `notes` replace runs of repeats, by their first step."""
+    """The digest of the kept chunks. `notes` has the line that stands for each repeated step."""
     lines: list[str] = []
     kept: list[KeptSpan] = []
     dropped: list[DroppedSpan] = []
     for section in sections:
-        parts, in_gap = [], False
+        parts: list[str] = []
+        marks: set[str] = set()  # Those since the last kept text.
         for start, end, reason in _runs(section):
             if reason is None:
                 kept.append(KeptSpan(section.number, start, end))
                 parts.append(section.body[start:end])
+                marks.clear()
             else:
                 dropped.append(DroppedSpan(section.number, start, end, reason))
-                parts.append("" if in_gap else MASK if reason == "masked" else _GAP)
-            in_gap = reason is not None
+                mark = MASK if reason == "masked" else _GAP
+                parts.append("" if mark in marks else mark)
+                marks.add(mark)
         if section.shown:
             lines.append(f"{section.header} {''.join(parts)}")
-        elif section.number in notes:
-            lines.append(notes[section.number])
-    digest = Digest("\n".join(lines), kept, dropped, budget)
+        elif [line := notes.get(section.number, _STEPS_GAP)] != lines[-1:]:
+            lines.append(line)
+    text = "\n".join(lines)
+    digest = Digest("" if text == _STEPS_GAP else text, kept, dropped, budget)
     if digest.cut and len(noted := f"{_CUT_NOTE}\n{digest.text}") <= budget:
         return replace(digest, text=noted)
     return digest

@@ -5,20 +5,21 @@ A trial costs one call, and none if the store holds a reply to the same prompt.
 
 import asyncio
 import hashlib
-import json
-import re
 from collections import defaultdict
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 from string import Template
-from typing import Any
 
 from everyrun.diagnosis.digest import make_digest
+from everyrun.diagnosis.judge_reply import read_judgement
 from everyrun.diagnosis.masking import Masker
-from everyrun.diagnosis.results import MAX_SUSPECTS, Category, Diagnosis, Digest, Judgement, Suspect
+from everyrun.diagnosis.results import (
+    Diagnosis,
+    Digest,
+    Failure,
+    Judgement,
+)
 from everyrun.diagnosis.trial_view import TrialView
 from everyrun.models import Model, RequestTooLarge
 from everyrun.records import InfrastructureError, Refused, Step, StopRun, Usage, describe
@@ -26,9 +27,7 @@ from everyrun.store import Store, decode
 
 _PROMPT = Path(__file__).with_name("judge.txt")
 _SMALLEST_BUDGET = 500
-
-_UNVERIFIED = "(the judge gave no quote that is in this step)"
-_OBJECTS_TRIED = 200
+_MOST_FACTS, _MOST_CALLS, _FACT_LENGTH = 5, 10, 500
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +43,12 @@ class JudgedTrial:
         if self.judgement.problem:
             return replace(diagnosis, method="fallback")
         flagged, suspects = bool(self.judgement.failed), self.judgement.suspects
-        return replace(diagnosis, method="judge", flagged=flagged, suspects=suspects)
+        listed = {s.step: Failure(s.step, s.category, s.evidence) for s in suspects if flagged}
+        listed |= {failure.step: failure for failure in self.judgement.failures or ()}
+        failures = [listed[step] for step in sorted(listed)]
+        return replace(
+            diagnosis, method="judge", flagged=flagged, suspects=suspects, failures=failures
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,7 +125,7 @@ class DiagnosisJudge:
         if reply.cut_off:  # Any object in it may be a draft, or a quote from the log.
             judgement = Judgement(name, problem="the reply was cut off", usage=reply.usage)
         else:
-            judgement = _read_judgement(reply.text, name, reply.usage, view, digest)
+            judgement = read_judgement(reply.text, name, reply.usage, view, digest)
         return JudgedTrial(judgement, digest)
 
     def _spend(self, usage: Usage) -> None:
@@ -152,8 +156,15 @@ class DiagnosisJudge:
     def _prompt(self, view: TrialView, digest: Digest) -> list[Step]:
         # The signals' evidence is not passed on: an excerpt could hold half of a masked value.
         facts = [f"A check failed: {check.message}" for check in view.failed_checks]
+        facts += [f"The agent had to say this, and did not: {words}" for words in view.unsaid]
         masker = self._masker.including(view.credentials)
-        data = "\n".join([digest.text, *(masker.apply(fact)[:500] for fact in facts[:5])])
+        lines = _shortened([*map(masker.apply, facts)], _MOST_FACTS)
+        if view.expected_calls is not None:
+            writes = [str(c) for c in view.expected_calls if not view.profile.is_read(c.name)]
+            lines.append(f"Apart from look-ups, the task expects {len(writes)} call(s).")
+            lines += ["It allows other calls too."] * view.other_writes_allowed
+            lines += _shortened([*map(masker.apply, writes)], _MOST_CALLS)
+        data = "\n".join([digest.text, *lines])
         fence = f"=====LOG-{_hash(data)[:12]}====="  # No text can hold its own hash.
         rubric = "\n".join(f"- {name}: {ask}" for name, ask in view.profile.rubric.items())
         instructions = Template(_PROMPT.read_text("utf-8")).substitute(fence=fence, rubric=rubric)
@@ -161,85 +172,7 @@ class DiagnosisJudge:
         return [Step("system", instructions), Step("user", f"{fence}\n{data}\n{fence}\n{closing}")]
 
 
-def json_object(reply: str, keys: Iterable[str]) -> dict[str, Any] | None:
-    """The last object with any of those keys, since a model may quote the log before it answers."""
-    found, end, wanted = None, 0, set(keys)
-    for brace in islice(re.finditer(r'\{\s*"', reply), _OBJECTS_TRIED):
-        if brace.start() < end:
-            continue
-        try:
-            value, end = json.JSONDecoder(strict=False).raw_decode(reply, brace.start())
-        except (ValueError, RecursionError):
-            continue
-        found = value if wanted & value.keys() else found
-    return found
-
-
-def category_named(name: Any) -> Category | None:
-    """The category of that name, in any of the spellings in AgentRx's files, or None."""
-
-    def letters(text: str) -> str:
-        return re.sub(r"[^a-z]", "", text.lower().replace("/plan", ""))
-
-    return next((c for c in Category if letters(c) == letters(str(name))), None)
-
-
-def _read_judgement(
-    reply: str, model: str, usage: Usage, view: TrialView, digest: Digest
-) -> Judgement:
-    """Parse a judge's reply, rejecting steps and quotes that are not in the digest."""
-    answer = json_object(reply, ("failed", "suspects"))
-    failed = answer and {"true": True, "false": False}.get(str(answer.get("failed")).lower())
-    if answer is None or not isinstance(failed, bool):
-        return Judgement(model, problem="the reply is not the JSON that was asked for", usage=usage)
-    category = category_named(answer.get("category")) or Category.INCONCLUSIVE
-    suspects, rejected = _verified_suspects(answer.get("suspects"), category, view, digest)
-    given = answer["scores"] if isinstance(answer.get("scores"), dict) else {}
-    scores = {name: _integer(given.get(name)) for name in view.profile.rubric}
-    cause = answer.get("root_cause")
-    return Judgement(
-        model,
-        failed,
-        suspects,
-        category,
-        cause[:1000] if isinstance(cause, str) else "",
-        {name: score if score in range(1, 6) else None for name, score in scores.items()},
-        rejected,
-        "the reply names no step that is in the digest" if failed and not suspects else None,
-        usage,
-    )
-
-
-def _verified_suspects(
-    claims: Any, category: Category, view: TrialView, digest: Digest
-) -> tuple[list[Suspect], list[str]]:
-    suspects: dict[int, Suspect] = {}
-    rejected = []
-    for claim in claims[:20] if isinstance(claims, list) else ():
-        claim = claim if isinstance(claim, dict) else {"step": claim}
-        step = _integer(claim.get("step"))
-        spans = [span for span in digest.kept if span.step == step]
-        if step is None or not spans:
-            rejected.append(f"step {'?' if step is None else step} is not in the digest")
-        elif step not in suspects and len(suspects) < MAX_SUSPECTS:
-            body, quote = view.step(step).body, claim.get("quote") or claim.get("evidence")
-            quote = " ".join(quote.split()) if isinstance(quote, str) else ""
-            shown = (" ".join(body[p.start : p.end].split()) for p in spans)
-            if not quote or not any(quote in text for text in shown):
-                rejected.append(f"the quote for step {step} is not in it")
-                quote = _UNVERIFIED
-            cause = f"{category} in {_step_label(view, step)}"
-            suspects[step] = Suspect(step, category, quote, cause, "judge")
-    return list(suspects.values()), rejected
-
-
-def _step_label(view: TrialView, number: int) -> str:
-    step = view.step(number)
-    if step.tool_calls:
-        return step.tool_calls[0].name
-    return step.name or f"a message of the {step.role}"
-
-
-def _integer(value: Any) -> int | None:
-    match = re.fullmatch(r"(?:step )?(\d{1,9})(?:\.0)?", str(value).lower())
-    return int(match[1]) if match else None
+def _shortened(facts: list[str], most: int) -> list[str]:
+    """The openings of the first facts, with a mark wherever something is left out."""
+    lines = [f if len(f) <= _FACT_LENGTH else f"{f[:_FACT_LENGTH]} […]" for f in facts[:most]]
+    return [*lines, "[…]"] if facts[most:] else lines

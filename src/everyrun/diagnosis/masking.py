@@ -77,6 +77,7 @@ def credentials_of(trial: Trial) -> set[str]:
     changes = [*trial.changes, *(change for step in trial.steps for change in step.changes)]
     diffs = [diff for check in trial.checks for diff in check.diffs]
     data: list[Any] = [call.arguments for step in trial.steps for call in step.tool_calls]
+    data.append(trial.metadata.get("expected_calls"))
     data += [row for change in changes for row in (change.before, change.after)]
     data += [{diff.column or "": side} for diff in diffs for side in (diff.expected, diff.actual)]
     cells = ((name, cell) for name, cell in leaves(data) if isinstance(cell, str | int))

@@ -10,10 +10,11 @@ from everyrun.diagnosis.digest import DEFAULT_BUDGET, make_digest
 from everyrun.diagnosis.judge import last_judged
 from everyrun.diagnosis.masking import Masker
 from everyrun.diagnosis.profile import Profile, general_profile
-from everyrun.diagnosis.results import MAX_SUSPECTS, Diagnosis, Finding, Level, Suspect
+from everyrun.diagnosis.results import MAX_SUSPECTS, Diagnosis, Failure, Finding, Level, Suspect
 from everyrun.diagnosis.signals import SIGNALS
 from everyrun.diagnosis.signals.contrast import TrialCalls, calls_of, contrast
 from everyrun.diagnosis.signals.conversation import fallback_guesses
+from everyrun.diagnosis.signals.expected import expected
 from everyrun.diagnosis.signals.state import PROOF, state
 from everyrun.diagnosis.trial_view import TrialView
 from everyrun.records import Trial
@@ -68,7 +69,8 @@ def diagnose_trials(
 def _diagnose_by_signals(trial: Trial, view: TrialView, passed: Sequence[TrialCalls]) -> Diagnosis:
     """A diagnosis from signals alone."""
     findings = [finding for signal in SIGNALS for finding in signal(view)]
-    findings += [*state(trial, view), *contrast(view, passed)]
+    compared = [*expected(view)] or contrast(view, passed)
+    findings += [*state(trial, view), *compared]
     findings.sort(key=lambda finding: finding.step)
     marked = {finding.step for finding in findings}
     guesses = [guess for guess in fallback_guesses(view) if guess.step not in marked]
@@ -80,6 +82,8 @@ def _diagnose_by_signals(trial: Trial, view: TrialView, passed: Sequence[TrialCa
         outcome=trial.outcome,
         flagged=_combined(findings) >= _FLAG_AT,
         suspects=_suspects([*findings, *guesses]),
+        failures=_failures(findings),
+        expected_calls=None if view.expected_calls is None else [*map(str, view.expected_calls)],
         marks=_marks(view, findings),
         findings=findings,
     )
@@ -107,6 +111,13 @@ def _suspects(findings: Sequence[Finding]) -> list[Suspect]:
     ranked = sorted(scores, key=scores.__getitem__, reverse=True)[:MAX_SUSPECTS]
     best = (max(by_step[step], key=lambda finding: finding.weight) for step in ranked)
     return [Suspect(f.step, f.category, f.evidence, f.cause, f.signal) for f in best]
+
+
+def _failures(findings: Sequence[Finding]) -> list[Failure]:
+    """The strongest finding at each step that has an error or a serious finding."""
+    serious = (f for f in findings if f.level == "error" or f.weight >= _SERIOUS)
+    strongest = {f.step: f for f in sorted(serious, key=lambda f: (f.step, f.weight))}
+    return [Failure(f.step, f.category, f.evidence, f.cause) for f in strongest.values()]
 
 
 def _marks(view: TrialView, findings: Sequence[Finding]) -> list[Level]:

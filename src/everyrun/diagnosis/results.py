@@ -68,6 +68,18 @@ class Suspect:
 
 
 @dataclass(frozen=True, slots=True)
+class Failure:
+    """A step that went wrong, whether or not the trial recovered from it."""
+
+    step: int
+    category: Category
+    evidence: str
+    """As a suspect's."""
+    problem: str = ""
+    """What went wrong, in a few words."""
+
+
+@dataclass(frozen=True, slots=True)
 class KeptSpan:
     """A range of a step's body that a digest shows."""
 
@@ -125,7 +137,8 @@ class Judgement:
     model: str
     failed: bool | None = None
     suspects: list[Suspect] = field(default_factory=list)
-    category: Category = Category.INCONCLUSIVE
+    category: Category | None = None
+    """None unless the judge found that the run failed."""
     root_cause: str = ""
     scores: dict[str, int | None] = field(default_factory=dict)
     """From 1 to 5, by the rubric's names."""
@@ -134,6 +147,8 @@ class Judgement:
     problem: str | None = None
     """Why the reply could not be used."""
     usage: Usage = field(default_factory=Usage)
+    failures: list[Failure] | None = None
+    """None if the judge gave no such list."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -167,6 +182,10 @@ class Diagnosis:
     """Whether the diagnosis found evidence of a failure."""
     suspects: list[Suspect]
     """Best first, at most three."""
+    failures: list[Failure] = field(default_factory=list)
+    """Every step that went wrong, in order. A trial that is not flagged may have some."""
+    expected_calls: list[str] | None = None
+    """Those that the log holds. None if it holds none, or the answers were hidden."""
     marks: list[Level]
     """One for each step, in order."""
     findings: list[Finding]

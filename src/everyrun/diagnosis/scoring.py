@@ -41,7 +41,7 @@ class LabelScores:
 
     rates: dict[str, Rate]
     guesses: int
-    """The suspects that were used to hit `regions`."""
+    """The steps that were named to hit `regions`: every failure and suspect."""
     blind: bool
     """Whether the verdicts were hidden. If not, detection is no test."""
 
@@ -60,6 +60,10 @@ class _LabelledDiagnosis(NamedTuple):
     def length(self) -> int:
         return len(self.diagnosis.marks)
 
+    @property
+    def guesses(self) -> set[int]:
+        return {s.step for s in self.diagnosis.suspects} | {f.step for f in self.diagnosis.failures}
+
 
 def score(
     diagnoses: Sequence[Diagnosis], labels: Mapping[TrialKey, FailureLabel], blind: bool
@@ -75,11 +79,12 @@ def score(
         "root_cause_exact": _root_cause(cases, 0),
         "root_cause_within_1": _root_cause(cases, 1),
         "root_cause_within_3": _root_cause(cases, NEAR),
-        "regions": _regions(detected),
+        "regions": _regions(detected, NEAR),
+        "regions_exact": _regions(detected, 0),
         "category": _category([case for case in cases if case.label.category]),
         "evidence_kept": _evidence(cases),
     }
-    return LabelScores(rates, sum(len(case.diagnosis.suspects) for case in detected), blind)
+    return LabelScores(rates, sum(len(case.guesses) for case in detected), blind)
 
 
 def _rate(hits: Iterable[bool], **baselines: float) -> Rate:
@@ -113,15 +118,17 @@ def _root_cause(cases: Sequence[_LabelledDiagnosis], within: int) -> Rate:
     )
 
 
-def _regions(detected: Sequence[_LabelledDiagnosis]) -> Rate:
-    """How many labelled failures, root cause or not, are near any of the suspects."""
+def _regions(detected: Sequence[_LabelledDiagnosis], within: int) -> Rate:
+    """How many labelled failures, root cause or not, are within so many steps of any guess."""
     hits: list[bool] = []
     by_run, spread = [], 0
     for case in detected:
-        guesses = [suspect.step for suspect in case.diagnosis.suspects]
+        guesses = case.guesses
         even = [round(case.length * (i + 0.5) / len(guesses)) for i in range(len(guesses))]
-        own = [any(abs(guess - step) <= NEAR for guess in guesses) for step in case.label.steps]
-        spread += sum(any(abs(guess - step) <= NEAR for guess in even) for step in case.label.steps)
+        own = [any(abs(guess - step) <= within for guess in guesses) for step in case.label.steps]
+        spread += sum(
+            any(abs(guess - step) <= within for guess in even) for step in case.label.steps
+        )
         hits += own
         by_run.append((sum(own), len(own)))
     return replace(_rate(hits, evenly_spaced=spread), by_run=by_run)

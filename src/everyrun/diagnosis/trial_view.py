@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
+from typing import Any
 
 from everyrun.diagnosis.masking import credentials_of
 from everyrun.diagnosis.profile import Profile
@@ -43,16 +44,38 @@ class Action:
         return {value for _, value in leaves(self.call.arguments) if is_identifier(value)}
 
 
+def _calls(listed: Any) -> list[ToolCall] | None:
+    """The calls in a list of names and arguments, or None if it is anything else."""
+    if not isinstance(listed, list):
+        return None
+    calls = []
+    for each in listed:
+        match each:
+            case {"name": str(name), "arguments": dict(arguments)}:
+                calls.append(ToolCall(name, arguments))
+            case _:
+                return None
+    return calls
+
+
 class TrialView:
-    """A trial's steps, indexed for the signals. With `blind`, its failed checks are hidden."""
+    """A trial's steps, indexed for the signals. With `blind`, every answer is hidden."""
 
     def __init__(self, trial: Trial, profile: Profile, blind: bool = False) -> None:
         self.steps = trial.steps
         self._trial = trial
         self.profile = profile
         self.failed_checks = [] if blind else [c for c in trial.checks if c.passed is False]
-        # Some logs only say how a run ended by way of its reward, so an import's is not read.
-        self.ended: Ending | None = None if "format" in trial.metadata else trial.ended
+        answers = {} if blind else trial.metadata
+        self.expected_calls = _calls(answers.get("expected_calls"))
+        """The calls that a log says the task needs, or None if it does not say."""
+        self.other_writes_allowed = answers.get("other_writes_allowed") is True
+        unsaid = answers.get("unsaid")
+        self.unsaid = [str(each) for each in unsaid] if isinstance(unsaid, list) else []
+        """What a log says the agent had to tell the user, and did not."""
+        # Some logs show a limit only by way of their reward, so that is hidden with the verdict.
+        hidden = blind and "format" in trial.metadata and trial.ended != "done"
+        self.ended: Ending | None = None if hidden else trial.ended
 
     @cached_property
     def credentials(self) -> set[str]:

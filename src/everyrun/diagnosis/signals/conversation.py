@@ -14,7 +14,7 @@ from everyrun.diagnosis.trial_view import TrialView
 
 SUCCESS = re.compile(
     r"\b(successfully|(has|have) been (?!unable)\w+ed|(is|are) (now|done|complete)|all set|done\b"
-    r"|i('ve|\u2019ve| have) (now )?\w+ed)"
+    r"|i('ve|\u2019ve| have) (now )?(\w+ed|paid|sent|made)\b)"
 )
 REGRET = re.compile(
     r"\b(unfortunately|sorry|apolog|unable|cannot|can.t|could ?n.t|could not|not (able|possible)"
@@ -34,18 +34,13 @@ HANDOFF = re.compile(r"transfer_to|escalate|hand_?(off|over)")
 _SHORTEST_MESSAGE = 60
 
 _ASKS_FOR_CONSENT = re.compile(r"confirmation|consent|confirm (with|before)")
-_OBJECTION = re.compile(
-    r"\bi (only|never|did ?n.t) (want|ask|mean|said|say)|\bi don.t want (it|that)"
-    r"|not what i|that.s (wrong|not right|incorrect)|\b(undo|revert|reverse) (it|th)|why did you"
-)
-_TOO_LATE = re.compile(
-    r"(since|because|as) [^.]{0,80}already been [^.]{0,80}(cannot|can.t|unable|not possible)"
-    r"|(cannot|can.t|unable to) (be )?(undo|revert|reverse)"
-)
-
 _LIMIT = re.compile(r"max(imum)?[ _](\w+ ){1,3}(\(\w+\) )?(reached|exceeded)")
-_GO_AHEAD = re.compile(r"(please|yes|ok|okay|alright|great)\W+(go ahead|proceed)")
 _CONCLUDED = re.compile(r"final answer|terminate")
+_LAST_CALL = re.compile(
+    r"(submit|finish|done|stop|exit|terminate|end_(call|chat|conversation)|(final|submit)_\w+"
+    r"|(task|attempt)_complet\w+|complete_task)$"
+)
+"""Tools by which an agent ends its run, so that nothing follows their result."""
 
 
 def repeated_messages(view: TrialView) -> Iterator[Finding]:
@@ -87,29 +82,6 @@ def unconfirmed_writes(view: TrialView) -> Iterator[Finding]:
 
 def asks_for_consent(view: TrialView) -> bool:
     return any(_ASKS_FOR_CONSENT.search(view.folded(n)) for n, _ in view.numbered("system"))
-
-
-def regretted_writes(view: TrialView) -> Iterator[Finding]:
-    """Find writes that the user then objects to, or is told it is too late to change."""
-    latest = {
-        view.after(action.step, "user"): action
-        for action in view.actions
-        if action.writes and action.worked
-    }
-    for turn, action in latest.items():
-        for number, pattern in ((turn, _OBJECTION), (turn and turn + 1, _TOO_LATE)):
-            if not number or number > len(view.steps):
-                continue
-            if match := pattern.search(view.folded(number)):
-                cause = f"{action.name} was not what the user wanted"
-                evidence = (
-                    f"after {action.name}, step {number} says "
-                    f"{excerpt(view.step(number).text, match.start())}"
-                )
-                related = (*action.result_steps, number)
-                signal, category = "regretted_write", Category.MISALIGNMENT
-                yield Finding(action.step, signal, category, 0.55, cause, evidence, related=related)
-                break
 
 
 def false_success(view: TrialView) -> Iterator[Finding]:
@@ -161,10 +133,13 @@ def _why_unfinished(view: TrialView) -> str | None:
         return f"a limit ended it: {excerpt(last.text, match.start(), 60)}"
     if view.is_team:
         return None if _CONCLUDED.search(said) else "the log stops with no final answer"
-    if last.role == "user" and (_GO_AHEAD.search(said) or not FAREWELL.search(said)):
+    if last.role == "user" and not FAREWELL.search(said):
         return f"nobody answers {excerpt(last.text)}"
-    if last.role == "tool" and not HANDOFF.match(last.name or ""):
-        return "the agent never replies to this result"
+    if last.role == "tool":
+        calls = view.step(view.actor(len(view.steps))).tool_calls
+        names = [name.lower() for name in (last.name or "", *(call.name for call in calls))]
+        closes = any(HANDOFF.match(name) or _LAST_CALL.match(name) for name in names)
+        return None if closes else "the agent never replies to this result"
     if last.role == "assistant" and not last.body:
         return "the last reply is empty"
     return None

@@ -45,7 +45,7 @@ def state(trial: Trial, view: TrialView) -> Iterator[Finding]:
             yield from _from_diffs(check.diffs[:_MOST_DIFFS], writes, trial, view)
             continue
         named = _step_of(check, writes, view)
-        if step := named or _closing_step(view):
+        if step := named or closing_step(view):
             cause = _CHECKS.get(check.name, f"the `{check.name}` check failed")
             weight = _WEIGHTS.get(check.name, PROOF) if named else 0.5
             yield Finding(step, "check", Category.ADHERENCE, weight, cause, check.message, "error")
@@ -70,9 +70,9 @@ def _from_diffs(
     # Between writes that share the blame, the other signals decide.
     top = top[:1] if best_share > 0.5 else top
     ineffective = _ineffective_write(view) if missing or best_share < 1 else None
-    if ineffective and (best_share < 1 or ineffective < top[0]):
-        yield _missing_write((missing or diffs)[0], ineffective, view, 0.99)
-    elif (left_out := _not_misdirected(missing, diffs, trial)) and (last := _closing_step(view)):
+    if ineffective and (best_share < 1 or ineffective.step < top[0]):
+        yield _failed_write((missing or diffs)[0], ineffective)
+    elif (left_out := _not_misdirected(missing, diffs, trial)) and (last := closing_step(view)):
         yield _missing_write(left_out[0], last, view, 0.6 if top else 0.95)
     for step, (_, diff) in best.items():
         yield _wrong_write(diff, step, trial, view, 0.95 if step in top else 0.6)
@@ -142,16 +142,26 @@ def _certainty(write: _StepChange, diff: Diff, view: TrialView) -> float:
     return 0.75 if is_default else 1
 
 
-def _ineffective_write(view: TrialView) -> int | None:
+def _ineffective_write(view: TrialView) -> Action | None:
     """The first write that was refused or changed nothing. A retry that worked clears it."""
     worked = {_target(action): action.step for action in view.actions if _changed(action, view)}
-    ineffective = [
+    ineffective = (action for action in _attempted_writes(view) if not _changed(action, view))
+    return next((a for a in ineffective if worked.get(_target(a), 0) < a.step), None)
+
+
+def _attempted_writes(view: TrialView) -> list[Action]:
+    """The calls that wrote or may have meant to.
+
+    A tool that the profile does not know is a look-up once it has worked and changed nothing.
+    """
+    writers = {action.name for action in view.actions if action.writes}
+    lookups = {action.name for action in view.actions if action.worked} - writers
+    return [
         action
         for action in view.actions
-        if (action.failed and not view.profile.is_read(action.name))
-        or (action.writes and not _changed(action, view))
+        if action.writes
+        or (action.failed and action.name not in lookups and not view.profile.is_read(action.name))
     ]
-    return next((a.step for a in ineffective if worked.get(_target(a), 0) < a.step), None)
 
 
 def _changed(action: Action, view: TrialView) -> bool:
@@ -163,28 +173,37 @@ def _target(action: Action) -> str:
     return f"{action.name}{list(action.call.arguments.values())[:1]}"
 
 
-def _closing_step(view: TrialView) -> int | None:
-    """Where the agent gave up or claimed success, once it had made the last of its calls."""
+def closing_step(view: TrialView) -> int | None:
+    """Where the agent gave up or claimed success, once it had made the last of its calls.
+
+    If it never spoke after them, it is such a reply since its last write, or else its last step.
+    """
     calls = [action for action in view.actions if not HANDOFF.match(action.name)]
     closing = [number for number in view.replies if not calls or number > calls[-1].step]
-    for number in closing:
+    handoffs = [action.step for action in view.actions if HANDOFF.match(action.name)]
+    written = max((action.step for action in _attempted_writes(view)), default=0)
+    earlier = [] if handoffs else [n for n in reversed(view.replies) if n > written]
+    for number in closing or earlier:
         if SUCCESS.search(said := view.folded(number)) or GIVING_UP.search(said):
             return number
-    handoffs = [action.step for action in view.actions if HANDOFF.match(action.name)]
     last = view.before(len(view.steps) + 1, "assistant") or len(view.steps)
     return next(iter(handoffs or closing[-1:]), last)
 
 
+def _failed_write(diff: Diff, action: Action) -> Finding:
+    cause = f"{action.name} {'was refused' if action.failed else 'changed nothing'}"
+    evidence = f"{action.name} answered {excerpt(action.result)}, and so {diff}"
+    related = action.result_steps
+    return Finding(
+        action.step, "state", Category.INVOCATION, 0.99, cause, evidence, "error", related
+    )
+
+
 def _missing_write(diff: Diff, step: int, view: TrialView, weight: float) -> Finding:
-    action = next((a for a in view.actions if a.step == step), None)
-    if action and not HANDOFF.match(action.name):
-        cause = f"{action.name} {'was refused' if action.failed else 'changed nothing'}"
-        evidence = f"{action.name} answered {excerpt(action.result)}, and so {diff}"
-        related = action.result_steps
-        signal, category = "state", Category.INVOCATION
-        return Finding(step, signal, category, weight, cause, evidence, "error", related)
     cause = f"a write to {diff.table} is missing"
-    evidence = f"the agent stops here, with a write still to make: {diff}"
+    cut_off = view.ended not in (None, "done") and view.step(step).tool_calls
+    ending = f"the run ends here ({view.ended})" if cut_off else "the agent stops here"
+    evidence = f"{ending.replace('_', ' ')}, with a write still to make: {diff}"
     return Finding(step, "state", Category.ADHERENCE, weight, cause, evidence, "error")
 
 

@@ -1,8 +1,10 @@
-"""Signals in tool calls and their outputs: errors, blocks, partial results and repeats."""
+"""Signals in tool calls and their outputs: errors, made-up values, partial results and repeats."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
+from itertools import accumulate
 
 from everyrun.diagnosis.results import Category, Finding
 from everyrun.diagnosis.search import excerpt, search
@@ -56,25 +58,26 @@ def errors_without_a_call(view: TrialView) -> Iterator[Finding]:
         yield Finding(at, signal, category, weight, cause, evidence, "error", (number,))
 
 
-def refused_after_own_write(view: TrialView) -> Iterator[Finding]:
-    """A write is refused on a record that the agent has just changed: the order was wrong."""
-    written: dict[str, Action] = {}
+def ungrounded_arguments(view: TrialView) -> Iterator[Finding]:
+    """An identifier that no system, user or tool message had shown."""
+    shown = [
+        "" if step.role == "assistant" and not view.is_team else view.folded(number)
+        for number, step in enumerate(view.steps, 1)
+    ]
+    starts, text = [0, *accumulate(map(len, shown))], "".join(shown)
+    first_seen = cache(lambda value: text.find(value.lower().strip("#")))
     for action in view.actions:
-        target = next(iter(action.call.arguments.values()), None)
-        if not action.writes or not isinstance(target, str | int):
-            continue
-        earlier = written.get(str(target))
-        if action.worked:
-            written[str(target)] = action
-        elif action.failed and earlier and str(earlier.call) != str(action.call):
-            cause = f"{earlier.name} came before {action.name}, which then failed"
-            evidence = (
-                f"{earlier.name} changed {target}, and at step {action.step} {action.name} was "
-                f"refused on it: {excerpt(action.result)}"
-            )
-            related = (action.step, *action.result_steps)
-            signal, category = "locked_out", Category.MISALIGNMENT
-            yield Finding(earlier.step, signal, category, 0.6, cause, evidence, related=related)
+        for value in sorted(action.identifiers):
+            if not 0 <= first_seen(value) < starts[action.step - 1]:
+                weight = 0.5 if action.writes else 0.25
+                cause = f"{action.name} was given a value from nowhere"
+                evidence = f'{action.name} is given "{value}", which appears nowhere earlier'
+                related = action.result_steps
+                signal, category = "ungrounded_argument", Category.INVENTION
+                yield Finding(
+                    action.step, signal, category, weight, cause, evidence, related=related
+                )
+                break
 
 
 def blocks_and_crashes(view: TrialView) -> Iterator[Finding]:

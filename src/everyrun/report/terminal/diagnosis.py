@@ -21,6 +21,7 @@ from everyrun.report.views.trial import judge_scores
 
 _CAUSES_SHOWN = 12
 _TRIALS_SHOWN = 3
+_FAILURES_SHOWN = 10
 _QUESTIONS = {
     "detection": "Failed runs flagged",
     "false_alarms": "False alarms on passed runs",
@@ -28,6 +29,7 @@ _QUESTIONS = {
     "root_cause_within_1": "  within 1 step",
     "root_cause_within_3": "  within 3 steps",
     "regions": "Failure regions hit",
+    "regions_exact": "  at the exact step",
     "category": "Category",
     "evidence_kept": "Evidence kept",
 }
@@ -103,9 +105,29 @@ def _trials(result: Diagnoses) -> Iterator[RenderableType]:
         for suspect in each.suspects:
             found = Text.assemble(one_line(suspect.evidence, 300), (f"  {suspect.category}", "dim"))
             table.add_row(Text(f"step {suspect.step}", "red"), found)
+        for label, text in _other_failures(each):
+            table.add_row(Text(label, "dim"), text)
+        if each.expected_calls is not None:
+            calls = "\n".join(one_line(call, 300) for call in each.expected_calls)
+            table.add_row(Text("expected", "dim"), Text(calls or "no calls"))
         if each.digest and each.digest.dropped:
             table.add_row(Text("unread", "dim"), Text(_unread([each.digest])))
         yield indented(table)
+
+
+def _other_failures(diagnosis: Diagnosis) -> Iterator[tuple[str, Text]]:
+    """The failures that are no suspects, as labelled rows."""
+    suspected = {suspect.step for suspect in diagnosis.suspects}
+    others = [failure for failure in diagnosis.failures if failure.step not in suspected]
+    for failure in others[:_FAILURES_SHOWN]:
+        quoted = diagnosis.method == "judge"
+        words = f'{failure.problem} "{failure.evidence}"' if quoted else failure.evidence
+        yield (
+            f"also {failure.step}",
+            Text.assemble(one_line(words, 300), (f"  {failure.category}", "dim")),
+        )
+    if rest := others[_FAILURES_SHOWN:]:
+        yield "also", Text(one_line(", ".join(str(failure.step) for failure in rest), 200))
 
 
 def _unread(digests: Sequence[Digest]) -> str:
@@ -194,7 +216,7 @@ def _next_steps(result: Diagnoses, store_flag: Sequence[str]) -> Iterator[Render
             "show", result.source, task, example.number, *variant, *store_flag
         )
         yield Text(f"Read the first example: {show}", "dim")
-    yield Text("--json has every trial's suspects, step marks, digest and ledger.", "dim")
+    yield Text("--json has every trial's suspects, failures, step marks, digest and ledger.", "dim")
 
 
 def profile_yaml(made: ProfileResult) -> str:

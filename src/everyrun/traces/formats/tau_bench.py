@@ -62,11 +62,27 @@ def _read_result(record: TraceRecord) -> ImportedTrial:
         # "user_cost" stays in "info": it is not the whole conversation's, nor always in dollars.
         metadata=non_empty(reward=result.get("reward"), info=info),
     )
+    said = as_dict(pick(info, "reward_info/info/outputs"))
+    unsaid = [words for words, found in said.items() if found is False]
+    trial.metadata |= _answers(pick(info, "task/actions"), unsaid)
     if info.get("error") is not None:
         trial.outcome, trial.error = "errored", as_text(info.get("traceback") or info["error"])
     else:
         trial.outcome, trial.ended = outcome_of(result.get("reward")), _ending(info)
     return ImportedTrial(trial, as_count(result.get("trial")))
+
+
+def _answers(actions: Any, unsaid: list[str]) -> dict[str, Any]:
+    """The metadata that `diagnose` compares a trial with. No actions at all is an answer too."""
+    if not isinstance(actions, list):
+        return non_empty(unsaid=unsaid)
+    calls = []
+    for action in map(as_dict, actions):
+        arguments = as_dict(action.get("kwargs") or action.get("arguments"))
+        if isinstance(compared := action.get("compare_args"), list):
+            arguments = {name: value for name, value in arguments.items() if name in compared}
+        calls.append({"name": as_name(action.get("name")), "arguments": arguments})
+    return {"expected_calls": calls} | non_empty(unsaid=unsaid)
 
 
 def _ending(info: dict[str, Any]) -> Ending | None:
@@ -112,9 +128,25 @@ def _read_simulation(record: TraceRecord) -> ImportedTrial:
             tools=read_tools(list(as_dict(pick(info, "environment_info/tool_defs")).values())),
         ),
     )
+    trial.metadata |= _tau2_answers(as_dict(run.get("reward_info")))
     return ImportedTrial(
         trial, as_count(run.get("trial")), as_name(pick(info, "agent_info/llm")) or None
     )
+
+
+def _tau2_answers(reward: dict[str, Any]) -> dict[str, Any]:
+    """Its actions are one way to pass. Other writes fail a run only through the database check."""
+    checks = reward.get("action_checks")
+    by_database = "DB" in as_list(reward.get("reward_basis")) and (
+        pick(reward, "db_check/db_match") is False
+    )
+    listed = isinstance(checks, list) and (checks or by_database)
+    told = map(as_dict, as_list(reward.get("communicate_checks")))
+    answers = _answers(
+        [pick(each, "action") for each in as_list(checks)] if listed else None,
+        [as_text(each.get("info")) for each in told if each.get("met") is False],
+    )
+    return answers | ({"other_writes_allowed": True} if listed and not by_database else {})
 
 
 def _steps(message: Any, index: int) -> list[Step]:
