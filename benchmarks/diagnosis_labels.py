@@ -29,6 +29,7 @@ def main(folder: Path) -> None:
                 if rate.total and (budget == 50_000 or name == "evidence_kept"):
                     trivial = {key: round(v * rate.total, 1) for key, v in rate.baselines.items()}
                     print(f"  {budget} {name:20} {rate.count:3}/{rate.total:<3} {trivial}")
+            print(f"  {budget} guesses used for regions: {scores.guesses}")
     print(AIRLINE)
     diagnoses = diagnose(folder / AIRLINE, all=True).diagnoses
     for outcome in ("failed", "passed"):

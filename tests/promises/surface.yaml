@@ -50,14 +50,16 @@ json diagnose: [budget, causes.category, causes.cause, causes.count, causes.exam
   causes.example.suite, causes.example.task, causes.example.trial, causes.example.variant, causes.trials.suite,
   causes.trials.task, causes.trials.trial, causes.trials.variant, characters.digests, characters.kept, characters.traces,
   diagnoses.category, diagnoses.digest.budget, diagnoses.digest.characters, diagnoses.digest.cut, diagnoses.digest.dropped,
-  diagnoses.digest.kept.end, diagnoses.digest.kept.start, diagnoses.digest.kept.step, diagnoses.digest.text, diagnoses.findings.category,
-  diagnoses.findings.cause, diagnoses.findings.evidence, diagnoses.findings.level, diagnoses.findings.related, diagnoses.findings.signal,
-  diagnoses.findings.step, diagnoses.findings.weight, diagnoses.flagged, diagnoses.judge, diagnoses.marks, diagnoses.method,
-  diagnoses.outcome, diagnoses.root_cause, diagnoses.suite, diagnoses.suspects.category, diagnoses.suspects.cause,
-  diagnoses.suspects.evidence, diagnoses.suspects.signal, diagnoses.suspects.step, diagnoses.task, diagnoses.trial,
-  diagnoses.variant, full, model, model_calls, profile, reused, scores, scripted, seconds, skipped, source, trials.failed,
-  unanswered, usage.cache_write_tokens, usage.cached_tokens, usage.calls, usage.cost, usage.cost_at_least, usage.input_tokens,
-  usage.output_tokens, usage.reasoning_tokens, usage.tokens_at_least, warnings]
+  diagnoses.digest.kept.end, diagnoses.digest.kept.start, diagnoses.digest.kept.step, diagnoses.digest.text, diagnoses.expected_calls,
+  diagnoses.failures.category, diagnoses.failures.evidence, diagnoses.failures.problem, diagnoses.failures.step,
+  diagnoses.findings.category, diagnoses.findings.cause, diagnoses.findings.evidence, diagnoses.findings.level,
+  diagnoses.findings.related, diagnoses.findings.signal, diagnoses.findings.step, diagnoses.findings.weight, diagnoses.flagged,
+  diagnoses.judge, diagnoses.marks, diagnoses.method, diagnoses.outcome, diagnoses.root_cause, diagnoses.suite,
+  diagnoses.suspects.category, diagnoses.suspects.cause, diagnoses.suspects.evidence, diagnoses.suspects.signal,
+  diagnoses.suspects.step, diagnoses.task, diagnoses.trial, diagnoses.variant, full, model, model_calls, profile,
+  reused, scores, scripted, seconds, skipped, source, trials.failed, unanswered, usage.cache_write_tokens, usage.cached_tokens,
+  usage.calls, usage.cost, usage.cost_at_least, usage.input_tokens, usage.output_tokens, usage.reasoning_tokens,
+  usage.tokens_at_least, warnings]
 json export: [attempts, calls_observed, changes, changes.after, changes.before, changes.key, changes.table, checks.diffs,
   checks.diffs.actual, checks.diffs.column, checks.diffs.expected, checks.diffs.row, checks.diffs.table, checks.harmful,
   checks.kind, checks.message, checks.name, checks.passed, checks.raised, ended, error, failed_check, failure_kind,
@@ -189,8 +191,8 @@ python Conversation.record: [0.self, 1.messages=None, 2.usage=None, model=None]
 python Diagnoses: [budget, causes, characters, diagnoses, exit_status, full, model, profile, reused, run, scores,
   seconds, skipped, source, to_json, trials, unanswered, usage, warnings]
 python Diagnoses.to_json: [0.self]
-python Diagnosis: [answer, category, digest, findings, flagged, judgement, key, marks, method, number, outcome,
-  root_cause, suite, suspects, task, to_json, variant]
+python Diagnosis: [answer, category, digest, expected_calls, failures, findings, flagged, judgement, key, marks,
+  method, number, other_failures, outcome, root_cause, suite, suspects, task, to_json, variant]
 python Diagnosis.to_json: [0.self]
 python Diff: [actual, column, expected, row, table]
 python EveryrunError: [Exception]

@@ -278,7 +278,7 @@ def _steps_by_priority(view: TrialView, diagnosis: Diagnosis) -> Iterator[Sequen
 
 
 def _note_repeats(space: _Space, sections: Sequence[DigestSection]) -> dict[int, str]:
-    notes = {}
+    notes: dict[int, str] = {}
     for repeats, group in groupby(sections, key=lambda s: bool(s.same_as) and not s.shown):
         run = list(group)
         if repeats and space.spend(len(note := _repeat_note(run)) + _LINE_COST):

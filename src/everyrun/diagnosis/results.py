@@ -202,6 +202,12 @@ class Diagnosis:
         return self.suspects[0].category if self.suspects else Category.INCONCLUSIVE
 
     @property
+    def other_failures(self) -> list[Failure]:
+        """The failures that are not among the suspects."""
+        suspected = {suspect.step for suspect in self.suspects}
+        return [failure for failure in self.failures if failure.step not in suspected]
+
+    @property
     def answer(self) -> Prediction:
         return Prediction(
             self.flagged, self.suspects[0].step if self.suspects else None, self.category

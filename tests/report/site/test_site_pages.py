@@ -158,6 +158,7 @@ def test_a_trial_shows_the_stored_judgement_and_what_that_judge_never_saw(sample
         "root_cause": "It <b>overpaid</b>.",
         "scores": {"task": 1},
         "suspects": [{"step": 5, "quote": "I paid 25.00"}],
+        "failures": [{"step": 3, "problem": "It paid <i>twice</i>."}],
     }
     with ScriptedServer(in_order(json.dumps(reply))) as judge:
         assert cli("diagnose", result.id, "--model", judge.model, "--mask", "Ben").status == 0
@@ -166,6 +167,7 @@ def test_a_trial_shows_the_stored_judgement_and_what_that_judge_never_saw(sample
 
     text = text_of(one(tmp_path, "runs/*/a-*/0.html"))
     assert "It <b>overpaid</b>." in text
+    assert "Other failures Step 3 It paid <i>twice</i>." in text
     assert "Show what the judge never saw" in text
     assert "Pay Not seen: maskedBen 25.00." in text
     assert "I paid 25.00. Top suspect I paid 25.00" in text

@@ -117,8 +117,7 @@ def _trials(result: Diagnoses) -> Iterator[RenderableType]:
 
 def _other_failures(diagnosis: Diagnosis) -> Iterator[tuple[str, Text]]:
     """The failures that are no suspects, as labelled rows."""
-    suspected = {suspect.step for suspect in diagnosis.suspects}
-    others = [failure for failure in diagnosis.failures if failure.step not in suspected]
+    others = diagnosis.other_failures
     for failure in others[:_FAILURES_SHOWN]:
         quoted = diagnosis.method == "judge"
         words = f'{failure.problem} "{failure.evidence}"' if quoted else failure.evidence
