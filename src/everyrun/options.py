@@ -86,6 +86,8 @@ class RunOptions:
     """All that was asked of a run. It is stored with the run, so a field keeps its name."""
 
     suites: tuple[str, ...] = ()
+    replay: str | None = None
+    """In a replay, the id of the run or the path of the file that it plays again."""
     model: str | None = option(
         None,
         "PROVIDER/NAME[@BASE_URL], as the agent or as the model of --agent.",

@@ -244,7 +244,7 @@ def test_no_key_reaches_the_disk(tmp_path, monkeypatch):
     leaky = trial(
         problem=f"401 for {KEY}",
         error="cannot reach postgresql://app:hunter2@db/app",
-        steps=[Step("assistant", KEY, [ToolCall("f", {KEY: KEY})], raw={"x": "provider's own"})],
+        steps=[Step("assistant", KEY, [ToolCall("f", {KEY: KEY})], raw={"id": KEY})],
         changes=[change],
     )
     with Store(tmp_path) as store:
@@ -255,7 +255,7 @@ def test_no_key_reaches_the_disk(tmp_path, monkeypatch):
         assert store.original(run, leaky.key) == b"[redacted] \xff"
         on_disk = b"".join(path.read_bytes() for path in tmp_path.iterdir())
     assert b"401 for [redacted]" in on_disk
-    for secret in (KEY, "hunter2", "abcdefgh12", "provider's own"):
+    for secret in (KEY, "hunter2", "abcdefgh12"):
         assert secret.encode() not in on_disk
 
 

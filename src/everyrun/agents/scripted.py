@@ -25,6 +25,13 @@ async def play_script(script: Script, episode: Episode) -> None:
         pass
 
 
+def _rest_of(script: Script, episode: Episode) -> Script:
+    """The script less as many lines as have been played, as they have in a fork."""
+    played = episode.conversation[len(episode.task.rules.history) :]
+    messages = [step for step in played if step.role == "assistant" and not step.name]
+    return script[sum(len(step.tool_calls) or 1 for step in messages) :]
+
+
 @dataclass
 class ScriptAgent(Agent):
     """Plays one script, whatever the task."""
@@ -47,7 +54,7 @@ class Reference(Agent):
             where = solution.reference, solution.folder
             await FunctionAgent(*where, solution.function, is_solution=True).play(episode)
         else:
-            await play_script(solution, episode)
+            await play_script(_rest_of(solution, episode), episode)
 
 
 class Noop(Agent):
@@ -81,6 +88,6 @@ class Flaky(Agent):
                 script = chance.choice([m for m in mutants if m.kind == kind]).script
             else:
                 script = tuple(_NOTHING_TO_SAY if isinstance(s, str) else s for s in script)
-            await play_script(script, episode)
+            await play_script(_rest_of(script, episode), episode)
         else:
             await Reference().play(episode)

@@ -125,6 +125,13 @@ class Backend(ABC):
         """
         return self.open(given)
 
+    def keep(self, database: Database, folder: Path) -> str | None:
+        """Copy a trial's database to where it outlasts the run, and return the copy's address.
+
+        The trial is over. A file goes in `folder`. None if the backend cannot do this.
+        """
+        return None
+
     def release(self, database: Database) -> None:  # noqa: B027
         """Destroy a copy, even one that a hung tool or the agent is still connected to."""
 

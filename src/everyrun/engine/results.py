@@ -54,7 +54,7 @@ class Result:
 
     def trials(self, task: str | None = None) -> Iterator[Trial]:
         """Every trial with its steps, or those of one task, named as `id` or `suite/id`."""
-        suite, task = self._find_task(task) if task is not None else (None, None)
+        suite, task = self.find_task(task) if task is not None else (None, None)
         if self.exported is not None:
             yield from (
                 t for t in self.exported if task is None or (t.suite, t.task) == (suite, task)
@@ -77,7 +77,8 @@ class Result:
             raise InputError(f'"{task}" has no trial {number} in run {self.id}. {have}')
         return played[number]
 
-    def _find_task(self, name: str) -> tuple[str, str]:
+    def find_task(self, name: str) -> tuple[str, str]:
+        """The suite and the id of a task, named as `id` or `suite/id`."""
         tasks = dict.fromkeys((planned.suite, planned.task) for planned in self.run.plan)
         found = [(suite, task) for suite, task in tasks if name in (task, f"{suite}/{task}")]
         if len(found) > 1:

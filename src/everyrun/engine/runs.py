@@ -38,7 +38,7 @@ from everyrun.records import (
 from everyrun.store import Store, restored
 from everyrun.suites import Suite
 
-_FOR_ONE_COMMAND: dict[str, Any] = {
+FOR_ONE_COMMAND: dict[str, Any] = {
     "processes": 1,
     "cluster": None,
     "stop_early": False,
@@ -204,7 +204,7 @@ async def resume_runs(
             claims.enter_context(store.claim(each))
         # Read again, since another process may have played them until a moment ago.
         runs = _with_credentials([store.find(each.id) for each in runs], agents, env)
-        matrix = [replace(each.options, **_FOR_ONE_COMMAND).but(**given) for each in runs]
+        matrix = [replace(each.options, **FOR_ONE_COMMAND).but(**given) for each in runs]
         for each, options in zip(runs, matrix, strict=True):
             each.options = replace(
                 options, stop_early=options.stop_early or each.options.stop_early

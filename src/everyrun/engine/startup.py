@@ -17,13 +17,16 @@ from everyrun.suites import Suite, load_suite
 
 
 def load_suites(
-    sources: Iterable[str | Path | Suite], python: str | None = None, isolate: bool = False
+    sources: Iterable[str | Path | Suite],
+    python: str | None = None,
+    isolate: bool = False,
+    replay: str | None = None,
 ) -> list[Suite]:
     """The suites of one run, each from a folder, a bundled name or a `Suite`. None is started."""
     suites = [
         each.for_one_run()
         if isinstance(each, Suite)
-        else load_suite(each, python=python, isolate=isolate)
+        else load_suite(each, python=python, isolate=isolate, replay=replay)
         for each in sources
     ]
     names = [suite.name for suite in suites]

@@ -48,7 +48,7 @@ from everyrun.records.rows import (
     find_table,
     show_row,
 )
-from everyrun.records.run import IGNORED, Fingerprint, Planned, Run
+from everyrun.records.run import IGNORED, Fingerprint, Parent, Planned, Run
 from everyrun.records.steps import REPORTED_ID, Role, Step, ToolCall, ToolSpec
 from everyrun.records.task import Rules, Script, Solution, Task, UserBrief
 from everyrun.records.trial import (

@@ -44,6 +44,20 @@ class Fingerprint:
     git_commit: str | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Parent:
+    """The trial that a run of forks comes from, and the first step that they play anew."""
+
+    run: str
+    suite: str
+    task: str
+    variant: str
+    trial: int
+    step: int
+    replacement: dict[str, Any] | None = None
+    """What --replace gave for that step."""
+
+
 @dataclass(slots=True, kw_only=True)
 class Run:
     """One run without its trials: its options, its plan, and what it was a test of."""
@@ -51,9 +65,14 @@ class Run:
     id: str = ""
     """Given by the store."""
     created_at: str = ""
-    origin: Literal["run", "import", "regrade", "watch", "judges"] = "run"
+    origin: Literal["run", "import", "regrade", "watch", "judges", "replay", "fork", "proof"] = (
+        "run"
+    )
+    """A "proof" is a run of the forks that `diagnose --prove` asked for."""
     source: str | None = None
-    """The files that were imported, or the id of the run that was regraded."""
+    """The files that were imported, or the id of the run that was graded or played again."""
+    parent: Parent | None = None
+    """Set on a run of forks."""
     scripted: bool = False
     """The agent was a script, not a model. Every rendering must say so."""
     matrix: str | None = None

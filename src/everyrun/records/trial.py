@@ -133,6 +133,8 @@ class Verdict:
     persona: str | None = None
     """The name or text of the persona that its user played. None for a scripted user."""
     outcome: Outcome = "unscored"
+    recorded_outcome: Outcome | None = None
+    """In a replay, the outcome of the trial that it plays again."""
     failure_kind: FailureKind | None = None
     harmful: bool | None = None
     """It failed, and left the data in neither its start state nor a right one, or broke a

@@ -39,7 +39,7 @@ _IDENTITY = frozenset({
 # Within these, fields are named by the user or by a model.
 _DATA = frozenset({
     "arguments", "before", "after", "key", "row", "expected", "actual", "metadata", "extra_body",
-    "env", "request", "response",
+    "env", "request", "response", "raw", "replacement",
 })  # fmt: skip
 
 

@@ -119,7 +119,7 @@ class Store:
         """`latest`, or the run with that id, the newest with that label, or an id's prefix."""
         if reference == "latest":
             found = self._read(
-                "SELECT id, record FROM runs WHERE origin IN ('run', 'import', 'regrade') "
+                "SELECT id, record FROM runs WHERE origin NOT IN ('watch', 'judges', 'proof') "
                 "ORDER BY seq DESC LIMIT 1"
             )
         else:
@@ -240,8 +240,7 @@ class Store:
         self._db.execute("UPDATE runs SET record = ? WHERE id = ?", (encode_redacted(run), run.id))
 
     def _insert(self, run: Run, trial: Trial, original: bytes | None) -> None:
-        steps = [replace(step, raw=None) if step.raw else step for step in trial.steps]
-        record = encode_redacted(packed(replace(trial, steps=steps)))
+        record = encode_redacted(packed(trial))
         # From the masked record, which may have shown that a value in `problem` is a password.
         shown = decode(Verdict, record) if MASK in record else trial
         verdict = {name: getattr(shown, name) for name in _VERDICT_FIELDS}

@@ -18,20 +18,25 @@ _NAMES = ("suite.yaml", "suite.yml")
 
 
 def load_suite(
-    source: str | os.PathLike[str], *, python: str | None = None, isolate: bool = False
+    source: str | os.PathLike[str],
+    *,
+    python: str | None = None,
+    isolate: bool = False,
+    replay: str | None = None,
 ) -> Suite:
     """Read a folder, its suite.yaml, or a bundled suite by name. This runs its Python files.
 
     A file or folder that an installed suite format recognises is a suite too.
     `python` is the interpreter for the suite's own commands and servers, and for what is isolated.
     With `isolate`, as with that key in the suite, tools and solutions are left for each trial's own
-    process to import. Raises InputError, with the file and line, for anything wrong.
+    process to import. `replay` is what a replay plays again, which a format may take its tasks
+    from. Raises InputError, with the file and line, for anything wrong.
     """
     path = Path(source).expanduser()
     ours = path.name in _NAMES or any(os.path.isfile(path / name) for name in _NAMES)
     broken: list[PluginError] = []
     if os.path.exists(path) and not ours and (name := _format_of(path.resolve(), broken)):
-        return _load_as(name, path.resolve(), python or sys.executable)
+        return _load_as(name, path.resolve(), python or sys.executable, replay)
     try:
         return read_suite(_suite_file(source), python, isolate)
     except InputError as error:
@@ -61,9 +66,13 @@ def _format_of(path: Path, broken: list[PluginError]) -> str | None:
     return matching[0] if matching else None
 
 
-def _load_as(name: str, path: Path, python: str) -> Suite:
+def _load_as(name: str, path: Path, python: str, replay: str | None) -> Suite:
     with SUITE_FORMATS.calling(name):
-        suite = SUITE_FORMATS.load(name).load(path, python)
+        format = SUITE_FORMATS.load(name)
+        if format.load_for_replay and replay and os.path.exists(replay):
+            suite = format.load_for_replay(path, python, Path(replay))
+        else:
+            suite = format.load(path, python)
         if not suite.tasks:
             raise InputError("there is no task here.", str(path))
         verify_unique_ids(suite.tasks)

@@ -57,6 +57,11 @@ class SuiteFormat:
 
     Those are the tasks, played or imported, whose suite's name starts with the entry point's name.
     """
+    load_for_replay: Callable[[Path, str, Path], Suite] | None = None
+    """In place of `load` when `replay` reads a file or folder, which is the third argument.
+
+    It is for results that embed their own tasks.
+    """
 
 
 SUITE_FORMATS = PluginGroup("everyrun.suites", "suite format", SuiteFormat)

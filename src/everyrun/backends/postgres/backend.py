@@ -93,6 +93,11 @@ class PostgresBackend(Backend):
             unless_opened.pop_all()
         return database
 
+    def keep(self, database: Database, folder: Path) -> str:
+        assert isinstance(database, PostgresDatabase)
+        with as_infrastructure_error("The database cannot be kept"):
+            return self._server.keep(database.address).without_password().url
+
     def release(self, database: Database) -> None:
         assert isinstance(database, PostgresDatabase)
         try:

@@ -171,6 +171,12 @@ class PostgresServer:
         self.control.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
         self.control.execute(_END_SESSIONS, (name,))
 
+    def keep(self, database: Address) -> Address:
+        """End its sessions, and copy it under a name that no run will drop."""
+        settings, name = SessionSettings.read(database), f"everyrun_kept_{secrets.token_hex(4)}"
+        self.seal(database)
+        return self.create(database, SessionSettings(settings.of_database), name)
+
     def drop(self, database: Address) -> None:
         with self._connection() as db:
             self._drop(db, database.parts["dbname"])

@@ -1,6 +1,7 @@
 """Builds the SQLite template, and gives each trial a copy."""
 
 import re
+import secrets
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
@@ -72,6 +73,13 @@ class SqliteBackend(Backend):
             self.release(database)
             raise
         return database
+
+    def keep(self, database: Database, folder: Path) -> str:
+        folder.mkdir(parents=True, exist_ok=True)
+        path = folder / f"{secrets.token_hex(4)}.db"
+        with database.reader() as source, closing(sqlite3.connect(path)) as copy:
+            source.backup(copy)
+        return f"sqlite:///{path}"
 
     def release(self, database: Database) -> None:
         assert isinstance(database, SqliteDatabase)

@@ -167,7 +167,6 @@ class TrialPlayer:
             self._models.report("budget", "note_trial", replace(spec.new_trial(), **no_text))
         await self._models.reported()
         del self._models.playing[attempt]
-        trial.steps = [replace(step, raw=None) if step.raw else step for step in trial.steps]
         own = [warning for suite in self._suites for warning in suite.environment.warnings]
         notes = [*self._models.warnings, *own], self._participants.describe()
         return raised, encode_redacted(trial), encode_redacted(notes)
@@ -180,7 +179,7 @@ class TrialPlayer:
         options = self._options = setup.options
         self._stack.enter_context(giving(options.env))
         self._solution_writes = setup.solution_writes
-        self._suites = load_suites(options.suites, options.python, options.isolate)
+        self._suites = load_suites(options.suites, options.python, options.isolate, options.replay)
         here = Participants.of(options, Path.cwd(), self._models, self._suites)
         self._participants = replace(here, agents={config: here.agents[AgentConfig.of(options)]})
         _verify_same(setup, self._suites, self._participants)
