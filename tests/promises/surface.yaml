@@ -64,27 +64,28 @@ json export: [attempts, calls_observed, changes, changes.after, changes.before, 
   checks.diffs.actual, checks.diffs.column, checks.diffs.expected, checks.diffs.row, checks.diffs.table, checks.harmful,
   checks.kind, checks.message, checks.name, checks.passed, checks.raised, ended, error, failed_check, failure_kind,
   harmful, label, logs, marks, marks.kind, marks.message, marks.step, metadata, model_calls, outcome, own_calls_observed,
-  persona, problem, restarts, run, run_info.agent_code, run_info.copied, run_info.created_at, run_info.discarded_usage,
-  run_info.extended_at, run_info.git_commit, run_info.id, run_info.matrix, run_info.models.agent.base_url, run_info.models.agent.hosts,
-  run_info.models.agent.model, run_info.models.agent.parameters, run_info.models.agent.protocol, run_info.models.agent.system_fingerprints,
-  run_info.models.agent.versions, run_info.options.accept_changed_tasks, run_info.options.against, run_info.options.agent,
-  run_info.options.cluster, run_info.options.env, run_info.options.failed_in, run_info.options.faults, run_info.options.gateway,
-  run_info.options.inject, run_info.options.interval, run_info.options.isolate, run_info.options.jobs, run_info.options.judge_model,
-  run_info.options.label, run_info.options.limits.calls, run_info.options.limits.seconds, run_info.options.limits.tool_seconds,
-  run_info.options.limits.turns, run_info.options.max_cost, run_info.options.max_seconds, run_info.options.model,
-  run_info.options.processes, run_info.options.python, run_info.options.require, run_info.options.seed, run_info.options.settings.extra_body,
-  run_info.options.settings.max_tokens, run_info.options.settings.reasoning_effort, run_info.options.settings.temperature,
-  run_info.options.stop_early, run_info.options.suites, run_info.options.tasks, run_info.options.trials, run_info.options.user_model,
-  run_info.origin, run_info.plan.checks, run_info.plan.definition, run_info.plan.digest, run_info.plan.family, run_info.plan.start_rows,
-  run_info.plan.suite, run_info.plan.tags, run_info.plan.task, run_info.plan.trials, run_info.plan.variant, run_info.regressed_at,
-  run_info.scripted, run_info.settled, run_info.source, run_info.start_data, run_info.stopped, run_info.suites.files,
-  run_info.suites.git_commit, run_info.suites.hash, run_info.suites.name, run_info.version, run_info.warnings, scripted,
-  seconds, silent, started_at, steps.body, steps.call_id, steps.changes, steps.changes.after, steps.changes.before,
-  steps.changes.key, steps.changes.table, steps.failed, steps.fault, steps.internal, steps.name, steps.possible_writers,
-  steps.reasoning, steps.role, steps.service, steps.source, steps.step, steps.text, steps.tool_calls, steps.tool_calls.arguments,
-  steps.tool_calls.id, steps.tool_calls.malformed, steps.tool_calls.name, suite, task, trial, uncertain, usage.agent.cache_write_tokens,
-  usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost, usage.agent.cost_at_least, usage.agent.input_tokens,
-  usage.agent.output_tokens, usage.agent.reasoning_tokens, usage.agent.tokens_at_least, variant, wording]
+  persona, problem, recorded_outcome, restarts, run, run_info.agent_code, run_info.copied, run_info.created_at,
+  run_info.discarded_usage, run_info.extended_at, run_info.git_commit, run_info.id, run_info.matrix, run_info.models.agent.base_url,
+  run_info.models.agent.hosts, run_info.models.agent.model, run_info.models.agent.parameters, run_info.models.agent.protocol,
+  run_info.models.agent.system_fingerprints, run_info.models.agent.versions, run_info.options.accept_changed_tasks,
+  run_info.options.against, run_info.options.agent, run_info.options.cluster, run_info.options.env, run_info.options.failed_in,
+  run_info.options.faults, run_info.options.gateway, run_info.options.inject, run_info.options.interval, run_info.options.isolate,
+  run_info.options.jobs, run_info.options.judge_model, run_info.options.label, run_info.options.limits.calls, run_info.options.limits.seconds,
+  run_info.options.limits.tool_seconds, run_info.options.limits.turns, run_info.options.max_cost, run_info.options.max_seconds,
+  run_info.options.model, run_info.options.processes, run_info.options.python, run_info.options.replay, run_info.options.require,
+  run_info.options.seed, run_info.options.settings.extra_body, run_info.options.settings.max_tokens, run_info.options.settings.reasoning_effort,
+  run_info.options.settings.temperature, run_info.options.stop_early, run_info.options.suites, run_info.options.tasks,
+  run_info.options.trials, run_info.options.user_model, run_info.origin, run_info.parent, run_info.plan.checks,
+  run_info.plan.definition, run_info.plan.digest, run_info.plan.family, run_info.plan.start_rows, run_info.plan.suite,
+  run_info.plan.tags, run_info.plan.task, run_info.plan.trials, run_info.plan.variant, run_info.regressed_at, run_info.scripted,
+  run_info.settled, run_info.source, run_info.start_data, run_info.stopped, run_info.suites.files, run_info.suites.git_commit,
+  run_info.suites.hash, run_info.suites.name, run_info.version, run_info.warnings, scripted, seconds, silent, started_at,
+  steps.body, steps.call_id, steps.changes, steps.changes.after, steps.changes.before, steps.changes.key, steps.changes.table,
+  steps.failed, steps.fault, steps.internal, steps.name, steps.possible_writers, steps.reasoning, steps.role, steps.service,
+  steps.source, steps.step, steps.text, steps.tool_calls, steps.tool_calls.arguments, steps.tool_calls.id, steps.tool_calls.malformed,
+  steps.tool_calls.name, suite, task, trial, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens,
+  usage.agent.calls, usage.agent.cost, usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens,
+  usage.agent.reasoning_tokens, usage.agent.tokens_at_least, variant, wording]
 json judges: [annotators, cohen_kappa, fleiss_kappa, gaps, judges.agreement.FIGURE, judges.cohen_kappa, judges.first_position_rate.FIGURE,
   judges.flip_rate.FIGURE, judges.longer_is_better.FIGURE, judges.name, judges.prefers_longer.FIGURE, judges.run,
   judges.unparsed, judges.verbosity_bias.FIGURE, model_labelled, notes, pairs, ties]
@@ -108,13 +109,14 @@ json run --dry-run: [at_once, basis, connections, cost, cost_at_least, database_
 json show TASK: [run, scripted, trials]
 json show TASK TRIAL: [attempts, calls_observed, changes.after, changes.before, changes.key, changes.table, checks.diffs,
   checks.harmful, checks.kind, checks.message, checks.name, checks.passed, checks.raised, ended, error, failed_check,
-  failure_kind, harmful, logs, marks, metadata, model_calls, outcome, own_calls_observed, persona, problem, restarts,
-  run, scripted, seconds, silent, started_at, steps.body, steps.call_id, steps.changes, steps.changes.after, steps.changes.before,
-  steps.changes.key, steps.changes.table, steps.failed, steps.fault, steps.internal, steps.name, steps.possible_writers,
-  steps.reasoning, steps.role, steps.service, steps.source, steps.step, steps.text, steps.tool_calls, steps.tool_calls.arguments,
-  steps.tool_calls.id, steps.tool_calls.malformed, steps.tool_calls.name, suite, task, trial, uncertain, usage.agent.cache_write_tokens,
-  usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost, usage.agent.cost_at_least, usage.agent.input_tokens,
-  usage.agent.output_tokens, usage.agent.reasoning_tokens, usage.agent.tokens_at_least, variant, wording]
+  failure_kind, harmful, logs, marks, metadata, model_calls, outcome, own_calls_observed, persona, problem, recorded_outcome,
+  restarts, run, scripted, seconds, silent, started_at, steps.body, steps.call_id, steps.changes, steps.changes.after,
+  steps.changes.before, steps.changes.key, steps.changes.table, steps.failed, steps.fault, steps.internal, steps.name,
+  steps.possible_writers, steps.reasoning, steps.role, steps.service, steps.source, steps.step, steps.text, steps.tool_calls,
+  steps.tool_calls.arguments, steps.tool_calls.id, steps.tool_calls.malformed, steps.tool_calls.name, suite, task,
+  trial, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost,
+  usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens, usage.agent.reasoning_tokens,
+  usage.agent.tokens_at_least, variant, wording]
 json watch: [agreement, created_at, demo, false_alarms_a_month.at_most, false_alarms_a_month.expected, format, results.bootstrap.FIGURE,
   results.by_category, results.by_category.ANY.FIGURE, results.calls, results.controls, results.cost, results.cost_at_least,
   results.drift.baseline_runs, results.drift.changed, results.drift.compared, results.drift.difference, results.drift.false_alarm_rate,
@@ -124,7 +126,9 @@ json watch: [agreement, created_at, demo, false_alarms_a_month.at_most, false_al
   results.judge.name, results.judge.prefers_longer.FIGURE, results.judge.unparsed, results.judge.verbosity_bias.FIGURE,
   results.misses, results.model, results.notes, results.pass_hat_k, results.run, results.score.FIGURE, results.settings,
   results.track, results.versions, version]
-plugins Backend members: [capacity, connections, copied, copy_bytes, open, release, reopen, schema, start, stop]
+plugins Backend members: [capacity, connections, copied, copy_bytes, keep, open, release, reopen, schema, start,
+  stop]
+plugins Backend.keep: [0.self, 1.database, 2.folder]
 plugins Backend.open: [0.self, 1.given]
 plugins Backend.release: [0.self, 1.database]
 plugins Backend.reopen: [0.self, 1.released, 2.given]
@@ -164,7 +168,7 @@ plugins Step: [0.role, 1.text='', 10.source=None, 11.raw=None, 12.internal=False
   2.tool_calls=<factory>, 3.name=None, 4.call_id=None, 5.failed=False, 6.changes=<factory>, 7.reasoning=None, 8.fault=None,
   9.service=None]
 plugins Suite: [0.name, 1.source, 2.tasks, 3.environment, 4.fingerprint, 5.start_state='', 6.injections=(), folder=None]
-plugins SuiteFormat: [0.matches, 1.load, 2.figures=None]
+plugins SuiteFormat: [0.matches, 1.load, 2.figures=None, 3.load_for_replay=None]
 plugins Table: [0.name, 1.columns, 2.key=(), 3.references=<factory>, 4.generated=frozenset()]
 plugins Task: [context=<factory>, default_judge=False, expects_solution=False, family=None, given=<factory>, graders=(),
   id, now=None, personas=(), policy='', request, rules=<factory>, schema_changes=(), solution=None, tags=(), user=None,
@@ -202,7 +206,9 @@ python InfrastructureError: [EveryrunError, Exception]
 python InfrastructureError(): [0.self, 1.message='', retry_after=None]
 python InputError: [EveryrunError, Exception]
 python Mark: [kind, message, step]
-python Result: [exit_status, exported, id, pass_at_k, pass_hat_k, run, store, summary, to_json, trial, trials]
+python Result: [exit_status, exported, find_task, id, pass_at_k, pass_hat_k, run, store, summary, to_json, trial,
+  trials]
+python Result.find_task: [0.self, 1.name]
 python Result.to_json: [0.self]
 python Result.trial: [0.self, 1.task, 2.number, 3.variant='base']
 python Result.trials: [0.self, 1.task=None]
@@ -213,8 +219,8 @@ python Suspect: [category, cause, evidence, signal, step]
 python ToolCall: [arguments, id, malformed, name]
 python ToolError: [Exception]
 python Trial: [attempts, calls_observed, changes, checks, ended, error, failed_check, failure_kind, follow, harmful,
-  key, logs, marks, masks, metadata, model_calls, number, outcome, own_calls_observed, persona, problem, restarts,
-  seconds, silent, spend, started_at, steps, suite, task, uncertain, usage, variant, wording]
+  key, logs, marks, masks, metadata, model_calls, number, outcome, own_calls_observed, persona, problem, recorded_outcome,
+  restarts, seconds, silent, spend, started_at, steps, suite, task, uncertain, usage, variant, wording]
 python Trial.follow: [0.self, 1.earlier]
 python Trial.spend: [0.self, 1.role, 2.usage]
 python Usage: [cache_write_tokens, cached_tokens, calls, cost, cost_at_least, input_tokens, output_tokens, reasoning_tokens,
@@ -227,7 +233,7 @@ python everyrun.plugins: [Backend, BackendConfig, BackendContext, Change, Check,
   ExtraFigure, Grader, ImportedTrial, Step, Suite, SuiteFormat, Table, Task, TaskSummary, ToolCall, TraceFormat,
   TraceRecord, Trial, Unreadable, UserBrief, diff_rows, fingerprint, load_tools]
 python load_run: [0.run='latest', store=None]
-python load_suite: [0.source, isolate=False, python=None]
+python load_suite: [0.source, isolate=False, python=None, replay=None]
 python run: [0.suite, accept_changed_tasks=False, against=None, agent=None, cluster=None, env=None, extra_body=None,
   failed_in=None, faults=(), gateway=False, inject=False, interval='clopper-pearson', isolate=False, jobs=16, judge_model=None,
   label=None, max_calls=100, max_cost=None, max_time=None, max_tokens=None, max_turns=20, model=None, processes=1,
