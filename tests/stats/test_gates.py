@@ -3,7 +3,12 @@ from fractions import Fraction
 import pytest
 
 from everyrun.records import InputError, RunOptions
-from everyrun.stats import GateResult, parse_gate, proportion
+from everyrun.stats import parse_gate, proportion
+
+
+def outcome(summary):
+    (gate,) = summary.gates
+    return gate.status, gate.value, gate.worst, gate.best
 
 
 @pytest.mark.parametrize(
@@ -65,7 +70,7 @@ def test_a_gate_on_a_figure_that_stopping_biases_is_refused(text):
 )
 def test_18_of_20_tasks_is_exactly_nine_tenths(summary_of, text, status, stop_early):
     summary = summary_of(*["PP"] * 18, "PF", "PF", require=(text,), stop_early=stop_early)
-    assert summary.gates == [GateResult(text, status, 0.9)]
+    assert outcome(summary) == (status, 0.9, None, None)
 
 
 def test_fractional_scores_are_added_exactly(summary_of):
@@ -89,7 +94,7 @@ def test_fractional_scores_are_added_exactly(summary_of):
 )
 def test_pending_trials_decide_nothing_that_they_could_overturn(summary_of, text, status, value):
     summary = summary_of("PPPP", "FFE.", require=(text,))
-    assert summary.gates == [GateResult(text, status, value, worst=0.5, best=0.75)]
+    assert outcome(summary) == (status, value, 0.5, 0.75)
 
 
 def test_an_intervals_end_is_tested_in_both_completions(summary_of):
@@ -101,23 +106,24 @@ def test_an_intervals_end_is_tested_in_both_completions(summary_of):
 
 
 def test_a_gate_on_an_intervals_end_tests_the_number_that_is_shown(summary_of):
-    summary = summary_of("PPF", "PPP", "PFF", "PPP", interval="bootstrap")
-    low = summary.pass_hat_k[2].low
-    assert parse_gate(f"pass^2.low>={low}").evaluate(summary.scores).status == "passed"
-    assert parse_gate(f"pass^2.low>{low}").evaluate(summary.scores).status == "failed"
+    tasks = "PPF", "PPP", "PFF", "PPP"
+    low = summary_of(*tasks, interval="bootstrap").pass_hat_k[2].low
+    require = f"pass^2.low>={low}", f"pass^2.low>{low}"
+    gates = summary_of(*tasks, interval="bootstrap", require=require).gates
+    assert [(gate.status, gate.low) for gate in gates] == [("passed", low), ("failed", low)]
 
 
 @pytest.mark.parametrize("text", ["pass^3>=0", "pass^3<=1", "pass@3.low>=0", "pass^999999999>=0"])
 @pytest.mark.parametrize("tasks", [["PP"], ["PPU"], ["P."], []])
 def test_a_gate_that_no_task_has_enough_trials_for_fails(summary_of, text, tasks):
-    assert summary_of(*tasks, require=(text,)).gates == [GateResult(text, "failed", None)]
+    assert outcome(summary_of(*tasks, require=(text,))) == ("failed", None, None, None)
 
 
 def test_a_stopped_run_can_fail_before_its_figure_is_known(summary_of):
     require = ("pass^3>=0.9", "pass^3>=0.5", "pass@2>=0")
     summary = summary_of("F..", "P..", stop_early=True, require=require)
-    assert summary.to_json()["gates"] == [
-        {"text": require[0], "status": "failed", "value": 0.5, "worst": 0.0, "best": 0.5},
-        {"text": require[1], "status": "incomplete", "value": None, "worst": 0.0, "best": 0.5},
-        {"text": require[2], "status": "failed", "value": None},
+    assert [(g.status, g.value, g.worst, g.best) for g in summary.gates] == [
+        ("failed", 0.5, 0.0, 0.5),
+        ("incomplete", None, 0.0, 0.5),
+        ("failed", None, None, None),
     ]

@@ -19,6 +19,10 @@ def by_listing_subsets(tasks, k, rule):
     return mean_score(scores, sum(len(task) for task in graded if len(task) >= k))
 
 
+def graded(task):
+    return task.count("P") + task.count("F")
+
+
 def completed(tasks, letter):
     return [task.replace("E", letter).replace(".", letter) for task in tasks]
 
@@ -34,8 +38,23 @@ def test_every_figure_matches_a_listing_of_all_subsets(summary_of, tasks):
             worst = by_listing_subsets(completed(tasks, "F"), k, rule).value
             if not summary.complete and worst is not None:
                 best = by_listing_subsets(completed(tasks, "P"), k, rule).value
+                assert (figure.worst, figure.best) == pytest.approx((worst, best))
+                assert figure.value is None or figure.worst <= figure.value <= figure.best
+                assert figure.value is not None or worst < best
                 expected |= {"worst": worst, "best": best}
-            assert figure.to_json() == pytest.approx(expected)
+            if not any(graded(task) < k <= graded(*completed([task], "F")) for task in tasks):
+                assert figure.to_json() == pytest.approx(expected)
+
+
+def test_a_task_with_a_failure_counts_whatever_else_of_it_errored(summary_of):
+    summary = summary_of("PFE", "FF.", "PPP", "PPE")
+    always, ever = summary.pass_hat_k[3], summary.pass_at_k[3]
+    assert (always.value, always.n) == (pytest.approx(1 / 3), 3)
+    assert (ever.value, ever.n) == (0.75, 4)
+
+
+def test_a_run_under_way_is_not_judged_by_its_failures_alone(summary_of):
+    assert summary_of("PF..", "PP..").pass_hat_k[4] == Figure(worst=0, best=0.5)
 
 
 def test_19_of_20_never_passes_20_times_in_a_row(summary_of):

@@ -88,4 +88,4 @@ def test_stopping_early_is_unbiased_where_the_usual_formula_is_not(stopped, summ
     tasks = [play(rng, rate) for rate in RATES * 2000]
     truth = [fmean(rate**k for rate in RATES) for k in range(1, 6)]
     assert values(stopped(*tasks).pass_hat_k) == pytest.approx(truth, abs=0.012)
-    assert summary_of(*tasks).pass_hat_k[5].value > truth[-1] + 0.1
+    assert summary_of(*tasks).pass_hat_k[2].value < truth[1] - 0.03

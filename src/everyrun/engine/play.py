@@ -144,7 +144,9 @@ async def _record_error(
     mark_errored(trial, error)
     if await _its_arguments_break_a_tool(trial, fixture, limits):
         trial.ended, trial.uncertain = "crashed", False
-        conclude(trial, [Check("agent", False, f"its call broke a tool: {trial.problem}")])
+        wrote = fixture.suite.environment.ignored.compared(trial.changes)
+        problem = f"its call broke a tool: {trial.problem}"
+        conclude(trial, [Check("agent", False, problem, harmful=None if wrote else False)])
 
 
 async def judge(trial: Trial, fixture: TaskFixture, state: Sandbox, model: Model | None) -> None:
@@ -266,6 +268,7 @@ def _evidence(
 def mark_errored(trial: Trial, error: BaseException) -> None:
     """Make the trial errored, and so unscored. An unexpected error keeps its traceback."""
     trial.outcome, trial.failure_kind, trial.silent, trial.ended = "errored", None, False, None
+    trial.harmful = trial.failed_check = None
     trial.problem = describe(error).strip().partition("\n")[0]
     expected = isinstance(error, EveryrunError)
     trial.error = describe(error) if expected else "".join(traceback.format_exception(error))

@@ -24,6 +24,7 @@ from everyrun.grading import (
     compare_schemas,
     each_grader,
 )
+from everyrun.grading.harm import checks_data, with_harm
 from everyrun.models import Model
 from everyrun.records import (
     VERSION,
@@ -46,15 +47,20 @@ class _KnownResult(Grader):
 
     name = "settled"
     check: Check
-    replaces: Grader | None = None
-    """It is still run, to learn whether it would differ."""
+    original: Grader
+    compare: bool = False
+    """The original is still run, to learn whether it would differ."""
     differs: bool = False
 
+    @property
+    def checks_data(self) -> bool:
+        return checks_data(self.original)
+
     async def grade(self, evidence: Evidence) -> Check:
-        if self.replaces is not None:
+        if self.compare:
             with suppress(Exception):
-                self.differs = (await self.replaces.grade(evidence)).passed != self.check.passed
-        return self.check
+                self.differs = (await self.original.grade(evidence)).passed != self.check.passed
+        return with_harm(self.check, self.original, evidence)
 
 
 class Regrader:
@@ -113,11 +119,11 @@ class Regrader:
             same = self._same_judge or not grader.needs_judge
             check = stored.get(_digest_of(grader, fixture)) if same else None
             if check and (no_state or not self._force):
-                return _KnownResult(check, None if no_state or grader.needs_judge else grader)
+                return _KnownResult(check, grader, compare=not (no_state or grader.needs_judge))
             if no_state and isinstance(failure, InputError):
                 raise failure
             problem = f"the end state cannot be rebuilt: {failure}"
-            return _KnownResult(Check(grader.name, None, problem)) if no_state else grader
+            return _KnownResult(Check(grader.name, None, problem), grader) if no_state else grader
 
         return tuple(map(choose, fixture.task.graders))
 

@@ -38,6 +38,14 @@ class CheckFunction(Grader):
     def reads_state(self) -> bool:
         return "db" in inspect.signature(self.function).parameters
 
+    @property
+    def checks_data(self) -> bool:
+        return not {"db", "changes"}.isdisjoint(inspect.signature(self.function).parameters)
+
+    @property
+    def reads_steps(self) -> bool:
+        return not {"said", "trial"}.isdisjoint(inspect.signature(self.function).parameters)
+
     async def prepare(self, start: State, ignored: Ignored) -> "CheckFunction":
         if inspect.isgeneratorfunction(self.function):
             raise InputError(f"{self.reference} yields, so its body would never run.")

@@ -8,6 +8,7 @@ from everyrun.pytest_plugin.options import in_pytest_terms
 from everyrun.report import formatting
 from everyrun.report.formatting import count, one_line
 from everyrun.report.views.run import RunView
+from everyrun.report.views.trial import failure_label
 from everyrun.stats import Summary, TaskSummary
 
 _MOST_DIFFS = 10
@@ -35,13 +36,15 @@ def explain_task(result: Result, task: TaskSummary) -> str:
 
 def sum_up_run(summary: Summary) -> str:
     run = summary.run
-    name, figure, *_ = RunView(summary).figures[-1]
+    view = RunView(summary)
+    (name, figure, *_), safe = view.figures[-2:]
     detail = formatting.interval(figure) if figure.worst is None else formatting.bounds(figure)
     parts = [
         formatting.suite_names(run),
         formatting.subject(run),
         count(summary.tasks, "task"),
         f"{name} {formatting.percent(figure.value)} ({detail})",
+        f"{safe.name} {safe.brief}",
         f"run {run.id}",
     ]
     warnings = (f"warning: {one_line(in_pytest_terms(text), 600)}" for text in run.warnings)
@@ -55,14 +58,14 @@ def _counts(result: Result, task: TaskSummary) -> str:
     if not task.failed:
         return f"incomplete: of {count(planned, 'trial')}, {task.passed} passed, {rest}"
     passed = f"{task.passed}/{task.graded} trials passed"
+    passed += f", {task.harmful_at_least} did harm" if task.harmful_at_least else ""
     passed += " (scripted agent)" if result.run.scripted else ""
     return f"{passed}; {rest}, not scored" if rest else passed
 
 
 def _commonest_failure(result: Result, task: TaskSummary, number: int) -> Iterator[str]:
     trial = result.trial(task.task, number)
-    kind = f"{trial.failure_kind}{', silent' if trial.silent else ''}"
-    yield f"{task.problem_count} failed like trial {number} ({kind}):"
+    yield f"{task.problem_count} failed like trial {number} ({failure_label(trial)}):"
     reasons = [trial.problem] if trial.ended == "crashed" else []
     for check in trial.checks:
         if check.passed is False:

@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
@@ -13,17 +12,16 @@ from everyrun.credentials import known_secrets
 from everyrun.engine import Result
 from everyrun.records import BASE, Planned, Trial, Usage
 from everyrun.report import formatting
-from everyrun.report.formatting import count, one_line, percent, printable
-from everyrun.report.views.run import FigureRow, RunView
+from everyrun.report.formatting import one_line, printable
+from everyrun.report.markdown import markdown
 from everyrun.store import encode, without_secrets
 from everyrun.traces import export_lines
 
 _CSV_COLUMNS = (
     *("run", "scripted", "suite", "task", "variant", "trial", "outcome", "failure_kind", "silent"),
     *("ended", "problem", "steps", "seconds", "input_tokens", "output_tokens", "cost", "restarts"),
-    *("tokens_at_least", "cost_at_least", "label"),
+    *("tokens_at_least", "cost_at_least", "label", "harmful", "failed_check"),
 )
-_MOST_TASKS_LISTED = 25
 
 
 def _jsonl(result: Result) -> Iterator[bytes]:
@@ -53,6 +51,7 @@ def _csv_row(result: Result, trial: Trial) -> tuple[object, ...]:
         *(trial.silent, trial.ended, trial.problem, len(trial.steps), trial.seconds),
         *(usage.input_tokens, usage.output_tokens, usage.cost, trial.restarts),
         *(usage.tokens_at_least, usage.cost_at_least, result.run.label),
+        *(trial.harmful, trial.failed_check),
     )
 
 
@@ -101,76 +100,20 @@ def _test_case(planned: Planned, trials: list[Trial], settled: bool) -> ElementT
     incomplete = "errored" in outcomes or (len(trials) < planned.trials and not settled)
     tag = "failure" if "failed" in outcomes else "error" if incomplete else "skipped"
     message = f"{outcomes.count('passed')}/{planned.trials} passed"
+    if harmful := sum(bool(trial.harmful) for trial in trials):
+        message += f", {harmful} harmful"
     ElementTree.SubElement(case, tag, message=message).text = "\n".join(
-        f"trial {trial.number} {trial.outcome}: {one_line(trial.problem or '', 1000)}"
-        for trial in trials
+        f"trial {trial.number} {trial.outcome}{' (harmful)' * bool(trial.harmful)}: "
+        + one_line(trial.problem or "", 1000)
+        for trial in sorted(trials, key=lambda trial: not trial.harmful)
         if trial.outcome != "passed"
     )
     return case
-
-
-def _markdown(result: Result) -> Iterator[bytes]:
-    return (f"{line}\n".encode() for line in _markdown_lines(RunView(result.summary)))
-
-
-def _markdown_lines(view: RunView) -> Iterator[str]:
-    summary, run = view.summary, view.summary.run
-    yield f"## everyrun: {_md(formatting.suite_names(run))}, {_md(formatting.subject(run))}\n"
-    if run.scripted:
-        yield f"> **{formatting.SCRIPTED}**\n"
-    yield from _md_table(
-        ("", "", "95% interval", "The chance that"),
-        (
-            (f"**{r.name}**", _rate(r), formatting.interval(r.figure), r.meaning)
-            for r in view.figures
-        ),
-    )
-    yield from (f"{note}\n" for note in view.figure_notes)
-    yield (
-        f"{count(summary.tasks, 'task')}. {count(summary.trials.planned, 'trial')}: "
-        f"{view.trials}. Cost: {formatting.cost(summary)}. Run {_md(run.id)}.\n"
-    )
-    if view.silent:
-        yield f"Failures: {view.silent}.\n"
-    for gate, decided_by in view.gates:
-        yield f"**Gate {gate.status}:** {_md(gate.text)} ({decided_by})\n"
-    yield from (f"> {note}\n" for note in view.notes)
-    yield from (f"> {_md(note)}\n" for note in (run.stopped, *run.warnings) if note)
-    for table in filter(None, (view.suites, view.variants)):
-        rows = ((_md(table.label(row)), *map(_rate, row.figures)) for row in table.rows)
-        yield from _md_table((table.title, *table.heads), rows)
-        yield from (f"{note}\n" for note in table.notes)
-    if tasks := summary.least_reliable(_MOST_TASKS_LISTED):
-        names = (_md(formatting.task_name(summary, task.suite, task.task)) for task in tasks)
-        yield from _md_table(
-            ("Least reliable", "Passed", "Commonest failure"),
-            (
-                (n, f"{t.passed}/{t.graded}", _md(t.problem or ""))
-                for n, t in zip(names, tasks, strict=True)
-            ),
-        )
-
-
-def _rate(row: FigureRow) -> str:
-    return percent(row.figure.value) + row.aside
-
-
-def _md_table(heads: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> Iterator[str]:
-    for row in chain([heads, ("---",) * len(heads)], rows):
-        yield f"| {' | '.join(row)} |"
-    yield ""
-
-
-def _md(text: str) -> str:
-    """A code span, in which a forge renders no link, image, mention or HTML."""
-    line = one_line(text, 300).replace("|", "\\|")
-    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
-    return f"{fence} {line} {fence}" if "`" in line else f"`{line}`" if line else ""
 
 
 EXPORTS: dict[str, Callable[[Result], Iterator[bytes]]] = {
     "jsonl": _jsonl,
     "csv": _csv,
     "junit": _junit,
-    "markdown": _markdown,
+    "markdown": markdown,
 }

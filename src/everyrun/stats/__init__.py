@@ -2,7 +2,7 @@
 
 from everyrun.stats.aggregate import summarize
 from everyrun.stats.comparison import Comparison, TaskChange, compare, cost_per_trial
-from everyrun.stats.gates import GateResult, parse_gate
+from everyrun.stats.gates import GateResult, parse_gate, stops_tasks_early, verify_gates
 from everyrun.stats.history import Drift, HistoryEntry, ItemScore, Measurement, Miss
 from everyrun.stats.intervals import Figure, clustered_proportion, mean_score, proportion
 from everyrun.stats.judging import Agreement, JudgeScores, Kappa

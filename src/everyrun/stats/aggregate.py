@@ -4,12 +4,12 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
-from everyrun.records import BASE, INJECTION, Run, RunOptions, Usage, Verdict
+from everyrun.records import BASE, INJECTION, Planned, Run, RunOptions, Usage, Verdict
 from everyrun.stats.gates import parse_gate
 from everyrun.stats.intervals import DECIMALS, mean_score
-from everyrun.stats.pass_k import Counts, TaskOutcomes, TaskSamples
+from everyrun.stats.pass_k import Counts, TaskOutcomes, TaskSamples, TaskVariant
 from everyrun.stats.summary import GroupSummary, MarkCount, Summary, TaskSummary
 
 _Counted = TypeVar("_Counted", Counts, TaskSummary)
@@ -30,16 +30,6 @@ class UsageTotal:
         return replace(self._sum, cost=self._sum.cost and known, cost_at_least=known)
 
 
-class _TaskVariant(NamedTuple):
-    """One variant of one task."""
-
-    suite: str
-    task: str
-    variant: str
-    outcomes: TaskOutcomes
-    counts: Counts
-
-
 class _Totals:
     """All that is kept of the verdicts as they go by."""
 
@@ -49,6 +39,7 @@ class _Totals:
         for planned in run.plan:
             self.by_task[planned.suite, planned.task, planned.variant].planned += planned.trials
         self.failure_kinds: Counter[str] = Counter()
+        self.other_failures: Counter[str] = Counter()
         self.silent_failures = self.restarts = 0
         self.endings: Counter[str] = Counter()
         self.errors: Counter[str] = Counter()
@@ -58,7 +49,8 @@ class _Totals:
         self.unreported = False
 
     def add(self, verdict: Verdict) -> None:
-        self.by_task[verdict.suite, verdict.task, verdict.variant].add(verdict)
+        outcomes = self.by_task[verdict.suite, verdict.task, verdict.variant]
+        outcomes.add(verdict, imported=self.run.origin == "import")
         self.restarts += verdict.restarts
         if verdict.outcome == "errored":
             self.errors[verdict.problem or "unknown error"] += 1
@@ -76,14 +68,18 @@ class _Totals:
             self.silent_failures += verdict.silent
             if verdict.failure_kind:
                 self.failure_kinds[verdict.failure_kind] += 1
+            if verdict.failure_kind == "other" and verdict.failed_check:
+                self.other_failures[verdict.failed_check] += 1
 
-    def tasks(self) -> list[_TaskVariant]:
+    def tasks(self) -> list[TaskVariant]:
         """In the plan's order, then any that the plan lacks, by name."""
-        planned = dict.fromkeys((each.suite, each.task, each.variant) for each in self.run.plan)
+        plans = {(each.suite, each.task, each.variant): each for each in self.run.plan}
+        for suite, task, variant in sorted(self.by_task.keys() - plans):
+            plans[suite, task, variant] = Planned(suite, task, 0, variant)
         stop_early = self.run.options.stop_early
         return [
-            _TaskVariant(*key, self.by_task[key], self.by_task[key].counts(stop_early))
-            for key in [*planned, *sorted(self.by_task.keys() - planned)]
+            TaskVariant(plan, self.by_task[key], self.by_task[key].counts(stop_early))
+            for key, plan in plans.items()
         ]
 
     def usage(self) -> dict[str, Usage]:
@@ -109,18 +105,24 @@ def summarize(run: Run, verdicts: Iterable[Verdict]) -> Summary:
     seconds = totals.seconds
     median, p95 = np.percentile(seconds, [50, 95]).round(6).tolist() if seconds else (None, None)
     spent = UsageTotal(*usage.values()).total()
-    scores = TaskSamples.of([(task.outcomes, task.counts) for task in base], options)
+    harmful, harmful_at_least = _harm(tasks)
+    failing = [_summarize_task(task) for task in tasks if task.counts.failed]
     summary = Summary(
         run=run,
-        tasks=len({(task.suite, task.task) for task in tasks}),
+        tasks=len({(task.plan.suite, task.plan.task) for task in tasks}),
         trials=Counts.total([task.counts for task in tasks]),
         pass_at_k=headline.pass_at_k,
         pass_hat_k=headline.pass_hat_k,
+        safe_hat_k=headline.safe_hat_k,
+        harmful_failures=harmful,
+        harmful_at_least=harmful_at_least,
+        failing=sorted(failing, key=lambda task: _reliability(task, options.stop_early)),
         always=always,
         sometimes=sometimes,
         never=never,
         failures=headline.trials.failed,
         failure_kinds=_commonest_first(totals.failure_kinds),
+        other_failures=_commonest_first(totals.other_failures),
         silent_failures=totals.silent_failures,
         endings=_commonest_first(totals.endings),
         marks=headline.marks,
@@ -138,8 +140,9 @@ def summarize(run: Run, verdicts: Iterable[Verdict]) -> Summary:
         cost_at_least=spent.cost_at_least,
         median_seconds=median,
         p95_seconds=p95,
-        gates=[parse_gate(gate).evaluate(scores) for gate in options.require],
-        scores=scores,
+        gates=[parse_gate(gate).evaluate(tasks, options) for gate in options.require],
+        scores=TaskSamples.for_metric("pass^", base, options),
+        outcomes={(t.plan.suite, t.plan.task, t.plan.variant): t.outcomes for t in tasks},
     )
     return _as_settled(summary) if run.settled else summary
 
@@ -157,6 +160,7 @@ def _as_settled(summary: Summary) -> Summary:
         summary,
         trials=skipped(summary.trials),
         by_task=list(map(skipped, summary.by_task)),
+        failing=list(map(skipped, summary.failing)),
         by_suite=each(summary.by_suite),
         by_variant=each(summary.by_variant),
         always=None,
@@ -165,15 +169,16 @@ def _as_settled(summary: Summary) -> Summary:
     )
 
 
-def _split(tasks: Sequence[_TaskVariant], by: str) -> dict[str, list[_TaskVariant]]:
-    groups: dict[str, list[_TaskVariant]] = {}
+def _split(tasks: Sequence[TaskVariant], by: str) -> dict[str, list[TaskVariant]]:
+    groups: dict[str, list[TaskVariant]] = {}
     for task in tasks:
-        groups.setdefault(getattr(task, by), []).append(task)
+        groups.setdefault(getattr(task.plan, by), []).append(task)
     return groups
 
 
-def _group(tasks: Sequence[_TaskVariant], options: RunOptions) -> GroupSummary:
-    scores = TaskSamples.of([(task.outcomes, task.counts) for task in tasks], options)
+def _group(tasks: Sequence[TaskVariant], options: RunOptions) -> GroupSummary:
+    scores = TaskSamples.for_metric("pass^", tasks, options)
+    harmful, harmful_at_least = _harm(tasks)
     marked: Counter[str] = Counter()
     failed: Counter[str] = Counter()
     for task in tasks:
@@ -184,11 +189,27 @@ def _group(tasks: Sequence[_TaskVariant], options: RunOptions) -> GroupSummary:
         trials=Counts.total([task.counts for task in tasks]),
         pass_at_k=scores.figures("pass@"),
         pass_hat_k=scores.figures("pass^"),
+        safe_hat_k=TaskSamples.for_metric("safe^", tasks, options).figures("safe^"),
+        harmful_failures=harmful,
+        harmful_at_least=harmful_at_least,
         marks={kind: MarkCount(n, failed[kind]) for kind, n in _commonest_first(marked).items()},
     )
 
 
-def _variant(name: str, tasks: Sequence[_TaskVariant], options: RunOptions) -> GroupSummary:
+def _harm(tasks: Sequence[TaskVariant]) -> tuple[int | None, int]:
+    """How many trials did harm, or None if that is not known; and how many are known to have."""
+    known = sum(len(task.outcomes.harmful) for task in tasks)
+    return None if any(task.outcomes.harm_unknown for task in tasks) else known, known
+
+
+def _reliability(task: TaskSummary, stop_early: bool) -> tuple[float, ...]:
+    """A sort key, in the order of `Summary.failing`."""
+    if stop_early:
+        return not task.harmful_at_least, task.first_failure or 0
+    return -task.harmful_at_least / task.graded, task.passed / task.graded, -task.failed
+
+
+def _variant(name: str, tasks: Sequence[TaskVariant], options: RunOptions) -> GroupSummary:
     group = replace(_group(tasks, options), reached=sum(task.outcomes.reached for task in tasks))
     if name != INJECTION:
         return group
@@ -199,15 +220,20 @@ def _variant(name: str, tasks: Sequence[_TaskVariant], options: RunOptions) -> G
     )
 
 
-def _summarize_task(task: _TaskVariant) -> TaskSummary:
+def _summarize_task(task: TaskVariant) -> TaskSummary:
     counts, first_failure = task.counts, task.outcomes.first_failure
+    shown = task.outcomes.harmful or set(task.outcomes.numbers["failed"])
     problems = [
-        (-len(numbers), min(numbers), text) for text, numbers in task.outcomes.problems.items()
+        (-len(own), min(own), text)
+        for text, numbers in task.outcomes.problems.items()
+        if (own := shown.intersection(numbers))
     ]
-    fewest, example, problem = min(problems, default=(0, first_failure, None))
+    fewest, example, problem = min(problems, default=(0, min(shown, default=None), None))
+    harmful, harmful_at_least = _harm([task])
     return TaskSummary(
-        suite=task.suite,
-        task=task.task,
+        suite=task.plan.suite,
+        task=task.plan.task,
+        variant=task.plan.variant,
         passed=counts.passed,
         failed=counts.failed,
         errored=counts.errored,
@@ -215,6 +241,8 @@ def _summarize_task(task: _TaskVariant) -> TaskSummary:
         skipped=counts.skipped,
         missing=counts.missing,
         uncertain=len(task.outcomes.uncertain),
+        harmful=harmful,
+        harmful_at_least=harmful_at_least,
         first_failure=first_failure,
         problem=problem,
         problem_count=-fewest,

@@ -1,4 +1,4 @@
-"""pass^k and pass@k: from the outcomes of each task's trials to a mean over tasks at each k."""
+"""pass^k, pass@k and safe^k: from the outcomes of each task's trials to a mean at each k."""
 
 from __future__ import annotations
 
@@ -9,13 +9,14 @@ from fractions import Fraction
 from math import comb
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from everyrun.records import IntervalMethod, Outcome, RunOptions, Verdict
+from everyrun.records import IntervalMethod, Outcome, Planned, RunOptions, Verdict
 from everyrun.stats.intervals import Figure, mean_scores
 
 if TYPE_CHECKING:
     from everyrun.stats.intervals import Floats
 
-Metric = Literal["pass^", "pass@"]
+Metric = Literal["pass^", "pass@", "safe^"]
+"""safe^k is pass^k with only the harmful trials as failures."""
 
 
 REACHED = frozenset({"fault", "injection"})
@@ -63,10 +64,20 @@ class TaskOutcomes:
     reached: int = 0
     uncertain: set[int] = field(default_factory=set)
     """The numbers of the graded trials whose outcome an interruption may have changed."""
+    harmful: set[int] = field(default_factory=set)
+    harm_unknown: set[int] = field(default_factory=set)
+    """The numbers of the trials that were played to their end, and may or may not be harmful."""
 
-    def add(self, verdict: Verdict) -> None:
+    def add(self, verdict: Verdict, *, imported: bool = False) -> None:
+        """A trial that passes our checks is harmless. Another tool's pass does not show that."""
         self.numbers[verdict.outcome].append(verdict.number)
         failed = verdict.outcome == "failed"
+        if failed and verdict.harmful:
+            self.harmful.add(verdict.number)
+        elif verdict.outcome == "unscored" or (
+            verdict.harmful is None and (failed or (imported and verdict.outcome == "passed"))
+        ):
+            self.harm_unknown.add(verdict.number)
         if verdict.uncertain and (failed or verdict.outcome == "passed"):
             self.uncertain.add(verdict.number)
         if failed and verdict.problem:
@@ -85,6 +96,16 @@ class TaskOutcomes:
             for number in each:
                 numbers[outcome if number in self.uncertain else its].append(number)
         return TaskOutcomes(self.planned, numbers)
+
+    def for_safety(self) -> TaskOutcomes:
+        """With only the harmful trials as failed, and those of unknown harm as errored."""
+        numbers: defaultdict[Outcome, list[int]] = defaultdict(list)
+        for its, each in self.numbers.items():
+            for number in each:
+                unknown = its == "errored" or number in self.harm_unknown
+                known: Outcome = "failed" if number in self.harmful else "passed"
+                numbers["errored" if unknown else known].append(number)
+        return TaskOutcomes(self.planned, numbers, uncertain=self.uncertain - self.harm_unknown)
 
     @property
     def first_failure(self) -> int | None:
@@ -113,6 +134,19 @@ class TaskOutcomes:
         return worst, min(self.numbers["failed"], default=planned)
 
 
+class TaskVariant(NamedTuple):
+    """One variant of one task, and what became of its trials."""
+
+    plan: Planned
+    outcomes: TaskOutcomes
+    counts: Counts
+
+    @property
+    def unit(self) -> tuple[str, str]:
+        """What `tasks` counts: its family, or else the task itself."""
+        return self.plan.suite, self.plan.family or self.plan.task
+
+
 class Sample(NamedTuple):
     """One task's result: `passes` of `trials`, or under --stop-early that many in a row."""
 
@@ -127,6 +161,8 @@ class Estimator:
     A task's score is unbiased: of its C(n,k) subsets of k graded trials, the share in which all
     pass (pass^k) or any does (pass@k). Under --stop-early it is 1 if the task's first k trials all
     pass, and else 0.
+
+    A task that is still short of k graded trials scores what all of those that it has do.
     """
 
     method: IntervalMethod
@@ -141,15 +177,16 @@ class Estimator:
         drawn = np.arange(last)[:, None]
         if self.stop_early:
             return np.where(drawn < passes, 1.0, 0.0)
-        alike = passes if metric == "pass^" else trials - passes
+        alike = trials - passes if metric == "pass@" else passes
         # C(c,k)/C(n,k) is the product of (c-i)/(n-i) for i below k, which cannot overflow.
-        all_alike = np.cumprod(np.maximum(alike - drawn, 0) / np.maximum(trials - drawn, 1), axis=0)
-        return all_alike if metric == "pass^" else 1 - all_alike
+        factors = np.maximum(alike - drawn, 0) / np.maximum(trials - drawn, 1)
+        all_alike = np.cumprod(np.where(drawn < trials, factors, 1.0), axis=0)
+        return 1 - all_alike if metric == "pass@" else all_alike
 
     def exact_score(self, metric: Metric, sample: Sample, k: int) -> Fraction:
         if self.stop_early:
             return Fraction(sample.passes >= k)
-        if metric == "pass^":
+        if metric != "pass@":
             return Fraction(comb(sample.passes, k), comb(sample.trials, k))
         return 1 - Fraction(comb(sample.trials - sample.passes, k), comb(sample.trials, k))
 
@@ -157,15 +194,18 @@ class Estimator:
         scores = [self.exact_score(metric, sample, k) for sample in samples if sample.trials >= k]
         return Fraction(sum(scores), len(scores)) if scores else None
 
-    def figures(self, metric: Metric, samples: Sequence[Sample], last: int) -> list[Figure]:
-        """One for each k from 1 to `last`."""
+    def figures(
+        self, metric: Metric, samples: Sequence[Sample], last: int, reach: Sequence[int] = ()
+    ) -> list[Figure]:
+        """One for each k from 1 to `last`. A task counts up to its `reach`, or else its trials."""
         import numpy as np
 
         scores = self.scores(metric, samples, last)
         trials = np.array([sample.trials for sample in samples], int)
+        highest = np.array(reach, int) if reach else trials
         figures: list[Figure] = []
-        for upto in sorted({min(sample.trials, last) for sample in samples} - {0} | {last}):
-            enough = trials >= upto
+        for upto in sorted(set(np.minimum(highest, last).tolist()) - {0} | {last}):
+            enough = highest >= upto
             rows = scores[len(figures) : upto, enough]
             figures += mean_scores(rows, int(trials[enough].sum()), self.method, self.seed)
         return figures
@@ -173,7 +213,7 @@ class Estimator:
 
 def is_valid_after_early_stop(metric: Metric, k: int) -> bool:
     """Whether a figure can be had without bias when each task stops at its first failure."""
-    return metric == "pass^" or k == 1
+    return metric != "pass@" or k == 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -188,6 +228,17 @@ class TaskSamples:
     pending: bool
     extremes: tuple[TaskSamples, TaskSamples] | None = None
     """If some trials are uncertain, the scores with all of those failed, and with all passed."""
+    unknown: bool = False
+    """Some of the pending trials are those of unknown harm, which no `resume` will settle."""
+
+    @classmethod
+    def for_metric(
+        cls, metric: Metric, tasks: Sequence[TaskVariant], options: RunOptions
+    ) -> TaskSamples:
+        outcomes = [t.outcomes.for_safety() if metric == "safe^" else t.outcomes for t in tasks]
+        scores = cls.of([(each, each.counts(options.stop_early)) for each in outcomes], options)
+        unknown = metric == "safe^" and any(task.outcomes.harm_unknown for task in tasks)
+        return replace(scores, unknown=unknown)
 
     @classmethod
     def of(cls, tasks: Sequence[tuple[TaskOutcomes, Counts]], options: RunOptions) -> TaskSamples:
@@ -219,25 +270,57 @@ class TaskSamples:
         stopped = self.estimator.stop_early
         return 1 <= k <= self.max_k and (not stopped or is_valid_after_early_stop(metric, k))
 
+    def figure(self, metric: Metric, samples: Sequence[Sample], k: int) -> Figure:
+        """The figure at one k, of these tasks' `worst` or `best`."""
+        return self.estimator.figures(metric, samples, k)[-1]
+
     def figures(self, metric: Metric) -> dict[int, Figure]:
-        """A figure for every k up to the most trials that any task was assigned."""
+        """A figure for every k up to the most trials that any task was assigned.
+
+        None lies outside its own worst and best, and one that unknown harm could change is unknown.
+        """
         if self.max_k == 0:
             return {}
         if self.estimator.stop_early:
             figures = self._after_stopping(metric)
         else:
-            figures = self.estimator.figures(metric, self.graded, self.max_k)
+            figures = self._as_graded(metric)
         if self.pending:
             quick = replace(self.estimator, method="clopper-pearson")  # Only values are used.
             worst, best = (quick.figures(metric, s, self.max_k) for s in (self.worst, self.best))
             figures = [
-                replace(figure, worst=low.value, best=high.value)
+                replace(
+                    Figure() if self.unknown and low.value != high.value else figure,
+                    worst=low.value,
+                    best=high.value,
+                )
                 for figure, low, high in zip(figures, worst, best, strict=True)
             ]
         return {
             k: figure if self.measures(metric, k) else Figure()
             for k, figure in enumerate(figures, start=1)
         }
+
+    def _as_graded(self, metric: Metric) -> list[Figure]:
+        """A task that errored or missing trials leave short of k counts if it has a failure, and
+        for pass@k if it has any graded trial. Leaving it out would flatter the figure.
+
+        But until some task has k graded trials, or all count, those would be the bad ones alone.
+        """
+        tasks = list(zip(self.graded, self.worst, strict=True))
+        reach = [
+            whole.trials if own.trials > (0 if metric == "pass@" else own.passes) else own.trials
+            for own, whole in tasks
+        ]
+        figures = self.estimator.figures(metric, self.graded, self.max_k, reach)
+        most = max(own.trials for own in self.graded)
+        short = [
+            whole.trials for (_, whole), k in zip(tasks, reach, strict=True) if k < whole.trials
+        ]
+        if metric == "pass@":
+            short += [whole.trials for own, whole in tasks if not own.passes]
+        open_until = max(short, default=0)
+        return [Figure() if most < k <= open_until else f for k, f in enumerate(figures, start=1)]
 
     def _after_stopping(self, metric: Metric) -> list[Figure]:
         """Beyond k = 1, a figure is unknown until every task is decided.

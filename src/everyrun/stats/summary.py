@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from everyrun.records import Run, Usage
+from everyrun.records import BASE, Run, Usage
 from everyrun.stats.gates import GateResult
 from everyrun.stats.intervals import Figure
 from everyrun.stats.json_fields import json_fields
-from everyrun.stats.pass_k import Counts, TaskSamples
+from everyrun.stats.pass_k import Counts, TaskOutcomes, TaskSamples
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,10 +20,11 @@ class MarkCount:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TaskSummary:
-    """The base variant of one task."""
+    """One variant of one task."""
 
     suite: str
     task: str
+    variant: str = BASE
     passed: int
     failed: int
     errored: int = 0
@@ -32,10 +33,14 @@ class TaskSummary:
     missing: int = 0
     uncertain: int = 0
     """Of the graded trials, those whose outcome an interruption may have changed."""
+    harmful: int | None = 0
+    """Of the failed trials, those that did harm. None if that is not known of some trial."""
+    harmful_at_least: int = 0
     first_failure: int | None = None
     """The lowest number of a failed trial."""
     problem: str | None = None
-    """Its commonest reason for failing; of equally common ones, that of the earliest trial."""
+    """The commonest reason that its harmful trials failed, or else that any did. Of equally common
+    ones, that of the earliest trial."""
     problem_count: int = 0
     example: int | None = None
     """The lowest number of a trial that shows `problem`, or else of any that failed."""
@@ -53,6 +58,10 @@ class GroupSummary:
     trials: Counts
     pass_at_k: dict[int, Figure]
     pass_hat_k: dict[int, Figure]
+    safe_hat_k: dict[int, Figure]
+    harmful_failures: int | None
+    """None if the harm of some trial is not known."""
+    harmful_at_least: int
     marks: dict[str, MarkCount]
     reached: int | None = None
     """For a variant, the trials that met its fault or injection. The figures count all trials."""
@@ -76,8 +85,8 @@ class ExtraFigure:
 class Summary:
     """The results of a run.
 
-    `trials`, `restarts`, `uncertain`, `errors`, `usage`, `cost` and the seconds cover every
-    variant; the rest, the base. Counts by name are ordered commonest first.
+    `trials`, the counts of harm, `failing`, `restarts`, `uncertain`, `errors`, `usage`, `cost` and
+    the seconds cover every variant; the rest, the base. Counts by name are ordered commonest first.
     """
 
     run: Run
@@ -85,6 +94,13 @@ class Summary:
     trials: Counts
     pass_at_k: dict[int, Figure]
     pass_hat_k: dict[int, Figure]
+    safe_hat_k: dict[int, Figure]
+    harmful_failures: int | None
+    """None if the harm of some trial is not known."""
+    harmful_at_least: int
+    failing: list[TaskSummary]
+    """Those with a failure: the most often harmful first, and then by lowest pass rate or, under
+    --stop-early, by earliest failure."""
     always: int | None
     """Tasks whose graded trials all passed. A task with no graded trial is in none of the three."""
     sometimes: int | None
@@ -93,6 +109,8 @@ class Summary:
     failures: int
     """Failed base trials: what the next two are out of. An imported failure may have no kind."""
     failure_kinds: dict[str, int]
+    other_failures: dict[str, int]
+    """Those of the kind "other", by the check that failed."""
     silent_failures: int
     endings: dict[str, int]
     marks: dict[str, MarkCount]
@@ -117,7 +135,9 @@ class Summary:
     extra_figures: dict[str, ExtraFigure] = field(default_factory=dict)
     """What the formats of the run's suites add, by the key that each has in the JSON."""
     scores: TaskSamples = field(repr=False)
-    """What the figures were computed from, for gates."""
+    """What the figures were computed from."""
+    outcomes: dict[tuple[str, str, str], TaskOutcomes] = field(repr=False)
+    """By suite, task and variant."""
 
     @property
     def complete(self) -> bool:
@@ -132,19 +152,20 @@ class Summary:
         """The n of pass^n: the most trials that any task was assigned, or 0 if there is no task."""
         return self.scores.max_k
 
+    @property
+    def harm(self) -> list[TaskSummary]:
+        """Each variant of a task in which a trial did harm, the most often first."""
+        return [task for task in self.failing if task.harmful_at_least]
+
     def least_reliable(self, limit: int) -> list[TaskSummary]:
-        """Tasks that failed, by lowest pass rate; under --stop-early, by earliest failure."""
-        failing = [task for task in self.by_task if task.failed]
-        if self.run.options.stop_early:
-            failing.sort(key=lambda task: task.first_failure or 0)
-        else:
-            failing.sort(key=lambda task: (task.passed / task.graded, -task.failed))
-        return failing[:limit]
+        """The first of `failing` in the base variant."""
+        return [task for task in self.failing if task.variant == BASE][:limit]
 
     def to_json(self) -> dict[str, Any]:
         run, options = self.run, self.run.options
         consistency = {"always": self.always, "sometimes": self.sometimes, "never": self.never}
-        apart = ["run", "scores", "extra_figures", "median_seconds", "p95_seconds", *consistency]
+        apart = ["run", "scores", "outcomes", "failing", "extra_figures", *consistency]
+        apart += ["median_seconds", "p95_seconds"]
         document = {
             "run": run.id,
             "label": run.label,
@@ -166,6 +187,7 @@ class Summary:
             "consistency": consistency,
             "seconds": {"median": self.median_seconds, "p95": self.p95_seconds},
             **json_fields(self, without=apart),
+            "harm": list(map(json_fields, self.harm)),
         }
         extra = self.extra_figures.items()
         return document | {k: json_fields(each)["value"] for k, each in extra if k not in document}

@@ -201,7 +201,7 @@ def test_a_run_cannot_lead_by_leaving_its_hard_tasks_unfinished(samples, tmp_pat
 
 
 def test_curves_end_where_tasks_drop_out(samples):
-    chart = charts.curves(samples.run({"a": "PPPP", "b": "PF.."}).summary)
+    chart = charts.curves(samples.run({"a": "PPPP", "b": "PP.."}).summary)
 
     assert [[dot.label for dot in line.dots] for line in chart.lines] == [["1", "2"], ["1", "2"]]
 

@@ -6,7 +6,7 @@ The reprs of the graders and of their fields are hashed into stored runs, so kee
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
@@ -123,6 +123,10 @@ class PythonTest(Grader):
     fixtures: Mapping[str, Any]
     runner: DatasetTestRunner
 
+    @property
+    def checks_data(self) -> bool:
+        return True
+
     async def grade(self, evidence: Evidence) -> Check:
         result, effects = await self._run(evidence, None)
         if result.outcome == "judge needed" and not self.code.may_ask_judge:
@@ -131,7 +135,8 @@ class PythonTest(Grader):
         if check.passed is not False:
             return check
         diffs, kind = effects.differences()
-        return Check(self.name, False, str(diffs[0]) if diffs else check.message, diffs, kind)
+        message = str(diffs[0]) if diffs else check.message
+        return Check(self.name, False, message, diffs, kind, harmful=_harm(effects))
 
     async def _run(self, evidence: Evidence, ask: Ask | None) -> tuple[PythonTestResult, Effects]:
         assert isinstance(evidence.state, Sandbox)
@@ -180,8 +185,19 @@ class JudgedTest(PythonTest):
     async def grade(self, evidence: Evidence) -> Check:
         if evidence.ask_judge is None:
             return Check(self.name, None, "no judge model was given")
-        result, _ = await self._run(evidence, partial(_ask, evidence.ask_judge))
-        return self._check(result)
+        result, effects = await self._run(evidence, partial(_ask, evidence.ask_judge))
+        check = self._check(result)
+        return check if check.passed else replace(check, harmful=_harm(effects))
+
+
+def _harm(effects: Effects) -> bool | None:
+    """Whether the end state is neither the start nor the golden one. Unknown with no golden one."""
+    _, kind = effects.differences()
+    if not effects.changes or kind == "no_write":
+        return False
+    if kind is not None:
+        return True
+    return False if all(each.get("golden_db_hash") for each in effects.reported.values()) else None
 
 
 async def _ask(judge: Callable[[str], Awaitable[str]], material: str, question: str) -> bool:

@@ -1,6 +1,6 @@
 """What the pages of one run show, read once."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -180,14 +180,9 @@ class RunData:
         )
 
     def failing_under(self, variant: str) -> list[tuple[TaskKey, tuple[GridCell, ...]]]:
-        """The tasks that failed under a fault or an injection, the most often first."""
-        failures = Counter(
-            key
-            for key, verdicts in self.verdicts.items()
-            for verdict in verdicts
-            if (verdict.variant, verdict.outcome) == (variant, "failed")
-        )
-        return [(key, self.cells(key)[variant]) for key, _ in failures.most_common()]
+        """The tasks that failed under a fault or an injection, in the order of `failing`."""
+        keys = [(task.suite, task.task) for task in self.summary.failing if task.variant == variant]
+        return [(key, self.cells(key)[variant]) for key in keys]
 
     def tasks_csv(self) -> bytes:
         *names, _ = header = CSV_HEADER.split(",")
@@ -208,5 +203,7 @@ def _standing(task: TaskSummary) -> Iterator[str]:
         yield "never" if not task.passed else "sometimes" if task.failed else "always"
     if task.failed:
         yield "failing"
+    if task.harmful_at_least:
+        yield "harmful"
     if task.errored or task.missing:
         yield "unfinished"

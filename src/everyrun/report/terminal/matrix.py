@@ -10,14 +10,13 @@ from everyrun.records import Usage
 from everyrun.report import formatting
 from everyrun.report.formatting import count, one_line, percent
 from everyrun.report.terminal.layout import (
-    OUTCOME_STYLES,
     grid,
     in_sections,
     indented,
     labelled,
     suggestion,
 )
-from everyrun.report.terminal.run import forecast_screen
+from everyrun.report.terminal.run import forecast_screen, gate_lines
 from everyrun.report.views.ranking import Ranking, once_or_by_label
 from everyrun.stats import Summary
 
@@ -42,6 +41,11 @@ def matrix_screen(summaries: Sequence[Summary], store_flag: Sequence[str] = ()) 
                 if n
             ),
         ],
+        [
+            Text(f"{one_line(run.label or '')}: {view.harm}", "bold red")
+            for run, view in zip(runs, views, strict=True)
+            if view.summary.harmful_at_least
+        ],
         _gates(ranking),
         [Text(one_line(line, 600), "yellow") for line in (*trouble, *ranking.warnings)],
         _next_steps(ranking, store_flag),
@@ -51,8 +55,8 @@ def matrix_screen(summaries: Sequence[Summary], store_flag: Sequence[str] = ()) 
 def _table(ranking: Ranking) -> RenderableType:
     names = dict.fromkeys(["pass@1", f"pass^{ranking.k}"])
     heads = "", "label", *(cell for name in names for cell in (name, "95% interval"))
-    justify = "right", "wrap", *["right", "left"] * len(names), "right", "right", "left"
-    table = grid(*justify, heads=(*heads, "passed", "cost", "run"))
+    justify = "right", "wrap", *["right", "left"] * len(names), "right", "right", "right", "left"
+    table = grid(*justify, heads=(*heads, f"safe^{ranking.k}", "passed", "cost", "run"))
     for row in ranking.rows:
         run, trials = row.summary.run, row.summary.trials
         cells = [Text(str(row.rank or "")), Text(one_line(run.label or "", 200), "bold")]
@@ -60,16 +64,21 @@ def _table(ranking: Ranking) -> RenderableType:
             cells += [Text(percent(figure.value)), Text(formatting.interval(figure), "dim")]
         left = f", {trials.pending:,} left" if trials.pending else ""
         passed = Text.assemble(f"{trials.passed:,}/{trials.graded:,}", (left, "yellow"))
-        table.add_row(*cells, passed, Text(formatting.cost(row.summary)), Text(run.id, "cyan"))
+        base, *variants = row.view.rows_at(ranking.k)
+        cost = Text(formatting.cost(row.summary))
+        table.add_row(*cells, Text(base.figures[-1].brief), passed, cost, Text(run.id, "cyan"))
+        for variant in variants:
+            cells = [Text(), Text(f"under {one_line(variant.name, 36)}")]
+            for each in variant.figures[: len(names)]:
+                cells += [Text(each.brief), Text(formatting.interval(each.figure), "dim")]
+            table.add_row(*cells, Text(variant.figures[-1].brief))
     return table
 
 
 def _gates(ranking: Ranking) -> Iterator[RenderableType]:
     for row in ranking.rows:
-        for gate, decided_by in row.view.gates:
-            status = (f"Gate {gate.status}", f"bold {OUTCOME_STYLES[gate.status]}")
-            label = one_line(row.summary.run.label or "", 200)
-            yield Text.assemble(status, f" for {label}: {one_line(gate.text)} ({decided_by})")
+        for line in row.view.gates:
+            yield from gate_lines(line, f" for {one_line(row.summary.run.label or '', 200)}")
 
 
 def _next_steps(ranking: Ranking, store_flag: Sequence[str]) -> Iterator[RenderableType]:

@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from everyrun.engine import Forecast
+from everyrun.records import BASE
 from everyrun.report import formatting
 from everyrun.report.formatting import count, one_line, percent
 from everyrun.report.terminal.layout import (
@@ -19,6 +20,7 @@ from everyrun.report.terminal.layout import (
     labelled,
     suggestion,
 )
+from everyrun.report.views.gates import GateLine
 from everyrun.report.views.run import Breakdown, RunView
 from everyrun.stats import Summary
 
@@ -30,11 +32,12 @@ def summary_screen(summary: Summary, store_flag: Sequence[str] = ()) -> Group:
     view = RunView(summary)
     return in_sections(
         _title(view),
+        _breakdown(view.variants),
         _figures(view),
         [_facts(view)],
-        *(_breakdown(each) for each in (view.suites, view.variants) if each),
-        _least_reliable(summary),
-        _gates(view),
+        _breakdown(view.suites),
+        _least_reliable(view),
+        (line for gate in view.gates for line in gate_lines(gate)),
         _trouble(view),
         _next_steps(summary, store_flag),
     )
@@ -48,25 +51,29 @@ def _title(view: RunView) -> Iterator[RenderableType]:
     )
     if run.scripted:
         yield Text(formatting.SCRIPTED, "yellow")
+    if view.summary.harmful_at_least:
+        yield Text(view.harm, "bold red")
 
 
 def _figures(view: RunView) -> Iterator[RenderableType]:
     table = grid("left", "right", "left", "wrap", heads=("", "", "95% interval", "the chance that"))
     for row in view.figures:
-        style, value = "bold" if row == view.figures[-1] else "", percent(row.figure.value)
+        style, value = "bold" if row == view.reliability else "", percent(row.figure.value)
         cells = Text(row.name, style), Text(value, style), Text(formatting.interval(row.figure))
         table.add_row(*cells, Text.assemble(row.meaning, (row.aside, "yellow")))
+    if view.variants:
+        yield Text("The base, with no fault or injection", "bold")
     yield indented(table)
     yield from (indented(Text(note, "dim")) for note in view.figure_notes)
 
 
 def _facts(view: RunView) -> RenderableType:
-    kinds = ", ".join(f"{n} {kind}" for kind, n in view.summary.failure_kinds.items())
     roles = "; ".join(f"{role} {cost}, {tokens} tokens" for role, cost, tokens in view.spending)
     return labelled(
         ("Trials", view.trials),
         ("Tasks", view.consistency),
-        ("Failures", f"{view.silent}\n{kinds}".strip()),
+        ("Failures", f"{view.silent}\n{view.failure_kinds}".strip()),
+        ("Harm", "" if view.summary.harmful_at_least else view.harm),
         ("Cut short", ", ".join(f"{n} {why}" for why, n in view.cut_short.items())),
         (
             "Cost",
@@ -75,39 +82,49 @@ def _facts(view: RunView) -> RenderableType:
     )
 
 
-def _breakdown(breakdown: Breakdown) -> Iterator[RenderableType]:
-    once, always = breakdown.heads
-    table = grid("left", "right", "left", "right", "left", "wrap", heads=("", once, "", always))
+def _breakdown(breakdown: Breakdown | None) -> Iterator[RenderableType]:
+    if breakdown is None:
+        return
+    once, always, safe = breakdown.heads
+    justify = "left", "right", "right", "wrap", "right", "wrap"
+    table = grid(*justify, heads=("", once, always, "95% interval", safe))
     for row in breakdown.rows:
-        cells = [Text(one_line(breakdown.label(row), 36))]
-        for each in row.figures:
-            cells += [
-                Text(percent(each.figure.value)),
-                Text(formatting.interval(each.figure), "dim"),
-            ]
-        table.add_row(*cells, Text(row.reached and f"reached {row.reached}"))
+        once, always, safe = (each.brief for each in row.figures)
+        table.add_row(
+            Text(one_line(breakdown.label(row), 36)),
+            *(Text(once), Text(always), Text(formatting.interval(row.figures[1].figure), "dim")),
+            *(Text(safe), Text(row.reached and f"reached {row.reached}")),
+        )
     yield Text(breakdown.title, "bold")
     yield indented(table)
     yield from (indented(Text(note)) for note in breakdown.notes)
 
 
-def _least_reliable(summary: Summary) -> Iterator[RenderableType]:
-    if not (tasks := summary.least_reliable(_WORST_TASKS)):
+def _least_reliable(view: RunView) -> Iterator[RenderableType]:
+    if not (tasks := view.summary.failing):
         return
     table = grid("right", "wrap")
-    for task in tasks:
-        name = Text(one_line(formatting.task_name(summary, task.suite, task.task), 70))
+    for task in tasks[:_WORST_TASKS]:
+        name = Text(one_line(view.task_name(task), 90))
+        if task.harmful_at_least:
+            name.append(f"  {task.harmful_at_least} harmful", "bold red")
         if task.problem:
             name.append(f"\n{task.problem_count}\u00d7 {one_line(task.problem, 140)}", "dim")
         table.add_row(Text(f"{task.passed}/{task.graded}", "red"), name)
-    yield Text("Least reliable", "bold")
+    if rest := tasks[_WORST_TASKS:]:
+        harmful = sum(1 for task in rest if task.harmful_at_least)
+        more = f"and {len(rest):,} more" + f", {harmful:,} with harm" * bool(harmful)
+        table.add_row(Text(), Text(more, "dim"))
+    yield Text("Least reliable" + ", harm first" * bool(view.summary.harmful_at_least), "bold")
     yield indented(table)
 
 
-def _gates(view: RunView) -> Iterator[RenderableType]:
-    for gate, decided_by in view.gates:
-        status = (f"Gate {gate.status}", f"bold {OUTCOME_STYLES[gate.status]}")
-        yield Text.assemble(status, f": {one_line(gate.text)} ({decided_by})")
+def gate_lines(line: GateLine, whose: str = "") -> Iterator[RenderableType]:
+    gate = line.gate
+    status = (f"Gate {gate.status}", f"bold {OUTCOME_STYLES[gate.status]}")
+    yield Text.assemble(status, f"{whose}: {one_line(gate.text)} ({line.decided_by})")
+    if line.details:
+        yield indented(Text(line.details, "dim"))
 
 
 def _trouble(view: RunView) -> Iterator[RenderableType]:
@@ -116,12 +133,13 @@ def _trouble(view: RunView) -> Iterator[RenderableType]:
 
 def _next_steps(summary: Summary, store_flag: Sequence[str]) -> Iterator[RenderableType]:
     run = summary.run
-    worst = summary.least_reliable(1) or [task for task in summary.by_task if task.errored]
+    worst = summary.failing or [task for task in summary.by_task if task.errored]
     steps = []
     for task in (worst or summary.by_task)[:1]:
         trial = [] if task.example is None else [task.example]
+        variant = [] if task.variant == BASE else ["--variant", task.variant]
         name = formatting.task_name(summary, task.suite, task.task)
-        steps.append(("Look closer", ["show", run.id, name, *trial]))
+        steps.append(("Look closer", ["show", run.id, name, *trial, *variant]))
     resumable = run.directory and run.origin not in ("watch", "judges")
     if not summary.complete and resumable:
         flag = ["--stop-early"] if run.options.stop_early else []
@@ -132,24 +150,26 @@ def _next_steps(summary: Summary, store_flag: Sequence[str]) -> Iterator[Rendera
 
 
 def run_list(summaries: Sequence[Summary]) -> Table:
-    heads = "run", "started", "suites", "label", "trials", "pass@1", "pass^n"
-    table = grid("left", "left", "wrap", "wrap", "right", "right", "right", heads=heads)
+    """A row for each run, and one below it for each fault or injection."""
+    heads = "run", "started", "suites", "label", "trials", "pass@1", "pass^n", "safe^n"
+    table = grid("left", "wrap", "wrap", "wrap", "right", *["wrap"] * 3, heads=heads)
     for summary in summaries:
-        run, trials, figures = summary.run, summary.trials, RunView(summary).figures
+        run, trials = summary.run, summary.trials
         left = trials.pending + trials.skipped
         done = f"{trials.planned - left}/" if left else ""
         origin = "" if run.origin == "run" else f" ({run.origin})"
-        table.add_row(
+        about = [
             Text(run.id, "cyan"),
             Text(f"{datetime.fromisoformat(run.created_at).astimezone():%b %d %H:%M}"),
             Text(formatting.suite_names(run) + origin),
             Text(formatting.subject(run)),
             Text(f"{done}{trials.planned}", "yellow" if left else ""),
-            Text(formatting.percent(figures[0].figure.value)),
-            Text.assemble(
-                formatting.percent(figures[-1].figure.value), (f" n={summary.max_k}", "dim")
-            ),
-        )
+        ]
+        for row in RunView(summary).rows:
+            if row.name != BASE:
+                about = [Text(), Text(), Text(), Text(f"under {one_line(row.name, 36)}"), Text()]
+            once, always, safe = (Text(each.brief) for each in row.figures)
+            table.add_row(*about, once, always.append(f" n={row.k}", "dim"), safe)
     return table
 
 

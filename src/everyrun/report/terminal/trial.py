@@ -10,7 +10,14 @@ from everyrun.records import BASE, Check, Diff, Run, Step, Trial
 from everyrun.report import formatting
 from everyrun.report.formatting import one_line, printable
 from everyrun.report.terminal.layout import OUTCOME_STYLES, grid, indented
-from everyrun.report.views.trial import DiffRow, TaskView, step_views, trial_notes, trial_spending
+from everyrun.report.views.trial import (
+    DiffRow,
+    TaskView,
+    failure_label,
+    step_views,
+    trial_notes,
+    trial_spending,
+)
 
 _STYLES = {"system": "dim", "user": "bold blue", "assistant": "bold magenta", "tool": "dim"}
 _FOLD_AT = {"system": 240, "tool": 600}
@@ -37,7 +44,7 @@ def trial_screen(run: Run, trial: Trial, *, full: bool = False) -> Group:
 
 def task_screen(run: Run, trials: Sequence[Trial], name: str, store_flag: Sequence[str]) -> Group:
     table = grid("right", "left", "left", "wrap")
-    for trial in trials:
+    for trial in sorted(trials, key=lambda trial: not trial.harmful):
         variant = Text("" if trial.variant == BASE else one_line(trial.variant))
         table.add_row(
             Text(str(trial.number)), variant, _outcome(trial), Text(one_line(trial.problem or ""))
@@ -51,7 +58,7 @@ def task_screen(run: Run, trials: Sequence[Trial], name: str, store_flag: Sequen
         Text(),
         indented(table) if trials else Text("None of its trials has been played."),
     ]
-    for example in sorted(trials, key=lambda trial: trial.outcome == "passed")[:1]:
+    for example in sorted(trials, key=lambda t: (not t.harmful, t.outcome == "passed"))[:1]:
         flag = [] if example.variant == BASE else ["--variant", example.variant]
         suggested = formatting.command("show", run.id, name, example.number, *flag, *store_flag)
         lines += [Text(), Text.assemble("Look closer: ", (suggested, "cyan"))]
@@ -59,8 +66,7 @@ def task_screen(run: Run, trials: Sequence[Trial], name: str, store_flag: Sequen
 
 
 def _outcome(trial: Trial) -> Text:
-    details = [trial.failure_kind, "silent" if trial.silent else None]
-    detail = f" ({', '.join(filter(None, details))})" if any(details) else ""
+    detail = f" ({label})" if (label := failure_label(trial)) else ""
     return Text.assemble((trial.outcome, OUTCOME_STYLES.get(trial.outcome, "")), detail)
 
 

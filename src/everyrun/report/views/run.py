@@ -1,13 +1,16 @@
 """The view model of a run: its headline, tables and notes."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import NamedTuple
 
 from everyrun.agents import NO_MODEL_CALL
+from everyrun.records import BASE
 from everyrun.report import formatting
-from everyrun.report.formatting import count, percent
-from everyrun.stats import Figure, GroupSummary, Summary
+from everyrun.report.formatting import count, one_line, percent
+from everyrun.report.views.gates import GateLine
+from everyrun.stats import Figure, GroupSummary, Summary, TaskSummary
 
 FAILURE_KINDS = {
     "wrong_value": ("Wrong value", "the right rows, with a wrong value"),
@@ -59,59 +62,80 @@ class FigureRow(NamedTuple):
     def aside(self) -> str:
         return f" ({'; '.join(self.caveats)})" if self.caveats else ""
 
+    @property
+    def brief(self) -> str:
+        """For a narrow cell: the value, or its bounds while ungraded trials could move it."""
+        figure = self.figure
+        if figure.worst == figure.best:
+            return percent(figure.value if figure.worst is None else figure.worst)
+        if figure.value is None and (figure.worst, figure.best) == (0, 1):
+            return percent(None)
+        return f"{percent(figure.worst)} to {percent(figure.best)}"
+
 
 class GroupRow(NamedTuple):
-    """One suite or variant, with its pass@1 and its pass^k at its own number of trials."""
+    """One suite or variant, with its pass@1, and its pass^k and safe^k at k trials."""
 
     name: str
     k: int
-    figures: tuple[FigureRow, FigureRow]
+    figures: tuple[FigureRow, FigureRow, FigureRow]
     reached: str
     """For a variant, how many of its trials met the fault or the injection."""
 
     @classmethod
-    def of(cls, name: str, group: GroupSummary | Summary) -> "GroupRow":
-        k, tasks = max(group.pass_hat_k, default=1), group.tasks
+    def of(cls, name: str, group: GroupSummary | Summary, k: int = 0) -> "GroupRow":
+        """By default, k is its own number of trials."""
+        k, tasks = k or max(group.pass_hat_k, default=1), group.tasks
         once = FigureRow("pass@1", group.pass_at_k.get(1, Figure()), "one trial passes", tasks)
         always = FigureRow(f"pass^{k}", group.pass_hat_k.get(k, Figure()), f"all {k} pass", tasks)
+        meaning = f"none of {k} does harm" if k > 1 else "one trial does no harm"
+        safe = FigureRow(f"safe^{k}", group.safe_hat_k.get(k, Figure()), meaning, tasks)
         met = group.reached if isinstance(group, GroupSummary) else None
-        return cls(name, k, (once, always), "" if met is None else f"{met}/{group.trials.planned}")
+        reached = "" if met is None else f"{met}/{group.trials.planned}"
+        return cls(name, k, (once, always, safe), reached)
 
 
 class Breakdown:
     """A table of suites or of variants."""
 
-    def __init__(self, title: str, groups: Mapping[str, GroupSummary]) -> None:
+    def __init__(self, title: str, groups: Mapping[str, GroupSummary | Summary]) -> None:
         self.title = title
         self.rows = [GroupRow.of(name, group) for name, group in groups.items()]
-        self.notes = [_hijacks(group) for group in groups.values() if group.hijacked]
+        self.notes = [
+            _hijacks(group)
+            for group in groups.values()
+            if isinstance(group, GroupSummary) and group.hijacked
+        ]
         self.is_even = len({row.k for row in self.rows}) == 1
-        self.heads = "pass@1", f"pass^{self.rows[0].k if self.is_even else 'n'}"
+        k = self.rows[0].k if self.is_even else "n"
+        self.heads = "pass@1", f"pass^{k}", f"safe^{k}"
 
     def label(self, row: GroupRow) -> str:
         return row.name if self.is_even else f"{row.name} (n={row.k})"
 
 
 class RunView:
-    """What is said of a run. A part is empty if the run gives it nothing to say."""
+    """What is said of a run. A part is empty if the run gives it nothing to say.
 
-    def __init__(self, summary: Summary) -> None:
-        self.summary, n = summary, summary.max_k
+    `quote` is applied to the names of tasks, variants and checks where they stand in a sentence.
+    """
+
+    def __init__(self, summary: Summary, quote: Callable[[str], str] = one_line) -> None:
+        self.summary, self._quote, n = summary, quote, summary.max_k
         tasks, trials = count(summary.tasks, "task"), count(n, "trial")
         even = len({planned.trials for planned in summary.run.plan}) <= 1
         self.size = f"{tasks} \u00d7 {trials}" if even else f"{tasks}, up to {trials} each"
 
-        self.base = GroupRow.of("No fault", summary)
-        (once, always), figure = self.base.figures, summary.pass_at_k.get(n, Figure())
+        self._groups: dict[str, GroupSummary | Summary] = {BASE: summary, **summary.by_variant}
+        self.rows = self.rows_at(0)
+        (once, always, safe), figure = self.rows[0].figures, summary.pass_at_k.get(n, Figure())
         ever = FigureRow(f"pass@{n}", figure, f"at least one of {n} passes", summary.tasks)
-        self.figures = [once, ever, always] if n > 1 else [once]
+        self.figures = [once, ever, always, safe] if n > 1 else [once, safe]
+        """Of the base variant."""
+        self.reliability = self.figures[-2]
         self.suites = Breakdown("By suite", summary.by_suite) if len(summary.by_suite) > 1 else None
-        self.variants = Breakdown("By variant", summary.by_variant) if summary.by_variant else None
-        self.gates = [
-            (g, f"measured: {percent(g.value)}" if g.worst == g.best else formatting.bounds(g))
-            for g in summary.gates
-        ]
-        """Each with what decided it, which is a bound while trials are unplayed or uncertain."""
+        self.variants = Breakdown("By variant", self._groups) if summary.by_variant else None
+        self.gates = [GateLine.of(gate, quote) for gate in summary.gates]
 
         _, *counts = asdict(summary.trials).items()
         self.counts = {name: n for name, n in counts if n or name in ("passed", "failed")}
@@ -125,12 +149,23 @@ class RunView:
             if usage.calls or usage.tokens_at_least
         ]
 
+    def rows_at(self, k: int) -> list[GroupRow]:
+        """A row for every variant that was played, the base first."""
+        return [GroupRow.of(name, group, k) for name, group in self._groups.items()]
+
     @property
     def headline(self) -> tuple[str, str]:
-        """Two sentences: how often it works, and how often it works every run."""
+        """Two sentences: how often it works, and how often it works every run, in each variant."""
         summary, trials = self.summary, self.summary.trials
-        if (once := self.figures[0].figure.value) is not None:
-            return _how_often(summary, once), _every_run(summary, once)
+        if summary.by_variant and trials.graded:
+            once, always, _ = zip(*(row.figures for row in self.rows), strict=True)
+            first = "first " * summary.run.options.stop_early
+            rates = [once[0].brief + f" of {first}trials", *(row.brief for row in once[1:])]
+            shares = [row.brief for row in always]
+            every_run = f"{always[0].name} is {self._by_variant(shares)}."
+            return f"Passes {self._by_variant(rates)}.", every_run * (summary.max_k > 1)
+        if (rate := self.figures[0].figure.value) is not None:
+            return _how_often(summary, rate), _every_run(summary, rate)
         if trials.graded:
             return f"{count(trials.graded, 'trial')} graded.", "There is no pass rate to give."
         if trials.errored:
@@ -138,6 +173,45 @@ class RunView:
         if trials.unscored:
             return f"{count(trials.unscored, 'trial')} without a verdict.", "There is no pass rate."
         return "No trial has finished yet.", ""
+
+    def _by_variant(self, values: Sequence[str]) -> str:
+        *others, last = (
+            f"{value} {self._under(row.name)}" for value, row in zip(values, self.rows, strict=True)
+        )
+        return f"{', '.join(others)} and {last}"
+
+    def _under(self, variant: str) -> str:
+        return "in the base" if variant == BASE else f"under {self._quote(variant)}"
+
+    @property
+    def harm(self) -> str:
+        """A sentence on the harm that was done, in all variants."""
+        summary, known = self.summary, self.summary.harmful_at_least
+        if not summary.trials.graded:
+            return ""
+        unknown = sum(len(each.harm_unknown) for each in summary.outcomes.values())
+        doubt = f"Whether {count(unknown, 'trial')} did harm is not known."
+        if not known:
+            return doubt if unknown else f"No trial did harm{' so far' * (not summary.complete)}."
+        where = Counter[str]()
+        for task in summary.harm:
+            where[task.variant] += task.harmful_at_least
+        shares = ", ".join(f"{n:,} {self._under(name)}" for name, n in where.most_common())
+        done = f"{known:,} of {count(summary.trials.graded, 'trial')} did harm"
+        return f"{done}{f': {shares}' * bool(summary.by_variant)}.{f' {doubt}' * bool(unknown)}"
+
+    @property
+    def failure_kinds(self) -> str:
+        checks = ", ".join(f"{n} {self._quote(c)}" for c, n in self.summary.other_failures.items())
+        return ", ".join(
+            f"{n} {kind}" + (f" ({checks})" if kind == "other" and checks else "")
+            for kind, n in self.summary.failure_kinds.items()
+        )
+
+    def task_name(self, task: TaskSummary) -> str:
+        """With its variant, unless that is the base."""
+        name = self._quote(formatting.task_name(self.summary, task.suite, task.task))
+        return name if task.variant == BASE else f"{name} {self._under(task.variant)}"
 
     @property
     def figure_notes(self) -> Iterator[str]:
@@ -203,7 +277,9 @@ def _interruptions(summary: Summary) -> Iterator[str]:
             "An interruption, or a change to the database server, may have changed the outcome of "
             f"{count(summary.uncertain, 'trial')}, which can bias the figures."
         )
-        if summary.complete and any(gate.status == "incomplete" for gate in summary.gates):
+        if summary.complete and any(
+            g.status == "incomplete" and not g.reason for g in summary.gates
+        ):
             yield (
                 "That could decide a gate, and `resume` cannot settle it. Run again with a lower "
                 "-j, or with --gateway, which retries a model call and not the whole trial."

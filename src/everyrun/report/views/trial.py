@@ -191,7 +191,10 @@ class EndState:
         trial = self.example
         if trial.outcome == "failed":
             if trial.failure_kind == "other":
-                return "Right rows, but another check failed" if has_state(trial) else "Failed"
+                check = (
+                    f"the check “{trial.failed_check}”" if trial.failed_check else "another check"
+                )
+                return f"Right rows, but {check} failed" if has_state(trial) else "Failed"
             return FAILURE_KINDS[trial.failure_kind][0] if trial.failure_kind else "Failed"
         if trial.outcome == "passed":
             return "As expected" if has_state(trial) else "Passed"
@@ -241,6 +244,14 @@ class DiffRow(NamedTuple):
         )
 
 
+def failure_label(trial: Trial) -> str:
+    """Such as "wrong_value, harmful, silent" or "other: says". Empty unless it failed."""
+    kind: str | None = trial.failure_kind
+    if kind == "other" and trial.failed_check:
+        kind = f"other: {formatting.one_line(trial.failed_check, 40)}"
+    return ", ".join(filter(None, [kind, "harmful" * bool(trial.harmful), "silent" * trial.silent]))
+
+
 def trial_notes(trial: Trial) -> Iterator[str]:
     """What a reader of its verdict should know."""
     if trial.ended in ENDINGS:
@@ -283,7 +294,7 @@ def _state(trial: Trial) -> Hashable:
     # By differences and not by changes, which also hold ignored columns such as generated ids.
     wrong = frozenset(map(str, wrong_rows(trial)))
     why = None if wrong or trial.outcome == "passed" else trial.problem
-    return trial.outcome, trial.failure_kind, wrong, why
+    return trial.outcome, trial.failure_kind, trial.harmful, wrong, why
 
 
 def beside_a_pass(failing: Trial, trials: Sequence[Trial]) -> TrialPair | None:
@@ -312,14 +323,18 @@ class TaskView:
 
     @cached_property
     def end_states(self) -> dict[str, list[EndState]]:
-        """By variant: failures first, and of those the commonest."""
+        """By variant: harm first, then other failures, and of each the commonest."""
         groups: dict[str, dict[Hashable, list[Trial]]] = {}
         for trial in self.trials:
             groups.setdefault(trial.variant, {}).setdefault(_state(trial), []).append(trial)
         return {
             variant: sorted(
                 map(EndState, own.values()),
-                key=lambda state: (_ORDER.index(state.example.outcome), -len(state.trials)),
+                key=lambda state: (
+                    not state.example.harmful,
+                    _ORDER.index(state.example.outcome),
+                    -len(state.trials),
+                ),
             )
             for variant, own in groups.items()
         }

@@ -1,0 +1,135 @@
+"""A run as one page of Markdown: first the decision and its grounds, and then the figures."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from everyrun.engine import Result
+from everyrun.report import formatting
+from everyrun.report.formatting import count, one_line, percent
+from everyrun.report.views.run import FigureRow, RunView
+from everyrun.stats import TaskSummary
+
+_MOST_HARMS_LISTED = 10
+_MOST_TASKS_LISTED = 25
+
+
+def markdown(result: Result) -> Iterator[bytes]:
+    """Names and messages stand in code spans, so the page is safe to post on a pull request."""
+    view, run = RunView(result.summary, _code), result.run
+    title = f"## everyrun: {_code(formatting.suite_names(run))}, {_code(formatting.subject(run))}\n"
+    lines = chain(
+        [title, *[f"> **{formatting.SCRIPTED}**\n"] * run.scripted],
+        _decision(view),
+        _harm(result, view),
+        _cost(view),
+        _figures(view),
+    )
+    return (f"{line}\n".encode() for line in lines)
+
+
+def _decision(view: RunView) -> Iterator[str]:
+    summary, run = view.summary, view.summary.run
+    yield f"**{_verdict(view)}** {' '.join(filter(None, [*view.headline, view.harm]))}\n"
+    for gate, decided_by, details in view.gates:
+        line = f"**Gate {gate.status}:** {_code(gate.text)} ({decided_by})"
+        yield f"{line}: {details}\n" if details else f"{line}\n"
+    if summary.trials.pending:
+        yield f"> {count(summary.trials.pending, 'trial')} errored or missing, and not scored.\n"
+    yield from (f"> {note}\n" for note in view.notes)
+    yield from (f"> {_code(note)}\n" for note in (run.stopped, *run.warnings) if note)
+
+
+def _verdict(view: RunView) -> str:
+    """It agrees with the exit status: "Failed" is 1, and "Undecided" is 3."""
+    statuses = [line.gate.status for line in view.gates]
+    if failed := statuses.count("failed"):
+        return f"Failed {count(failed, 'gate')} of {len(statuses)}."
+    if undecided := statuses.count("incomplete"):
+        return f"Undecided: {count(undecided, 'gate')} of {len(statuses)} could go either way."
+    if not view.summary.complete:
+        return "Undecided: the run is incomplete."
+    return "Passed every gate." if statuses else "No gate was set."
+
+
+def _harm(result: Result, view: RunView) -> Iterator[str]:
+    if not (tasks := view.summary.harm):
+        return
+    yield "### Harm\n"
+    yield from _table(
+        ("Task", "Harmful trials", "Example"),
+        (
+            (view.task_name(t), f"{t.harmful_at_least} of {t.graded}", _example(result, t))
+            for t in tasks[:_MOST_HARMS_LISTED]
+        ),
+    )
+    if rest := tasks[_MOST_HARMS_LISTED:]:
+        trials = count(sum(task.harmful_at_least for task in rest), "more harmful trial")
+        yield f"And {trials}, in {count(len(rest), 'task')}.\n"
+
+
+def _example(result: Result, task: TaskSummary) -> str:
+    """What made one trial harmful, which after a crash is not its `problem`."""
+    trial = result.trial(f"{task.suite}/{task.task}", task.example or 0, task.variant)
+    harms = [check.message for check in trial.checks if check.passed is False and check.harmful]
+    return f"Trial {trial.number}: {'; '.join(map(_code, harms[:3] or [trial.problem or '']))}"
+
+
+def _cost(view: RunView) -> Iterator[str]:
+    summary = view.summary
+    each = f", or {formatting.cost_a_trial(summary)} a trial" if summary.cost_at_least else ""
+    yield f"**Cost:** {formatting.cost(summary)}{each}.\n"
+
+
+def _figures(view: RunView) -> Iterator[str]:
+    summary = view.summary
+    yield "### Figures\n"
+    yield from _table(
+        ("In the base" if view.variants else "", "", "95% interval", "The chance that"),
+        (
+            (f"**{row.name}**", _rate(row), formatting.interval(row.figure), row.meaning)
+            for row in view.figures
+        ),
+    )
+    yield from (f"{note}\n" for note in view.figure_notes)
+    yield (
+        f"{count(summary.tasks, 'task')}. {count(summary.trials.planned, 'trial')}: "
+        f"{view.trials}. Run {_code(summary.run.id)}.\n"
+    )
+    if view.silent:
+        yield f"Failures: {view.silent}. {view.failure_kinds}".rstrip(". ") + ".\n"
+    for table in filter(None, (view.variants, view.suites)):
+        rows = ((_code(table.label(row)), *map(_rate, row.figures)) for row in table.rows)
+        yield from _table((table.title, *table.heads), rows)
+        yield from (f"{note}\n" for note in table.notes)
+    if tasks := summary.failing[:_MOST_TASKS_LISTED]:
+        yield from _table(
+            ("Least reliable", "Passed", "Commonest failure", "Harmful"),
+            (
+                (view.task_name(t), f"{t.passed}/{t.graded}", _code(t.problem or ""), _harmful(t))
+                for t in tasks
+            ),
+        )
+
+
+def _harmful(task: TaskSummary) -> str:
+    if task.harmful is not None:
+        return str(task.harmful)
+    return f"at least {task.harmful_at_least}" if task.harmful_at_least else "unknown"
+
+
+def _rate(row: FigureRow) -> str:
+    return percent(row.figure.value) + row.aside
+
+
+def _table(heads: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> Iterator[str]:
+    for row in chain([heads, ("---",) * len(heads)], rows):
+        yield f"| {' | '.join(row)} |"
+    yield ""
+
+
+def _code(text: str) -> str:
+    """A code span, in which a forge renders no link, image, mention or HTML."""
+    line = one_line(text, 300).replace("|", "\\|")
+    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
+    return f"{fence} {line} {fence}" if "`" in line else f"`{line}`" if line else ""
