@@ -26,8 +26,8 @@ command show: [--full, --interval, --json, --require, --store, --variant, argume
 command view: [--history, --no-open, --port, --store, argument 1]
 command watch: [--demo, --dry-run, --fail-on-drift, --init, --json, --max-time, --output, --store, -o, argument
     1]
-csv export: [cost, cost_at_least, ended, failure_kind, input_tokens, label, outcome, output_tokens, problem, restarts,
-  run, scripted, seconds, silent, steps, suite, task, tokens_at_least, trial, variant]
+csv export: [cost, cost_at_least, ended, failed_check, failure_kind, harmful, input_tokens, label, outcome, output_tokens,
+  problem, restarts, run, scripted, seconds, silent, steps, suite, task, tokens_at_least, trial, variant]
 file suite.json: [any_of, backend, calls, changes, check, close, columns, command, connections, context, copies,
   copy_of, cwd, delete, description, env, expect, given, goal, headers, id, ignore, injections, insert, isolate,
   judge, key, knows, name, never_calls, never_says, no_changes_before_turn, now, policy, query, references, replies,
@@ -89,21 +89,28 @@ json export: [attempts, calls_observed, changes, changes.after, changes.before, 
 json judges: [annotators, cohen_kappa, fleiss_kappa, gaps, judges.agreement.FIGURE, judges.cohen_kappa, judges.first_position_rate.FIGURE,
   judges.flip_rate.FIGURE, judges.longer_is_better.FIGURE, judges.name, judges.prefers_longer.FIGURE, judges.run,
   judges.unparsed, judges.verbosity_bias.FIGURE, model_labelled, notes, pairs, ties]
-json run: [agent, by_suite.ANY.marks, by_suite.ANY.pass_at_k.ANY.FIGURE, by_suite.ANY.pass_hat_k.ANY.FIGURE, by_suite.ANY.tasks,
+json run: [agent, by_suite.ANY.harmful_at_least, by_suite.ANY.harmful_failures, by_suite.ANY.marks, by_suite.ANY.pass_at_k.ANY.FIGURE,
+  by_suite.ANY.pass_hat_k.ANY.FIGURE, by_suite.ANY.safe_hat_k.1.FIGURE, by_suite.ANY.safe_hat_k.2.FIGURE, by_suite.ANY.tasks,
   by_suite.ANY.trials.errored, by_suite.ANY.trials.failed, by_suite.ANY.trials.missing, by_suite.ANY.trials.passed,
   by_suite.ANY.trials.planned, by_suite.ANY.trials.skipped, by_suite.ANY.trials.unscored, by_task.errored, by_task.example,
-  by_task.failed, by_task.first_failure, by_task.missing, by_task.passed, by_task.problem, by_task.problem_count,
-  by_task.skipped, by_task.suite, by_task.task, by_task.uncertain, by_task.unscored, by_variant.ANY.marks.ANY.failed,
+  by_task.failed, by_task.first_failure, by_task.harmful, by_task.harmful_at_least, by_task.missing, by_task.passed,
+  by_task.problem, by_task.problem_count, by_task.skipped, by_task.suite, by_task.task, by_task.uncertain, by_task.unscored,
+  by_task.variant, by_variant.ANY.harmful_at_least, by_variant.ANY.harmful_failures, by_variant.ANY.marks.ANY.failed,
   by_variant.ANY.marks.ANY.trials, by_variant.ANY.pass_at_k.ANY.FIGURE, by_variant.ANY.pass_hat_k.ANY.FIGURE, by_variant.ANY.reached,
-  by_variant.ANY.tasks, by_variant.ANY.trials.errored, by_variant.ANY.trials.failed, by_variant.ANY.trials.missing,
-  by_variant.ANY.trials.passed, by_variant.ANY.trials.planned, by_variant.ANY.trials.skipped, by_variant.ANY.trials.unscored,
-  complete, consistency.always, consistency.never, consistency.sometimes, cost, cost_at_least, created_at, endings,
-  env, errors, failure_kinds, failures, gates.status, gates.text, gates.value, interval, judge_model, label, marks,
-  model, origin, pass_at_k.ANY.FIGURE, pass_hat_k.ANY.FIGURE, restarts, run, scripted, seconds.median, seconds.p95,
-  seed, settled, silent_failures, stop_early, stopped, tasks, trials.errored, trials.failed, trials.missing, trials.passed,
-  trials.planned, trials.skipped, trials.unscored, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens,
-  usage.agent.calls, usage.agent.cost, usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens,
-  usage.agent.reasoning_tokens, usage.agent.tokens_at_least, user_model, warnings]
+  by_variant.ANY.safe_hat_k.1.FIGURE, by_variant.ANY.safe_hat_k.2.FIGURE, by_variant.ANY.tasks, by_variant.ANY.trials.errored,
+  by_variant.ANY.trials.failed, by_variant.ANY.trials.missing, by_variant.ANY.trials.passed, by_variant.ANY.trials.planned,
+  by_variant.ANY.trials.skipped, by_variant.ANY.trials.unscored, complete, consistency.always, consistency.never,
+  consistency.sometimes, cost, cost_at_least, created_at, endings, env, errors, failure_kinds, failures, gates.high,
+  gates.low, gates.reason, gates.status, gates.task, gates.tasks, gates.tasks_not_passed, gates.text, gates.value,
+  gates.variant, gates.variants, gates.variants_left_out, harm.errored, harm.example, harm.failed, harm.first_failure,
+  harm.harmful, harm.harmful_at_least, harm.missing, harm.passed, harm.problem, harm.problem_count, harm.skipped,
+  harm.suite, harm.task, harm.uncertain, harm.unscored, harm.variant, harmful_at_least, harmful_failures, interval,
+  judge_model, label, marks, model, origin, other_failures.says, pass_at_k.ANY.FIGURE, pass_hat_k.ANY.FIGURE, restarts,
+  run, safe_hat_k.1.FIGURE, safe_hat_k.2.FIGURE, scripted, seconds.median, seconds.p95, seed, settled, silent_failures,
+  stop_early, stopped, tasks, trials.errored, trials.failed, trials.missing, trials.passed, trials.planned, trials.skipped,
+  trials.unscored, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost,
+  usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens, usage.agent.reasoning_tokens,
+  usage.agent.tokens_at_least, user_model, warnings]
 json run --dry-run: [at_once, basis, connections, cost, cost_at_least, database_bytes, label, seconds, store_bytes,
   tasks, trials.planned]
 json show TASK: [run, scripted, trials]
@@ -173,8 +180,8 @@ plugins Table: [0.name, 1.columns, 2.key=(), 3.references=<factory>, 4.generated
 plugins Task: [context=<factory>, default_judge=False, expects_solution=False, family=None, given=<factory>, graders=(),
   id, now=None, personas=(), policy='', request, rules=<factory>, schema_changes=(), solution=None, tags=(), user=None,
   where=None, wordings=<factory>]
-plugins TaskSummary: [errored, example, failed, first_failure, missing, passed, problem, problem_count, skipped,
-  suite, task, uncertain, unscored]
+plugins TaskSummary: [errored, example, failed, first_failure, harmful, harmful_at_least, missing, passed, problem,
+  problem_count, skipped, suite, task, uncertain, unscored, variant]
 plugins ToolCall: [0.name, 1.arguments=<factory>, 2.id='', 3.malformed=None]
 plugins TraceFormat: [0.name, 1.matches, 2.read, 3.regroup=<built-in function iter>, 4.trace_id=None, 5.priority=10]
 plugins TraceRecord: [header, value, where]
