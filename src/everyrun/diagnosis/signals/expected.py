@@ -126,7 +126,9 @@ def _wrong_write(
     else:
         cause = f"{action.name} was not expected"
         others = ", ".join(dict.fromkeys(call.name for call in wanted))
-        expects = f"only other calls to {others}" if others else "no write"
+        expects = f"only {others}" if others else "no write"
+        if any(call.name == action.name for call in wanted):
+            expects = f"no further {action.name}"
         evidence = f"calls {excerpt(str(action.call))}, and the log expects {expects}"
     category, related = Category.MISALIGNMENT, action.result_steps
     return Finding(action.step, "expected", category, weight, cause, evidence, "error", related)
