@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 
 from everyrun.messages.json_text import decode_embedded
-from everyrun.messages.values import as_dict, as_name, as_text, has, is_object, pick
+from everyrun.messages.values import as_dict, as_list, as_name, as_text, has, is_object, pick
 from everyrun.records import Step, ToolCall
 
 CALL_ID = ("call_id", "callId", "tool_call_id", "toolCallId", "tool_use_id", "toolUseId")
@@ -27,7 +27,16 @@ _KEYED = {
     "reasoningContent": "reasoning",
     "inline_data": "file",
     "inlineData": "file",
+    "file_data": "file",
+    "fileData": "file",
     "image": "image",
+    "document": "document",
+    "video": "video",
+    "cachePoint": "text",
+    "executable_code": "code",
+    "executableCode": "code",
+    "code_execution_result": "tool_result",
+    "codeExecutionResult": "tool_result",
 }
 _TEXT = {"text", "input_text", "output_text", "summary_text", "reasoning_text", "refusal"}
 _REASONING = {"thinking", "reasoning", "redacted_thinking"}
@@ -75,6 +84,9 @@ def tool_call(name: Any, arguments: Any, call_id: Any = "", *, logged: bool = Fa
 def read_call(call: Any, *, logged: bool = False) -> ToolCall:
     """A tool call, under the field names of any provider or framework."""
     arguments = pick(call, *_ARGUMENTS)
+    if served := as_dict(pick(call, "server_tool_call")):  # OpenTelemetry's, run by the provider.
+        own = {key: value for key, value in served.items() if key != "type"}
+        arguments = served.get("arguments", own)
     if pick(call, "type") in ("custom", "custom_tool_call"):
         arguments = {"input": arguments}  # Free text by design, so not malformed.
     ids = ("id", *CALL_ID) if has(call, "function") else (*CALL_ID, "id")
@@ -95,7 +107,8 @@ def tool_result(result: Any, output: Any) -> Step:
 
 def says_failed(result: Any) -> bool:
     """Whether a tool's result is marked as an error."""
-    flagged = any(pick(result, key) for key in ("is_error", "isError", "error"))
+    flags = ("is_error", "isError", "error", "tool_call_error")
+    flagged = any(pick(result, key) for key in flags)
     return flagged or pick(result, "status") in ("error", "failed")
 
 
@@ -146,6 +159,20 @@ def read_parts(content: Any, *, logged: bool = False) -> list[Part]:
     return [part for block in content for part in _read_block(block, logged)]
 
 
+def is_call(block: Any) -> bool:
+    """Whether this is a tool call as an API or an SDK marks one, and no data that looks like it."""
+    kind, fields = _kind(block)
+    is_marked = kind.endswith(_CALLS) or (kind in ("function", "") and has(block, "id", "function"))
+    return is_marked and bool(as_name(pick(fields, *_NAME)))
+
+
+def is_content(blocks: Any) -> bool:
+    """Whether this list is the content of one message, with at least one tool call in it."""
+    others = [block for block in as_list(blocks) if not is_call(block)]
+    is_said = all(_kind(block)[0] in _TEXT | _REASONING for block in others)
+    return is_said and len(others) < len(as_list(blocks))
+
+
 def text_of(parts: Iterable[Part]) -> str:
     return join_lines(*(part for part in parts if isinstance(part, str)))
 
@@ -175,6 +202,9 @@ def _kind(block: Any) -> tuple[str, Any]:
     for key, kind in _KEYED.items():
         if is_object(inner := pick(block, key)):
             return kind, inner
+    if has(block, "toolCallId", "toolName"):
+        is_result = has(block, "result") or has(block, "output")
+        return "tool_result" if is_result else "tool_call", block
     if isinstance(pick(block, "text"), str):
         return "reasoning" if pick(block, "thought") else "text", block
     return "", block
@@ -185,7 +215,8 @@ def _is_block(block: Any) -> bool:
     fields = as_dict(block)
     kind = as_name(pick(block, "type"))
     if kind in _TEXT:
-        return isinstance(pick(block, "text"), str)
+        has_content = set(fields) == {"type", "content"}
+        return isinstance(pick(block, "content" if has_content else "text"), str)
     payloads = ("source", "data", "image", "image_url", "file_id", "file_data", "audio", "video")
     is_media = any(word in kind for word in _MEDIA) and any(key in fields for key in payloads)
     return is_media or list(fields) == ["text"]
@@ -199,7 +230,9 @@ def _read_block(block: Any, logged: bool) -> list[Part]:
         return [as_text(pick(fields, "text", "content", "refusal"))]
     if kind in _REASONING:
         return [Reasoning(reasoning_text(fields))]
-    if kind.endswith(_CALLS):
+    if kind == "code" and fields is not block:
+        return [tool_call("code_execution", fields)]
+    if kind.endswith(_CALLS) or (logged and is_call(block)):
         call = read_call(fields, logged=logged)
         # Inspect keeps a provider-side call and its result in one block.
         return [call, _result_block(fields)] if has(fields, "result") else [call]
@@ -212,8 +245,13 @@ def _read_block(block: Any, logged: bool) -> list[Part]:
 
 
 def _result_block(block: Any) -> Step:
-    output = pick(block, "content", "response", "result", "output/value", "output")
+    keys = ("content", "response", "result", "output/value", "output", "server_tool_call_response")
+    output = pick(block, *keys)
+    if isinstance(output, list):  # Bedrock wraps data in a block of its own.
+        output = [{"text": as_text(b["json"])} if [*as_dict(b)] == ["json"] else b for b in output]
     step = tool_result(block, output)
+    step.failed |= [*as_dict(pick(block, "response"))] == ["error"]  # As Gemini asks.
+    step.failed |= pick(block, "outcome") in ("OUTCOME_FAILED", "OUTCOME_DEADLINE_EXCEEDED")
     step.failed |= as_name(pick(block, "content/type")).endswith("_error")
     step.failed |= as_name(pick(block, "output/type")).startswith("error-")
     return step

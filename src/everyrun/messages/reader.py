@@ -1,9 +1,19 @@
 """Reads messages of any dialect as steps: an agent's history, and logged requests and replies."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
-from everyrun.messages.content import assistant_step, content_text, join_lines, link_calls
+from everyrun.messages.content import (
+    assistant_step,
+    content_text,
+    is_call,
+    is_content,
+    join_lines,
+    link_calls,
+    read_parts,
+    text_of,
+)
 from everyrun.messages.dialects import DIALECTS, Dialect, chat
 from everyrun.messages.json_text import decode_embedded
 from everyrun.messages.tool_schemas import read_tools
@@ -13,6 +23,8 @@ from everyrun.records import InputError, Role, Step
 _SYSTEM_KEYS = ("system", "instructions", "system_instruction", "systemInstruction")
 _REQUEST_KEYS = ("messages", "contents", "input", "prompt", "prompts")
 _REPLY_KEYS = ("choices", "candidates", "generations", "message", "output", "messages", "text")
+
+_MODEL_KEYS = ("model", "modelVersion", "model_version", "modelId", "model_name")
 
 _NOT_MESSAGES = ("reasoning", "compaction", "item_reference", "mcp_list_tools")
 
@@ -47,7 +59,7 @@ def _reported(step: Step) -> Step:
 
 
 def is_message(value: Any) -> bool:
-    return any(dialect.matches(value) for dialect in DIALECTS)
+    return any(dialect.matches(value) for dialect in DIALECTS) or _lacks_role(value)
 
 
 def _dialect_of(message: Any) -> Dialect:
@@ -56,10 +68,17 @@ def _dialect_of(message: Any) -> Dialect:
 
 def read_message(value: Any, pointer: str) -> list[Step]:
     """The steps of the logged message at this JSON Pointer. Raises Unreadable if it is none."""
+    if _lacks_role(value):
+        value = value | {"role": "user"}
     try:
         return with_source(pointer, _dialect_of(value).read(value, True))
     except Unreadable as error:
         raise Unreadable(f"{pointer} {error}") from None
+
+
+def _lacks_role(value: Any) -> bool:
+    """Gemini takes a message of parts alone as the user's."""
+    return [key for key, field in as_dict(value).items() if field is not None] == ["parts"]
 
 
 def read_messages(
@@ -107,7 +126,8 @@ def system_steps(body: Any, pointer: str) -> list[Step]:
     """The system message, for the APIs that take it beside the others."""
     for key in (*_SYSTEM_KEYS, "config/system_instruction"):
         if system := pick(body, key):
-            text = content_text(pick(system, "parts") or system)
+            blocks = pick(system, "parts") or system
+            text = text_of(read_parts(as_list(blocks))) or content_text(blocks)
             return [Step("system", text, source=f"{pointer}/{key}")]
     return []
 
@@ -116,6 +136,11 @@ def read_reply(body: Any, pointer: str, *, decoded: bool = False) -> list[Step]:
     """The steps of a logged reply. Of several choices, the first is read."""
     if not decoded and (parsed := decode_embedded(body)) is not body and _holds_reply(parsed):
         return with_source(pointer, read_reply(parsed, "", decoded=True))
+    if _is_bare_reply(body):
+        content = pick(body, "content", "text")
+        return read_message(body | {"role": "assistant", "content": content}, pointer)
+    if is_message(pick(body, "content")) and not is_message(body):  # As Google's ADK logs one.
+        return read_message(body["content"], f"{pointer}/content")
     key = next((key for key in _REPLY_KEYS if pick(body, key) is not None), None)
     if key is None or is_message(body):
         return _read_any(body, pointer, "assistant")
@@ -132,10 +157,41 @@ def _holds_reply(value: Any) -> bool:
     if isinstance(value, list):
         return any(map(is_message, value))
     inner = pick(value, *_REPLY_KEYS)
-    return is_message(value) or isinstance(inner, list) or is_message(inner)
+    wrapped = (value, inner, pick(value, "content"), pick(inner, "message"))
+    return isinstance(inner, list) or _is_bare_reply(value) or any(map(is_message, wrapped))
+
+
+def _is_bare_reply(value: Any) -> bool:
+    """A model's message without its role, which its calls show to be one."""
+    if not isinstance(value, dict) or is_message(value):
+        return False
+    lists_calls = any(has(value, key) for key in ("tool_calls", "toolCalls"))
+    is_said = has(value, "content") or has(value, "text") or bool(chat.listed_calls(value))
+    return (lists_calls and is_said) or is_content(value.get("content"))
+
+
+def with_calls_from_text(steps: list[Step]) -> list[Step]:
+    """The steps, with the calls that a tracing tool logged as a message's JSON text read as calls.
+
+    Each must have an id, which a model that only writes about a call does not give it.
+    """
+    read = []
+    for step in steps:
+        may_be = step.role == "assistant" or (step.role == "tool" and not step.call_id)
+        decoded = decode_embedded(step.text) if may_be and not step.tool_calls else None
+        blocks = [decoded] if is_call(decoded) else decoded
+        if is_content(blocks):
+            said = read_message({"role": "assistant", "content": blocks}, step.source or "")
+            if all(call.id for each in said for call in each.tool_calls):
+                read += [replace(each, name=each.name or step.name) for each in said]
+                continue
+        read.append(step)
+    return read
 
 
 def _read_any(value: Any, pointer: str, role: Role) -> list[Step]:
+    if role == "assistant" and is_content(value) and not all(map(is_message, value)):
+        return read_message({"role": role, "content": value}, pointer)
     if isinstance(value, list) and len(value) == 1 and not is_message(value[0]):
         return _read_any(value[0], f"{pointer}/0", role)  # LangChain logs a batch of one.
     if is_message(value):
@@ -162,9 +218,10 @@ def tools_in(request: Any) -> list[dict[str, Any]]:
     """The tool schemas of a logged request."""
     request = decode_embedded(request)
     inline = [message["content"] for message in as_list(request) if _is_schema(message)]
-    return read_tools(pick(request, "tools", "functions", "config/tools") or inline)
+    listed = pick(request, "tools", "functions", "config/tools", "toolConfig/tools")
+    return read_tools(listed or inline)
 
 
 def model_in(*bodies: Any) -> str | None:
     """The model that the first of these bodies names."""
-    return next(filter(None, (as_name(pick(body, "model")) for body in bodies)), None)
+    return next(filter(None, (as_name(pick(body, *_MODEL_KEYS)) for body in bodies)), None)

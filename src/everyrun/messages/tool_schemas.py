@@ -13,7 +13,13 @@ from everyrun.messages.json_text import decode_embedded, encode_json
 from everyrun.messages.values import JsonObject, as_dict, as_list, as_name, as_text, non_empty, pick
 from everyrun.records import Step, ToolSpec
 
-_SCHEMA = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
+_SCHEMA = (
+    "inputSchema/json",
+    "parameters",
+    "input_schema",
+    "inputSchema",
+    "parameters_json_schema",
+)
 
 _LONGEST_NAME = 64
 # Gemini alone refuses a digit or a hyphen at the start.
@@ -27,7 +33,7 @@ _SUBSCHEMAS = (*_COMBINATIONS, "items", "prefixItems", "additionalProperties")
 def read_tools(tools: Any) -> list[dict[str, Any]]:
     """Tool schemas as {"name", "description", "parameters"}."""
     declared = [
-        as_dict(pick(tool, "function")) or as_dict(tool)
+        as_dict(pick(tool, "function", "toolSpec")) or as_dict(tool)
         for entry in map(decode_embedded, as_list(decode_embedded(tools)))
         for tool in as_list(pick(entry, "function_declarations", "functionDeclarations")) or [entry]
     ]

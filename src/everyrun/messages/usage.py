@@ -10,23 +10,37 @@ from typing import Any
 from everyrun.messages.values import as_dict, as_number, pick
 from everyrun.records import Usage
 
-_INPUT = ("prompt_tokens", "input_tokens", "request_tokens", "promptTokenCount")
-_OUTPUT = ("completion_tokens", "output_tokens", "response_tokens", "candidatesTokenCount")
-_TOTAL = ("total_tokens", "totalTokenCount")
+_INPUT = (
+    *("prompt_tokens", "input_tokens", "request_tokens", "inputTokens", "promptTokens"),
+    *("promptTokenCount", "prompt_token_count"),
+)
+_OUTPUT = (
+    *("completion_tokens", "output_tokens", "response_tokens", "outputTokens", "completionTokens"),
+    *("candidatesTokenCount", "candidates_token_count"),
+)
+_TOTAL = ("total_tokens", "totalTokenCount", "total_token_count")
+# Anthropic and Bedrock alone leave the cache out of their input count.
+_READ_BESIDE_INPUT = ("cache_read_input_tokens", "cacheReadInputTokens")
+_WRITTEN_BESIDE_INPUT = (
+    "cache_creation_input_tokens",
+    "cacheCreationInputTokens",
+    "cacheWriteInputTokens",
+)
 _CACHED = (
     "prompt_tokens_details/cached_tokens",
     "input_tokens_details/cached_tokens",
     "input_token_details/cache_read",
-    "cache_read_input_tokens",
+    *_READ_BESIDE_INPUT,
     "cache_read_tokens",
     "prompt_cache_hit_tokens",
-    "cached_tokens",
+    *("cached_tokens", "cached_input_tokens", "cachedInputTokens"),
+    *("cachedContentTokenCount", "cached_content_token_count"),
 )
 _WRITTEN = (
     "prompt_tokens_details/cache_write_tokens",
     "input_tokens_details/cache_write_tokens",
     "input_token_details/cache_creation",
-    "cache_creation_input_tokens",
+    *_WRITTEN_BESIDE_INPUT,
     "cache_write_tokens",
 )
 _WRITTEN_FOR_AN_HOUR = ("cache_creation/ephemeral_1h_input_tokens",)
@@ -37,7 +51,8 @@ _REASONING = (
     "output_token_details/reasoning",
     "output_reasoning_tokens",
     "details/reasoning_tokens",
-    "reasoning_tokens",
+    *("reasoning_tokens", "reasoning_output_tokens", "reasoningTokens"),
+    *("thoughtsTokenCount", "thoughts_token_count"),
 )
 _CALLS = ("requests", "calls", "successful_requests")
 _COST = ("cost", "total_cost", "cost_usd")
@@ -52,9 +67,8 @@ def read_usage(reported: Any, price: Pricing | None = None) -> Usage:
     """The usage of one response. If it states no cost, `price` gives one."""
     inputs, outputs = _count(reported, _INPUT), _count(reported, _OUTPUT)
     if inputs is not None and pick(reported, "prompt_tokens") is None:
-        # Anthropic alone leaves the cache out of its input count.
-        for name in ("cache_read_input_tokens", "cache_creation_input_tokens"):
-            inputs += _count(reported, [name]) or 0
+        for names in (_READ_BESIDE_INPUT, _WRITTEN_BESIDE_INPUT):
+            inputs += _count(reported, names) or 0
     if inputs is not None and outputs is not None:
         # Gemini bills thinking as output, and counts it in the total alone.
         outputs = max(outputs, (_count(reported, _TOTAL) or 0) - inputs)

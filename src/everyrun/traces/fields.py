@@ -1,10 +1,19 @@
 """Reads the fields that most trace formats have: required ones, verdicts and times."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
-from everyrun.messages.values import Unreadable, as_name, as_number, describe_value, pick
+from everyrun.messages.values import Unreadable, as_name, as_number, describe_value, non_empty, pick
 from everyrun.records import Outcome
+
+_VERDICTS = ("correctness", "correct", "passed", "pass", "success", "reward", "accuracy")
+_LABELS = {
+    **dict.fromkeys(("correct", "pass", "passed", "success", "successful", "true", "yes"), True),
+    **dict.fromkeys(("incorrect", "wrong", "fail", "failed", "failure", "false", "no"), False),
+    **dict.fromkeys(("partial", "partially correct", "not correct"), False),
+}
 
 
 def required_list(record: Any, key: str) -> list[Any]:
@@ -35,6 +44,29 @@ def outcome_of(reward: Any) -> Outcome:
     if number > 1 + 1e-6:
         return "unscored"  # On some other scale, whose full marks are not known.
     return "passed" if number >= 1 - 1e-6 else "failed"
+
+
+def verdict_among(scores: Iterable[tuple[str, Any]]) -> Outcome:
+    """The outcome by the score that is named like a verdict. A toxicity of 0 is no failure.
+
+    It is "unscored" for a label that is no known word, and for scores of one name that disagree.
+    """
+    outcomes: defaultdict[str, set[Outcome]] = defaultdict(set)
+    for name, value in scores:
+        if isinstance(value, str):
+            value = _LABELS.get(value.strip().lower().replace("_", " "), as_number(value))
+        if isinstance(value, bool) or as_number(value) is not None:
+            outcomes[name.lower()].add(outcome_of(value))
+    given = next((outcomes[name] for name in _VERDICTS if name in outcomes), set())
+    return given.pop() if len(given) == 1 else "unscored"
+
+
+def session_facts(session: Any, start: Any) -> dict[str, Any]:
+    """The metadata that puts one conversation's trials together, and in order.
+
+    `start_time` is in seconds since 1970, since `Trial.started_at` drops their fractions.
+    """
+    return non_empty(session=as_name(session), start_time=as_time(start))
 
 
 def as_time(value: Any) -> float | None:

@@ -158,16 +158,17 @@ def read_eval(data: bytes, file: str) -> Iterator[TraceRecord | BadRecord]:
         raise Unreadable(f"is a zip archive of {names}, not an Inspect log. Unpack it first")
     samples = [name for name in members if re.fullmatch(r"samples/.*\.json", name)]
     _check_expansion(header.file_size + sum(members[name].file_size for name in samples), len(data))
-    spec = pick(_load_member(archive, header), "eval")
+    given = _load_member(archive, header)
+    log = {"eval": pick(given, "eval"), "status": pick(given, "status") or "started"}
     if not samples:
-        yield TraceRecord({"eval": spec}, file)
+        yield TraceRecord(log, file)
     for name in sorted(samples, key=_in_natural_order):
         try:
             sample = _load_member(archive, members[name])
         except Unreadable as error:
             yield BadRecord(f"{file}: {name}", str(error))
         else:
-            yield TraceRecord({"eval": spec, "samples": [sample]}, f"{file}: {name}")
+            yield TraceRecord(log | {"samples": [sample]}, f"{file}: {name}")
 
 
 def _in_natural_order(name: str) -> str:

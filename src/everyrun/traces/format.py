@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
 from everyrun.files.entry_points import PluginError, PluginGroup
-from everyrun.records import Run, Trial
+from everyrun.records import Planned, Run, Trial
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +18,7 @@ class TraceRecord:
     value: Any
     where: str
     header: dict[str, Any] = field(default_factory=dict)
-    """What the file says about all of its records."""
+    """What the file says about all of its records. A "trace_id" joins records across files."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +46,17 @@ class ImportedTrial:
 
 
 @dataclass(frozen=True, slots=True)
+class Reconciled:
+    """What a format makes of all its files together."""
+
+    trials: list[ImportedTrial]
+    """Those that count: a trial that several files hold is there once."""
+    plan: list[Planned]
+    """What the source set out to play. A trial that it lacks is missing."""
+    warnings: list[str]
+
+
+@dataclass(frozen=True, slots=True)
 class TraceFormat:
     """How to recognise and read one tool's logs. `read` raises Unreadable for a bad record."""
 
@@ -60,6 +71,8 @@ class TraceFormat:
     """Of one item in a gathered record, if a trace's items may be spread over several files."""
     priority: int = 10
     """The lowest is tried first. By default, only everyrun's own export comes earlier."""
+    reconcile: Callable[[list[ImportedTrial], list[dict[str, Any]]], Reconciled] | None = None
+    """Takes all files' trials and each distinct header, if files may overlap or be cut off."""
 
 
 TRACE_FORMATS = PluginGroup("everyrun.traces", "trace format", TraceFormat)

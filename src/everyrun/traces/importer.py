@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from everyrun.files.entry_points import PluginError
 from everyrun.messages.content import link_calls
@@ -13,6 +14,7 @@ from everyrun.messages.values import Unreadable, as_list, describe_value
 from everyrun.records import (
     TOO_DEEP,
     InputError,
+    Planned,
     Run,
     Trial,
     TrialKey,
@@ -31,6 +33,7 @@ from everyrun.traces.format import (
 )
 from everyrun.traces.formats.export import EXPORT
 from everyrun.traces.numbering import describe_run, name_tasks, number_trials
+from everyrun.traces.source_check import check_record, warning_for
 
 T = TypeVar("T")
 
@@ -52,12 +55,18 @@ class ImportedRun:
     formats: list[str]
 
 
+class _Read(NamedTuple):
+    found: ImportedTrial
+    format: TraceFormat
+    original: bytes
+    stem: str
+
+
 @dataclass(slots=True)
 class _ImportState:
     known_formats: list[TraceFormat]
-    found: list[ImportedTrial] = field(default_factory=list)
-    originals: list[bytes] = field(default_factory=list)
-    stems: list[str] = field(default_factory=list)
+    read: list[_Read] = field(default_factory=list)
+    headers: dict[TraceFormat, dict[int, dict[str, Any]]] = field(default_factory=dict)
     formats: dict[str, None] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -77,15 +86,31 @@ def read_traces(paths: Sequence[Path]) -> ImportedRun:
         _read_file(file, state)
     _read_whole_traces(state)
     source = ", ".join(map(str, paths))
-    if not state.found:
+    if not state.read:
         raise InputError(_nothing_read(state, source))
-    name_tasks(state.found, state.stems)
-    plan = number_trials(state.found)
-    run = describe_run(state.found, plan, source)
-    run.warnings += state.warnings
-    trials = [found.trial for found in state.found]
-    originals = {trial.key: data for trial, data in zip(trials, state.originals, strict=True)}
+    intended = _reconcile(state)
+    found = [each.found for each in state.read]
+    name_tasks(found, [each.stem for each in state.read])
+    run = describe_run(found, number_trials(found, intended), source)
+    checked = [each.found.trial for each in state.read if each.format is not EXPORT]
+    run.warnings += state.warnings + warning_for(checked)
+    originals = {each.found.trial.key: each.original for each in state.read}
+    trials = [each.trial for each in found]
     return ImportedRun(run, trials, originals, state.problems, list(state.formats))
+
+
+def _reconcile(state: _ImportState) -> list[Planned]:
+    """Leaves out the trials that a format says are repeated, and returns what its logs planned."""
+    intended: list[Planned] = []
+    for format, headers in state.headers.items():
+        if reconcile := format.reconcile:
+            own = [each.found for each in state.read if each.format is format]
+            whole = _call(format, partial(reconcile, own), list(headers.values()))
+            dropped = set(map(id, own)) - set(map(id, whole.trials))
+            state.read = [each for each in state.read if id(each.found) not in dropped]
+            state.warnings += whole.warnings
+            intended += whole.plan
+    return intended
 
 
 def _nothing_read(state: _ImportState, source: str) -> str:
@@ -129,8 +154,11 @@ def _read_file(file: TraceFile, state: _ImportState) -> None:
 
 def _trace_id(format: TraceFormat, record: TraceRecord) -> str | None:
     """The record's trace id, if it is long enough to be unique beyond its file."""
-    items = as_list(record.value)
-    found = format.trace_id and items and _call(format, format.trace_id, items[0])
+    items, found = as_list(record.value), record.header.get("trace_id")
+    if items and not found and format.trace_id:
+        found = _call(format, format.trace_id, items[0])
+    if not items:
+        return None
     return found if isinstance(found, str) and len(found.strip("0")) >= _UNIQUE_ID else None
 
 
@@ -177,7 +205,7 @@ def _call(format: TraceFormat, function: Callable[[Any], T], argument: Any) -> T
     """Call one of a format's functions. A bug in it becomes a PluginError that names the format."""
     try:
         return function(argument)
-    except (Unreadable, PluginError):
+    except (Unreadable, PluginError, InputError):
         raise
     except Exception as error:
         problem = f'The trace format "{format.name}" failed: {describe(error)}'
@@ -189,6 +217,8 @@ def _read_trials(
 ) -> None:
     without_conversation = 0
     for record in records:
+        if format.reconcile:
+            state.headers.setdefault(format, {})[id(record.header)] = record.header
         try:
             found = _call(format, format.read, record)
         except Unreadable as error:
@@ -198,10 +228,9 @@ def _read_trials(
             without_conversation += 1
             continue
         if format is not EXPORT:
+            check_record(found.trial, record.value)
             _fill_derived_fields(found.trial, format, path)
-        state.found.append(found)
-        state.originals.append(json_line(record.value))
-        state.stems.append(stem_of(path))
+        state.read.append(_Read(found, format, json_line(record.value), stem_of(path)))
         state.formats[format.name if format is EXPORT else found.trial.metadata["format"]] = None
     if without_conversation:
         state.warnings.append(

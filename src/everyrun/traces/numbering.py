@@ -1,7 +1,7 @@
 """Gives every imported trial a key of its own, and builds the run and the plan that they fill."""
 
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 from itertools import takewhile
 
@@ -44,20 +44,29 @@ def _storable(name: str) -> str:
     return unicodedata.normalize("NFC", name).encode(errors="backslashreplace").decode()
 
 
-def number_trials(found: list[ImportedTrial]) -> list[Planned]:
-    """Sets each trial's number. Trials of one task from several sources follow one another."""
+def number_trials(found: list[ImportedTrial], intended: list[Planned]) -> list[Planned]:
+    """Sets each trial's number. Trials of one task from several sources follow one another.
+
+    The plan also has room for the trials that the sources `intended`.
+    """
+    wanted: Counter[_Task] = Counter()
+    for row in intended:
+        wanted[_storable(row.suite or SUITE), _storable(row.task), row.variant] += row.trials
     plan: dict[_Task, Planned] = {}
     by_task: defaultdict[_Task, list[ImportedTrial]] = defaultdict(list)
     for entry in _place_exported(found, plan):
         by_task[entry.trial.key[:3]].append(entry)
-    most = max(map(len, by_task.values()), default=0)
+    most = max([*map(len, by_task.values()), *wanted.values()], default=0)
     for (suite, task, variant), entries in by_task.items():
         numbers = _numbers(entries, most)
-        first = _reserve(plan, Planned(suite, task, max(numbers) + 1, variant))
+        count = max(max(numbers) + 1, wanted.pop((suite, task, variant), 0))
+        first = _reserve(plan, Planned(suite, task, count, variant))
         for entry, number in zip(entries, numbers, strict=True):
             entry.trial.number = first + number
             if entry.number not in (None, entry.trial.number):
                 entry.trial.metadata["source_trial"] = entry.number
+    for (suite, task, variant), count in wanted.items():
+        _reserve(plan, Planned(suite, task, count, variant))
     return list(plan.values())
 
 
@@ -143,5 +152,7 @@ def _combined(found: list[ImportedTrial], exported: list[Run], plan: list[Planne
         # One run that stopped early biases the usual formulas for all of them.
         stop_early=any(run.options.stop_early for run in exported),
     )
-    discarded = add_by_role(run.discarded_usage for run in exported)
+    retried = [entry.trial for entry in found if entry.run_id is None]
+    spent = [attempt.usage for trial in retried for attempt in trial.attempts]
+    discarded = add_by_role([*(run.discarded_usage for run in exported), *spent])
     return Run(options=options, plan=plan, discarded_usage=discarded, warnings=warnings)

@@ -8,9 +8,17 @@ The modules of the three model APIs (`chat`, `responses`, `anthropic`) also have
 import re
 from typing import Any, Protocol
 
-from everyrun.messages.dialects import anthropic, chat, langchain, pydantic_ai, responses
+from everyrun.messages.dialects import (
+    anthropic,
+    chat,
+    langchain,
+    pydantic_ai,
+    responses,
+    smolagents,
+    vercel,
+)
 from everyrun.messages.json_text import decode_json
-from everyrun.messages.values import JsonObject, as_list, has, pick
+from everyrun.messages.values import JsonObject, as_dict, as_list, as_text, has, pick
 from everyrun.records import Step
 
 _DATA = re.compile(rb"^data: ?(\{.*)", re.MULTILINE)
@@ -24,7 +32,7 @@ class Dialect(Protocol):
         """The message's steps. `logged` is true for a log, and false for a running agent."""
 
 
-DIALECTS: tuple[Dialect, ...] = (pydantic_ai, langchain, chat, responses)
+DIALECTS: tuple[Dialect, ...] = (pydantic_ai, vercel, smolagents, langchain, chat, responses)
 """The first that matches reads a message. `chat` also reads Anthropic's and Gemini's blocks."""
 
 
@@ -40,18 +48,43 @@ def stream_events(stream: bytes) -> list[JsonObject]:
 
 def assemble_stream(events: list[JsonObject]) -> JsonObject:
     """The response body that a stream's events add up to."""
-    return responses.assemble(events) or chat.assemble(events) or anthropic.assemble(events)
+    whole = responses.assemble(events) or chat.assemble(events) or anthropic.assemble(events)
+    return whole or assemble_gemini(events)
+
+
+def assemble_gemini(events: list[JsonObject]) -> JsonObject:
+    """Each event is a response that holds the next parts. Empty for another API's events."""
+    parts: list[JsonObject] = []
+    chunks = [event for event in events if as_list(event.get("candidates"))]
+    for chunk in chunks:
+        for part in map(as_dict, as_list(pick(chunk["candidates"][0], "content/parts"))):
+            goes_on = parts and "text" in parts[-1] and "text" in part
+            if goes_on and parts[-1].get("thought") == part.get("thought"):
+                parts[-1]["text"] = as_text(parts[-1]["text"]) + as_text(part["text"])
+            else:
+                parts.append(dict(part))
+    content = {"role": "model", "parts": parts}
+    return events[-1] | {"candidates": [{"content": content}]} if chunks else {}
 
 
 def dialect_name(request: Any, messages: list[Any], reply: Any) -> str:
     """Which API these messages are from, as far as they show it."""
+    if any(map(pydantic_ai.matches, messages)):
+        return "pydantic-ai"
+    if any(map(vercel.matches, messages)):
+        return "vercel-ui"
+    if has(request, "contents") or has(reply, "candidates"):
+        return "gemini"
+    content = [block for message in messages for block in as_list(pick(message, "content"))]
+    if has(reply, "stopReason") or (content and not any(has(block, "type") for block in content)):
+        return "bedrock-converse"
     if (
         has(request, "input")
         or pick(reply, "object") == "response"
         or any(map(responses.matches, messages))
     ):
         return "openai-responses"
-    blocks = [pick(block, "type") for m in messages for block in as_list(pick(m, "content"))]
+    blocks = [pick(block, "type") for block in content]
     if has(request, "system") or has(reply, "stop_reason") or "tool_use" in blocks:
         return "anthropic-messages"
     return "openai-chat"

@@ -54,6 +54,8 @@ ROLES: dict[str, Role] = {
     "model": "assistant",
     "tool": "tool",
     "function": "tool",
+    "ipython": "tool",
+    "tool-response": "tool",
 }
 
 # Gateways pass on the reasons of the providers behind them.
@@ -70,7 +72,7 @@ _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}
 
 
 def matches(value: Any) -> bool:
-    holders = ("content", "parts", "tool_calls", "function_call")
+    holders = ("content", "parts", "tool_calls", "toolCalls", "function_call")
     return bool(as_name(pick(value, "role"))) and any(has(value, key) for key in holders)
 
 
@@ -84,6 +86,8 @@ def read(message: Any, logged: bool) -> list[Step]:
     """In a log, an unknown speaker is an assistant of that name. Otherwise it is Unreadable."""
     speaker = speaker_of(message)
     role = ROLES.get(speaker.lower())
+    if logged and role is None and pick(message, "tool_call_id") and has(message, "content"):
+        role = "tool"
     if not (role or (logged and speaker)):
         raise Unreadable(f"should be a message with a role, but is {describe_value(message)}")
     content = _content(message)

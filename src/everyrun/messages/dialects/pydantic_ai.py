@@ -13,7 +13,8 @@ def matches(value: Any) -> bool:
 
 
 def read(message: Any, logged: bool) -> list[Step]:
-    texts, calls, others = [], [], []
+    """Only a log gives the system prompt, the thinking and a request to try again."""
+    texts, thoughts, calls, others = [], [], [], []
     for part in as_list(pick(message, "parts")):
         kind, content = as_name(pick(part, "part_kind")), pick(part, "content")
         name, call_id = pick(part, "tool_name"), pick(part, "tool_call_id")
@@ -26,4 +27,11 @@ def read(message: Any, logged: bool) -> list[Step]:
         elif kind.endswith("tool-return") or (kind == "retry-prompt" and name):
             failed = kind == "retry-prompt" or pick(part, "outcome") not in (None, "success")
             others.append(replace(tool_result(part, content), failed=failed))
-    return [Step("assistant", join_lines(*texts), calls), *others] if texts or calls else others
+        elif logged and kind == "thinking":
+            thoughts.append(as_text(content))
+        elif logged and kind in ("system-prompt", "retry-prompt"):
+            others.append(Step("system", as_text(content)))
+    if not (texts or calls or thoughts):
+        return others
+    said = Step("assistant", join_lines(*texts), calls, reasoning=join_lines(*thoughts) or None)
+    return [said, *others]

@@ -10,7 +10,7 @@ from everyrun.messages.tool_schemas import read_tools
 from everyrun.messages.usage import stated_usage, total_usage
 from everyrun.messages.values import as_dict, as_list, as_name, non_empty, pick
 from everyrun.records import Step, Trial, Usage
-from everyrun.traces.fields import required_list, timestamp
+from everyrun.traces.fields import required_list, session_facts, timestamp
 from everyrun.traces.format import ImportedTrial, TraceFormat, TraceRecord
 
 
@@ -21,13 +21,15 @@ def _matches(value: Any) -> bool:
 def _read(record: TraceRecord) -> ImportedTrial:
     trajectory = record.value
     entries = required_list(trajectory, "steps")
+    start = pick(entries[0], "timestamp") if entries else None
     trial = Trial(
         suite="",
         task=as_name(pick(trajectory, "session_id", "trajectory_id")),
         steps=list(_steps(trajectory, "")),
-        usage={"agent": _usage(entries, as_dict(trajectory.get("final_metrics")))},
-        started_at=timestamp(pick(entries[0], "timestamp")) if entries else None,
-        metadata=non_empty(tools=read_tools(pick(trajectory, "agent/tool_definitions"))),
+        usage={"agent": _usage(trajectory)},
+        started_at=timestamp(start),
+        metadata=non_empty(tools=read_tools(pick(trajectory, "agent/tool_definitions")))
+        | session_facts(trajectory.get("session_id"), start),
     )
     models = (pick(holder, "model_name") for holder in [trajectory.get("agent"), *entries])
     return ImportedTrial(trial, model=next(filter(None, map(as_name, models)), None))
@@ -57,12 +59,22 @@ def _steps(trajectory: Any, pointer: str) -> Iterator[Step]:
             )
 
 
-def _usage(entries: list[Any], final: dict[str, Any]) -> Usage:
-    summed = total_usage(
-        stated_usage(entry["metrics"]) for entry in entries if pick(entry, "metrics")
-    )
+def _usage(trajectory: Any) -> Usage:
+    """A step that is copied context was paid for in the trajectory that it comes from."""
+    entries = [entry for entry in as_list(pick(trajectory, "steps")) if pick(entry, "metrics")]
+    own = [stated_usage(e["metrics"]) for e in entries if not e.get("is_copied_context")]
+    subagents = map(_usage, as_list(pick(trajectory, "subagent_trajectories")))
+    summed = total_usage([*own, *(usage for usage in subagents if usage.tokens is not None)])
+    final = as_dict(pick(trajectory, "final_metrics"))
     totals = {name.removeprefix("total_"): count for name, count in final.items()}
     stated = stated_usage(totals, calls=summed.calls)
+    with_copies = total_usage(stated_usage(entry["metrics"]) for entry in entries)
+    if (
+        len(own) < len(entries)
+        and stated.tokens is not None
+        and stated.tokens == with_copies.tokens
+    ):
+        return summed if own else Usage()
     if stated.tokens is None:
         stated = replace(summed, cost=stated.cost)
     return replace(stated, cost=summed.cost) if stated.cost is None else stated

@@ -8,7 +8,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from everyrun.messages.dialects import assemble_stream, dialect_name, is_stream, stream_events
+from everyrun.messages.dialects import (
+    assemble_gemini,
+    assemble_stream,
+    dialect_name,
+    is_stream,
+    stream_events,
+)
 from everyrun.messages.json_text import decode_embedded
 from everyrun.messages.reader import (
     is_message,
@@ -20,7 +26,7 @@ from everyrun.messages.reader import (
     tools_in,
     with_source,
 )
-from everyrun.messages.usage import stated_usage
+from everyrun.messages.usage import stated_usage, total_usage
 from everyrun.messages.values import (
     Unreadable,
     as_dict,
@@ -32,26 +38,46 @@ from everyrun.messages.values import (
     pick,
 )
 from everyrun.records import Step, Trial
-from everyrun.traces.fields import as_count, outcome_of, required_list
+from everyrun.traces.fields import (
+    as_count,
+    as_time,
+    outcome_of,
+    required_list,
+    session_facts,
+    timestamp,
+)
 from everyrun.traces.format import ImportedTrial, TraceFormat, TraceRecord, group_records
 from everyrun.traces.spans import Span, read_trace
 
-_REQUESTS = ("responses_create_params", "request", "body")
-_MESSAGES = ("messages", "input", "items", "conversation", "trajectory", "history", "data")
+_REQUESTS = ("responses_create_params", "request", "body", "input/inputBodyJson")
+_REPLIES = ("response", "output/outputBodyJson", "output", "completion")
+_USAGE = ("usage", "usageMetadata", "usage_metadata")
+_MESSAGES = (
+    "messages",
+    "contents",
+    "input",
+    "items",
+    "conversation",
+    "trajectory",
+    "history",
+    "data",
+)
 _TASK = ("task_id", "_ng_task_index", "instance_id", "custom_id", "id", "conversation_id")
+_SESSION = ("session_id", "sessionId", "conversation_id", "thread_id")
+_START = ("timestamp", "createdAt", "created_at")
 _NUMBER = ("trial", "_ng_rollout_index")
 
 
 def _request(value: Any) -> tuple[Any, str]:
     key = next((key for key in _REQUESTS if isinstance(pick(value, key), dict)), None)
-    return (value[key], f"/{key}") if key else (value, "")
+    return (pick(value, key), f"/{key}") if key else (value, "")
 
 
 def _reply(value: Any) -> tuple[Any, str]:
     if _is_reply(value):
         return value, ""
-    key = next((key for key in ("response", "output", "completion") if pick(value, key)), None)
-    return (value[key], f"/{key}") if key else (None, "")
+    key = next((key for key in _REPLIES if pick(value, key)), None)
+    return (pick(value, key), f"/{key}") if key else (None, "")
 
 
 def _messages_key(request: Any) -> str | None:
@@ -60,7 +86,10 @@ def _messages_key(request: Any) -> str | None:
 
 
 def _is_reply(value: Any) -> bool:
-    return pick(value, "object") in ("chat.completion", "response")
+    first = next(iter(as_list(pick(value, "candidates"))), None)
+    is_gemini = has(first, "content") and pick(first, "finishReason", "finish_reason") is not None
+    is_bedrock = has(value, "stopReason") and is_message(pick(value, "output/message"))
+    return is_gemini or is_bedrock or pick(value, "object") in ("chat.completion", "response")
 
 
 def _is_conversation(value: Any) -> bool:
@@ -85,28 +114,45 @@ def _read_conversation(record: TraceRecord) -> ImportedTrial:
         raise Unreadable("holds no messages")
     verdict = pick(value, "reward", "passed", "success")
     error = as_text(pick(value, "error/message", "error", "response/error/message") or None)
+    messages = as_list(request) or as_list(pick(request, *_MESSAGES))
+    about = [value, *messages[:1]]
+    session = next(filter(None, (pick(each, *_SESSION) for each in about)), None)
+    start = next(filter(None, (as_time(pick(each, *_START)) for each in about)), None)
     trial = Trial(
         suite="",
         task=as_name(pick(value, *_TASK)),
         steps=steps,
         outcome="errored" if error and verdict is None else outcome_of(verdict),
         error=error or None,
-        metadata=non_empty(
-            format=_dialect(request, reply), tools=tools_in(request), reward=verdict
-        ),
+        started_at=timestamp(start),
+        metadata=non_empty(format=_dialect(request, reply), tools=tools_in(request), reward=verdict)
+        | session_facts(session, start),
     )
     # A response counts only its own call, which is not the whole of a longer conversation.
     is_whole = not any(step.role == "assistant" for step in steps[:-1])
-    if counts := pick(reply, "usage") if is_whole and reply is not None else None:
+    paid = [pick(message, "usage", "metadata/usage") for message in messages]
+    if counts := pick(reply, *_USAGE) if is_whole and reply is not None else None:
         trial.usage["agent"] = stated_usage(counts)
     elif reply is not value and (counts := pick(value, "usage")):
         trial.usage["agent"] = stated_usage(counts, pick(value, "cost"))
-    return ImportedTrial(trial, as_count(pick(value, *_NUMBER)), model_in(reply, request))
+    elif any(paid) and reply is None:
+        replies = [
+            counts for counts, m in zip(paid, messages, strict=True) if counts or _is_models(m)
+        ]
+        trial.usage["agent"] = total_usage(map(stated_usage, replies))
+    model = model_in(reply, request, *messages)
+    return ImportedTrial(trial, as_count(pick(value, *_NUMBER)), model)
+
+
+def _is_models(message: Any) -> bool:
+    return pick(message, "role", "kind") in ("assistant", "model", "response")
 
 
 def _request_steps(request: Any, pointer: str) -> list[Step]:
     if isinstance(request, list):
-        return read_messages(request, pointer)
+        # Pydantic AI keeps the instructions on each request.
+        first = request[0] if pick(request[0], "kind") == "request" else None
+        return system_steps(first, f"{pointer}/0") + read_messages(request, pointer)
     steps = system_steps(request, pointer)
     if key := _messages_key(request):
         return steps + read_messages(required_list(request, key), f"{pointer}/{key}")
@@ -129,7 +175,8 @@ def _body(pair: Any, side: str) -> tuple[Any, str]:
     body = pick(pair, path)
     if is_stream(body):
         return assemble_stream(stream_events(body.encode(errors="replace"))), f"/{path}"
-    return decode_embedded(body), f"/{path}"
+    body = decode_embedded(body)
+    return assemble_gemini(list(map(as_dict, as_list(body)))) or body, f"/{path}"
 
 
 def _is_api_call(value: Any) -> bool:
@@ -187,7 +234,7 @@ def _span(pair: Any, pointer: str) -> Span:
         outputs=[] if _error(pair) else _steps(pair, "response", pointer),
         model=model_in(reply, request),
         tools=tools_in(request),
-        usage=stated_usage(pick(reply, "usage", "usageMetadata")),
+        usage=stated_usage(pick(reply, *_USAGE)),
     )
 
 

@@ -10,11 +10,13 @@ from everyrun.messages.tool_schemas import read_tools
 from everyrun.messages.usage import stated_usage
 from everyrun.messages.values import as_dict, as_list, as_name, as_text, has, non_empty, pick
 from everyrun.records import Usage
-from everyrun.traces.fields import as_time
+from everyrun.traces.fields import as_time, verdict_among
 from everyrun.traces.format import ImportedTrial, TraceFormat, TraceRecord, group_records
-from everyrun.traces.spans import Span, read_trace, record_tool_use, verdict_among
+from everyrun.traces.spans import Span, read_trace, record_tool_use
 
 _LISTS = ("post", "patch", "runs", "child_runs")
+_SESSION = ("thread_id", "session_id", "conversation_id")
+"""In a run's metadata. The run's own "session_id" is its project."""
 
 
 def _is_run(value: Any) -> bool:
@@ -71,10 +73,8 @@ def _read(record: TraceRecord) -> ImportedTrial | None:
     if found:
         feedback = as_dict(decode_embedded(root.get("feedback_stats")))
         scores = {name: pick(stats, "avg") for name, stats in feedback.items()}
-        found.trial.outcome = verdict_among(scores)
-        found.trial.metadata |= non_empty(
-            scores=scores, session=pick(root, "extra/metadata/thread_id")
-        )
+        found.trial.outcome = verdict_among(scores.items())
+        found.trial.metadata |= non_empty(scores=scores)
     return found
 
 
@@ -87,9 +87,9 @@ def _span(run: dict[str, Any], pointer: str) -> Span:
         start=as_time(run.get("start_time")),
         end=as_time(run.get("end_time")),
         error=as_text(run.get("error")) or None,
+        session=as_name(pick(pick(run, "extra/metadata"), *_SESSION)) or None,
     )
     if run.get("run_type") == "tool":
-        span.kind = "tool"
         record_tool_use(
             span,
             pointer,
