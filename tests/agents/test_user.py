@@ -5,7 +5,7 @@ from support.scripted import ScriptedServer, error, in_order
 from support.suites import MORE_TASKS, write_suite
 
 import everyrun
-from everyrun.agents.user import invented
+from everyrun.agents.user_marks import invented
 
 
 def rent_agent(conversation):

@@ -15,7 +15,7 @@ from everyrun.agents.gateway import NO_MODEL_CALL, GatewayAgent
 from everyrun.agents.model import ModelAgent
 from everyrun.agents.remote import RemoteAgent
 from everyrun.agents.scripted import Flaky, Noop, Reference, ScriptAgent
-from everyrun.agents.user import ModelUser, ScriptedUser, User
+from everyrun.agents.user import ModelUser, RecordedUser, ScriptedUser, User, solution_user
 from everyrun.files import fingerprint, missing_file
 from everyrun.models import Models
 from everyrun.records import AgentConfig, AgentFunction, InputError, did_you_mean

@@ -11,13 +11,13 @@ import re
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, closing, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from random import Random
 from typing import Any, TypeVar
 
-from everyrun.agents.user import User
+from everyrun.agents.user import User, UserTools
 from everyrun.processes import GRACE_SECONDS, running_time
 from everyrun.records import (
     AgentCrashed,
@@ -35,6 +35,7 @@ from everyrun.records import (
     ToolCall,
     Trial,
     Usage,
+    UserCall,
     combine_changes,
 )
 from everyrun.sandbox import Environment, Sandbox
@@ -49,6 +50,7 @@ ENDINGS: dict[str, Ending] = {
 }
 """By the finish of a model's reply that was cut off."""
 
+_MALFORMED = "Error: The arguments are not a valid JSON object."
 _CLEANUP_SECONDS = 5
 _AFTER_LAST_REPLY_SECONDS = GRACE_SECONDS + 5
 """More than the longest wait for background work, which the time limit must not cut short."""
@@ -157,7 +159,8 @@ class Episode:
         self.instructions = instructions(task)
         self.steps = trial.steps
         self.steps += [Step("system", self.instructions)] if self.instructions else []
-        self.steps += [*copy.deepcopy(task.rules.history), Step("user", task.request)]
+        self.steps += copy.deepcopy(task.rules.history)
+        self.steps += [Step("user", task.request)] if task.request else []
         self._first_agent_step = len(self.steps)
         self.is_metered = False
         """The gateway counts the agent's tokens, so what the agent reports of them is left out."""
@@ -166,6 +169,10 @@ class Episode:
         self.claim_changes: Callable[[list[Change]], list[Change]] = list
         """Is offered the changes that no call of ours made, and returns those that it leaves."""
         self._user = user
+        self._user_calls: list[UserCall] = []
+        """Those that the user has made for its next message."""
+        self._user_requests: list[Change] | None = None
+        """While a tool of the user's runs, what it has written through services."""
         sandbox.on_request, sandbox.on_broken = self._add_request, self.abort
         self._turns = self._calls = 0
         self._final_ending: Ending | None = None
@@ -179,8 +186,8 @@ class Episode:
 
     @property
     def conversation(self) -> list[Step]:
-        """The steps that the agent has seen: all but the traffic of services."""
-        return [step for step in self.steps if not step.service]
+        """The steps that the agent has seen: not the traffic of services, or a user's leaving."""
+        return [s for s in self.steps if not (s.service or (s.role == "user" and s.internal))]
 
     @property
     def is_over(self) -> bool:
@@ -240,14 +247,7 @@ class Episode:
                 return "done"
             if self.task.rules.is_spent(self.steps[self._first_agent_step :], user_is_next=True):
                 return "turn_limit"
-            if (message := await self._user.reply(self.trial)) is None:
-                return "done"
-            if self._turns >= self.limits.turns:
-                return "turn_limit"
-            # What is committed while the user thinks was done without the user's answer.
-            self.steps[-1].changes += await self.sandbox.poll()
-            self.steps.append(message)
-            return None
+            return await self._hear_user()
 
         await self.exclusively(add_reply)
         self._final_ending = await self._guarded(ask_user)
@@ -288,7 +288,7 @@ class Episode:
 
         A limit or a crash of the agent is an ending. Anything else that stops it is raised.
         """
-        playing = asyncio.ensure_future(agent)
+        playing = asyncio.ensure_future(agent if self.task.request else self._open_then(agent))
         try:
             await self._wait_for_end(playing)
             await self._record_ending(playing)
@@ -311,10 +311,71 @@ class Episode:
             late, self.trial.changes = await self.sandbox.changes_so_far()
             self._attach_changes(late)
         except Exception as error:
-            self.trial.changes = combine_changes([c for step in self.steps for c in step.changes])
+            self.trial.changes = combine_changes([c for s in self.steps for c in s.all_changes])
             if isinstance(error, DatabaseDamaged | StopRun):  # A full disk explains any damage.
                 return error if isinstance(error, DatabaseDamaged) else None
         return damage
+
+    async def _open_then(self, agent: Coroutine[Any, Any, None]) -> None:
+        """Have the user write the request, and then play the agent."""
+        with closing(agent):
+            if await self._guarded(self._hear_user):
+                raise InfrastructureError("The simulated user left before it had made a request.")
+            self.task = replace(self.task, request=self.steps[-1].text)
+            self._first_agent_step = len(self.steps)
+            await agent
+
+    async def _hear_user(self) -> Ending | None:
+        """Add the user's next message, or return why there is none. Its calls are kept anyway."""
+        tools = UserTools(self.sandbox.user_tools, self._call_for_user)
+        step = unheard = Step("user", internal=True)
+        try:
+            if (message := await self._user.reply(self.trial, tools)) is None:
+                return "done"
+            if message.internal:
+                step = message
+                return "done"
+            if self._turns >= self.limits.turns:
+                return "turn_limit"
+            # What is committed while the user thinks was done without the user's answer.
+            self._add_before_user(await self.sandbox.poll())
+            step = message
+            return None
+        except Ended as ended:
+            return ended.ending
+        finally:
+            step.user_calls, self._user_calls = self._user_calls, []
+            self.steps += [step] if step is not unheard or step.user_calls else []
+
+    def _add_before_user(self, changes: list[Change]) -> None:
+        if changes:
+            self.steps[-1].changes += changes
+
+    async def _call_for_user(self, call: ToolCall) -> UserCall:
+        """Run a tool of the user's. Raises Ended once the task's rules allow no more."""
+        if len(self._user_calls) >= self.limits.calls:
+            raise InfrastructureError(
+                f"The simulated user made {self.limits.calls} calls and did not answer."
+            )
+        call = replace(call, id=f"user{len(self.steps) + 1:05d}n{len(self._user_calls)}")
+
+        async def run() -> None:
+            result = ToolResult(_MALFORMED, failed=True)
+            self._user_requests = requests = []
+            try:
+                if call.malformed is None:
+                    result = await self.sandbox.call(call.name, call.arguments, by_user=True)
+            finally:
+                self._user_requests = None
+            self._add_before_user(result.earlier)
+            changes = requests + result.changes
+            self._user_calls.append(UserCall(call, result.text, result.failed, changes))
+
+        await self.exclusively(run)
+        so_far = Step("user", internal=True, user_calls=self._user_calls)
+        if self.task.rules.is_spent([*self.steps[self._first_agent_step :], so_far]):
+            raise Ended("turn_limit")
+        return self._user_calls[-1]
 
     async def _wait_for_end(self, playing: "asyncio.Task[None]") -> None:
         """Return once the agent has returned or raised, time is up, or `abort` was called."""
@@ -378,8 +439,7 @@ class Episode:
             with self.clock.paused():
                 result = await self._run_tool(call)
         else:
-            text = rejection or "Error: The arguments are not a valid JSON object."
-            result = ToolResult(text, failed=True)
+            result = ToolResult(rejection or _MALFORMED, failed=True)
         self._attach_changes(result.earlier)
         return self._add_result(call, result)
 
@@ -397,6 +457,9 @@ class Episode:
 
     def _add_request(self, service: str, call: ToolCall, result: ToolResult) -> None:
         """Record a request to a service. After the end, only its changes are recorded."""
+        if self._user_requests is not None:
+            self._user_requests += result.earlier + result.changes
+            return
         if self.is_over:
             self._attach_changes(result.earlier + result.changes)
             return

@@ -1,46 +1,132 @@
-"""The simulated user: a model that knows only its brief, or a list of replies."""
+"""The simulated user: a model that knows only its brief, a script, or a recording."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from importlib.resources import files
 from string import Template
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-from everyrun.grading import normalise
+from everyrun.agents.user_marks import missteps
+from everyrun.grading import contains_phrase
 from everyrun.models import Model
-from everyrun.records import InfrastructureError, Mark, Step, Trial, UserBrief
+from everyrun.records import (
+    SCRIPT_GAP,
+    InfrastructureError,
+    Mark,
+    Reply,
+    Step,
+    Task,
+    ToolCall,
+    ToolSpec,
+    Trial,
+    UserBrief,
+    UserCall,
+)
 
-END = "<END>"
+END, AGREE = "<END>", "<AGREE>"
 _PROMPT = files(__package__).joinpath("user.txt").read_text(encoding="utf-8")
+_TOOLS = (
+    "- Your tools are things that you can do yourself, and the assistant sees nothing of them. Use "
+    "one when the assistant asks you to, and then say what happened. Never make up a result."
+)
 _DONT_KNOW = "I don't know."
+_GO_ON = Reply("Go on.", consents=True)
 
 _ENDING = re.compile(r"[`*]{0,9}(?:<\s*/?(?:END|DONE)\s*/?>|###STOP###)[`*]*\.?", re.IGNORECASE)
+_AGREEMENT = re.compile(r"[`*]{0,9}[<\[]\s*/?AGREED?\s*/?[>\]][`*]*\.?", re.IGNORECASE)
 _LABEL = re.compile(r"^(?:user|customer|person|me):\s*", re.IGNORECASE)
-_IDENTIFIER = re.compile(r"[\w.+-]{1,64}+@[\w-]+(?:\.[\w-]+)+|\d+\.\d+|[^\W_\d]{0,64}+\d[^\W_]*")
-_LIST_NUMBER = re.compile(r"^[ \t]*\d[.)]\s", re.MULTILINE)
+_QUESTION = re.compile(
+    r"[?\uff1f\u061f](?!\w)|\bplease (?:confirm|provide|tell|give|send|reply|specify|share)\b"
+    r"|\blet me know (?:which|what|whether|how|when|who)\b",
+    re.IGNORECASE,
+)
+_CLOSING = re.compile(
+    r"\b(?:anything (?:else|more|further)|something else|any (?:other|more|further) questions"
+    r"|what else|how else)\b[^.!?]{0,80}\?",
+    re.IGNORECASE,
+)
+
+
+class UserTools(NamedTuple):
+    """What the user can do itself. The episode puts each call on the user's next step."""
+
+    specs: Sequence[ToolSpec]
+    call: Callable[[ToolCall], Awaitable[UserCall]]
 
 
 class User(Protocol):
     """Whoever answers the agent's replies, in one trial."""
 
-    async def reply(self, trial: Trial) -> Step | None:
-        """The next message, or None if the user has gone."""
+    async def reply(self, trial: Trial, tools: UserTools) -> Step | None:
+        """The next message, or None if the user has gone. So has one whose step is `internal`."""
 
 
 class ScriptedUser:
-    """Sends its replies in order, whatever the agent says."""
+    """Answers with every rule that the agent's reply matches, or else with its next plain reply.
 
-    def __init__(self, replies: Iterable[str]) -> None:
-        self._replies = iter(replies)
+    Each is used once, also in a turn that another user answered, as at the start of a fork. It
+    sends `at_least` so many messages, and tells the agent to go on if it has nothing else to say.
+    """
 
-    async def reply(self, trial: Trial) -> Step | None:
-        text = next(self._replies, None)
-        return None if text is None else Step("user", text)
+    def __init__(
+        self, replies: Iterable[str | Reply], *, at_least: int = 0, marks_gaps: bool = True
+    ) -> None:
+        self._left = [Reply(each) if isinstance(each, str) else each for each in replies]
+        self._at_least, self._marks_gaps = at_least, marks_gaps
+        self._turns = 0
+
+    async def reply(self, trial: Trial, tools: UserTools) -> Step | None:
+        *earlier, question = list(_replies(trial.steps))[self._turns :] or [""]
+        for each in earlier:
+            self._take(each)
+        self._turns += len(earlier) + 1
+        chosen = self._take(question) or [_GO_ON] * (self._turns <= self._at_least)
+        if not chosen:
+            if self._marks_gaps and _QUESTION.search(_CLOSING.sub("", question)):
+                message = "the user's script has no answer to this question, so the user left"
+                trial.marks.append(Mark(SCRIPT_GAP, message, len(trial.steps)))
+            return None
+        for call in (call for each in chosen for call in each.calls):
+            await tools.call(call)
+        text = " ".join(each.say for each in chosen)
+        return Step("user", text, consents=any(each.consents for each in chosen))
+
+    def _take(self, question: str) -> list[Reply]:
+        rules = [r for r in self._left if any(contains_phrase(question, p) for p in r.when)]
+        chosen = rules or [each for each in self._left if not each.when][:1]
+        for each in chosen:
+            self._left.remove(each)
+        return chosen
+
+
+def solution_user(task: Task) -> ScriptedUser:
+    """A user who lets the task's solution reach its last line, whatever the script's gaps."""
+    lines = task.solution[:-1] if isinstance(task.solution, tuple) else ()
+    turns = sum(isinstance(line, str) for line in lines) + (not task.request)
+    replies = [replace(_GO_ON, calls=calls) for calls in task.user_solution]
+    written = task.user.replies if task.user else ()
+    return ScriptedUser(replies or written, at_least=turns, marks_gaps=False)
+
+
+class RecordedUser:
+    """Repeats a user's steps, with their calls and their consent. `then` takes over after them."""
+
+    def __init__(self, steps: Iterable[Step], then: User | None = None) -> None:
+        self._steps = (step for step in steps if step.role == "user")
+        self._then = then
+
+    async def reply(self, trial: Trial, tools: UserTools) -> Step | None:
+        if (step := next(self._steps, None)) is None:
+            return await self._then.reply(trial, tools) if self._then else None
+        for made in step.user_calls:
+            await tools.call(made.call)
+        return Step("user", step.text, consents=step.consents, internal=step.internal)
 
 
 class ModelUser:
-    """A model that plays the user from a brief. A fact that it makes up is marked on the trial."""
+    """A model that plays the user from a brief. Where it plays badly, the trial is marked."""
 
     def __init__(self, model: Model, brief: UserBrief, persona: str | None = None) -> None:
         self._model = model
@@ -48,65 +134,92 @@ class ModelUser:
         self._persona = persona
         self._gone = False
 
-    async def reply(self, trial: Trial) -> Step | None:
+    async def reply(self, trial: Trial, tools: UserTools) -> Step | None:
         if self._gone:
             return None
-        heard = _visible(trial.steps)
-        written = await self._write(heard, trial)
-        text = _LABEL.sub("", _ENDING.sub("", written).strip())
-        if self._brief.prompt is None:
+        brief = self._brief
+        marks_consent = "$agree" in (brief.prompt or _PROMPT)
+        seen = _as_the_user_sees(trial.steps, marks_consent)
+        written = await self._write(seen, trial, tools)
+        if any(token in written for token in brief.stop):
+            return Step("user", written, internal=True)
+        text = _LABEL.sub("", _AGREEMENT.sub("", _ENDING.sub("", written)).strip())
+        consents = _AGREEMENT.search(written) is not None
+        if brief.prompt is None:
             # "Yes. <END>" is still delivered, so that the agent gets to act on the yes.
             self._gone = _ENDING.search(written) is not None
+            text = text or "Yes." * consents
         else:
             text = text or _DONT_KNOW
         if not text:
             return None
-        sources = [self._brief.goal, *self._brief.knows, *(step.text for step in heard)]
-        if made_up := invented(text, sources):
-            message = f"the simulated user made up {', '.join(made_up)}"
-            trial.marks.append(Mark("user_invented", message, len(trial.steps) + 1))
-        return Step("user", text)
+        sources = [brief.goal, *brief.knows, self._persona or "", *(step.text for step in seen)]
+        for kind, message in missteps(text, brief, brief.prompt or _PROMPT, sources):
+            trial.marks.append(Mark(kind, message, len(trial.steps) + 1))
+        return Step("user", text, consents=consents if marks_consent else None)
 
-    async def _write(self, heard: Sequence[Step], trial: Trial) -> str:
+    async def _write(self, seen: list[Step], trial: Trial, tools: UserTools) -> str:
+        """Its next message. The calls that it makes first are added to `seen`."""
         system = Template(self._brief.prompt or _PROMPT).substitute(
             goal=self._brief.goal or "What your first message asks for.",
             facts="\n".join(f"- {fact}" for fact in self._brief.knows) or "Nothing.",
             end=END,
+            agree=AGREE,
         )
+        if tools.specs and self._brief.prompt is None:
+            system += f"{_TOOLS}\n"
         if self._persona:
             system += f"\nYour manner, which never changes what you want:\n{self._persona}\n"
-        flipped = [Step("assistant" if s.role == "user" else "user", s.text) for s in heard]
-        steps = [Step("system", system), Step("user", "Hello. How can I help?"), *flipped]
+        while True:
+            step = await self._complete([Step("system", system), *seen], trial, tools)
+            if not (step.tool_calls and tools.specs):
+                return step.text
+            seen.append(step)
+            for call in step.tool_calls:
+                seen.append(_result(replace(await tools.call(call), call=call)))
+
+    async def _complete(self, steps: Sequence[Step], trial: Trial, tools: UserTools) -> Step:
         for _ in range(2):
-            completion = await self._model.complete(steps, spend=partial(trial.spend, "user"))
-            if completion.step.text.strip() and completion.finish == "stop":
-                return completion.step.text
+            spend = partial(trial.spend, "user")
+            completion = await self._model.complete(steps, tools.specs, spend=spend)
+            step = completion.step
+            acts = step.tool_calls and tools.specs
+            if (step.text.strip() or acts) and completion.finish == "stop":
+                return step
         cause = "an empty reply" if completion.finish == "stop" else f'"{completion.finish}"'
         raise InfrastructureError(f"The simulated user's model gave no usable reply: {cause}.")
 
 
-def _visible(steps: Sequence[Step]) -> list[Step]:
-    """The user's messages, and between them all that the agent said, as one message."""
-    turns: list[Step] = []
+def _is_heard(step: Step) -> bool:
+    return step.role == "assistant" and bool(step.text) and not step.internal
+
+
+def _replies(steps: Sequence[Step]) -> Iterator[str]:
+    """The agent's last words in each turn that has ended, the greeting and this turn included."""
+    words = None
     for step in steps:
         if step.role == "user":
-            turns += [Step("user", step.text), Step("assistant")]
-        elif step.role == "assistant" and step.text and turns:
-            turns[-1].text = f"{turns[-1].text}\n\n{step.text}".strip()
-    return [Step(turn.role, turn.text or "(no reply)") for turn in turns]
+            yield from [] if words is None else [words]
+            words = ""
+        elif _is_heard(step):
+            words = step.text
+    yield words or ""
 
 
-def invented(message: str, sources: Iterable[str]) -> list[str]:
-    """The ids, numbers and email addresses in the message that are in none of the sources."""
-    known = set()
-    for token in (token for source in sources for token in _identifiers(source)):
-        # "W0123" also makes "123" known, and 2026-03-05 the "5" of "5 March".
-        parts = re.findall(r"\d+", token) if "." not in token else []
-        known |= {token, *parts, *(part.lstrip("0") for part in parts)}
-    said = _identifiers(_LIST_NUMBER.sub("", message))
-    return list(dict.fromkeys(token for token in said if token not in known))
+def _as_the_user_sees(steps: Sequence[Step], with_consent: bool) -> list[Step]:
+    """Its own messages and calls as the assistant's, and between them all that the agent said."""
+    seen = [Step("user")]
+    for step in steps:
+        if step.role == "user":
+            for made in step.user_calls:
+                seen += [Step("assistant", tool_calls=[made.call]), _result(made)]
+            said = f"{step.text} {AGREE}" if step.consents and with_consent else step.text
+            seen += [Step("assistant", said or "(no reply)"), Step("user")]
+        elif _is_heard(step):
+            seen[-1].text = f"{seen[-1].text}\n\n{step.text}".strip()
+    seen[0].text = seen[0].text or "Hello. How can I help?"
+    return [replace(s, text=s.text or "(no reply)") if s.role == "user" else s for s in seen]
 
 
-def _identifiers(text: str) -> Iterator[str]:
-    for token in _IDENTIFIER.findall(normalise(text)):
-        yield re.sub(r"^(\d+)(?:st|nd|rd|th|am|pm)$", r"\1", token)
+def _result(made: UserCall) -> Step:
+    return Step("tool", made.result, name=made.call.name, call_id=made.call.id, failed=made.failed)

@@ -57,6 +57,10 @@ class Database(ABC):
         """The rows that a task's SQL query returns. The query must not be able to write."""
         raise InputError("this backend has no SQL. Use `check` instead.")
 
+    def peek(self, sql: str) -> list[list[Any]]:
+        """As `query`, for an invariant while the agent is at work. It must disturb no writer."""
+        return self.query(sql)
+
     def reader(self) -> AbstractContextManager[Any]:
         """A check's `db`, read-only if the backend can make it so. By default, a tool's."""
         return self.transaction()

@@ -10,27 +10,28 @@ from everyrun.agents import (
     GatewayAgent,
     ModelAgent,
     ModelUser,
+    RecordedUser,
     ScriptedUser,
     User,
     choose_agent,
+    solution_user,
 )
+from everyrun.grading import Consent
 from everyrun.models import Model, Models
 from everyrun.records import (
     AgentConfig,
     AgentFunction,
     Fingerprint,
     InputError,
+    Reply,
     RunOptions,
-    Step,
     Task,
-    Trial,
     TrialSpec,
 )
 from everyrun.suites import Suite
 
 SCRIPT = "script"
 """As --user-model: the user sends the task's `replies`."""
-_GO_ON = "Go on."
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,6 +110,11 @@ class Participants:
         """
         if task.user and not task.user.replies and not (self.user_model or self.scripted):
             raise InputError("its user has no `replies`. Add some, or give --user-model.")
+        if not self.user_model and _cannot_consent(task):
+            raise InputError(
+                "it expects `consent`, and none of its user's `replies` gives that. Write one as "
+                '{when: [confirm, shall i], say: "Yes.", consents: true}, or give --user-model.'
+            )
         if self.judge_model or not any(grader.needs_judge for grader in task.graders):
             return task
         if not (task.default_judge and self.scripted):
@@ -117,23 +123,21 @@ class Participants:
 
     def user_for(self, spec: TrialSpec, task: Task) -> User:
         """A new simulated user, who first repeats what the user said in the spec's `start`."""
-        said = [step.text for step in spec.start if step.role == "user"]
+        user: User
         if task.user and self.user_model:
             user = ModelUser(self.user_model, task.user, spec.persona)
-            return _ContinuedUser(ScriptedUser(said), user) if said else user
-        replies = (task.user.replies or replies_to_finish(task)) if task.user else ()
-        return ScriptedUser([*said, *replies[len(said) :]])
+        elif task.user and not task.user.replies:
+            user = solution_user(task)
+        else:
+            user = ScriptedUser(task.user.replies if task.user else (), marks_gaps=bool(task.user))
+        return RecordedUser(spec.start, user) if spec.start else user
 
 
-@dataclass(frozen=True, slots=True)
-class _ContinuedUser:
-    """One user until it has no more to say, and then another."""
-
-    first: User
-    then: User
-
-    async def reply(self, trial: Trial) -> Step | None:
-        return await self.first.reply(trial) or await self.then.reply(trial)
+def _cannot_consent(task: Task) -> bool:
+    """Whether the script never agrees, or refuses, in a task that expects consent."""
+    replies = task.user.replies if task.user else ()
+    is_plain = bool(replies) and not any(isinstance(each, Reply) for each in replies)
+    return is_plain and any(isinstance(grader, Consent) for grader in task.graders)
 
 
 def isolate_as_asked(suite: Suite, options: RunOptions) -> None:
@@ -157,12 +161,3 @@ def with_default_judge(options: RunOptions, tasks: Sequence[Task]) -> tuple[RunO
     subject = "1 task has" if count == 1 else f"{count} tasks have"
     warning = f"{subject} questions for a judge. With no --judge-model, {outcome}."
     return replace(options, judge_model=judge), [warning]
-
-
-def replies_to_finish(task: Task) -> list[str]:
-    """The user's replies, and as many more as the solution needs to reach its last line."""
-    replies = list(task.user.replies) if task.user else []
-    if isinstance(task.solution, tuple):
-        turns = sum(isinstance(line, str) for line in task.solution[:-1])
-        replies += [_GO_ON] * (turns - len(replies))
-    return replies

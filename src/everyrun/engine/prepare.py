@@ -9,8 +9,8 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import TypeVar
 
-from everyrun.agents import Episode, Flaky, ModelAgent, Reference, ScriptedUser
-from everyrun.engine.participants import Participants, replies_to_finish
+from everyrun.agents import Episode, Flaky, ModelAgent, Reference, solution_user
+from everyrun.engine.participants import Participants
 from everyrun.engine.variants import VariantChoices, injections_for, verify_injections
 from everyrun.grading import Calls, ExactChanges, NeverCalls, each_grader, prepare_graders
 from everyrun.records import (
@@ -184,7 +184,7 @@ async def prepare(
 
 async def play_solution(fixture: TaskFixture, sandbox: Sandbox, limits: Limits) -> Trial:
     """The task's solution, played in the sandbox and not graded. With none, nothing is done."""
-    user = ScriptedUser(replies_to_finish(fixture.task))
+    user = solution_user(fixture.task)
     episode = Episode(fixture.spec().new_trial(), fixture.task, sandbox, user, limits, seed=0)
     await episode.run(Reference().play(episode))
     return episode.trial

@@ -183,7 +183,7 @@ class NoChangesBeforeTurn(Grader):
     async def grade(self, evidence: Evidence) -> Check:
         turn = 0
         for step in evidence.trial.steps:
-            turn += step.role == "user"
+            turn += step.role == "user" and not step.internal
             if turn < self.turn and (early := evidence.ignored.compared(step.changes)):
                 problem = f"{early[0].table} changed in turn {turn}, before turn {self.turn}"
                 return Check(self.name, False, problem)
@@ -230,7 +230,7 @@ class Sql(Grader):
             return Check(self.name, True)
         query = " ".join(self.query.split())
         wrote = evidence.ignored.compared(evidence.trial.changes)
-        problem = f"{query}: expected {_show(self.rows)}, got {_show(found)}"
+        problem = f"{query}: expected {show_rows(self.rows)}, got {show_rows(found)}"
         return Check(self.name, False, problem, kind="wrong_value" if wrote else "no_write")
 
 
@@ -269,7 +269,7 @@ def _is_ordered(query: str) -> bool:
     return re.search(r"(?i)\border\s+by\b", outer) is not None
 
 
-def _show(rows: Sequence[Sequence[Any]]) -> str:
+def show_rows(rows: Sequence[Sequence[Any]]) -> str:
     shown = ", ".join(f"[{', '.join(map(show_cell, row))}]" for row in rows[:10]) or "no rows"
     return f"{shown} and {len(rows) - 10} more" if len(rows) > 10 else shown
 

@@ -34,7 +34,7 @@ from everyrun.records.errors import (
     describe,
     did_you_mean,
 )
-from everyrun.records.evidence import Evidence, Grader, State
+from everyrun.records.evidence import Breach, Evidence, Grader, State
 from everyrun.records.ignored import Ignored
 from everyrun.records.rows import (
     SCHEMA,
@@ -49,8 +49,8 @@ from everyrun.records.rows import (
     show_row,
 )
 from everyrun.records.run import IGNORED, Fingerprint, Parent, Planned, Run
-from everyrun.records.steps import REPORTED_ID, Role, Step, ToolCall, ToolSpec
-from everyrun.records.task import Rules, Script, Solution, Task, UserBrief
+from everyrun.records.steps import REPORTED_ID, Role, Step, ToolCall, ToolSpec, UserCall
+from everyrun.records.task import SCRIPT_GAP, Reply, Rules, Script, Solution, Task, UserBrief
 from everyrun.records.trial import (
     BASE,
     INJECTION,

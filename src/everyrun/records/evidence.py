@@ -7,11 +7,22 @@ from datetime import datetime
 from typing import Any, ClassVar, Protocol, TypeVar
 
 from everyrun.records.ignored import Ignored
-from everyrun.records.rows import Row, Schema
+from everyrun.records.rows import Change, Row, Schema
 from everyrun.records.steps import ToolSpec
 from everyrun.records.trial import Check, Trial
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Breach:
+    """The rows that an invariant newly returned after a write, or the error that it raised."""
+
+    rule: str
+    rows: list[list[Any]]
+    change: Change
+    """The last one before the check. The step that made the write holds this same object."""
+    error: Exception | None = None
 
 
 class State(Protocol):
@@ -25,6 +36,10 @@ class State(Protocol):
 
     @property
     def services(self) -> Mapping[str, str]: ...
+
+    @property
+    def breaches(self) -> Sequence[Breach]:
+        """Of the task's invariants, in the order that they happened."""
 
     async def rows(self, table: str, where: Row, limit: int | None = None) -> list[Row]:
         """The rows whose columns have those values."""

@@ -39,6 +39,16 @@ class ToolCall:
         return f"{self.name}({json.dumps(self.arguments, ensure_ascii=False)})"
 
 
+@dataclass(frozen=True, slots=True)
+class UserCall:
+    """A call that the simulated user made to a tool of its own. The agent sees nothing of it."""
+
+    call: ToolCall
+    result: str = ""
+    failed: bool = False
+    changes: list[Change] = field(default_factory=list)
+
+
 @dataclass(slots=True)
 class Step:
     """One message. Steps count from 1 by their place in the trial, the system message included."""
@@ -52,7 +62,7 @@ class Step:
     failed: bool = False
     """A tool step that reports an error."""
     changes: list[Change] = field(default_factory=list)
-    """Rows committed since the step before."""
+    """Rows committed since the step before, other than by `user_calls`."""
     reasoning: str | None = None
     fault: str | None = None
     """The kind of fault or injection that struck at this step."""
@@ -66,9 +76,19 @@ class Step:
     """Seen only through the gateway: a prompt, or a model's message that the user was not given.
 
     Its calls count, and its text is nothing that the agent said. A sub-agent's has a `name`.
+    A user's step is internal if it is the last, and the agent was not given it.
     """
     possible_writers: list[str] = field(default_factory=list)
     """The tools of which any may have made its changes, if it is not simply this step's own."""
+    consents: bool | None = field(default=None, repr=False)
+    """Whether a user's message agrees to what the agent proposed. None if that is not known."""
+    user_calls: list[UserCall] = field(default_factory=list, repr=False)
+    """What the user did before it sent this message."""
+
+    @property
+    def all_changes(self) -> list[Change]:
+        """The rows that the user wrote at this step, and then the others."""
+        return [*(change for made in self.user_calls for change in made.changes), *self.changes]
 
     @property
     def body(self) -> str:

@@ -68,16 +68,34 @@ class Solution:
     """None if only a trial's own process imports it."""
 
 
+SCRIPT_GAP = "script_gap"
+"""The kind of mark on a question that a scripted user had no answer to."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """One answer of a scripted user."""
+
+    say: str
+    when: tuple[str, ...] = ()
+    """It answers a reply that holds any of these phrases. With none, it is sent in its turn."""
+    consents: bool = False
+    calls: tuple[ToolCall, ...] = ()
+    """To the user's own tools, made before it speaks."""
+
+
 @dataclass(frozen=True, slots=True)
 class UserBrief:
     """All that the simulated user knows."""
 
     goal: str = ""
     knows: tuple[str, ...] = ()
-    replies: tuple[str, ...] = ()
-    """Sent in order when no model plays the user."""
+    replies: tuple[str | Reply, ...] = ()
+    """Its script, for when no model plays the user."""
     prompt: str | None = None
-    """In place of our own system message, with `$goal`. Such a user never ends the conversation."""
+    """In place of our own system message, with `$goal`. Such a user leaves only by `stop`."""
+    stop: tuple[str, ...] = ()
+    """A model's message that holds one of these ends the conversation, unheard by the agent."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -86,6 +104,7 @@ class Task:
 
     id: str
     request: str
+    """The user's first message. If it is empty, the user opens, after the `rules`' history."""
     family: str | None = None
     """The id of the task whose `for_each` made this one."""
     wordings: Mapping[str, str] = field(default_factory=dict)
@@ -94,11 +113,17 @@ class Task:
     """The manners that a model may play its user in: bundled names, or text."""
     policy: str = ""
     user: UserBrief | None = None
+    user_tools: tuple[str, ...] = ()
+    """The names of the tools that the user has, and the agent does not."""
+    user_solution: tuple[tuple[ToolCall, ...], ...] = ()
+    """The user's part of the solution: its calls before each message that it is asked for."""
     now: datetime | None = None
     context: Mapping[str, Any] = field(default_factory=dict)
     given: Mapping[str, list[Row]] = field(default_factory=dict)
     solution: Script | Solution | None = None
     graders: tuple[Grader, ...] = ()
+    invariants: Mapping[str, str] = field(default_factory=dict)
+    """Queries by name, which are run after each write. A grader reports what they found."""
     expects_solution: bool = False
     """The solution's changes are expected, as well as all that the graders ask."""
     schema_changes: tuple[Change, ...] | None = ()

@@ -14,6 +14,7 @@ from everyrun.backends import Database, DiskSpace
 from everyrun.environ import UNUSABLE
 from everyrun.processes import PROBLEM, JobThread, NeedsIsolation, Variables, log_exception
 from everyrun.records import (
+    Breach,
     Change,
     DatabaseDamaged,
     EveryrunError,
@@ -30,6 +31,7 @@ from everyrun.records import (
     did_you_mean,
 )
 from everyrun.sandbox.faults import Fault
+from everyrun.sandbox.invariants import InvariantWatch
 from everyrun.sandbox.slots import Slot
 from everyrun.sandbox.trial_process import Isolation, TrialProcess
 from everyrun.tools import (
@@ -81,6 +83,8 @@ class Sandbox:
         self.database = database
         self.tool_seconds = tool_seconds
         self.tools: list[ToolSpec] = []
+        """The agent's."""
+        self.user_tools: list[ToolSpec] = []
         self.services: dict[str, str] = {}
         """Base URLs, by name."""
         self.model_url: str | None = None
@@ -102,14 +106,21 @@ class Sandbox:
         self._trial_services: list[TrialService] = []
         self._database_lock = threading.Lock()
         self._disk_space = DiskSpace()
+        self._invariants = InvariantWatch(task.invariants, database)
+        self._in_call = False
+        """A tool is running. What it writes through a service is checked with the rest of it."""
         self._remote_call_started = 0.0
         """When a server or the trial's process was given the call that it has not answered."""
+
+    @property
+    def breaches(self) -> Sequence[Breach]:
+        return self._invariants.breaches
 
     def add_tool(self, spec: ToolSpec, source: PythonTool | ToolConnection) -> None:
         if spec.name in self._sources:
             raise InputError(f'two entries of `tools` both have a tool named "{spec.name}".')
         self._sources[spec.name] = source
-        self.tools.append(spec)
+        (self.user_tools if spec.name in self._task.user_tools else self.tools).append(spec)
 
     def add_service(self, name: str, url: str, service: TrialService) -> None:
         self.services[name] = url
@@ -154,20 +165,36 @@ class Sandbox:
     def state_for_services(self) -> dict[str, Any]:
         return {"db_url": self.database.url, "db_path": self.database.path, **self._tool_context()}
 
-    async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+    async def call(
+        self, name: str, arguments: Mapping[str, Any], *, by_user: bool = False
+    ) -> ToolResult:
         """Run a tool. A refusal, bad arguments and an unknown name are failed results."""
-        if (source := self._sources.get(name)) is None:
-            hint = did_you_mean(name, self._sources)
+        source = self._sources.get(name)
+        if source is None or (name in self._task.user_tools) != by_user:
+            hint = did_you_mean(
+                name, [t.name for t in (self.user_tools if by_user else self.tools)]
+            )
             return ToolResult(f'Error: There is no tool "{name}".{hint}', failed=True)
+        if not by_user:
+            return await self._call(name, source, arguments)
+        interceptor, self.interceptor = self.interceptor, None  # Faults strike only the agent.
+        try:
+            return await self._call(name, source, arguments)
+        finally:
+            self.interceptor = interceptor
+
+    async def _call(
+        self, name: str, source: PythonTool | ToolConnection, arguments: Mapping[str, Any]
+    ) -> ToolResult:
         if isinstance(source, PythonTool):
             self.share_addresses("a tool that is not isolated")
             work = self._worker.run(self._run_python_tool, source, arguments)
             result = await in_time(work, self.tool_seconds, f'The tool "{name}"')
         else:
             earlier = await self.poll()
-            self._remote_call_started = time.monotonic()
+            self._remote_call_started, self._in_call = time.monotonic(), True
             text, failed = await source.call(name, arguments)
-            self._remote_call_started = 0.0
+            self._remote_call_started, self._in_call = 0.0, False
             result = ToolResult(text, failed, await self.poll(), earlier)
         if result.failed and UNUSABLE in result.text:  # As from a program that the tool started.
             raise NeedsIsolation(PROBLEM)
@@ -196,7 +223,10 @@ class Sandbox:
 
     async def intercept(self, name: str, result: ToolResult, apply: Apply) -> None:
         if self.interceptor:
+            written = result.changes
             await self.interceptor.after(name, result, apply)
+            if written and not result.changes:
+                self._invariants.forget(written)
 
     async def poll(self) -> list[Change]:
         """What anyone has committed since the last call or poll."""
@@ -204,7 +234,8 @@ class Sandbox:
 
     def poll_here(self) -> list[Change]:
         with self._database_lock, _detecting_damage():
-            return self.database.poll()
+            self._invariants.note(changes := self.database.poll(), check=not self._in_call)
+            return changes
 
     async def stop_writers(self) -> bool:
         """End all that could still write: the tools' background work, servers, then services.
@@ -241,7 +272,8 @@ class Sandbox:
 
     def _last_poll(self) -> tuple[list[Change], list[Change]]:
         with self._database_lock, _detecting_damage():
-            return self.database.poll(), self.database.net_changes()
+            self._invariants.note(changes := self.database.poll())
+            return changes, self.database.net_changes()
 
     async def apply(self, changes: Sequence[Change]) -> None:
         await self._worker.run(self.apply_here, changes)
@@ -249,6 +281,7 @@ class Sandbox:
     def apply_here(self, changes: Sequence[Change]) -> None:
         with self._database_lock:
             self.database.apply(changes)
+            self._invariants.note(changes, check=not self._in_call)
 
     async def rows(self, table: str, where: Row, limit: int | None = None) -> list[Row]:
         return await self._worker.run(self.database.rows, table, where, limit)
@@ -279,7 +312,7 @@ class Sandbox:
 
     def _run_python_tool(self, tool: PythonTool, arguments: Mapping[str, Any]) -> ToolResult:
         """Call a Python tool in a transaction of its own, on the worker's thread."""
-        earlier = self.poll_here()
+        earlier, self._in_call = self.poll_here(), True
         try:
             # Copied, so that a tool cannot alter the transcript or what other trials are given.
             bound = tool.bind(copy.deepcopy(arguments))
@@ -296,6 +329,7 @@ class Sandbox:
             if not isinstance(error, ToolError) and self.database.is_broken_by(error):
                 raise InfrastructureError(f"The database broke: {describe(error)}") from error
             result = ToolResult(f"Error: {describe(error)}", failed=True)
+        self._in_call = False
         result.earlier, result.changes = earlier, self.poll_here()
         return result
 

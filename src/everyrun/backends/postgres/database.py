@@ -223,8 +223,17 @@ class PostgresDatabase(Database):
 
     def query(self, sql: str) -> list[list[Any]]:
         self._unblock()
+        return self._query(sql, "10s")
+
+    def peek(self, sql: str) -> list[list[Any]]:
+        try:
+            return self._query(sql, "1s")
+        except psycopg.OperationalError as error:  # As when the agent has a table locked.
+            raise InfrastructureError(explain(error)) from error
+
+    def _query(self, sql: str, lock_timeout: str) -> list[list[Any]]:
         with (
-            self._waiting_for_locks() as db,
+            self._waiting_for_locks(lock_timeout) as db,
             db.transaction(force_rollback=True),
             db.cursor() as cursor,
         ):
@@ -277,9 +286,9 @@ class PostgresDatabase(Database):
             db.commit()
 
     @contextmanager
-    def _waiting_for_locks(self) -> Iterator[Connection]:
+    def _waiting_for_locks(self, timeout: str = "10s") -> Iterator[Connection]:
         with self._observer.transaction():
-            self._observer.execute("SET LOCAL lock_timeout = '10s'")
+            self._observer.execute(f"SET LOCAL lock_timeout = {literal(timeout)}")
             yield self._observer
 
     def _unblock(self, mode: str = "AccessExclusiveLock") -> None:

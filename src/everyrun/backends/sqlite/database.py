@@ -130,6 +130,13 @@ class SqliteDatabase(Database):
         with self.reader() as db:
             return [list(map(to_cell, values)) for values in db.execute(sql)]
 
+    def peek(self, sql: str) -> list[list[Any]]:
+        """Reads the data as it was at the last poll, and takes no lock on the trial's file."""
+        with self._template.reader.private(self._tracker.latest.image) as db:
+            db.execute("PRAGMA query_only = ON")
+            self._reader = db
+            return [list(map(to_cell, values)) for values in db.execute(sql)]
+
     @contextmanager
     def reader(self) -> Iterator[sqlite3.Connection]:
         with ExitStack() as stack:
