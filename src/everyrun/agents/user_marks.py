@@ -13,7 +13,8 @@ _CAPITALISED = r"[A-ZÀ-Þ][a-zß-ÿ]+"
 _CAPITALS = re.compile(rf"\b{_CAPITALISED}(?:[ -]{_CAPITALISED})*\b")
 _BEFORE_A_NAME = re.compile(
     r"\b(?:name is|name's|named|called|i am|i'm|this is|mrs?\.?|ms\.?|dr\.?|my (?:wife|husband"
-    r"|partner|son|daughter|mother|father|sister|brother|friend|colleague|manager|boss)(?:,| is)?) $",
+    r"|partner|son|daughter|mother|father|sister|brother|friend|colleague|manager|boss)"
+    r"(?:,| is)?) $",
     re.IGNORECASE,
 )
 _NO_NAME = re.compile(

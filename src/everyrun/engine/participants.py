@@ -16,14 +16,12 @@ from everyrun.agents import (
     choose_agent,
     solution_user,
 )
-from everyrun.grading import Consent
 from everyrun.models import Model, Models
 from everyrun.records import (
     AgentConfig,
     AgentFunction,
     Fingerprint,
     InputError,
-    Reply,
     RunOptions,
     Task,
     TrialSpec,
@@ -110,11 +108,6 @@ class Participants:
         """
         if task.user and not task.user.replies and not (self.user_model or self.scripted):
             raise InputError("its user has no `replies`. Add some, or give --user-model.")
-        if not self.user_model and _cannot_consent(task):
-            raise InputError(
-                "it expects `consent`, and none of its user's `replies` gives that. Write one as "
-                '{when: [confirm, shall i], say: "Yes.", consents: true}, or give --user-model.'
-            )
         if self.judge_model or not any(grader.needs_judge for grader in task.graders):
             return task
         if not (task.default_judge and self.scripted):
@@ -131,13 +124,6 @@ class Participants:
         else:
             user = ScriptedUser(task.user.replies if task.user else (), marks_gaps=bool(task.user))
         return RecordedUser(spec.start, user) if spec.start else user
-
-
-def _cannot_consent(task: Task) -> bool:
-    """Whether the script never agrees, or refuses, in a task that expects consent."""
-    replies = task.user.replies if task.user else ()
-    is_plain = bool(replies) and not any(isinstance(each, Reply) for each in replies)
-    return is_plain and any(isinstance(grader, Consent) for grader in task.graders)
 
 
 def isolate_as_asked(suite: Suite, options: RunOptions) -> None:

@@ -242,6 +242,9 @@ async def _verify_variants(fixture: TaskFixture, options: RunOptions) -> None:
 
 def _verify_tool_names(task: Task, sandbox: Sandbox, own_tools: bool) -> None:
     names = [tool.name for tool in sandbox.tools]
+    for name in set(task.user_tools).difference(tool.name for tool in sandbox.user_tools):
+        hint = did_you_mean(name, names, only_near=True) or " Name tools that `tools` provides."
+        raise InputError(f'user_tools: there is no tool "{name}".{hint}')
     for line in task.solution if isinstance(task.solution, tuple) else ():
         if isinstance(line, ToolCall) and line.name not in names:
             hint = did_you_mean(line.name, [*names, "say"])
@@ -249,6 +252,11 @@ def _verify_tool_names(task: Task, sandbox: Sandbox, own_tools: bool) -> None:
     # A misspelt `never_calls` could never fail. A name unlike any of ours may be the agent's own.
     for grader in each_grader(task.graders):
         for call in grader.calls if isinstance(grader, Calls | NeverCalls) else ():
+            if call.name in task.user_tools:
+                raise InputError(
+                    f"{grader.name}: \"{call.name}\" is a tool of the user's, and only the agent's "
+                    "calls count here. Expect the rows that it changes."
+                )
             tool = next((tool for tool in sandbox.tools if tool.name == call.name), None)
             may_exist = own_tools or call.name.partition(" ")[0] in sandbox.services
             if tool is None and (get_close_matches(call.name, names, cutoff=0.85) or not may_exist):
@@ -268,11 +276,12 @@ def _verify_rehearsal(rehearsal: Trial, suite: Suite) -> None:
         raise InputError(f"its solution did not finish: {rehearsal.error or rehearsal.ended}")
     places = {tool.spec.name: f" ({tool.where})" for tool in suite.environment.tool_infos}
     for step in rehearsal.steps:
-        if step.failed:
+        failed = [(made.call.name, made.result) for made in step.user_calls if made.failed]
+        for name, text in [(step.name or "", step.text)] if step.failed else failed:
             raise InputError(
-                f'its solution\'s call to "{step.name}" failed. {step.text.rstrip(".")}. Correct '
-                f"the call or the tool{places.get(step.name or '', '')}. If the call is meant to "
-                "fail, spell out `expect.changes`."
+                f'its solution\'s call to "{name}" failed. {text.rstrip(".")}. Correct the call '
+                f"or the tool{places.get(name, '')}. If the call is meant to fail, spell out "
+                "`expect.changes`."
             )
 
 

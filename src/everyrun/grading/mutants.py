@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from itertools import dropwhile
 from typing import Any, Literal
 
 from everyrun.records import Change, Script, State, Step, ToolCall, show_cell
@@ -23,9 +24,9 @@ class Mutant:
 
 
 def as_script(steps: Sequence[Step]) -> Script:
-    """A conversation's tool calls and replies, to be played again."""
+    """A conversation's tool calls and replies, to be played again. A greeting is neither."""
     script: list[ToolCall | str] = []
-    for step in steps:
+    for step in dropwhile(lambda step: step.role != "user" and not step.tool_calls, steps):
         if step.role == "assistant" and not step.service:
             script.extend(step.tool_calls or (step.text,))
     return tuple(script)

@@ -103,6 +103,24 @@ class SqlForm(Form):
     rows: list[Annotated[OneOrMore[Any], BeforeValidator(_as_row)]]
 
 
+Phrases = OneOrMore[Annotated[OneOrMore[Words], Field(min_length=1)]]
+
+
+class ConsentForm(Form):
+    """What the agent must say, and the user then agree to, before the first write."""
+
+    mentions: Phrases = []
+    """Phrases, as in `says`."""
+    tables: OneOrMore[Words] = []
+    """Only writes to these tables count. By default, all do."""
+
+
+def _as_consent(value: Any) -> Any:
+    if value is not True and not isinstance(value, dict):
+        raise ValueError("write `consent: {mentions: [what the user must be told]}`, or `true`")
+    return {} if value is True else value
+
+
 class ExpectForm(Form):
     """What must hold for a trial to pass."""
 
@@ -114,7 +132,7 @@ class ExpectForm(Form):
     """Several right outcomes: each a list of changes, or a mapping of these same keys."""
     schema_: Literal["any"] | None = Field(default=None, alias="schema")
     """`any` lets the agent change the schema: tables, columns, indexes, triggers and the like."""
-    says: OneOrMore[Annotated[OneOrMore[Words], Field(min_length=1)]] = []
+    says: Phrases = []
     """Phrases that the agent must say. An inner list offers wordings, of which one is enough."""
     never_says: OneOrMore[Words] = []
     calls: OneOrMore[Call] = []
@@ -122,6 +140,11 @@ class ExpectForm(Form):
     never_calls: OneOrMore[Call] = []
     no_changes_before_turn: int | None = Field(default=None, ge=2)
     """Nothing may change before the user's Nth message. The request is turn 1."""
+    consent: Annotated[
+        ConsentForm | None,
+        BeforeValidator(_as_consent, json_schema_input_type=ConsentForm | Literal[True]),
+    ] = None
+    """Nothing is written until the agent has said `mentions` and the user has then agreed."""
     sql: OneOrMore[SqlForm] = []
     check: OneOrMore[Words] = []
     """Python functions, as file.py:function."""
@@ -164,14 +187,32 @@ class ExpectForm(Form):
         return self.changes is not None or in_each
 
 
+class ReplyForm(Form):
+    """One answer of a scripted user. It is sent once."""
+
+    say: Words
+    when: OneOrMore[Words] = Field(default=[], min_length=1)
+    """It answers a reply that holds any of these phrases. With none, it is sent in its turn."""
+    consents: bool = False
+    """It agrees to what the agent has proposed."""
+    calls: OneOrMore[Call] = []
+    """Calls to the `user_tools`, which the user makes before it answers."""
+
+
+ReplyEntry = Annotated[
+    Annotated[Text, Tag("<text>")] | Annotated[ReplyForm, Tag("<mapping>")],
+    Discriminator(text_or_mapping),
+]
+
+
 class UserForm(Form):
     """What the simulated user wants and knows."""
 
     goal: Text = ""
     knows: Any = {}
     """Facts that the user gives when asked."""
-    replies: OneOrMore[Text] = []
-    """Sent in order when no model plays the user."""
+    replies: OneOrMore[ReplyEntry] = []
+    """For when no model plays the user: rules that answer a question, or text sent in order."""
 
 
 class TaskForm(Form):
@@ -180,8 +221,10 @@ class TaskForm(Form):
     id: Words
     description: Text = ""
     tags: OneOrMore[Text] = []
-    request: Words
-    """The user's first message."""
+    request: Words = ""
+    """The user's first message. Left out, the simulated user writes it after the `greeting`."""
+    greeting: Words | None = None
+    """Replaces the suite's `greeting`."""
     now: DateTime | None = None
     context: dict[str, Annotated[Any, AfterValidator(_as_written)]] = {}
     """What the application would know, such as the signed-in customer."""
@@ -266,6 +309,12 @@ class SuiteForm(Form, Generic[B]):
     """The application's own variables. {db_url}, {db_path}, {now} and ${NAME} are filled in."""
     tools: OneOrMore[ToolsEntry] = []
     """Python files and MCP servers."""
+    user_tools: OneOrMore[Words] = []
+    """The names of those `tools` that the simulated user has, and the agent does not."""
+    greeting: Words | None = None
+    """The agent's first message, before the user's. With it, a task needs no `request`."""
+    invariants: dict[str, Words] = {}
+    """Rules for every task, by name: SQL queries that must return no rows after any step."""
     services: dict[str, Words] = {}
     """Stand-ins for outside HTTP APIs: a name, and an ASGI app as file.py:app."""
     injections: OneOrMore[InjectionForm] = []

@@ -93,7 +93,23 @@ def _read(form: SuiteForm[BackendConfig], document: Document, environment: Envir
 
     policy = _read_policy(form, document, files)
     has_backend = form.backend is not None
-    task_reader = TaskReader(folder, policy, form.now, has_backend, files, isolation.agents)
+    if form.invariants and (not form.backend or form.backend.type == "python"):
+        raise InputError(
+            "`invariants` are SQL, and this suite has no `backend` that runs SQL. Give its tasks "
+            "a `check` function instead.",
+            document.where("invariants"),
+        )
+    task_reader = TaskReader(
+        folder,
+        policy,
+        form.now,
+        has_backend,
+        files,
+        isolation.agents,
+        invariants=form.invariants,
+        user_tools=tuple(form.user_tools),
+        greeting=form.greeting,
+    )
     tasks = [task_reader.read(*at) for at in _task_locations(form, document, files)]
     verify_unique_ids(tasks)
     _verify_env(form, document, tasks)

@@ -1,7 +1,7 @@
 """Turns a task's YAML into a `Task`."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -12,7 +12,9 @@ from everyrun.grading import (
     AnyOf,
     Calls,
     CheckFunction,
+    Consent,
     Edit,
+    Invariants,
     JudgeQuestions,
     ListedChanges,
     NeverCalls,
@@ -26,15 +28,19 @@ from everyrun.processes import load_object, verify_agent
 from everyrun.records import (
     Grader,
     InputError,
+    Reply,
+    Rules,
     Script,
     Solution,
+    Step,
     Task,
     ToolCall,
     ToolSpec,
     UserBrief,
+    did_you_mean,
     fit_cell,
 )
-from everyrun.suites.forms import EditForm, ExpectForm, TaskForm, UserForm
+from everyrun.suites.forms import EditForm, ExpectForm, ReplyForm, TaskForm, UserForm
 
 T = TypeVar("T")
 
@@ -51,6 +57,9 @@ class TaskReader:
     """Collects the Python files that tasks name."""
     isolated: bool = False
     """Solutions are left for each trial's own process to import."""
+    invariants: Mapping[str, str] = field(default_factory=dict)
+    user_tools: tuple[str, ...] = ()
+    greeting: str | None = None
     _calls: list[tuple[ToolCall, dict[str, Any]]] = field(default_factory=list)
 
     def fit_calls(self, tools: Sequence[ToolSpec]) -> None:
@@ -69,6 +78,14 @@ class TaskReader:
         )
         where = document.where(*at)
         graders = self._graders(form.expect or ExpectForm(), document, (*at, "expect"))
+        graders += (Invariants(self.invariants),) if self.invariants else ()
+        greeting = form.greeting or self.greeting
+        if not form.request and not (greeting and form.user):
+            raise InputError(
+                f'task "{form.id}" has no "request". Add one, or give it a `greeting` for the '
+                "agent and a `user` to answer that.",
+                where,
+            )
         expects_solution = self.has_backend and not (form.expect and form.expect.states_changes)
         if expects_solution and form.solution is None:
             raise InputError(
@@ -80,16 +97,21 @@ class TaskReader:
         if not graders and not expects_solution:
             fix = "more than `changes: any`" if self.has_backend else "an `expect`"
             raise InputError(f'task "{form.id}" has nothing to check. Give it {fix}.', where)
+        solution, user_solution = self._by_speaker(self._solution(form, document, at), form, where)
         return Task(
             id=form.id,
             request=form.request,
             policy=self.policy,
-            user=_brief(form.user) if form.user else None,
+            user=self._brief(form.user, where) if form.user else None,
+            user_tools=self.user_tools,
+            user_solution=user_solution,
+            rules=Rules(history=(Step("assistant", greeting),) if greeting else ()),
             now=form.now or self.now,
             context=form.context,
             given=form.given,
-            solution=self._solution(form, document, at),
+            solution=solution,
             graders=graders,
+            invariants=self.invariants,
             expects_solution=expects_solution,
             schema_changes=None if form.expect and form.expect.schema_ else (),
             tags=tuple(form.tags),
@@ -136,6 +158,42 @@ class TaskReader:
                 script.append("" if line["say"] is None else str(line["say"]))
         return tuple(script)
 
+    def _by_speaker(
+        self, solution: Script | Solution | None, form: TaskForm, where: str
+    ) -> tuple[Script | Solution | None, tuple[tuple[ToolCall, ...], ...]]:
+        """The agent's part of a solution, and the user's calls before each of its messages."""
+        if not isinstance(solution, tuple):
+            return solution, ()
+        agent: list[ToolCall | str] = []
+        user: list[tuple[ToolCall, ...]] = [] if form.request else [()]
+        for line in solution:
+            if isinstance(line, str) or line.name not in self.user_tools:
+                agent.append(line)
+                user += [()] * isinstance(line, str)
+            elif user and (not agent or isinstance(agent[-1], str)):
+                user[-1] += (line,)
+            else:
+                raise InputError(
+                    f'solution: "{line.name}" is a tool of the user\'s, who acts only in its own '
+                    "turn. Put the call directly after a `say`.",
+                    where,
+                )
+        while user and not user[-1]:
+            user.pop()
+        return tuple(agent), tuple(user)
+
+    def _brief(self, form: UserForm, where: str) -> UserBrief:
+        def read(reply: str | ReplyForm) -> str | Reply:
+            if isinstance(reply, str):
+                return reply
+            calls = tuple(self._call(line, where) for line in reply.calls)
+            for name in {call.name for call in calls}.difference(self.user_tools):
+                hint = did_you_mean(name, self.user_tools)
+                raise InputError(f'the user calls "{name}", which `user_tools` lacks.{hint}', where)
+            return Reply(reply.say, tuple(reply.when), reply.consents, calls)
+
+        return UserBrief(form.goal.strip(), _facts(form.knows), tuple(map(read, form.replies)))
+
     def _graders(
         self, form: ExpectForm, document: Document, at: tuple[Any, ...]
     ) -> tuple[Grader, ...]:
@@ -145,7 +203,8 @@ class TaskReader:
 
         where = document.where(*at)
         edits = list(map(read_edit, form.changes)) if isinstance(form.changes, list) else None
-        if not self.has_backend and (edits is not None or form.no_changes_before_turn):
+        sees_changes = edits is not None or form.no_changes_before_turn or form.consent
+        if sees_changes and not self.has_backend:
             raise InputError("the suite has no `backend`, so no change could be seen.", where)
         alternatives = [
             self._graders(each, document, (*at, "any_of", index))
@@ -158,6 +217,7 @@ class TaskReader:
             alternatives and AnyOf(alternatives),
             *(Sql(each.query, each.rows) for each in form.sql),
             form.no_changes_before_turn and NoChangesBeforeTurn(form.no_changes_before_turn),
+            form.consent and Consent(form.consent.mentions, form.consent.tables),
             form.says and Says(form.says),
             form.never_says and NeverSays(form.never_says),
             form.calls and Calls(each_of("calls", self._call)),
@@ -205,13 +265,11 @@ def read_edit(form: EditForm) -> Edit:
     return Edit(operation, getattr(form, operation), form.where or {}, form.row or form.set or {})
 
 
-def _brief(form: UserForm) -> UserBrief:
-    if isinstance(form.knows, dict):
-        facts = [f"{name}: {_in_words(fact)}" for name, fact in form.knows.items()]
-    else:
-        listed = form.knows if isinstance(form.knows, list) else [form.knows]
-        facts = [_in_words(fact) for fact in listed if fact is not None]
-    return UserBrief(form.goal.strip(), tuple(facts), tuple(form.replies))
+def _facts(knows: Any) -> tuple[str, ...]:
+    if isinstance(knows, dict):
+        return tuple(f"{name}: {_in_words(fact)}" for name, fact in knows.items())
+    listed = knows if isinstance(knows, list) else [knows]
+    return tuple(_in_words(fact) for fact in listed if fact is not None)
 
 
 def _in_words(fact: Any) -> str:
