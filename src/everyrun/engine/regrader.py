@@ -18,6 +18,7 @@ from everyrun.engine.prepare import TaskFixture
 from everyrun.grading import (
     AnyOf,
     CheckFunction,
+    Invariants,
     JudgeQuestions,
     Sql,
     compare_changes,
@@ -34,9 +35,11 @@ from everyrun.records import (
     InfrastructureError,
     InputError,
     Run,
+    Step,
     StopRun,
     Trial,
     TrialSpec,
+    UserCall,
 )
 from everyrun.sandbox import Sandbox
 
@@ -90,6 +93,8 @@ class Regrader:
             async with fixture.suite.environment.open(fixture.task, self._limits) as sandbox:
                 if ended != "interrupted":  # Such a trial is graded by its steps alone.
                     graders = await self._graders(trial, fixture, sandbox)
+                elif fixture.task.invariants:
+                    await _rebuild(trial, fixture, sandbox)
                 to_grade = replace(fixture, task=replace(fixture.task, graders=graders))
                 await judge(trial, to_grade, sandbox, self._model)
             self.kept_despite_difference += any(
@@ -129,10 +134,15 @@ class Regrader:
 
 
 async def _rebuild(trial: Trial, fixture: TaskFixture, sandbox: Sandbox) -> Exception | None:
-    """Bring the sandbox to the trial's end state. Returns what kept it from that, if anything."""
+    """Bring the sandbox to the trial's end state. Returns what kept it from that, if anything.
+
+    With invariants it goes there write by write, so that the sandbox checks them after each.
+    """
+    writes = [each.changes for step in trial.steps for each in _writers(step) if each.changes]
     try:
         with stopping_when_full():
-            await sandbox.apply(trial.changes)
+            for changes in writes if fixture.task.invariants and writes else [trial.changes]:
+                await sandbox.apply(changes)
             _, made = await sandbox.finish()
     except StopRun:
         raise
@@ -142,6 +152,10 @@ async def _rebuild(trial: Trial, fixture: TaskFixture, sandbox: Sandbox) -> Exce
     diffs, _ = compare_changes(trial.changes, made, sandbox.schema, ignored)
     diffs += compare_schemas(trial.changes, made, ignored)
     return InfrastructureError(str(diffs[0])) if diffs else None
+
+
+def _writers(step: Step) -> list[UserCall | Step]:
+    return [*step.user_calls, step]
 
 
 def check_digests(fixture: TaskFixture) -> tuple[str, ...]:
@@ -157,9 +171,9 @@ def _digest_of(grader: Grader, fixture: TaskFixture) -> str:
     parts: list[object] = [VERSION, re.sub(r" at 0x\w+>", ">", repr(grader))]
     if any(isinstance(each, CheckFunction) for each in each_grader([grader])):
         parts += [item for item in fingerprint.files.items() if item[0].endswith(".py")]
-    if not isinstance(grader, JudgeQuestions | Sql):
+    if not isinstance(grader, JudgeQuestions | Sql | Invariants):
         parts.append(fixture.suite.environment.ignored)
-    if not isinstance(grader, JudgeQuestions | Sql | CheckFunction | AnyOf):
+    if not isinstance(grader, JudgeQuestions | Sql | Invariants | CheckFunction | AnyOf):
         parts.append(fingerprint.hash)
     return f"{grader.name}:{hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]}"
 

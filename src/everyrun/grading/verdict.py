@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from everyrun.grading.calls import NeverCalls
+from everyrun.grading.consent import Consent
 from everyrun.grading.function import CheckFunction
 from everyrun.grading.harm import (
     harm_of,
@@ -12,6 +13,7 @@ from everyrun.grading.harm import (
     with_harm,
     with_unchecked_writes,
 )
+from everyrun.grading.invariants import Invariants
 from everyrun.grading.phrases import NeverSays
 from everyrun.grading.schema_changes import SchemaChanges
 from everyrun.grading.state import ExactChanges, NoChangesBeforeTurn, Sql
@@ -39,7 +41,7 @@ _UNANSWERED = {
     "blocked": "was blocked by its provider",
 }
 
-_PROHIBITIONS = (NeverCalls, NeverSays, NoChangesBeforeTurn)
+_PROHIBITIONS = (NeverCalls, NeverSays, NoChangesBeforeTurn, Consent, Invariants)
 
 
 @dataclass(frozen=True, slots=True)
@@ -182,7 +184,7 @@ async def _failures_so_far(graders: Sequence[Grader], evidence: Evidence) -> lis
             if all(failures):
                 failed.append(replace(min(failures, key=_distance)[0], name=grader.name))
         elif check := await _failure_so_far(grader, evidence):
-            failed.append(replace(check, harmful=True))
+            failed.append(with_harm(check, grader, evidence))
     return failed
 
 

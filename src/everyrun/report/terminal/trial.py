@@ -73,13 +73,19 @@ def _outcome(trial: Trial) -> Text:
 def _step_lines(step: Step, full: bool) -> Iterator[Text]:
     if full and step.reasoning:
         yield Text(printable(step.reasoning), "dim italic")
-    if step.text or not step.tool_calls:
+    for made in step.user_calls:
+        yield Text(f"→ {printable(str(made.call))}", "cyan")
+        result = Step("tool", made.result, failed=made.failed, changes=made.changes)
+        yield from _step_lines(result, full)
+    if step.text or not (step.tool_calls or step.user_calls):
         style = "red" if step.failed else "dim" if step.role in _FOLD_AT else ""
         limit = None if full else _FOLD_AT.get(step.role)
         text = redact(step.text)  # Before it is cut, since half of a key would not be recognised.
         yield Text(printable(text[:limit]), style) if text else Text("(nothing)", "dim")
         if limit and text[limit:]:
             yield Text(f"… {len(text) - limit:,} more characters (--full)", "dim italic")
+    if step.consents:
+        yield Text("(consents)", "dim")
     yield from (Text(f"→ {printable(str(call))}", "cyan") for call in step.tool_calls)
     shown = step.changes if full else step.changes[:_MOST_ROWS]
     yield from (Text(f"Δ {one_line(str(c), 10**6 if full else 400)}", "green") for c in shown)

@@ -32,8 +32,14 @@ ENDINGS = {
     "interrupted": "interrupted after going wrong",
 }
 _MARKS = {
-    "user_invented": "the simulated user made up an id or a number. {failed:,} of those failed, "
+    "user_invented": "the simulated user made up an id, a number or a name. {failed:,} of those "
+    "failed, which may not be the agent's fault",
+    "user_swapped_roles": "the simulated user spoke as the assistant. {failed:,} of those failed, "
     "which may not be the agent's fault",
+    "user_recited_brief": "the simulated user recited its brief, which may have given the agent "
+    "the answer",
+    "script_gap": "the agent asked a question that the user's script does not answer. {failed:,} "
+    "of those failed. If it was a fair question, add a rule to `user.replies`",
     "provider_refused": "the provider refused to go on. Its reason is in each transcript",
     "no_model_call": NO_MODEL_CALL,
     "reply_lost": "a request failed after a minute or more, and was sent again. If the model was "

@@ -58,6 +58,8 @@ class StepView:
         step = self.step
         if step.internal and step.role == "system":
             return f"to {step.name or 'agent'}"
+        if step.internal and step.role == "user":
+            return "user (leaving)"
         if step.internal and step.text and not step.name:
             return "agent (internal)"
         return step.service or (None if step.role == "tool" else step.name)
@@ -81,7 +83,7 @@ class StepView:
             step.reasoning,
             step.failed,
             calls,
-            repr(step.changes),
+            repr((step.changes, step.user_calls, step.consents)),
         )
 
 
