@@ -5,10 +5,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from functools import partial
 from typing import Any, Self
 
 from pydantic import TypeAdapter, ValidationError
 
+from everyrun.grading.matchers import Matcher, as_written, has_matcher, matches
 from everyrun.grading.matching import assign, canonical
 from everyrun.records import (
     REPORTED_ID,
@@ -65,6 +67,8 @@ class Parameter:
 
     def receives(self, value: Any) -> Any:
         """The value as the tool gets it: in its declared type, and with defaults filled in."""
+        if isinstance(value, Matcher):
+            return value.converted(self.receives)
         if isinstance(value, list):
             return list(map(self.inside(None).receives, value))
         if isinstance(value, dict):
@@ -79,6 +83,8 @@ class Parameter:
 
     def verify(self, value: Any) -> None:
         """Refuse a near miss of one of its choices, which no call would ever match."""
+        if isinstance(value, Matcher):
+            value.converted(lambda operand: self.verify(operand) or operand)  # type: ignore[func-returns-value]
         if isinstance(value, dict):
             for name, item in value.items():
                 self.inside(name).verify(item)
@@ -149,7 +155,8 @@ class Calls(_CallGrader):
         if (index := next((each for each in fitting if each not in found), None)) is None:
             return Check(self.name, True)
         wanted, trial = self.calls[index], evidence.trial
-        shown = wanted if wanted.arguments else wanted.name
+        written = replace(wanted, arguments=as_written(wanted.arguments))
+        shown = written if wanted.arguments else wanted.name
         if not trial.calls_observed and not self._is_request(wanted):
             return Check(self.name, None, _UNOBSERVED)
         if fitting[index]:
@@ -235,6 +242,8 @@ def _is_rejection(result: Step) -> bool:
 
 def _same(wanted: Any, given: Any, as_text: bool) -> bool:
     """Whether two argument values are equal. With `as_text`, "3" is 3 and "true" is true."""
+    if has_matcher(wanted):
+        return matches(wanted, given, partial(_same, as_text=as_text), in_json=not as_text)
     if isinstance(wanted, list) and isinstance(given, list):
         pairs = zip(wanted, given, strict=False)
         return len(wanted) == len(given) and all(_same(*pair, as_text) for pair in pairs)
@@ -252,6 +261,8 @@ def _same(wanted: Any, given: Any, as_text: bool) -> bool:
 
 def _may_be(forbidden: Any, given: Any) -> bool:
     """Whether a lenient tool would take it for that value. A mapping may hold more besides."""
+    if isinstance(forbidden, Matcher):
+        return matches(forbidden, given, _may_be, in_json=False)
     if isinstance(forbidden, list) and isinstance(given, list):
         return len(forbidden) == len(given) and all(map(_may_be, forbidden, given))
     if isinstance(forbidden, dict) and isinstance(given, dict) and forbidden:

@@ -4,7 +4,7 @@ Changes match in any order, and up to a renaming of ignored keys.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -96,6 +96,11 @@ class Write:
 
     For an expected write the value is a name for that key; for an actual one it is the key.
     """
+    tests: dict[str, Callable[[Any], bool]] = field(default_factory=dict)
+    """Of an expected new row: the columns that have matchers, and so no one value to compare."""
+
+    def accepts(self, made: "Write", column: str) -> bool:
+        return self.tests[column]((made.change.after or {}).get(column))
 
 
 Pairs = dict[Write, Write]
@@ -131,12 +136,15 @@ def _candidates(expected: Sequence[Write], actual: Sequence[Write]) -> Candidate
     indexes: dict[Hashable, dict[Hashable, list[Write]]] = {}
     candidates = {}
     for write in expected:
-        columns = tuple(sorted(write.values.keys() - write.new_keys.keys()))
+        columns = tuple(sorted(write.values.keys() - write.new_keys.keys() - write.tests.keys()))
         if (index := indexes.get((target(write), columns))) is None:
             index = indexes[target(write), columns] = defaultdict(list)
             for other in by_target[target(write)]:
                 index[tuple(map(other.values.get, columns))].append(other)
-        candidates[write] = index[tuple(map(write.values.get, columns))]
+        equal = index[tuple(map(write.values.get, columns))]
+        if write.tests:
+            equal = [o for o in equal if all(write.accepts(o, column) for column in write.tests)]
+        candidates[write] = equal
     return candidates
 
 

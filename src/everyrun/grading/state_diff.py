@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
+from everyrun.grading.matchers import Matcher, as_written, cell_matches, has_matcher, unmet
 from everyrun.grading.matching import Pairs, Write, canonical, is_decimal, pair_up
 from everyrun.records import (
     SCHEMA,
@@ -40,11 +42,18 @@ def compare_changes(
     decimals = {(table, column) for table, column, cell in cells if is_decimal(cell)}
     comparison = _RowComparison(schema, ignored, json_texts, decimals)
     expected = [comparison.with_generated(change, actual) for change in expected]
+    expected = comparison.with_matched(expected, actual)
     actual = [change for change in actual if not comparison.only_follows(change, expected)]
     diffs, kind = comparison.run(expected, actual)
     if diffs and (split := comparison.split_updates(expected, actual)):
-        return (diffs, kind) if comparison.run(*split)[0] else ([], None)
-    return diffs, kind
+        diffs, kind = (diffs, kind) if comparison.run(*split)[0] else ([], None)
+    return list(map(_as_json, diffs)), kind
+
+
+def _as_json(diff: Diff) -> Diff:
+    if not has_matcher(diff.expected):
+        return diff
+    return replace(diff, row=as_written(diff.row), expected=unmet(diff.expected, diff.actual))
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +70,7 @@ class _RowComparison:
         self, expected: Sequence[Change], actual: Sequence[Change]
     ) -> tuple[list[Diff], FailureKind | None]:
         wanted, made = self._writes(expected), self._writes(actual)
+        self._add_tests(wanted)
         self._name_new_keys(wanted)
         self._name_new_keys(made)
         pairs = pair_up(wanted, made)
@@ -115,6 +125,38 @@ class _RowComparison:
         end = max(ends, key=lambda row: listed.items() <= row.items(), default=wanted.before)
         return replace(wanted, after=listed | {name: end.get(name) for name in sorted(unlisted)})
 
+    def with_matched(self, expected: Sequence[Change], actual: Sequence[Change]) -> list[Change]:
+        """The expected changes, with each matcher of an update that holds as what it matched."""
+        open_ended = [n for n, c in enumerate(expected) if c.before and has_matcher(c.after)]
+        ends: dict[Hashable, list[Row]] = defaultdict(list)
+        for change in actual if open_ended else ():
+            ends[self._row(change)] += [change.after] if change.after else []
+
+        def matched(change: Change, end: Row) -> Row:
+            table, wanted = change.table, change.after or {}
+            cells = {
+                name: end.get(name)
+                for name, value in wanted.items()
+                if has_matcher(value)
+                and cell_matches(value, end.get(name), self._kind(table, name))
+            }
+            must = [n for n in cells if isinstance(wanted[n], Matcher) and wanted[n].must_change]
+            old, new = (
+                self._values(table, self.ignored.strip(table, {n: row.get(n) for n in must}))
+                for row in (change.before or {}, end)
+            )
+            return {} if old and old == new else cells
+
+        changes = list(expected)
+        for index in open_ended:
+            change = changes[index]
+            twins = ends[self._row(change)]  # Only rows with no key can have more than one.
+            end = max(twins or [change.before or {}], key=lambda row: len(matched(change, row)))
+            if twins:
+                twins.remove(end)
+            changes[index] = replace(change, after=(change.after or {}) | matched(change, end))
+        return changes
+
     def split_updates(
         self, expected: Sequence[Change], actual: Sequence[Change]
     ) -> tuple[list[Change], list[Change]] | None:
@@ -155,14 +197,20 @@ class _RowComparison:
     def _table(self, name: str) -> Table:
         return self.schema.get(name) or Table(name, {})
 
+    def _kind(self, table: str, column: str) -> ColumnKind:
+        if (table, column) in self.decimals:
+            return "decimal"
+        declared = self._table(table).columns.get(column, "any")
+        return "json_text" if (table, column) in self.json_texts else declared
+
     def _values(self, table: str, row: Row) -> dict[str, Hashable]:
-        kinds = self._table(table).columns
+        return {name: canonical(cell, self._kind(table, name)) for name, cell in row.items()}
 
-        def kind(name: str) -> ColumnKind:
-            declared = "json_text" if (table, name) in self.json_texts else kinds.get(name, "any")
-            return "decimal" if (table, name) in self.decimals else declared
-
-        return {name: canonical(cell, kind(name)) for name, cell in row.items()}
+    def _add_tests(self, wanted: Sequence[Write]) -> None:
+        for write in (write for write in wanted if write.row is None):
+            table, row = write.change.table, write.change.after or {}
+            for name in (name for name in write.values if has_matcher(row[name])):
+                write.tests[name] = partial(cell_matches, row[name], kind=self._kind(table, name))
 
     def _row(self, change: Change) -> Hashable:
         """An existing row is known by its key, ignored or not; without one, by its content."""
@@ -206,7 +254,8 @@ class _RowComparison:
             for column, cell in (write.change.after or {}).items():
                 origin = self._origin(table, column)
                 own = write.row is None and origin == (table, column)
-                if origin and cell is not None and (own or column in write.values):
+                is_name = cell is not None and not has_matcher(cell)
+                if origin and is_name and (own or column in write.values):
                     yield column, origin, canonical(cell)
 
         named = [(write, *name) for write in writes for name in names(write)]
@@ -231,6 +280,9 @@ class _RowComparison:
                 name = wanted.new_keys[column]
                 if name in keys and canonical(keys[name]) != canonical(actual.get(column)):
                     yield Diff(change.table, row, column, keys[name], actual.get(column))
+            elif column in wanted.tests:
+                if not wanted.accepts(made, column):
+                    yield Diff(change.table, row, column, expected[column], actual.get(column))
             elif column not in wanted.values:
                 yield Diff(
                     change.table, row, column, (change.before or {}).get(column), actual.get(column)

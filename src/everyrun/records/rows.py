@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from everyrun.records.cells import ColumnKind, fit_cell, freeze, show_cell
 from everyrun.records.errors import InputError, did_you_mean
+from everyrun.records.json_paths import Difference, differences
 
 Row = dict[str, Any]
 """Column name to cell."""
@@ -82,6 +83,16 @@ class Change:
             name for name in before | after if freeze(before.get(name)) != freeze(after.get(name))
         ]
 
+    @property
+    def moves(self) -> list[Difference]:
+        """Each value that an update changed, before and after: by path if it is inside JSON."""
+        before, after = self.before or {}, self.after or {}
+        return [
+            move
+            for name in self.changed_columns
+            for move in differences(name, before.get(name), after.get(name))
+        ]
+
     def reversed(self) -> "Change":
         return Change(self.table, self.after, self.before, self.key)
 
@@ -92,10 +103,7 @@ class Change:
             return f"{verb} {self.key['kind']} {self.key['name']}{now}"
         if self.before is None or self.after is None:
             return f"{self.operation} {self.table}: {show_row(self.after or self.before or {})}"
-        moves = ", ".join(
-            f"{name} {show_cell(self.before.get(name))} → {show_cell(self.after.get(name))}"
-            for name in self.changed_columns
-        )
+        moves = ", ".join(f"{path} {old} → {new}" for path, old, new in self.moves)
         return f"update {self.table}[{show_row(self.key or self.before)}]: {moves}"
 
 

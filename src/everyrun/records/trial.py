@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
-from everyrun.records.cells import show_cell
+from everyrun.records.json_paths import Difference, differences, first_few
 from everyrun.records.rows import SCHEMA, Change, Row, show_row
 from everyrun.records.steps import Step
 from everyrun.records.usage import Usage
@@ -49,6 +49,11 @@ class Diff:
     expected: Any
     actual: Any
 
+    @property
+    def places(self) -> list[Difference]:
+        """Where the column's two values differ: by path if they are JSON. Empty for whole rows."""
+        return [] if self.column is None else differences(self.column, self.expected, self.actual)
+
     def __str__(self) -> str:
         if self.table == SCHEMA:
             subject = f"{self.row['kind']} {self.row['name']}"
@@ -59,8 +64,8 @@ class Diff:
             return f"schema: {subject} is not as expected"
         place = f"{self.table}[{show_row(self.row) or 'new row'}]"
         if self.column is not None:
-            expected, actual = show_cell(self.expected), show_cell(self.actual)
-            return f"{place}.{self.column}: expected {expected}, got {actual}"
+            wrong = [f"{path}: expected {one}, got {other}" for path, one, other in self.places]
+            return f"{place}.{first_few(wrong, '; ')}"
         if self.actual is None:
             return f"{self.table}: missing row ({show_row(self.expected)})"
         return f"{self.table}: unexpected row ({show_row(self.actual)})"

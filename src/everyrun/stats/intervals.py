@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -85,54 +85,89 @@ def mean_score(
     return mean_scores(row, trials, method, seed)[0]
 
 
-def mean_difference(differences: Sequence[float]) -> Figure:
+def mean_difference(differences: Sequence[float], families: Sequence[Hashable] = ()) -> Figure:
     """The mean of one paired difference, from -1 to 1, for each task.
 
     The interval is Wald's after adding a difference of -1 and one of 1. Where every score is 0 or
-    1, that is Bonett and Price's interval for paired proportions.
+    1, that is Bonett and Price's interval for paired proportions. For `families`, see
+    `mean_scores`.
     """
+    import numpy as np
+
     if not differences:
         return Figure()
-    padded = [*differences, -1, 1]
-    centre = statistics.fmean(padded)
-    margin = Z * statistics.pstdev(padded) / math.sqrt(len(padded))
+    (units,), sizes = _by_family(np.array([differences], float), families)
+    padded, weights = np.append(units, [-1, 1]), np.append(_kish_weights(sizes), [1, 1])
+    centre = float(np.average(padded, weights=weights))
+    margin = Z * math.sqrt(np.average((padded - centre) ** 2, weights=weights) / weights.sum())
     figures = statistics.fmean(differences), max(centre - margin, -1), min(centre + margin, 1)
     value, low, high = (round(figure, DECIMALS) + 0.0 for figure in figures)
     return Figure(value, low, high, len(differences))
 
 
-def mean_scores(scores: Floats, trials: int, method: IntervalMethod, seed: int) -> list[Figure]:
-    """`mean_score` for each row of a matrix that has one column for each task."""
+def mean_scores(
+    scores: Floats,
+    trials: int,
+    method: IntervalMethod,
+    seed: int,
+    families: Sequence[Hashable] = (),
+) -> list[Figure]:
+    """`mean_score` for each row of a matrix that has one column for each task.
+
+    With a label for each task in `families`, the tasks that share one are a single unit of the
+    interval, weighted by their number. The value is still the mean over tasks.
+    """
     import numpy as np
 
     rows, tasks = scores.shape
     if tasks == 0:
         return [Figure()] * rows
     mean = scores.mean(axis=1)
-    if method == "bootstrap" and tasks == 1:
-        # Resampling one task would give an interval of no width, where the width is unknown.
-        return [Figure(value, n=1) for value in mean.round(DECIMALS).tolist()]
+    units, sizes = _by_family(scores, families)
+    if method == "bootstrap" and len(sizes) == 1:
+        # Resampling one unit would give an interval of no width, where the width is unknown.
+        return [Figure(value, n=tasks) for value in mean.round(DECIMALS).tolist()]
     if method == "bootstrap":
-        low, high = _bootstrap(scores, seed)
+        low, high = _bootstrap(units, sizes, seed)
     else:
-        size = _effective_size(scores, trials)
+        size = _effective_size(units, sizes, trials)
         low, high = _clopper_pearson(mean * size, size)
     columns = np.round([mean, low, high], DECIMALS).tolist()
     return [Figure(value, low, high, tasks) for value, low, high in zip(*columns, strict=True)]
 
 
-def _effective_size(scores: Floats, trials: int) -> Floats:
-    """How many independent items would give a mean as precise as that of these task scores.
+def _by_family(scores: Floats, families: Sequence[Hashable]) -> tuple[Floats, Floats]:
+    """A column with the mean of each family, and how many tasks each has."""
+    import numpy as np
+
+    numbers = {family: number for number, family in enumerate(dict.fromkeys(families))}
+    if len(numbers) == len(families):
+        return scores, np.ones(scores.shape[1])
+    labels = np.array([numbers[family] for family in families])
+    sizes = np.bincount(labels).astype(float)
+    sums = [np.bincount(labels, weights=row) for row in scores]
+    return np.reshape(sums, (-1, len(sizes))) / sizes, sizes
+
+
+def _kish_weights(sizes: Floats) -> Floats:
+    """In proportion to the sizes, and adding up to Kish's effective number of units."""
+    weights: Floats = sizes * sizes.sum() / (sizes**2).sum()
+    return weights
+
+
+def _effective_size(scores: Floats, sizes: Floats, trials: int) -> Floats:
+    """How many independent items would give a mean as precise as that of these units' scores.
 
     This is Korn and Graubard's idea, but the variance is taken after adding a score of 0 and one
     of 1. Without them, a few tasks that happen to agree would count as many independent trials.
     """
     import numpy as np
 
-    tasks = scores.shape[1]
-    mean = (scores.sum(axis=1) + 1) / (tasks + 2)
-    squares = ((scores - mean[:, None]) ** 2).sum(axis=1) + mean**2 + (1 - mean) ** 2
-    size: Floats = np.minimum(tasks * mean * (1 - mean) / (squares / (tasks + 2)), trials)
+    weights = _kish_weights(sizes)
+    units = weights.sum()
+    mean = (scores @ weights + 1) / (units + 2)
+    squares = (scores - mean[:, None]) ** 2 @ weights + mean**2 + (1 - mean) ** 2
+    size: Floats = np.minimum(units * mean * (1 - mean) / (squares / (units + 2)), trials)
     return size
 
 
@@ -148,12 +183,14 @@ def _clopper_pearson(count: Floats | float, size: Floats | float) -> tuple[Float
     return np.where(count > negligible, low, 0.0), np.where(rest > negligible, high, 1.0)
 
 
-def _bootstrap(scores: Floats, seed: int) -> tuple[Floats, Floats]:
+def _bootstrap(scores: Floats, sizes: Floats, seed: int) -> tuple[Floats, Floats]:
     """Every row gets the same resamples, of its sorted scores, so task order does not matter."""
     import numpy as np
 
     tasks = scores.shape[1]
-    ordered = np.sort(scores, axis=1)
+    order = np.lexsort((np.broadcast_to(sizes, scores.shape), scores))
+    weights = sizes[order]
+    totals = np.take_along_axis(scores, order, axis=1) * weights
     random = np.random.default_rng(seed % 2**64)
     batch = max(1, _DRAWS_AT_ONCE // tasks)
     means = []
@@ -162,6 +199,6 @@ def _bootstrap(scores: Floats, seed: int) -> tuple[Floats, Floats]:
         drawn = random.integers(tasks, size=(resamples, tasks))
         drawn += np.arange(resamples)[:, None] * tasks
         times = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)
-        means.append(ordered @ times.T.astype(float) / tasks)
+        means.append(totals @ times.T.astype(float) / (weights @ times.T.astype(float)))
     low, high = np.quantile(np.hstack(means), [TAIL, 1 - TAIL], axis=1)
     return low, high

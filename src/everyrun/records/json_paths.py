@@ -1,0 +1,92 @@
+"""Finds where two cells that hold JSON differ, so that a difference is shown by its path."""
+
+import re
+from collections.abc import Hashable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from everyrun.records.cells import (
+    from_cell,
+    is_too_deep,
+    read_json,
+    show_cell,
+    without_noise,
+    write_json,
+)
+
+_ABSENT = "nothing"
+_MOST_SHOWN = 3
+
+
+class Difference(NamedTuple):
+    """One place where two values differ, with each side as text to show."""
+
+    path: str
+    """The column, and the way to the place inside it: `reservation.flights[1].date`."""
+    one: str
+    other: str
+
+
+def differences(column: str, one: Any, other: Any) -> list[Difference]:
+    """Each place inside two JSON documents, which may be stored as text. Else the whole cells."""
+    left, right = decoded(one), decoded(other)
+    if _is_same_kind(left, right) and (found := list(_walk(column, left, right))):
+        return found
+    shown = show_cell(left), show_cell(right)
+    if shown[0] == shown[1] or _key(left) == _key(right):  # Only the text differs, as in spacing.
+        shown = show_cell(one), show_cell(other)
+    return [Difference(column, *shown)]
+
+
+def first_few(texts: list[str], separator: str) -> str:
+    """The differences of one cell, for one line."""
+    rest = [f"and {len(texts) - _MOST_SHOWN:,} more"] if texts[_MOST_SHOWN + 1 :] else []
+    return separator.join([*texts[:_MOST_SHOWN], *rest] if rest else texts)
+
+
+def decoded(cell: Any) -> Any:
+    """Text that is a JSON mapping or list, as that. Any other cell as it is."""
+    if isinstance(cell, str) and cell.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return cell if is_too_deep(document := read_json(cell)) else document
+    return cell
+
+
+def _is_same_kind(one: Any, other: Any) -> bool:
+    """Two lists or two mappings. A matcher, such as `{"$any": true}`, is shown whole."""
+    one, other = from_cell(one), from_cell(other)
+    if isinstance(one, dict) and isinstance(other, dict):
+        is_matcher = len(one) == 1 and str(*one).startswith("$") and one.keys() != other.keys()
+        return not is_matcher
+    return isinstance(one, list) and isinstance(other, list)
+
+
+def _walk(path: str, one: Any, other: Any) -> Iterator[Difference]:
+    if not _is_same_kind(one, other):
+        if _key(one) != _key(other):
+            yield Difference(path, *(_ABSENT if v is ... else write_json(v) for v in (one, other)))
+        return
+    one, other = from_cell(one), from_cell(other)
+    if isinstance(one, dict):
+        for name in one | other:
+            is_word = re.fullmatch(r"[\w$-]+", name)
+            step = f".{name}" if is_word else f"[{write_json(name)}]"
+            yield from _walk(path + step, one.get(name, ...), other.get(name, ...))
+        return
+    one, other = list(one), list(other)
+    # So that an item which was added or removed does not make all those after it differ.
+    while one and other and len(one) != len(other) and _key(one[-1]) == _key(other[-1]):
+        del one[-1], other[-1]
+    for index in range(max(len(one), len(other))):
+        left, right = (items[index] if index < len(items) else ... for items in (one, other))
+        yield from _walk(f"{path}[{index}]", left, right)
+
+
+def _key(value: Any) -> Hashable:
+    if isinstance(value, dict):
+        return frozenset((name, _key(item)) for name, item in value.items())
+    if isinstance(value, list):
+        return tuple(map(_key, value))
+    if isinstance(value, float) and value - value == 0:
+        return without_noise(value)
+    return (bool, value) if isinstance(value, bool) else value
