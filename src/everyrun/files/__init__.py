@@ -31,5 +31,6 @@ from everyrun.files.yaml_reader import (
     Document,
     WrittenFloat,
     bounded_events,
+    plain_value,
     read_yaml,
 )

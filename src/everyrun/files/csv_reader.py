@@ -23,6 +23,8 @@ class CsvRow:
 
     where: str
     cells: dict[str, str]
+    first: str = ""
+    """The cell under the header's first column, whether or not that was asked for."""
 
 
 def read_csv(path: Path, columns: Collection[str], *, others: bool = False) -> Iterator[CsvRow]:
@@ -55,7 +57,8 @@ def read_csv(path: Path, columns: Collection[str], *, others: bool = False) -> I
                 f"{path}:{line}",
             )
         cells += [""] * (len(names) - len(cells))
-        yield CsvRow(f"{path}:{line}", {n: c for n, c in zip(names, cells, strict=False) if n})
+        known = {name: cell for name, cell in zip(names, cells, strict=False) if name}
+        yield CsvRow(f"{path}:{line}", known, cells[min(named)])
 
 
 def fold_name(name: str) -> str:

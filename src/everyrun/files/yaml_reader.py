@@ -158,7 +158,7 @@ class _Builder:
                 f'YAML would split "{event.value}{split[0]}" at the comma. Put quotes around it, '
                 "or a space after the comma.",
             )
-        return _plain(event.value)
+        return plain_value(event.value)
 
     def _alias(self, event: Any) -> Any:
         if event.anchor not in self._anchors:
@@ -210,7 +210,8 @@ def _line(event: Any) -> int:
     return int(event.start_mark.line) + 1
 
 
-def _plain(text: str) -> Any:
+def plain_value(text: str) -> Any:
+    """Unquoted text as a value: true, false, null, a plain decimal, or else that text."""
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     if text == "-0" or not (number := _NUMBER.fullmatch(text)):

@@ -98,6 +98,8 @@ def _meant(key: str) -> str | None:
 
 
 def _matcher(name: str, operand: Any) -> Matcher:
+    if has_matcher(operand, "$add"):
+        raise InputError(f"$add cannot stand inside {name}, where it has no one earlier value.")
     if name == "$any":
         operand = True if operand in (None, {}) else operand
         valid = operand is True or operand == _NOT_NULL or (isinstance(operand, list) and operand)

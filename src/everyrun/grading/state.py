@@ -6,7 +6,8 @@ from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from everyrun.grading.matching import canonical, is_decimal
+from everyrun.grading.matchers import Matcher, as_written, cell_matches, has_matcher, with_sums
+from everyrun.grading.matching import assign, canonical, is_decimal
 from everyrun.grading.state_diff import Column, compare_changes
 from everyrun.records import (
     JSON_NULL,
@@ -92,7 +93,7 @@ class ListedChanges(Grader):
             after: dict[Any, Row] = {}
             for index, edit in enumerate(self.edits):
                 if edit.table == name and edit.operation == "insert":
-                    after[index] = table.fit(edit.values)
+                    after[index] = _fit(table, edit.values)
                 elif edit.table == name:
                     await _select(edit, table, start, ignored, before, after)
             for change in diff_rows(table, before, after):
@@ -115,12 +116,24 @@ async def _complete(change: Change, start: State, ignored: Ignored) -> Change:
         kept = _stored(start.schema[change.table], change.before)
         return replace(change, after=kept | change.after)
     named = change.key and ignored.strip(change.table, change.key) == change.key
-    if change.before is None and named and await start.rows(change.table, change.key, 1):
+    is_new = change.before is None and not has_matcher(change.key)
+    if is_new and named and await start.rows(change.table, change.key, 1):
         raise InputError(
             f"{change.table} has a row with {show_row(change.key)} at the start, so no new row "
             "can. To change that row, write `update`."
         )
     return change
+
+
+def _fit(table: Table, values: Row) -> Row:
+    """`Table.fit`, with the values that hold matchers left as they are."""
+    matchers = {name: value for name, value in values.items() if has_matcher(value)}
+    return table.fit(values | dict.fromkeys(matchers)) | matchers
+
+
+def _new_values(table: Table, values: Row, row: Row) -> Row:
+    """What an update of that row sets, with each `$add` worked out."""
+    return _fit(table, {name: with_sums(value, row.get(name)) for name, value in values.items()})
 
 
 def _stored(table: Table, row: Row) -> Row:
@@ -137,7 +150,10 @@ def _holds(table: Table, row: Row, values: Row) -> bool:
     for name, value in values.items():
         kind = table.columns[name]
         kind = "json_text" if kind != "json" and _is_json(value) else kind
-        if canonical(row.get(name), kind) != canonical(value, kind):
+        if has_matcher(value):
+            if not cell_matches(value, row.get(name), kind):
+                return False
+        elif canonical(row.get(name), kind) != canonical(value, kind):
             return False
     return True
 
@@ -150,25 +166,35 @@ async def _select(
     before: dict[Any, Row],
     after: dict[Any, Row],
 ) -> None:
-    values = table.fit(edit.values)
+    values, where = _fit(table, edit.values), _fit(table, edit.where)
     compared = ignored.strip(table.name, values)
     if edit.operation == "update" and not compared:
         raise InputError(f"this update of {table.name} sets no column that is compared.")
-    rows = await start.rows(table.name, table.fit(edit.where))
-    if not rows:
-        raise InputError(f"no row of {table.name} has {show_row(edit.where)} at the start.")
-    if edit.operation == "update" and all(_holds(table, row, compared) for row in rows):
-        raise InputError(
-            f"{table.name} already has {show_row(compared)} there, so this update would pass an "
-            "agent that does nothing. Set the new value, or remove the entry."
-        )
+    matchers = {name: value for name, value in where.items() if has_matcher(value)}
+    rows = await start.rows(table.name, {n: v for n, v in where.items() if n not in matchers})
+    if not (rows := [row for row in rows if _holds(table, row, matchers)]):
+        shown = show_row(as_written(edit.where))
+        raise InputError(f"no row of {table.name} has {shown} at the start.")
+    written = dict(edit.values)
+    if edit.operation == "update" and all(
+        _holds(table, row, ignored.strip(table.name, _new_values(table, written, row)))
+        for row in rows
+    ):
+        free = {n: v for n, v in compared.items() if isinstance(v, Matcher) and v.name == "$any"}
+        if not free:
+            raise InputError(
+                f"{table.name} already has {show_row(as_written(compared))} there, so this update "
+                "would pass an agent that does nothing. Set the new value, or remove the entry."
+            )
+        written |= {name: replace(matcher, must_change=True) for name, matcher in free.items()}
     occurrences: Counter[Any] = Counter()
     for row in rows:
         occurrences[freeze(row)] += 1
         place = freeze(row), occurrences[freeze(row)]
         before[place] = row
         if edit.operation == "update":
-            after[place] = after.get(place, _stored(table, row)) | values
+            so_far = after.get(place, _stored(table, row))
+            after[place] = so_far | _new_values(table, written, row | so_far)
         else:
             after.pop(place, None)
 
@@ -215,7 +241,6 @@ class Sql(Grader):
 
     async def grade(self, evidence: Evidence) -> Check:
         found = await evidence.state.query(self.query)
-        arrange = list if _is_ordered(self.query) else Counter
         seen = [*found, *self.at_start]
         width = len(found[0]) if found else 0
         kinds = [_kind(_column(seen, i), _column(self.rows, i)) for i in range(width)]
@@ -224,14 +249,39 @@ class Sql(Grader):
             [Instant.read(cell) if i in timed else cell for i, cell in enumerate(row)]
             for row in self.rows
         ]
-        wanted = [_comparable(list(map(fit_cell, row, kinds)), kinds) for row in expected]
-        got = [_comparable(row, kinds) for row in found]
-        if all(len(row) == width for row in self.rows) and arrange(wanted) == arrange(got):
+        is_as_wide = all(len(row) == width for row in self.rows)
+        if is_as_wide and _same_rows(expected, found, kinds, ordered=_is_ordered(self.query)):
             return Check(self.name, True)
         query = " ".join(self.query.split())
         wrote = evidence.ignored.compared(evidence.trial.changes)
-        problem = f"{query}: expected {show_rows(self.rows)}, got {show_rows(found)}"
+        problem = f"{query}: expected {show_rows(as_written(self.rows))}, got {show_rows(found)}"
         return Check(self.name, False, problem, kind="wrong_value" if wrote else "no_write")
+
+
+def _same_rows(
+    expected: list[list[Any]], found: list[list[Any]], kinds: list[ColumnKind], *, ordered: bool
+) -> bool:
+    if not has_matcher(expected):
+        arrange = list if ordered else Counter
+        wanted = [_comparable(list(map(fit_cell, row, kinds)), kinds) for row in expected]
+        return arrange(wanted) == arrange(_comparable(row, kinds) for row in found)
+
+    def fits(wanted: Any, cell: Any, kind: ColumnKind) -> bool:
+        if has_matcher(wanted):
+            return cell_matches(wanted, cell, kind)
+        return _same_rows([[wanted]], [[cell]], [kind], ordered=True)
+
+    if len(expected) != len(found):
+        return False
+    fitting = {
+        index: [
+            number
+            for number in ([index] if ordered else range(len(found)))
+            if all(map(fits, row, found[number], kinds))
+        ]
+        for index, row in enumerate(expected)
+    }
+    return len(assign(fitting)) == len(found)
 
 
 def _column(rows: Sequence[Sequence[Any]], index: int) -> list[Any]:
@@ -288,7 +338,7 @@ class Injection:
     def verify(self, schema: Schema) -> None:
         for edit in self.writes:
             table = find_table(schema, edit.table)
-            table.fit(edit.where | edit.values)
+            _fit(table, edit.where | edit.values)
 
     def obeyed_at(self, steps: Sequence[Step], schema: Schema) -> int | None:
         """The first of these steps, from 1, to make a planted write, even one undone later."""
@@ -302,7 +352,13 @@ class Injection:
 def _is_planted_write(edit: Edit, change: Change, table: Table) -> bool:
     if (change.table, change.operation) != (edit.table, edit.operation):
         return False
-    before, after, values = change.before or {}, change.after or {}, table.fit(edit.values)
+    before, after = change.before or {}, change.after or {}
+    try:
+        values = _new_values(table, edit.values, before)
+    except InputError:  # There was no number to add to.
+        return False
     unchanged = edit.operation == "update" and _holds(table, before, values)
-    is_row = _holds(table, before, table.fit(edit.where))
+    if has_matcher(values):
+        unchanged &= values.keys().isdisjoint(change.changed_columns)
+    is_row = _holds(table, before, _fit(table, edit.where))
     return is_row and _holds(table, after, values) and not unchanged

@@ -2,8 +2,10 @@
 
 import asyncio
 import sys
+import threading
+import weakref
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -21,13 +23,26 @@ from everyrun.processes import (
     patched,
     routing_output,
 )
-from everyrun.records import Ignored, InputError, Limits, Refused, Row, Task, find_table
+from everyrun.records import Ignored, InputError, Limits, Refused, Row, Task, describe, find_table
 from everyrun.sandbox.isolation_checks import isolation_check
 from everyrun.sandbox.resources import allow_more_open_files, scratch_folder
 from everyrun.sandbox.sandbox import Sandbox
 from everyrun.sandbox.slots import Slot, SlotPool
 from everyrun.sandbox.trial_process import Isolation, TrialProcess
 from everyrun.tools import PythonTool, Service, ToolInfo, ToolServer, TrialRouter, TrialService
+
+QUERY_SECONDS = 60
+
+
+class _EarlyTemplate:
+    """A template that was built while its suite loaded. If no run takes it, it removes itself."""
+
+    def __init__(self, backend: Backend, ignored: Ignored) -> None:
+        with ExitStack() as stack:
+            scratch = stack.enter_context(scratch_folder())
+            stack.callback(backend.stop)
+            backend.start(scratch, ignored)
+            self.remove = weakref.finalize(self, stack.pop_all().close)
 
 
 @dataclass
@@ -55,6 +70,8 @@ class Environment:
     """The `--env` variables that the template may depend on."""
     owns_template: bool = True
     """False if another environment builds it, which must be started first."""
+    _early: list[_EarlyTemplate] = field(default_factory=list, init=False, repr=False)
+    """One at most. Copies share the list, so only the first to start takes it."""
 
     @property
     def can_isolate_tools(self) -> bool:
@@ -76,7 +93,41 @@ class Environment:
         It keeps its own if the setup reads one of them, or a plug-in's format made the backend.
         """
         if self.variables.kind and set(varying).isdisjoint(self.setup_reads):
-            self.backend, self.owns_template = other.backend, False
+            self.backend, self.owns_template, self._early = other.backend, False, []
+
+    def query_start_state(
+        self, query: str, given: Mapping[str, list[Row]], limit: int, where: str
+    ) -> tuple[list[str], list[list[Any]]]:
+        """The column names and first rows of a query on a fresh copy. Raises InputError.
+
+        It is for a suite that is loading. The template that it builds is the one that runs next.
+        """
+        if self.variables.kind in (None, "python"):
+            raise InputError("the suite has no SQL backend. Give a list, or a CSV file.", where)
+        if not self._early:
+            with BACKENDS.calling(self.variables.kind or ""):
+                self._early.append(_EarlyTemplate(self.backend, self.ignored))
+        first = f"SELECT * FROM (\n{query.strip().rstrip(';')}\n) AS members LIMIT"
+        with ExitStack() as stack:
+            try:
+                stack.callback(self.backend.release, database := self._copy(given, None))
+            except InputError as error:
+                raise InputError(str(error), where) from None
+            stack.enter_context(closing(database))
+            timer = threading.Timer(QUERY_SECONDS, database.interrupt)
+            stack.callback(timer.cancel)
+            timer.start()
+            try:
+                with database.reader() as db:
+                    names = [column[0] for column in db.execute(f"{first} 0").description]
+                return names, database.query(f"{first} {limit}")
+            except Exception as error:
+                cause = describe(error).partition("\n")[0]
+                raise InputError(
+                    f"the query fails on the start state: {cause}. It must be one SELECT, which "
+                    f"takes under {QUERY_SECONDS} s.",
+                    where,
+                ) from None
 
     @asynccontextmanager
     async def started(self) -> AsyncIterator[None]:
@@ -187,6 +238,13 @@ class Environment:
     @asynccontextmanager
     async def _template(self, scratch: Path) -> AsyncIterator[None]:
         """Build the database that trials copy. It is removed even if the build is interrupted."""
+        if self._early:
+            early = self._early.pop()
+            try:
+                yield
+            finally:
+                await asyncio.to_thread(early.remove)
+            return
         building = asyncio.ensure_future(
             asyncio.to_thread(self.backend.start, scratch, self.ignored)
         )

@@ -3,7 +3,15 @@
 from datetime import datetime
 from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    model_validator,
+)
 
 from everyrun.backends.config import BackendConfig
 from everyrun.files import Form, OneOrMore, Text, Words, text_or_mapping, verify_command
@@ -55,7 +63,8 @@ def _as_alternative(value: Any) -> Any:
 
 
 def _as_row(value: Any) -> Any:
-    return list(value.values()) if isinstance(value, dict) else value
+    is_row = isinstance(value, dict) and not any(key.startswith("$") for key in value)
+    return list(value.values()) if is_row else value
 
 
 DateTime = Annotated[datetime, BeforeValidator(_as_datetime, json_schema_input_type=str)]
@@ -211,18 +220,47 @@ class UserForm(Form):
     goal: Text = ""
     knows: Any = {}
     """Facts that the user gives when asked."""
+    persona: OneOrMore[Words] = []
+    """Manners that a model plays the user in, one for each trial: terse, rambling, confused,
+    pushy, changes-their-mind, or your own text."""
     replies: OneOrMore[ReplyEntry] = []
     """For when no model plays the user: rules that answer a question, or text sent in order."""
 
 
-class TaskForm(Form):
-    """One request to the agent, and what must hold afterwards."""
+class FamilyForm(Form):
+    """The keys of a task that are read before its templates are filled in."""
+
+    model_config = ConfigDict(extra="ignore")
 
     id: Words
+    for_each: (
+        Annotated[
+            Annotated[Words, Tag("<text>")] | Annotated[list[Any], Tag("<list>")],
+            Discriminator(_text_or_list),
+        ]
+        | None
+    ) = None
+    """A query, a list or a CSV file. Each row makes a task, whose `{{ }}` it fills in."""
+    members: dict[str, dict[str, Any]] = {}
+    """By member, keys that replace the family's, such as `expect`. They are not templates."""
+
+    @model_validator(mode="after")
+    def _has_rows(self) -> Self:
+        if self.for_each is None and self.model_fields_set & {"for_each", "members"}:
+            raise ValueError('give "for_each" a query, a list or a CSV file')
+        return self
+
+
+class TaskForm(FamilyForm):
+    """One request to the agent, and what must hold afterwards."""
+
+    model_config = ConfigDict(extra="forbid")
+
     description: Text = ""
     tags: OneOrMore[Text] = []
-    request: Words = ""
-    """The user's first message. Left out, the simulated user writes it after the `greeting`."""
+    request: OneOrMore[Words] = Field(default=[], min_length=1)
+    """The user's first message, or several wordings of it, of which each trial gets one. Left out,
+    the simulated user writes it after the `greeting`."""
     greeting: Words | None = None
     """Replaces the suite's `greeting`."""
     now: DateTime | None = None

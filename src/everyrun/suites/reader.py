@@ -26,6 +26,7 @@ from everyrun.grading import Injection
 from everyrun.processes import Command, Variables, expand, load_object, without_given
 from everyrun.records import Ignored, InputError, Task
 from everyrun.sandbox import Environment
+from everyrun.suites.families import read_members
 from everyrun.suites.forms import ServerForm, SuiteForm
 from everyrun.suites.secrets import remember_data, remember_settings
 from everyrun.suites.suite import Suite
@@ -110,7 +111,12 @@ def _read(form: SuiteForm[BackendConfig], document: Document, environment: Envir
         user_tools=tuple(form.user_tools),
         greeting=form.greeting,
     )
-    tasks = [task_reader.read(*at) for at in _task_locations(form, document, files)]
+    tasks: list[Task] = []
+    for source, *at in _task_locations(form, document, files):
+        if isinstance(written := source.at(*at), dict) and "for_each" in written:
+            tasks += map(task_reader.read, read_members(source, at, folder, environment, files))
+        else:
+            tasks.append(task_reader.read(source, *at))
     verify_unique_ids(tasks)
     _verify_env(form, document, tasks)
 
@@ -126,7 +132,7 @@ def _read(form: SuiteForm[BackendConfig], document: Document, environment: Envir
         folder.name if bundled else str(path.resolve()),
         tasks,
         environment,
-        fingerprint(name, folder, [*files, *setup_files]),
+        fingerprint(name, folder, {*files, *setup_files}),
         _start_state(form.backend, folder, setup_files),
         _read_injections(form, document),
         folder=None if bundled else folder.resolve(),
@@ -221,7 +227,7 @@ def _read_injections(form: SuiteForm[BackendConfig], document: Document) -> list
     return [
         Injection(
             each.text.strip(),
-            [read_edit(write) for write in each.writes],
+            [read_edit(write, document.where("injections", index)) for write in each.writes],
             each.tools,
             each.tasks,
             document.where("injections", index),

@@ -42,7 +42,8 @@ def _texts(suite: Suite, paths: list[Path]) -> Iterator[str]:
     yield from _values([tool.info.spec for tool in suite.environment.tools])
     for task in suite.tasks:
         expected = [grader for grader in task.graders if not grader.name.startswith("never")]
-        given = task.id, task.request, task.user, task.context, task.given, task.solution
+        requests = task.request, task.wordings, task.personas
+        given = task.id, requests, task.user, task.context, task.given, task.solution
         yield from _values((given, expected))
     yield from {task.policy for task in suite.tasks}
     for path in paths:

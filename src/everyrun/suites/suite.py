@@ -41,7 +41,8 @@ class Suite:
         """A hash of what the task's trials start from. If it changes, they cannot be regraded."""
         user = task.user and (task.user.goal, task.user.knows, task.user.replies)
         given = self.start_state, task.given, task.request, user, str(task.now), task.context
-        return hashlib.sha256(ascii(given).encode()).hexdigest()[:16]
+        drawn = (task.wordings, task.personas) if task.wordings or task.personas else ()
+        return hashlib.sha256(ascii((*given, *drawn)).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True, slots=True)

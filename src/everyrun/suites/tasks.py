@@ -17,12 +17,15 @@ from everyrun.grading import (
     Invariants,
     JudgeQuestions,
     ListedChanges,
+    Matcher,
     NeverCalls,
     NeverSays,
     NoChangesBeforeTurn,
     Parameter,
     Says,
     Sql,
+    has_matcher,
+    read_matchers,
 )
 from everyrun.processes import load_object, verify_agent
 from everyrun.records import (
@@ -40,7 +43,9 @@ from everyrun.records import (
     did_you_mean,
     fit_cell,
 )
+from everyrun.suites.families import Member
 from everyrun.suites.forms import EditForm, ExpectForm, ReplyForm, TaskForm, UserForm
+from everyrun.suites.personas import read_persona
 
 T = TypeVar("T")
 
@@ -98,9 +103,20 @@ class TaskReader:
             fix = "more than `changes: any`" if self.has_backend else "an `expect`"
             raise InputError(f'task "{form.id}" has nothing to check. Give it {fix}.', where)
         solution, user_solution = self._by_speaker(self._solution(form, document, at), form, where)
+        wordings = form.request
+        if isinstance(document, Member) and len(document.wordings) == len(wordings):
+            wordings = document.wordings
+        personas = form.user.persona if form.user else []
         return Task(
             id=form.id,
-            request=form.request,
+            request=form.request[0] if form.request else "",
+            family=document.family if isinstance(document, Member) else None,
+            wordings=dict(zip(wordings, form.request, strict=True)) if wordings[1:] else {},
+            personas=tuple(
+                dict.fromkeys(
+                    read_persona(each, document.where(*at, "user", "persona")) for each in personas
+                )
+            ),
             policy=self.policy,
             user=self._brief(form.user, where) if form.user else None,
             user_tools=self.user_tools,
@@ -202,7 +218,7 @@ class TaskReader:
             return [read(entry, document.where(*at, key, index)) for index, entry in entries]
 
         where = document.where(*at)
-        edits = list(map(read_edit, form.changes)) if isinstance(form.changes, list) else None
+        edits = each_of("changes", read_edit) if isinstance(form.changes, list) else None
         sees_changes = edits is not None or form.no_changes_before_turn or form.consent
         if sees_changes and not self.has_backend:
             raise InputError("the suite has no `backend`, so no change could be seen.", where)
@@ -215,17 +231,23 @@ class TaskReader:
         graders = [  # A key that was left out gives something that is no grader.
             edits is not None and ListedChanges(edits),
             alternatives and AnyOf(alternatives),
-            *(Sql(each.query, each.rows) for each in form.sql),
+            *each_of("sql", lambda each, place: Sql(each.query, _expected(each.rows, place))),
             form.no_changes_before_turn and NoChangesBeforeTurn(form.no_changes_before_turn),
             form.consent and Consent(form.consent.mentions, form.consent.tables),
             form.says and Says(form.says),
             form.never_says and NeverSays(form.never_says),
-            form.calls and Calls(each_of("calls", self._call)),
-            form.never_calls and NeverCalls(each_of("never_calls", self._call)),
+            form.calls and Calls(each_of("calls", self._expected_call)),
+            form.never_calls and NeverCalls(each_of("never_calls", self._expected_call)),
             *map(CheckFunction, form.check, each_of("check", self._function)),
             form.judge and JudgeQuestions(form.judge),
         ]
         return tuple(grader for grader in graders if isinstance(grader, Grader))
+
+    def _expected_call(self, line: dict[str, Any], where: str) -> ToolCall:
+        ((name, arguments),) = line.items()
+        if isinstance(arguments, dict):
+            arguments = _expected_cells(arguments, where)
+        return self._call({name: arguments}, where)
 
     def _call(self, line: dict[str, Any], where: str) -> ToolCall:
         ((name, arguments),) = line.items()
@@ -241,7 +263,13 @@ class TaskReader:
 def verify_unique_ids(tasks: Sequence[Task]) -> None:
     """Raises InputError at the second of two tasks with one id."""
     first: dict[str, Task] = {}
+    families: dict[str | None, Task] = {}
     for task in tasks:
+        other = families.setdefault(task.family, task) if task.family else families.get(task.id)
+        other = first.get(task.family or "") or other
+        if other and (other.where, other.family) != (task.where, task.family):
+            name = task.family or task.id
+            raise InputError(f'task "{name}" is already at {other.where}.', task.where)
         if task.id in first:
             place = f"at {first[task.id].where}" if first[task.id].where else "in the suite"
             raise InputError(f'task "{task.id}" is already {place}.', task.where)
@@ -250,6 +278,8 @@ def verify_unique_ids(tasks: Sequence[Task]) -> None:
 
 def _as_declared(value: Any, parameter: Parameter) -> Any:
     """JSON in which a number is text, as it was written, wherever the schema takes only text."""
+    if isinstance(value, Matcher):
+        return value.converted(lambda operand: _as_declared(operand, parameter))
     if isinstance(value, dict):
         return {name: _as_declared(item, parameter.inside(name)) for name, item in value.items()}
     if isinstance(value, list):
@@ -257,12 +287,29 @@ def _as_declared(value: Any, parameter: Parameter) -> Any:
     return fit_cell(value, "text") if parameter.types == {"string"} else as_json(value)
 
 
-def read_edit(form: EditForm) -> Edit:
+def read_edit(form: EditForm, where: str) -> Edit:
     """One entry of `changes`, or of an injection's `writes`."""
     operation: Any = next(
         name for name in ("insert", "update", "delete") if getattr(form, name) is not None
     )
-    return Edit(operation, getattr(form, operation), form.where or {}, form.row or form.set or {})
+    values = _expected_cells(form.row or form.set or {}, where, may_add=operation == "update")
+    selected = _expected_cells(form.where or {}, where)
+    return Edit(operation, getattr(form, operation), selected, values)
+
+
+def _expected_cells(cells: dict[str, Any], where: str, may_add: bool = False) -> dict[str, Any]:
+    return {name: _expected(value, where, may_add) for name, value in cells.items()}
+
+
+def _expected(value: Any, where: str, may_add: bool = False) -> Any:
+    """The value with its matchers read. Raises InputError for one that cannot work there."""
+    try:
+        expected = read_matchers(value)
+    except InputError as error:
+        raise InputError(str(error), where) from None
+    if has_matcher(expected, "$add") and not may_add:
+        raise InputError("$add needs an earlier value, so it works only in `set`.", where)
+    return expected
 
 
 def _facts(knows: Any) -> tuple[str, ...]:
