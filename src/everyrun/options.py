@@ -129,6 +129,9 @@ class RunOptions:
         None, "Play the trials on this Dask scheduler's workers.", "ADDRESS"
     )
     tasks: tuple[str, ...] = option((), "Only these tasks. Repeatable.", "GLOB", "--task")
+    tags: tuple[str, ...] = option(
+        (), "Only tasks with one of these tags. Repeatable.", "TAG", "--tag"
+    )
     failed_in: str | None = option(None, "Only the tasks that failed in this run.", "RUN")
     seed: int = option(0, "Seeds all that everyrun itself draws.", "N")
     user_model: str | None = option(
@@ -149,7 +152,7 @@ class RunOptions:
         False, "Give each trial's Python agent, solution and tools a process.", pytest=True
     )
     require: tuple[str, ...] = option(
-        (), "Exit 1 unless this holds: 'pass^20>=0.9'. Repeatable.", "EXPR"
+        (), "Exit 1 unless this holds: 'pass^20>=0.9', 'safe^20[tag=money]>=1'. Repeatable.", "EXPR"
     )
     stop_early: bool = option(
         False, "End a task at its first failure, and the run once gates are settled."

@@ -1,4 +1,4 @@
-command check: [--isolate, --jobs, --json, --no-mutants, --python, --store, --task, -j, argument 1]
+command check: [--isolate, --jobs, --json, --no-mutants, --python, --store, --tag, --task, -j, argument 1]
 command compare: [--fail-on-regression, --json, --store, argument 1, argument 2]
 command demo: [--json, --seed, --store]
 command diagnose: [--all, --budget, --budget-tokens, --compare-full, --json, --labels, --mask, --max-cost, --model,
@@ -19,8 +19,8 @@ command resume: [--agent, --cluster, --env, --force, --jobs, --json, --max-cost,
 command run: [--accept-changed-tasks, --against, --agent, --cluster, --dry-run, --env, --extra-body, --failed-in,
   --fault, --gateway, --inject, --interval, --isolate, --jobs, --json, --judge-model, --label, --max-calls, --max-cost,
   --max-time, --max-tokens, --max-turns, --model, --processes, --python, --reasoning-effort, --require, --seed,
-  --stop-early, --store, --task, --temperature, --tool-timeout, --trial-timeout, --trials, --user-model, -j, -n,
-  argument 1]
+  --stop-early, --store, --tag, --task, --temperature, --tool-timeout, --trial-timeout, --trials, --user-model,
+  -j, -n, argument 1]
 command serve: [--isolate, --json, --python, --task, argument 1]
 command show: [--full, --interval, --json, --require, --store, --variant, argument 1, argument 2, argument 3]
 command view: [--history, --no-open, --port, --store, argument 1]
@@ -74,18 +74,18 @@ json export: [attempts, calls_observed, changes, changes.after, changes.before, 
   run_info.options.limits.tool_seconds, run_info.options.limits.turns, run_info.options.max_cost, run_info.options.max_seconds,
   run_info.options.model, run_info.options.processes, run_info.options.python, run_info.options.replay, run_info.options.require,
   run_info.options.seed, run_info.options.settings.extra_body, run_info.options.settings.max_tokens, run_info.options.settings.reasoning_effort,
-  run_info.options.settings.temperature, run_info.options.stop_early, run_info.options.suites, run_info.options.tasks,
-  run_info.options.trials, run_info.options.user_model, run_info.origin, run_info.parent, run_info.plan.checks,
-  run_info.plan.definition, run_info.plan.digest, run_info.plan.family, run_info.plan.start_rows, run_info.plan.suite,
-  run_info.plan.tags, run_info.plan.task, run_info.plan.trials, run_info.plan.variant, run_info.regressed_at, run_info.scripted,
-  run_info.settled, run_info.source, run_info.start_data, run_info.stopped, run_info.suites.files, run_info.suites.git_commit,
-  run_info.suites.hash, run_info.suites.name, run_info.version, run_info.warnings, scripted, seconds, silent, started_at,
-  steps.body, steps.call_id, steps.changes, steps.changes.after, steps.changes.before, steps.changes.key, steps.changes.table,
-  steps.failed, steps.fault, steps.internal, steps.name, steps.possible_writers, steps.reasoning, steps.role, steps.service,
-  steps.source, steps.step, steps.text, steps.tool_calls, steps.tool_calls.arguments, steps.tool_calls.id, steps.tool_calls.malformed,
-  steps.tool_calls.name, suite, task, trial, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens,
-  usage.agent.calls, usage.agent.cost, usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens,
-  usage.agent.reasoning_tokens, usage.agent.tokens_at_least, variant, wording]
+  run_info.options.settings.temperature, run_info.options.stop_early, run_info.options.suites, run_info.options.tags,
+  run_info.options.tasks, run_info.options.trials, run_info.options.user_model, run_info.origin, run_info.parent,
+  run_info.plan.checks, run_info.plan.definition, run_info.plan.digest, run_info.plan.family, run_info.plan.start_rows,
+  run_info.plan.suite, run_info.plan.tags, run_info.plan.task, run_info.plan.trials, run_info.plan.variant, run_info.regressed_at,
+  run_info.scripted, run_info.settled, run_info.source, run_info.start_data, run_info.stopped, run_info.suites.files,
+  run_info.suites.git_commit, run_info.suites.hash, run_info.suites.name, run_info.version, run_info.warnings, scripted,
+  seconds, silent, started_at, steps.body, steps.call_id, steps.changes, steps.changes.after, steps.changes.before,
+  steps.changes.key, steps.changes.table, steps.failed, steps.fault, steps.internal, steps.name, steps.possible_writers,
+  steps.reasoning, steps.role, steps.service, steps.source, steps.step, steps.text, steps.tool_calls, steps.tool_calls.arguments,
+  steps.tool_calls.id, steps.tool_calls.malformed, steps.tool_calls.name, suite, task, trial, uncertain, usage.agent.cache_write_tokens,
+  usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost, usage.agent.cost_at_least, usage.agent.input_tokens,
+  usage.agent.output_tokens, usage.agent.reasoning_tokens, usage.agent.tokens_at_least, variant, wording]
 json judges: [annotators, cohen_kappa, fleiss_kappa, gaps, judges.agreement.FIGURE, judges.cohen_kappa, judges.first_position_rate.FIGURE,
   judges.flip_rate.FIGURE, judges.longer_is_better.FIGURE, judges.name, judges.prefers_longer.FIGURE, judges.run,
   judges.unparsed, judges.verbosity_bias.FIGURE, model_labelled, notes, pairs, ties]
@@ -244,6 +244,6 @@ python load_suite: [0.source, isolate=False, python=None, replay=None]
 python run: [0.suite, accept_changed_tasks=False, against=None, agent=None, cluster=None, env=None, extra_body=None,
   failed_in=None, faults=(), gateway=False, inject=False, interval='clopper-pearson', isolate=False, jobs=16, judge_model=None,
   label=None, max_calls=100, max_cost=None, max_time=None, max_tokens=None, max_turns=20, model=None, processes=1,
-  python=None, reasoning_effort=None, require=(), seed=0, stop_early=False, store=None, tasks=(), temperature=None,
+  python=None, reasoning_effort=None, require=(), seed=0, stop_early=False, store=None, tags=(), tasks=(), temperature=None,
   tool_timeout=60.0, trial_timeout=600.0, trials=20, user_model=None]
 python tool: [0.function=None, name=None]

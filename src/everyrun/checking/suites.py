@@ -14,7 +14,7 @@ from everyrun.engine import (
     errors_about,
     injections_for,
     prepare,
-    select,
+    selected,
     started,
     verify_injections,
     verify_options,
@@ -34,7 +34,7 @@ _DUMPED_ROWS = 1000
 async def check_suites(suites: Sequence[Suite], options: RunOptions, report: SuiteCheck) -> None:
     """Fill in the report. A broken task is a finding; only a broken suite raises InputError."""
     verify_options(options.but(agent="reference"))
-    fixtures = select(suites, options.tasks)
+    fixtures = selected(suites, options)
     report.suites = [suite.name for suite in suites]
     report.tasks = [
         TaskCheck(

@@ -20,5 +20,5 @@ from everyrun.engine.results import Result, import_run, load_run, stored_runs
 from everyrun.engine.runner import Progress
 from everyrun.engine.runs import resume_runs, start_run, start_runs
 from everyrun.engine.serve import serve_task
-from everyrun.engine.startup import load_suites, started
+from everyrun.engine.startup import load_suites, selected, started
 from everyrun.engine.variants import injections_for, verify_injections

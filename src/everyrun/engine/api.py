@@ -36,6 +36,7 @@ def run(
     processes: int | None = 1,
     cluster: str | None = None,
     tasks: str | Sequence[str] = (),
+    tags: str | Sequence[str] = (),
     failed_in: str | None = None,
     seed: int = 0,
     user_model: str | None = None,

@@ -17,7 +17,7 @@ from everyrun.environ import giving
 from everyrun.models import Models
 from everyrun.models.endpoint import resolve
 from everyrun.records import VERSION, InputError, Run, Trial, TrialSpec
-from everyrun.stats import parse_gate
+from everyrun.stats import parse_gate, verify_gates
 from everyrun.store import Store, decode, encode, restored
 from everyrun.suites import Suite
 
@@ -42,11 +42,14 @@ async def _regrade(old: Run, trials: Iterable[Trial], store: Store, force: bool)
         parse_gate(text).validate(options)
     suites = load_suites(options.suites, options.python, options.isolate)
     fixtures = planned_fixtures(old, suites)
+    tags = {fixture.key: fixture.task.tags for fixture in fixtures}
+    old = replace(old, plan=[replace(each, tags=tags[each.suite, each.task]) for each in old.plan])
+    verify_gates(old)
     warnings = _verify_same_start(old, fixtures, force)
     unmasker = _Unmasker(old, suites, force, warnings)
     # Through a file, so that the new run is stored whole or not at all, and is never all in memory.
     with stopping_when_full(), TemporaryFile() as spool:
-        async with Models() as models, started(suites, options.but(tasks=())):
+        async with Models() as models, started(suites, options.but(tasks=(), tags=())):
             warnings += verify_same_copies(old, suites, force)
             model = models.get(options.judge_model) if options.judge_model else None
             participants = Participants.only(Noop(), model)

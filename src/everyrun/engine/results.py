@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from everyrun.records import BASE, InputError, Run, Trial, did_you_mean
-from everyrun.stats import Figure, Summary, parse_gate, summarize
+from everyrun.stats import Figure, Summary, summarize, verify_gates
 from everyrun.store import Store, store_folder, without_secrets
 from everyrun.suites import add_extra_figures
 from everyrun.traces import read_traces
@@ -132,8 +132,7 @@ def import_run(
     imported = read_traces(paths)
     run = imported.run
     run.options = replace(run.options, require=()).but(**options)
-    for text in run.options.require:
-        parse_gate(text)
+    verify_gates(run)
     if imported.problems:
         run.warnings.append(
             f"Records that could not be read are left out: {len(imported.problems)}."

@@ -34,7 +34,7 @@ from everyrun.records import (
     Verdict,
     add_by_role,
 )
-from everyrun.stats import summarize
+from everyrun.stats import stops_tasks_early, summarize
 from everyrun.store import Store, restored
 
 ERRORS_IN_A_ROW = 100
@@ -153,7 +153,7 @@ class Runner:
         self._participants = participants
         self._models = models
         self._progress = progress
-        self._pending = PendingTrials(specs, store.verdicts(run), options.stop_early)
+        self._pending = PendingTrials(specs, store.verdicts(run), stops_tasks_early(options))
         self._slots, self._positions = slots, count(self._pending.passed + self._pending.failed)
         self._options = options
         self._uses_gateway = AgentConfig.of(options).uses_gateway

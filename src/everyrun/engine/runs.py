@@ -12,7 +12,7 @@ from everyrun.credentials import MASK, redact, remember_secrets
 from everyrun.engine.matrix import RunRequest, load_matrix, read_variables
 from everyrun.engine.options import FLAGS_WITH_KEYS, remember_options, verify_options, verify_size
 from everyrun.engine.participants import Participants, with_default_judge
-from everyrun.engine.prepare import TaskFixture, planned_fixtures, prepare_all, select
+from everyrun.engine.prepare import TaskFixture, planned_fixtures, prepare_all
 from everyrun.engine.regrader import check_digests
 from everyrun.engine.run_inputs import (
     copied_hashes,
@@ -22,7 +22,7 @@ from everyrun.engine.run_inputs import (
     verify_unchanged,
 )
 from everyrun.engine.runner import PreparedRun, Progress, play_runs
-from everyrun.engine.startup import started
+from everyrun.engine.startup import selected, started
 from everyrun.environ import giving, giving_to_task
 from everyrun.files import git_commit
 from everyrun.models import Models
@@ -35,6 +35,7 @@ from everyrun.records import (
     RunOptions,
     trial_specs,
 )
+from everyrun.stats import verify_gates
 from everyrun.store import Store, restored
 from everyrun.suites import Suite
 
@@ -84,7 +85,7 @@ async def prepared_runs(requests: Sequence[RunRequest]) -> AsyncIterator[list[Pr
         remember_options(request.options)
         verify_options(request.options)
     first = requests[0].options
-    tasks = [fixture.task for fixture in select(requests[0].suites, first.tasks)]
+    tasks = [fixture.task for fixture in selected(requests[0].suites, first)]
     variants = 1 + len(set(first.faults)) + first.inject
     verify_size(len(requests) * len(tasks) * first.trials * variants)
     first, warnings = with_default_judge(first, tasks)
@@ -94,7 +95,7 @@ async def prepared_runs(requests: Sequence[RunRequest]) -> AsyncIterator[list[Pr
 
     async def prepare(request: RunRequest, who: Participants, models: Models) -> PreparedRun:
         options, suites = request.options, request.suites
-        fixtures = await prepare_all(select(suites, options.tasks), who, options)
+        fixtures = await prepare_all(selected(suites, options), who, options)
         run = replace(
             request.run or Run(),
             matrix=matrix,
@@ -108,6 +109,7 @@ async def prepared_runs(requests: Sequence[RunRequest]) -> AsyncIterator[list[Pr
             git_commit=git_commit(folder),
             models=who.describe(),
         )
+        verify_gates(run)
         run.scripted |= who.scripted
         run.warnings = [*run.warnings, *warnings]
         specs = trial_specs(run.plan, AgentConfig.of(options))
@@ -210,7 +212,10 @@ async def resume_runs(
                 options, stop_early=options.stop_early or each.options.stop_early
             )
             verify_options(each.options)
-        loaded = load_matrix(run.options.suites, [options.but(tasks=()) for options in matrix])
+            verify_gates(each)
+        loaded = load_matrix(
+            run.options.suites, [options.but(tasks=(), tags=()) for options in matrix]
+        )
         requests = [request._replace(run=each) for request, each in zip(loaded, runs, strict=True)]
         async with _prepared(requests, Path(run.directory), prepare, verify) as prepared:
             await _verify_participants(prepared)

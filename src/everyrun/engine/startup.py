@@ -11,7 +11,7 @@ from everyrun.engine.options import uses_workers
 from everyrun.engine.participants import isolate_as_asked
 from everyrun.engine.prepare import TaskFixture, in_parallel, prepare, select
 from everyrun.grading import CheckFunction, each_grader
-from everyrun.records import InputError, RunOptions, Solution
+from everyrun.records import InputError, RunOptions, Solution, did_you_mean
 from everyrun.sandbox import refuse_if_connected
 from everyrun.suites import Suite, load_suite
 
@@ -39,6 +39,19 @@ def load_suites(
     return suites
 
 
+def selected(suites: Sequence[Suite], options: RunOptions) -> list[TaskFixture]:
+    """The tasks that `--task` names and that have a tag of `--tag`. Each tag must find one."""
+    fixtures = select(suites, options.tasks)
+    known = dict.fromkeys(tag for fixture in fixtures for tag in fixture.task.tags)
+    for tag in options.tags:
+        if tag not in known:
+            among = " that --task names" * bool(options.tasks)
+            raise InputError(
+                f'no task{among} has the tag "{tag}".{did_you_mean(tag, known)}', "--tag"
+            )
+    return [f for f in fixtures if not options.tags or set(f.task.tags) & set(options.tags)]
+
+
 @asynccontextmanager
 async def started(
     suites: Sequence[Suite], options: RunOptions | None = None
@@ -52,7 +65,7 @@ async def started(
                 suite.environment.breakpoints.skipped_because = None
             isolate_as_asked(suite, options)
             refuse_if_connected(_functions_here(suite), suite.environment.variables)
-        fixtures = select(suites, options.tasks)
+        fixtures = selected(suites, options)
         for suite in suites:
             await _isolate_if_stateful(suite, [c for c in fixtures if c.suite is suite], options)
         yield

@@ -50,6 +50,7 @@ def show(
     from everyrun.cli.playing import print_summary
     from everyrun.engine import load_run
     from everyrun.report.terminal.trial import task_screen, trial_screen
+    from everyrun.stats import verify_gates
     from everyrun.traces import trial_json
 
     if "require" in given and task is not None:
@@ -59,6 +60,7 @@ def show(
     label = {"run": run.id, "scripted": run.scripted}
     if task is None:
         run.options = run.options.but(**given)
+        verify_gates(run)
         print_summary(result, store, as_json)
         raise Exit(result.exit_status if "require" in given else 0)
     if number is not None:
