@@ -9,7 +9,7 @@ import everyrun
 OVERPAY = ("pay", {"payer": 1, "payee": 2, "cents": 250})
 PAID = "solution: [pay: {payer: 1, payee: 2, cents: 2500}]"
 BEN_HAS = "sql: {query: SELECT cents FROM wallets WHERE id = 2, rows: [[4500]]}"
-EITHER = "any_of: [{changes: [], says: [refused]}, {changes: any, says: [paid], %s}]" % BEN_HAS
+EITHER = f"any_of: [{{changes: [], says: [refused]}}, {{changes: any, says: [paid], {BEN_HAS}}}]"
 LOOK = ("get_wallet", {"wallet_id": 1})
 UNDONE = [("lock", {"locked": 1}), ("lock", {"locked": 0})]
 CRASH = ("crash", {})

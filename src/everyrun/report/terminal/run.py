@@ -103,19 +103,19 @@ def _breakdown(breakdown: Breakdown | None) -> Iterator[RenderableType]:
 def _least_reliable(view: RunView) -> Iterator[RenderableType]:
     if not (tasks := view.summary.failing):
         return
-    table = grid("right", "wrap")
+    has_harm = bool(view.summary.harmful_at_least)
+    table = grid(*["right"] * has_harm, "right", "wrap")
     for task in tasks[:_WORST_TASKS]:
         name = Text(one_line(view.task_name(task), 90))
-        if task.harmful_at_least:
-            name.append(f"  {task.harmful_at_least} harmful", "bold red")
+        harm = Text(f"{task.harmful_at_least} harmful" * bool(task.harmful_at_least), "bold red")
         if task.problem:
             name.append(f"\n{task.problem_count}\u00d7 {one_line(task.problem, 140)}", "dim")
-        table.add_row(Text(f"{task.passed}/{task.graded}", "red"), name)
+        table.add_row(*[harm] * has_harm, Text(f"{task.passed}/{task.graded}", "red"), name)
     if rest := tasks[_WORST_TASKS:]:
         harmful = sum(1 for task in rest if task.harmful_at_least)
         more = f"and {len(rest):,} more" + f", {harmful:,} with harm" * bool(harmful)
-        table.add_row(Text(), Text(more, "dim"))
-    yield Text("Least reliable" + ", harm first" * bool(view.summary.harmful_at_least), "bold")
+        table.add_row(*[Text()] * has_harm, Text(), Text(more, "dim"))
+    yield Text("Least reliable", "bold")
     yield indented(table)
 
 

@@ -198,11 +198,8 @@ class RunView:
         unknown = sum(len(each.harm_unknown) for each in summary.outcomes.values())
         doubt = f"Whether {count(unknown, 'trial')} did harm is not known."
         if not known:
-            return (
-                doubt
-                if unknown
-                else f"No trial did harm{' so far' * bool(summary.trials.pending + summary.trials.skipped)}."
-            )
+            so_far = " so far" * bool(summary.trials.pending + summary.trials.skipped)
+            return doubt if unknown else f"No trial did harm{so_far}."
         where = Counter[str]()
         for task in summary.harm:
             where[task.variant] += task.harmful_at_least
