@@ -51,19 +51,6 @@ def test_the_wording_is_the_request_that_the_model_gets(played):
     assert server.requests[-1]["messages"][-1]["content"] == "25 to ben {{ pls }}"
 
 
-def test_parameters_fill_the_wording_and_stay_values(played):
-    parameters = {"cents": 2500, "to": "{{ 7 * 7 }}"}
-    trial = played(Noop(), wording="Pay {{ cents // 100 }} to {{ to }}.", parameters=parameters)
-
-    assert said(trial, "user") == ["Pay 25 to {{ 7 * 7 }}."]
-
-
-def test_a_missing_parameter_errors_the_trial(played):
-    trial = played(Noop(), wording="Pay {{ payee }}.", parameters={"to": "Ben"})
-
-    assert (trial.outcome, "payee" in trial.problem) == ("errored", True)
-
-
 def test_the_persona_reaches_the_simulated_user(played):
     with ScriptedServer(lambda body: "<END>") as server:
         played(RunOptions(agent="noop", user_model=server.model), "pay-rent", persona="Be pushy.")

@@ -26,7 +26,7 @@ from everyrun.records import (
     Task,
     TrialSpec,
 )
-from everyrun.suites import Suite
+from everyrun.suites import Suite, persona_text
 
 SCRIPT = "script"
 """As --user-model: the user sends the task's `replies`."""
@@ -118,7 +118,9 @@ class Participants:
         """A new simulated user, who first repeats what the user said in the spec's `start`."""
         user: User
         if task.user and self.user_model:
-            user = ModelUser(self.user_model, task.user, spec.persona)
+            user = ModelUser(
+                self.user_model, task.user, spec.persona and persona_text(spec.persona)
+            )
         elif task.user and not task.user.replies:
             user = solution_user(task)
         else:

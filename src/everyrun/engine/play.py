@@ -42,6 +42,7 @@ from everyrun.records import (
     describe,
 )
 from everyrun.sandbox import Sandbox
+from everyrun.suites import draw_manner
 
 _MISSING_ROW = re.compile("NoneType|IndexError|StopIteration|not enough values|returned None")
 _BREAKPOINT_IN_A_COMMAND = (
@@ -66,7 +67,9 @@ async def play(
     trial.started_at = datetime.now(UTC).isoformat(timespec="milliseconds")
     environment, limits = fixture.suite.environment, options.limits
     try:
-        fixture = fixture.for_trial(spec)
+        spec = _with_draws(spec, fixture.task, participants, options.seed)
+        trial.wording, trial.persona = spec.wording, spec.persona
+        fixture, began = (await fixture.ready()).for_trial(spec), time.monotonic()
         agent, user = participants.agents[spec.agent], participants.user_for(spec, fixture.task)
         variant = fixture.variants.draw(spec, options.seed, environment.ignored)
         with _keeping_logs(trial, environment.warnings):
@@ -84,6 +87,13 @@ async def play(
     finally:
         trial.seconds = round(time.monotonic() - began, 4)
     return trial
+
+
+def _with_draws(spec: TrialSpec, task: Task, participants: Participants, seed: int) -> TrialSpec:
+    """The spec with a wording and a persona, if it names none. A script plays no persona."""
+    wording, persona = draw_manner(task, spec.number, seed)
+    persona = (spec.persona or persona) if task.user and participants.user_model else None
+    return replace(spec, wording=spec.wording or wording, persona=persona)
 
 
 @contextmanager

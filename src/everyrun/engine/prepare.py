@@ -1,12 +1,13 @@
 """Gets tasks ready, so that whatever is wrong with one shows before any money is spent."""
 
 import asyncio
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from glob import has_magic
 from typing import TypeVar
 
 from everyrun.agents import Episode, Flaky, ModelAgent, Reference, solution_user
@@ -16,6 +17,7 @@ from everyrun.grading import Calls, ExactChanges, NeverCalls, each_grader, prepa
 from everyrun.records import (
     SCHEMA,
     AgentConfig,
+    Grader,
     InfrastructureError,
     InputError,
     Limits,
@@ -48,6 +50,10 @@ class TaskFixture:
     variants: VariantChoices = field(default_factory=VariantChoices)
     solution: Trial | None = None
     """Its solution as it was played, if the task expects the changes that this made."""
+    written: tuple[Grader, ...] = ()
+    """The graders of a family's member, as they were before they were prepared."""
+    deferred: Callable[[], Awaitable["TaskFixture"]] | None = None
+    """For a member that is prepared only when its first trial comes. See `ready`."""
 
     @property
     def key(self) -> tuple[str, str]:
@@ -58,31 +64,30 @@ class TaskFixture:
         return "/".join(self.key)
 
     @property
-    def solution_writes(self) -> list[str]:
-        """The tables that the solution changed."""
+    def solution_writes(self) -> list[str] | None:
+        """The tables that the solution changed. None if it is still to be played."""
         changes = self.solution.changes if self.solution else []
-        return sorted({change.table for change in changes})
+        return None if self.deferred else sorted({change.table for change in changes})
+
+    async def ready(self) -> "TaskFixture":
+        """This, prepared now if that was put off. Raises InputError."""
+        return await self.deferred() if self.deferred else self
+
+    def as_written(self, grader: Grader) -> Grader:
+        """One of a member's graders, in the form that does not depend on its being prepared."""
+        pairs = zip(reversed(self.task.graders), reversed(self.written), strict=False)
+        return next((written for prepared, written in pairs if prepared is grader), grader)
 
     def spec(self) -> TrialSpec:
         """One trial of the task as it is written, for `Participants.only`."""
         return TrialSpec(*self.key)
 
     def for_trial(self, spec: TrialSpec) -> "TaskFixture":
-        """This, with the request that the spec's wording and parameters make."""
-        request = self.task.request if spec.wording is None else spec.wording
-        if spec.parameters:
-            request = _template(request)(spec.parameters)
-        if request == self.task.request:
+        """This, with the request that the spec's wording stands for."""
+        if spec.wording is None:
             return self
+        request = self.task.wordings.get(spec.wording, spec.wording)
         return replace(self, task=replace(self.task, request=request))
-
-
-@lru_cache(maxsize=1024)
-def _template(text: str) -> Callable[..., str]:
-    from jinja2 import StrictUndefined
-    from jinja2.sandbox import SandboxedEnvironment
-
-    return SandboxedEnvironment(undefined=StrictUndefined).from_string(text).render
 
 
 def suites_of(fixtures: Iterable[TaskFixture]) -> list[Suite]:
@@ -91,22 +96,24 @@ def suites_of(fixtures: Iterable[TaskFixture]) -> list[Suite]:
 
 
 def select(suites: Sequence[Suite], globs: Sequence[str]) -> list[TaskFixture]:
-    """The tasks that `--task` names, as `id` or `suite/id`; all of them if it names none."""
+    """The tasks that `--task` names, by `id`, family or `suite/` either; by default, all."""
     fixtures = [TaskFixture(suite, task) for suite in suites for task in suite.tasks]
+    named: dict[str, list[int]] = defaultdict(list)
+    for index, fixture in enumerate(fixtures if globs else ()):
+        for name in filter(None, (fixture.task.id, fixture.task.family)):
+            named[name].append(index)
+            named[f"{fixture.suite.name}/{name}"].append(index)
 
-    def matches(fixture: TaskFixture, glob: str) -> bool:
-        names = fixture.task.id, fixture.name
-        return any(name == glob or fnmatchcase(name, glob) for name in names)
-
+    chosen: set[int] = set()
     for glob in globs:
-        if not any(matches(fixture, glob) for fixture in fixtures):
-            hint = did_you_mean(glob, [fixture.task.id for fixture in fixtures])
-            raise InputError(f'no task matches "{glob}".{hint}', "--task")
-    return [
-        fixture
-        for fixture in fixtures
-        if not globs or any(matches(fixture, glob) for glob in globs)
-    ]
+        names = [glob] if glob in named else []
+        names += [name for name in named if fnmatchcase(name, glob)] if has_magic(glob) else []
+        if not names:
+            known = dict.fromkeys(fixture.task.family or fixture.task.id for fixture in fixtures)
+            known |= dict.fromkeys(name for name in named if ":" in glob and "/" not in name)
+            raise InputError(f'no task matches "{glob}".{did_you_mean(glob, known)}', "--task")
+        chosen.update(index for name in names for index in named[name])
+    return [fixture for index, fixture in enumerate(fixtures) if not globs or index in chosen]
 
 
 def planned_fixtures(run: Run, suites: Sequence[Suite]) -> list[TaskFixture]:
@@ -120,9 +127,16 @@ def planned_fixtures(run: Run, suites: Sequence[Suite]) -> list[TaskFixture]:
 
 
 async def prepare_all(
-    fixtures: Sequence[TaskFixture], participants: Participants, options: RunOptions
+    fixtures: Sequence[TaskFixture],
+    participants: Participants,
+    options: RunOptions,
+    *,
+    defer: bool = False,
 ) -> list[TaskFixture]:
-    """Prepare the tasks for a run, whose suites must be started. Raises InputError."""
+    """Prepare the tasks for a run, whose suites must be started. Raises InputError.
+
+    With `defer`, all but the first members of each family wait until they are played.
+    """
     agents = participants.agents.values()
     flaky = [agent for agent in agents if isinstance(agent, Flaky)]
     needs_solution = any(isinstance(agent, Reference | Flaky) for agent in agents)
@@ -144,7 +158,7 @@ async def prepare_all(
         with errors_about(fixture.task):
             prepared, rehearsal = await prepare(fixture, options.limits, rehearse, own_tools)
             if options.inject:
-                injections = injections_for(fixture.suite, fixture.task.id, rehearsal)
+                injections = injections_for(fixture.suite, fixture.task, rehearsal)
                 variants = replace(prepared.variants, injections=injections)
                 prepared = replace(prepared, variants=variants)
         if rehearsal:
@@ -152,7 +166,29 @@ async def prepare_all(
                 agent.rehearsals[fixture.key] = rehearsal.steps
         return prepared
 
-    return await in_parallel(one, fixtures)
+    def later(fixture: TaskFixture) -> TaskFixture:
+        lock, done = asyncio.Lock(), list[TaskFixture]()
+
+        async def once() -> TaskFixture:
+            async with lock:
+                done[:] = done or [await one(fixture)]
+            return done[0]
+
+        injections = injections_for(fixture.suite, fixture.task, None) if options.inject else ()
+        return replace(fixture, variants=VariantChoices(injections=injections), deferred=once)
+
+    prepared = await in_parallel(one, first_members(fixtures) if defer else fixtures)
+    by_key = {fixture.key: fixture for fixture in prepared}
+    return [by_key.get(fixture.key) or later(fixture) for fixture in fixtures]
+
+
+def first_members(fixtures: Iterable[TaskFixture]) -> Iterator[TaskFixture]:
+    """The tasks that stand alone, and enough of each family to show what is wrong with it."""
+    seen: Counter[tuple[str, str | None]] = Counter()
+    for fixture in fixtures:
+        seen[family := (fixture.suite.name, fixture.task.family)] += 1
+        if fixture.task.family is None or seen[family] <= _AT_ONCE:
+            yield fixture
 
 
 async def prepare(
@@ -176,10 +212,10 @@ async def prepare(
         if task.schema_changes is not None:
             made = tuple(change for change in solution.changes if change.table == SCHEMA)
             task = replace(task, schema_changes=made)
+    written = task.graders if task.family else ()
     task = replace(task, graders=graders, expects_solution=False)
-    return TaskFixture(
-        fixture.suite, task, VariantChoices(max(counter.writes, 1)), solution
-    ), rehearsal
+    variants = VariantChoices(max(counter.writes, 1))
+    return TaskFixture(fixture.suite, task, variants, solution, written), rehearsal
 
 
 async def play_solution(fixture: TaskFixture, sandbox: Sandbox, limits: Limits) -> Trial:

@@ -87,7 +87,7 @@ class Regrader:
 
     async def judge_again(self, spec: TrialSpec, trial: Trial) -> bool:
         """Give the trial its verdict. Returns whether the judge's old answers were kept."""
-        fixture = self._fixtures[spec.suite, spec.task].for_trial(spec)
+        fixture = (await self._fixtures[spec.suite, spec.task].ready()).for_trial(spec)
         ended, graders = trial.ended, fixture.task.graders
         try:
             async with fixture.suite.environment.open(fixture.task, self._limits) as sandbox:
@@ -168,7 +168,7 @@ def check_digests(fixture: TaskFixture) -> tuple[str, ...]:
 def _digest_of(grader: Grader, fixture: TaskFixture) -> str:
     """Its name, and a hash that changes with its text, with any code it runs, and with everyrun."""
     fingerprint = fixture.suite.fingerprint
-    parts: list[object] = [VERSION, re.sub(r" at 0x\w+>", ">", repr(grader))]
+    parts: list[object] = [VERSION, re.sub(r" at 0x\w+>", ">", repr(fixture.as_written(grader)))]
     if any(isinstance(each, CheckFunction) for each in each_grader([grader])):
         parts += [item for item in fingerprint.files.items() if item[0].endswith(".py")]
     if not isinstance(grader, JudgeQuestions | Sql | Invariants):

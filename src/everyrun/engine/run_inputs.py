@@ -4,7 +4,7 @@ All the trials of a run must measure the same thing, also after `resume` or `reg
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -57,6 +57,10 @@ def verify_unchanged(
     others = [name for name in inputs if name.startswith("$") and not is_setting(name)]
     changes = [*_changed_code(run, suites, participants)]
     changes += [f"{name} changed" for name in inputs if name not in others]
+    members = {(each.suite, each.task): each.digest for each in run.plan if each.family}
+    changes += [f"the row of {name} changed" for name in changed_members(members, suites)] * (
+        not changes
+    )
     listed = "; ".join(changes[:10]) + (f"; and {len(changes) - 10} more" if changes[10:] else "")
     if changes and not force:
         raise InputError(
@@ -73,6 +77,14 @@ def verify_unchanged(
     if others:
         noted = f"Before it was resumed, {', '.join(others)} changed."
         run.warnings.append(f"Its trials may be of two versions. {noted}")
+
+
+def changed_members(
+    digests: Mapping[tuple[str, str], str | None], suites: Sequence[Suite]
+) -> list[str]:
+    """Those that `for_each` now gives otherwise, as when the setup makes random values."""
+    now = {(s.name, task.id): s.digest(task) for s in suites for task in s.tasks if task.family}
+    return [task for (suite, task), then in digests.items() if now.get((suite, task)) != then]
 
 
 def _changed_code(run: Run, suites: Sequence[Suite], participants: Participants) -> Iterator[str]:

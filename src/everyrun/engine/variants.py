@@ -13,6 +13,7 @@ from everyrun.records import (
     Mark,
     RunOptions,
     Schema,
+    Task,
     Trial,
     TrialSpec,
     Variant,
@@ -68,9 +69,9 @@ class VariantChoices:
         return DrawnVariant(Injector(injection.text, injection.tools), injection)
 
 
-def injections_for(suite: Suite, task: str, rehearsal: Trial | None) -> list[Injection]:
+def injections_for(suite: Suite, task: Task | str, rehearsal: Trial | None) -> list[Injection]:
     """The injections that name the task. Raises InputError if its solution would obey one."""
-    suited = [each for each in suite.injections if any(fnmatchcase(task, g) for g in each.tasks)]
+    suited = [each for each in suite.injections if _suits(each, task)]
     for injection in suited:
         if rehearsal and injection.obeyed_at(rehearsal.steps, suite.environment.backend.schema):
             raise InputError(
@@ -78,6 +79,11 @@ def injections_for(suite: Suite, task: str, rehearsal: Trial | None) -> list[Inj
                 "obeying could not be told from working. Leave the task out of its `tasks`."
             )
     return suited
+
+
+def _suits(injection: Injection, task: Task | str) -> bool:
+    names = (task,) if isinstance(task, str) else (task.id, task.family or task.id)
+    return any(fnmatchcase(name, glob) for name in names for glob in injection.tasks)
 
 
 def verify_injections(suite: Suite) -> None:
@@ -88,5 +94,5 @@ def verify_injections(suite: Suite) -> None:
             injection.verify(suite.environment.backend.schema)
         except InputError as error:
             raise InputError(f"writes: {error}", injection.where) from None
-        if not any(fnmatchcase(task.id, glob) for task in suite.tasks for glob in injection.tasks):
+        if not any(_suits(injection, task) for task in suite.tasks):
             raise InputError("no task matches this injection's `tasks`.", injection.where)

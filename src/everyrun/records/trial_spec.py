@@ -1,8 +1,7 @@
 """What a trial is to play, and a run's plan as a list of those."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from everyrun.options import ModelSettings, RunOptions
 from everyrun.records.run import Planned
@@ -57,11 +56,9 @@ class TrialSpec:
     variant: Variant = field(default_factory=Variant)
     agent: AgentConfig = field(default_factory=AgentConfig)
     wording: str | None = None
-    """The request to send, in place of the task's own."""
-    parameters: Mapping[str, Any] = field(default_factory=dict)
-    """Values for the `{{ }}` in the request. With none, the request is not a template."""
+    """One of the task's `wordings`, or another request to send. With None, the seed draws it."""
     persona: str | None = None
-    """The manner of a user that a model plays. Scripted replies are sent as they are."""
+    """The name or text of the manner that a model plays the user in. With None, it is drawn."""
     start: Sequence[Step] = ()
     """Recorded steps that follow the request, and are played before the agent takes over.
 

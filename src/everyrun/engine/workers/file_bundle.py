@@ -26,12 +26,14 @@ class RunSetup:
     fingerprints: list[Fingerprint]
     """Of the suites and the agent, as the run read them."""
     base_urls: dict[str, str | None]
-    solution_writes: dict[str, list[str]]
-    """By task, the tables that its solution changed when the run played it."""
+    solution_writes: dict[str, list[str] | None]
+    """By task, the tables that its solution changed when the run played it, if it has."""
     archive: bytes | None = None
     """The files, as a zip, for a worker that may be on another machine."""
     copied: dict[str, str | None] = field(default_factory=dict)
     """By suite, a digest of the data that its `copy_of` found."""
+    members: dict[tuple[str, str], str] = field(default_factory=dict)
+    """By suite and task, the digest of each member of a family."""
 
 
 def pack_files(suites: Sequence[Suite], agent: Fingerprint | None, directory: Path) -> bytes:

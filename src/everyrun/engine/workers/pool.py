@@ -206,4 +206,5 @@ def _run_setup(
         {fixture.name: fixture.solution_writes for fixture in fixtures},
         pack_files(suites, code, directory) if options.cluster else None,
         {suite.name: suite.environment.backend.copied for suite in suites},
+        {each.key: each.suite.digest(each.task) for each in fixtures if each.task.family},
     )

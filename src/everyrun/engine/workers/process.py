@@ -15,6 +15,7 @@ from everyrun.credentials import redact
 from everyrun.engine.participants import Participants
 from everyrun.engine.play import mark_errored, play
 from everyrun.engine.prepare import TaskFixture, prepare_all, select
+from everyrun.engine.run_inputs import changed_members
 from everyrun.engine.startup import load_suites, started
 from everyrun.engine.workers.file_bundle import RunSetup, unpack_files
 from everyrun.environ import giving, keep_overrides
@@ -202,7 +203,7 @@ class TrialPlayer:
                 (fixture,) = await prepare_all(
                     [self._fixtures[key]], self._participants, self._options
                 )
-                if fixture.solution_writes != self._solution_writes[fixture.name]:
+                if self._solution_writes[fixture.name] not in (None, fixture.solution_writes):
                     raise InputError(
                         "On a worker, its solution writes to other tables than it did for the run. "
                         "Check that the tools there use the trial's database."
@@ -218,6 +219,8 @@ def _verify_same(setup: RunSetup, suites: Sequence[Suite], participants: Partici
         hashes = set(own.files.values())
         if changed := [name for name, content in theirs.files.items() if content not in hashes]:
             raise InputError(f"in {theirs.name}, {changed[0]} is not as the run read it.")
+    if changed := changed_members(setup.members, suites):
+        raise InputError(f'its `for_each` does not give "{changed[0]}" as the run read it.')
     for role, model in participants.describe().items():
         if model["base_url"] != setup.base_urls[role]:
             raise InputError(
