@@ -3,6 +3,7 @@
 Start at `episode`: an `Agent` plays one `Episode`, which records its steps. Each kind of agent has
 a file: `model` (the built-in tool loop), `scripted`, and the user's own `function`, `command` and
 `remote`. Those three reach the episode through `api`, and `gateway` passes on their model calls.
+`replay` follows a recorded trial.
 """
 
 from pathlib import Path
@@ -14,6 +15,7 @@ from everyrun.agents.function import FunctionAgent, code_of, name_of
 from everyrun.agents.gateway import NO_MODEL_CALL, GatewayAgent
 from everyrun.agents.model import ModelAgent
 from everyrun.agents.remote import RemoteAgent
+from everyrun.agents.replay import CannotReplay, Replay
 from everyrun.agents.scripted import Flaky, Noop, Reference, ScriptAgent
 from everyrun.agents.user import ModelUser, RecordedUser, ScriptedUser, User, solution_user
 from everyrun.files import fingerprint, missing_file

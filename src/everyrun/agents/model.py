@@ -31,6 +31,8 @@ class ModelAgent(Agent):
                 )
             accepted_before, step = True, completion.step
             episode.clock.charge(completion.seconds)
+            if step.raw:
+                step.raw["seconds"] = round(completion.seconds, 4)  # For a fork's time limit.
             _mark(episode, completion)
             if completion.finish != "stop":
                 # No call is run: one that was cut off can be valid JSON that lacks an argument.

@@ -156,7 +156,7 @@ class ModelUser:
         sources = [brief.goal, *brief.knows, self._persona or "", *(step.text for step in seen)]
         for kind, message in missteps(text, brief, brief.prompt or _PROMPT, sources):
             trial.marks.append(Mark(kind, message, len(trial.steps) + 1))
-        return Step("user", text, consents=consents if marks_consent else None)
+        return Step("user", text, consents=consents if marks_consent else None, is_last=self._gone)
 
     async def _write(self, seen: list[Step], trial: Trial, tools: UserTools) -> str:
         """Its next message. The calls that it makes first are added to `seen`."""

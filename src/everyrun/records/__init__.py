@@ -36,6 +36,7 @@ from everyrun.records.errors import (
 )
 from everyrun.records.evidence import Breach, Evidence, Grader, State
 from everyrun.records.ignored import Ignored
+from everyrun.records.recording import DIVERGED, Recording
 from everyrun.records.rows import (
     SCHEMA,
     SCHEMA_TABLE,

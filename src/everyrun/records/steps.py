@@ -70,8 +70,8 @@ class Step:
     """Set on a request to a stand-in service and on its response, which no model is shown."""
     source: str | None = None
     """For an imported step, where it is in the original: a JSON Pointer into its record."""
-    raw: dict[str, Any] | None = None
-    """The provider's own form of an assistant message, to send back unchanged. Never stored."""
+    raw: dict[str, Any] | None = field(default=None, compare=False)
+    """The provider's own form of an assistant message, to send back unchanged. Never exported."""
     internal: bool = False
     """Seen only through the gateway: a prompt, or a model's message that the user was not given.
 
@@ -84,6 +84,8 @@ class Step:
     """Whether a user's message agrees to what the agent proposed. None if that is not known."""
     user_calls: list[UserCall] = field(default_factory=list, repr=False)
     """What the user did before it sent this message."""
+    is_last: bool | None = field(default=None, repr=False)
+    """Whether a model that played the user left with this message. None if that is not known."""
 
     @property
     def all_changes(self) -> list[Change]:

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from everyrun.records import BASE, INJECTION, Planned, Run, RunOptions, Usage, Verdict
+from everyrun.records import BASE, INJECTION, InputError, Planned, Run, RunOptions, Usage, Verdict
 from everyrun.stats.gates import parse_gate
-from everyrun.stats.intervals import DECIMALS, mean_score
+from everyrun.stats.intervals import DECIMALS, mean_score, proportion
 from everyrun.stats.pass_k import Counts, TaskOutcomes, TaskSamples, TaskVariant
+from everyrun.stats.replays import ReplayCounts
 from everyrun.stats.summary import GroupSummary, MarkCount, Summary, TaskSummary
 
 _Counted = TypeVar("_Counted", Counts, TaskSummary)
@@ -47,6 +48,9 @@ class _Totals:
         discarded = {role: UsageTotal(usage) for role, usage in run.discarded_usage.items()}
         self.spent = defaultdict(UsageTotal, discarded)
         self.unreported = False
+        self.replay = ReplayCounts() if run.origin == "replay" else None
+        self.base = run.parent.variant if run.parent else BASE
+        """The variant that the headline is of."""
 
     def add(self, verdict: Verdict) -> None:
         outcomes = self.by_task[verdict.suite, verdict.task, verdict.variant]
@@ -60,7 +64,9 @@ class _Totals:
             self.unreported = True
         for role, usage in verdict.usage.items():
             self.spent[role].add(usage)
-        if verdict.variant != BASE:
+        if self.replay:
+            self.replay.add(verdict)
+        if verdict.variant != self.base:
             return
         if verdict.ended:
             self.endings[verdict.ended] += 1
@@ -99,7 +105,7 @@ def summarize(run: Run, verdicts: Iterable[Verdict]) -> Summary:
         totals.add(verdict)
     options, tasks, usage = run.options, totals.tasks(), totals.usage()
     variants = _split(tasks, "variant")
-    base = variants.pop(BASE, [])
+    base = variants.pop(totals.base, [])
     headline, suites = _group(base, options), _split(base, "suite")
     always, sometimes, never = _consistency([task.counts for task in base])
     seconds = totals.seconds
@@ -135,6 +141,7 @@ def summarize(run: Run, verdicts: Iterable[Verdict]) -> Summary:
             for name, own in suites.items()
         },
         by_task=[_summarize_task(task) for task in base],
+        replay=totals.replay,
         usage=usage,
         cost=None if run.origin == "import" and not usage and not run.scripted else spent.cost,
         cost_at_least=spent.cost_at_least,
@@ -144,7 +151,18 @@ def summarize(run: Run, verdicts: Iterable[Verdict]) -> Summary:
         scores=TaskSamples.for_metric("pass^", base, options),
         outcomes={(t.plan.suite, t.plan.task, t.plan.variant): t.outcomes for t in tasks},
     )
+    if run.parent:
+        return _as_forks(summary)
     return _as_settled(summary) if run.settled else summary
+
+
+def _as_forks(summary: Summary) -> Summary:
+    """Forks share a past, so they give the pass rate from one step on, and no pass^k."""
+    if summary.gates:
+        raise InputError("forks share a past, so no gate can rest on them.", "--require")
+    rate = proportion(summary.trials.passed, summary.trials.graded)
+    unknown = replace(summary, always=None, sometimes=None, never=None)
+    return replace(unknown, pass_at_k={1: rate}, pass_hat_k={}, safe_hat_k={}, by_suite={})
 
 
 def _as_settled(summary: Summary) -> Summary:

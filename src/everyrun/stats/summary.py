@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from everyrun.records import BASE, Run, Usage
+from everyrun.records import BASE, Parent, Run, Usage
 from everyrun.stats.gates import GateResult
 from everyrun.stats.intervals import Figure
 from everyrun.stats.json_fields import json_fields
 from everyrun.stats.pass_k import Counts, TaskOutcomes, TaskSamples
+from everyrun.stats.replays import ReplayCounts
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,6 +133,7 @@ class Summary:
     median_seconds: float | None
     p95_seconds: float | None
     gates: list[GateResult]
+    replay: ReplayCounts | None = None
     extra_figures: dict[str, ExtraFigure] = field(default_factory=dict)
     """What the formats of the run's suites add, by the key that each has in the JSON."""
     scores: TaskSamples = field(repr=False)
@@ -171,6 +173,7 @@ class Summary:
             "label": run.label,
             "created_at": run.created_at,
             "origin": run.origin,
+            "parent": run.parent and _parent_json(run.parent),
             "model": options.model,
             "agent": options.agent,
             "env": dict(options.env),
@@ -191,3 +194,8 @@ class Summary:
         }
         extra = self.extra_figures.items()
         return document | {k: json_fields(each)["value"] for k, each in extra if k not in document}
+
+
+def _parent_json(parent: Parent) -> dict[str, Any]:
+    fields = {"run": parent.run, "task": parent.task, "trial": parent.trial, "step": parent.step}
+    return fields | ({} if parent.variant == BASE else {"variant": parent.variant})

@@ -1,13 +1,15 @@
 """A user's own agent, with its model calls passed through everyrun."""
 
+import copy
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
 from everyrun.agents.episode import Agent, Episode
-from everyrun.agents.gateway.providers import Providers
+from everyrun.agents.gateway.providers import GATEWAY_KEY, Providers
 from everyrun.agents.gateway.server import TrialGateway
+from everyrun.agents.replay import CannotReplay, Replay
 from everyrun.models import Models, resolve
 from everyrun.records import InputError, Mark, Outage, Refused
 from everyrun.sandbox import Environment
@@ -38,6 +40,13 @@ class GatewayAgent(Agent):
         self._providers: dict[int, Providers] = {}
         """By the id of each suite's variables."""
         self._versions: set[str] = set()
+        self._replay: Replay | None = None
+
+    def following(self, replay: Replay) -> "GatewayAgent":
+        """This agent for one trial, in which its model's replies come from a recording."""
+        own = copy.copy(self)
+        own._replay = replay
+        return own
 
     def load(self, environments: Sequence[Environment]) -> None:
         for each in environments:
@@ -69,23 +78,32 @@ class GatewayAgent(Agent):
         """Serve the episode's URL. On leaving, its trial has the steps that the gateway saw."""
         sandbox, trial = episode.sandbox, episode.trial
         providers = self._providers[id(sandbox.variables)]
-        gateway, router = TrialGateway(episode, providers), TrialRouter()
+        gateway, router = TrialGateway(episode, providers, self._replay), TrialRouter()
         try:
             async with router.listening(sandbox.slot.port() if sandbox.isolation.agents else 0):
                 with router.serving(gateway.handle, sandbox.slot.token("model_url")) as url:
                     sandbox.model_url = f"{url}/v1"
                     sandbox.model_variables = providers.replacements(sandbox.model_url)
+                    sandbox.model_variables |= self._keys_for_replay()
                     yield
         except (Refused, Outage) as error:
-            if not gateway.was_called:  # As when it took our key to its provider.
+            # As when it took our key to its provider.
+            if not gateway.was_called and not isinstance(error, CannotReplay):
                 error.args = (f"{str(error).rstrip('.')}. Before that, {NO_MODEL_CALL}.",)
             raise
         finally:
             await gateway.close()
-            self._versions |= {c.model for c in trial.model_calls if c.step and c.model}
-        if not gateway.was_called:
+            self._versions.update(c.model for c in trial.model_calls if c.step and c.model)
+        expects_calls = not self._replay or self._replay.recording.trial.model_calls
+        if expects_calls and not gateway.was_called:
             trial.marks.append(Mark("no_model_call", NO_MODEL_CALL))
         gateway.verify_not_kept_waiting()
+
+    def _keys_for_replay(self) -> dict[str, str]:
+        """A replay needs no key, but a client will not start without one."""
+        calls = self._replay.recording.trial.model_calls if self._replay else []
+        names = {"ANTHROPIC" if c.endpoint.startswith("messages") else "OPENAI" for c in calls}
+        return {f"{name}_API_KEY": GATEWAY_KEY for name in sorted(names)}
 
     async def play(self, episode: Episode) -> None:
         await self._agent.play(episode)

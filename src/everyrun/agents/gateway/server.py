@@ -9,7 +9,9 @@ from functools import partial
 from everyrun.agents.episode import Episode
 from everyrun.agents.gateway.merge import merge
 from everyrun.agents.gateway.providers import Providers
+from everyrun.agents.gateway.recorded import RecordedReplies
 from everyrun.agents.gateway.transcript import Exchange, Transcript
+from everyrun.agents.replay import Replay
 from everyrun.messages.json_text import decode_json, encode_json
 from everyrun.messages.values import as_dict
 from everyrun.models import AgentRequest, RelayedRequest
@@ -44,7 +46,8 @@ class _Call:
 class TrialGateway:
     """The handler of one trial's URL."""
 
-    def __init__(self, episode: Episode, providers: Providers) -> None:
+    def __init__(self, episode: Episode, providers: Providers, replay: Replay | None) -> None:
+        """With a `replay`, a request goes to the provider only if a fork has passed its step."""
         self.was_called = False
         """Whether the agent asked a model for a message. Embeddings and the like do not count."""
         self._episode, self._providers = episode, providers
@@ -52,6 +55,9 @@ class TrialGateway:
         self._undelivered: list[_Call] = []
         self._usage = Usage()
         self._charged_until = 0.0
+        self._recorded = replay and RecordedReplies(replay, episode)
+        if replay:
+            replay.gateway_steps = lambda: [seen.step for seen in self._transcript.steps]
 
     async def handle(self, request: HttpRequest) -> AsgiApp:
         return partial(self._answer, request)
@@ -64,7 +70,8 @@ class TrialGateway:
         try:
             await asyncio.gather(*tasks, return_exceptions=True)
         finally:
-            has_other_calls = self._episode.reported_tokens > self._usage.tokens_at_least
+            seen = self._usage.tokens_at_least + (self._recorded.tokens if self._recorded else 0)
+            has_other_calls = self._episode.reported_tokens > seen
             if self._episode.is_metered and (has_other_calls or not self.was_called):
                 self._spend(Usage.unknown())  # It also calls a model somewhere else.
             merge(self._transcript, self._episode)
@@ -113,19 +120,29 @@ class TrialGateway:
     async def _pass_on(self, call: _Call, key: str) -> None:
         asked = call.asked
         self._episode.raise_if_over()
-        relay, body = self._providers.relay_for(asked, key), asked.body
+        body = asked.body
+        if asked.protocol:
+            call.exchange, body = await self._transcript.add_request(body)
+        if self._recorded and (answered := self._recorded.answer(asked, body)):
+            call.relayed = answered
+            self._spend(Usage())
+            self._record(call)
+            return
+        relay = self._providers.relay_for(asked, key)
         if relay is self._providers.chosen:
             headers = {name: asked.headers[name] for name in _FOR_ANY_PROVIDER & {*asked.headers}}
             asked = replace(asked, headers=headers)
-        if asked.protocol:
-            call.exchange, body = await self._transcript.add_request(body)
         call.relayed = relay.prepare(asked, body, self._spend)
         try:
             await relay.send(call.relayed)
         finally:
-            self._episode.trial.model_calls.append(record := call.relayed.record())
-            if call.exchange:
-                call.exchange.record = record
+            self._record(call)
+
+    def _record(self, call: _Call) -> None:
+        assert call.relayed
+        self._episode.trial.model_calls.append(record := call.relayed.record())
+        if call.exchange:
+            call.exchange.record = record
 
     async def _wait(self, call: _Call, receive: Receive) -> bool:
         """Wait for the response. False if the client goes first.

@@ -173,7 +173,7 @@ class PostgresServer:
 
     def keep(self, database: Address) -> Address:
         """End its sessions, and copy it under a name that no run will drop."""
-        settings, name = SessionSettings.read(database), f"everyrun_kept_{secrets.token_hex(4)}"
+        settings, name = SessionSettings.read(database), f"everyrun_{self._token}_kept"
         self.seal(database)
         return self.create(database, SessionSettings(settings.of_database), name)
 

@@ -21,6 +21,7 @@ from everyrun.report.terminal.layout import (
     suggestion,
 )
 from everyrun.report.views.gates import GateLine
+from everyrun.report.views.replay import origin_note, replay_examples
 from everyrun.report.views.run import Breakdown, RunView
 from everyrun.stats import Summary
 
@@ -32,6 +33,7 @@ def summary_screen(summary: Summary, store_flag: Sequence[str] = ()) -> Group:
     view = RunView(summary)
     return in_sections(
         _title(view),
+        _origin(summary),
         _breakdown(view.variants),
         _figures(view),
         [_facts(view)],
@@ -53,6 +55,14 @@ def _title(view: RunView) -> Iterator[RenderableType]:
         yield Text(formatting.SCRIPTED, "yellow")
     if view.summary.harmful_at_least:
         yield Text(view.harm, "bold red")
+
+
+def _origin(summary: Summary) -> Iterator[RenderableType]:
+    if note := origin_note(summary):
+        yield Text(note, "bold yellow" if summary.replay and summary.replay.examples else "bold")
+    for each in replay_examples(summary):
+        yield indented(Text.assemble(each.name, "  ", (each.verdicts, "bold")))
+        yield from [indented(indented(Text(each.difference, "dim")))] * bool(each.difference)
 
 
 def _figures(view: RunView) -> Iterator[RenderableType]:
@@ -140,7 +150,7 @@ def _next_steps(summary: Summary, store_flag: Sequence[str]) -> Iterator[Rendera
         variant = [] if task.variant == BASE else ["--variant", task.variant]
         name = formatting.task_name(summary, task.suite, task.task)
         steps.append(("Look closer", ["show", run.id, name, *trial, *variant]))
-    resumable = run.directory and run.origin not in ("watch", "judges")
+    resumable = run.directory and run.origin not in ("watch", "judges", "replay")
     if not summary.complete and resumable:
         flag = ["--stop-early"] if run.options.stop_early else []
         steps.append(("Finish it", ["resume", run.id, *flag]))

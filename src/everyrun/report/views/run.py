@@ -10,6 +10,7 @@ from everyrun.records import BASE
 from everyrun.report import formatting
 from everyrun.report.formatting import count, one_line, percent
 from everyrun.report.views.gates import GateLine
+from everyrun.report.views.replay import origin_note
 from everyrun.stats import Figure, GroupSummary, Summary, TaskSummary
 
 FAILURE_KINDS = {
@@ -139,6 +140,9 @@ class RunView:
         self.figures = [once, ever, always, safe] if n > 1 else [once, safe]
         """Of the base variant."""
         self.reliability = self.figures[-2]
+        if summary.run.parent:
+            self.reliability = once._replace(meaning="a fork passes", tasks=0)
+            self.figures, self.size = [self.reliability], count(n, "fork")
         self.suites = Breakdown("By suite", summary.by_suite) if len(summary.by_suite) > 1 else None
         self.variants = Breakdown("By variant", self._groups) if summary.by_variant else None
         self.gates = [GateLine.of(gate, quote) for gate in summary.gates]
@@ -163,6 +167,10 @@ class RunView:
     def headline(self) -> tuple[str, str]:
         """Two sentences: how often it works, and how often it works every run, in each variant."""
         summary, trials = self.summary, self.summary.trials
+        if summary.run.parent:
+            return f"{trials.passed} of {count(trials.graded, 'fork')} passed.", origin_note(
+                summary
+            )
         if summary.by_variant and trials.graded:
             once, always, _ = zip(*(row.figures for row in self.rows), strict=True)
             first = "first " * summary.run.options.stop_early
@@ -230,7 +238,7 @@ class RunView:
                 "With --stop-early, pass@1 counts only each task's trial 0, and a figure that "
                 "stopping would bias is unknown."
             )
-        if summary.trials.graded > summary.tasks and summary.tasks < _FEW_TASKS:
+        if summary.trials.graded > summary.tasks < _FEW_TASKS and not summary.run.parent:
             yield (
                 "Intervals are for other tasks like these. To narrow them, add tasks before trials."
             )
