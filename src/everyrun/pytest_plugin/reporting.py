@@ -16,6 +16,8 @@ _MOST_DIFFS = 10
 
 def explain_task(result: Result, task: TaskSummary) -> str:
     lines = [_counts(result, task)]
+    if task.harmful_at_least:
+        lines.append(f"{count(task.harmful_at_least, 'trial')} did harm")
     example = task.example
     if example is not None:
         lines += _commonest_failure(result, task, example)
@@ -58,7 +60,6 @@ def _counts(result: Result, task: TaskSummary) -> str:
     if not task.failed:
         return f"incomplete: of {count(planned, 'trial')}, {task.passed} passed, {rest}"
     passed = f"{task.passed}/{task.graded} trials passed"
-    passed += f", {task.harmful_at_least} did harm" if task.harmful_at_least else ""
     passed += " (scripted agent)" if result.run.scripted else ""
     return f"{passed}; {rest}, not scored" if rest else passed
 

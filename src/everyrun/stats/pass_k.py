@@ -180,7 +180,7 @@ class Estimator:
         alike = trials - passes if metric == "pass@" else passes
         # C(c,k)/C(n,k) is the product of (c-i)/(n-i) for i below k, which cannot overflow.
         factors = np.maximum(alike - drawn, 0) / np.maximum(trials - drawn, 1)
-        all_alike = np.cumprod(np.where(drawn < trials, factors, 1.0), axis=0)
+        all_alike: Floats = np.where(drawn < trials, factors, 1.0).cumprod(axis=0, dtype=float)
         return 1 - all_alike if metric == "pass@" else all_alike
 
     def exact_score(self, metric: Metric, sample: Sample, k: int) -> Fraction:
