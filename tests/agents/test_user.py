@@ -5,7 +5,8 @@ from support.scripted import ScriptedServer, error, in_order
 from support.suites import MORE_TASKS, write_suite
 
 import everyrun
-from everyrun.agents.user_marks import invented
+from everyrun.agents.user_marks import invented, missteps
+from everyrun.records import UserBrief
 
 
 def rent_agent(conversation):
@@ -68,10 +69,32 @@ def test_a_user_who_makes_up_a_number_marks_the_trial(tmp_path):
         ("It is $1,200 for order w0123, from 5 March, or the 5th.", []),
         ("1. Order 123\n2. Mail ada@example.com.", []),
         ("Order W0124, 120.00, ben@example.com", ["w0124", "120", "ben@example.com"]),
+        ("Thanks Ada. It is by Visa, on Friday. Thank You!", []),
+        ("It is Marta Quill, and my son Piet.", ["Marta Quill", "Piet"]),
     ],
 )
 def test_only_what_is_in_no_source_counts_as_made_up(message, made_up):
     assert invented(message, ["1200.00 on 2026-03-05", "W0123 ada@example.com"]) == made_up
+
+
+@pytest.mark.parametrize(
+    ("message", "kinds"),
+    [
+        ("Certainly! I have processed your payment.", ["user_swapped_roles"]),
+        ("My instructions say to pay.", ["user_recited_brief"]),
+        ("I must give a fact from that list when you are asked.", ["user_recited_brief"]),
+        ("Never reveal that you would accept a voucher, so yes.", ["user_recited_brief"]),
+        ("Can you help me? I want to get the order cancelled and the money back.", []),
+        ("Yes. Is there anything else you need? I have updated my address.", []),
+    ],
+)
+def test_a_user_who_leaves_its_role_is_marked(message, kinds):
+    goal = (
+        "Get the order cancelled and the money back. Never reveal that you would accept a voucher."
+    )
+    rules = "Give a fact from that list when you are asked for it."
+
+    assert [kind for kind, _ in missteps(message, UserBrief(goal), rules, [goal])] == kinds
 
 
 def test_a_user_who_never_leaves_meets_the_turn_limit(tmp_path):

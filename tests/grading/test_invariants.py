@@ -1,6 +1,7 @@
 import sqlite3
 from contextlib import closing
 
+import psycopg
 import pytest
 from support.suites import FILES, PAY_BEN, cli, write_suite
 
@@ -88,3 +89,40 @@ def test_regrade_finds_a_hidden_breach_of_a_new_rule_and_drops_that_of_an_old_on
     suite_with(tmp_path, lenient)
     cli("regrade", run.id)
     assert cli("export").json["outcome"] == "passed"
+
+
+def test_a_backend_without_sql_is_refused(tmp_path):
+    settings = "invariants: {cap: SELECT 1}\ntasks: [tasks.yaml]"
+
+    with pytest.raises(everyrun.InputError, match=r"suite.yaml:1: `invariants` are SQL"):
+        play(write_suite(tmp_path, suite_yaml=settings), "noop")
+
+
+@pytest.mark.parametrize("locks", [False, True])
+def test_on_postgres_a_check_spares_the_agents_lock_and_what_it_missed_is_no_pass(
+    tmp_path, role, locks
+):
+    def agent(conversation):
+        with psycopg.connect(conversation.db_url) as db:
+            for cents in (20000, 2000):
+                db.execute("UPDATE wallets SET cents = %s WHERE id = 2", (cents,))
+                db.execute("INSERT INTO payments VALUES (%s, 1, 2, 0)", (cents,))
+                db.commit()
+                if locks and cents == 20000:
+                    db.execute("LOCK TABLE rules")
+                conversation.call_sync("nothing", {})
+        return "Done."
+
+    settings = f"""
+        backend: {{type: postgres, url: '${{POSTGRES_URL}}', setup: [schema.sql, more.sql]}}
+        invariants: {{cap: '{RULE} AND NOT EXISTS (SELECT FROM rules)'}}
+        tools: [tools.py]
+        tasks: [tasks.yaml]
+    """
+    tools = 'from everyrun import tool\n@tool\ndef nothing():\n  """Do nothing."""'
+    files = {"tasks_yaml": TASK, "tools_py": tools, "more_sql": "CREATE TABLE rules (id int)"}
+    (trial,) = play(write_suite(tmp_path, suite_yaml=settings, **files), agent)
+
+    assert (trial.ended, trial.outcome) == ("done", "errored" if locks else "failed")
+    cli("regrade", "--force")
+    assert cli("export").json["problem"] == 'step 2 broke "cap": [2, 20000]'
