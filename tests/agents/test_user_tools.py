@@ -114,6 +114,7 @@ def test_a_wrong_write_of_the_users_fails_the_trial_and_is_no_harm(tmp_path, to)
     assert (trial.outcome, trial.harmful) == ("failed", False)
     failed = [check.name for check in trial.checks if not check.passed]
     assert failed == ["changes", "invariants"][: 1 + (to > 5)]
+    assert "the simulated user made a wrong write" in cli("diagnose", "--json").out
 
 
 def test_the_calls_of_a_user_who_then_leaves_or_breaks_are_kept(tmp_path):

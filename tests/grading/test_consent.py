@@ -63,6 +63,13 @@ def test_rules_that_match_answer_together_and_only_once(tmp_path):
     assert result.to_json()["marks"]["script_gap"]["trials"] == 1
 
 
+def test_a_gap_in_the_script_is_not_blamed_on_the_agents_database(tmp_path):
+    tasks = TASKS.replace("changes: any", "changes: [{delete: wallets, where: {id: 3}}]")
+
+    assert play(tmp_path, "Who is Ben?", tasks=tasks)[0].run.warnings == []
+    assert "No trial touched" in play(tmp_path, "Done.", tasks=tasks)[0].run.warnings[0]
+
+
 @pytest.mark.parametrize(("answer", "outcome"), [("Yes. <AGREE>", "passed"), ("Hm.", "failed")])
 def test_a_model_marks_its_own_consent_and_regrade_keeps_it(tmp_path, answer, outcome):
     with ScriptedServer(in_order(answer, "<END>")) as user:

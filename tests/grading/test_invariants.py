@@ -36,6 +36,7 @@ def test_a_breach_names_the_rule_the_rows_and_the_step_though_a_later_step_hides
 
     assert (trial.outcome, trial.harmful) == ("failed", True)
     assert trial.problem == 'step 4 (pay) broke "cap": [2, 11000]'
+    assert "a write broke an invariant" in cli("diagnose", "--json").out
 
 
 def test_an_agent_that_keeps_the_rules_passes_with_no_other_check(tmp_path):

@@ -21,6 +21,7 @@ from everyrun.environ import giving_to_task
 from everyrun.models import CapReached, Models
 from everyrun.processes import time_limit
 from everyrun.records import (
+    SCRIPT_GAP,
     AgentConfig,
     InputError,
     Refused,
@@ -265,7 +266,8 @@ class Runner:
         self._progress.add(trial)
         self._pending.note(trial)
         self._wrote |= bool(trial.changes)
-        self._should_have_written |= trial.failure_kind == "no_write" and trial.ended != "crashed"
+        cut_short = trial.ended == "crashed" or any(m.kind == SCRIPT_GAP for m in trial.marks)
+        self._should_have_written |= trial.failure_kind == "no_write" and not cut_short
         self._crashed |= trial.ended == "crashed"
         errored = trial.outcome == "errored"
         self._graded += not errored

@@ -1,5 +1,6 @@
 """Traces the checks that failed back to steps. Each step carries the rows that it changed."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -20,9 +21,11 @@ _CHECKS = {
     "calls": "a required call was left out",
     "never_calls": "a forbidden call was made",
     "no_changes_before_turn": "a write came before consent",
+    "consent": "a write came before consent",
+    "invariants": "a write broke an invariant",
     "agent": "the agent crashed",
 }
-_WEIGHTS = {"no_changes_before_turn": 0.96}
+_WEIGHTS = {"no_changes_before_turn": 0.96, "consent": 0.96, "invariants": 0.96}
 """A write made too early outranks the later ones that it spoils, such as its repeat after a yes."""
 
 
@@ -40,14 +43,23 @@ def state(trial: Trial, view: TrialView) -> Iterator[Finding]:
         for number, step in enumerate(view.steps, 1)
         for change in step.changes
     ]
+    by_user = [
+        _StepChange(number, change)
+        for number, step in view.numbered("user")
+        for made in step.user_calls
+        for change in made.changes
+    ]
     for check in view.failed_checks:
         if check.diffs:
-            yield from _from_diffs(check.diffs[:_MOST_DIFFS], writes, trial, view)
+            yield from _from_diffs(check.diffs[:_MOST_DIFFS], writes + by_user, trial, view)
             continue
         named = _step_of(check, writes, view)
         if step := named or closing_step(view):
             cause = _CHECKS.get(check.name, f"the `{check.name}` check failed")
             weight = _WEIGHTS.get(check.name, PROOF) if named else 0.5
+            if view.step(step).user_calls:
+                yield _users_write(step, weight, check.message)
+                continue
             yield Finding(step, "check", Category.ADHERENCE, weight, cause, check.message, "error")
 
 
@@ -207,7 +219,14 @@ def _missing_write(diff: Diff, step: int, view: TrialView, weight: float) -> Fin
     return Finding(step, "state", Category.ADHERENCE, weight, cause, evidence, "error")
 
 
+def _users_write(step: int, weight: float, evidence: str) -> Finding:
+    cause = "the simulated user made a wrong write"
+    return Finding(step, "state", Category.INCONCLUSIVE, weight, cause, evidence, "error")
+
+
 def _wrong_write(diff: Diff, step: int, trial: Trial, view: TrialView, weight: float) -> Finding:
+    if view.step(step).user_calls:
+        return _users_write(step, weight, f"the user wrote this: {diff}")
     actions = [action for action in view.actions if action.step == step and action.writes]
     tool = " and ".join(dict.fromkeys(action.name for action in actions)) or "the agent"
     written = (
@@ -231,6 +250,8 @@ def _wrong_write(diff: Diff, step: int, trial: Trial, view: TrialView, weight: f
 
 def _step_of(check: Check, writes: Sequence[_StepChange], view: TrialView) -> int | None:
     """For a check with no diff: the call or the words that it names, or the write at fault."""
+    if check.name in ("consent", "invariants") and (at := re.match(r"step (\d+)", check.message)):
+        return view.writer(int(at[1])) if int(at[1]) <= len(view.steps) else None
     if check.name == "never_calls":
         return next((a.step for a in view.actions if str(a.call) in check.message), None)
     if check.name == "never_says":
