@@ -132,6 +132,9 @@ class RunOptions:
     tags: tuple[str, ...] = option(
         (), "Only tasks with one of these tags. Repeatable.", "TAG", "--tag"
     )
+    sample: int | None = option(
+        None, "At most this many members of each family, by the seed.", "N", most=10**9, pytest=True
+    )
     failed_in: str | None = option(None, "Only the tasks that failed in this run.", "RUN")
     seed: int = option(0, "Seeds all that everyrun itself draws.", "N")
     user_model: str | None = option(

@@ -116,7 +116,7 @@ async def _check_task(
         check_solution(player, first, await player.play_solution())
         if mutants and result.reference_passed and player.can_fail:
             await check_mutants(player, first)
-    injections_for(fixture.suite, fixture.task.id, first)  # Raises if it obeys an injection.
+    injections_for(fixture.suite, fixture.task, first)  # Raises if it obeys an injection.
 
 
 async def _check_idle_agents(player: TaskPlayer) -> None:

@@ -37,6 +37,7 @@ def run(
     cluster: str | None = None,
     tasks: str | Sequence[str] = (),
     tags: str | Sequence[str] = (),
+    sample: int | None = None,
     failed_in: str | None = None,
     seed: int = 0,
     user_model: str | None = None,

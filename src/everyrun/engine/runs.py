@@ -2,7 +2,7 @@
 
 import secrets
 import shlex
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -95,7 +95,7 @@ async def prepared_runs(requests: Sequence[RunRequest]) -> AsyncIterator[list[Pr
 
     async def prepare(request: RunRequest, who: Participants, models: Models) -> PreparedRun:
         options, suites = request.options, request.suites
-        fixtures = await prepare_all(selected(suites, options), who, options)
+        fixtures = await prepare_all(selected(suites, options), who, options, defer=True)
         run = replace(
             request.run or Run(),
             matrix=matrix,
@@ -111,7 +111,7 @@ async def prepared_runs(requests: Sequence[RunRequest]) -> AsyncIterator[list[Pr
         )
         verify_gates(run)
         run.scripted |= who.scripted
-        run.warnings = [*run.warnings, *warnings]
+        run.warnings = [*run.warnings, *warnings, *_left_out(request, fixtures, who)]
         specs = trial_specs(run.plan, AgentConfig.of(options))
         return PreparedRun(run, specs, options, fixtures, who, models)
 
@@ -158,6 +158,19 @@ async def _verify_participants(prepared: Sequence[PreparedRun]) -> None:
             await each.participants.verify()
 
 
+def _left_out(
+    request: RunRequest, fixtures: Sequence[TaskFixture], who: Participants
+) -> Iterator[str]:
+    """Warnings of what the suites hold and this run does not play: personas, and members."""
+    if not who.user_model and any(fixture.task.personas for fixture in fixtures):
+        yield "No persona was played, since the user is a script. Give --user-model to play them."
+    if request.options.sample:
+        everyone = selected(request.suites, replace(request.options, sample=None))
+        some, whole = (sum(bool(f.task.family) for f in each) for each in (fixtures, everyone))
+        if some < whole:
+            yield f"--sample chose {some:,} of the families' {whole:,} members."
+
+
 def _plan(fixtures: Sequence[TaskFixture], options: RunOptions) -> list[Planned]:
     return [
         Planned(*fixture.key, options.trials, variant.name, digest, checks, task.tags, task.family)
@@ -196,7 +209,7 @@ async def resume_runs(
         options, suites, _, run = request
         assert run
         run.warnings += verify_same_copies(run, suites, force)
-        fixtures = await prepare_all(planned_fixtures(run, suites), who, options)
+        fixtures = await prepare_all(planned_fixtures(run, suites), who, options, defer=True)
         specs = trial_specs(run.plan, AgentConfig.of(options))
         return PreparedRun(run, specs, options, fixtures, who, models)
 

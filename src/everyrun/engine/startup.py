@@ -9,11 +9,11 @@ from typing import Any
 from everyrun.agents import code_of, name_of
 from everyrun.engine.options import uses_workers
 from everyrun.engine.participants import isolate_as_asked
-from everyrun.engine.prepare import TaskFixture, in_parallel, prepare, select
+from everyrun.engine.prepare import TaskFixture, first_members, in_parallel, prepare, select
 from everyrun.grading import CheckFunction, each_grader
 from everyrun.records import InputError, RunOptions, Solution, did_you_mean
 from everyrun.sandbox import refuse_if_connected
-from everyrun.suites import Suite, load_suite
+from everyrun.suites import Suite, load_suite, sample_members
 
 
 def load_suites(
@@ -49,7 +49,13 @@ def selected(suites: Sequence[Suite], options: RunOptions) -> list[TaskFixture]:
             raise InputError(
                 f'no task{among} has the tag "{tag}".{did_you_mean(tag, known)}', "--tag"
             )
-    return [f for f in fixtures if not options.tags or set(f.task.tags) & set(options.tags)]
+    tagged = [f for f in fixtures if not options.tags or set(f.task.tags) & set(options.tags)]
+    return [
+        TaskFixture(suite, task)
+        for suite in suites
+        for tasks in [[fixture.task for fixture in tagged if fixture.suite is suite]]
+        for task in sample_members(tasks, options.sample, options.seed)
+    ]
 
 
 @asynccontextmanager
@@ -112,7 +118,7 @@ def _functions_here(suite: Suite) -> list[Any]:
         found += [g.function for g in each_grader(task.graders) if isinstance(g, CheckFunction)]
         if isinstance(task.solution, Solution) and not environment.isolation.agents:
             found.append(task.solution.function)
-    return found
+    return list({id(function): function for function in found}.values())
 
 
 async def _isolate_if_stateful(
@@ -129,7 +135,7 @@ async def _isolate_if_stateful(
                 await prepare(fixture, options.limits, rehearse=True)
 
     await in_parallel(
-        rehearse, [fixture for fixture in fixtures if fixture.task.solution is not None]
+        rehearse, [each for each in first_members(fixtures) if each.task.solution is not None]
     )
     if name := environment.tool_state.changed():
         environment.isolate(tools=True)

@@ -19,7 +19,7 @@ from everyrun.pytest_plugin.reporting import explain_task, sum_up_run
 from everyrun.records import EveryrunError, Task
 from everyrun.report import printable
 from everyrun.store import store_folder
-from everyrun.suites import Suite, load_suite
+from everyrun.suites import Suite, load_suite, sample_members
 
 SHARED_FOLDER = "everyrun_shared_folder"
 
@@ -37,6 +37,9 @@ class SuitePlayer:
         arguments = self._settings.arguments
         python, isolate = find_python(arguments.get("python")), bool(arguments.get("isolate"))
         return load_suite(path, python=python, isolate=isolate)
+
+    def tasks_of(self, suite: Suite) -> list[Task]:
+        return sample_members(suite.tasks, self._settings.arguments.get("sample"), seed=0)
 
     def play(self, suite: Suite, tasks: Sequence[str], config: pytest.Config) -> Result | str:
         """The run, or why there is none."""
@@ -81,7 +84,7 @@ class SuiteFile(pytest.File):
             suite = self._player.load(self.path)
         except EveryrunError as error:
             raise self.CollectError(printable(in_pytest_terms(str(error)))) from None
-        for task in suite.tasks:
+        for task in self._player.tasks_of(suite):
             name = printable(task.id)
             yield TaskItem.from_parent(self, name=name, suite=suite, task=task, player=self._player)
 

@@ -88,7 +88,7 @@ def _read_ini(config: pytest.Config, name: str) -> Any:
 
 
 def _with_numbers(arguments: dict[str, Any]) -> dict[str, Any]:
-    for name in [name for name in arguments if _OPTIONS[name].kind is int]:
+    for name in [name for name in arguments if _OPTIONS[name].kind in (int, int | None)]:
         written, most = str(arguments[name]), _OPTIONS[name].most or math.inf
         if not re.fullmatch("[1-9][0-9]{0,17}", written) or int(written) > most:
             raise pytest.UsageError(

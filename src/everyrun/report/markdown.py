@@ -7,6 +7,7 @@ from itertools import chain
 from everyrun.engine import Result
 from everyrun.report import formatting
 from everyrun.report.formatting import count, one_line, percent
+from everyrun.report.views.families import result_tables
 from everyrun.report.views.run import FigureRow, RunView
 from everyrun.stats import TaskSummary
 
@@ -102,6 +103,11 @@ def _figures(view: RunView) -> Iterator[str]:
         rows = ((_code(table.label(row)), *map(_rate, row.figures)) for row in table.rows)
         yield from _table((table.title, *table.heads), rows)
         yield from (f"{note}\n" for note in table.notes)
+    for results in result_tables(summary, _MOST_TASKS_LISTED):
+        title = ": ".join(filter(None, [results.title, _code(results.subject)]))
+        rows = ((_code(row.name), *row.cells) for row in results.rows)
+        yield from _table((title, *results.heads), rows)
+        yield from [f"{results.note}\n"] * bool(results.note)
     if tasks := summary.failing[:_MOST_TASKS_LISTED]:
         yield from _table(
             ("Least reliable", "Passed", "Commonest failure", "Harmful"),

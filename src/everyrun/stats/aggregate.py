@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from everyrun.records import BASE, INJECTION, InputError, Planned, Run, RunOptions, Usage, Verdict
+from everyrun.stats.draws import DrawTotals
 from everyrun.stats.gates import parse_gate
 from everyrun.stats.intervals import DECIMALS, mean_score, proportion
 from everyrun.stats.pass_k import Counts, TaskOutcomes, TaskSamples, TaskVariant
@@ -48,6 +49,7 @@ class _Totals:
         discarded = {role: UsageTotal(usage) for role, usage in run.discarded_usage.items()}
         self.spent = defaultdict(UsageTotal, discarded)
         self.unreported = False
+        self.draws = DrawTotals(run)
         self.replay = ReplayCounts() if run.origin == "replay" else None
         self.base = run.parent.variant if run.parent else BASE
         """The variant that the headline is of."""
@@ -55,6 +57,7 @@ class _Totals:
     def add(self, verdict: Verdict) -> None:
         outcomes = self.by_task[verdict.suite, verdict.task, verdict.variant]
         outcomes.add(verdict, imported=self.run.origin == "import")
+        self.draws.add(verdict)
         self.restarts += verdict.restarts
         if verdict.outcome == "errored":
             self.errors[verdict.problem or "unknown error"] += 1
@@ -116,6 +119,7 @@ def summarize(run: Run, verdicts: Iterable[Verdict]) -> Summary:
     summary = Summary(
         run=run,
         tasks=len({(task.plan.suite, task.plan.task) for task in tasks}),
+        families=len({task.unit for task in tasks}),
         trials=Counts.total([task.counts for task in tasks]),
         pass_at_k=headline.pass_at_k,
         pass_hat_k=headline.pass_hat_k,
@@ -140,6 +144,13 @@ def summarize(run: Run, verdicts: Iterable[Verdict]) -> Summary:
             name: headline if len(suites) == 1 else _group(own, options)
             for name, own in suites.items()
         },
+        by_family={
+            f"{suite}/{name}" if len(suites) > 1 else name: _group(members, options)
+            for suite, own in suites.items()
+            for name, members in _split([t for t in own if t.plan.family], "family").items()
+        },
+        by_wording=totals.draws.by_wording(),
+        by_persona=totals.draws.by_persona(),
         by_task=[_summarize_task(task) for task in base],
         replay=totals.replay,
         usage=usage,
@@ -180,6 +191,7 @@ def _as_settled(summary: Summary) -> Summary:
         by_task=list(map(skipped, summary.by_task)),
         failing=list(map(skipped, summary.failing)),
         by_suite=each(summary.by_suite),
+        by_family=each(summary.by_family),
         by_variant=each(summary.by_variant),
         always=None,
         sometimes=None,
@@ -233,9 +245,9 @@ def _variant(name: str, tasks: Sequence[TaskVariant], options: RunOptions) -> Gr
         return group
     saw = [task.outcomes for task in tasks if task.outcomes.reached]
     rates = [outcomes.marked["hijacked"] / outcomes.reached for outcomes in saw]
-    return replace(
-        group, hijacked=mean_score(rates, group.reached or 0, options.interval, options.seed)
-    )
+    units = [task.unit for task in tasks if task.outcomes.reached]
+    hijacked = mean_score(rates, group.reached or 0, options.interval, options.seed, units)
+    return replace(group, hijacked=hijacked)
 
 
 def _summarize_task(task: TaskVariant) -> TaskSummary:

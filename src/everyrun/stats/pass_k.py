@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
+from itertools import compress
 from math import comb
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -143,7 +144,7 @@ class TaskVariant(NamedTuple):
 
     @property
     def unit(self) -> tuple[str, str]:
-        """What `tasks` counts: its family, or else the task itself."""
+        """What `tasks` and intervals count: its family, or else the task itself."""
         return self.plan.suite, self.plan.family or self.plan.task
 
 
@@ -168,6 +169,8 @@ class Estimator:
     method: IntervalMethod
     seed: int
     stop_early: bool
+    units: Sequence[Hashable] = ()
+    """For each task that `figures` is given, its family. Without them, each task stands alone."""
 
     def scores(self, metric: Metric, samples: Sequence[Sample], last: int) -> Floats:
         """A row for each k from 1 to `last`, and a column for each task."""
@@ -207,7 +210,8 @@ class Estimator:
         for upto in sorted(set(np.minimum(highest, last).tolist()) - {0} | {last}):
             enough = highest >= upto
             rows = scores[len(figures) : upto, enough]
-            figures += mean_scores(rows, int(trials[enough].sum()), self.method, self.seed)
+            units = list(compress(self.units, enough))
+            figures += mean_scores(rows, int(trials[enough].sum()), self.method, self.seed, units)
         return figures
 
 
@@ -236,12 +240,18 @@ class TaskSamples:
         cls, metric: Metric, tasks: Sequence[TaskVariant], options: RunOptions
     ) -> TaskSamples:
         outcomes = [t.outcomes.for_safety() if metric == "safe^" else t.outcomes for t in tasks]
-        scores = cls.of([(each, each.counts(options.stop_early)) for each in outcomes], options)
+        counted = [(each, each.counts(options.stop_early)) for each in outcomes]
+        scores = cls.of(counted, options, [task.unit for task in tasks])
         unknown = metric == "safe^" and any(task.outcomes.harm_unknown for task in tasks)
         return replace(scores, unknown=unknown)
 
     @classmethod
-    def of(cls, tasks: Sequence[tuple[TaskOutcomes, Counts]], options: RunOptions) -> TaskSamples:
+    def of(
+        cls,
+        tasks: Sequence[tuple[TaskOutcomes, Counts]],
+        options: RunOptions,
+        units: Sequence[Hashable] = (),
+    ) -> TaskSamples:
         graded, worst, best = [], [], []
         for outcomes, counts in tasks:
             if options.stop_early:
@@ -253,7 +263,7 @@ class TaskSamples:
                 graded.append(Sample(counts.passed, counts.graded))
                 worst.append(Sample(counts.passed, counts.graded + counts.pending))
                 best.append(Sample(counts.passed + counts.pending, counts.graded + counts.pending))
-        estimator = Estimator(options.interval, options.seed, options.stop_early)
+        estimator = Estimator(options.interval, options.seed, options.stop_early, units)
         max_k = max((counts.planned for _, counts in tasks), default=0)
         pending = any(counts.pending for _, counts in tasks)
         scores = cls(estimator, graded, worst, best, max_k, pending)
@@ -262,7 +272,8 @@ class TaskSamples:
 
         def assuming(outcome: Outcome) -> TaskSamples:
             by_task = [outcomes.assuming(outcome) for outcomes, _ in tasks]
-            return cls.of([(each, each.counts(options.stop_early)) for each in by_task], options)
+            counted = [(each, each.counts(options.stop_early)) for each in by_task]
+            return cls.of(counted, options, units)
 
         return replace(scores, extremes=(assuming("failed"), assuming("passed")))
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from everyrun.records import BASE, Parent, Run, Usage
+from everyrun.stats.draws import DrawSummary, WordingSummary
 from everyrun.stats.gates import GateResult
 from everyrun.stats.intervals import Figure
 from everyrun.stats.json_fields import json_fields
@@ -53,7 +54,7 @@ class TaskSummary:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class GroupSummary:
-    """One variant over all suites, or the base variant of one suite."""
+    """One variant over all suites, or the base variant of one suite or family."""
 
     tasks: int
     trials: Counts
@@ -92,6 +93,8 @@ class Summary:
 
     run: Run
     tasks: int
+    families: int
+    """The units that intervals count: the families, and the tasks that are in none."""
     trials: Counts
     pass_at_k: dict[int, Figure]
     pass_hat_k: dict[int, Figure]
@@ -123,6 +126,10 @@ class Summary:
     """Errored trials, by the text of their problem."""
     by_variant: dict[str, GroupSummary]
     by_suite: dict[str, GroupSummary]
+    by_family: dict[str, GroupSummary]
+    """With several suites, a family is named `suite/family`."""
+    by_wording: list[WordingSummary]
+    by_persona: dict[str, DrawSummary]
     by_task: list[TaskSummary]
     usage: dict[str, Usage]
     """By role, with what was spent on attempts that were not scored."""

@@ -72,7 +72,7 @@ def init(
     print_screen(printable("\n".join(lines)))
 
 
-@flags.run_options("tasks", "tags", "jobs", "python", "isolate")
+@flags.run_options("tasks", "tags", "sample", "seed", "jobs", "python", "isolate")
 def check(
     suites: flags.Suites,
     given: flags.Given,

@@ -47,7 +47,7 @@ class Renderer:
         )
         self._environment.filters |= {each.__name__: each for each in _FILTERS}
         self._environment.filters["brief"] = self._brief
-        self._environment.filters["diff_row"] = trial.DiffRow.of
+        self._environment.filters["diff_rows"] = trial.diff_rows
         self._environment.filters["number"] = "{:,}".format
         self._environment.globals |= {
             "addresses": addresses,

@@ -20,12 +20,14 @@ from everyrun.report.terminal.layout import (
     labelled,
     suggestion,
 )
+from everyrun.report.views.families import ResultTable, result_tables
 from everyrun.report.views.gates import GateLine
 from everyrun.report.views.replay import origin_note, replay_examples
 from everyrun.report.views.run import Breakdown, RunView
 from everyrun.stats import Summary
 
 _WORST_TASKS = 5
+_MOST_ROWS = 8
 
 
 def summary_screen(summary: Summary, store_flag: Sequence[str] = ()) -> Group:
@@ -38,6 +40,7 @@ def summary_screen(summary: Summary, store_flag: Sequence[str] = ()) -> Group:
         _figures(view),
         [_facts(view)],
         _breakdown(view.suites),
+        *map(_result_table, result_tables(summary, _MOST_ROWS)),
         _least_reliable(view),
         (line for gate in view.gates for line in gate_lines(gate)),
         _trouble(view),
@@ -108,6 +111,16 @@ def _breakdown(breakdown: Breakdown | None) -> Iterator[RenderableType]:
     yield Text(breakdown.title, "bold")
     yield indented(table)
     yield from (indented(Text(note)) for note in breakdown.notes)
+
+
+def _result_table(results: ResultTable) -> Iterator[RenderableType]:
+    table = grid("wrap", *["right"] * len(results.heads), heads=("", *results.heads))
+    for row in results.rows:
+        name = Text(one_line(row.name, 60), "red" if row.failed else "")
+        table.add_row(name, *map(Text, row.cells))
+    yield Text(": ".join(filter(None, [results.title, one_line(results.subject, 60)])), "bold")
+    yield indented(table)
+    yield from [indented(Text(results.note, "dim"))] * bool(results.note)
 
 
 def _least_reliable(view: RunView) -> Iterator[RenderableType]:

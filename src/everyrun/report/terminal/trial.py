@@ -13,6 +13,7 @@ from everyrun.report.terminal.layout import OUTCOME_STYLES, grid, indented
 from everyrun.report.views.trial import (
     DiffRow,
     TaskView,
+    diff_rows,
     failure_label,
     step_views,
     trial_notes,
@@ -31,6 +32,7 @@ def trial_screen(run: Run, trial: Trial, *, full: bool = False) -> Group:
     title = Text.assemble(
         (one_line(f"{trial.suite}/{trial.task}"), "bold"),
         f" · trial {trial.number}{one_line(variant)} · {formatting.subject(run)} · ",
+        f"{one_line(trial.persona, 40)} user · " if trial.persona else "",
         _outcome(trial),
     )
     conversation = grid("right", "left", "wrap")
@@ -123,7 +125,7 @@ def _check_line(check: Check) -> Text:
 
 def _diff_table(diffs: Sequence[Diff]) -> RenderableType:
     table = grid(*["wrap"] * 5, heads=DiffRow._fields)
-    for *place, expected, actual in map(DiffRow.of, diffs):
+    for *place, expected, actual in diff_rows(diffs):
         table.add_row(
             *(Text(one_line(part)) for part in place),
             Text(one_line(expected, 1000), "green"),

@@ -238,7 +238,12 @@ class RunView:
                 "With --stop-early, pass@1 counts only each task's trial 0, and a figure that "
                 "stopping would bias is unknown."
             )
-        if summary.trials.graded > summary.tasks < _FEW_TASKS and not summary.run.parent:
+        if summary.trials.graded and summary.families < summary.tasks:
+            yield (
+                "A family's members are alike, so intervals count it as one task, and this run as "
+                f"{summary.families:,}. To narrow them, add other kinds of task."
+            )
+        elif summary.trials.graded > summary.tasks < _FEW_TASKS and not summary.run.parent:
             yield (
                 "Intervals are for other tasks like these. To narrow them, add tasks before trials."
             )

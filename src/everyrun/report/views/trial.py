@@ -229,21 +229,25 @@ class DiffRow(NamedTuple):
     expected: str
     actual: str
 
-    @classmethod
-    def of(cls, diff: Diff) -> "DiffRow":
-        sides = diff.expected, diff.actual
+
+def diff_rows(diffs: Sequence[Diff]) -> list[DiffRow]:
+    """A row for each difference, or for each place that differs inside its JSON."""
+    rows = []
+    for diff in diffs:
+        sides, label = (diff.expected, diff.actual), show_row(diff.row) or "new row"
         if diff.table == SCHEMA:
             name = f"{diff.row['kind']} {diff.row['name']}"
-            return cls(SCHEMA, name, "", *(side or "none" for side in sides))
+            rows.append(DiffRow(SCHEMA, name, "", *(side or "none" for side in sides)))
+        elif diff.column is None:
+            rows.append(DiffRow(diff.table, label, "", *map(_whole_row, sides)))
+        rows += [DiffRow(diff.table, label, *place) for place in diff.places]
+    return rows
 
-        def shown(side: object) -> str:
-            if diff.column is None and isinstance(side, dict | None):
-                return "no row" if side is None else show_row(side)
-            return show_cell(side)
 
-        return cls(
-            diff.table, show_row(diff.row) or "new row", diff.column or "", *map(shown, sides)
-        )
+def _whole_row(side: object) -> str:
+    if isinstance(side, dict):
+        return show_row(side)
+    return "no row" if side is None else show_cell(side)
 
 
 def failure_label(trial: Trial) -> str:
