@@ -75,6 +75,16 @@ def test_a_gates_line_says_what_it_rests_on_and_what_it_leaves_out():
     )
 
 
+@pytest.mark.parametrize("scope", ["each", "task=greet"])
+def test_the_interval_of_a_gate_on_one_task_is_over_its_trials(scope):
+    require = f"pass@1[{scope}].low>=0.8", f"pass^2[{scope}].low>=0.8"
+
+    gates = summary_of({"greet": "P" * 20}, *require).gates
+
+    assert [gate.status for gate in gates] == ["passed", "failed"]
+    assert [gate.low for gate in gates] == pytest.approx([0.025**0.05, 0.025**0.1])
+
+
 def test_the_headline_covers_every_variant():
     view = RunView(summary_of(SHOP))
 

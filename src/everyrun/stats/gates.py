@@ -9,7 +9,7 @@ from fractions import Fraction
 from typing import Literal, NamedTuple
 
 from everyrun.records import BASE, INJECTION, InputError, Planned, Run, RunOptions, did_you_mean
-from everyrun.stats.intervals import Figure
+from everyrun.stats.intervals import DECIMALS, Figure, proportion
 from everyrun.stats.pass_k import (
     Metric,
     Sample,
@@ -200,7 +200,7 @@ class Gate:
             ends = Fraction(len(graded)), Fraction(len(possible))
             return self._decide(*ends, len(graded), graded != possible)
         scores = TaskSamples.for_metric(self.metric, tasks, options)
-        worst, best = (_measure(self.metric, self.part, scores, s, k) for s in _extremes(scores))
+        worst, best = (self._measure(self.metric, scores, s, k) for s in _extremes(scores))
         if worst is None or best is None:
             stopped = scores.estimator.stop_early and k <= scores.max_k
             reason = "the run stopped early" if stopped else f"no task has {k} graded trials"
@@ -210,7 +210,10 @@ class Gate:
             reason = "the harm of some trials is not known"
             return replace(result, status="incomplete", value=None, reason=reason)
         if result.status == "incomplete":
-            return replace(result, value=getattr(scores.figures(self.metric)[k], self.part))
+            so_far = scores.figures(self.metric)[k]
+            if so_far.value is not None and self._is_of_one_task(scores):
+                so_far = self._figure(self.metric, scores, scores.graded, k)
+            return replace(result, value=getattr(so_far, self.part))
         return result
 
     def _decide(
@@ -231,25 +234,40 @@ class Gate:
         scores = TaskSamples.for_metric(self.metric, tasks, options)
         if not scores.measures(self.metric, k):
             return Figure()
-        worst, best = (scores.figure(self.metric, samples, k) for samples in _extremes(scores))
+        worst, best = (self._figure(self.metric, scores, s, k) for s in _extremes(scores))
         return Figure(None, worst.low, best.high, worst.n)
+
+    def _measure(
+        self, metric: Metric, scores: TaskSamples, samples: list[Sample], k: int
+    ) -> Fraction | None:
+        if not scores.measures(metric, k):
+            return None
+        if self.part == "value":
+            return scores.estimator.exact(metric, samples, k)
+        end = getattr(self._figure(metric, scores, samples, k), self.part)
+        # By its digits, since the float nearest to 0.7 is below 0.7.
+        return None if end is None else Fraction(repr(end))
+
+    def _is_of_one_task(self, scores: TaskSamples) -> bool:
+        named = self.each or any(scope.key == "task" for scope in self.scopes)
+        return named and len(scores.graded) == 1 and not scores.estimator.stop_early
+
+    def _figure(self, metric: Metric, scores: TaskSamples, samples: list[Sample], k: int) -> Figure:
+        """A gate on one task claims nothing of others, so its interval is over its own trials."""
+        figure = scores.figure(metric, samples, k)
+        if figure.value is None or not self._is_of_one_task(scores):
+            return figure
+        rate = proportion(*samples[0])
+        low, high = (
+            round(1 - (1 - end) ** k if metric == "pass@" else end**k, DECIMALS)
+            for end in (rate.low or 0, rate.high or 0)
+        )
+        return replace(figure, low=min(low, figure.value), high=max(high, figure.value))
 
 
 def _extremes(scores: TaskSamples) -> tuple[list[Sample], list[Sample]]:
     low, high = scores.extremes or (scores, scores)
     return low.worst, high.best
-
-
-def _measure(
-    metric: Metric, part: str, scores: TaskSamples, samples: list[Sample], k: int
-) -> Fraction | None:
-    if not scores.measures(metric, k):
-        return None
-    if part == "value":
-        return scores.estimator.exact(metric, samples, k)
-    end = getattr(scores.figure(metric, samples, k), part)
-    # By its digits, since the float nearest to 0.7 is below 0.7.
-    return None if end is None else Fraction(repr(end))
 
 
 def parse_gate(text: str) -> Gate:

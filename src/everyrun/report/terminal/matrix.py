@@ -18,6 +18,7 @@ from everyrun.report.terminal.layout import (
 )
 from everyrun.report.terminal.run import forecast_screen, gate_lines
 from everyrun.report.views.ranking import Ranking, once_or_by_label
+from everyrun.report.views.run import GroupRow
 from everyrun.stats import Summary
 
 
@@ -53,25 +54,29 @@ def matrix_screen(summaries: Sequence[Summary], store_flag: Sequence[str] = ()) 
 
 
 def _table(ranking: Ranking) -> RenderableType:
+    """A row for each run, and one below it for each fault or injection."""
     names = dict.fromkeys(["pass@1", f"pass^{ranking.k}"])
-    heads = "", "label", *(cell for name in names for cell in (name, "95% interval"))
-    justify = "right", "wrap", *["right", "left"] * len(names), "right", "right", "right", "left"
-    table = grid(*justify, heads=(*heads, f"safe^{ranking.k}", "passed", "cost", "run"))
+    heads = "", "label", *names, "95% interval", f"safe^{ranking.k}", "passed", "cost", "run"
+    justify = "right", "wrap", *["right"] * len(names), "wrap", "wrap", "right", "right", "left"
+    table = grid(*justify, heads=heads)
+
+    def figures(row: GroupRow) -> Iterator[Text]:
+        once, always, safe = row.figures
+        yield from (Text(percent(each.figure.value)) for each in (once, always)[: len(names)])
+        yield from (Text(formatting.interval(always.figure), "dim"), Text(safe.brief))
+
     for row in ranking.rows:
         run, trials = row.summary.run, row.summary.trials
-        cells = [Text(str(row.rank or "")), Text(one_line(run.label or "", 200), "bold")]
-        for figure in (row.once, row.always)[: len(names)]:
-            cells += [Text(percent(figure.value)), Text(formatting.interval(figure), "dim")]
-        left = f", {trials.pending:,} left" if trials.pending else ""
-        passed = Text.assemble(f"{trials.passed:,}/{trials.graded:,}", (left, "yellow"))
         base, *variants = row.view.rows_at(ranking.k)
-        cost = Text(formatting.cost(row.summary))
-        table.add_row(*cells, Text(base.figures[-1].brief), passed, cost, Text(run.id, "cyan"))
+        left = f", {trials.pending:,} left" if trials.pending else ""
+        table.add_row(
+            *(Text(str(row.rank or "")), Text(one_line(run.label or "", 200), "bold")),
+            *figures(base),
+            Text.assemble(f"{trials.passed:,}/{trials.graded:,}", (left, "yellow")),
+            *(Text(formatting.cost(row.summary)), Text(run.id, "cyan")),
+        )
         for variant in variants:
-            cells = [Text(), Text(f"under {one_line(variant.name, 36)}")]
-            for each in variant.figures[: len(names)]:
-                cells += [Text(each.brief), Text(formatting.interval(each.figure), "dim")]
-            table.add_row(*cells, Text(variant.figures[-1].brief))
+            table.add_row(Text(), Text(f"under {one_line(variant.name, 36)}"), *figures(variant))
     return table
 
 
