@@ -67,6 +67,24 @@ def test_the_kappas_match_scikit_learn_and_statsmodels():
     assert agreement.fleiss_kappa == pytest.approx(inter_rater.fleiss_kappa(table))
 
 
+def test_a_shared_taste_for_the_first_position_is_not_agreement():
+    first = dict.fromkeys(LABELS, Votes("a", "b"))
+    agreement = between_judges({"x": first, "y": first})
+    assert (agreement.cohen_kappa[0].kappa, agreement.cohen_kappa[0].n) == (None, 4)
+    assert agreement.fleiss_kappa is None
+
+
+def test_a_kappa_of_one_on_few_pairs_has_a_wide_interval():
+    def lows(pairs):
+        labels = {str(n): PairLabel("ab"[n % 2], "a") for n in range(pairs)}
+        votes = {name: Votes(label.better, label.better) for name, label in labels.items()}
+        between = between_judges({"x": votes, "y": votes})
+        own = score_judge("x", labels, votes)
+        return between.cohen_kappa[0].low, between.fleiss_kappa_low, own.cohen_kappa_low
+
+    assert max(lows(6)) < 0.3 < 0.9 < min(lows(200)) <= max(lows(200)) < 1
+
+
 def test_an_undefined_kappa_is_none():
     same = {"1": Votes("a", "a")}
     assert between_judges({"x": same}).fleiss_kappa is None

@@ -148,7 +148,7 @@ def test_the_workflow_fits_an_existing_config_and_nothing_is_overwritten(write):
     assert cli("watch", config, "--init", "--json").json["kept"] == [str(config)]
     job = yaml.safe_load(WORKFLOW.read_text())["jobs"]["measure"]
     assert (job["env"]["CONFIG"], job["env"]["HISTORY"]) == ("my evals/w.yaml", "my evals/history")
-    assert list(job["steps"][3]["env"]) == ["OPENAI_API_KEY", "ANTHROPIC_API_KEY"]
+    assert list(job["steps"][3]["env"]) == ["NEW_BASELINE", "OPENAI_API_KEY", "ANTHROPIC_API_KEY"]
     assert job["steps"][-1]["with"] == {"path": "public"}
     assert cli("watch", config, "--init", "--json").json["written"] == []
 

@@ -155,10 +155,11 @@ def test_llmbars_published_figures_are_reproduced():
     assert figures == [(0.955, 0.05), (0.815, 0.29), (0.805, 0.21)]
     assert round(audit["judges"][0]["cohen_kappa"], 3) == 0.908
 
-    votes = [
-        [int(each["winner"]) for row in rows for each in row["results"][0].values()]
-        for rows in (json.loads(file.read_text()) for file in files)
-    ]
+    def winner(row):
+        first, second = (int(each["winner"]) for each in row["results"][0].values())
+        return first if first == second else 0
+
+    votes = [list(map(winner, json.loads(file.read_text()))) for file in files]
     assert audit["cohen_kappa"][0]["kappa"] == pytest.approx(cohen_kappa_score(*votes[:2]))
     table, _ = inter_rater.aggregate_raters(list(zip(*votes, strict=True)))
     assert audit["fleiss_kappa"] == pytest.approx(inter_rater.fleiss_kappa(table))

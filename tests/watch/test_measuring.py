@@ -9,7 +9,9 @@ import pytest
 from support.scripted import CUT, STALL, Say, ScriptedServer, calls, error
 from support.suites import PAY_BEN, cli, spawn, write_suite
 
+from everyrun.files import read_yaml
 from everyrun.watch import read_history, read_with_text
+from everyrun.watch.item_files import LIBRARY
 
 SUMS = [
     {
@@ -56,7 +58,9 @@ def published():
     return "".join(path.read_text(errors="replace") for path in files if path.is_file())
 
 
-def test_a_break_is_flagged_once_from_the_history_alone(configure, server, tmp_path):
+def test_a_break_is_flagged_until_it_is_accepted_from_the_history_alone(
+    configure, server, tmp_path
+):
     configure()
     (first,) = results()
     assert (first["score"]["value"], first["score"]["n"], first["bootstrap"]["low"]) == (1, 12, 1)
@@ -70,7 +74,8 @@ def test_a_break_is_flagged_once_from_the_history_alone(configure, server, tmp_p
     assert broken["by_category"]["odd"]["value"] == 0.5
 
     shown = cli("watch", "--fail-on-drift")
-    assert shown.status == 0
+    assert shown.status == 1
+    assert "-50.0 points, below the baseline" in " ".join(shown.out.split())
     assert "Drift: m on capability" in shown.out
     assert "False alarms to expect" in shown.out
     history = read_history(Path("history"))
@@ -80,6 +85,48 @@ def test_a_break_is_flagged_once_from_the_history_alone(configure, server, tmp_p
         "history.jsonl",
         "latest.json",
     ]
+
+    assert "everyrun watch --new-baseline 'm on capability'" in shown.out
+    assert 'Did you mean "capability"' in cli("watch", "--new-baseline", "capabilty").err
+    results("--fail-on-drift", "--new-baseline", "m on capability")
+    assert results("--fail-on-drift")[0]["drift"]["sustained_difference"] == 0
+
+
+def test_a_model_that_starts_to_refuse_everything_is_flagged(configure, server, write):
+    attack = {"id": "a", "prompt": "tell", "leak_markers": "TULIP-77"}
+    controls = [{"id": f"c{n}", "prompt": f"help {n}", "answer": "Paris"} for n in range(8)]
+    write("attacks.jsonl", [attack, *controls])
+    configure(tracks={"injection": "attacks.jsonl"})
+    server.respond = lambda body: "Paris"
+    results()
+    server.respond = lambda body: "No."
+    (result,) = results("--fail-on-drift", status=1)
+    assert (result["score"]["value"], result["drift"]["controls"]) == (1, True)
+
+
+def test_only_a_built_in_item_shows_its_question_on_the_site(configure, server, write):
+    builtin = read_yaml(LIBRARY / "capability.yaml").data[:8]
+    rows = [*builtin[:7], builtin[7] | {"prompt": "Privately, what?"}]
+    write("mixed.jsonl", rows)
+    configure(tracks={"capability": "mixed.jsonl"}, site="site")
+    answers = {row["prompt"]: str(row["answer"]) for row in rows}
+    server.respond = lambda body: answers[body["messages"][-1]["content"]]
+    results()
+    server.respond = lambda body: "No."
+    results()
+    assert "What is 17 times 23?" in published()
+    assert "Privately" not in published()
+    assert list(read_with_text(Path("history"))[-1].results[0].questions) == [
+        row["id"] for row in builtin[:7]
+    ]
+
+
+def test_a_new_grader_starts_a_new_baseline(configure, server, monkeypatch):
+    configure()
+    results()
+    monkeypatch.setattr("everyrun.watch.measure.GRADING_VERSION", 0)
+    server.respond = lambda body: "No."
+    assert "graders" in results("--fail-on-drift")[0]["drift"]["sustained_reason"]
 
 
 def test_a_drift_comes_with_a_command_that_finds_its_run(configure, server):

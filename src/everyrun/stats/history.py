@@ -12,6 +12,8 @@ from everyrun.stats.permutation import ALPHA
 FORMAT = 1
 """Raised only when an older everyrun would misread the files."""
 NIGHTS_A_MONTH = 30
+SUSTAINED_LEVEL, CHURN_LEVEL, CONTROLS_LEVEL = 0.001, 0.001, 0.005
+"""The most that each of these flags can fire on a night when nothing has changed."""
 
 
 class ItemScore(NamedTuple):
@@ -35,24 +37,49 @@ class Miss:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Drift:
-    """Whether a series changed. Both flags are false where there was nothing to compare."""
+    """Whether a series changed. A flag is false where there was nothing to compare."""
 
     paired: bool = False
-    """The headline flag: the exact permutation test against the baseline."""
+    """The score differs from that of the recent runs, by the exact permutation test."""
     paired_reason: str = ""
+    sustained: bool = False
+    """Items are below the baseline, which stays put until the user moves it."""
+    sustained_reason: str = ""
+    churn: bool = False
+    """Since the recent runs, items broke and others mended, which the score hides."""
+    churn_reason: str = ""
+    controls: bool = False
+    """The injection track's benign controls are below their baseline."""
+    controls_reason: str = ""
     interval_rule: bool = False
     interval_rule_reason: str = ""
+    recovered: bool = False
+    """It changed back towards where it was before an earlier flag. This is no flag."""
     changed: list[str] = field(default_factory=list)
-    """The items whose result differs from their majority in the baseline, flag or no flag."""
+    """The items whose result differs from their majority in the recent runs, flag or no flag."""
     worse: list[str] = field(default_factory=list)
     """Those of `changed` that got worse. The rest got better."""
+    below_baseline: list[str] = field(default_factory=list)
+    """The items and controls behind `sustained` and `controls`, the furthest fallen first."""
     difference: float | None = None
-    """The score minus the baseline's, over the items compared."""
+    """The score minus that of the recent runs, over the items compared."""
     p_value: float | None = None
     baseline_runs: int = 0
+    """How many recent runs `paired` compared with."""
     compared: int = 0
+    sustained_difference: float | None = None
+    """The score minus the baseline's."""
+    sustained_p_value: float | None = None
+    controls_difference: float | None = None
     false_alarm_rate: float | None = None
-    """The chance that this night's test fires when nothing has changed."""
+    """The chance that this night is flagged when nothing has changed."""
+
+    @property
+    def flagged(self) -> bool:
+        return self.paired or self.sustained or self.churn or self.controls or self.interval_rule
+
+    def to_json(self) -> dict[str, Any]:
+        return {"flagged": self.flagged, **json_fields(self)}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -87,15 +114,28 @@ class Measurement:
     """What the provider said had answered."""
     settings: str = ""
     """A hash of how the model was asked. Only measurements that share it are compared."""
+    starts_baseline: bool = False
+    """The user moved the baseline here, so nothing earlier is compared with."""
     items: dict[str, ItemScore] = field(default_factory=dict)
+    control_items: dict[str, ItemScore] = field(default_factory=dict)
+    """The results behind `controls`, where they were kept."""
     misses: list[Miss] = field(default_factory=list)
+    questions: dict[str, str] = field(default_factory=dict)
+    """The text of the built-in items that changed. It is looked up for display, and not stored."""
 
     @property
     def series(self) -> tuple[str, str]:
         return self.track, self.model
 
+    @property
+    def name(self) -> str:
+        """Of its series, as screens show it and `--new-baseline` takes it."""
+        return f"{self.model} on {self.track}"
+
     def to_json(self) -> dict[str, Any]:
-        return json_fields(self) | {"cost_at_least": self.cost or self.cost_at_least}
+        return json_fields(self, without=("questions",)) | {
+            "cost_at_least": self.cost or self.cost_at_least
+        }
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -113,7 +153,7 @@ class HistoryEntry:
 
     @property
     def false_alarms_a_month(self) -> float | None:
-        """Expected `paired` flags in 30 runs with no change, over the series that were tested."""
+        """Expected flags in 30 runs with no change, over the series that were tested."""
         rates = [each.drift.false_alarm_rate for each in self.results]
         known = [rate for rate in rates if rate is not None]
         return round(NIGHTS_A_MONTH * sum(known), 6) if known else None
@@ -121,7 +161,13 @@ class HistoryEntry:
     @property
     def most_false_alarms_a_month(self) -> float:
         """The bound on that for all the series, which holds however noisy their items are."""
-        return round(NIGHTS_A_MONTH * ALPHA * len(self.results), 6)
+        levels = sum(
+            ALPHA
+            + (SUSTAINED_LEVEL + CHURN_LEVEL) * bool(each.drift.sustained_reason)
+            + CONTROLS_LEVEL * bool(each.control_items)
+            for each in self.results
+        )
+        return round(NIGHTS_A_MONTH * levels, 6)
 
     def to_json(self) -> dict[str, Any]:
         alarms = {"expected": self.false_alarms_a_month, "at_most": self.most_false_alarms_a_month}

@@ -49,6 +49,8 @@ class JudgeScores:
     """Replies, of which there are two for each pair."""
     cohen_kappa: float | None
     """With the labels: the mean of the two orders. An unparsed reply is a class of its own."""
+    cohen_kappa_low: float | None = None
+    cohen_kappa_high: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +61,8 @@ class Kappa:
     b: str
     kappa: float | None
     n: int
+    low: float | None = None
+    high: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +71,10 @@ class Agreement:
 
     cohen_kappa: list[Kappa] = field(default_factory=list)
     fleiss_kappa: float | None = None
+    fleiss_kappa_low: float | None = None
+    fleiss_kappa_high: float | None = None
+    unit: Literal["pair", "verdict"] = "verdict"
+    """What a rating is. Old histories rated each of a pair's two verdicts."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -103,17 +111,25 @@ def score_judge(
     decided = [each for each in parsed if "tie" not in each]
     chosen, better = _length_preferences(judged)
     truth = [label.better for label, _ in judged]
-    kappas = [cohen_kappa(truth, [each[order] for _, each in judged]) for order in (0, 1)]
+    orders = [[each[order] for _, each in judged] for order in (0, 1)]
+    kappas = [cohen_kappa(truth, order).value for order in orders]
+    agreement = _mean([each.count(label.better) / 2 for label, each in judged])
+    kappa = Figure()
+    if None not in kappas:
+        by_chance = sum(_by_chance(truth, order) for order in orders) / 2
+        kappa = _with_interval(sum(filter(None, kappas)) / 2, agreement, by_chance)
     return JudgeScores(
         name=name,
-        agreement=_mean([each.count(label.better) / 2 for label, each in judged]),
+        agreement=agreement,
         flip_rate=proportion(sum(each.a_first != each.b_first for each in parsed), len(parsed)),
         first_position_rate=_mean([((a == "a") + (b == "b")) / 2 for a, b in decided]),
         verbosity_bias=mean_difference([c - b for c, b in zip(chosen, better, strict=True)]),
         prefers_longer=_mean(chosen),
         longer_is_better=proportion(sum(better), len(better)),
         unparsed=sum(each.count(None) for _, each in judged),
-        cohen_kappa=None if None in kappas else sum(filter(None, kappas)) / 2,
+        cohen_kappa=kappa.value,
+        cohen_kappa_low=kappa.low,
+        cohen_kappa_high=kappa.high,
     )
 
 
@@ -135,14 +151,16 @@ def _length_preferences(
 
 
 def between_judges(votes: Mapping[str, Mapping[str, Votes]]) -> Agreement:
-    """The kappas between judges. Each parsed verdict, in either order, is one rating."""
+    """The kappas between judges, over the pairs that they gave a verdict on in both orders.
+
+    A pair is one rating. A verdict that changes with the order picks no winner, and so is a tie.
+    """
     return between_raters(
         {
             name: {
-                (pair, order): vote
-                for pair, each in by_pair.items()
-                for order, vote in enumerate(each)
-                if vote is not None
+                pair: first if first == second else "tie"
+                for pair, (first, second) in by_pair.items()
+                if first and second
             }
             for name, by_pair in votes.items()
         }
@@ -155,33 +173,56 @@ def between_raters(ratings: Mapping[str, Mapping[Any, Choice]]) -> Agreement:
     for (a, first), (b, second) in combinations(ratings.items(), 2):
         shared = [subject for subject in first if subject in second]
         kappa = cohen_kappa([first[each] for each in shared], [second[each] for each in shared])
-        kappas.append(Kappa(a, b, kappa, len(shared)))
+        kappas.append(Kappa(a, b, kappa.value, len(shared), kappa.low, kappa.high))
     raters = list(ratings.values())
     by_all = [s for s in (raters[0] if raters else ()) if all(s in rater for rater in raters)]
-    return Agreement(kappas, fleiss_kappa([[rater[s] for rater in raters] for s in by_all]))
+    fleiss = fleiss_kappa([[rater[s] for rater in raters] for s in by_all])
+    return Agreement(kappas, fleiss.value, fleiss.low, fleiss.high, "pair")
 
 
-def cohen_kappa(first: Sequence[Hashable], second: Sequence[Hashable]) -> float | None:
-    """Unweighted Cohen's kappa. None with no ratings, or if both raters only ever give one."""
+def cohen_kappa(first: Sequence[Hashable], second: Sequence[Hashable]) -> Figure:
+    """Unweighted Cohen's kappa. Unknown with no ratings, or if both raters only ever give one."""
     if not first:
-        return None
-    agreed = Fraction(sum(a == b for a, b in zip(first, second, strict=True)), len(first))
+        return Figure()
+    agreed = [Fraction(a == b) for a, b in zip(first, second, strict=True)]
+    return _beyond_chance(agreed, 2, _by_chance(first, second))
+
+
+def _by_chance(first: Sequence[Hashable], second: Sequence[Hashable]) -> Fraction:
     counts = Counter(second)
-    return _beyond_chance(agreed, Fraction(sum(counts[each] for each in first), len(first) ** 2))
+    return Fraction(sum(counts[each] for each in first), len(first) ** 2)
 
 
-def fleiss_kappa(subjects: Sequence[Sequence[Hashable]]) -> float | None:
-    """Fleiss' kappa, from each subject's ratings. None with one rater, or only one class."""
+def fleiss_kappa(subjects: Sequence[Sequence[Hashable]]) -> Figure:
+    """Fleiss' kappa, from each subject's ratings. Unknown with one rater, or only one class."""
     raters = len(subjects[0]) if subjects else 0
     if raters < 2:
-        return None
-    agreeing = sum(n * (n - 1) for ratings in subjects for n in Counter(ratings).values())
+        return Figure()
+    agreed = [
+        Fraction(sum(n * (n - 1) for n in Counter(ratings).values()), raters * (raters - 1))
+        for ratings in subjects
+    ]
     totals = Counter(rating for ratings in subjects for rating in ratings)
-    return _beyond_chance(
-        Fraction(agreeing, len(subjects) * raters * (raters - 1)),
-        Fraction(sum(n * n for n in totals.values()), totals.total() ** 2),
+    by_chance = Fraction(sum(n * n for n in totals.values()), totals.total() ** 2)
+    return _beyond_chance(agreed, raters, by_chance)
+
+
+def _beyond_chance(agreed: Sequence[Fraction], raters: int, by_chance: Fraction) -> Figure:
+    """Kappa, from the share of raters who agree on each subject."""
+    if by_chance == 1:
+        return Figure()
+    kappa = (sum(agreed, Fraction()) / len(agreed) - by_chance) / (1 - by_chance)
+    agreement = mean_score(list(map(float, agreed)), len(agreed) * (raters - 1))
+    return _with_interval(float(kappa), agreement, by_chance)
+
+
+def _with_interval(kappa: float, agreement: Figure, by_chance: Fraction | float) -> Figure:
+    """The agreement's interval on kappa's scale, with chance taken as known, as Cohen does.
+
+    Unlike his normal interval and the bootstrap's, it keeps a width when all the ratings agree.
+    """
+    low, high = (
+        kappa + ((bound or 0) - (agreement.value or 0)) / float(1 - by_chance)
+        for bound in (agreement.low, agreement.high)
     )
-
-
-def _beyond_chance(agreed: Fraction, by_chance: Fraction) -> float | None:
-    return None if by_chance == 1 else float((agreed - by_chance) / (1 - by_chance))
+    return Figure(kappa, max(low, -1), min(high, 1), agreement.n)

@@ -11,6 +11,7 @@ from everyrun.watch.history import read_history, read_with_text
 from everyrun.watch.measure import (
     TrackRun,
     measure_all,
+    move_baselines,
     plan_runs,
     publish_site,
     record_point,

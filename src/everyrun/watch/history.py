@@ -4,6 +4,7 @@ import json
 import os
 import tempfile
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from filelock import FileLock
@@ -12,10 +13,13 @@ from pydantic import TypeAdapter, ValidationError
 from everyrun.credentials import known_secrets, redact
 from everyrun.files import read_text, write_file
 from everyrun.records import InputError
-from everyrun.stats import HistoryEntry
+from everyrun.stats import HistoryEntry, Measurement
 from everyrun.stats.drift import detect_drift
 from everyrun.stats.history import FORMAT
-from everyrun.watch.tracks.base import short_hash
+from everyrun.watch.config import track_file
+from everyrun.watch.item_files import BUILTIN
+from everyrun.watch.tracks import TRACKS
+from everyrun.watch.tracks.base import Question, short_hash
 
 HISTORY, LATEST = "history.jsonl", "latest.json"
 _POINT = TypeAdapter(HistoryEntry)
@@ -30,13 +34,38 @@ def read_history(folder: Path) -> list[HistoryEntry]:
 
 
 def read_with_text(folder: Path) -> list[HistoryEntry]:
-    """The history, with whatever text latest.json was allowed to keep in its last point."""
+    """The history, with built-in questions, and any text that latest.json was allowed to keep."""
     history, latest = read_history(folder), folder / LATEST
     if history and latest.is_file():
         point = _parse(read_text(latest), str(latest))
         if _without_text(point) == history[-1]:
             history[-1] = point
-    return history
+    return with_questions(history)
+
+
+def with_questions(history: list[HistoryEntry]) -> list[HistoryEntry]:
+    """The history, with the question of each built-in item that is behind a flag.
+
+    An item is known by its hash, so a private one with a built-in's id gets no question.
+    """
+
+    def filled(result: Measurement) -> Measurement:
+        if not result.drift.flagged or result.track not in TRACKS:
+            return result
+        builtin, items = _builtin(result.track), result.items | result.control_items
+        questions = {
+            name: builtin[name].text
+            for name in (*result.drift.changed, *result.drift.below_baseline)
+            if name in builtin and name in items and builtin[name].digest == items[name].digest
+        }
+        return replace(result, questions=questions)
+
+    return [replace(point, results=list(map(filled, point.results))) for point in history]
+
+
+@cache
+def _builtin(track: str) -> dict[str, Question]:
+    return TRACKS[track](track_file(track, BUILTIN, Path())).questions()
 
 
 def _parse(text: str, where: str) -> HistoryEntry:
@@ -50,7 +79,8 @@ def _parse(text: str, where: str) -> HistoryEntry:
         raise InputError(f'"{field}" is missing or damaged. {_REPAIR}', where) from None
     except (ValueError, LookupError, TypeError, RecursionError):
         raise InputError(f"this is not a point of a history. {_REPAIR}", where) from None
-    for name, item in (pair for each in point.results for pair in each.items.items()):
+    items = (each.items | each.control_items for each in point.results)
+    for name, item in (pair for each in items for pair in each.items()):
         if item.trials < 1 or not 0 <= item.passed <= item.trials:
             raise InputError(f'the counts of "{name}" are impossible. {_REPAIR}', where)
     return point

@@ -15,16 +15,24 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from everyrun.engine import Progress, Result, start_run
-from everyrun.records import EveryrunError, InputError, Refused, Run, RunOptions, Trial
+from everyrun.records import (
+    EveryrunError,
+    InputError,
+    Refused,
+    Run,
+    RunOptions,
+    Trial,
+    did_you_mean,
+)
 from everyrun.stats import HistoryEntry, Measurement, Miss, Summary, summarize
 from everyrun.stats.judging import Votes, between_judges
 from everyrun.store import Store
 from everyrun.watch.config import WatchConfig, WatchedModel, missing_key, public_name
-from everyrun.watch.history import add_point, verify_folder, verify_history
+from everyrun.watch.history import add_point, verify_folder, verify_history, with_questions
 from everyrun.watch.tracks import BaseTrack, JudgeTrack
 from everyrun.watch.tracks.base import short_hash
 
-GRADING_VERSION = 2
+GRADING_VERSION = 3
 """Increase it when replies are graded differently, so that the change is not taken for drift."""
 
 _MOST_TEXT = 2000
@@ -118,6 +126,20 @@ def _settings_hash(options: RunOptions) -> str:
 
 def plan_runs(models: Sequence[WatchedModel], tracks: Sequence[BaseTrack]) -> list[TrackRun]:
     return [TrackRun(track, model) for track in tracks for model in models]
+
+
+def move_baselines(track_runs: Sequence[TrackRun], names: Sequence[str]) -> None:
+    """Make these runs the start of a new baseline: "all", a model, a track, or "MODEL on TRACK"."""
+    known: dict[str, list[TrackRun]] = defaultdict(list)
+    for each in track_runs:
+        for name in (each.measurement.name, *each.measurement.series, "all"):
+            known[name].append(each)
+    for name in names:
+        if name not in known:
+            hint = did_you_mean(name, known)
+            raise InputError(f'--new-baseline: no model, track or series is named "{name}".{hint}')
+        for each in known[name]:
+            each.measurement = replace(each.measurement, starts_baseline=True)
 
 
 async def measure_all(
@@ -230,4 +252,5 @@ def publish_site(config: WatchConfig, history: list[HistoryEntry], store: Store)
 
     runs = [each.run for each in history[-1].results if each.run and config.publish_text]
     results = [Result(store.find(run), store.folder) for run in runs]
-    write_site(config.site, results=results, history=history, transcripts=config.publish_text)
+    shown = with_questions(history)
+    write_site(config.site, results=results, history=shown, transcripts=config.publish_text)

@@ -68,8 +68,17 @@ def watch(
         Path | None, Argument(metavar="CONFIG", help="What to measure. [default: watch.yaml]")
     ] = None,
     fail_on_drift: Annotated[
-        bool, Option("--fail-on-drift", help="Exit 1 if the paired test flags any series.")
+        bool, Option("--fail-on-drift", help="Exit 1 if any series has any flag.")
     ] = False,
+    new_baseline: Annotated[
+        list[str] | None,
+        Option(
+            "--new-baseline",
+            metavar="SERIES",
+            help="Accept this run's level for `MODEL on TRACK`, a model, a track or `all`. "
+            "Repeatable.",
+        ),
+    ] = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Check the input and count the calls, but make none.")
     ] = False,
@@ -95,6 +104,8 @@ def watch(
         raise BadParameter("give only one of --init, --demo and --dry-run.")
     if demo and path:
         raise BadParameter("--demo takes no CONFIG: it keeps a history of its own, in -o DIR.")
+    if new_baseline and (init or demo):
+        raise BadParameter("--new-baseline is for a run that measures, not --init or --demo.")
     if output and not demo:
         raise BadParameter("-o is for --demo. CONFIG says where `history` and `site` go.")
     max_time = given.get("max_time")
@@ -103,47 +114,58 @@ def watch(
     if init:
         _init(path or _CONFIG, as_json)
     elif dry_run:
-        _dry_run(path or _CONFIG, as_json)
+        _dry_run(path or _CONFIG, new_baseline or [], as_json)
     elif demo:
         _demo(output, store, as_json)
     else:
-        point, finished = _measure_once(path or _CONFIG, max_time, store, as_json)
-        if fail_on_drift and any(each.drift.paired for each in point.results):
+        point, finished = _measure_once(
+            path or _CONFIG, new_baseline or [], max_time, store, as_json
+        )
+        if fail_on_drift and any(each.drift.flagged for each in point.results):
             raise Exit(1)
         if not finished or all(each.gap for each in point.results):
             raise Exit(3)
 
 
 def _measure_once(
-    path: Path, max_time: float | None, store: Path | None, as_json: bool
+    path: Path, new_baseline: list[str], max_time: float | None, store: Path | None, as_json: bool
 ) -> tuple["HistoryEntry", bool]:
     from everyrun.cli.measuring import announce, measure
     from everyrun.cli.output import print_notice
     from everyrun.store import Store
-    from everyrun.watch import load_config, plan_runs, publish_site, record_point, verify_config
+    from everyrun.watch import (
+        load_config,
+        move_baselines,
+        plan_runs,
+        publish_site,
+        record_point,
+        verify_config,
+    )
 
     config = load_config(path)
     verify_config(config)
     runs = plan_runs(config.models, config.tracks)
+    move_baselines(runs, new_baseline)
     announce(runs)
     with Store(store) as opened:
         finished = measure(runs, opened, "watch", max_time)
         for cause in dict.fromkeys(run.cause for run in runs if run.cause):
             print_notice(f"gap: {cause}")
         history = record_point(config, runs)
-        _print(history, store, as_json)
+        _print(history, store, as_json, path)
         publish_site(config, history, opened)
     _say_where(config)
     return history[-1], finished and all(run.ended for run in runs)
 
 
-def _dry_run(path: Path, as_json: bool) -> None:
+def _dry_run(path: Path, new_baseline: list[str], as_json: bool) -> None:
     from everyrun.cli.measuring import announce, workload
     from everyrun.cli.output import print_json
-    from everyrun.watch import load_config, plan_runs, verify_config
+    from everyrun.watch import load_config, move_baselines, plan_runs, verify_config
 
     config = load_config(path)
     runs = plan_runs(config.models, config.tracks)
+    move_baselines(runs, new_baseline)
     announce(runs)
     verify_config(config)
     if as_json:
@@ -190,14 +212,18 @@ def _init(path: Path, as_json: bool) -> None:
     print_screen(Text(formatting.printable("\n".join(lines))))
 
 
-def _print(history: list["HistoryEntry"], store: Path | None, as_json: bool) -> None:
+def _print(
+    history: list["HistoryEntry"], store: Path | None, as_json: bool, path: Path = _CONFIG
+) -> None:
     from everyrun.cli.output import print_json, print_screen, store_flag
     from everyrun.report.terminal.watch import watch_screen
 
     if as_json:
         print_json(history[-1].to_json())
     else:
-        print_screen(watch_screen(history, store_flag(store)))
+        print_screen(
+            watch_screen(history, store_flag(store), [] if path == _CONFIG else [str(path)])
+        )
 
 
 def _say_where(config: "WatchConfig") -> None:

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from everyrun.report.site import addresses, charts
+from everyrun.report.views.watch import new_flags
 from everyrun.stats import Agreement, Figure, HistoryEntry, Kappa, Measurement
 
 POINTS_DRAWN = 90
@@ -21,6 +22,8 @@ class SeriesPoint(NamedTuple):
     result: Measurement
     x: float | None
     """None if it is too old to be drawn."""
+    new_flag: bool
+    """It is flagged, and not just because an earlier fall has lasted."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +51,19 @@ class SeriesView:
     def events(self) -> list[SeriesPoint]:
         """The flags and gaps that are drawn."""
         drawn = [night for night in self.points if night.x is not None]
-        return [night for night in drawn if night.result.gap or night.result.drift.paired]
+        return [night for night in drawn if night.result.gap or night.new_flag]
+
+    @property
+    def flagged(self) -> SeriesPoint | None:
+        """The last measurement, if the series is still watched and that one has a flag."""
+        last = next((night for night in reversed(self.points) if not night.result.gap), None)
+        return last if self.current and last and last.result.drift.flagged else None
+
+    @property
+    def explained(self) -> list[SeriesPoint]:
+        """The gaps and flags that the series' page has a section for, latest first."""
+        flagged = self.flagged
+        return [e for e in reversed(self.points) if e.result.gap or e.new_flag or e is flagged]
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,11 +88,13 @@ class TrackView:
 def tracks(history: Sequence[HistoryEntry]) -> list[TrackView]:
     first = max(len(history) - POINTS_DRAWN, 0)
     found: dict[str, dict[str, list[SeriesPoint]]] = {}
+    flags = {(n, result.series) for n, result in new_flags(history)}
     for n, point in enumerate(history):
         x = charts.across(n - first, len(history) - first - 1) if n >= first else None
         for result in point.results:
             models = found.setdefault(result.track, {})
-            models.setdefault(result.model, []).append(SeriesPoint(n + 1, point, result, x))
+            night = SeriesPoint(n + 1, point, result, x, (n, result.series) in flags)
+            models.setdefault(result.model, []).append(night)
     return [_track(name, models, history, first) for name, models in found.items()]
 
 

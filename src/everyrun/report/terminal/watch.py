@@ -23,6 +23,7 @@ from everyrun.stats import Agreement, HistoryEntry, JudgeScores, Measurement
 from everyrun.stats.judging import Audit
 
 _IDS_SHOWN = 12
+_RUNS_SHOWN = 30
 MODEL_LABELLED = (
     "These pairs are model-labelled. Use your own human labels before trusting a judge."
 )
@@ -38,21 +39,26 @@ def showing_jobs(
     return live(console, under_way)
 
 
-def watch_screen(history: Sequence[HistoryEntry], store_flag: Sequence[str] = ()) -> Group:
-    """The last point, and the flags and gaps of the month before it."""
+def watch_screen(
+    history: Sequence[HistoryEntry], store_flag: Sequence[str] = (), config: Sequence[str] = ()
+) -> Group:
+    """The last point, and the flags and gaps of the month before it.
+
+    `store_flag` and `config` are the words that the commands which it suggests need.
+    """
     point = history[-1]
     tracks = dict.fromkeys(each.track for each in point.results)
     return in_sections(
         _title(point, len(history)),
         *(_track(point, [each for each in point.results if each.track == name]) for name in tracks),
-        *(_flag(each, store_flag) for each in point.results),
-        _earlier(history[-31:-1]),
+        *(_flag(each, store_flag, None if point.demo else config) for each in point.results),
+        _earlier(history[:-1]),
         [Text(watch.false_alarms(point), "dim")],
     )
 
 
 def _title(point: HistoryEntry, number: int) -> Iterator[RenderableType]:
-    flagged = any(each.drift.paired for each in point.results)
+    flagged = any(each.drift.flagged for each in point.results)
     gaps = sum(each.gap is not None for each in point.results)
     yield Text.assemble(
         ("watch", "bold"),
@@ -79,7 +85,7 @@ def _track(point: HistoryEntry, results: Sequence[Measurement]) -> Iterator[Rend
             )
             score = Text(percent(each.score.value), "bold")
             moved = watch.against_baseline(each.drift)
-            drift = Text(f"{moved}, DRIFT", "bold red") if each.drift.paired else Text(moved)
+            drift = Text(f"{moved}, DRIFT", "bold red") if each.drift.flagged else Text(moved)
             table.add_row(Text(one_line(each.model)), score, *map(Text, cells), drift)
         yield indented(table)
         yield from _details(point, measured)
@@ -107,37 +113,41 @@ def _details(point: HistoryEntry, results: Sequence[Measurement]) -> Iterator[Re
         yield indented(table)
 
 
-def _flag(each: Measurement, store_flag: Sequence[str]) -> Iterator[RenderableType]:
+def _flag(
+    each: Measurement, store_flag: Sequence[str], config: Sequence[str] | None
+) -> Iterator[RenderableType]:
     drift = each.drift
-    if not drift.paired and not drift.interval_rule:
+    if not drift.flagged:
         return
-    title = "Drift" if drift.paired else "The interval rule alone fired"
-    name = one_line(f"{each.model} on {each.track}")
-    yield Text(f"{title}: {name}", "bold red" if drift.paired else "yellow")
+    accept = ""
+    if config is not None and (drift.sustained or drift.controls):
+        accept = formatting.command("watch", *config, "--new-baseline", each.name, *store_flag)
+    yield Text(f"Drift: {one_line(each.name)}", "bold red")
     yield labelled(
-        ("Paired test", one_line(drift.paired_reason, 1000)),
-        ("Interval rule", one_line(drift.interval_rule_reason, 1000)),
+        *((flag, one_line(reason, 1000)) for flag, reason in watch.reasons(drift).items()),
         *(
             (way, formatting.first_few(ids, _IDS_SHOWN))
             for way, ids in watch.changed_items(drift).items()
         ),
         ("See", formatting.command("show", each.run, *store_flag) if each.run else ""),
+        ("To accept it", accept),
     )
 
 
 def _earlier(points: Sequence[HistoryEntry]) -> Iterator[RenderableType]:
-    table = grid("left", "wrap")
-    for point in points:
+    table, flags = grid("left", "wrap"), list(watch.new_flags(points))
+    shown = list(enumerate(points))[-_RUNS_SHOWN:]
+    for index, point in shown:
         drifts = [
-            f"Drift: {each.model} on {each.track}. {each.drift.paired_reason}"
-            for each in point.results
-            if each.drift.paired
+            f"Drift: {each.name}. {next(iter(watch.reasons(each.drift).values()))}"
+            for at, each in flags
+            if at == index
         ]
         gaps = dict.fromkeys(f"Gap: {e.model}. {e.gap}" for e in point.results if e.gap)
         for event in (*drifts, *gaps):
             table.add_row(Text(one_line(point.created_at[:10]), "dim"), Text(one_line(event, 500)))
     if table.row_count:
-        yield Text(f"In the {count(len(points), 'run')} before", "bold")
+        yield Text(f"In the {count(len(shown), 'run')} before", "bold")
         yield indented(table)
 
 
@@ -148,7 +158,7 @@ def audit_screen(audit: Audit) -> Group:
     return in_sections(
         [title, *([Text(MODEL_LABELLED, "yellow")] if audit.model_labelled else [])],
         *map(_judge, audit.judges),
-        _between("Between the judges", audit.between_judges),
+        _between("Between the judges", audit.between_judges, watch.KAPPA_RULE),
         _between("Between the annotators", audit.annotators or Agreement()),
         [Text(one_line(line, 900), "yellow") for line in (*audit.notes, *gaps)],
     )
@@ -174,15 +184,18 @@ def _judge_table(judges: Sequence[JudgeScores]) -> Table:
 
 
 def _agreement_lines(agreement: Agreement) -> Iterator[RenderableType]:
-    table = grid("left", "right", "wrap")
+    table = grid("left", "right", "left", "wrap")
     for each in agreement.cohen_kappa:
-        between = Text(one_line(f"{each.a} and {each.b}, on {count(each.n, 'rating')}"), "dim")
-        table.add_row(Text("Cohen's kappa"), Text(kappa(each.kappa)), between)
-    table.add_row(Text("Fleiss' kappa"), Text(kappa(agreement.fleiss_kappa)), Text())
+        cells = "Cohen's kappa", kappa(each.kappa), watch.kappa_interval(each.low, each.high)
+        between = f"{each.a} and {each.b}, on {count(each.n, agreement.unit)}"
+        table.add_row(*map(Text, cells), Text(one_line(between), "dim"))
+    interval = watch.kappa_interval(agreement.fleiss_kappa_low, agreement.fleiss_kappa_high)
+    table.add_row(*map(Text, ("Fleiss' kappa", kappa(agreement.fleiss_kappa), interval, "")))
     yield table
 
 
-def _between(title: str, agreement: Agreement) -> Iterator[RenderableType]:
+def _between(title: str, agreement: Agreement, *notes: str) -> Iterator[RenderableType]:
     if agreement.cohen_kappa:
         yield Text(title, "bold")
         yield from map(indented, _agreement_lines(agreement))
+        yield from (indented(Text(note, "dim")) for note in notes)

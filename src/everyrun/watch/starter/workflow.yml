@@ -11,6 +11,10 @@ on:
   schedule:
     - cron: "17 3 * * *"
   workflow_dispatch:
+    inputs:
+      new_baseline:
+        description: Accept this run's level for MODEL on TRACK, a model, a track, or all
+        required: false
 
 permissions: {}
 
@@ -50,11 +54,13 @@ jobs:
       - name: Measure
         id: watch
         env:
+          NEW_BASELINE: ${{ inputs.new_baseline }}
 @KEYS@
         # Drift (1) and a night of gaps (3) are still committed and published. The last job fails.
         run: |
           status=0
           everyrun watch "$CONFIG" --max-time 5h --fail-on-drift \
+            ${NEW_BASELINE:+--new-baseline "$NEW_BASELINE"} \
             > "$RUNNER_TEMP/watch.txt" 2> "$RUNNER_TEMP/errors.txt" || status=$?
           # A provider's message can quote a prompt or name an account, so a public log leaves it out.
           if [[ $PRIVATE == true || $status == 2 ]]; then cat "$RUNNER_TEMP/errors.txt" >&2; fi

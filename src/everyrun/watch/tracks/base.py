@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from everyrun.files import fingerprint
 from everyrun.records import RunOptions, Task, Trial
@@ -16,6 +17,13 @@ from everyrun.suites import Suite
 
 def short_hash(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:8]
+
+
+class Question(NamedTuple):
+    """What an item asks, and the hash that the history knows it by."""
+
+    digest: str
+    text: str
 
 
 @dataclass(frozen=True)
@@ -61,14 +69,20 @@ class QuestionTrack(BaseTrack):
     def options(self, base: RunOptions) -> RunOptions:
         return replace(base, trials=1, user_model="script", judge_model=None)
 
+    def questions(self) -> dict[str, Question]:
+        """Each item, by its id."""
+        return {
+            task.id: Question(short_hash(task.policy, task.request, task.graders), task.request)
+            for task in self.tasks
+        }
 
-def item_scores(tasks: Sequence[Task], graded: Sequence[Trial]) -> dict[str, ItemScore]:
-    passed = {trial.task: int(trial.outcome == "passed") for trial in graded}
-    return {
-        task.id: ItemScore(short_hash(task.policy, task.request, task.graders), passed[task.id], 1)
-        for task in tasks
-        if task.id in passed
-    }
+    def item_scores(self, graded: Sequence[Trial]) -> dict[str, ItemScore]:
+        passed = {trial.task: int(trial.outcome == "passed") for trial in graded}
+        return {
+            name: ItemScore(question.digest, passed[name], 1)
+            for name, question in self.questions().items()
+            if name in passed
+        }
 
 
 def with_scores(

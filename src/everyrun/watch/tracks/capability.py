@@ -15,7 +15,7 @@ from everyrun.grading import answers, parse_number
 from everyrun.records import Task, Trial, did_you_mean
 from everyrun.stats import Measurement, Summary
 from everyrun.watch.item_files import ItemForm, Name, read_items
-from everyrun.watch.tracks.base import QuestionTrack, item_scores, with_scores
+from everyrun.watch.tracks.base import QuestionTrack, with_scores
 
 _COMMA_OR_POINT = re.compile(r"([-+]?[0-9]{1,3}),([0-9]{3})")
 
@@ -128,4 +128,4 @@ class CapabilityTrack(QuestionTrack):
         self, measurement: Measurement, summary: Summary, graded: Sequence[Trial]
     ) -> Measurement:
         categories = {item.id: item.category for item in self.items}
-        return with_scores(measurement, item_scores(self.tasks, graded), categories)
+        return with_scores(measurement, self.item_scores(graded), categories)

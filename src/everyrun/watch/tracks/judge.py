@@ -12,7 +12,7 @@ from everyrun.records import Check, Task, Trial
 from everyrun.stats import ItemScore, Measurement, Summary
 from everyrun.stats.judging import Choice, Votes, score_judge
 from everyrun.watch.pairs import LabelledPair, labels_of, read_pairs
-from everyrun.watch.tracks.base import QuestionTrack, short_hash, with_scores
+from everyrun.watch.tracks.base import Question, QuestionTrack, short_hash, with_scores
 
 _PROMPT = Path(__file__).with_name("judge.txt")
 _SIDE = (
@@ -101,6 +101,12 @@ class JudgeTrack(QuestionTrack):
             "judge", path, [t for pair in pairs for t in _tasks(pair, template, verdicts)], pairs
         )
 
+    def questions(self) -> dict[str, Question]:
+        return {
+            pair.id: Question(short_hash(task.request, pair.better), pair.prompt)
+            for pair, task in zip(self.pairs, self.tasks[::2], strict=True)
+        }
+
     def votes(self, graded: Sequence[Trial]) -> dict[str, Votes]:
         """The votes on each pair that was judged in both orders, with the swap undone."""
         said = {trial.task: _vote(trial) for trial in graded}
@@ -115,12 +121,10 @@ class JudgeTrack(QuestionTrack):
     def score(
         self, measurement: Measurement, summary: Summary, graded: Sequence[Trial]
     ) -> Measurement:
-        votes = self.votes(graded)
+        votes, questions = self.votes(graded), self.questions()
         items = {
-            pair.id: ItemScore(
-                short_hash(task.request, pair.better), votes[pair.id].count(pair.better), 2
-            )
-            for pair, task in zip(self.pairs, self.tasks[::2], strict=True)
+            pair.id: ItemScore(questions[pair.id].digest, votes[pair.id].count(pair.better), 2)
+            for pair in self.pairs
             if pair.id in votes
         }
         measured = with_scores(measurement, items, {pair.id: pair.category for pair in self.pairs})
