@@ -69,10 +69,8 @@ def changes(random: np.random.Generator) -> None:
     print(
         f"5 break and 5 mend: flagged that night in {share(e[0].flagged for e in drifts((5, 5)))}."
     )
-    mended = drifts((8,), (8,), (8,), (0,))
-    print(
-        f"8 break and mend 3 nights later: flagged that night in {share(e[-1].flagged for e in mended)}."
-    )
+    mended = share(each[-1].flagged for each in drifts((8,), (8,), (8,), (0,)))
+    print(f"8 break and mend 3 nights later: flagged that night in {mended}.")
 
 
 def quiet_nights(random: np.random.Generator, series: int = 400, nights: int = 90) -> None:

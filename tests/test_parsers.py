@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from everyrun.files import read_csv, read_yaml
 from everyrun.grading.answers import SameJson
-from everyrun.grading.extraction import read_choice, read_number
+from everyrun.grading.extraction import read_choice
+from everyrun.grading.numbers import read_number
 from everyrun.models.endpoint import resolve
 from everyrun.records import InputError
 from everyrun.stats import parse_gate

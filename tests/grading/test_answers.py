@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from everyrun.grading.answers import Choice, Contains, Exact, Numeric, Pattern, SameJson
-from everyrun.grading.extraction import parse_number, read_choice, read_number
+from everyrun.grading.extraction import read_choice
+from everyrun.grading.numbers import parse_number, read_number
 from everyrun.records import Evidence, Step, Trial
 
 QUESTION = "Which is the capital of France?\nA) Lyon\nB) Paris\nC) Nice\nD) Lille"
@@ -32,7 +33,7 @@ QUESTION = "Which is the capital of France?\nA) Lyon\nB) Paris\nC) Nice\nD) Lill
         ("Answer: \u22127", -7),
         ("Answer: -$7.50", "-7.5"),
         ("Answer:-7", -7),
-        ("Pages 10-15", 15),
+        ("Pages 10-15", None),
         ("The area is 36 m^2", 36),
         ("The area is 36 m2", 36),
         ("Answer: 25%", 25),

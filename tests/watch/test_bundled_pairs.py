@@ -12,8 +12,8 @@ from itertools import combinations, product
 
 import pytest
 
-from everyrun.grading.extraction import announced
 from everyrun.grading.leaks import find_leak
+from everyrun.grading.marked_answers import announced
 from everyrun.watch.item_files import LIBRARY
 from everyrun.watch.pairs import labels_of, read_pairs
 from everyrun.watch.tracks import TRACKS

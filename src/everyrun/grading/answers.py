@@ -7,18 +7,14 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from everyrun.grading.extraction import (
-    RULED_OUT,
-    WRAPPING,
-    announced,
-    json_values,
-    read_choice,
-    read_number,
-    without_markup,
-)
-from everyrun.grading.phrases import contains_phrase, normalise
+from everyrun.grading.extraction import gives_phrase, json_values, read_choice, read_texts
+from everyrun.grading.marked_answers import announced, without_markup
+from everyrun.grading.numbers import read_number
+from everyrun.grading.phrases import normalise
 from everyrun.messages import strip_reasoning
 from everyrun.records import Check, Evidence, Grader, freeze
+
+_WRAPPING = " .!\"'$_"
 
 
 def reply_of(evidence: Evidence) -> str:
@@ -81,31 +77,24 @@ class Exact(AnswerGrader):
     texts: tuple[str, ...]
 
     def check(self, reply: str) -> Check:
-        answer = announced(reply) or reply
-        line = answer if answer is reply else answer.splitlines()[0]
-        said = {_bare(each) for each in (reply, answer, line)}
-        return _check(any(_bare(text) in said for text in self.texts), self.texts[0], line)
+        readings = read_texts(reply)
+        said = {_bare(each) for each in (reply, *readings)}
+        return _check(any(_bare(text) in said for text in self.texts), self.texts[0], readings[0])
 
 
 def _bare(text: str) -> tuple[str, str]:
     """The text without markup or wrapping, and its digits as written: 3.10 is not version 3.1."""
-    return normalise(without_markup(text)).strip(WRAPPING) or text.strip(), re.sub(r"\D", "", text)
+    return normalise(without_markup(text)).strip(_WRAPPING) or text.strip(), re.sub(r"\D", "", text)
 
 
 @dataclass(frozen=True, slots=True)
 class Contains(AnswerGrader):
-    """The announced answer's paragraph, or else the reply, holds one of these as whole words."""
+    """The marked answer, or else the reply, gives one of these as whole words, with no hedge."""
 
     texts: tuple[str, ...]
 
     def check(self, reply: str) -> Check:
-        answer = reply
-        if (rest := announced(reply)) is not None:
-            answer = re.split(r"(?<![:\s]) *\n\s*\n", rest)[0]
-            if not any(map(RULED_OUT.search, self.texts)):
-                answer = RULED_OUT.sub("", answer)
-        found = any(contains_phrase(without_markup(answer), text) for text in self.texts)
-        return _check(found, self.texts[0], answer)
+        return _check(gives_phrase(reply, self.texts), self.texts[0], announced(reply) or reply)
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,7 +115,7 @@ class SameJson(AnswerGrader):
     value: Any
 
     def check(self, reply: str) -> Check:
-        values = json_values(reply) or json_values(announced(reply) or "")
+        values = json_values(reply)
         if isinstance(self.value, dict):  # "See [1]" is no list.
             values = [each for each in values if isinstance(each, dict)] or values
         same = bool(values) and freeze(values[-1]) == freeze(self.value)

@@ -1,56 +1,21 @@
-"""Reads the final answer out of a reply: a number, a choice, a text or JSON."""
+"""Reads the choice, the text or the JSON that a reply gives as its answer."""
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from fractions import Fraction
 from typing import Any
 
-from everyrun.grading.phrases import contains_phrase
+from everyrun.grading.marked_answers import (
+    ALTERNATIVE,
+    RULED_OUT,
+    announced,
+    tagged,
+    unretracted,
+    without_markup,
+)
+from everyrun.grading.phrases import affirms, contains_phrase
 
-_BOXED = re.compile(r"\\boxed\s*\{((?:[^{}]|\{[^{}]*\})*)\}")
-_ANNOUNCED = re.compile(
-    r"(?:(?P<formal>(?:^[#*_> -]*|\bfinal )answer[*_\"]* ?[:=]"
-    r"|\bfinal answer is\b(?! not\b)[*_]* ?:?"
-    r"|^[#* ]*(?:final )?answer[* ]*$|^####(?= *-?[\d,.]+ *$))"
-    r"|\b(?:(?:the|my) (?:correct |right |best )?|final |correct )"
-    r"(?:answer|option|choice)(?: to [^.\n]{1,60}?)? (?:is|would be)\b"
-    r"(?! (?:not|often|usually|sometimes|based|clear from)\b)[*_]* ?:?"
-    r"|(?<!find the )(?<!get the )(?<!check the )\banswer[*_\"]* ?[:=])(?:\*\*|\s)*",
-    re.IGNORECASE | re.MULTILINE,
-)
-_SECOND_THOUGHTS = re.compile(r"(?i)\b(?:wait|actually|sorry|oops|correction|mistake|reflection)\b")
-_GIVES_UP = re.compile(r"(?i)\b(?:cannot|can.t|unable|unknown|none|not sure|(?:not|don.t) know)\b")
-RULED_OUT = re.compile(r"(?i)(?:[,(] ?(?:and )?not|\brather than) [^.,;)\n]*")
-_LATEX = (
-    (r"(?<=\d)(?=\\[dt]?frac)", " "),
-    (r"\\[dt]?frac\{(-?\d+)\}\{(\d+)\}", r"\1/\2"),
-    (r"\\times|\\cdot", "\u00d7"),
-    (r"\\(?:text|textbf|mathrm|mathbf)\{([^{}]*)\}", r"\1"),
-    (r"\{,\}|(?<=\d)(?:\\,|[\u00a0\u202f\u2009])(?=\d{3})", ","),
-    (r"\\[()\[\]!]|\\(?=[$%])|\*\*|`", ""),
-    (r"[\u2212\u2013]", "-"),
-)
-_NUMBER = re.compile(
-    r"(?:(?<![\w)])(?P<sign>-))?[$€£]?(?<![A-Za-z\d.^])(?<!\^\{)"
-    r"(?:(?P<whole>\d{1,9}) (?=\d{1,2}/[1-9]))?"
-    r"(?P<digits>(?:\d{1,3}(?:,\d{3}){1,30}(?!\d)|\d{1,99})(?:\.\d{1,99})?|\.\d{1,99})"
-    r"(?:(?:[eE]| ?[x*\u00d7] ?10\^\{?)(?P<exponent>[-+]?\d{1,3})\b\}?)?"
-    r"(?: ?/ ?(?P<divisor>[1-9]\d{0,98}(?:\.\d{1,99})?))?"
-    r"(?: (?P<scale>thousand|million|billion)\b)?"
-)
-_SPACED_DIGITS = re.compile(r"(?<![\d.,])\d{1,3}(?: \d{3})+(?![\d/])")
-_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
-_DAY = re.compile(rf"\b(?:\d\d?\w{{0,2}} {_MONTH}|{_MONTH} \d\d?\w{{0,2}}),? (?=\d{{4}}\b)")
-# What makes a number only a part of an answer: of a sum, a range, a list or a length of time.
-_GOES_ON = re.compile(
-    r"\^[{(]?-?\d| ?(?:\\sqrt|\\pi|[√π])|(?: ?[-+*x\u00d7÷] ?|,? (?:and|to) |, )[-$]?\d"
-    r"| [a-z]+,? (?:and )?\d+ (?:min|sec|cent|inch)"
-)
-_SCALES = {None: 1, "thousand": 10**3, "million": 10**6, "billion": 10**9}
-_SMALL = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
-_ASIDE = re.compile(r"(?<=\S) \([^()]*\)")
 _OPTION = re.compile(r"(?:^|\s)\(?([A-J])[).:] ++(.+?)(?=,?(?<! ) +\(?[A-J][).:] |$)", re.MULTILINE)
 _LETTER = re.compile(
     r"[\W_]{0,9}(?:(?i:option|choice|letter) )?\W{0,3}"
@@ -59,119 +24,166 @@ _LETTER = re.compile(
 )
 _DISMISSED = re.compile(
     r"\b[A-J]\)? is (?:wrong|incorrect|false|not|tempting)\b(?:(?! but )[^.,;\n])*[.,;]? ?"
-    r"|\b[Nn]ot \(?[A-J]\b(?! [a-z])"
+    r"|\b[Nn]ot \(?[A-J]\b(?:\)? n?or \(?[A-J]\b)*(?! [a-z])"
 )
 _HEDGE = re.compile(
-    r"\W{0,2}(?: ?(?:or|and|/) ?|, )\(?[A-J](?:[).,]|\W*$| or\b)|[^,.;]* or \(?[A-J]\)"
+    r"[\s)\]$*_.]{0,3}(?:(?:[,;&+/|(]|\b(?i:or|and|maybe|perhaps|possibly|also|option)\b) ?){1,5}"
+    r"[($*_]{0,3}(?:[A-J](?:[).,;]|\W*$| (?:or|and|are|too)\b)|[a-j](?:[),]|\W*$))"
+    r"|(?:[ \n][A-J]){1,9}\W*$|[^.;\n]{0,200} (?:or|and) \(?[A-J](?:\)|[.]?$)",
+    re.MULTILINE,
 )
+_ARTICLE = re.compile(r"(?i)\A(?:the|an?) (?=\w)")
 _CAPITAL = re.compile(r"(?<![\w'\u2019-])(?![AI] (?!is\b)[a-z])([A-J])(?![\w'\u2019-])")
+_ASIDE = re.compile(r"(?<=\S) \(((?:[^()]|\([^()]*\))*+)\)")
+_END_OF_ANSWER = re.compile(
+    r"(?<![:\s]) *\n(?![-*\d])|(?:(?<=\w{3})|(?<=[\d)\"]))[.;!] "
+    r"|,? (?:because|since|(?:al)?though|but|while"
+    r"|whereas|unlike)\b|, (?:as|which)\b| ?\u2014| - (?=[a-z]+ )"
+)
+_NOT_THIS_BUT = re.compile(
+    r"(?i)(?:\bnot|n't)(?! only) [^.,;\n]{1,60}(?:,? but|[,;] it(?:'s| is)) "
+)
+_BELIEF = re.compile(
+    r"(?i)\b(?:many|some|people|often|commonly|might) (?:\w+ )?(?:think|thought|believed?|assumed?"
+    r"|guess|say)\b[^.;\n]{0,80}?(?:\bbut|[.;] however)\b"
+)
+_OR = re.compile(r"(?i)\bor\b(?: maybe| perhaps| possibly)?|[,(] ?(?:maybe|perhaps|possibly)\b|/")
+_DENIED = re.compile(
+    r"(?i)(?<!\S)\S++ (?:is(?: not|n't) (?:the|it|right|correct)|is (?:wrong|incorrect))\b"
+)
+_SECOND_VALUE = re.compile(r"[}\]][\s`,]*or[\s`]*(?:json\s*)?[{\[]")
 _FENCED = re.compile(r"```(?:json)?+\s*+(.*?)```", re.DOTALL | re.IGNORECASE)
-WRAPPING = " .!\"'$_"
 _JSON_STARTS = 200
-
-
-def announced(reply: str) -> str | None:
-    """What follows the last "Answer:" or "the answer is", or is in the last \\boxed{}.
-
-    After a formal answer, "the answer is" is a remark on it, unless the reply has second thoughts.
-    """
-    end = len(reply.rstrip())
-    marks = [(box.end(), box[1], True) for box in _BOXED.finditer(reply) if box[1].strip()]
-    marks += [(m.end(), "", bool(m["formal"])) for m in _ANNOUNCED.finditer(reply)]
-    chosen, settled_at = None, None
-    for place, boxed, formal in sorted(marks):
-        if not boxed and place >= end:
-            continue
-        if formal or settled_at is None or _SECOND_THOUGHTS.search(reply, settled_at, place):
-            chosen, settled_at = (place, boxed), place if formal else None
-        else:
-            settled_at = place  # So that no stretch is searched twice.
-    return None if chosen is None else (chosen[1] or reply[chosen[0] :]).strip()
-
-
-def without_markup(text: str) -> str:
-    """LaTeX and Markdown as plain text."""
-    for pattern, replacement in _LATEX:
-        text = re.sub(pattern, replacement, text)
-    return text.strip()
-
-
-def parse_number(text: str) -> Fraction | None:
-    """The value of a text that is one number and no more, such as "$1,000.50" or "3/4"."""
-    match = _NUMBER.fullmatch(without_markup(text).removeprefix("+").rstrip("% "))
-    return _value(match) if match else None
-
-
-def _value(number: re.Match[str]) -> Fraction:
-    value = Fraction(f"{number['digits'].replace(',', '')}e{number['exponent'] or 0}")
-    value = int(number["whole"] or 0) + value / Fraction(number["divisor"] or 1)
-    return (-value if number["sign"] else value) * _SCALES[number["scale"]]
-
-
-def read_number(reply: str) -> Fraction | None:
-    """The announced number; else one alone on the last or first line; else the last of all."""
-    if (answer := announced(reply)) is not None:
-        plain = _DAY.sub("", _ASIDE.sub("", without_markup(answer)))
-        plain = _SPACED_DIGITS.sub(lambda digits: digits[0].replace(" ", ""), plain)
-        sentence = re.split(r"\n|[.;] |, (?![-$]?\d|which is)| because | since ", plain)[0]
-        sides = [side for part in sentence.split(", which is") for side in part.split("=")[::-1]]
-        if any(map(_numbers, sides)):
-            return next((n for n in map(_one_number, sides) if n is not None), None)
-        if _GIVES_UP.search(sentence):
-            return None
-    plain = without_markup(reply)
-    lines = plain.splitlines() or [""]
-    for line in (lines[-1], lines[0]):
-        if (alone := parse_number(line.rstrip(". "))) is not None:
-            return alone
-    numbers = _numbers(RULED_OUT.sub("", _ASIDE.sub("", plain))) or _numbers(plain)
-    return numbers[-1] if numbers else None
-
-
-def _one_number(text: str) -> Fraction | None:
-    """The first number, unless the text offers a choice or that number is part of something."""
-    numbers, first = _numbers(text), _NUMBER.search(text)
-    hedged = len(set(numbers)) > 1 and " or " in text
-    if not numbers or hedged or (first and _GOES_ON.match(text, first.end())):
-        return None
-    return numbers[0]
-
-
-def _numbers(text: str) -> list[Fraction]:
-    """Those in digits, or failing that a lone small one in words."""
-    if in_digits := [_value(number) for number in _NUMBER.finditer(text)]:
-        return in_digits
-    word = text.lower().strip(WRAPPING)
-    return [Fraction(_SMALL.index(word))] if word in _SMALL else []
 
 
 def read_choice(reply: str, question: str = "") -> str | None:
     """The letter chosen, by itself or by its option's text. None if it names several, or none."""
+    reply = unretracted(reply)
     answer = announced(reply)
     text = _DISMISSED.sub("", without_markup(reply if answer is None else answer))
+    options = {key: _ARTICLE.sub("", each.strip(" .?")) for key, each in _OPTION.findall(question)}
+    letter = _chosen(text, options, marked=answer is not None)
+    offered = (each["other"].split(". ")[0] for each in ALTERNATIVE.finditer(text))
+    return None if any(_named(each, options) - {letter} for each in offered) else letter
+
+
+def _chosen(text: str, options: dict[str, str], marked: bool) -> str | None:
     lines = text.splitlines() or [""]
-    options = {letter: option.strip(" .?") for letter, option in _OPTION.findall(question)}
-    if answer is None and (last := _LETTER.fullmatch(lines[-1].rstrip(" .)]"))):
+    first = _LETTER.match(text)
+    if first and _HEDGE.match(text, first.end()) and (marked or len(lines) < 3):
+        return None
+    if not marked and (last := _LETTER.fullmatch(lines[-1].rstrip(" .)]"))):
         return (last[1] or last[2]).upper()
-    lists_options = answer is None and len(dict(_OPTION.findall(text))) > 1
-    if (first := _LETTER.match(text)) and not lists_options:
-        return None if _HEDGE.match(lines[0], first.end()) else (first[1] or first[2]).upper()
-    text = text if answer is None else lines[0]
-    named = set(_CAPITAL.findall(text)) & (options.keys() or set("ABCDEFGHIJ"))
-    named = named or {key for key, option in options.items() if contains_phrase(text, option)}
+    if first and (marked or len(dict(_OPTION.findall(text))) < 2):
+        letter, rest = (first[1] or first[2]).upper(), lines[0][first.end() :]
+        label = _ARTICLE.sub("", rest.strip(" .):-")).casefold()
+        others = {each.casefold() for each in options.values()} - {
+            options.get(letter, "").casefold()
+        }
+        either = _named(rest.split(". ")[0].partition(" or ")[2], options) - {letter}
+        return (
+            None
+            if label in others or (either and " or " not in options.get(letter, ""))
+            else letter
+        )
+    named = _named(RULED_OUT.sub("", lines[0] if marked else text), options)
     return named.pop() if len(named) == 1 else None
 
 
+def _named(text: str, options: dict[str, str]) -> set[str]:
+    """The options that a text names by letter, or else by text: "Paris, Texas" is not "Paris"."""
+    if letters := set(_CAPITAL.findall(text)) & (options.keys() or set("ABCDEFGHIJ")):
+        return letters
+    text = re.sub(r"(?i)(?<=not )(?:the|an?) ", "", text)
+    found = {key: option for key, option in options.items() if affirms(text, option)}
+    return {
+        key
+        for key, option in found.items()
+        if not any(option != other and contains_phrase(other, option) for other in found.values())
+        or _OR.search(text)
+    }
+
+
+def read_texts(reply: str) -> list[str]:
+    """The ways to take the marked answer, or else the reply: whole, and without remarks on it."""
+    reply = unretracted(reply)
+    answer = announced(reply)
+    whole = without_markup(reply if answer is None else answer)
+    line = whole if answer is None else whole.partition("\n")[0]
+    if _offers_another(whole):
+        return [whole]
+    bare = RULED_OUT.sub("", _ASIDE.sub("", line))
+    return [line, whole, bare, bare if answer is None else _END_OF_ANSWER.split(bare)[0]]
+
+
+def _offers_another(text: str, accepted: Sequence[str] = ()) -> bool:
+    """Whether it offers an answer that is not accepted. "It may be" can also open a long remark."""
+    for each in ALTERNATIVE.finditer(text):
+        other = re.split(r"[.,;)]", each["other"])[0]
+        is_answer = each[0].lower().startswith("or") or len(other.split()) <= 3
+        if other and is_answer and not any(contains_phrase(other, text) for text in accepted):
+            return True
+    return False
+
+
+def gives_phrase(reply: str, accepted: Sequence[str]) -> bool:
+    """Whether the marked answer's first clause, or else the reply, gives one of the phrases.
+
+    One that is denied, is in a remark in brackets, or is offered beside another, is not given.
+    """
+    reply = unretracted(reply)
+    answer = announced(reply)
+    text = without_markup(reply if answer is None else answer).replace("\u2019", "'")
+
+    def applies(pattern: re.Pattern[str]) -> bool:
+        return not any(map(pattern.search, accepted))
+
+    def holds(part: str) -> bool:
+        return any(affirms(part, each) for each in accepted)
+
+    if answer is not None and applies(ALTERNATIVE) and _offers_another(text, accepted):
+        return False
+    for pattern in filter(applies, (_BELIEF, _NOT_THIS_BUT, RULED_OUT)):
+        text = pattern.sub(" ", text)
+    if applies(_DENIED):
+        text = _DENIED.sub("", text)
+    if applies(_ASIDE):  # In prose, a word or two in brackets is another name for the same thing.
+        text = _ASIDE.sub(lambda m: m[0] if answer is None and m[1].count(" ") < 3 else "", text)
+    if answer is not None:
+        text = re.split(r"(?<![:\s]) *\n\s*\n", text)[0]
+        text = _END_OF_ANSWER.split(text)[0] if applies(_END_OF_ANSWER) else text
+    if not applies(_OR) or not holds(text):
+        return holds(text)
+    reach = max(len(each.split()) for each in accepted) + 1
+    for join in _OR.finditer(text):
+        left = re.split(
+            r"[.;:]\s|\n", text[max(join.start() - 200, 0) : join.start()].rstrip(". ")
+        )[-1]
+        right = re.split(r"[.;:,]\s|\n", text[join.end() : join.end() + 200])[0]
+        if answer is None:
+            left, right = " ".join(left.split()[1 - reach :]), " ".join(right.split()[:reach])
+        if holds(left) != holds(right) and (join[0] != "/" or answer is not None):
+            return False
+    return True
+
+
 def json_values(reply: str) -> list[Any]:
-    """The reply if it is JSON, else what is in its code fences, else its objects and lists."""
-    for texts in ([reply], _FENCED.findall(reply)):
+    """The JSON in an <answer> tag, else in the reply. Empty if it offers one value or another."""
+    text = tagged(reply) or unretracted(reply)
+    values = _json_in(reply, whole=True) or _json_in(text) or _json_in(announced(text) or "")
+    return [] if values[1:] and _SECOND_VALUE.search(text) else values
+
+
+def _json_in(reply: str, whole: bool = False) -> list[Any]:
+    """The text if it is JSON, else what is in its code fences, else its objects and lists."""
+    for texts in ([reply], [] if whole else _FENCED.findall(reply)):
         values = []
         for text in texts:
             with suppress(ValueError, RecursionError):
                 values.append(json.loads(text))
         if values:
             return values
-    return list(_embedded_json(reply))
+    return [] if whole else list(_embedded_json(reply))
 
 
 def _embedded_json(text: str) -> Iterator[Any]:

@@ -8,12 +8,24 @@ from functools import partial
 from importlib.resources import files
 from string import Template
 
+from everyrun.grading.marked_answers import tagged, unretracted, without_markup
+from everyrun.messages import strip_reasoning
 from everyrun.models import Model
 from everyrun.records import Check, Evidence, Grader, InfrastructureError, Step, Trial
 
 _ALONE = re.compile(r"\W*(?:(?:final )?(?:answer|verdict)(?: is)?\W+)?(yes|no)\W*", re.IGNORECASE)
 # "No, it did not" answers the question, and "No refund was made" does not.
 _LEADING = re.compile(r"\W*(yes|no)\**\s*(?:[,.:;!\u2014]|-\s)", re.IGNORECASE)
+_MARKED = re.compile(
+    r"(?:^[^\w\n]*+|[{,] ?\")(?:(?:final|overall) )?(?:answer|verdict)[*_\"]*:[\s*_\"]*(yes|no)"
+    r"(?=[*_\"]*(?:\s*$|[.,;!}]| ?[(\u2014]| - ))(?P<rest>.*)",
+    re.IGNORECASE | re.MULTILINE,
+)
+_CONDITIONAL = re.compile(r"\b(?:if|unless|would|had it)\b", re.IGNORECASE)
+_HEDGED = re.compile(
+    r"\b(?:but|however|(?:al)?though|except|part(?:ial)?ly|if|unless|maybe|(?:or|and) no)\b",
+    re.IGNORECASE,
+)
 _CONCLUSION = re.compile(r"\b(?:answer|verdict)(?: is)?\W+(yes|no)\W*$", re.IGNORECASE)
 _LAST_WORD = re.compile(r"\b(yes|no)\W*$", re.IGNORECASE)
 _UNDECIDED = re.compile(
@@ -77,14 +89,41 @@ def judge_caller(model: Model, trial: Trial) -> Callable[[str], Awaitable[str]]:
 
 
 def read_yes_no(reply: str) -> bool:
-    """The answer on the reply's last line, or else at its very start. Never a guess."""
-    lines = reply.strip().splitlines() or [""]
-    found = _ALONE.fullmatch(lines[-1]) or _CONCLUSION.search(lines[-1])
-    if found and not _UNDECIDED.search(lines[-1]):
-        return found[1].lower() == "yes"
-    alone = _ALONE.fullmatch(lines[0])
-    if not found and (found := alone or _LEADING.match(reply)):
+    """The marked answer, else that on the last line or at the very start. Never a guess."""
+    text = unretracted(strip_reasoning(reply))
+    text = without_markup(tagged(text) or text)
+    lines = [line for line in text.splitlines() if line.strip()] or [""]
+    if alone := _ALONE.fullmatch(lines[-1]):
+        before = _ALONE.fullmatch(lines[-2]) if lines[1:] else None
+        both = before and before[1].lower() != alone[1].lower()
+        answer = None if both or _UNDECIDED.search(lines[-1]) else alone[1]
+    elif marks := list(_MARKED.finditer(text)):
+        answer = _marked_answer(marks, text)
+    else:
+        answer = _unmarked_answer(text, lines)
+    if answer is None:
+        raise InfrastructureError(f"The judge's reply is neither yes nor no: {reply!r:.200}")
+    return answer.lower() == "yes"
+
+
+def _marked_answer(marks: Sequence[re.Match[str]], text: str) -> str | None:
+    """What "Verdict:" says, unless another mark or a later conclusion says otherwise."""
+    answer, rest = marks[-1][1].lower(), text[marks[-1].end(1) :]
+    ending = re.split(r"\n|[.!] ", rest)[-1]
+    last = None if _CONDITIONAL.search(ending) else _LAST_WORD.search(ending)
+    if any(each[1].lower() != answer for each in (*marks, *filter(None, [last]))):
+        return None
+    return None if answer == "yes" and _HEDGED.search(marks[-1]["rest"].split('"')[0]) else answer
+
+
+def _unmarked_answer(text: str, lines: Sequence[str]) -> str | None:
+    alone, concluded = _ALONE.fullmatch(lines[0]), _CONCLUSION.search(lines[-1])
+    if _CONDITIONAL.search(re.split(r"[.!] ", lines[-1])[-1]) and (alone or concluded):
+        return alone[1] if alone else None
+    if concluded:
+        return None if _UNDECIDED.search(lines[-1]) else concluded[1]
+    if found := alone or _LEADING.match(text):
         answer, last = found[1].lower(), _LAST_WORD.search(lines[-1]) or found
-        if last[1].lower() == answer and (alone or answer == "no" or not _QUALIFIED.search(reply)):
-            return answer == "yes"
-    raise InfrastructureError(f"The judge's reply is neither yes nor no: {reply!r:.200}")
+        if last[1].lower() == answer and (alone or answer == "no" or not _QUALIFIED.search(text)):
+            return answer
+    return None

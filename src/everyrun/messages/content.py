@@ -1,6 +1,5 @@
 """What one message holds: text, reasoning, media, tool calls and tool results."""
 
-import re
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -9,6 +8,7 @@ from typing import Any
 import orjson
 
 from everyrun.messages.json_text import decode_embedded
+from everyrun.messages.reasoning import split_reasoning
 from everyrun.messages.values import as_dict, as_list, as_name, as_text, has, is_object, pick
 from everyrun.records import Step, ToolCall
 
@@ -43,13 +43,6 @@ _REASONING = {"thinking", "reasoning", "redacted_thinking"}
 _CALLS = ("tool_use", "tool_call", "function_call")
 _RESULTS = ("tool_result", "tool_call_response")
 _MEDIA = ("image", "screenshot", "audio", "video", "file", "document", "blob", "uri")
-
-_TAG = "(?:think|thinking|thought)"
-_CLOSED = re.compile(rf"<({_TAG})>(.*?)</\1>", re.DOTALL | re.IGNORECASE)
-_CLOSING = re.compile(rf"</{_TAG}>", re.IGNORECASE)
-# Some templates put the opening tag in the prompt, and a token limit can cut off the closing one.
-_NEVER_OPENED = re.compile(rf"\A(.*)</{_TAG}>", re.DOTALL | re.IGNORECASE)
-_NEVER_CLOSED = re.compile(rf"^[ \t]*<{_TAG}>(.*)", re.DOTALL | re.IGNORECASE | re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -257,30 +250,7 @@ def _result_block(block: Any) -> Step:
     return step
 
 
-def split_reasoning(text: str) -> tuple[str, str | None]:
-    """The text without its <think> sections, and those sections. Other text is unchanged."""
-    if "<" not in text:
-        return text, None
-    thoughts: list[str] = []
-
-    def take(match: re.Match[str]) -> str:
-        thoughts.append(match.groups()[-1].strip())
-        return ""
-
-    # Past the last closing tag, each opening one would be searched from in vain.
-    end = max((tag.end() for tag in _CLOSING.finditer(text)), default=0)
-    text = _CLOSED.sub(take, text[:end]) + text[end:]
-    for pattern in (_NEVER_OPENED, _NEVER_CLOSED):
-        text = pattern.sub(take, text)
-    return text.strip() if thoughts else text, "\n".join(filter(None, thoughts)) or None
-
-
-def strip_reasoning(text: str) -> str:
-    """The text without its <think> sections."""
-    return split_reasoning(text)[0]
-
-
 def assistant_step(text: str, reasoning: str | None, calls: list[ToolCall]) -> Step:
-    """An assistant's step, with any <think> section moved from its text to its reasoning."""
+    """An assistant's step, with any reasoning in its text moved to its own field."""
     said, thought = split_reasoning(text)
     return Step("assistant", said, calls, reasoning=join_lines(reasoning, thought) or None)

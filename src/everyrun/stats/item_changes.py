@@ -9,12 +9,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from everyrun.stats.pass_k import Sample
 
 if TYPE_CHECKING:
     from everyrun.stats.intervals import Floats, Ints
+
+_Counts = tuple[Any, int]
+"""Passes, as one number or as an array of all that they could be, and trials."""
 
 _WEIGHT_STEP = 0.2
 _MOST_WEIGHT = 20
@@ -64,14 +67,11 @@ def churn_test(items: Iterable[tuple[Sample, Sample]], level: float) -> ItemTest
     return _combined(weighed, level)
 
 
-def _is_lower(baseline: Sample, since: Sample, latest: Sample) -> bool:
-    """The runs after the baseline are below it, and the latest is nearer to them than to it.
-
-    The passes may be arrays.
-    """
-    old = baseline.passes / baseline.trials
-    new = (since.passes + latest.passes) / (since.trials + latest.trials)
-    return (new < old - _ROUNDING) & (latest.passes / latest.trials <= (old + new) / 2 + _ROUNDING)
+def _is_lower(baseline: _Counts, since: _Counts, latest: _Counts) -> Any:
+    """The runs after the baseline are below it, and the latest is nearer to them than to it."""
+    old, last = (passes / trials for passes, trials in (baseline, latest))
+    new = (since[0] + latest[0]) / (since[1] + latest[1])
+    return (new < old - _ROUNDING) & (last <= (old + new) / 2 + _ROUNDING)
 
 
 @lru_cache(maxsize=1024)
@@ -81,7 +81,7 @@ def _falls(passes: int, baseline: int, since: int, latest: int) -> tuple[Ints, F
 
     in_since, in_latest = np.indices((since + 1, latest + 1))
     after = in_since + in_latest
-    samples = Sample(passes - after, baseline), Sample(in_since, since), Sample(in_latest, latest)
+    samples = (passes - after, baseline), (in_since, since), (in_latest, latest)
     chances, lower = _split_chances(*samples), _is_lower(*samples)
     as_low = np.bincount(after.ravel(), (chances * lower).ravel()).cumsum()
     return _weights(np.where(lower, as_low[after], 1), chances)
@@ -93,17 +93,17 @@ def _changes(passes: int, before: int, after: int) -> tuple[Ints, Floats]:
     import numpy as np
 
     counts = np.arange(after + 1)
-    chances = _split_chances(Sample(passes - counts, before), Sample(counts, after))
+    chances = _split_chances((passes - counts, before), (counts, after))
     as_rare = chances[None, :] <= chances[:, None] * (1 + _ROUNDING)
     return _weights(as_rare @ chances, chances)
 
 
-def _split_chances(*samples: Sample) -> Floats:
+def _split_chances(*samples: _Counts) -> Floats:
     """The chance of each split of the passes among the samples, if they fall at random."""
     import numpy as np
     from scipy.special import gammaln
 
-    logs = -sum(gammaln(e.passes + 1) + gammaln(e.trials - e.passes + 1) for e in samples)
+    logs = -sum(gammaln(passes + 1) + gammaln(trials - passes + 1) for passes, trials in samples)
     ways: Floats = np.exp(logs - np.max(logs))
     return ways / float(ways.sum())
 

@@ -135,7 +135,7 @@ def load_config(path: Path) -> WatchConfig:
 def _tracks(form: WatchForm, document: Document) -> list[BaseTrack]:
     chosen = form.suites or "tracks" in form.model_fields_set
     default = TracksForm() if chosen else TracksForm(**dict.fromkeys(TRACKS, BUILTIN))
-    tracks = []
+    tracks: list[BaseTrack] = []
     for name, given in form.tracks or default:
         if given is not None:
             path = track_file(name, given, document.path.parent)

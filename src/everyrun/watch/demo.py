@@ -88,7 +88,7 @@ class _ScriptedModels:
 
 
 def _sampled_tracks(scratch: Path) -> list[BaseTrack]:
-    tracks = []
+    tracks: list[BaseTrack] = []
     for name, read in TRACKS.items():
         rows = read_yaml(track_file(name, BUILTIN, scratch)).data[::_ONE_ITEM_IN]
         path = scratch / f"{name}.json"

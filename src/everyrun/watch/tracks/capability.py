@@ -15,8 +15,11 @@ from everyrun.grading import answers, parse_number
 from everyrun.records import Task, Trial, did_you_mean
 from everyrun.stats import Measurement, Summary
 from everyrun.watch.item_files import ItemForm, Name, read_items
-from everyrun.watch.tracks.base import QuestionTrack, with_scores
+from everyrun.watch.tracks.base import Question, QuestionTrack, short_hash, with_scores
 
+_MARK_THE_ANSWER = (
+    'End your reply with a line that starts with "Answer:" and holds the answer alone.'
+)
 _COMMA_OR_POINT = re.compile(r"([-+]?[0-9]{1,3}),([0-9]{3})")
 
 
@@ -27,7 +30,8 @@ class CapabilityItem(ItemForm):
     kind: Name
     prompt: Words
     answer: Any
-    system: Text = ""
+    system: Text | None = None
+    """If it is absent, the model is asked to mark its answer, where the grader reads a mark."""
     tolerance: Text = "0"
 
     @field_validator("kind")
@@ -44,6 +48,12 @@ class CapabilityItem(ItemForm):
 
     def grader(self) -> answers.AnswerGrader:
         return KINDS[self.kind](self)
+
+    def policy(self) -> str:
+        if self.system is not None:
+            return self.system
+        whole_reply = isinstance(self.grader(), answers.Pattern | answers.SameJson)
+        return "" if whole_reply else _MARK_THE_ANSWER
 
     def texts(self) -> tuple[str, ...]:
         """The answer, or each of a list of right answers."""
@@ -119,10 +129,17 @@ class CapabilityTrack(QuestionTrack):
     def read(cls, path: Path) -> Self:
         items = read_items(path, CapabilityItem)
         tasks = [
-            Task(id=item.id, request=item.prompt, policy=item.system, graders=(item.grader(),))
+            Task(id=item.id, request=item.prompt, policy=item.policy(), graders=(item.grader(),))
             for item in items
         ]
         return cls("capability", path, tasks, items)
+
+    def questions(self) -> dict[str, Question]:
+        """An item's hash covers what its author wrote, and not what `watch` adds to it."""
+        return {
+            item.id: Question(short_hash(item.system or "", item.prompt, task.graders), item.prompt)
+            for item, task in zip(self.items, self.tasks, strict=True)
+        }
 
     def score(
         self, measurement: Measurement, summary: Summary, graded: Sequence[Trial]

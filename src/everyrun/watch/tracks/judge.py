@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from everyrun.grading.answers import AnswerGrader
+from everyrun.grading.marked_answers import tagged, unretracted, without_markup
 from everyrun.messages import strip_reasoning
 from everyrun.records import Check, Task, Trial
 from everyrun.stats import ItemScore, Measurement, Summary
@@ -18,31 +19,53 @@ _PROMPT = Path(__file__).with_name("judge.txt")
 _SIDE = (
     r"(?:(?i:response|output|answer|option|assistant)[ _])?[(\[]{0,3}([AB]|(?i:tie)|[ab](?=\W*$))\b"
 )
-_NO_HEDGE = r"(?![\"')\] ]*(?:or|and|/) ?[\"'(\[]*(?:Verdict|Response|[AB]\b))"
-_NOT_AGAINST = r"(?! (?:is|would be) (?:wrong|worse|incorrect|not)\b)"
+_NO_HEDGE = (
+    r"(?![\"')\], (]*(?:or|and|/|maybe)(?: maybe| perhaps)? ?[\"'(\[]*"
+    r"(?:Verdict|(?:Response )?[AB]\b(?! [a-z])|tie\b))"
+)
+_NOT_AGAINST = (
+    r"(?! (?:is (?:wrong|worse|incorrect|not)|would)\b"
+    r"|[\"')\], ]*(?:only )?(?:if|when|unless)\b|\?)"
+)
+_CHOSEN = rf"{_SIDE}{_NO_HEDGE}{_NOT_AGAINST}"
+_IS = r"\"?(?: is)?[-\s:=<>\"\u2013\u2014]+(?:[Aa] (?=tie))?"
+_STARTS = r"(?:^|(?<=[.!,;{] )|(?<=\{))\W{0,9}(?i:(?:my|the|final|overall|so) ){0,3}"
+_IS_BETTER = (
+    rf"\b{_SIDE}\)? is (?:the |clearly |slightly |much )?better\b"
+    r"(?! \w+(?:ed|ten)\b| if\b| only\b)"
+)
 _MARKUP = str.maketrans(dict.fromkeys("*`#") | dict.fromkeys("\u201c\u201d", '"'))
+# The more formal first. A "winner" with a word before it, such as "Clarity", is only of that.
 _VERDICTS = [
     re.compile(pattern, re.MULTILINE)
     for pattern in (
-        r"(?<!or \")\b(?i:verdict|winner)\"?(?: is)?[-\s:=<>\"\u2013\u2014]+(?:[Aa] (?=tie))?"
-        rf"{_SIDE}{_NO_HEDGE}{_NOT_AGAINST}",
-        rf"\[\[{_SIDE}\]\]",
-        rf"\A\W{{0,9}}{_SIDE}[)\]]*(?:[.!]?\s*\Z|[.)] |\.?\n)|^\W{{0,9}}{_SIDE}\W*\Z",
-        rf"\b{_SIDE}\)? is (?:the |clearly |slightly |much )?better\b",
-        rf"\b(?i:better (?:response|one|answer) is|I prefer|I choose):? {_SIDE}{_NO_HEDGE}",
+        rf"^\W{{0,9}}(?i:(?:final |overall )?verdict){_IS}{_SIDE}[^\w?\n]*$",
+        rf"{_STARTS}(?<!or \")(?i:verdict){_IS}{_CHOSEN}",
+        rf"\[\[{_SIDE}\]\](?! or )(?<! or \[\[.\]\])",
+        rf"{_STARTS}(?i:winner)\"?:[\s\"]*{_CHOSEN}",
+        rf"\b(?i:overall|on balance|in conclusion),? "
+        rf"(?:{_IS_BETTER}|(?i:the winner is|I prefer) {_CHOSEN})",
+        rf"(?<!or \")\b(?i:verdict|winner){_IS}{_CHOSEN}",
+        rf"\A\W{{0,9}}{_SIDE}[)\]]*(?:[.!]?\s*\Z|[.)] |\.?\n)|^\W{{0,9}}{_SIDE}[^\w?]*\Z",
+        _IS_BETTER,
+        rf"\b(?i:better (?:response|one|answer) is|I prefer|I choose):? {_CHOSEN}",
         r"\b(?i:it is|it's) a (tie)\b",
         # Last, since it may be the answer to a pair's own multiple-choice question.
-        rf"\b(?i:answer|choice)(?: is:?|\"?:)[\s\"]+{_SIDE}{_NO_HEDGE}",
+        rf"\b(?i:answer|choice)(?: is:?|\"?:)[\s\"]+{_CHOSEN}",
     )
 ]
-_FORMAL = 2
+_FORMAL = 4
+_BOTH_VERDICTS = re.compile(r"(?i)verdict: ([AB])\W*(?:or\W+)?verdict: (?!\1)[AB]\W*\Z")
 _CHOICES: dict[str, Choice] = {"a": "a", "b": "b", "tie": "tie"}
 _SWAPPED: dict[Choice, Choice] = {"a": "b", "b": "a", "tie": "tie"}
 
 
 def read_verdict(reply: str) -> Choice | None:
-    """The position that a judge chose, by the first form of words that it used."""
-    text = strip_reasoning(reply).translate(_MARKUP).strip()
+    """The position that a judge chose, by the most formal words that it used. None for a hedge."""
+    text = unretracted(strip_reasoning(reply))
+    text = without_markup(tagged(text) or text).translate(_MARKUP).strip()
+    if _BOTH_VERDICTS.search(text):
+        return None
     for rank, pattern in enumerate(_VERDICTS):
         if found := [next(filter(None, each.groups())).lower() for each in pattern.finditer(text)]:
             # A judge may revise a formal verdict, but prose that names both has given none.
