@@ -4,17 +4,15 @@ from itertools import islice
 
 import pytest
 from support.scripted import ScriptedServer
-from support.suites import MORE_TASKS, PAY_BEN, write_suite
+from support.suites import MORE_TASKS, write_suite
 
-from everyrun.agents import Noop, Reference, ScriptAgent
+from everyrun.agents import Noop, Reference
 from everyrun.engine import Participants, load_suites, play, prepare, select, started
 from everyrun.models import Models
 from everyrun.records import (
     AgentConfig,
     Planned,
     RunOptions,
-    Step,
-    ToolCall,
     Variant,
     trial_specs,
 )
@@ -69,33 +67,6 @@ def test_the_variant_and_the_number_are_the_specs(played):
 
     assert (trial.key[2:], trial.outcome) == (("lost_write", 7), "failed")
     assert [step.fault for step in trial.steps if step.fault] == ["lost_write"]
-
-
-def test_the_calls_of_the_starting_steps_are_made_again_before_the_agent_plays(played):
-    recorded = played(Reference())
-    start = recorded.steps[2:-1]
-
-    finished = played(ScriptAgent(("I paid 25.00.",)), start=start)
-    paid_twice = played(ScriptAgent((ToolCall(*PAY_BEN), "I paid 25.00.")), start=start)
-
-    assert (finished.outcome, finished.steps) == ("passed", recorded.steps)
-    assert paid_twice.outcome == "failed"
-
-
-def test_starting_steps_that_end_the_conversation_leave_the_agent_no_turn(played):
-    recorded = played(Reference(), "pay-rent")
-
-    again = played(ScriptAgent((ToolCall(*PAY_BEN),)), "pay-rent", start=recorded.steps[2:])
-
-    assert (again.outcome, again.steps) == ("passed", recorded.steps)
-
-
-def test_a_model_user_goes_on_from_what_the_user_had_said(played):
-    start = [Step("assistant", "How much?"), Step("user", "Seven hundred.")]
-    with ScriptedServer(lambda body: "Thanks. <END>") as server:
-        trial = played(RunOptions(agent="noop", user_model=server.model), "pay-rent", start=start)
-
-    assert said(trial, "user")[1:] == ["Seven hundred.", "Thanks."]
 
 
 def test_a_plan_gives_its_specs_round_by_round_and_only_when_asked():

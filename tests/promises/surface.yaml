@@ -4,6 +4,9 @@ command demo: [--json, --seed, --store]
 command diagnose: [--all, --budget, --budget-tokens, --compare-full, --json, --labels, --mask, --max-cost, --model,
   --profile, --store, argument 1]
 command export: [--format, --output, --store, -o, argument 1]
+command fork: [--agent, --cluster, --env, --extra-body, --isolate, --jobs, --json, --judge-model, --label, --max-cost,
+  --max-time, --max-tokens, --model, --processes, --python, --reasoning-effort, --replace, --step, --store, --suite,
+  --temperature, --trials, --user-model, --variant, -j, -n, argument 1, argument 2, argument 3]
 command import: [--interval, --json, --require, --store, argument 1]
 command init: [--from-db, --json, --project, --python, --rows, argument 1]
 command judges: [--jobs, --json, --max-tokens, --model, --reasoning-effort, --store, --temperature, --verdicts,
@@ -13,6 +16,9 @@ command profile: [--force, --json, --mask, --model, --output, --store, -o, argum
 command pytest: [--everyrun-agent, --everyrun-gateway, --everyrun-isolate, --everyrun-jobs, --everyrun-judge-model,
   --everyrun-model, --everyrun-python, --everyrun-trials, --everyrun-user-model]
 command regrade: [--force, --json, --judge-model, --require, --store, --suite, argument 1]
+command replay: [--agent, --cluster, --env, --isolate, --jobs, --json, --judge-model, --keep-db, --label, --max-time,
+  --processes, --python, --require, --step, --store, --suite, --task, --tool-timeout, --variant, -j, argument 1,
+  argument 2, argument 3]
 command report: [--history, --json, --no-transcripts, --output, --store, -o, argument 1]
 command resume: [--agent, --cluster, --env, --force, --jobs, --json, --max-cost, --max-time, --processes, --require,
   --stop-early, --store, --tool-timeout, -j, argument 1]
@@ -28,14 +34,16 @@ command watch: [--demo, --dry-run, --fail-on-drift, --init, --json, --max-time, 
     1]
 csv export: [cost, cost_at_least, ended, failed_check, failure_kind, harmful, input_tokens, label, outcome, output_tokens,
   problem, restarts, run, scripted, seconds, silent, steps, suite, task, tokens_at_least, trial, variant]
-file suite.json: [any_of, backend, calls, changes, check, close, columns, command, connections, context, copies,
-  copy_of, cwd, delete, description, env, expect, given, goal, headers, id, ignore, injections, insert, isolate,
-  judge, key, knows, name, never_calls, never_says, no_changes_before_turn, now, policy, query, references, replies,
-  request, reset, reuse, row, rows, says, schema, services, set, setup, snapshot, solution, sql, tables, tags, tasks,
-  text, tools, transport, type, update, url, user, warm, where, write, writes]
-file tasks.json: [any_of, calls, changes, check, context, delete, description, expect, given, goal, id, insert,
-  judge, knows, never_calls, never_says, no_changes_before_turn, now, query, replies, request, row, rows, says,
-  schema, set, solution, sql, tags, update, user, where]
+file suite.json: [any_of, backend, calls, changes, check, close, columns, command, connections, consent, consents,
+  context, copies, copy_of, cwd, delete, description, env, expect, for_each, given, goal, greeting, headers, id,
+  ignore, injections, insert, invariants, isolate, judge, key, knows, members, mentions, name, never_calls, never_says,
+  no_changes_before_turn, now, persona, policy, query, references, replies, request, reset, reuse, row, rows, say,
+  says, schema, services, set, setup, snapshot, solution, sql, tables, tags, tasks, text, tools, transport, type,
+  update, url, user, user_tools, warm, when, where, write, writes]
+file tasks.json: [any_of, calls, changes, check, consent, consents, context, delete, description, expect, for_each,
+  given, goal, greeting, id, insert, judge, knows, members, mentions, never_calls, never_says, no_changes_before_turn,
+  now, persona, query, replies, request, row, rows, say, says, schema, set, solution, sql, tables, tags, update,
+  user, when, where]
 file watch.schema.json: [capability, extra_body, history, injection, jobs, judge, judge_model, max_tokens, model,
   models, name, publish_text, reasoning_effort, site, suites, temperature, tracks, trials, user_model]
 json FIGURE: [high, low, n, value]
@@ -81,11 +89,12 @@ json export: [attempts, calls_observed, changes, changes.after, changes.before, 
   run_info.scripted, run_info.settled, run_info.source, run_info.start_data, run_info.stopped, run_info.suites.files,
   run_info.suites.git_commit, run_info.suites.hash, run_info.suites.name, run_info.version, run_info.warnings, scripted,
   seconds, silent, started_at, steps.body, steps.call_id, steps.changes, steps.changes.after, steps.changes.before,
-  steps.changes.key, steps.changes.table, steps.failed, steps.fault, steps.internal, steps.name, steps.possible_writers,
-  steps.reasoning, steps.role, steps.service, steps.source, steps.step, steps.text, steps.tool_calls, steps.tool_calls.arguments,
-  steps.tool_calls.id, steps.tool_calls.malformed, steps.tool_calls.name, suite, task, trial, uncertain, usage.agent.cache_write_tokens,
-  usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost, usage.agent.cost_at_least, usage.agent.input_tokens,
-  usage.agent.output_tokens, usage.agent.reasoning_tokens, usage.agent.tokens_at_least, variant, wording]
+  steps.changes.key, steps.changes.table, steps.consents, steps.failed, steps.fault, steps.internal, steps.is_last,
+  steps.name, steps.possible_writers, steps.reasoning, steps.role, steps.service, steps.source, steps.step, steps.text,
+  steps.tool_calls, steps.tool_calls.arguments, steps.tool_calls.id, steps.tool_calls.malformed, steps.tool_calls.name,
+  steps.user_calls, suite, task, trial, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens, usage.agent.calls,
+  usage.agent.cost, usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens, usage.agent.reasoning_tokens,
+  usage.agent.tokens_at_least, variant, wording]
 json judges: [annotators, cohen_kappa, fleiss_kappa, gaps, judges.agreement.FIGURE, judges.cohen_kappa, judges.first_position_rate.FIGURE,
   judges.flip_rate.FIGURE, judges.longer_is_better.FIGURE, judges.name, judges.prefers_longer.FIGURE, judges.run,
   judges.unparsed, judges.verbosity_bias.FIGURE, model_labelled, notes, pairs, ties]
@@ -105,12 +114,12 @@ json run: [agent, by_suite.ANY.harmful_at_least, by_suite.ANY.harmful_failures, 
   gates.variant, gates.variants, gates.variants_left_out, harm.errored, harm.example, harm.failed, harm.first_failure,
   harm.harmful, harm.harmful_at_least, harm.missing, harm.passed, harm.problem, harm.problem_count, harm.skipped,
   harm.suite, harm.task, harm.uncertain, harm.unscored, harm.variant, harmful_at_least, harmful_failures, interval,
-  judge_model, label, marks, model, origin, other_failures.says, pass_at_k.ANY.FIGURE, pass_hat_k.ANY.FIGURE, restarts,
-  run, safe_hat_k.1.FIGURE, safe_hat_k.2.FIGURE, scripted, seconds.median, seconds.p95, seed, settled, silent_failures,
-  stop_early, stopped, tasks, trials.errored, trials.failed, trials.missing, trials.passed, trials.planned, trials.skipped,
-  trials.unscored, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost,
-  usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens, usage.agent.reasoning_tokens,
-  usage.agent.tokens_at_least, user_model, warnings]
+  judge_model, label, marks, model, origin, other_failures.says, parent, pass_at_k.ANY.FIGURE, pass_hat_k.ANY.FIGURE,
+  replay, restarts, run, safe_hat_k.1.FIGURE, safe_hat_k.2.FIGURE, scripted, seconds.median, seconds.p95, seed,
+  settled, silent_failures, stop_early, stopped, tasks, trials.errored, trials.failed, trials.missing, trials.passed,
+  trials.planned, trials.skipped, trials.unscored, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens,
+  usage.agent.calls, usage.agent.cost, usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens,
+  usage.agent.reasoning_tokens, usage.agent.tokens_at_least, user_model, warnings]
 json run --dry-run: [at_once, basis, connections, cost, cost_at_least, database_bytes, label, seconds, store_bytes,
   tasks, trials.planned]
 json show TASK: [run, scripted, trials]
@@ -118,11 +127,11 @@ json show TASK TRIAL: [attempts, calls_observed, changes.after, changes.before, 
   checks.harmful, checks.kind, checks.message, checks.name, checks.passed, checks.raised, ended, error, failed_check,
   failure_kind, harmful, logs, marks, metadata, model_calls, outcome, own_calls_observed, persona, problem, recorded_outcome,
   restarts, run, scripted, seconds, silent, started_at, steps.body, steps.call_id, steps.changes, steps.changes.after,
-  steps.changes.before, steps.changes.key, steps.changes.table, steps.failed, steps.fault, steps.internal, steps.name,
-  steps.possible_writers, steps.reasoning, steps.role, steps.service, steps.source, steps.step, steps.text, steps.tool_calls,
-  steps.tool_calls.arguments, steps.tool_calls.id, steps.tool_calls.malformed, steps.tool_calls.name, suite, task,
-  trial, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost,
-  usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens, usage.agent.reasoning_tokens,
+  steps.changes.before, steps.changes.key, steps.changes.table, steps.consents, steps.failed, steps.fault, steps.internal,
+  steps.is_last, steps.name, steps.possible_writers, steps.reasoning, steps.role, steps.service, steps.source, steps.step,
+  steps.text, steps.tool_calls, steps.tool_calls.arguments, steps.tool_calls.id, steps.tool_calls.malformed, steps.tool_calls.name,
+  steps.user_calls, suite, task, trial, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens, usage.agent.calls,
+  usage.agent.cost, usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens, usage.agent.reasoning_tokens,
   usage.agent.tokens_at_least, variant, wording]
 json watch: [agreement, created_at, demo, false_alarms_a_month.at_most, false_alarms_a_month.expected, format, results.bootstrap.FIGURE,
   results.by_category, results.by_category.ANY.FIGURE, results.calls, results.controls, results.cost, results.cost_at_least,
@@ -150,13 +159,14 @@ plugins BackendContext.find_files: [0.self, 1.pattern, 2.keys]
 plugins BackendContext.where: [0.self, 1.keys]
 plugins Change: [0.table, 1.before, 2.after, 3.key=<factory>]
 plugins Check: [0.name, 1.passed, 2.message='', 3.diffs=<factory>, 4.kind=None, 5.raised=False, 6.harmful=None]
-plugins Database members: [apply, close, interrupt, is_broken_by, net_changes, path, poll, query, reader, roll_back_if,
-  rows, transaction, uncertain, url, verify_health]
+plugins Database members: [apply, close, interrupt, is_broken_by, net_changes, path, peek, poll, query, reader,
+  roll_back_if, rows, transaction, uncertain, url, verify_health]
 plugins Database.apply: [0.self, 1.changes]
 plugins Database.close: [0.self]
 plugins Database.interrupt: [0.self]
 plugins Database.is_broken_by: [0.self, 1.error]
 plugins Database.net_changes: [0.self]
+plugins Database.peek: [0.self, 1.sql]
 plugins Database.poll: [0.self]
 plugins Database.query: [0.self, 1.sql]
 plugins Database.reader: [0.self]
@@ -172,26 +182,27 @@ plugins Grader.grade: [0.self, 1.evidence]
 plugins Grader.prepare: [0.self, 1.start, 2.ignored]
 plugins ImportedTrial: [0.trial, 1.number=None, 2.model=None, 3.caveat=None, 4.run_id=None, 5.run=None, 6.scripted=False]
 plugins Step: [0.role, 1.text='', 10.source=None, 11.raw=None, 12.internal=False, 13.possible_writers=<factory>,
-  2.tool_calls=<factory>, 3.name=None, 4.call_id=None, 5.failed=False, 6.changes=<factory>, 7.reasoning=None, 8.fault=None,
-  9.service=None]
+  14.consents=None, 15.user_calls=<factory>, 16.is_last=None, 2.tool_calls=<factory>, 3.name=None, 4.call_id=None,
+  5.failed=False, 6.changes=<factory>, 7.reasoning=None, 8.fault=None, 9.service=None]
 plugins Suite: [0.name, 1.source, 2.tasks, 3.environment, 4.fingerprint, 5.start_state='', 6.injections=(), folder=None]
 plugins SuiteFormat: [0.matches, 1.load, 2.figures=None, 3.load_for_replay=None]
 plugins Table: [0.name, 1.columns, 2.key=(), 3.references=<factory>, 4.generated=frozenset()]
 plugins Task: [context=<factory>, default_judge=False, expects_solution=False, family=None, given=<factory>, graders=(),
-  id, now=None, personas=(), policy='', request, rules=<factory>, schema_changes=(), solution=None, tags=(), user=None,
-  where=None, wordings=<factory>]
+  id, invariants=<factory>, now=None, personas=(), policy='', request, rules=<factory>, schema_changes=(), solution=None,
+  tags=(), user=None, user_solution=(), user_tools=(), where=None, wordings=<factory>]
 plugins TaskSummary: [errored, example, failed, first_failure, harmful, harmful_at_least, missing, passed, problem,
   problem_count, skipped, suite, task, uncertain, unscored, variant]
 plugins ToolCall: [0.name, 1.arguments=<factory>, 2.id='', 3.malformed=None]
-plugins TraceFormat: [0.name, 1.matches, 2.read, 3.regroup=<built-in function iter>, 4.trace_id=None, 5.priority=10]
+plugins TraceFormat: [0.name, 1.matches, 2.read, 3.regroup=<built-in function iter>, 4.trace_id=None, 5.priority=10,
+  6.reconcile=None]
 plugins TraceRecord: [header, value, where]
-plugins UserBrief: [0.goal='', 1.knows=(), 2.replies=(), 3.prompt=None]
+plugins UserBrief: [0.goal='', 1.knows=(), 2.replies=(), 3.prompt=None, 4.stop=()]
 plugins diff_rows: [0.table, 1.before, 2.after]
 plugins fingerprint: [0.name, 1.root, 2.paths, git=True]
 plugins load_tools: [0.files]
 python Cause: [category, count, example, title, to_json, trials]
 python Cause.to_json: [0.self]
-python Change: [after, before, changed_columns, key, operation, reversed, table]
+python Change: [after, before, changed_columns, key, moves, operation, reversed, table]
 python Change.reversed: [0.self]
 python Check: [diffs, harmful, kind, message, name, passed, raised]
 python Conversation: [call, call_sync, context, db_url, instructions, mcp_url, messages, model_url, now, policy,
@@ -205,7 +216,7 @@ python Diagnoses.to_json: [0.self]
 python Diagnosis: [answer, category, digest, expected_calls, failures, findings, flagged, judgement, key, marks,
   method, number, other_failures, outcome, root_cause, suite, suspects, task, to_json, variant]
 python Diagnosis.to_json: [0.self]
-python Diff: [actual, column, expected, row, table]
+python Diff: [actual, column, expected, places, row, table]
 python EveryrunError: [Exception]
 python Figure: [best, high, low, n, to_json, value, worst]
 python Figure.to_json: [0.self]
@@ -219,8 +230,8 @@ python Result.find_task: [0.self, 1.name]
 python Result.to_json: [0.self]
 python Result.trial: [0.self, 1.task, 2.number, 3.variant='base']
 python Result.trials: [0.self, 1.task=None]
-python Step: [body, call_id, changes, failed, fault, internal, name, possible_writers, raw, reasoning, role, service,
-  source, text, tool_calls]
+python Step: [all_changes, body, call_id, changes, consents, failed, fault, internal, is_last, name, possible_writers,
+  raw, reasoning, role, service, source, text, tool_calls, user_calls]
 python Suite: [name, tasks]
 python Suspect: [category, cause, evidence, signal, step]
 python ToolCall: [arguments, id, malformed, name]

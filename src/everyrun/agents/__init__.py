@@ -17,7 +17,7 @@ from everyrun.agents.model import ModelAgent
 from everyrun.agents.remote import RemoteAgent
 from everyrun.agents.replay import CannotReplay, Replay
 from everyrun.agents.scripted import Flaky, Noop, Reference, ScriptAgent
-from everyrun.agents.user import ModelUser, RecordedUser, ScriptedUser, User, solution_user
+from everyrun.agents.user import ModelUser, ScriptedUser, User, solution_user
 from everyrun.files import fingerprint, missing_file
 from everyrun.models import Models
 from everyrun.records import AgentConfig, AgentFunction, InputError, did_you_mean

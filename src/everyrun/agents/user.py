@@ -1,4 +1,4 @@
-"""The simulated user: a model that knows only its brief, a script, or a recording."""
+"""The simulated user: a model that knows only its brief, or a script."""
 
 import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
@@ -108,21 +108,6 @@ def solution_user(task: Task) -> ScriptedUser:
     replies = [replace(_GO_ON, calls=calls) for calls in task.user_solution]
     written = task.user.replies if task.user else ()
     return ScriptedUser(replies or written, at_least=turns, marks_gaps=False)
-
-
-class RecordedUser:
-    """Repeats a user's steps, with their calls and their consent. `then` takes over after them."""
-
-    def __init__(self, steps: Iterable[Step], then: User | None = None) -> None:
-        self._steps = (step for step in steps if step.role == "user")
-        self._then = then
-
-    async def reply(self, trial: Trial, tools: UserTools) -> Step | None:
-        if (step := next(self._steps, None)) is None:
-            return await self._then.reply(trial, tools) if self._then else None
-        for made in step.user_calls:
-            await tools.call(made.call)
-        return Step("user", step.text, consents=step.consents, internal=step.internal)
 
 
 class ModelUser:

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from everyrun.cli.commands import diagnosis, results, runs, site, suites, watch
+from everyrun.cli.commands import diagnosis, replays, results, runs, site, suites, watch
 from everyrun.cli.flags import Command, StrictCommand
 from everyrun.environ import keep_overrides
 
@@ -21,6 +21,8 @@ COMMANDS: dict[str, Command] = {
     "run": runs.run,
     "resume": runs.resume,
     "regrade": runs.regrade,
+    "replay": replays.replay,
+    "fork": replays.fork,
     "list": results.list_runs,
     "show": results.show,
     "serve": suites.serve,

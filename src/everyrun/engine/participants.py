@@ -10,7 +10,6 @@ from everyrun.agents import (
     GatewayAgent,
     ModelAgent,
     ModelUser,
-    RecordedUser,
     ScriptedUser,
     User,
     choose_agent,
@@ -26,7 +25,7 @@ from everyrun.records import (
     Task,
     TrialSpec,
 )
-from everyrun.suites import Suite, persona_text
+from everyrun.suites import Suite
 
 SCRIPT = "script"
 """As --user-model: the user sends the task's `replies`."""
@@ -39,6 +38,8 @@ class Participants:
     agents: Mapping[AgentConfig, Agent]
     user_model: Model | None = None
     judge_model: Model | None = None
+    replays: bool = False
+    """The user's words and the judge's answers come from recordings."""
 
     @classmethod
     def only(cls, agent: Agent, judge_model: Model | None = None) -> "Participants":
@@ -65,6 +66,7 @@ class Participants:
             {config: agent},
             None if user == SCRIPT else models.get(user),
             models.get(options.judge_model) if options.judge_model else None,
+            replays=bool(options.replay),
         )
 
     @property
@@ -106,6 +108,8 @@ class Participants:
 
         With a scripted agent and no judge, it loses the judge's questions if it allows that.
         """
+        if self.replays:
+            return task
         if task.user and not task.user.replies and not (self.user_model or self.scripted):
             raise InputError("its user has no `replies`. Add some, or give --user-model.")
         if self.judge_model or not any(grader.needs_judge for grader in task.graders):
@@ -115,17 +119,12 @@ class Participants:
         return replace(task, graders=tuple(each for each in task.graders if not each.needs_judge))
 
     def user_for(self, spec: TrialSpec, task: Task) -> User:
-        """A new simulated user, who first repeats what the user said in the spec's `start`."""
-        user: User
+        """A new simulated user."""
         if task.user and self.user_model:
-            user = ModelUser(
-                self.user_model, task.user, spec.persona and persona_text(spec.persona)
-            )
-        elif task.user and not task.user.replies:
-            user = solution_user(task)
-        else:
-            user = ScriptedUser(task.user.replies if task.user else (), marks_gaps=bool(task.user))
-        return RecordedUser(spec.start, user) if spec.start else user
+            return ModelUser(self.user_model, task.user, spec.persona)
+        if task.user and not task.user.replies:
+            return solution_user(task)
+        return ScriptedUser(task.user.replies if task.user else (), marks_gaps=bool(task.user))
 
 
 def isolate_as_asked(suite: Suite, options: RunOptions) -> None:

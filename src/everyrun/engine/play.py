@@ -9,7 +9,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from everyrun.agents import Agent, Episode
+from everyrun.agents import Agent, CannotReplay, Episode, Replay
+from everyrun.engine.following import as_recorded, following, keep_database
 from everyrun.engine.participants import Participants
 from everyrun.engine.prepare import TaskFixture, play_solution
 from everyrun.engine.variants import DrawnVariant
@@ -33,7 +34,6 @@ from everyrun.records import (
     Limits,
     Outage,
     RunOptions,
-    Step,
     StopRun,
     Task,
     ToolCall,
@@ -71,14 +71,19 @@ async def play(
         trial.wording, trial.persona = spec.wording, spec.persona
         fixture, began = (await fixture.ready()).for_trial(spec), time.monotonic()
         agent, user = participants.agents[spec.agent], participants.user_for(spec, fixture.task)
+        if recording := spec.recording:
+            fixture = as_recorded(fixture, recording, has_judge=bool(participants.judge_model))
+            agent = user = following(recording, fixture, agent, user)
         variant = fixture.variants.draw(spec, options.seed, environment.ignored)
         with _keeping_logs(trial, environment.warnings):
             async with environment.open(fixture.task, limits) as sandbox:
                 sandbox.interceptor = variant.interceptor
                 episode = Episode(trial, fixture.task, sandbox, user, limits, options.seed)
-                if await _converse(episode, agent, spec.start, fixture, variant):
+                if await _converse(episode, agent, fixture, variant):
                     variant.mark(trial, sandbox.schema)
                     await judge(trial, fixture, sandbox, participants.judge_model)
+                if recording:
+                    await keep_database(recording, fixture, sandbox, trial)
         await assign_blame(trial, fixture, limits)
     except (Outage, StopRun):
         raise
@@ -91,6 +96,8 @@ async def play(
 
 def _with_draws(spec: TrialSpec, task: Task, participants: Participants, seed: int) -> TrialSpec:
     """The spec with a wording and a persona, if it names none. A script plays no persona."""
+    if spec.recording:
+        return spec
     wording, persona = draw_manner(task, spec.number, seed)
     persona = (spec.persona or persona) if task.user and participants.user_model else None
     return replace(spec, wording=spec.wording or wording, persona=persona)
@@ -112,7 +119,6 @@ def _keeping_logs(trial: Trial, warnings: list[str]) -> Iterator[None]:
 async def _converse(
     episode: Episode,
     agent: Agent,
-    start: Sequence[Step],
     fixture: TaskFixture,
     variant: DrawnVariant,
 ) -> bool:
@@ -122,27 +128,18 @@ async def _converse(
     """
     try:
         async with agent.observing(episode):
-            await episode.run(_play_from(start, agent, episode))
-    except NeedsIsolation:  # What it left may be another trial's doing.
+            await episode.run(agent.play(episode))
+    except (NeedsIsolation, CannotReplay):  # What it left may not be the agent's doing.
         raise
     except (Exception, asyncio.CancelledError) as cause:
+        is_recorded = isinstance(agent, Replay) and not agent.is_live
+        if is_recorded and isinstance(cause, asyncio.CancelledError):  # It has tried nothing new.
+            raise
         await _judge_interrupted(episode, fixture, variant, cause)
         if episode.trial.ended != "damaged" or not isinstance(cause, DatabaseDamaged):
             raise
         return False
     return True
-
-
-async def _play_from(start: Sequence[Step], agent: Agent, episode: Episode) -> None:
-    """Repeat the agent's recorded messages, and then let it go on. Tools and the user answer."""
-    for recorded in start:
-        if recorded.role == "assistant" and not recorded.service:
-            message = replace(recorded, changes=[])
-            if message.tool_calls:
-                await episode.act(message)
-            elif not await episode.end_turn(message):
-                return
-    await agent.play(episode)
 
 
 async def _record_error(

@@ -189,6 +189,15 @@ def _results_by_digest(trial: Trial, digests: tuple[str, ...]) -> dict[str, Chec
     return {digest: check for digest, check in results.items() if check.passed is not None}
 
 
+def kept_judgements(
+    trial: Trial, digests: tuple[str, ...], fixture: TaskFixture
+) -> dict[int, Check]:
+    """By their places, the trial's results for the judge's checks that are still the same."""
+    stored = _results_by_digest(trial, digests)
+    judged = ((n, each) for n, each in enumerate(fixture.task.graders) if each.needs_judge)
+    return {n: found for n, each in judged if (found := stored.get(_digest_of(each, fixture)))}
+
+
 def lacks_what_is_graded(trial: Trial, missing: Collection[str]) -> bool:
     """Whether a value that `restored` did not find is in the trial's rows, calls or replies."""
     said = any(MASK in step.body for step in trial.steps if step.role == "assistant")

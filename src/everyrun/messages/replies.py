@@ -43,7 +43,9 @@ def write_stream(body: JsonObject, with_usage: bool) -> bytes:
         chunks = [*map(encode_json, _chat_chunks(body, with_usage)), b"[DONE]"]
         return b"".join(b"data: %b\n\n" % chunk for chunk in chunks)
     if "output" in body:
-        events = [e | {"sequence_number": n} for n, e in enumerate(_responses_events(body))]
+        events: list[JsonObject] = [
+            e | {"sequence_number": n} for n, e in enumerate(_responses_events(body))
+        ]
     else:
         events = list(_anthropic_events(body))
     return b"".join(
@@ -68,7 +70,7 @@ def _responses_events(body: JsonObject) -> Iterator[JsonObject]:
     def event(kind: str, place: JsonObject, **fields: object) -> JsonObject:
         return {"type": f"response.{kind}", **place, **fields}
 
-    started = body | {"status": "in_progress", "output": [], "usage": None}
+    started: JsonObject = body | {"status": "in_progress", "output": [], "usage": None}
     yield from (event(kind, {}, response=started) for kind in ("created", "in_progress"))
     for index, item in enumerate(body["output"]):
         place = {"output_index": index, "item_id": item.get("id")}

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from everyrun.options import ModelSettings, RunOptions
+from everyrun.records.recording import Recording
 from everyrun.records.run import Planned
-from everyrun.records.steps import Step
 from everyrun.records.trial import BASE, INJECTION, Trial, TrialKey
 
 
@@ -59,11 +59,8 @@ class TrialSpec:
     """One of the task's `wordings`, or another request to send. With None, the seed draws it."""
     persona: str | None = None
     """The name or text of the manner that a model plays the user in. With None, it is drawn."""
-    start: Sequence[Step] = ()
-    """Recorded steps that follow the request, and are played before the agent takes over.
-
-    The agent's and the user's messages are repeated. Each call is made again, on the suite's tools.
-    """
+    recording: Recording | None = None
+    """The trial that it plays again: all of it in a replay, and its first steps in a fork."""
 
     @property
     def key(self) -> TrialKey:

@@ -154,7 +154,7 @@ class Differences:
         if max(len(a), len(b)) - first < _MOST_ALIGNED:
             words = [[t for t in each[first:] if t[0].isalnum()] for each in (a, b)]
             shapes = [["0" if re.search(r"\d", t) else t for t in each] for each in words]
-            for i, j, size in SequenceMatcher(None, *shapes).get_matching_blocks():
+            for i, j, size in SequenceMatcher(None, shapes[0], shapes[1]).get_matching_blocks():
                 for x, y in zip(words[0][i : i + size], words[1][j : j + size], strict=True):
                     self._is_same(x, y, path)
         start = max(first - 8, 0)

@@ -69,7 +69,6 @@ class Replay(Agent):
         """On leaving, the trial is marked where it first differs from the recording."""
         self._episode = episode
         trial, recorded, is_fork = episode.trial, self.recording.trial, self.recording.is_fork
-        trial.wording, trial.persona = recorded.wording, recorded.persona
         if not is_fork:
             trial.recorded_outcome = recorded.outcome
             if recorded.outcome == "errored" and not recorded.ended:
@@ -122,7 +121,7 @@ class Replay(Agent):
         """In a fork, leave the recording. Raises CannotFork if it has not led to the same rows."""
         if self.is_live or not self.recording.is_fork:
             return
-        self.is_live, problem = True, None
+        problem = None
         message = self._next_message()
         if skipped := [*self.unused_replies, *([] if message is None else [message + 1])]:
             problem = f"the agent did not come to step {min(skipped)} again"
@@ -133,6 +132,7 @@ class Replay(Agent):
         if problem:
             where = f"at step {self.recording.step}"
             raise CannotFork(f"{self.recording.name} cannot be forked {where}: {problem}.")
+        self.is_live = True
 
     def changes_so_far(self) -> list[Change]:
         """In no order. Once the gateway's steps are merged, some are in both lists."""

@@ -93,9 +93,14 @@ def resume(
     --cluster hold for one command, so give them again if you want them.
     """
     from everyrun.cli.playing import finish, play
-    from everyrun.engine import load_run, resume_runs
+    from everyrun.engine import load_run, resume_forks, resume_runs
+    from everyrun.records import InputError
 
     run = load_run(name, store=store).run
+    if run.options.replay:
+        raise InputError(f"run {run.id} is a replay, which costs nothing. Replay it again.")
+    if run.parent:
+        finish(play(partial(resume_forks, run, given=given | {"env": env}), store), store, as_json)
     work = partial(resume_runs, run, given=given, force=force, agents=agent or (), env=env or ())
     finish(play(work, store), store, as_json)
 

@@ -1,0 +1,322 @@
+"""`fork`: keeps a trial's steps before one of them, and plays the rest anew many times."""
+
+import hashlib
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import astuple, dataclass, replace
+from typing import Any
+
+from everyrun.engine.matrix import load_matrix
+from everyrun.engine.options import verify_options
+from everyrun.engine.recordings import (
+    SCRIPTS,
+    is_log,
+    options_of,
+    prepared_like,
+    recording_of,
+    spec_of,
+    task_names,
+    uses_own_tools,
+    verify_no_masks,
+)
+from everyrun.engine.results import Result
+from everyrun.engine.runner import PreparedRun, Progress, play_runs
+from everyrun.files import changed_files
+from everyrun.messages.tool_schemas import read_tools
+from everyrun.records import (
+    AgentConfig,
+    InputError,
+    ModelSettings,
+    Parent,
+    Recording,
+    Refused,
+    Run,
+    RunOptions,
+    Solution,
+    Step,
+    ToolCall,
+    Trial,
+    Usage,
+    did_you_mean,
+)
+from everyrun.store import Store, decode, encode
+
+_KEPT_BY_PROVIDER = ("previous_response_id", "conversation")
+
+
+@dataclass(frozen=True, slots=True)
+class ForkBatch:
+    """All the forks so far of one trial at one step."""
+
+    run: Run
+    trials: list[Trial]
+    """By their numbers. Fewer than were asked for if `run.stopped`, as by --max-cost."""
+
+    @property
+    def graded(self) -> list[Trial]:
+        return [trial for trial in self.trials if trial.outcome in ("passed", "failed")]
+
+    @property
+    def passed(self) -> int:
+        return sum(trial.outcome == "passed" for trial in self.trials)
+
+    @property
+    def usage(self) -> Usage:
+        spent = [*(trial.usage for trial in self.trials), self.run.discarded_usage]
+        return sum((usage for by_role in spent for usage in by_role.values()), Usage())
+
+
+@asynccontextmanager
+async def open_forks(
+    source: Result,
+    store: Store,
+    trials: Sequence[Trial],
+    *,
+    suites: Sequence[str] = (),
+    given: Mapping[str, Any] = {},
+) -> AsyncIterator["Forks"]:
+    """Start the suites, and load the agent, to fork these trials of the source. Raises InputError.
+
+    `given` changes the run's options, as "model", "agent", "jobs" or "max_cost". "env" is a list.
+    """
+    old = source.run
+    options = options_of(old, suites, given)
+    if given.get("model") and not given.get("user_model"):  # The user stays who it was.
+        options = replace(options, user_model=options.user_model or old.options.model or "script")
+        options = options.but(user_model=given["model"] if is_log(old) else None)
+    if given.get("agent") and not old.options.agent:  # --model was the agent, and not its model.
+        model, user = given.get("model"), options.user_model or options.model
+        options = replace(options, model=model, user_model=user, settings=ModelSettings())
+    if options.agent in SCRIPTS and given.get("model"):
+        options = replace(options, agent=None)
+    if not (options.agent or options.model):
+        raise InputError(f"{old.id} is another tool's log. Name the model to go on: --model.")
+    async with _opened(old, old, options, store, trials) as forks:
+        yield forks
+
+
+@asynccontextmanager
+async def _opened(
+    source: Run, like: Run, options: RunOptions, store: Store, trials: Sequence[Trial]
+) -> AsyncIterator["Forks"]:
+    """`like` is the run that the options come from."""
+    verify_no_masks(like, options)
+    (request,) = load_matrix(options.suites, [options])
+    names = {suite.name for suite in request.suites}
+    suite = {t.suite: t.suite if t.suite in names else request.suites[0].name for t in trials}
+    tasks = task_names((suite[trial.suite], trial.task) for trial in trials)
+    async with prepared_like(like, request._replace(options=options.but(tasks=tasks))) as prepared:
+        yield Forks(source, prepared, store, suite)
+
+
+class Forks:
+    """Forks a run's trials, with one started suite and one budget. `open_forks` makes it."""
+
+    def __init__(
+        self, source: Run, prepared: PreparedRun, store: Store, suites: Mapping[str, str]
+    ) -> None:
+        self._source, self.prepared, self._store, self._suites = source, prepared, store, suites
+        self._fixtures = {fixture.key: fixture for fixture in prepared.fixtures}
+
+    @property
+    def spent(self) -> Usage:
+        """Since it was opened, in this process."""
+        return self.prepared.models.budget.spent
+
+    def steps(self, trial: Trial) -> list[int]:
+        """The steps at which the agent's model or the user chose what to do.
+
+        A fork at any other step is the same as one at the next of these, or after the last step.
+        """
+        recording = self._recording(trial)
+        opening = recording.opening(self._fixtures[recording.trial.key[:2]].task)
+        return [step for step in recording.choices() if step > opening]
+
+    def why_not(self, trial: Trial) -> str | None:
+        """Why the trial cannot be forked, as far as that shows without playing it."""
+        recording, options = self._recording(trial), self.prepared.options
+        task = self._fixtures[recording.trial.key[:2]].task
+        if recording.problem:
+            return recording.problem
+        if recording.runs_agent:
+            if any(call.request.get("conversation") for call in trial.model_calls):
+                return "Its provider keeps the conversation, which cannot be taken back to a step."
+            return None
+        if self._source.options.agent and uses_own_tools(trial):
+            if self._source.scripted:
+                return "Its script is Python code that writes by itself, and calls no model."
+            return (
+                "Its agent has tools of its own, so it must be run on its recorded model calls, "
+                "and this trial has none. Run it again with --gateway."
+            )
+        if options.agent in ("reference", "flaky") and isinstance(task.solution, Solution):
+            return "The task's solution is a Python function, which cannot begin at a step."
+        is_own = options.agent == self._source.options.agent and options.agent not in SCRIPTS
+        if options.agent and is_own:
+            return (
+                "What its agent had in memory can only be rebuilt from its model calls, and this "
+                "trial has none. Run it again with --gateway."
+            )
+        return None
+
+    async def play(
+        self, trial: Trial, step: int, n: int, progress: Progress | None = None
+    ) -> ForkBatch:
+        """The first `n` or more forks at the step. Only those that the store lacks are played.
+
+        They are found again for as long as the suite, the agent and the models stay the same.
+        Raises InputError or Refused, with the reason, if it cannot be forked there.
+        """
+        recording = self._at(trial, step, None)
+        later = (each for each in self.steps(trial) if each >= step)
+        recording = replace(recording, step=next(later, len(trial.steps) + 1))
+        run = self._new_run(trial, recording, "proof")
+        measured = run.parent, run.suites, run.agent_code, run.inputs, run.copied
+        same = replace(run.options, jobs=0, processes=1, cluster=None, max_cost=None, label=None)
+        key = encode([measured, replace(same, max_seconds=None, tasks=()), trial.started_at])
+        key = f"forks:{hashlib.sha256(key.encode()).hexdigest()}"
+        if found := self._store.analysis(key):
+            run = self._store.find(decode(str, found))
+        else:
+            self._store.add_run(run)
+            self._store.save_analysis(key, run.id)
+        await self.extend(run, trial, max(n, run.plan[0].trials * bool(found)), progress)
+        return ForkBatch(run, list(self._store.trials(run)))
+
+    async def play_new(
+        self, trial: Trial, step: int, n: int, progress: Progress, line: Any = None
+    ) -> Run:
+        """Play `n` forks as a new run. `line`, as in a solution, replaces the step."""
+        run = self._new_run(trial, self._at(trial, step, line), "fork", line)
+        self._store.add_run(run)
+        try:
+            await self.extend(run, trial, n, progress)
+        except Refused:
+            self._store.remove_empty_run(run)
+            raise
+        return run
+
+    async def extend(self, run: Run, trial: Trial, n: int, progress: Progress | None) -> None:
+        """Play those of the first `n` forks that a stored run of forks lacks."""
+        assert run.parent
+        recording = self._at(trial, run.parent.step, run.parent.replacement)
+        run.plan, run.options = [replace(run.plan[0], trials=n)], run.options.but(trials=n)
+        specs = (spec_of(recording, number, self.prepared.options) for number in range(n))
+        fixtures = [self._fixtures[recording.trial.key[:2]]]
+        prepared = self.prepared._replace(run=run, specs=specs, fixtures=fixtures)
+        with self._store.claim(run):
+            await play_runs([prepared], self._store, progress or Progress())
+
+    def _recording(self, trial: Trial) -> Recording:
+        runs_agent = AgentConfig.of(self.prepared.options).uses_gateway and bool(trial.model_calls)
+        trial = replace(trial, suite=self._suites[trial.suite])
+        return recording_of(self._source, trial, runs_agent=runs_agent)
+
+    def _at(self, trial: Trial, step: int, line: Any) -> Recording:
+        recording = replace(self._recording(trial), step=step)
+        if problem := self.why_not(trial):
+            raise InputError(f"{recording.name} cannot be forked. {problem}")
+        if not 1 <= step <= len(trial.steps) + 1:
+            raise InputError(f"{recording.name} has steps 1 to {len(trial.steps)}.", "--step")
+        if line is None:
+            return recording
+        if step not in (steps := self.steps(trial)):
+            raise InputError(
+                f"step {step} is not a message of the agent's model, or a reply of the user's. "
+                f"Those are steps {', '.join(map(str, steps))}.",
+                "--replace",
+            )
+        if any(call.request.get(name) for call in trial.model_calls for name in _KEPT_BY_PROVIDER):
+            problem = (
+                "the provider keeps this agent's conversation, and would not see the new step."
+            )
+            raise InputError(problem, "--replace")
+        offered = {call.name for each in trial.steps for call in each.tool_calls}
+        offered |= _offered_tools(trial) if recording.runs_agent else self._tool_names(recording)
+        return replace(recording, replacement=_read_line(line, trial.steps[step - 1], offered))
+
+    def _tool_names(self, recording: Recording) -> set[str]:
+        """A server's are known only in a trial, so then any name will do."""
+        environment = self._fixtures[recording.trial.key[:2]].suite.environment
+        return {""} if environment.servers else {each.spec.name for each in environment.tool_infos}
+
+    def _new_run(self, trial: Trial, recording: Recording, origin: Any, line: Any = None) -> Run:
+        old, new = self._source, self.prepared.run
+        assert recording.step
+        parent = Parent(old.id, *trial.key, recording.step, line)
+        planned = next(p for p in new.plan if (p.suite, p.task) == recording.trial.key[:2])
+        changes = _changes_since(old, new)
+        warning = f"Since run {old.id}, {changes}. The forks use the files as they are now."
+        label = new.options.label or f"fork of {old.label or old.id}"
+        return replace(
+            new,
+            origin=origin,
+            source=old.id,
+            parent=parent,
+            options=replace(new.options, label=label),
+            plan=[replace(planned, variant=trial.variant)],
+            models=dict(new.models),
+            warnings=[*new.warnings, *[warning] * bool(changes)],
+        )
+
+
+async def fork_trial(
+    source: Result,
+    trial: Trial,
+    step: int,
+    store: Store,
+    progress: Progress,
+    *,
+    line: Any = None,
+    suites: Sequence[str] = (),
+    given: Mapping[str, Any] = {},
+) -> Run:
+    """The `fork` command: a new run of `given["trials"]` forks."""
+    n = given.get("trials", RunOptions().trials)
+    verify_options(RunOptions(agent="noop", trials=n))
+    async with open_forks(source, store, [trial], suites=suites, given=given) as forks:
+        return await forks.play_new(trial, step, n, progress, line)
+
+
+async def resume_forks(run: Run, store: Store, progress: Progress, given: Mapping[str, Any]) -> Run:
+    """Play the errored and missing forks of a run of them, with that run's own options."""
+    assert run.parent
+    source = Result(store.find(run.parent.run), store.folder)
+    _, suite, task, variant, number = astuple(run.parent)[:5]
+    trial = source.trial(f"{suite}/{task}", number, variant)
+    options = options_of(run, (), given)
+    async with _opened(source.run, run, options, store, [trial]) as forks:
+        if changes := _changes_since(run, forks.prepared.run):
+            raise InputError(f"since run {run.id} began, {changes}. Fork the trial again.")
+        await forks.extend(run, trial, run.plan[0].trials, progress)
+    return run
+
+
+def _changes_since(old: Run, new: Run) -> str:
+    """Which files of the suites have changed, and of the agent if it is the same one."""
+    pairs: list[tuple[Any, Any]] = list(zip(old.suites, new.suites, strict=False))
+    pairs += [(old.agent_code, new.agent_code)] * (old.options.agent == new.options.agent)
+    return ", ".join([f for a, b in pairs if a and b for f in changed_files(a, b)][:5])
+
+
+def _offered_tools(trial: Trial) -> set[str]:
+    listed = [tool for call in trial.model_calls for tool in call.request.get("tools") or ()]
+    return {tool["name"] for tool in read_tools(listed)}
+
+
+def _read_line(line: Any, replaced: Step, tools: set[str]) -> Step:
+    """A line of a solution as a step. A name of "" among the `tools` allows any."""
+    example = """'{"TOOL": {"ARGUMENT": 1}}' or '{"say": "TEXT"}'"""
+    if not isinstance(line, dict) or len(line) != 1:
+        raise InputError(f"write one line of a solution: {example}.", "--replace")
+    ((name, value),) = line.items()
+    if name == "say" and not isinstance(value, dict | list):
+        return Step(replaced.role, "" if value is None else str(value), consents=replaced.consents)
+    if replaced.role == "user":
+        raise InputError("""this step is the user's, so write '{"say": "TEXT"}'.""", "--replace")
+    if name == "say" or not isinstance(value, dict | None):
+        raise InputError(f"write one line of a solution: {example}.", "--replace")
+    if name not in tools and "" not in tools:
+        hint = did_you_mean(name, [*sorted(tools), "say"])
+        raise InputError(f'there is no tool "{name}".{hint}', "--replace")
+    return Step("assistant", tool_calls=[ToolCall(name, value or {}, "replaced1")])
