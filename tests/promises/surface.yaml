@@ -1,4 +1,5 @@
-command check: [--isolate, --jobs, --json, --no-mutants, --python, --store, --tag, --task, -j, argument 1]
+command check: [--isolate, --jobs, --json, --no-mutants, --python, --sample, --seed, --store, --tag, --task, -j,
+  argument 1]
 command compare: [--fail-on-regression, --json, --store, argument 1, argument 2]
 command demo: [--json, --seed, --store]
 command diagnose: [--all, --budget, --budget-tokens, --compare-full, --json, --labels, --mask, --max-cost, --model,
@@ -14,7 +15,7 @@ command judges: [--jobs, --json, --max-tokens, --model, --reasoning-effort, --st
 command list: [--json, --limit, --store]
 command profile: [--force, --json, --mask, --model, --output, --store, -o, argument 1]
 command pytest: [--everyrun-agent, --everyrun-gateway, --everyrun-isolate, --everyrun-jobs, --everyrun-judge-model,
-  --everyrun-model, --everyrun-python, --everyrun-trials, --everyrun-user-model]
+  --everyrun-model, --everyrun-python, --everyrun-sample, --everyrun-trials, --everyrun-user-model]
 command regrade: [--force, --json, --judge-model, --require, --store, --suite, argument 1]
 command replay: [--agent, --cluster, --env, --isolate, --jobs, --json, --judge-model, --keep-db, --label, --max-time,
   --processes, --python, --require, --step, --store, --suite, --task, --tool-timeout, --variant, -j, argument 1,
@@ -24,14 +25,14 @@ command resume: [--agent, --cluster, --env, --force, --jobs, --json, --max-cost,
   --stop-early, --store, --tool-timeout, -j, argument 1]
 command run: [--accept-changed-tasks, --against, --agent, --cluster, --dry-run, --env, --extra-body, --failed-in,
   --fault, --gateway, --inject, --interval, --isolate, --jobs, --json, --judge-model, --label, --max-calls, --max-cost,
-  --max-time, --max-tokens, --max-turns, --model, --processes, --python, --reasoning-effort, --require, --seed,
-  --stop-early, --store, --tag, --task, --temperature, --tool-timeout, --trial-timeout, --trials, --user-model,
+  --max-time, --max-tokens, --max-turns, --model, --processes, --python, --reasoning-effort, --require, --sample,
+  --seed, --stop-early, --store, --tag, --task, --temperature, --tool-timeout, --trial-timeout, --trials, --user-model,
   -j, -n, argument 1]
 command serve: [--isolate, --json, --python, --task, argument 1]
 command show: [--full, --interval, --json, --require, --store, --variant, argument 1, argument 2, argument 3]
 command view: [--history, --no-open, --port, --store, argument 1]
-command watch: [--demo, --dry-run, --fail-on-drift, --init, --json, --max-time, --output, --store, -o, argument
-    1]
+command watch: [--demo, --dry-run, --fail-on-drift, --init, --json, --max-time, --new-baseline, --output, --store,
+  -o, argument 1]
 csv export: [cost, cost_at_least, ended, failed_check, failure_kind, harmful, input_tokens, label, outcome, output_tokens,
   problem, restarts, run, scripted, seconds, silent, steps, suite, task, tokens_at_least, trial, variant]
 file suite.json: [any_of, backend, calls, changes, check, close, columns, command, connections, consent, consents,
@@ -81,26 +82,27 @@ json export: [attempts, calls_observed, changes, changes.after, changes.before, 
   run_info.options.jobs, run_info.options.judge_model, run_info.options.label, run_info.options.limits.calls, run_info.options.limits.seconds,
   run_info.options.limits.tool_seconds, run_info.options.limits.turns, run_info.options.max_cost, run_info.options.max_seconds,
   run_info.options.model, run_info.options.processes, run_info.options.python, run_info.options.replay, run_info.options.require,
-  run_info.options.seed, run_info.options.settings.extra_body, run_info.options.settings.max_tokens, run_info.options.settings.reasoning_effort,
-  run_info.options.settings.temperature, run_info.options.stop_early, run_info.options.suites, run_info.options.tags,
-  run_info.options.tasks, run_info.options.trials, run_info.options.user_model, run_info.origin, run_info.parent,
-  run_info.plan.checks, run_info.plan.definition, run_info.plan.digest, run_info.plan.family, run_info.plan.start_rows,
-  run_info.plan.suite, run_info.plan.tags, run_info.plan.task, run_info.plan.trials, run_info.plan.variant, run_info.regressed_at,
-  run_info.scripted, run_info.settled, run_info.source, run_info.start_data, run_info.stopped, run_info.suites.files,
-  run_info.suites.git_commit, run_info.suites.hash, run_info.suites.name, run_info.version, run_info.warnings, scripted,
-  seconds, silent, started_at, steps.body, steps.call_id, steps.changes, steps.changes.after, steps.changes.before,
-  steps.changes.key, steps.changes.table, steps.consents, steps.failed, steps.fault, steps.internal, steps.is_last,
-  steps.name, steps.possible_writers, steps.reasoning, steps.role, steps.service, steps.source, steps.step, steps.text,
-  steps.tool_calls, steps.tool_calls.arguments, steps.tool_calls.id, steps.tool_calls.malformed, steps.tool_calls.name,
+  run_info.options.sample, run_info.options.seed, run_info.options.settings.extra_body, run_info.options.settings.max_tokens,
+  run_info.options.settings.reasoning_effort, run_info.options.settings.temperature, run_info.options.stop_early,
+  run_info.options.suites, run_info.options.tags, run_info.options.tasks, run_info.options.trials, run_info.options.user_model,
+  run_info.origin, run_info.parent, run_info.plan.checks, run_info.plan.definition, run_info.plan.digest, run_info.plan.family,
+  run_info.plan.start_rows, run_info.plan.suite, run_info.plan.tags, run_info.plan.task, run_info.plan.trials, run_info.plan.variant,
+  run_info.regressed_at, run_info.scripted, run_info.settled, run_info.source, run_info.start_data, run_info.stopped,
+  run_info.suites.files, run_info.suites.git_commit, run_info.suites.hash, run_info.suites.name, run_info.version,
+  run_info.warnings, scripted, seconds, silent, started_at, steps.body, steps.call_id, steps.changes, steps.changes.after,
+  steps.changes.before, steps.changes.key, steps.changes.table, steps.consents, steps.failed, steps.fault, steps.internal,
+  steps.is_last, steps.name, steps.possible_writers, steps.reasoning, steps.role, steps.service, steps.source, steps.step,
+  steps.text, steps.tool_calls, steps.tool_calls.arguments, steps.tool_calls.id, steps.tool_calls.malformed, steps.tool_calls.name,
   steps.user_calls, suite, task, trial, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens, usage.agent.calls,
   usage.agent.cost, usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens, usage.agent.reasoning_tokens,
   usage.agent.tokens_at_least, variant, wording]
-json judges: [annotators, cohen_kappa, fleiss_kappa, gaps, judges.agreement.FIGURE, judges.cohen_kappa, judges.first_position_rate.FIGURE,
-  judges.flip_rate.FIGURE, judges.longer_is_better.FIGURE, judges.name, judges.prefers_longer.FIGURE, judges.run,
-  judges.unparsed, judges.verbosity_bias.FIGURE, model_labelled, notes, pairs, ties]
-json run: [agent, by_suite.ANY.harmful_at_least, by_suite.ANY.harmful_failures, by_suite.ANY.marks, by_suite.ANY.pass_at_k.ANY.FIGURE,
-  by_suite.ANY.pass_hat_k.ANY.FIGURE, by_suite.ANY.safe_hat_k.1.FIGURE, by_suite.ANY.safe_hat_k.2.FIGURE, by_suite.ANY.tasks,
-  by_suite.ANY.trials.errored, by_suite.ANY.trials.failed, by_suite.ANY.trials.missing, by_suite.ANY.trials.passed,
+json judges: [annotators, cohen_kappa, fleiss_kappa, fleiss_kappa_high, fleiss_kappa_low, gaps, judges.agreement.FIGURE,
+  judges.cohen_kappa, judges.cohen_kappa_high, judges.cohen_kappa_low, judges.first_position_rate.FIGURE, judges.flip_rate.FIGURE,
+  judges.longer_is_better.FIGURE, judges.name, judges.prefers_longer.FIGURE, judges.run, judges.unparsed, judges.verbosity_bias.FIGURE,
+  model_labelled, notes, pairs, ties, unit]
+json run: [agent, by_family, by_persona, by_suite.ANY.harmful_at_least, by_suite.ANY.harmful_failures, by_suite.ANY.marks,
+  by_suite.ANY.pass_at_k.ANY.FIGURE, by_suite.ANY.pass_hat_k.ANY.FIGURE, by_suite.ANY.safe_hat_k.1.FIGURE, by_suite.ANY.safe_hat_k.2.FIGURE,
+  by_suite.ANY.tasks, by_suite.ANY.trials.errored, by_suite.ANY.trials.failed, by_suite.ANY.trials.missing, by_suite.ANY.trials.passed,
   by_suite.ANY.trials.planned, by_suite.ANY.trials.skipped, by_suite.ANY.trials.unscored, by_task.errored, by_task.example,
   by_task.failed, by_task.first_failure, by_task.harmful, by_task.harmful_at_least, by_task.missing, by_task.passed,
   by_task.problem, by_task.problem_count, by_task.skipped, by_task.suite, by_task.task, by_task.uncertain, by_task.unscored,
@@ -108,13 +110,13 @@ json run: [agent, by_suite.ANY.harmful_at_least, by_suite.ANY.harmful_failures, 
   by_variant.ANY.marks.ANY.trials, by_variant.ANY.pass_at_k.ANY.FIGURE, by_variant.ANY.pass_hat_k.ANY.FIGURE, by_variant.ANY.reached,
   by_variant.ANY.safe_hat_k.1.FIGURE, by_variant.ANY.safe_hat_k.2.FIGURE, by_variant.ANY.tasks, by_variant.ANY.trials.errored,
   by_variant.ANY.trials.failed, by_variant.ANY.trials.missing, by_variant.ANY.trials.passed, by_variant.ANY.trials.planned,
-  by_variant.ANY.trials.skipped, by_variant.ANY.trials.unscored, complete, consistency.always, consistency.never,
-  consistency.sometimes, cost, cost_at_least, created_at, endings, env, errors, failure_kinds, failures, gates.high,
-  gates.low, gates.reason, gates.status, gates.task, gates.tasks, gates.tasks_not_passed, gates.text, gates.value,
-  gates.variant, gates.variants, gates.variants_left_out, harm.errored, harm.example, harm.failed, harm.first_failure,
-  harm.harmful, harm.harmful_at_least, harm.missing, harm.passed, harm.problem, harm.problem_count, harm.skipped,
-  harm.suite, harm.task, harm.uncertain, harm.unscored, harm.variant, harmful_at_least, harmful_failures, interval,
-  judge_model, label, marks, model, origin, other_failures.says, parent, pass_at_k.ANY.FIGURE, pass_hat_k.ANY.FIGURE,
+  by_variant.ANY.trials.skipped, by_variant.ANY.trials.unscored, by_wording, complete, consistency.always, consistency.never,
+  consistency.sometimes, cost, cost_at_least, created_at, endings, env, errors, failure_kinds, failures, families,
+  gates.high, gates.low, gates.reason, gates.status, gates.task, gates.tasks, gates.tasks_not_passed, gates.text,
+  gates.value, gates.variant, gates.variants, gates.variants_left_out, harm.errored, harm.example, harm.failed,
+  harm.first_failure, harm.harmful, harm.harmful_at_least, harm.missing, harm.passed, harm.problem, harm.problem_count,
+  harm.skipped, harm.suite, harm.task, harm.uncertain, harm.unscored, harm.variant, harmful_at_least, harmful_failures,
+  interval, judge_model, label, marks, model, origin, other_failures.says, parent, pass_at_k.ANY.FIGURE, pass_hat_k.ANY.FIGURE,
   replay, restarts, run, safe_hat_k.1.FIGURE, safe_hat_k.2.FIGURE, scripted, seconds.median, seconds.p95, seed,
   settled, silent_failures, stop_early, stopped, tasks, trials.errored, trials.failed, trials.missing, trials.passed,
   trials.planned, trials.skipped, trials.unscored, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens,
@@ -134,14 +136,18 @@ json show TASK TRIAL: [attempts, calls_observed, changes.after, changes.before, 
   usage.agent.cost, usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens, usage.agent.reasoning_tokens,
   usage.agent.tokens_at_least, variant, wording]
 json watch: [agreement, created_at, demo, false_alarms_a_month.at_most, false_alarms_a_month.expected, format, results.bootstrap.FIGURE,
-  results.by_category, results.by_category.ANY.FIGURE, results.calls, results.controls, results.cost, results.cost_at_least,
-  results.drift.baseline_runs, results.drift.changed, results.drift.compared, results.drift.difference, results.drift.false_alarm_rate,
+  results.by_category, results.by_category.ANY.FIGURE, results.calls, results.control_items, results.controls, results.cost,
+  results.cost_at_least, results.drift.baseline_runs, results.drift.below_baseline, results.drift.changed, results.drift.churn,
+  results.drift.churn_reason, results.drift.compared, results.drift.controls, results.drift.controls_difference,
+  results.drift.controls_reason, results.drift.difference, results.drift.false_alarm_rate, results.drift.flagged,
   results.drift.interval_rule, results.drift.interval_rule_reason, results.drift.p_value, results.drift.paired,
-  results.drift.paired_reason, results.drift.worse, results.gap, results.items, results.judge, results.judge.agreement.FIGURE,
-  results.judge.cohen_kappa, results.judge.first_position_rate.FIGURE, results.judge.flip_rate.FIGURE, results.judge.longer_is_better.FIGURE,
+  results.drift.paired_reason, results.drift.recovered, results.drift.sustained, results.drift.sustained_difference,
+  results.drift.sustained_p_value, results.drift.sustained_reason, results.drift.worse, results.gap, results.items,
+  results.judge, results.judge.agreement.FIGURE, results.judge.cohen_kappa, results.judge.cohen_kappa_high, results.judge.cohen_kappa_low,
+  results.judge.first_position_rate.FIGURE, results.judge.flip_rate.FIGURE, results.judge.longer_is_better.FIGURE,
   results.judge.name, results.judge.prefers_longer.FIGURE, results.judge.unparsed, results.judge.verbosity_bias.FIGURE,
   results.misses, results.model, results.notes, results.pass_hat_k, results.run, results.score.FIGURE, results.settings,
-  results.track, results.versions, version]
+  results.starts_baseline, results.track, results.versions, version]
 plugins Backend members: [capacity, connections, copied, copy_bytes, keep, open, release, reopen, schema, start,
   stop]
 plugins Backend.keep: [0.self, 1.database, 2.folder]
@@ -248,13 +254,13 @@ python diagnose: [0.source='latest', all=False, budget=50000, compare_full=False
 python everyrun: [Conversation, EveryrunError, InfrastructureError, InputError, Result, Suite, ToolError, Trial,
   diagnose, load_run, load_suite, run, tool]
 python everyrun.plugins: [Backend, BackendConfig, BackendContext, Change, Check, Database, Environment, Evidence,
-  ExtraFigure, Grader, ImportedTrial, Step, Suite, SuiteFormat, Table, Task, TaskSummary, ToolCall, TraceFormat,
+  ExtraFigure, Grader, ImportedTrial, Rules, Step, Suite, SuiteFormat, Table, Task, TaskSummary, ToolCall, TraceFormat,
   TraceRecord, Trial, Unreadable, UserBrief, diff_rows, fingerprint, load_tools]
 python load_run: [0.run='latest', store=None]
 python load_suite: [0.source, isolate=False, python=None, replay=None]
 python run: [0.suite, accept_changed_tasks=False, against=None, agent=None, cluster=None, env=None, extra_body=None,
   failed_in=None, faults=(), gateway=False, inject=False, interval='clopper-pearson', isolate=False, jobs=16, judge_model=None,
   label=None, max_calls=100, max_cost=None, max_time=None, max_tokens=None, max_turns=20, model=None, processes=1,
-  python=None, reasoning_effort=None, require=(), seed=0, stop_early=False, store=None, tags=(), tasks=(), temperature=None,
-  tool_timeout=60.0, trial_timeout=600.0, trials=20, user_model=None]
+  python=None, reasoning_effort=None, require=(), sample=None, seed=0, stop_early=False, store=None, tags=(), tasks=(),
+  temperature=None, tool_timeout=60.0, trial_timeout=600.0, trials=20, user_model=None]
 python tool: [0.function=None, name=None]

@@ -361,7 +361,8 @@ class Episode:
 
         async def run() -> None:
             result = ToolResult(_MALFORMED, failed=True)
-            self._user_requests = requests = []
+            requests: list[Change] = []
+            self._user_requests = requests
             try:
                 if call.malformed is None:
                     result = await self.sandbox.call(call.name, call.arguments, by_user=True)

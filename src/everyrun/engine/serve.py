@@ -10,7 +10,7 @@ from everyrun.engine.participants import Participants
 from everyrun.engine.play import play
 from everyrun.engine.prepare import errors_about, prepare, select
 from everyrun.engine.startup import started
-from everyrun.grading import AnyOf, NeverSays, NoChangesBeforeTurn, Says, each_grader
+from everyrun.grading import AnyOf, Consent, NeverSays, NoChangesBeforeTurn, Says, each_grader
 from everyrun.records import Check, Grader, InputError, Limits, RunOptions, Task, Trial
 from everyrun.suites import Suite
 from everyrun.tools import require_mcp
@@ -47,7 +47,9 @@ async def serve_task(suite: Suite, name: str, announce: Announce, done: threadin
         with errors_about(fixture.task):
             fixture, _ = await prepare(fixture, options.limits)
         graders = fixture.task.graders
-        task = replace(fixture.task, user=None, graders=tuple(_observable(graders)))
+        task = fixture.task
+        request = task.request or (task.user and task.user.goal) or "(The user writes it.)"
+        task = replace(task, request=request, user=None, graders=tuple(_observable(graders)))
         participants = Participants.only(_McpVisitor(announce, done))
         trial = await play(fixture.spec(), replace(fixture, task=task), participants, options)
     unheard = [each.name for each in each_grader(graders) if _needs_the_conversation(each)]
@@ -61,7 +63,7 @@ async def serve_task(suite: Suite, name: str, announce: Announce, done: threadin
 
 def _needs_the_conversation(grader: Grader) -> bool:
     judged = grader.needs_judge and not isinstance(grader, AnyOf)
-    return judged or isinstance(grader, Says | NeverSays | NoChangesBeforeTurn)
+    return judged or isinstance(grader, Says | NeverSays | NoChangesBeforeTurn | Consent)
 
 
 def _observable(graders: Sequence[Grader]) -> Iterator[Grader]:
