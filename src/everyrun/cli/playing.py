@@ -12,10 +12,12 @@ from everyrun.cli.output import console, print_json, print_notice, print_screen,
 from everyrun.engine import Forecast, Progress, Result
 from everyrun.processes import run_sync
 from everyrun.records import Run
+from everyrun.report.terminal.comparison import comparison_screen
 from everyrun.report.terminal.layout import showing
 from everyrun.report.terminal.matrix import matrix_forecast, matrix_screen
 from everyrun.report.terminal.run import forecast_screen, summary_screen
 from everyrun.report.views.ranking import once_or_by_label
+from everyrun.stats import Comparison
 from everyrun.store import Store, store_folder
 
 
@@ -41,8 +43,30 @@ def print_summary(result: Result, store: Path | None, as_json: bool) -> None:
     else:
         print_screen(summary_screen(result.summary, store_flag(store)))
     warn(result.run.warnings)
+    _print_baseline(result, store, as_json)
     if as_json and result.run.stopped:
         print_notice(f"stopped: {result.run.stopped}")
+
+
+def _print_baseline(result: Result, store: Path | None, as_json: bool) -> None:
+    """The comparison of a run that was made with --against."""
+    options = result.run.options
+    if comparison := result.comparison:
+        if not as_json:
+            print_screen(comparison_screen(comparison, store_flag(store)))
+        warn(comparison.warnings)
+        explain_status(comparison, options.accept_changed_tasks)
+    elif options.against:
+        warn([f"The baseline {options.against} cannot be read, so nothing is compared."])
+
+
+def explain_status(comparison: Comparison, accept_changed_tasks: bool) -> None:
+    """Say why a comparison that is a gate is incomplete, if that is for tasks that it left out."""
+    if comparison.exit_status() == 3 and comparison.leaves_out_tasks and not accept_changed_tasks:
+        print_notice(
+            "Incomplete: what was left out could hide a regression. Run the baseline again on "
+            "today's tasks, or add --accept-changed-tasks."
+        )
 
 
 def print_matrix(results: Sequence[Result], store: Path | None, as_json: bool) -> None:
@@ -52,6 +76,8 @@ def print_matrix(results: Sequence[Result], store: Path | None, as_json: bool) -
         print_screen(matrix_screen([result.summary for result in results], store_flag(store)))
     runs = [result.run for result in results]
     warn(once_or_by_label(runs, [run.warnings for run in runs]))
+    for result in results:
+        _print_baseline(result, store, as_json)
     if as_json:
         for line in once_or_by_label(runs, [filter(None, [run.stopped]) for run in runs]):
             print_notice(f"stopped: {line}")

@@ -60,7 +60,7 @@ class Forecast:
 
 async def forecast_runs(requests: Sequence[RunRequest], store: str | Path | None) -> list[Forecast]:
     """A forecast for each run, as if it had all of -j to itself."""
-    async with prepared_runs(requests) as prepared:
+    async with prepared_runs(requests, store) as prepared:
         return [_forecast(p.run, r.suites, store) for p, r in zip(prepared, requests, strict=True)]
 
 

@@ -68,6 +68,11 @@ def verify_options(options: RunOptions) -> None:
         )
     if options.cluster and (options.processes or 1) > 1:
         raise InputError("give --cluster or --processes, not both. Start more Dask workers.")
+    if options.against and options.stop_early:
+        raise InputError(
+            "--against needs the trials that --stop-early skips. Leave out --stop-early: --against "
+            "stops the run by itself."
+        )
     for declared in OPTIONS.values():
         flag, value, most = declared.flags[-1], declared.value_in(options), declared.most
         if most and value is not None and not (0 < value <= most and math.isfinite(value)):

@@ -13,6 +13,7 @@ from everyrun.engine.prepare import TaskFixture, in_parallel, planned_fixtures, 
 from everyrun.engine.regrader import Regrader, check_digests, lacks_what_is_graded
 from everyrun.engine.run_inputs import refuse_measurement, verify_same_copies
 from everyrun.engine.startup import load_suites, started
+from everyrun.engine.task_digests import add_task_digests
 from everyrun.environ import giving
 from everyrun.models import Models
 from everyrun.models.endpoint import resolve
@@ -83,6 +84,7 @@ async def _regrade(old: Run, trials: Iterable[Trial], store: Store, force: bool)
             )
         run = _new_run(old, suites, warnings)
         run.plan = [replace(p, checks=check_digests(by_task[p.suite, p.task])) for p in old.plan]
+        await add_task_digests(run, list(by_task.values()))
         run.models |= participants.describe()
         spool.seek(0)
         store.add_run(run, (decode(Trial, line) for line in spool))

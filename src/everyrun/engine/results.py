@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from everyrun.records import BASE, InputError, Run, Trial, did_you_mean
-from everyrun.stats import Figure, Summary, summarize, verify_gates
+from everyrun.stats import Comparison, Figure, Summary, compare, summarize, verify_gates
 from everyrun.store import Store, store_folder, without_secrets
 from everyrun.suites import add_extra_figures
 from everyrun.traces import read_traces
@@ -30,6 +30,15 @@ class Result:
         with Store(self.store) as store:
             return add_extra_figures(summarize(self.run, store.verdicts(self.run)))
 
+    @cached_property
+    def comparison(self) -> Comparison | None:
+        """With the run that `against` named. None if it named none, or that run is gone."""
+        try:
+            name = self.run.options.against
+            return compare(load_run(name, store=self.store).summary, self.summary) if name else None
+        except InputError:
+            return None
+
     @property
     def id(self) -> str:
         return self.run.id
@@ -46,11 +55,15 @@ class Result:
 
     @property
     def exit_status(self) -> int:
-        """As the command's: 1 if a gate failed, else 3 if trials are left to resume, else 0."""
+        """As the command's: 1 for a failed gate or a regression, else 3 if incomplete, else 0."""
+        options, compared = self.run.options, 0
+        if options.against:
+            found = self.comparison
+            compared = found.exit_status(options.accept_changed_tasks) if found else 3
         gates = {gate.status for gate in self.summary.gates}
-        if "failed" in gates:
+        if "failed" in gates or compared == 1:
             return 1
-        return 0 if self.summary.complete and "incomplete" not in gates else 3
+        return 0 if self.summary.complete and "incomplete" not in gates and not compared else 3
 
     def trials(self, task: str | None = None) -> Iterator[Trial]:
         """Every trial with its steps, or those of one task, named as `id` or `suite/id`."""
@@ -91,7 +104,9 @@ class Result:
 
     def to_json(self) -> dict[str, Any]:
         """The document that `--json` prints."""
-        return dict(without_secrets(self.summary.to_json()))
+        run, compared = self.run, self.comparison
+        against = {"comparison": compared and compared.to_json()} if run.options.against else {}
+        return dict(without_secrets(self.summary.to_json() | against))
 
     def __repr__(self) -> str:
         summary = self.summary

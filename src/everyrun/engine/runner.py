@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from everyrun.agents import NO_MODEL_CALL
+from everyrun.engine.baselines import EarlyLooks
 from everyrun.engine.options import jobs_that_fit, uses_workers
 from everyrun.engine.participants import Participants
 from everyrun.engine.play import play
 from everyrun.engine.prepare import TaskFixture, in_parallel, suites_of
 from everyrun.engine.regrader import Regrader, lacks_what_is_graded
+from everyrun.engine.results import load_run
 from everyrun.engine.run_inputs import forget_outputs
 from everyrun.engine.schedule import PendingTrials, Scheduler, TrialSlots
 from everyrun.environ import giving_to_task
@@ -154,7 +156,12 @@ class Runner:
         self._participants = participants
         self._models = models
         self._progress = progress
-        self._pending = PendingTrials(specs, store.verdicts(run), stops_tasks_early(options))
+        stop_early = stops_tasks_early(options)
+        self._pending = PendingTrials(specs, store.verdicts(run), stop_early, len(run.plan))
+        self._looks = None
+        if options.against:
+            baseline = load_run(options.against, store=store.folder).summary
+            self._looks = EarlyLooks(run, baseline, lambda: store.verdicts(run))
         self._slots, self._positions = slots, count(self._pending.passed + self._pending.failed)
         self._options = options
         self._uses_gateway = AgentConfig.of(options).uses_gateway
@@ -180,7 +187,7 @@ class Runner:
     async def play(self) -> None:
         """Play until the run is done or stopped. Raises Refused if that comes before any result."""
         run, options = self._run, self._options
-        run.stopped, run.settled = None, False
+        run.stopped, run.settled, run.regressed_at = None, False, None
         # Now, or a kill would keep a resume's trials and lose its --stop-early and its warnings.
         self._store.update_run(run)
         self._progress.start(run, self._pending.passed, self._pending.failed)
@@ -278,6 +285,8 @@ class Runner:
             self._models.budget.note_trial(trial)
         if self._options.stop_early and self._options.require and self._gates_are_settled():
             raise _GatesSettled
+        if self._looks:
+            self._looks.look(self._pending)
 
     def _gates_are_settled(self) -> bool:
         """Only once every task has its trial 0, so that pass@1 owes nothing to the stop."""

@@ -5,10 +5,12 @@ import shlex
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from everyrun.credentials import MASK, redact, remember_secrets
+from everyrun.engine.baselines import pick_tasks, pin_runs
 from everyrun.engine.matrix import RunRequest, load_matrix, read_variables
 from everyrun.engine.options import FLAGS_WITH_KEYS, remember_options, verify_options, verify_size
 from everyrun.engine.participants import Participants, with_default_judge
@@ -23,6 +25,7 @@ from everyrun.engine.run_inputs import (
 )
 from everyrun.engine.runner import PreparedRun, Progress, play_runs
 from everyrun.engine.startup import selected, started
+from everyrun.engine.task_digests import add_task_digests
 from everyrun.environ import giving, giving_to_task
 from everyrun.files import git_commit
 from everyrun.models import Models
@@ -62,7 +65,7 @@ async def start_run(
 
 async def start_runs(requests: Sequence[RunRequest], store: Store, progress: Progress) -> list[Run]:
     """Check all the input of a run or a matrix, and then play it."""
-    async with prepared_runs(requests) as prepared:
+    async with prepared_runs(requests, store.folder) as prepared:
         runs = [each.run for each in prepared]
         await _verify_participants(prepared)
         with ExitStack() as claims:
@@ -79,13 +82,17 @@ async def start_runs(requests: Sequence[RunRequest], store: Store, progress: Pro
 
 
 @asynccontextmanager
-async def prepared_runs(requests: Sequence[RunRequest]) -> AsyncIterator[list[PreparedRun]]:
+async def prepared_runs(
+    requests: Sequence[RunRequest], store: str | Path | None = None
+) -> AsyncIterator[list[PreparedRun]]:
     """New runs that are ready to play. No provider has been asked, and nothing has been stored."""
     for request in requests:
         remember_options(request.options)
         verify_options(request.options)
+    requests = [each._replace(options=pin_runs(each.options, store)) for each in requests]
     first = requests[0].options
-    tasks = [fixture.task for fixture in selected(requests[0].suites, first)]
+    picked = pick_tasks(selected(requests[0].suites, first), first, store)
+    tasks, keys = [fixture.task for fixture in picked], {fixture.key for fixture in picked}
     variants = 1 + len(set(first.faults)) + first.inject
     verify_size(len(requests) * len(tasks) * first.trials * variants)
     first, warnings = with_default_judge(first, tasks)
@@ -95,7 +102,8 @@ async def prepared_runs(requests: Sequence[RunRequest]) -> AsyncIterator[list[Pr
 
     async def prepare(request: RunRequest, who: Participants, models: Models) -> PreparedRun:
         options, suites = request.options, request.suites
-        fixtures = await prepare_all(selected(suites, options), who, options, defer=True)
+        chosen = [each for each in selected(suites, options) if each.key in keys]
+        fixtures = await prepare_all(chosen, who, options, defer=True)
         run = replace(
             request.run or Run(),
             matrix=matrix,
@@ -110,6 +118,7 @@ async def prepared_runs(requests: Sequence[RunRequest]) -> AsyncIterator[list[Pr
             models=who.describe(),
         )
         verify_gates(run)
+        await add_task_digests(run, fixtures)
         run.scripted |= who.scripted
         run.warnings = [*run.warnings, *warnings, *_left_out(request, fixtures, who)]
         specs = trial_specs(run.plan, AgentConfig.of(options))
@@ -188,12 +197,14 @@ async def resume_runs(
     *,
     given: Mapping[str, Any],
     force: bool = False,
+    more: int = 0,
     agents: Sequence[str] = (),
     env: Sequence[str] = (),
 ) -> list[Run]:
     """Play the errored and missing trials of a run, or of its matrix, and never a graded one.
 
     `given` changes their options. `agents` and `env` give again the keys that were not stored.
+    `more` adds so many trials to each task.
     """
     refuse_measurement(run)
     if not run.options.suites or run.directory is None:
@@ -220,7 +231,12 @@ async def resume_runs(
         # Read again, since another process may have played them until a moment ago.
         runs = _with_credentials([store.find(each.id) for each in runs], agents, env)
         matrix = [replace(each.options, **FOR_ONE_COMMAND).but(**given) for each in runs]
+        matrix = [pin_runs(each.but(trials=each.trials + more), store.folder) for each in matrix]
+        verify_size(sum(planned.trials + more for each in runs for planned in each.plan))
         for each, options in zip(runs, matrix, strict=True):
+            if more:
+                each.plan = [replace(p, trials=p.trials + more) for p in each.plan]
+                each.extended_at.append(datetime.now(UTC).isoformat(timespec="seconds"))
             each.options = replace(
                 options, stop_early=options.stop_early or each.options.stop_early
             )

@@ -5,6 +5,7 @@ import heapq
 import itertools
 import math
 import time
+from collections import Counter, defaultdict, deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ ATTEMPTS = 5
 MOST_ATTEMPTS = 30
 FIRST_WAIT_SECONDS = 0.5
 LONGEST_WAIT_SECONDS = 600
+FIRST_SLOTS = 4
+"""With --stop-early, the slots that a run of fewer tasks shares out before any has passed."""
 
 
 @dataclass(slots=True)
@@ -55,8 +58,11 @@ class Scheduler:
         self._changed = asyncio.Event()
         self._failure: BaseException | None = None
 
-    async def run(self, specs: Iterator[TrialSpec]) -> None:
-        """Play them all, or raise the first error that a callback raised or `stop` was given."""
+    async def run(self, specs: Iterator[TrialSpec | None]) -> None:
+        """Play them all, or raise the first error that a callback raised or `stop` was given.
+
+        None among them means that no other may start until one has ended.
+        """
         more = True
         try:
             while not self._failure and (more or self._running or self._waiting):
@@ -65,9 +71,15 @@ class Scheduler:
                 if can_start and self._waiting and self._waiting[0][0] <= now:
                     self._start(heapq.heappop(self._waiting)[2])
                 elif can_start and more and len(self._running) + len(self._waiting) < self._jobs:
-                    if spec := next(specs, None):
+                    try:
+                        spec = next(specs)
+                    except StopIteration:
+                        more = False
+                        continue
+                    if spec:
                         self._start(_ScheduledTrial(spec))
-                    more = spec is not None
+                    else:
+                        await self._wait(now)
                 else:
                     await self._wait(now)
         finally:
@@ -192,17 +204,26 @@ class PendingTrials:
     """The specs that have no graded trial in the store yet, in their order.
 
     With `stop_early`, a task's trials after its first failure are skipped. "First" is by number and
-    never by when a trial finished, since failures may finish sooner than passes.
+    never by when a trial finished, since failures may finish sooner than passes. So that few are
+    started in vain, a task has one trial in flight, and one more for every two that have passed.
     """
 
     def __init__(
-        self, specs: Iterable[TrialSpec], stored: Iterable[Verdict], stop_early: bool
+        self, specs: Iterable[TrialSpec], stored: Iterable[Verdict], stop_early: bool, tasks: int
     ) -> None:
+        """`specs` are in order of their numbers. `tasks` counts each variant of each."""
+        self.wait_at: int | None = None
+        """Trials from this number on are held back, while any other is in flight."""
         self.passed = self.failed = 0
         """Among the stored trials."""
         self.ungraded: list[TrialKey] = []
         """The stored trials that were played to their end, and errored in being graded."""
         self._specs = specs
+        self._least_slots = max(FIRST_SLOTS // max(tasks, 1), 1)
+        self._passes: Counter[tuple[str, ...]] = Counter()
+        self._in_flight: dict[tuple[str, ...], set[int]] = {}
+        self._held: dict[tuple[str, ...], deque[TrialSpec]] = defaultdict(deque)
+        self._reached = 0
         self._stop_early = stop_early
         self._graded: set[TrialKey] = set()
         self._errored: set[TrialKey] = set()
@@ -222,16 +243,55 @@ class PendingTrials:
 
     def note(self, verdict: Verdict) -> None:
         """Take in a new verdict, which may make later trials of its task needless."""
+        task = verdict.key[:3]
+        self._passes[task] += verdict.outcome == "passed"
+        if numbers := self._in_flight.pop(task, set()) - {verdict.number}:
+            self._in_flight[task] = numbers
         if self._stop_early and verdict.outcome == "failed":
-            task = verdict.key[:3]
             self._first_failure[task] = min(
                 self._first_failure.get(task, verdict.number), verdict.number
             )
 
-    def __iter__(self) -> Iterator[TrialSpec]:
-        """Lazy, so that each trial is skipped or not on all that is known when its turn comes."""
-        for spec in self._specs:
-            key = spec.key
-            needless = spec.number > self._first_failure.get(key[:3], math.inf)
-            if key not in self._graded and (key in self._errored or not needless):
+    @property
+    def finished(self) -> int:
+        """The number below which every task's trials are over."""
+        held = (specs[0].number for specs in self._held.values())
+        return min([self._reached, *map(min, self._in_flight.values()), *held])
+
+    def __iter__(self) -> Iterator[TrialSpec | None]:
+        """Lazy, so that each trial is skipped or not on all that is known when its turn comes.
+
+        It gives None while all that are left must wait for a verdict.
+        """
+        for spec, following in itertools.pairwise(itertools.chain(self._specs, [None])):
+            assert spec
+            while self._in_flight and spec.number >= (self.wait_at or math.inf):
+                yield None
+            self._reached = (following or spec).number
+            if self._is_needed(spec):
+                self._held[spec.key[:3]].append(spec)
+            yield from self._release()
+        while self._held:
+            yield from self._release()
+            if self._held:
+                yield None
+
+    def _release(self) -> Iterator[TrialSpec]:
+        """The held trials whose tasks have a free slot, lowest number first."""
+        while ready := [task for task in self._held if self._has_a_slot(task)]:
+            task = min(ready, key=lambda each: self._held[each][0].number)
+            spec = self._held[task].popleft()
+            if not self._held[task]:
+                del self._held[task]
+            if self._is_needed(spec):
+                self._in_flight.setdefault(task, set()).add(spec.number)
                 yield spec
+
+    def _has_a_slot(self, task: tuple[str, ...]) -> bool:
+        slots = max(1 + self._passes[task] // 2, self._least_slots)
+        return not self._stop_early or len(self._in_flight.get(task, ())) < slots
+
+    def _is_needed(self, spec: TrialSpec) -> bool:
+        key = spec.key
+        needless = spec.number > self._first_failure.get(key[:3], math.inf)
+        return key not in self._graded and (key in self._errored or not needless)

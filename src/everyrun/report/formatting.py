@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from everyrun.credentials import redact
@@ -109,11 +110,20 @@ def moment(timestamp: str) -> str:
 
 
 def subject(run: Run) -> str:
-    """The run's label, and the agent or model that was tested if the label does not name it."""
+    """The run's label, and the agent or model that was tested if the label does not name it.
+
+    It also says what makes the run's figures unlike those of a whole run of a real agent.
+    """
     label = run.label or "unknown agent"
     tested = [each for each in (run.options.agent, run.options.model) if each and each not in label]
     name = one_line(label, 120) + "".join(f" · {one_line(each, 80)}" for each in tested)
-    return f"{name} (scripted)" if run.scripted else name
+    failed_in = one_line(Path(run.options.failed_in or "").name, 60)
+    marks = {
+        "scripted": run.scripted,
+        f"only tasks that failed in {failed_in}": failed_in,
+        "stopped at a regression": run.regressed_at,
+    }
+    return name + "".join(f" ({mark})" for mark, applies in marks.items() if applies)
 
 
 def model_name(model: str) -> str:

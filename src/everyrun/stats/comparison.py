@@ -1,26 +1,27 @@
 """Two runs, task by task: what changed, and whether it is more than noise."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from math import comb
+from statistics import fmean
+from typing import Any, Literal
 
-from everyrun.records import BASE
-from everyrun.stats.intervals import DECIMALS, Figure, Z, mean_difference
+from everyrun.records import BASE, Run
+from everyrun.stats.exact_tests import SamplePair
+from everyrun.stats.intervals import DECIMALS, Figure, mean_difference
 from everyrun.stats.json_fields import json_fields
+from everyrun.stats.pairing import Key, Pairing, Reading, TaskCounts, changed_data
 from everyrun.stats.pass_k import Sample
-from everyrun.stats.permutation import ALPHA, paired_test
+from everyrun.stats.permutation import paired_test
+from everyrun.stats.power import more_trials, smallest_change
+from everyrun.stats.regressions import Finding, early_looks, find_regressions, level_of_look
 from everyrun.stats.summary import Summary
 
-if TYPE_CHECKING:
-    from everyrun.stats.intervals import Ints
-
-POWER = 0.8
-_SIMULATIONS = 500
-_HALVINGS = 14
-_Key = tuple[str, str]
 _Verdict = Literal["worse", "better", "no_change", "incomplete"]
+_WORTH_SETTLING = 0.15
+"""A fall with a p-value below this, before any adjustment, is one that more trials could settle."""
+_SHARE_OF_ONE_TEST = 0.5
+"""About how much of a look's false alarms pass@1 gets, and the single tasks between them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +42,7 @@ class TaskChange:
     p_value: float
     """Fisher's exact test on this task alone."""
     significant: bool
-    """More than noise, by Holm's correction over all the tasks compared."""
+    """More than noise, allowing for all the other tests."""
 
     @property
     def difference(self) -> float:
@@ -54,39 +55,78 @@ class TaskChange:
         }
 
 
+@dataclass(frozen=True, slots=True)
+class VariantChange:
+    """The figures of one variant in both runs."""
+
+    k: int
+    pass_at_1: Difference
+    pass_hat_k: Difference
+    safe_hat_k: Difference
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "pass_at_k": {"1": json_fields(self.pass_at_1)},
+            "pass_hat_k": {str(self.k): json_fields(self.pass_hat_k)},
+            "safe_hat_k": {str(self.k): json_fields(self.safe_hat_k)},
+        }
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Comparison:
-    """Run b against run a, on the base variant of the tasks that both graded."""
+    """Run b against run a, on the unedited tasks that both graded."""
 
     a: Summary
     b: Summary
     tasks: int
     verdict: _Verdict
-    """By the exact paired test on these tasks. "no_change" means that none was shown, and
-    "incomplete" that the uncertain trials could decide it.
+    """"worse" if any test says so, whatever the others say. "no_change" means that none was shown,
+    and "incomplete" that uncertain or unplayed trials could decide it.
     """
     p_value: float
-    pass_at_1: Difference
+    """For a gain if b is better, and else for a regression. It allows for every test and look."""
+    regressions: list[Finding]
+    """The tests by which b is worse, the clearest first."""
     k: int
     """The trials that each task was assigned, in the run with fewer."""
-    pass_hat_k: Difference
+    base: VariantChange
+    by_variant: dict[str, VariantChange]
     worse: list[TaskChange]
-    """Every task whose pass rate fell, furthest first."""
+    """Every task whose pass rate fell in the base variant, furthest first."""
     better: list[TaskChange]
     smallest_change: float | None
     """The change in pass@1 that would be found 4 times in 5. None if even the largest would not."""
+    unsettled: Finding | None
+    """The clearest fall that may be noise, if b is not worse."""
+    more_trials: int | None
+    """How many more of each task, in each run, would show that fall 4 times in 5 if it is real."""
+    look: int
+    """1, and one more for each time that trials were added to a run since both existed."""
     left_out: dict[str, list[str]]
-    """Tasks, as suite/id, under "only_in_a", "only_in_b", "edited" and "ungraded"."""
+    """Tasks, as suite/id, under "only_in_a", "only_in_b", "edited" and "ungraded". Under
+    "variants" are a's variants of the other tasks that could not be compared.
+    """
     warnings: list[str]
+
+    @property
+    def leaves_out_tasks(self) -> bool:
+        """Whether anything that a tested was not compared, and so could hide a regression."""
+        return any(tasks for reason, tasks in self.left_out.items() if reason != "only_in_b")
+
+    def exit_status(self, accept_changed_tasks: bool = False) -> int:
+        """As a gate: 1 for a regression, 3 if what was not compared could be one, and else 0."""
+        if self.verdict == "worse":
+            return 1
+        whole = self.tasks and self.a.complete and self.b.complete and self.verdict != "incomplete"
+        return 0 if whole and (accept_changed_tasks or not self.leaves_out_tasks) else 3
 
     def to_json(self) -> dict[str, Any]:
         return {
             "a": _side(self.a),
             "b": _side(self.b),
             "regression": self.verdict == "worse",
-            "pass_at_k": {"1": json_fields(self.pass_at_1)},
-            "pass_hat_k": {str(self.k): json_fields(self.pass_hat_k)},
-            **json_fields(self, without=("a", "b", "k", "pass_at_1", "pass_hat_k")),
+            **self.base.to_json(),
+            **json_fields(self, without=("a", "b", "k", "base")),
         }
 
 
@@ -103,6 +143,8 @@ def _side(summary: Summary) -> dict[str, Any]:
         "agent": run.options.agent,
         "scripted": run.scripted,
         "complete": summary.complete,
+        "failed_in": run.options.failed_in,
+        "regressed_at": run.regressed_at,
         "restarts": summary.restarts,
         "cost": summary.cost,
         "cost_at_least": summary.cost_at_least,
@@ -110,110 +152,130 @@ def _side(summary: Summary) -> dict[str, Any]:
     }
 
 
-class _ComparedTask(NamedTuple):
-    digest: str | None
-    sample: Sample
-    reliable: float | None
-    """Its pass^k, if that is known."""
-
-
 def compare(a: Summary, b: Summary) -> Comparison:
-    """Compare b with a by the paired permutation test, over the unedited tasks that both graded.
-
-    `tasks` is 0 if there are none.
-    """
-    k = max(min(a.max_k, b.max_k), 1)
-    old, new = _tasks(a, k), _tasks(b, k)
-    shared, left_out = _match(old, new)
-    samples = {key: (old[key].sample, new[key].sample) for key in shared}
-    test, changes = paired_test(samples.values()), _changes(samples)
-    reliable = [(old[key].reliable, new[key].reliable) for key in shared]
-    known = [(x, y) for x, y in reliable if x is not None and y is not None]
-    if len(known) < len(reliable) and (a.run.options.stop_early or b.run.options.stop_early):
-        known = []  # The undecided tasks are the good ones, so a mean without them is biased.
-    rates = [(x.passes / x.trials, y.passes / y.trials) for x, y in samples.values()]
+    """Test whether b is worse than a in any way, or else better. `tasks` is 0 if none is shared."""
+    pairing = Pairing(a, b)
+    began = max(a.run.created_at, b.run.created_at)
+    additions = sum(when >= began for side in (a, b) for when in side.run.extended_at)
+    level = level_of_look(additions, looked_early=b.run.options.against is not None)
+    verdict, falls, gains = _test(pairing, level)
+    counts = {key: pairing.counts(key) for key in pairing.shared}
+    graded = {key: both for key, both in counts.items() if all(c.sample.trials for c in both)}
+    variants = {
+        name: _figures(pairing, {key: both for key, both in graded.items() if key[2] == name})
+        for name in dict.fromkeys([BASE, *(key[2] for key in graded)])
+    }
+    samples = {k: SamplePair(x.sample, y.sample) for k, (x, y) in graded.items() if k[2] == BASE}
+    changes = _changes(samples, [*falls, *gains])
+    unsettled, more = None, None
+    if verdict in ("no_change", "better"):
+        unsettled, more = _to_settle(falls, level_of_look(additions + 2, looked_early=False))
     return Comparison(
         a=a,
         b=b,
-        tasks=len(shared),
-        verdict=_verdict(a, b, shared),
-        p_value=test.p_value,
-        pass_at_1=_difference(rates),
-        k=k,
-        pass_hat_k=_difference(known),
+        tasks=len(samples),
+        verdict=verdict,
+        p_value=min((f.p_value for f in (gains if verdict == "better" else falls)), default=1.0),
+        regressions=[finding for finding in falls if finding.significant],
+        k=pairing.k,
+        base=variants.pop(BASE),
+        by_variant=variants,
         worse=sorted((c for c in changes if c.difference < 0), key=lambda c: c.difference),
         better=sorted((c for c in changes if c.difference > 0), key=lambda c: -c.difference),
-        smallest_change=smallest_change(list(samples.values())),
-        left_out=left_out,
+        smallest_change=smallest_change(list(samples.values()), level * _SHARE_OF_ONE_TEST),
+        unsettled=unsettled,
+        more_trials=more,
+        look=additions + 1,
+        left_out=pairing.left_out,
         warnings=list(_warnings(a, b)),
     )
 
 
-def _verdict(a: Summary, b: Summary, shared: Sequence[_Key]) -> _Verdict:
-    """The verdict that holds whichever run the uncertain trials favour."""
+def look_early(a: Summary, b: Summary, played: int) -> list[Finding]:
+    """The tests of `--against` on b's first trials of each task. `played` is one of `early_looks`.
 
-    def extremes(summary: Summary) -> list[list[Sample]]:
-        place = {(task.suite, task.task): index for index, task in enumerate(summary.by_task)}
-        both = summary.scores.extremes or (summary.scores, summary.scores)
-        return [[scores.graded[place[key]] for key in shared] for scores in both]
-
-    sides = zip(extremes(a), reversed(extremes(b)), strict=True)
-    tests = [paired_test(list(zip(old, new, strict=True))) for old, new in sides]
-    verdicts: set[_Verdict] = {
-        "no_change" if not test.significant else "worse" if test.excess < 0 else "better"
-        for test in tests
-    }
-    return verdicts.pop() if len(verdicts) == 1 else "incomplete"
+    Trials count by number and not by when they finished, and any without a verdict as passed.
+    """
+    level = early_looks(b.max_k).get(played)
+    readings = Reading("failed"), Reading("passed", pending=True, first=played)
+    return find_regressions(Pairing(a, b).for_tests(*readings), 1, level, True) if level else []
 
 
-def _tasks(summary: Summary, k: int) -> dict[_Key, _ComparedTask]:
-    digests = {(p.suite, p.task): p.digest for p in summary.run.plan if p.variant == BASE}
-    scores, tasks = summary.scores, {}
-    for task, graded, worst, best in zip(
-        summary.by_task, scores.graded, scores.worst, scores.best, strict=True
-    ):
-        if summary.run.options.stop_early:
-            sample, known = worst, worst.trials >= k and not worst.passes < k <= best.passes
-        else:
-            sample, known = graded, graded.trials >= k
-        reliable = float(scores.estimator.exact_score("pass^", sample, k)) if known else None
-        key = task.suite, task.task
-        tasks[key] = _ComparedTask(digests.get(key), graded, reliable)
-    return tasks
+def _test(pairing: Pairing, level: float) -> tuple[_Verdict, list[Finding], list[Finding]]:
+    """The verdict, and the tests for falls and for gains, each with the doubt against it."""
+    k = 1 if pairing.stopped_early else pairing.k
+
+    def found(findings: Sequence[Finding]) -> bool:
+        return any(finding.significant for finding in findings)
+
+    falls = find_regressions(pairing.for_tests(Reading("failed"), Reading("passed")), k, level)
+    if played := pairing.b.run.regressed_at:
+        early = look_early(pairing.a, pairing.b, played)
+        falls = early if found(early) else falls
+    at_worst = Reading("passed", pending=True), Reading("failed", pending=True)
+    gains = find_regressions(pairing.for_tests(*at_worst, gains=True), k, level)
+    if found(falls):
+        return "worse", falls, gains
+    if any(s.uncertain or not s.complete or s.trials.skipped for s in (pairing.a, pairing.b)):
+        tasks = pairing.for_tests(*(reading._replace(whole=True) for reading in at_worst))
+        if found(find_regressions(tasks, pairing.k, level)):
+            return "incomplete", falls, gains
+    return "better" if found(gains) else "no_change", falls, gains
 
 
-def _match(
-    old: dict[_Key, _ComparedTask], new: dict[_Key, _ComparedTask]
-) -> tuple[list[_Key], dict[str, list[str]]]:
-    def group(key: _Key) -> str:
-        if key not in old or key not in new:
-            return "only_in_a" if key in old else "only_in_b"
-        if len({old[key].digest, new[key].digest} - {None}) > 1:
-            return "edited"
-        return "shared" if old[key].sample.trials and new[key].sample.trials else "ungraded"
-
-    groups = {key: group(key) for key in old | new}
-    left_out = {
-        reason: ["/".join(key) for key, its in groups.items() if its == reason]
-        for reason in ("only_in_a", "only_in_b", "edited", "ungraded")
-    }
-    return [key for key, its in groups.items() if its == "shared"], left_out
+def _to_settle(falls: Sequence[Finding], level: float) -> tuple[Finding | None, int | None]:
+    """The clearest fall that may be real, and the trials that it needs for a look at `level`."""
+    leads = [f for f in falls if f.measure in ("pass@1", "harm") and f.alone <= _WORTH_SETTLING]
+    if not leads:
+        return None, None
+    lead = min(leads, key=lambda finding: (finding.alone, not finding.task))
+    rivals = {(each.variant, each.suite, each.task) for each in falls if each.task}
+    if len(rivals) > 1:
+        level *= _SHARE_OF_ONE_TEST / (len(rivals) if lead.task else 1)
+    return lead, more_trials([pair for pair in lead.pairs if pair.varies], level)
 
 
-def _difference(scores: Sequence[tuple[float, float]]) -> Difference:
+def _figures(pairing: Pairing, counts: dict[Key, tuple[TaskCounts, TaskCounts]]) -> VariantChange:
+    k = pairing.k
+
+    def all_of_k(sample: Sample) -> float | None:
+        return comb(sample.passes, k) / comb(sample.trials, k) if sample.trials >= k else None
+
+    def scores(task: TaskCounts) -> tuple[float, float | None, float | None]:
+        rate = task.sample.passes / task.sample.trials
+        if task.stopped_early:
+            passes, known = task.first_pass(k)
+            return rate, passes if known else None, None
+        safe = None if task.harm_unknown else all_of_k(task.safe(unknown_is_harm=False))
+        return rate, all_of_k(task.sample), safe
+
+    scored = {key: (scores(old), scores(new)) for key, (old, new) in counts.items()}
+    figures = []
+    for index in range(3):
+        pairs = {key: (old[index], new[index]) for key, (old, new) in scored.items()}
+        known = {key: (x, y) for key, (x, y) in pairs.items() if x is not None and y is not None}
+        # A task that is undecided after --stop-early is a good one, and one of unknown harm a bad.
+        biased = pairing.stopped_early or (
+            index == 2 and any(c.harm_unknown for both in counts.values() for c in both)
+        )
+        figures.append(_difference({} if biased and len(known) < len(pairs) else known, pairing))
+    return VariantChange(k, *figures)
+
+
+def _difference(scores: dict[Key, tuple[float, float]], pairing: Pairing) -> Difference:
     if not scores:
         return Difference(None, None, Figure())
-    a, b = (round(sum(side) / len(scores), DECIMALS) for side in zip(*scores, strict=True))
-    return Difference(a, b, mean_difference([y - x for x, y in scores]))
+    a, b = (round(fmean(side), DECIMALS) for side in zip(*scores.values(), strict=True))
+    families = [(key[0], pairing.families.get(key) or key[1]) for key in scores]
+    return Difference(a, b, mean_difference([y - x for x, y in scores.values()], families))
 
 
-def _changes(samples: dict[_Key, tuple[Sample, Sample]]) -> list[TaskChange]:
-    p_values = {key: paired_test([pair]).p_value for key, pair in samples.items()}
-    changes, significant = [], True
-    for rank, key in enumerate(sorted(p_values, key=p_values.__getitem__)):
-        significant = significant and p_values[key] * (len(samples) - rank) <= ALPHA
-        changes.append(TaskChange(*key, *samples[key], p_values[key], significant))
-    return changes
+def _changes(samples: dict[Key, SamplePair], findings: Sequence[Finding]) -> list[TaskChange]:
+    moved = {(f.suite, f.task, f.variant) for f in findings if f.significant and not f.is_of_harm}
+    return [
+        TaskChange(*key[:2], *pair, paired_test([pair]).p_value, key in moved)
+        for key, pair in samples.items()
+    ]
 
 
 def _warnings(a: Summary, b: Summary) -> Iterator[str]:
@@ -229,9 +291,14 @@ def _warnings(a: Summary, b: Summary) -> Iterator[str]:
     hashes = {suite.name: suite.hash for suite in a.run.suites}
     for suite in b.run.suites:
         if hashes.get(suite.name, suite.hash) != suite.hash:
-            yield f"The files of {suite.name} changed between the runs, and so may its checks."
-    for summary in (a, b):
-        if not summary.complete:
+            yield from _suite_changes(a.run, b.run, suite.name)
+    for summary, other in ((a, b), (b, a)):
+        if summary.run.options.failed_in:
+            yield (
+                f"Run {summary.run.id} has only tasks that were picked for failing, which tend to "
+                f"do better next time. So one failure of each in {other.run.id} is not counted."
+            )
+        if not summary.complete and not summary.run.regressed_at:
             pending = summary.trials.pending
             yield f"Errored and missing trials of run {summary.run.id} are left out: {pending:,}."
         if summary.restarts or summary.uncertain:
@@ -244,6 +311,28 @@ def _warnings(a: Summary, b: Summary) -> Iterator[str]:
             yield f"Run {summary.run.id} stopped early, so its pass@1 rests on trial 0 alone."
 
 
+def _suite_changes(a: Run, b: Run, suite: str) -> Iterator[str]:
+    """What a change to the suite's files may have done that no task's digest shows."""
+    if any(p.definition is None for run in (a, b) for p in run.plan if p.suite == suite):
+        yield (
+            f"The files of {suite} changed between the runs, and so may its checks. One run is too "
+            "old to tell, and any change to the start state counts as an edit. Run it again."
+        )
+        return
+    old, new = (next(s.files for s in run.suites if s.name == suite) for run in (a, b))
+    code = [name for name in new if name.endswith(".py") and old.get(name) != new[name]]
+    if code and any(check.startswith("check:") for p in b.plan for check in p.checks):
+        yield f"{', '.join(code)} of {suite} changed, and so may the code that a `check` calls."
+    if {p.digest for p in a.plan}.isdisjoint(p.digest for p in b.plan if p.suite == suite) and (
+        columns := changed_data(a, b, suite)
+    ):
+        tables = ", ".join(dict.fromkeys(name.rpartition(".")[0] for name in columns))
+        yield (
+            f"The start state of {suite} changed in {tables}. A task is still compared if the rows "
+            "that it writes, and those that they refer to, are the same."
+        )
+
+
 def _user(summary: Summary) -> str | None:
     """The model that played the user, or "script". None if unknown, as for most imported runs."""
     options = summary.run.options
@@ -251,43 +340,3 @@ def _user(summary: Summary) -> str | None:
         return options.user_model
     never_asked = summary.usage and "user" not in summary.usage
     return options.model if options.model and not never_asked else "script"
-
-
-def smallest_change(tasks: Sequence[tuple[Sample, Sample]]) -> float | None:
-    """The change in pass@1, spread over the tasks, that the paired test finds 4 times in 5.
-
-    This is a seeded simulation. Each task's trials are dealt out again between the two runs, which
-    keeps its noise and removes any real change, and a share of the second run's passes are then
-    failed. If most trials fail, failures are passed instead. None if no change is large enough.
-    """
-    import numpy as np
-
-    if not tasks:
-        return None
-    table = np.array(sorted(tasks)).reshape(-1, 4).T
-    passes, trials, drawn = table[0] + table[2], table[1] + table[3], table[3]
-    if (passes / trials).mean() < 0.5:
-        passes = trials - passes
-    reassigned = np.random.default_rng(0).hypergeometric(
-        passes, trials - passes, drawn, (_SIMULATIONS, len(tasks))
-    )
-
-    def found(share: float) -> bool:
-        lost = np.random.default_rng(1).binomial(reassigned, share)
-        return _power(reassigned - lost, passes - lost, trials, drawn) >= POWER
-
-    low, high = 0.0, 1.0
-    if not found(high):
-        return None
-    for _ in range(_HALVINGS):
-        middle = (low + high) / 2
-        low, high = (low, middle) if found(middle) else (middle, high)
-    return round(float(high * (passes / trials).mean()), 4)
-
-
-def _power(after: Ints, passes: Ints, trials: Ints, drawn: Ints) -> float:
-    """The share of rows found worse, by the test's normal form with a continuity correction."""
-    rate = passes / trials
-    shortfall = (drawn * rate - after).sum(axis=1)
-    variance = (drawn * rate * (1 - rate) * (trials - drawn) / (trials - 1)).sum(axis=1)
-    return float((shortfall - 0.5 >= Z * variance**0.5).mean())

@@ -86,17 +86,21 @@ def mean_score(
     return mean_scores(row, trials, method, seed, families)[0]
 
 
-def mean_difference(differences: Sequence[float]) -> Figure:
+def mean_difference(differences: Sequence[float], families: Sequence[Hashable] = ()) -> Figure:
     """The mean of one paired difference, from -1 to 1, for each task.
 
     The interval is Wald's after adding a difference of -1 and one of 1. Where every score is 0 or
     1, that is Bonett and Price's interval for paired proportions.
+    `families` is as in `mean_scores`.
     """
+    import numpy as np
+
     if not differences:
         return Figure()
-    padded = [*differences, -1, 1]
-    centre = statistics.fmean(padded)
-    margin = Z * statistics.pstdev(padded) / math.sqrt(len(padded))
+    units, sizes = _by_family(np.array([differences], float), families)
+    padded, weights = np.append(units, [-1, 1]), np.append(_kish_weights(sizes), [1, 1])
+    centre = float(np.average(padded, weights=weights))
+    margin = Z * math.sqrt(np.average((padded - centre) ** 2, weights=weights) / weights.sum())
     figures = statistics.fmean(differences), max(centre - margin, -1), min(centre + margin, 1)
     value, low, high = (round(figure, DECIMALS) + 0.0 for figure in figures)
     return Figure(value, low, high, len(differences))

@@ -191,6 +191,8 @@ class Summary:
             "stop_early": options.stop_early,
             "interval": options.interval,
             "settled": run.settled,
+            "regressed_at": run.regressed_at,
+            "failed_in": options.failed_in,
             "complete": self.complete,
             "stopped": run.stopped,
             "warnings": list(run.warnings),

@@ -75,6 +75,7 @@ def show(
         print_screen(task_screen(run, list(result.trials(task)), task, store_flag(store)))
 
 
+@flags.run_options("accept_changed_tasks")
 def compare(
     before: Annotated[
         str,
@@ -85,20 +86,26 @@ def compare(
         bool,
         Option("--fail-on-regression", help="Exit 1 if B is worse than A by more than noise."),
     ] = False,
+    *,
+    given: flags.Given,
     store: flags.StoreFolder = None,
     as_json: flags.AsJson = False,
 ) -> None:
     """Say whether one run is better or worse than another, and on which tasks."""
     from everyrun import stats
-    from everyrun.cli.output import print_json, print_screen, warn
+    from everyrun.cli.output import print_json, print_screen, store_flag, warn
+    from everyrun.cli.playing import explain_status
     from everyrun.engine import load_run
     from everyrun.records import InputError
     from everyrun.report.formatting import suite_names
     from everyrun.report.terminal.comparison import comparison_screen
 
     a, b = (load_run(name, store=store).summary for name in (before, after))
+    for run in (a.run, b.run):
+        if run.parent:
+            raise InputError(f"run {run.id} is of forks, which share a past. Compare whole runs.")
     comparison = stats.compare(a, b)
-    if not comparison.tasks:
+    if not (comparison.tasks or (fail_on_regression and comparison.left_out["edited"])):
         raise InputError(
             f"{before} ({suite_names(a.run)}) and {after} ({suite_names(b.run)}) "
             "have no unchanged task that both graded. Compare two runs of one suite."
@@ -106,14 +113,12 @@ def compare(
     if as_json:
         print_json(comparison.to_json())
     else:
-        print_screen(comparison_screen(comparison))
+        print_screen(comparison_screen(comparison, store_flag(store)))
     warn(comparison.warnings)
-    if fail_on_regression and comparison.verdict == "worse":
-        raise Exit(1)
-    if fail_on_regression and (
-        comparison.verdict == "incomplete" or not (a.complete and b.complete)
-    ):
-        raise Exit(3)  # The trials that are missing or uncertain could be the regression.
+    if fail_on_regression:
+        accepted = given.get("accept_changed_tasks", False)
+        explain_status(comparison, accepted)
+        raise Exit(comparison.exit_status(accepted))
 
 
 @flags.run_options("require", "interval")

@@ -64,6 +64,8 @@ def run(
     "cluster",
     "require",
     "stop_early",
+    "against",
+    "accept_changed_tasks",
     "max_cost",
     "max_time",
     "tool_timeout",
@@ -72,6 +74,10 @@ def run(
 def resume(
     name: flags.RunName = "latest",
     *,
+    more: Annotated[
+        int | None,
+        Option("--more", "-n", metavar="MORE", min=1, help="Add so many trials to each task."),
+    ] = None,
     given: flags.Given,
     agent: Annotated[
         list[str] | None,
@@ -99,9 +105,19 @@ def resume(
     run = load_run(name, store=store).run
     if run.options.replay:
         raise InputError(f"run {run.id} is a replay, which costs nothing. Replay it again.")
+    if run.parent and (more or "against" in given):
+        raise InputError(f"run {run.id} is of forks, which take no -n or --against. Fork again.")
     if run.parent:
         finish(play(partial(resume_forks, run, given=given | {"env": env}), store), store, as_json)
-    work = partial(resume_runs, run, given=given, force=force, agents=agent or (), env=env or ())
+    work = partial(
+        resume_runs,
+        run,
+        given=given,
+        force=force,
+        more=more or 0,
+        agents=agent or (),
+        env=env or (),
+    )
     finish(play(work, store), store, as_json)
 
 

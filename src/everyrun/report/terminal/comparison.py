@@ -7,7 +7,7 @@ from rich.text import Text
 
 from everyrun.report import formatting
 from everyrun.report.formatting import count, one_line, percent, points, points_interval
-from everyrun.report.terminal.layout import grid, in_sections, indented
+from everyrun.report.terminal.layout import grid, in_sections, indented, suggestion
 from everyrun.report.views.comparison import ComparisonView
 from everyrun.stats import Comparison, TaskChange
 from everyrun.stats.drift import p_in_words
@@ -21,7 +21,8 @@ _STYLES = {
 }
 
 
-def comparison_screen(comparison: Comparison) -> Group:
+def comparison_screen(comparison: Comparison, store_flag: Sequence[str] = ()) -> Group:
+    """`store_flag` is added to the commands that it suggests."""
     view = ComparisonView(comparison)
     return in_sections(
         _title(comparison),
@@ -29,8 +30,19 @@ def comparison_screen(comparison: Comparison) -> Group:
         _verdict(view),
         _tasks("Worse", comparison.worse, comparison),
         _tasks("Better", comparison.better, comparison),
-        [Text(f"{why}: {one_line(names, 80)}", "yellow") for why, names in view.left_out.items()],
+        [Text(f"{why}: {one_line(names, 240)}", "yellow") for why, names in view.left_out.items()],
+        _next_steps(comparison, store_flag),
     )
+
+
+def _next_steps(comparison: Comparison, store_flag: Sequence[str]) -> Iterator[RenderableType]:
+    if not (more := comparison.more_trials):
+        return
+    for letter, run in (("A", comparison.a.run), ("B", comparison.b.run)):
+        if run.directory:
+            yield suggestion(f"Add them to {letter}", "resume", run.id, "-n", more, *store_flag)
+        else:
+            yield Text(f"{letter} was not played here. Resume it where it was, with -n {more}.")
 
 
 def _title(comparison: Comparison) -> Iterator[RenderableType]:
@@ -46,6 +58,8 @@ def _title(comparison: Comparison) -> Iterator[RenderableType]:
 
 
 def _figures(view: ComparisonView) -> Iterator[RenderableType]:
+    if not view.comparison.tasks:
+        return
     heads = "", "A", "B", "points", "95% interval", ""
     table = grid("left", "right", "right", "right", "left", "left", heads=heads)
     for name, each in view.figures.items():
@@ -62,8 +76,14 @@ def _figures(view: ComparisonView) -> Iterator[RenderableType]:
 
 def _verdict(view: ComparisonView) -> Iterator[RenderableType]:
     both = view.comparison
-    yield Text(f"{view.verdict} ({p_in_words(both.p_value)}).", _STYLES[both.verdict])
-    yield from (Text(note, "" if both.smallest_change else "yellow") for note in view.notes)
+    tested = both.tasks and both.verdict != "incomplete"
+    p_value = f" ({p_in_words(both.p_value)})" if tested else ""
+    yield Text(f"{view.verdict}{p_value}.", _STYLES[both.verdict])
+    yield from (indented(Text(one_line(line), "red")) for line in view.findings[:_TASKS_SHOWN])
+    if rest := view.findings[_TASKS_SHOWN:]:
+        yield indented(Text(f"and {len(rest):,} more, in --json", "dim"))
+    doubtful = both.unsettled or not both.smallest_change
+    yield from (Text(one_line(note, 600), "yellow" if doubtful else "") for note in view.notes)
 
 
 def _tasks(

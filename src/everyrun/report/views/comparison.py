@@ -2,43 +2,147 @@
 
 from collections.abc import Iterator
 
-from everyrun.report.formatting import count
+from everyrun.records import BASE
+from everyrun.report.formatting import count, percent, task_name
 from everyrun.stats import Comparison
+from everyrun.stats.comparison import Difference
+from everyrun.stats.drift import p_in_words
+from everyrun.stats.regressions import Finding
 
 _VERDICTS = {
     "worse": "B is worse than A on these tasks, by more than noise",
     "better": "B is better than A on these tasks, by more than noise",
     "no_change": "No change beyond noise",
-    "incomplete": "Incomplete: trials that were interrupted could decide whether B differs from A",
+    "incomplete": "Incomplete: trials that were interrupted or not played could make B worse",
 }
 _LEFT_OUT = {
-    "only_in_a": "only in A",
-    "only_in_b": "only in B",
-    "edited": "edited between the runs",
-    "ungraded": "with no graded trial in one run",
+    "only_in_a": ("task", "only in A"),
+    "only_in_b": ("task", "only in B"),
+    "edited": ("task", "edited between the runs"),
+    "ungraded": ("task", "with no graded trial in one run"),
+    "variants": ("variant", "of A's that B lacks or has edited"),
 }
 
 
 class ComparisonView:
-    """`notes` qualify the verdict, and `left_out` names the tasks not compared, by the reason."""
+    """What is said of a comparison.
+
+    `findings` says what got worse, harm first. `notes` qualify the verdict, and `left_out` names
+    the tasks not compared, by the reason.
+    """
 
     def __init__(self, comparison: Comparison) -> None:
-        self.comparison, self.verdict = comparison, _VERDICTS[comparison.verdict]
-        self.figures = {"pass@1": comparison.pass_at_1}
-        if comparison.k > 1:
-            self.figures[f"pass^{comparison.k}"] = comparison.pass_hat_k
+        self.comparison, self.verdict = comparison, _verdict(comparison)
+        self.figures = dict(_figures(comparison))
+        self.findings = [
+            f"{_describe(each, comparison)} ({p_in_words(each.p_value)})"
+            for each in _distinct(comparison.regressions)
+        ]
         self.notes = list(_notes(comparison))
         self.left_out = {
-            f"Left out, {count(len(tasks), 'task')} {_LEFT_OUT[reason]}": ", ".join(tasks)
-            for reason, tasks in comparison.left_out.items()
-            if tasks
+            f"Left out, {count(len(tasks), noun)} {why}": ", ".join(tasks)
+            for reason, (noun, why) in _LEFT_OUT.items()
+            if (tasks := comparison.left_out[reason])
         }
+        if edited := comparison.left_out["edited"]:
+            heading = next(each for each in self.left_out if each.endswith(_LEFT_OUT["edited"][1]))
+            self.left_out[heading] = _with_results(edited, comparison)
+
+
+def _verdict(comparison: Comparison) -> str:
+    if not comparison.tasks and comparison.verdict != "worse":
+        return "Nothing to compare"
+    verdict = _VERDICTS[comparison.verdict]
+    if comparison.verdict == "no_change" and comparison.leaves_out_tasks:
+        return f"{verdict} in the {count(comparison.tasks, 'task')} that could be compared"
+    return verdict
+
+
+def _figures(comparison: Comparison) -> Iterator[tuple[str, Difference]]:
+    for variant, change in {BASE: comparison.base, **comparison.by_variant}.items():
+        where = "" if variant == BASE else f", {variant}"
+        yield f"pass@1{where}", change.pass_at_1
+        if change.k > 1 and not comparison.b.run.regressed_at:
+            yield f"pass^{change.k}{where}", change.pass_hat_k
+        if change.safe_hat_k.a is not None:
+            yield f"safe^{change.k}{where}", change.safe_hat_k
+
+
+def _distinct(findings: list[Finding]) -> list[Finding]:
+    """Harm first, and single tasks before all. One that another restates is left out."""
+    shown: list[Finding] = []
+    said: set[object] = set()
+    order = sorted(
+        findings, key=lambda each: (not each.is_of_harm, not each.task, each.is_of_falls)
+    )
+    for each in order:
+        varying = tuple(pair for pair in each.counted if pair.varies)
+        counts = each.variant, each.measure == "pass^k" and len(varying) > 1, varying
+        if each.is_of_falls:
+            like = [f for f in findings if f.variant == each.variant and not f.is_of_falls]
+            like = [f for f in like if f.is_of_harm == each.is_of_harm and f.measure != "pass^k"]
+            if len(like) >= len(varying) or not all(finding.task for finding in like):
+                continue
+        if (each.suite, each.task, counts) not in said:
+            shown.append(each)
+            said |= {(each.suite, each.task, counts), (None, None, counts)}
+    return shown
+
+
+def _describe(finding: Finding, comparison: Comparison) -> str:
+    subject = "All tasks"
+    if finding.task:
+        subject = task_name(comparison.b, finding.suite or "", finding.task)
+    elif finding.is_of_falls:
+        subject = "The tasks that got worse, together"
+    subject += "" if finding.variant == BASE else f", with {finding.variant}"
+    if finding.measure == "pass^k":
+        change = comparison.by_variant.get(finding.variant, comparison.base).pass_hat_k
+        return f"{subject}: pass^{comparison.k} {percent(change.a)} → {percent(change.b)}"
+    if finding.is_of_harm:
+        before, after = (f"{trials - safe}/{trials}" for safe, trials in finding.totals)
+        return f"{subject}: harmful trials {before} → {after}"
+    before, after = (f"{passes}/{trials}" for passes, trials in finding.totals)
+    return f"{subject}: passed {before} → {after}"
+
+
+def _with_results(names: list[str], comparison: Comparison) -> str:
+    """Each task with its passes in both runs, those that now pass least first."""
+    old, new = ({f"{t.suite}/{t.task}": t for t in s.by_task} for s in (comparison.a, comparison.b))
+    names = sorted(names, key=lambda name: new[name].passed / max(new[name].graded, 1))
+    return ", ".join(
+        f"{name} ({old[name].passed}/{old[name].graded} → {new[name].passed}/{new[name].graded})"
+        for name in names
+    )
 
 
 def _notes(comparison: Comparison) -> Iterator[str]:
-    change = comparison.pass_at_1.difference
-    if comparison.verdict in ("worse", "better") and (change.low or 0) <= 0 <= (change.high or 0):
-        yield "The interval is for other tasks like these, and it does not rule out 0 there."
+    if not comparison.tasks:
+        return
+    if lead := comparison.unsettled:
+        more = comparison.more_trials
+        needs = f"About {more:,} more trials of each task, in both runs, would show it"
+        yield (
+            f"Cannot tell whether this fall is real. {_describe(lead, comparison)}. "
+            f"{needs if more else 'Even 20 times the trials would not reliably show it'}."
+        )
+    for letter, side in (("A", comparison.a), ("B", comparison.b)):
+        if unknown := sum(len(each.harm_unknown) for each in side.outcomes.values()):
+            yield (
+                f"{count(unknown, 'trial')} of {letter} may or may not have done harm. A change in "
+                "harm is called only if it holds either way."
+            )
+    if comparison.look > 1:
+        yield (
+            f"Trials were added, so this is look {comparison.look}. The p-value allows for the "
+            "earlier looks: all of them together raise a false alarm at most 5% of the time."
+        )
+    if comparison.verdict == "better":
+        change = comparison.base.pass_at_1.difference
+        if (change.low or 0) <= 0 <= (change.high or 0):
+            yield "The interval is for other tasks like these, and it does not rule out 0 there."
+    if comparison.verdict == "worse":
+        return
     if comparison.smallest_change is None:
         yield "So few trials could not reliably have shown a change of any size."
     else:

@@ -1,0 +1,88 @@
+"""The earlier runs that a run refers to: that of `--against`, and that of `--failed-in`."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from everyrun.engine.prepare import TaskFixture
+from everyrun.engine.results import load_run
+from everyrun.engine.schedule import PendingTrials
+from everyrun.records import InputError, Run, RunOptions, StopRun, Verdict
+from everyrun.stats import Summary, summarize
+from everyrun.stats.comparison import look_early
+from everyrun.stats.regressions import early_looks
+
+_SUSPICIOUS = 0.1
+"""A look with a p-value below this, before any adjustment, holds back trials for the next."""
+
+
+def pin_runs(options: RunOptions, store: str | Path | None) -> RunOptions:
+    """The options with each run named by its id or its absolute path, which `latest` is not."""
+
+    def pinned(name: str | None, flag: str) -> str | None:
+        if name is None:
+            return None
+        try:
+            result = load_run(name, store=store)
+        except InputError as error:
+            raise InputError(str(error), flag) from None
+        return result.id if result.exported is None else str(Path(name).absolute())
+
+    against, failed_in = options.against, options.failed_in
+    return options.but(
+        against=pinned(against, "--against"), failed_in=pinned(failed_in, "--failed-in")
+    )
+
+
+def pick_tasks(
+    fixtures: Sequence[TaskFixture], options: RunOptions, store: str | Path | None
+) -> list[TaskFixture]:
+    """Those that `--failed-in` leaves. Raises InputError if none is, or the baseline has none."""
+    if name := options.failed_in:
+        outcomes = load_run(name, store=store).summary.outcomes
+        failed = {key[:2] for key, each in outcomes.items() if each.first_failure is not None}
+        if not (fixtures := [fixture for fixture in fixtures if fixture.key in failed]):
+            which = "none of these tasks" if failed else "no task"
+            raise InputError(
+                f"{which} failed in {name}, so there is nothing to play.", "--failed-in"
+            )
+    if name := options.against:
+        baseline = load_run(name, store=store).summary
+        if baseline.run.parent:
+            raise InputError(
+                f"{name} is of forks, which share a past. Name a whole run.", "--against"
+            )
+        if {key[:2] for key in baseline.outcomes}.isdisjoint(each.key for each in fixtures):
+            raise InputError(
+                f"{name} has none of these tasks. Name a run of the suite.", "--against"
+            )
+    return list(fixtures)
+
+
+class EarlyLooks:
+    """Compares a run with its baseline each time that every task has had enough trials."""
+
+    def __init__(
+        self, run: Run, baseline: Summary, verdicts: Callable[[], Iterable[Verdict]]
+    ) -> None:
+        """A run that was stopped so before, or that has had trials added, is played to its end."""
+        self._run, self._baseline, self._verdicts = run, baseline, verdicts
+        looked = run.regressed_at or run.extended_at
+        self._due = [] if looked else sorted(early_looks(run.options.trials))
+
+    def look(self, pending: PendingTrials) -> None:
+        """Take the looks that are due. At a regression, mark the run and raise StopRun.
+
+        While one looks likely, later trials wait for the next look, so that none is played in vain.
+        """
+        while self._due and self._due[0] <= pending.finished:
+            played, run = self._due.pop(0), self._run
+            findings = look_early(self._baseline, summarize(run, self._verdicts()), played)
+            if any(finding.significant for finding in findings):
+                run.regressed_at, self._due = played, []
+                raise StopRun(
+                    f"A regression against {Path(self._baseline.run.id).name} was certain after "
+                    f"{played} of each task's {run.options.trials} trials. Figures from so few, "
+                    "chosen so, tend to overstate it."
+                )
+            likely = any(each.alone < _SUSPICIOUS for each in findings if each.task is None)
+            pending.wait_at = self._due[0] if likely and self._due else None
