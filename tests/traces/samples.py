@@ -286,6 +286,142 @@ def langsmith(trace="t", **root):
     return {"id": trace, "run_type": "chain", "child_runs": children, **root}
 
 
+def gemini():
+    result = {"functionResponse": {"name": "refund", "response": RESULT}}
+    contents = [
+        {"parts": [{"text": ASK}]},
+        {"role": "model", "parts": [{"functionCall": {"name": "refund", "args": ARGUMENTS}}]},
+        {"role": "user", "parts": [result]},
+        {"role": "model", "parts": [{"text": "Easy.", "thought": True}, {"text": REPLY}]},
+    ]
+    return {"systemInstruction": {"parts": [{"text": POLICY}]}, "contents": contents}
+
+
+def bedrock():
+    cache = {"cachePoint": {"type": "default"}}
+    messages = [
+        say("user", [{"text": ASK}, cache]),
+        say("assistant", [{"toolUse": {"toolUseId": "c1", "name": "refund", "input": ARGUMENTS}}]),
+        say("user", [{"toolResult": {"toolUseId": "c1", "content": [{"json": RESULT}]}}]),
+        say("assistant", [{"text": REPLY}]),
+    ]
+    return {"system": [{"text": POLICY}, cache], "messages": messages}
+
+
+def pydantic_ai():
+    def message(kind, part_kind, **fields):
+        return {"kind": kind, "parts": [{"part_kind": part_kind, **fields}]}
+
+    call = {"tool_name": "refund", "tool_call_id": "c1"}
+    return [
+        message("request", "user-prompt", content=ASK) | {"instructions": POLICY},
+        message("response", "tool-call", args=ARGUMENTS, **call),
+        message("request", "tool-return", content=RESULT, **call),
+        message("response", "text", content=REPLY),
+    ]
+
+
+def vercel(tool):
+    parts = [{"type": "step-start"}, tool, {"type": "text", "text": REPLY}, {"type": "data-card"}]
+    return [*CHAT[:2], {"role": "assistant", "parts": parts}]
+
+
+UI_TOOL = {"type": "tool-refund", "state": "output-available", "input": ARGUMENTS, "output": RESULT}
+OLD_UI_TOOL = {"state": "result", "toolName": "refund", "args": ARGUMENTS, "result": RESULT}
+
+
+def claude_line(second, message, **more):
+    facts = {"uuid": f"u{second}", "sessionId": "s", "timestamp": 1_700_000_000 + second}
+    return {"type": message["role"], "message": message} | facts | more
+
+
+def claude_code():
+    _, (use,), result, _ = (message["content"] for message in anthropic()["messages"])
+    usage = {"input_tokens": 10, "output_tokens": 2}
+    thought = {"type": "thinking", "thinking": "Easy."}
+    return [
+        {"type": "summary", "summary": "A refund", "leafUuid": "u5"},
+        claude_line(0, say("user", POLICY), isMeta=True),
+        claude_line(1, CHAT[1]),
+        claude_line(2, say("assistant", [thought], id="m1", usage=usage)),
+        claude_line(3, say("assistant", [use], id="m1", usage=usage)),
+        claude_line(4, say("user", result)),
+        {"type": "system", "subtype": "hook", "content": "Ran a hook.", "sessionId": "s"},
+        claude_line(5, say("assistant", REPLY, id="m2", usage=usage)),
+    ]
+
+
+def codex():
+    def spent(calls):
+        total = {"input_tokens": 10 * calls, "output_tokens": 2 * calls}
+        return "event_msg", {"type": "token_count", "info": {"total_token_usage": total}}
+
+    entries = [
+        ("session_meta", {"id": "s", "base_instructions": {"text": POLICY}}),
+        ("event_msg", {"type": "user_message", "message": ASK}),
+        *(("response_item", item) for item in responses()["input"]),
+        spent(1),
+        spent(2),
+    ]
+    return [{"timestamp": "2026-01-01", "type": kind, "payload": given} for kind, given in entries]
+
+
+def openhands():
+    events = [
+        {"source": "agent", "action": "system", "args": {"content": POLICY}},
+        {"source": "user", "action": "message", "args": {"content": ASK}},
+        {"source": "user", "action": "recall", "args": {"query": ASK}},
+        {"source": "agent", "action": "refund", "args": ARGUMENTS | {"thought": ""}},
+        {"source": "agent", "observation": "refund", "content": RESULT},
+        {"source": "agent", "action": "finish", "args": {"final_thought": REPLY}},
+    ]
+    return [event | {"id": index} for index, event in enumerate(events)]
+
+
+def openhands_sdk():
+    call = {"id": "c1", "name": "refund", "arguments": json.dumps(ARGUMENTS)}
+    output = {"content": [{"type": "text", "text": RESULT}]}
+    events = [
+        {"kind": "SystemPromptEvent", "system_prompt": {"type": "text", "text": POLICY}},
+        {"kind": "MessageEvent", "llm_message": CHAT[1]},
+        {"kind": "ActionEvent", "thought": [], "tool_call": call, "tool_call_id": "c1"},
+        {"kind": "ObservationEvent", "tool_call_id": "c1", "observation": output},
+        {"kind": "MessageEvent", "llm_message": CHAT[4]},
+    ]
+    return [event | {"id": "e", "timestamp": "2026-01-01", "source": "agent"} for event in events]
+
+
+def agentdojo():
+    call = {"function": "refund", "args": ARGUMENTS, "id": None}
+    result = say("tool", [{"type": "text", "content": RESULT}], tool_call=call, error=None)
+    messages = [*CHAT[:2], say("assistant", None, tool_calls=[call]), result, CHAT[4]]
+    names = {"suite_name": "shop", "user_task_id": "user_task_3"}
+    return names | {"messages": messages, "utility": True, "security": True}
+
+
+def promptfoo_result(**changes):
+    return {
+        "provider": {"id": "a"},
+        "testCase": {"description": "refund", "vars": {"n": 7}},
+        "prompt": {"raw": json.dumps(CHAT[:4])},
+        "response": {"output": REPLY},
+        "success": True,
+        "gradingResult": {"reason": "All assertions passed"},
+    } | changes
+
+
+def tau2_ticks():
+    call = {"id": "c1", "name": "refund", "arguments": ARGUMENTS}
+    ticks = [
+        {"user_chunk": say("user", ASK[:6])},
+        {"user_chunk": say("user", None)},
+        {"user_chunk": say("user", ASK[6:])},
+        {"agent_tool_calls": [call], "agent_tool_results": [say("tool", RESULT, id="c1")]},
+        {"agent_chunk": CHAT[4]},
+    ]
+    return tau2(messages=None, ticks=ticks)
+
+
 TEAM = [
     say("human", ASK),
     say("Orchestrator (thought)", "Plan."),
@@ -324,6 +460,17 @@ SAME_CONVERSATION = {
     "langfuse": ("langfuse", langfuse()),
     "langfuse rows": ("langfuse", {"data": langfuse()["observations"]}),
     "langsmith": ("langsmith", langsmith()),
+    "gemini": ("gemini", gemini()),
+    "bedrock": ("bedrock-converse", bedrock()),
+    "pydantic ai": ("pydantic-ai", pydantic_ai()),
+    "vercel": ("vercel-ui", vercel(UI_TOOL)),
+    "vercel 4": ("vercel-ui", vercel({"type": "tool-invocation", "toolInvocation": OLD_UI_TOOL})),
+    "claude code": ("claude-code", claude_code()),
+    "codex": ("codex", codex()),
+    "openhands": ("openhands", openhands()),
+    "openhands sdk": ("openhands", openhands_sdk()),
+    "agentdojo": ("agentdojo", agentdojo()),
+    "promptfoo": ("promptfoo", {"results": {"results": [promptfoo_result()]}}),
 }
 
 

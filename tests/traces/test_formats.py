@@ -12,7 +12,10 @@ def test_every_format_gives_the_same_conversation(read, case):
     (trial,) = imported.trials
     assert (imported.formats, imported.problems) == ([format], [])
     assert said(trial) == samples.CONVERSATION
-    assert (trial.steps[3].name, trial.steps[3].call_id) == ("refund", "c1")
+    assert (trial.steps[3].name, trial.steps[3].call_id) == (
+        "refund",
+        trial.steps[2].tool_calls[0].id,
+    )
     assert not any(step.failed for step in trial.steps)
     assert trial.metadata["format"] == format
     samples.assert_sound(imported)
@@ -222,3 +225,8 @@ def test_a_who_and_when_label_counts_from_one_and_stays_out_of_the_steps(trial_o
         ("assistant", "print(8)"),
         ("tool", "exitcode: 0 (execution succeeded)"),
     ]
+
+
+def test_tau2_s_ticks_are_joined_into_turns(trial_of):
+    trial = trial_of(samples.tau2_ticks())
+    assert (samples.said(trial), trial.outcome) == (samples.CONVERSATION[1:], "passed")

@@ -17,6 +17,7 @@ from everyrun.traces import export_lines
 
 ROUNDS = 100
 DOCUMENTS = {name: document for name, (_, document) in samples.SAME_CONVERSATION.items()} | {
+    "tau2 ticks": samples.tau2_ticks(),
     "magentic": samples.TEAM,
     "who and when": samples.WHO_AND_WHEN,
     "streams": [samples.http_pair(samples.CHAT[:2], stream) for stream in STREAMS],

@@ -156,7 +156,7 @@ def is_call(block: Any) -> bool:
     """Whether this is a tool call as an API or an SDK marks one, and no data that looks like it."""
     kind, fields = _kind(block)
     is_marked = kind.endswith(_CALLS) or (kind in ("function", "") and has(block, "id", "function"))
-    return is_marked and bool(as_name(pick(fields, *_NAME)))
+    return is_marked and bool(as_name(pick(fields, *_NAME, "function")))
 
 
 def is_content(blocks: Any) -> bool:

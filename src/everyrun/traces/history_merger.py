@@ -55,10 +55,10 @@ class HistoryMerger:
         held = set(map(_words, history))
         replies = [each for each in self._not_repeated if _words(each) not in held]
         latest = self._not_repeated[-1] if self._not_repeated else None
-        for step in history:
+        for step in (each for given in history for each in self._with_named_result(given)):
             words = _words(step)
-            if step.role == "tool" or self._is_named_result(step, words):
-                self._show_result(replace(step, role="tool"), open_calls, seen)
+            if step.role == "tool":
+                self._show_result(step, open_calls, seen)
                 reply = None
                 continue
             seen[words] += 1
@@ -85,10 +85,13 @@ class HistoryMerger:
         if history:
             self._not_repeated = deque(replies, _MAX_PARALLEL)
 
-    def _is_named_result(self, step: Step, words: Hashable) -> bool:
-        """Whether a tool that was called is the speaker, as some tracing tools log its result."""
-        is_plain = step.role == "assistant" and not step.tool_calls and not self._said[words]
-        return is_plain and bool(step.name and self._made.get(("name", step.name)))
+    def _with_named_result(self, step: Step) -> list[Step]:
+        """New words whose speaker is a tool that was called are its result, logged in that way."""
+        is_new = step.role == "assistant" and step.text and not self._said[_words(step)]
+        if not (is_new and step.name and self._made.get(("name", step.name))):
+            return [step]
+        calling = [replace(step, text="", name=None)] if step.tool_calls else []
+        return [replace(step, role="tool", tool_calls=[]), *calling]
 
     def _is_said_again(self, words: Hashable, before: Hashable) -> bool:
         """A second "yes", in an input that no longer holds the first."""

@@ -17,10 +17,15 @@ NOT_IMPORTED = "not_imported"
 """The kind of mark on a trial whose record holds something that its steps do not."""
 
 _OUTPUTS = ("output", "final_output", "final_answer", "final_response")
+_ENDINGS = ("submit", "done")
+"""Calls that a harness, such as Inspect or tau2-bench, turns into the agent's last message."""
 _MAY_HOLD_CALL = re.compile(r"call|tool_?use|function", re.IGNORECASE)
 _FLAT_CALL = re.compile(r"tool_calls\.\d+\.(?:tool_call\.)?(?:function\.)?name$")
-_NOT_WORDS = re.compile(r"\\+[nrt]|[\W_]")
+_NOT_WORDS = re.compile(r"\\[nrt]|[\W_]")
+_PRINTED = re.compile(r"[\w.]+\(\w+=|<[\w. <>]{1,200} at 0x|\[?\{'|\[[\w.]+\(")
 _SHOWN = 3
+_ENOUGH = 40
+"""How many letters show that two texts are one, of which either may be cut or have a preamble."""
 
 
 def check_record(trial: Trial, record: Any) -> None:
@@ -28,9 +33,11 @@ def check_record(trial: Trial, record: Any) -> None:
     calls = [call for step in trial.steps for call in step.tool_calls]
     ids, names = {call.id for call in calls}, {call.name for call in calls}
     made = set(map(_signature, calls))
+    has_last_word = any(step.role == "assistant" and step.text for step in trial.steps[-1:])
     lost: dict[str, None] = {}
     for call in _calls_in(record):
         is_made = call.id in ids if call.id else call.name in names
+        is_made |= call.name in _ENDINGS and has_last_word
         if not (
             is_made or call.name in lost or _signature(call) in made or _is_quoted(call, trial)
         ):
@@ -46,7 +53,7 @@ def check_record(trial: Trial, record: Any) -> None:
             said = read_reply(as_dict(record).get(key), f"/{key}")
         except Unreadable:
             continue
-        if said and said[-1].role == "assistant" and not _is_data(said[-1].text):
+        if said and said[-1].role == "assistant" and not is_data(said[-1].text):
             check_output(trial, said[-1])
 
 
@@ -63,8 +70,9 @@ def holds_output(steps: Sequence[Step], output: str) -> bool:
     said = [step for step in steps if step.role in ("assistant", "tool") and step.body]
     if not wanted or any(wanted in letters_of(step.body) for step in reversed(said)):
         return True
-    may_wrap = bool(said) and (said[-1].role == "assistant" or _is_data(output))
-    return may_wrap and bool(last := letters_of(said[-1].text)) and last in wanted
+    may_wrap = bool(said) and (said[-1].role == "assistant" or is_data(output))
+    last = letters_of(said[-1].text) if may_wrap else ""
+    return bool(last) and (last[:_ENOUGH] in wanted or last[-_ENOUGH:] in wanted)
 
 
 def warning_for(trials: Sequence[Trial]) -> list[str]:
@@ -79,8 +87,9 @@ def warning_for(trials: Sequence[Trial]) -> list[str]:
     ]
 
 
-def _is_data(text: str) -> bool:
-    return decode_embedded(text) is not text
+def is_data(text: str) -> bool:
+    """Whether the text is JSON, or an object as Python prints it, rather than words."""
+    return decode_embedded(text) is not text or _PRINTED.match(text) is not None
 
 
 def letters_of(text: str) -> str:

@@ -11,14 +11,15 @@ from everyrun.messages.json_text import decode_embedded
 from everyrun.messages.reader import is_message, read_message, with_calls_from_text
 from everyrun.messages.usage import total_usage
 from everyrun.messages.values import Unreadable, as_dict, non_empty, pick
-from everyrun.records import Step, Trial, Usage
+from everyrun.records import Mark, Step, Trial, Usage
 from everyrun.traces.fields import session_facts, timestamp
 from everyrun.traces.format import ImportedTrial
 from everyrun.traces.history_merger import CallState, HistoryMerger, call_keys, words_in
-from everyrun.traces.source_check import check_output, holds_output
+from everyrun.traces.source_check import NOT_IMPORTED, check_output, holds_output, is_data
 
 SpanKind = Literal["model", "tool", "other"]
 
+_NO_CONTENT = "its model calls hold no messages. Turn on content capture to get them"
 _RUNNING = re.compile(r"\A(?:execute_tool|running tool:|tool:|ai\.toolCall) +")
 
 
@@ -72,8 +73,9 @@ def record_tool_use(
 def _keywords(arguments: Any) -> Any:
     """A decorator logs a Python call as its `args` and `kwargs`."""
     given = as_dict(decode_embedded(arguments))
-    if isinstance(given.get("args"), list) and isinstance(given.get("kwargs"), dict):
-        return non_empty(args=given["args"]) | given["kwargs"]
+    is_call = isinstance(given.get("args"), list) or list(given) == ["kwargs"]
+    if is_call and isinstance(given.get("kwargs"), dict):
+        return non_empty(args=given.get("args")) | given["kwargs"]
     return arguments
 
 
@@ -83,15 +85,15 @@ def read_trace(spans: list[Span], task: str) -> ImportedTrial | None:
     for span in tree:
         if span.kind != "tool":
             span.inputs, span.outputs = map(with_calls_from_text, (span.inputs, span.outputs))
-    answer = _final_output(tree)
-    calls, tools_run = _model_calls(tree), _tool_runs(tree)
+    calls, tools_run = _without_helpers(_model_calls(tree)), _tool_runs(tree)
     agents = [] if any(map(_has_messages, calls)) else _agents(tree)
     if calls and not any(span.inputs for span in calls) and not agents:
         calls[0].inputs = next((s.inputs for s in tree if s.kind == "other" and s.inputs), [])
     active = {*calls, *tools_run, *agents}
+    answer = _final_output(tree, [*calls, *tools_run] or agents)
     steps = _conversation([span for span in tree if span in active])
     if calls and not steps:
-        raise Unreadable("its model calls hold no messages. Turn on content capture to get them")
+        raise Unreadable(_NO_CONTENT)
     if not steps:
         return None
     if answer and _is_last_word(answer, steps, was_lost=bool(calls and not calls[-1].outputs)):
@@ -116,6 +118,8 @@ def read_trace(spans: list[Span], task: str) -> ImportedTrial | None:
     )
     if answer:
         check_output(trial, answer)
+    elif calls and not agents and not any(map(_has_messages, calls)):
+        trial.marks.append(Mark(NOT_IMPORTED, _NO_CONTENT))
     models = Counter(span.model for span in calls or agents if span.model)
     return ImportedTrial(trial, model=models.most_common(1)[0][0] if models else None)
 
@@ -168,7 +172,8 @@ def _model_calls(tree: list[Span]) -> list[Span]:
         under[span.above].append(span)
     calls: dict[Span, list[Span]] = {}
     for outer in (span for span in reversed(tree) if span.kind == "model"):
-        made = {k for step in outer.outputs for c in step.tool_calls for k in call_keys(c)[:-1]}
+        asked = [call for step in outer.outputs[-1:] for call in step.tool_calls]
+        made = {key for call in asked for key in call_keys(call)[:-1]}
         inner: list[Span] = []
         for span in under[outer]:
             if span.kind == "tool" and made.intersection(call_keys(span.inputs[0].tool_calls[0])):
@@ -179,6 +184,18 @@ def _model_calls(tree: list[Span]) -> list[Span]:
             _inherit(inner, outer)
     kept = {span for spans in calls.values() for span in spans}
     return [span for span in tree if span in kept]
+
+
+def _without_helpers(calls: list[Span]) -> list[Span]:
+    """A model client's other methods may be traced as calls. They turn data into data, unpaid."""
+
+    def is_helper(span: Span) -> bool:
+        steps = [*span.inputs, *span.outputs]
+        is_dump = len(steps) == 2 and all(is_data(s.text) and not s.tool_calls for s in steps)
+        return is_dump and not span.usage.tokens
+
+    is_paid = any(span.usage.tokens for span in calls)
+    return [span for span in calls if not (is_paid and is_helper(span))]
 
 
 def _inherit(inner: list[Span], outer: Span) -> None:
@@ -235,15 +252,15 @@ def _agents(tree: list[Span]) -> list[Span]:
     return agents or others[:1]
 
 
-def _final_output(tree: list[Span]) -> Step | None:
-    """What the outermost span that has an output gave back, if that is the agent's words."""
-    parents = {span.parent for span in tree}
-    frames = (
-        span
-        for span in tree
-        if span.kind == "other" and span.above is None and (span.id in parents or not span.id)
-    )
-    last = next((span.outputs[-1] for span in frames if span.outputs), None)
+def _final_output(tree: list[Span], active: list[Span]) -> Step | None:
+    """What the outermost span around all the work gave back, if that is the agent's words."""
+    around = Counter(active)
+    by_id = {span.id: span for span in tree if span.id}
+    for span in reversed(tree):
+        if parent := by_id.get(span.parent):
+            around[parent] += around[span]
+    frames = (span for span in tree if around[span] == len(active) or not span.id)
+    last = next((s.outputs[-1] for s in frames if s.kind == "other" and s.outputs), None)
     return replace(last, tool_calls=[]) if last and last.role == "assistant" and last.text else None
 
 
@@ -254,9 +271,8 @@ def _is_last_word(answer: Step, steps: list[Step], *, was_lost: bool) -> bool:
     """
     if steps[-1].role == "assistant" and steps[-1].text:
         return False
-    is_data = decode_embedded(answer.text) is not answer.text
     said = [Step(step.role, step.text) for step in steps if step.role == "assistant"]
-    return (was_lost or not is_data) and not holds_output(said[-1:], answer.text)
+    return (was_lost or not is_data(answer.text)) and not holds_output(said[-1:], answer.text)
 
 
 def _conversation(active: list[Span]) -> list[Step]:

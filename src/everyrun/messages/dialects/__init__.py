@@ -76,7 +76,8 @@ def dialect_name(request: Any, messages: list[Any], reply: Any) -> str:
     if has(request, "contents") or has(reply, "candidates"):
         return "gemini"
     content = [block for message in messages for block in as_list(pick(message, "content"))]
-    if has(reply, "stopReason") or (content and not any(has(block, "type") for block in content)):
+    is_keyed = all(isinstance(block, dict) and "type" not in block for block in content)
+    if has(reply, "stopReason") or (content and is_keyed):
         return "bedrock-converse"
     if (
         has(request, "input")

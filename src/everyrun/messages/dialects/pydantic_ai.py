@@ -1,6 +1,7 @@
 """Pydantic AI's requests and responses, as its objects or as their JSON."""
 
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 from everyrun.messages.content import join_lines, read_parts, text_of, tool_call, tool_result
@@ -14,12 +15,22 @@ def matches(value: Any) -> bool:
 
 def read(message: Any, logged: bool) -> list[Step]:
     """Only a log gives the system prompt, the thinking and a request to try again."""
+    parts = as_list(pick(message, "parts"))
+    if not logged:
+        return _steps(parts, logged)
+    # What follows the result of a tool that the provider ran is a step of its own.
+    runs = groupby(parts, lambda part: as_name(pick(part, "part_kind")).endswith("tool-return"))
+    return [step for _, run in runs for step in _steps(list(run), logged)]
+
+
+def _steps(parts: list[Any], logged: bool) -> list[Step]:
     texts, thoughts, calls, others = [], [], [], []
-    for part in as_list(pick(message, "parts")):
+    for part in parts:
         kind, content = as_name(pick(part, "part_kind")), pick(part, "content")
         name, call_id = pick(part, "tool_name"), pick(part, "tool_call_id")
         if kind == "user-prompt":
-            others.append(Step("user", text_of(read_parts(content, logged=logged))))
+            blocks = [_as_block(each) for each in as_list(content)] if logged else None
+            others.append(Step("user", text_of(read_parts(blocks or content, logged=logged))))
         elif kind == "text":
             texts.append(as_text(content))
         elif kind.endswith("tool-call"):
@@ -35,3 +46,11 @@ def read(message: Any, logged: bool) -> list[Step]:
         return others
     said = Step("assistant", join_lines(*texts), calls, reasoning=join_lines(*thoughts) or None)
     return [said, *others]
+
+
+def _as_block(content: Any) -> Any:
+    """Media as a word in brackets, as in other dialects."""
+    kind = as_name(pick(content, "kind"))
+    if kind == "binary":
+        return "[image]" if as_name(pick(content, "media_type")).startswith("image") else "[file]"
+    return f"[{kind.removesuffix('-url')}]" if kind.endswith("-url") else content

@@ -17,6 +17,7 @@ from everyrun.traces.format import (
     split_records,
 )
 from everyrun.traces.history_merger import words_in
+from everyrun.traces.source_check import is_data
 from everyrun.traces.span_attributes import Attributes, describe_span
 from everyrun.traces.spans import Span, read_trace, record_tool_use
 
@@ -128,10 +129,11 @@ def _fuller(own: list[Step], from_attributes: list[Step]) -> list[Step]:
     """The one with more calls, or more steps, or else that is not one dump of JSON."""
 
     def measure(steps: list[Step]) -> tuple[int, int, bool]:
-        is_text = all(decode_embedded(step.text) is step.text for step in steps)
+        is_text = not any(is_data(step.text) for step in steps)
         return sum(len(step.tool_calls) for step in steps), len(steps), is_text
 
-    return max(own, from_attributes, key=measure)
+    is_labelled = [step.text for step in own] == [f"{s.role}: {s.text}" for s in from_attributes]
+    return from_attributes if is_labelled else max(own, from_attributes, key=measure)
 
 
 def _find_untyped_tools(spans: list[Span], places: dict[str, dict[str, Any]]) -> None:
