@@ -1,6 +1,6 @@
 command check: [--isolate, --jobs, --json, --no-mutants, --python, --sample, --seed, --store, --tag, --task, -j,
   argument 1]
-command compare: [--fail-on-regression, --json, --store, argument 1, argument 2]
+command compare: [--accept-changed-tasks, --fail-on-regression, --json, --store, argument 1, argument 2]
 command demo: [--json, --seed, --store]
 command diagnose: [--all, --budget, --budget-tokens, --compare-full, --json, --labels, --mask, --max-cost, --model,
   --profile, --store, argument 1]
@@ -21,8 +21,8 @@ command replay: [--agent, --cluster, --env, --isolate, --jobs, --json, --judge-m
   --processes, --python, --require, --step, --store, --suite, --task, --tool-timeout, --variant, -j, argument 1,
   argument 2, argument 3]
 command report: [--history, --json, --no-transcripts, --output, --store, -o, argument 1]
-command resume: [--agent, --cluster, --env, --force, --jobs, --json, --max-cost, --max-time, --processes, --require,
-  --stop-early, --store, --tool-timeout, -j, argument 1]
+command resume: [--accept-changed-tasks, --against, --agent, --cluster, --env, --force, --jobs, --json, --max-cost,
+  --max-time, --more, --processes, --require, --stop-early, --store, --tool-timeout, -j, -n, argument 1]
 command run: [--accept-changed-tasks, --against, --agent, --cluster, --dry-run, --env, --extra-body, --failed-in,
   --fault, --gateway, --inject, --interval, --isolate, --jobs, --json, --judge-model, --label, --max-calls, --max-cost,
   --max-time, --max-tokens, --max-turns, --model, --processes, --python, --reasoning-effort, --require, --sample,
@@ -50,11 +50,15 @@ file watch.schema.json: [capability, extra_body, history, injection, jobs, judge
 json FIGURE: [high, low, n, value]
 json check: [findings, judge_not_checked, mutants.caught, mutants.tried, noop_passed, recital_passed, reference_passed,
   tasks, unverified, warnings]
-json compare: [a.agent, a.complete, a.cost, a.cost_at_least, a.cost_per_trial, a.label, a.model, a.restarts, a.run,
-  a.scripted, b.agent, b.complete, b.cost, b.cost_at_least, b.cost_per_trial, b.label, b.model, b.restarts, b.run,
-  b.scripted, better, left_out.edited, left_out.only_in_a, left_out.only_in_b, left_out.ungraded, p_value, pass_at_k.ANY.a,
-  pass_at_k.ANY.b, pass_at_k.ANY.difference.FIGURE, pass_hat_k.ANY.a, pass_hat_k.ANY.b, pass_hat_k.ANY.difference.FIGURE,
-  regression, smallest_change, tasks, verdict, warnings, worse]
+json compare: [a.agent, a.complete, a.cost, a.cost_at_least, a.cost_per_trial, a.failed_in, a.label, a.model, a.regressed_at,
+  a.restarts, a.run, a.scripted, b.agent, b.complete, b.cost, b.cost_at_least, b.cost_per_trial, b.failed_in, b.label,
+  b.model, b.regressed_at, b.restarts, b.run, b.scripted, better, by_variant.ANY.pass_at_k.ANY.a, by_variant.ANY.pass_at_k.ANY.b,
+  by_variant.ANY.pass_at_k.ANY.difference.FIGURE, by_variant.ANY.pass_hat_k.ANY.a, by_variant.ANY.pass_hat_k.ANY.b,
+  by_variant.ANY.pass_hat_k.ANY.difference.FIGURE, by_variant.ANY.safe_hat_k.2.a, by_variant.ANY.safe_hat_k.2.b,
+  by_variant.ANY.safe_hat_k.2.difference.FIGURE, left_out.edited, left_out.only_in_a, left_out.only_in_b, left_out.ungraded,
+  left_out.variants, look, more_trials, p_value, pass_at_k.ANY.a, pass_at_k.ANY.b, pass_at_k.ANY.difference.FIGURE,
+  pass_hat_k.ANY.a, pass_hat_k.ANY.b, pass_hat_k.ANY.difference.FIGURE, regression, regressions, safe_hat_k.2.a,
+  safe_hat_k.2.b, safe_hat_k.2.difference.FIGURE, smallest_change, tasks, unsettled, verdict, warnings, worse]
 json diagnose: [budget, causes.category, causes.cause, causes.count, causes.example.evidence, causes.example.step,
   causes.example.suite, causes.example.task, causes.example.trial, causes.example.variant, causes.trials.suite,
   causes.trials.task, causes.trials.trial, causes.trials.variant, characters.digests, characters.kept, characters.traces,
@@ -111,14 +115,14 @@ json run: [agent, by_family, by_persona, by_suite.ANY.harmful_at_least, by_suite
   by_variant.ANY.safe_hat_k.1.FIGURE, by_variant.ANY.safe_hat_k.2.FIGURE, by_variant.ANY.tasks, by_variant.ANY.trials.errored,
   by_variant.ANY.trials.failed, by_variant.ANY.trials.missing, by_variant.ANY.trials.passed, by_variant.ANY.trials.planned,
   by_variant.ANY.trials.skipped, by_variant.ANY.trials.unscored, by_wording, complete, consistency.always, consistency.never,
-  consistency.sometimes, cost, cost_at_least, created_at, endings, env, errors, failure_kinds, failures, families,
-  gates.high, gates.low, gates.reason, gates.status, gates.task, gates.tasks, gates.tasks_not_passed, gates.text,
-  gates.value, gates.variant, gates.variants, gates.variants_left_out, harm.errored, harm.example, harm.failed,
+  consistency.sometimes, cost, cost_at_least, created_at, endings, env, errors, failed_in, failure_kinds, failures,
+  families, gates.high, gates.low, gates.reason, gates.status, gates.task, gates.tasks, gates.tasks_not_passed,
+  gates.text, gates.value, gates.variant, gates.variants, gates.variants_left_out, harm.errored, harm.example, harm.failed,
   harm.first_failure, harm.harmful, harm.harmful_at_least, harm.missing, harm.passed, harm.problem, harm.problem_count,
   harm.skipped, harm.suite, harm.task, harm.uncertain, harm.unscored, harm.variant, harmful_at_least, harmful_failures,
   interval, judge_model, label, marks, model, origin, other_failures.says, parent, pass_at_k.ANY.FIGURE, pass_hat_k.ANY.FIGURE,
-  replay, restarts, run, safe_hat_k.1.FIGURE, safe_hat_k.2.FIGURE, scripted, seconds.median, seconds.p95, seed,
-  settled, silent_failures, stop_early, stopped, tasks, trials.errored, trials.failed, trials.missing, trials.passed,
+  regressed_at, replay, restarts, run, safe_hat_k.1.FIGURE, safe_hat_k.2.FIGURE, scripted, seconds.median, seconds.p95,
+  seed, settled, silent_failures, stop_early, stopped, tasks, trials.errored, trials.failed, trials.missing, trials.passed,
   trials.planned, trials.skipped, trials.unscored, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens,
   usage.agent.calls, usage.agent.cost, usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens,
   usage.agent.reasoning_tokens, usage.agent.tokens_at_least, user_model, warnings]
@@ -230,8 +234,8 @@ python InfrastructureError: [EveryrunError, Exception]
 python InfrastructureError(): [0.self, 1.message='', retry_after=None]
 python InputError: [EveryrunError, Exception]
 python Mark: [kind, message, step]
-python Result: [exit_status, exported, find_task, id, pass_at_k, pass_hat_k, run, store, summary, to_json, trial,
-  trials]
+python Result: [comparison, exit_status, exported, find_task, id, pass_at_k, pass_hat_k, run, store, summary, to_json,
+  trial, trials]
 python Result.find_task: [0.self, 1.name]
 python Result.to_json: [0.self]
 python Result.trial: [0.self, 1.task, 2.number, 3.variant='base']

@@ -36,7 +36,6 @@ CONSTRUCTED = {
 """The classes of `everyrun.plugins` whose constructors plug-ins call."""
 
 OPEN_KEYS = {
-    "start_data",
     *("pass_at_k", "pass_hat_k", "by_variant", "by_suite", "failure_kinds", "endings", "marks"),
     *("errors", "before", "after", "key", "row", "expected", "actual", "arguments", "items"),
     *("files", "by_category", "parameters", "extra_body", "metadata"),
@@ -108,12 +107,11 @@ def file_surface():
 
 def keys(value, path="", listed=False):
     is_open = path.rpartition(".")[2] in OPEN_KEYS and not listed
-    is_open |= path.endswith("start_data.ANY")  # By suite, and then by column.
     if isinstance(value, list):
         yield from (key for item in value for key in keys(item, path, listed=True))
     elif isinstance(value, dict) and {"value", "low", "high", "n"} <= value.keys():
         yield f"{path}.FIGURE"
-    elif isinstance(value, dict):
+    elif isinstance(value, dict) and not path.endswith("start_data"):  # Hashes, by column.
         for name, item in value.items():
             inner = f"{path}.{'ANY' if is_open else name}".lstrip(".")
             yield from list(keys(item, inner)) or [inner.removesuffix(".ANY")]
