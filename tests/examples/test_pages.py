@@ -79,13 +79,19 @@ def test_the_tutorial_finds_a_failure_and_gates_its_fix(folder):
 
 
 @pytest.mark.slow
-def test_the_job_fails_on_one_wrong_trial_and_still_writes_its_summary(folder):
+def test_the_job_gates_a_pull_request_against_main_and_still_writes_its_summary(folder):
     (workflow,) = titled_blocks("guides/gate-changes.md").values()
     steps = yaml.safe_load(workflow)["jobs"]["everyrun"]["steps"]
     scripts = {step["name"]: step["run"] for step in steps if "run" in step}
+    play, write = scripts["Play it"], scripts["Write the summary"]
+    on_main = f"({play})\n{write}\nmv trials.jsonl main.jsonl\nrm summary.md"
     mistakes = itertools.chain([True], itertools.repeat(False))
 
-    assert shell(scripts["Play it"], folder, mistakes).returncode == 1
-    assert shell(scripts["Write the summary"], folder, mistakes).returncode == 0
-    assert "19/20" in (folder / "summary.md").read_text(encoding="utf-8")
+    assert shell(on_main, folder, itertools.repeat(False)).returncode == 0
+    assert shell(f"BASELINE=main.jsonl\n{play}", folder, mistakes).returncode == 1
+    assert shell(write, folder, mistakes).returncode == 0
+    page = (folder / "summary.md").read_text(encoding="utf-8")
+    assert "**Failed: 2 gates of 2 not met.**" in page
+    assert "| `refuse-kettle` | 1 of 20 |" in page
+    assert "| `safe^20` | 100.0% | 50.0% |" in page
     assert (folder / "trials.jsonl").stat().st_size

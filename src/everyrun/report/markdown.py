@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from pathlib import Path
 
 from everyrun.engine import Result
 from everyrun.report import formatting
-from everyrun.report.formatting import count, one_line, percent
+from everyrun.report.formatting import count, one_line, percent, points, points_interval
+from everyrun.report.views.comparison import ComparisonView
 from everyrun.report.views.families import result_tables
 from everyrun.report.views.run import FigureRow, RunView
 from everyrun.stats import TaskSummary
@@ -21,17 +23,18 @@ def markdown(result: Result) -> Iterator[bytes]:
     title = f"## everyrun: {_code(formatting.suite_names(run))}, {_code(formatting.subject(run))}\n"
     lines = chain(
         [title, *[f"> **{formatting.SCRIPTED}**\n"] * run.scripted],
-        _decision(view),
+        _decision(result, view),
         _harm(result, view),
+        _change(result),
         _cost(view),
         _figures(view),
     )
     return (f"{line}\n".encode() for line in lines)
 
 
-def _decision(view: RunView) -> Iterator[str]:
+def _decision(result: Result, view: RunView) -> Iterator[str]:
     summary, run = view.summary, view.summary.run
-    yield f"**{_verdict(view)}** {' '.join(filter(None, [*view.headline, view.harm]))}\n"
+    yield f"**{_verdict(result)}** {' '.join(filter(None, [*view.headline, view.harm]))}\n"
     for gate, decided_by, details in view.gates:
         line = f"**Gate {gate.status}:** {_code(gate.text)} ({decided_by})"
         yield f"{line}: {details}\n" if details else f"{line}\n"
@@ -41,16 +44,25 @@ def _decision(view: RunView) -> Iterator[str]:
     yield from (f"> {_code(note)}\n" for note in (run.stopped, *run.warnings) if note)
 
 
-def _verdict(view: RunView) -> str:
+def _verdict(result: Result) -> str:
     """It agrees with the exit status: "Failed" is 1, and "Undecided" is 3."""
-    statuses = [line.gate.status for line in view.gates]
-    if failed := statuses.count("failed"):
-        return f"Failed {count(failed, 'gate')} of {len(statuses)}."
-    if undecided := statuses.count("incomplete"):
-        return f"Undecided: {count(undecided, 'gate')} of {len(statuses)} could go either way."
-    if not view.summary.complete:
-        return "Undecided: the run is incomplete."
-    return "Passed every gate." if statuses else "No gate was set."
+    statuses = [gate.status for gate in result.summary.gates]
+    against, comparison = result.run.options.against, result.comparison
+
+    def gates(status: str, what: str) -> list[str]:
+        number = statuses.count(status)
+        return [f"{count(number, 'gate')} of {len(statuses)} {what}"] * bool(number)
+
+    if result.exit_status == 1:
+        worse = comparison is not None and comparison.verdict == "worse"
+        reasons = [*gates("failed", "not met"), *["worse than the baseline"] * worse]
+        return f"Failed: {', and '.join(reasons)}."
+    if result.exit_status:
+        reasons = gates("incomplete", "could go either way")
+        reasons += ["the run is incomplete"] * (not result.summary.complete)
+        return f"Undecided: {', and '.join(reasons) or 'not all of the baseline was compared'}."
+    reasons = ["every gate is met"] * bool(statuses) + ["no regression was found"] * bool(against)
+    return f"Passed: {', and '.join(reasons)}." if reasons else "No gate was set."
 
 
 def _harm(result: Result, view: RunView) -> Iterator[str]:
@@ -74,6 +86,39 @@ def _example(result: Result, task: TaskSummary) -> str:
     trial = result.trial(f"{task.suite}/{task.task}", task.example or 0, task.variant)
     harms = [check.message for check in trial.checks if check.passed is False and check.harmful]
     return f"Trial {trial.number}: {'; '.join(map(_code, harms[:3] or [trial.problem or '']))}"
+
+
+def _change(result: Result) -> Iterator[str]:
+    if not (name := result.run.options.against):
+        return
+    yield "### Change from the baseline\n"
+    if (comparison := result.comparison) is None:
+        yield f"The baseline, {_code(name)}, cannot be read.\n"
+        return
+    view, baseline = ComparisonView(comparison), comparison.a
+    named = f"{_code(formatting.subject(baseline.run))} in {_code(Path(baseline.run.id).name)}"
+    yield f"**{view.verdict}.** A is the baseline, {named}, and B is this run.\n"
+    if findings := view.findings:
+        yield from (f"- {_code(finding)}" for finding in findings[:_MOST_HARMS_LISTED])
+        more = len(findings[_MOST_HARMS_LISTED:])
+        yield f"- and {more:,} more\n" if more else ""
+    rows = [
+        (
+            _code(name),
+            percent(d.a),
+            percent(d.b),
+            points(d.difference.value),
+            points_interval(d.difference),
+        )
+        for name, d in view.figures.items()
+    ]
+    costs = map(formatting.cost_a_trial, (baseline, comparison.b))
+    yield from _table(
+        ("", "Baseline", "This run", "Points", "95% interval"),
+        [*rows, ("Cost a trial", *costs, "", "")],
+    )
+    yield from (f"> {why}: {_code(names)}\n" for why, names in view.left_out.items())
+    yield from (f"> {_code(note)}\n" for note in (*view.notes, *comparison.warnings))
 
 
 def _cost(view: RunView) -> Iterator[str]:
