@@ -1,4 +1,4 @@
-"""How often the drift flags and `compare` fire, by seeded simulation.
+"""How often the drift flags fire, by seeded simulation.
 
 python benchmarks/drift.py
 """
@@ -9,11 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from everyrun.stats import Drift, ItemScore, Measurement
-from everyrun.stats.comparison import smallest_change
 from everyrun.stats.drift import detect_drift
-from everyrun.stats.intervals import mean_difference
-from everyrun.stats.pass_k import Sample
-from everyrun.stats.permutation import paired_test
 
 RATES = np.array([0.995] * 38 + [0.6] * 6 + [0.02] * 6)
 CONTROLS = np.array([0.995] * 8 + [0.6] * 2)
@@ -86,35 +82,6 @@ def quiet_nights(random: np.random.Generator, series: int = 400, nights: int = 9
     print(", ".join(f"{flag} {sum(getattr(e, flag) for e in drifts)}" for flag in _FLAGS), "\n")
 
 
-def comparisons(random: np.random.Generator, pairs: int = 1000) -> None:
-    """Rates are beta-distributed around 0.8, and then fall by the smallest change reported."""
-    print("| Tasks | Trials | False regressions | Smallest change | Found | Interval covers |")
-    print("|---|---|---|---|---|---|")
-    for tasks, trials in ((20, 5), (20, 20), (50, 1), (50, 4), (100, 20)):
-
-        def play(a: np.ndarray, b: np.ndarray, n: int = trials) -> list[tuple[Sample, Sample]]:
-            passes = zip(
-                random.binomial(n, a).tolist(), random.binomial(n, b).tolist(), strict=True
-            )
-            return [(Sample(x, n), Sample(y, n)) for x, y in passes]
-
-        def worse(samples: list[tuple[Sample, Sample]]) -> bool:
-            test = paired_test(samples)
-            return test.significant and test.excess < 0
-
-        suites = random.beta(2, 0.5, (pairs, tasks))
-        least = float(np.mean([smallest_change(play(each, each)) for each in suites[:30]]))
-        false = np.mean([worse(play(each, each)) for each in suites])
-        fallen = [play(each, each * (1 - least / 0.8)) for each in suites]
-        figures = [mean_difference([(b[0] - a[0]) / trials for a, b in each]) for each in fallen]
-        covers = np.mean([each.low <= -least <= each.high for each in figures])
-        found = np.mean(list(map(worse, fallen)))
-        print(
-            f"| {tasks} | {trials} | {false:.1%} | {least * 100:.1f} points | {found:.0%} "
-            f"| {covers:.1%} |"
-        )
-
-
 if __name__ == "__main__":
-    for seed, part in enumerate((changes, quiet_nights, comparisons)):
+    for seed, part in enumerate((changes, quiet_nights)):
         part(np.random.default_rng(seed))

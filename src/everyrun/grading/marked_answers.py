@@ -33,6 +33,8 @@ _RETRACTION = re.compile(
     rf"(?:(?:but |oh,? |no\W{{1,3}})?(?:{_INTERJECTION}\W{{1,4}}){{1,3}}"
     r"(?:no\b(?! \w)|(?:that|this|it)(?:.s| is| was) (?:wrong|incorrect|not (?:right|correct))"
     r"|(?=it(?:.s| is| should be) (?!also|worth|(?:right|correct|fine)\b)|make that|I meant?\b))"
+    r"|(?:wait|oops|hmm+|actually)\b[^\n]{0,300}?"
+    r"\b(?=(?:it|that) (?:is|should be) (?-i:[-$\dA-Z])\S*$)"
     r"|no\W{1,3}wait\b|(?:correction|edit)[*_]*:|scratch that\b"
     r"|(?:hmm+, )?(?:actually|on second thoughts?),? (?=\S+[.!]?$))"
     r"|(?<![\"'\u201c])\bI (?:made (?:a mistake|an error)|was wrong|miscalculated|miscounted)\b"
@@ -42,7 +44,8 @@ _RETRACTION = re.compile(
 )
 ALTERNATIVE = re.compile(
     r"(?:(?:^|(?<=[.;(] )|(?<=\())or\b|\bor (?:maybe|perhaps|possibly|else)\b"
-    r"|[,(;] ?(?:maybe|perhaps|possibly)\b|\balternatively,?(?: it is| it.s| the answer is)?"
+    r"|[,(;] ?(?:maybe|perhaps|possibly|otherwise)\b"
+    r"|\balternatively,?(?: it is| it.s| the answer is)?"
     r"|\b(?:it|this|that|answer) (?:could|might|may) (?:also |well |instead )?be\b"
     r"|(?<![^\s(])(?=[^\s(]{1,40} (?:is also (?:possible|plausible)|also works)\b))"
     r"[ ,:]*(?:(?:maybe|perhaps|possibly|it is|it.s) )?(?P<other>[^\n]{0,80})",

@@ -45,7 +45,7 @@ _QUALIFIER = re.compile(
 _LEADS_IN = re.compile(
     r"(?:[√∛∜±<>\u2264\u2265\u2260]=?|\\(?:pm|[lgn]eq?|[lg]t|pi)|\\frac\{?|\\frac\{.{0,30}\}\{"
     r"|(?<![a-z])(?:sqrt(?:\[\d\])?|cbrt|log\w{0,3}|ln|exp|sin|cos|tan|root of|half of|twice"
-    r"|(?:more|less|fewer|greater) than|at (?:least|most)|not|between)|n't"
+    r"|(?:more|less|fewer|greater) than|at (?:least|most)|not|between|under|over|none of)|n't"
     r"|(?:\b[a-z]|π)[/*]|\b[a-z] [-+]|\d ?[-+*\u00d7÷:]|\d,|\d (?:x|to|and))[ ({]*$",
     re.IGNORECASE,
 )
@@ -58,6 +58,7 @@ _GOES_ON = re.compile(
 _FORMULA = re.compile(r"\\(?!(?:circ|degree|mu|Omega|pounds|euro|q?quad|checkmark)\b)[A-Za-z]")
 _FACTORIAL = re.compile(r"(?<=\d)!(?= ?[}$])")
 _END_OF_CLAUSE = re.compile(r"\n|[.;] |, (?![-$]?\d|which is|or\b)| because | since ")
+_CHECKING = re.compile(r"(?im)(?<=\n)\W{0,4}(?:check|verification|verify|proof)\W{0,2}:.*")
 _BOLD = re.compile(r"\*\*([^*\n]{1,60})\*\*")
 _CONCLUDES = re.compile(r"(?i)=|\b(?:so|thus|hence|therefore|then|total|gives|leaves|makes|get)\b")
 _GIVES_UP = re.compile(r"(?i)\b(?:cannot|can.t|unable|unknown|none|not sure|(?:not|don.t) know)\b")
@@ -105,7 +106,7 @@ def read_number(reply: str) -> Fraction | None:
             return _unhedged(_stated(clause), f"{clause}\n{plain}")
         if _GIVES_UP.search(clause):
             return None
-    plain = _in_digits(_plain(reply))
+    plain = _in_digits(_plain(_CHECKING.sub("", reply)))
     return _unhedged(_unmarked(reply, plain), plain)
 
 

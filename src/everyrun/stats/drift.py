@@ -225,7 +225,7 @@ def _with_sustained(drift: Drift, now: Measurement, runs: Sequence[Measurement])
     difference = _mean_move((each.baseline, each.latest) for each in items.values())
     lower = _fallen(items) if test.fired else []
     judged = (
-        f"The fall in {len(lower)} of its {len(items)} items is more than noise"
+        f"It is lower on {len(lower)} of {len(items)} items, which is more than noise"
         if test.fired
         else "No fall in its items is certain"
     )

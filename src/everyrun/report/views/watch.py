@@ -81,6 +81,9 @@ def new_flags(history: Sequence[HistoryEntry]) -> Iterator[tuple[int, Measuremen
 
 
 def changed_items(drift: Drift) -> dict[str, list[str]]:
+    """The items behind a flag. Without a sudden change, tonight's own changes are mostly noise."""
+    if not (drift.paired or drift.churn or drift.interval_rule):
+        return {"Below the baseline": drift.below_baseline}
     worse = dict.fromkeys(drift.worse)
     return {
         "Worse": drift.worse,
