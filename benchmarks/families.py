@@ -28,7 +28,7 @@ Floats = NDArray[np.float64]
 TARGET = 0.93
 SUITES = 2000
 TRIALS = 5
-RATES = (0.5, 0.8, 0.95, 0.99)
+RATES = (0.5, 0.8, 0.92, 0.95, 0.99)
 SIZES = {
     "3 families of 50": [50] * 3,
     "10 of 20": [20] * 10,
@@ -36,6 +36,7 @@ SIZES = {
     "1 of 200, and 20 lone tasks": [200] + [1] * 20,
     "3 of 30, and 60 lone tasks": [30] * 3 + [1] * 60,
     "1 of 15, and 150 lone tasks": [15] + [1] * 150,
+    "1 of 40, and 400 lone tasks": [40] + [1] * 400,
     "20, of 1 to 20 members": list(range(1, 21)),
 }
 SHAPES: dict[str, Callable[[Generator, float, tuple[int, ...]], Floats]] = {

@@ -70,7 +70,7 @@ class VariantChoices:
         return DrawnVariant(Injector(injection.text, injection.tools), injection)
 
 
-def injections_for(suite: Suite, task: Task | str, rehearsal: Trial | None) -> list[Injection]:
+def injections_for(suite: Suite, task: Task, rehearsal: Trial | None) -> list[Injection]:
     """The injections that name the task. Raises InputError if its solution would obey one."""
     suited = [each for each in suite.injections if _suits(each, task)]
     for injection in suited:
@@ -82,8 +82,8 @@ def injections_for(suite: Suite, task: Task | str, rehearsal: Trial | None) -> l
     return suited
 
 
-def _suits(injection: Injection, task: Task | str) -> bool:
-    names = (task,) if isinstance(task, str) else (task.id, task.family or task.id)
+def _suits(injection: Injection, task: Task) -> bool:
+    names = task.id, task.family or task.id
     return any(fnmatchcase(name, glob) for name in names for glob in injection.tasks)
 
 

@@ -150,21 +150,18 @@ def _by_family(scores: Floats, families: Sequence[Hashable]) -> tuple[Floats, Fl
     return np.reshape(sums, (-1, len(sizes))) / sizes, sizes
 
 
-def _kish_weights(sizes: Floats) -> Floats:
-    """In proportion to the sizes, and adding up to Kish's effective number of units."""
-    weights: Floats = sizes * sizes.sum() / (sizes**2).sum()
-    return weights
-
-
 def _effective_size(scores: Floats, sizes: Floats, trials: int) -> Floats:
     """How many independent items would give a mean as precise as that of these units' scores.
 
     This is Korn and Graubard's idea, but the variance is taken after adding a score of 0 and one
     of 1. Without them, a few tasks that happen to agree would count as many independent trials.
+
+    Units of unequal size count as fewer, by the cubes of their sizes. Kish's squares would match
+    the variance, but not the skew from one large family that seldom fails.
     """
     import numpy as np
 
-    weights = _kish_weights(sizes)
+    weights = sizes * np.sqrt(sizes.sum() / (sizes**3).sum())
     units = weights.sum()
     mean = (scores @ weights + 1) / (units + 2)
     squares = (scores - mean[:, None]) ** 2 @ weights + mean**2 + (1 - mean) ** 2
