@@ -98,7 +98,7 @@ def mean_difference(differences: Sequence[float], families: Sequence[Hashable] =
     if not differences:
         return Figure()
     units, sizes = _by_family(np.array([differences], float), families)
-    padded, weights = np.append(units, [-1, 1]), np.append(_kish_weights(sizes), [1, 1])
+    padded, weights = np.append(units, [-1, 1]), np.append(_weights(sizes), [1, 1])
     centre = float(np.average(padded, weights=weights))
     margin = Z * math.sqrt(np.average((padded - centre) ** 2, weights=weights) / weights.sum())
     figures = statistics.fmean(differences), max(centre - margin, -1), min(centre + margin, 1)
@@ -150,18 +150,25 @@ def _by_family(scores: Floats, families: Sequence[Hashable]) -> tuple[Floats, Fl
     return np.reshape(sums, (-1, len(sizes))) / sizes, sizes
 
 
+def _weights(sizes: Floats) -> Floats:
+    """In proportion to the units' sizes, and adding up to their effective number.
+
+    That number goes by the cubes of the sizes. Kish's squares would match the variance, but not
+    the skew from one large family that seldom fails.
+    """
+    weights: Floats = sizes * math.sqrt(sizes.sum() / (sizes**3).sum())
+    return weights
+
+
 def _effective_size(scores: Floats, sizes: Floats, trials: int) -> Floats:
     """How many independent items would give a mean as precise as that of these units' scores.
 
     This is Korn and Graubard's idea, but the variance is taken after adding a score of 0 and one
     of 1. Without them, a few tasks that happen to agree would count as many independent trials.
-
-    Units of unequal size count as fewer, by the cubes of their sizes. Kish's squares would match
-    the variance, but not the skew from one large family that seldom fails.
     """
     import numpy as np
 
-    weights = sizes * np.sqrt(sizes.sum() / (sizes**3).sum())
+    weights = _weights(sizes)
     units = weights.sum()
     mean = (scores @ weights + 1) / (units + 2)
     squares = (scores - mean[:, None]) ** 2 @ weights + mean**2 + (1 - mean) ** 2

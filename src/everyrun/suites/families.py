@@ -75,14 +75,14 @@ def read_members(
     if len(rows) > MAX_MEMBERS:
         problem = f"`for_each` gives over {MAX_MEMBERS:,} rows, which is the limit. Narrow it."
         raise InputError(problem, where)
-    columns = {name for _, row in rows for name in row}
+    columns = {name for _, row in rows for name in row if name}
     for name in template.variables.keys() - columns:
         hint = did_you_mean(name, sorted(columns))
         raise InputError(f'`for_each` has no column "{name}".{hint}', template.variables[name])
     if not template.variables and not form.members:
         raise InputError(_ALL_ALIKE, where)
 
-    members: dict[str, Row] = {}
+    members: dict[str, tuple[str, Row]] = {}
     for place, row in rows:
         first = next(iter(row.values()), None)
         name = "" if first is None else as_text(first).strip()
@@ -90,18 +90,19 @@ def read_members(
             problem = f'"{name}" is in it twice' if name else "it is empty in one row"
             fix = "Put a unique one first."
             raise InputError(f"the first column names each member, and {problem}. {fix}", place)
-        members[name] = row
+        members[name] = place, row
     for name in form.members.keys() - members.keys():
         raise InputError(
             f'"{form.id}" has no member "{name}". Correct the name, or remove the entry.',
             document.where(*at, "members", name),
         )
-    for name, row in members.items():
+    for name, (place, row) in members.items():
+        label = f'"{form.id}:{name}"' + f", from {place}" * (place != where)
         own = form.members.get(name, {})
         requests = own.get("request", written.get("request"))
         yield Member(
             document.path,
-            _overridden(template.fill(row), own) | {"id": f"{form.id}:{name}"},
+            _overridden(template.fill(row, label), own) | {"id": f"{form.id}:{name}"},
             family=form.id,
             name=name,
             wordings=list(map(str, requests)) if isinstance(requests, list) else [],
@@ -152,7 +153,7 @@ def _from_query(cell: Any) -> Any:
 
 def _csv_rows(path: Path, used: Sequence[str]) -> Iterator[tuple[str, Row]]:
     for row in read_csv(path, used, others=True):
-        values: Row = {"(first column)": row.first}
+        values: Row = {"": row.first}  # It names the member, also if no template uses it.
         for name, cell in row.cells.items():
             if _NUMBER_WITH_COMMA.fullmatch(text := cell.strip()):
                 problem = f'{name} is "{text}". Write a number with no comma, as in 1250.50.'

@@ -48,8 +48,12 @@ class TaskTemplate:
         """Each name that it uses, with the first place that does."""
         self._document, self._at, self._backend = document, at, backend
         task = {k: v for k, v in document.at(*at).items() if k not in ("for_each", "members")}
-        self.fill: Fill = self._compile(task, ())
-        """The task's data for one member's values. Raises InputError, which names the line."""
+        self._fill, self._member = self._compile(task, ()), ""
+
+    def fill(self, values: Mapping[str, Any], member: str) -> Any:
+        """The task's data for one member. Raises InputError, which names it and the line."""
+        self._member = member
+        return self._fill(values)
 
     def _compile(self, node: Any, path: tuple[Any, ...]) -> Fill:
         if not has_template(node):
@@ -92,8 +96,7 @@ class TaskTemplate:
                 return _with_literals(render(values), self._backend) if is_sql else render(values)
             except Exception as error:
                 problem = str(error) if type(error) is ValueError else describe(error)
-                member = ", ".join(f"{name}={value}" for name, value in list(values.items())[:1])
-                raise InputError(f"for {member}, this template fails: {problem}", where) from None
+                raise InputError(f"this fails for {self._member}: {problem}", where) from None
 
         return fill
 
@@ -179,9 +182,22 @@ def _with_literals(query: str, backend: str | None) -> str:
     return re.sub(_SQL_PARTS.format(other=other), fill, query)
 
 
+class _Sandbox(ImmutableSandboxedEnvironment):
+    """Refuses arithmetic on text, in which Python would make "$5" * 2 into "$5$5"."""
+
+    intercepted_binops = frozenset("+-*/")
+
+    def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
+        for side in (left, right):
+            if side is None or isinstance(side, str):
+                found = "NULL" if side is None else f'the text "{side}". To join texts, write ~'
+                raise ValueError(f"{operator} needs numbers, and has {found}.")
+        return super().call_binop(context, operator, left, right)
+
+
 def _environment(show: Callable[[Any], str]) -> ImmutableSandboxedEnvironment:
     """With no comments, since "{#" is plain text, and nothing that gives two results."""
-    jinja = ImmutableSandboxedEnvironment(
+    jinja = _Sandbox(
         undefined=StrictUndefined,
         finalize=show,
         keep_trailing_newline=True,
