@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import astuple, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from everyrun.engine.matrix import load_matrix
@@ -247,7 +248,7 @@ class Forks:
         planned = next(p for p in new.plan if (p.suite, p.task) == recording.trial.key[:2])
         changes = _changes_since(old, new)
         warning = f"Since run {old.id}, {changes}. The forks use the files as they are now."
-        label = new.options.label or f"fork of {old.label or old.id}"
+        label = new.options.label or f"fork of {old.label or Path(old.id).name}"
         return replace(
             new,
             origin=origin,

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from everyrun.engine.matrix import load_matrix
@@ -220,7 +221,7 @@ def _new_run(
         shown,
         suites=prepared.run.options.suites,
         model=old.options.model,
-        label=shown.label or f"replay of {old.label or old.id}",
+        label=shown.label or f"replay of {old.label or Path(old.id).name}",
         trials=max(each.trials for each in plan),
         stop_early=old.options.stop_early,
         replay=prepared.options.replay,

@@ -146,6 +146,9 @@ class Replay(Agent):
             return Ended("done")
         if recorded.ended == "crashed":
             return AgentCrashed(recorded.error or "it crashed in the recording")
+        in_mid_turn = bool(self._steps) and self._steps[-1].role == "tool"
+        if recorded.ended == "turn_limit" and in_mid_turn and not self.recording.has_rows:
+            return Ended("call_limit")  # A log's limit of steps, which left the user unanswered.
         return None if recorded.ended in (None, "done") else Ended(recorded.ended)
 
     async def _repeat(self, episode: Episode) -> bool:
