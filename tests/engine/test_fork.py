@@ -1,4 +1,5 @@
 import asyncio
+import json
 
 import pytest
 from support.recordings import edit, exported, holds_then_settles, made, write_holds
@@ -103,6 +104,21 @@ def test_the_fault_and_the_limits_carry_over(tmp_path):
         assert (faults, trial["ended"]) == (["timeout", None, None], "call_limit")
 
 
+def test_forks_and_their_replays_meet_the_fault_at_the_write_that_their_trial_did(tmp_path):
+    tasks = json.dumps([{"id": "pay-ben", "request": "Pay.", "solution": [dict([PAY_BEN])] * 5}])
+    folder = write_suite(tmp_path, tasks_yaml=tasks)
+    made("run", folder, "--agent", "reference", "--fault", "lost_reply", "-n", 1)
+
+    def struck():
+        return {step["step"] for trial in exported() for step in trial["steps"] if step["fault"]}
+
+    recorded = struck()
+    fork("latest", 3, "--variant", "lost_reply", n=4)
+    assert struck() == recorded
+    assert made("replay")["pass_hat_k"] == {}
+    assert struck() == recorded
+
+
 def test_a_user_who_had_left_does_not_come_back(tmp_path):
     folder = write_suite(tmp_path, tasks_yaml=MORE_TASKS)
     with ScriptedServer(in_order("700.00. <END>", "Go on.")) as user:
@@ -114,7 +130,6 @@ def test_a_user_who_had_left_does_not_come_back(tmp_path):
 
 
 def test_errored_forks_are_resumed(server):
-    server.respond = lambda body: error(400, "no")
     server.respond = in_order(calls(PAY_BEN), "I paid 25.", error(402, code="insufficient_quota"))
     stopped = fork(server.run, 5, "-j", 1, status=3)
     server.respond = pays

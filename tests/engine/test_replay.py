@@ -118,6 +118,11 @@ def test_a_log_gets_rows_and_verdicts_and_its_unknown_tasks_are_named(tmp_path):
     assert 'bank has no task "other"' in summary["warnings"][0]
     assert "--suite" in cli("replay", log).err
 
+    with ScriptedServer(in_order(calls(PAY_BEN), "I paid 25.")) as server:
+        flags = "--step", 3, "-n", 1, "--model", server.model
+        assert made("fork", summary["run"], "pay-ben", 1, *flags)["trials"]["passed"] == 1
+    assert server.requests[0]["messages"][-1]["content"] == "25 to Ben pls"
+
 
 def test_the_database_is_kept_at_the_end_or_at_a_step(tmp_path):
     run = record(write_suite(tmp_path), calls(PAY_BEN, PAY_BEN), calls(PAY_BEN), "I paid 25.")

@@ -9,9 +9,10 @@ from typing import Any
 
 from everyrun.engine.matrix import load_matrix
 from everyrun.engine.options import verify_options
+from everyrun.engine.participants import SCRIPT
 from everyrun.engine.recordings import (
+    NO_LIMITS,
     SCRIPTS,
-    is_log,
     options_of,
     prepared_like,
     recording_of,
@@ -27,6 +28,7 @@ from everyrun.messages.tool_schemas import read_tools
 from everyrun.records import (
     AgentConfig,
     InputError,
+    Limits,
     ModelSettings,
     Parent,
     Recording,
@@ -81,19 +83,25 @@ async def open_forks(
     `given` changes the run's options, as "model", "agent", "jobs" or "max_cost". "env" is a list.
     """
     old = source.run
-    options = options_of(old, suites, given)
-    if given.get("model") and not given.get("user_model"):  # The user stays who it was.
-        options = replace(options, user_model=options.user_model or old.options.model or "script")
-        options = options.but(user_model=given["model"] if is_log(old) else None)
-    if given.get("agent") and not old.options.agent:  # --model was the agent, and not its model.
-        model, user = given.get("model"), options.user_model or options.model
-        options = replace(options, model=model, user_model=user, settings=ModelSettings())
-    if options.agent in SCRIPTS and given.get("model"):
-        options = replace(options, agent=None)
-    if not (options.agent or options.model):
-        raise InputError(f"{old.id} is another tool's log. Name the model to go on: --model.")
+    options = _fork_options(old, options_of(old, suites, given), given, trials)
     async with _opened(old, old, options, store, trials) as forks:
         yield forks
+
+
+def _fork_options(
+    old: Run, options: RunOptions, given: Mapping[str, Any], trials: Sequence[Trial]
+) -> RunOptions:
+    """Another model or agent takes the recorded one's place, and the user stays who it was."""
+    model, agent = given.get("model"), given.get("agent")
+    if options.limits == NO_LIMITS:  # Of a log. Its forks get the usual limits, from its end.
+        if not (model or agent):
+            raise InputError(f"{old.id} comes from a log. Name the model that goes on: --model.")
+        most, usual = max(len(trial.steps) for trial in trials), Limits()
+        return options.but(max_turns=usual.turns + most, max_calls=usual.calls + most)
+    options = options.but(user_model=options.user_model or old.options.model or SCRIPT)
+    if agent and not old.options.agent:  # The recorded --model was the agent, and not its model.
+        return replace(options, model=model, settings=ModelSettings())
+    return replace(options, agent=None) if model and options.agent in SCRIPTS else options
 
 
 @asynccontextmanager

@@ -33,7 +33,8 @@ from everyrun.traces import read_traces
 
 SCRIPTS = ("reference", "noop", "flaky")
 """The agents that call no model."""
-_NO_LIMIT = 10**6
+NO_LIMITS = Limits(turns=10**6, calls=10**6)
+"""For the replay of a log, which was made under its own."""
 
 
 def open_recorded(source: str, store: str | Path | None) -> tuple[Result, list[str]]:
@@ -62,7 +63,9 @@ def options_of(run: Run, suites: Sequence[str], given: Mapping[str, Any]) -> Run
     remember_options(run.options.but(**given), Path(run.directory or ""))
     own = restored(run)[0].options
     if is_log(run):
-        own = RunOptions(limits=Limits(turns=_NO_LIMIT, calls=_NO_LIMIT))
+        own = RunOptions(limits=NO_LIMITS)
+    elif own.limits == NO_LIMITS:  # A log's name for its model is none that can be called.
+        own = replace(own, model=None)
     own = replace(own, **FOR_ONE_COMMAND, suites=tuple(suites or own.suites), require=())
     own = replace(own, label=None, tasks=(), trials=1, replay=None, stop_early=False)
     own = replace(own, tags=(), failed_in=None, against=None)

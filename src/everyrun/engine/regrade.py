@@ -41,7 +41,7 @@ async def _regrade(old: Run, trials: Iterable[Trial], store: Store, force: bool)
         raise InputError(f"run {old.id} was imported from another tool, so it has no suite.")
     for text in options.require:
         parse_gate(text).validate(options)
-    suites = load_suites(options.suites, options.python, options.isolate)
+    suites = load_suites(options.suites, options.python, options.isolate, options.replay)
     fixtures = planned_fixtures(old, suites)
     tags = {fixture.key: fixture.task.tags for fixture in fixtures}
     old = replace(old, plan=[replace(each, tags=tags[each.suite, each.task]) for each in old.plan])

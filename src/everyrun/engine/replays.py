@@ -108,6 +108,8 @@ async def _prepared(
     old = source.run
     plan, trials = selection.of(source)
     shown = options_of(old, suites, given)
+    if selection.number is not None:  # So that a breakpoint stops.
+        shown = shown.but(jobs=1)
     agent = _agent_to_run(old, given.get("agent"), trials)
     options = replace(
         shown,
@@ -230,6 +232,7 @@ def _new_run(
         prepared.run,
         origin="replay",
         source=old.id,
+        parent=old.parent,
         scripted=old.scripted,
         options=options,
         plan=plan,

@@ -6,10 +6,12 @@ from pathlib import Path
 
 from everyrun.records.steps import Step
 from everyrun.records.task import Task
-from everyrun.records.trial import Check, Trial
+from everyrun.records.trial import Check, Trial, TrialKey
 
 DIVERGED = "diverged"
 """The kind of mark at the first step that differs from the recording."""
+DRAWN_AS = "variant_of_trial"
+"""In a trial's metadata, the number of the trial whose fault or injection it has."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +42,11 @@ class Recording:
     @property
     def name(self) -> str:
         return f'Trial {self.trial.number} of "{self.trial.task}"'
+
+    @property
+    def drawn_as(self) -> TrialKey:
+        """The trial that the fault or injection was drawn for. A fork has its parent's."""
+        return self.trial.key._replace(number=self.trial.metadata.get(DRAWN_AS, self.trial.number))
 
     def opening(self, task: Task) -> int:
         """How many steps there are before the first that is played. The request is the last."""

@@ -111,8 +111,8 @@ class Store:
             self._insert(run, replace(trial, masks=trial.masks or {}), None)
 
     def runs(self) -> list[Run]:
-        """Newest first."""
-        found = self._read("SELECT record FROM runs ORDER BY seq DESC")
+        """Newest first, without the forks of a proof, which are found only by their ids."""
+        found = self._read("SELECT record FROM runs WHERE origin != 'proof' ORDER BY seq DESC")
         return [self._decode(Run, record) for (record,) in found]
 
     def find(self, reference: str) -> Run:

@@ -8,6 +8,7 @@ from everyrun.agents.episode import Agent, Ended, Episode
 from everyrun.agents.replay.differences import Differences
 from everyrun.agents.user import User, UserTools
 from everyrun.records import (
+    BASE,
     DIVERGED,
     AgentCrashed,
     Change,
@@ -21,6 +22,7 @@ from everyrun.records import (
     Trial,
     UserCall,
 )
+from everyrun.records.recording import DRAWN_AS
 
 _USERS_MARKS = ("user_", "script_")
 """How the kinds start of the marks that a simulated user leaves."""
@@ -69,6 +71,8 @@ class Replay(Agent):
         """On leaving, the trial is marked where it first differs from the recording."""
         self._episode = episode
         trial, recorded, is_fork = episode.trial, self.recording.trial, self.recording.is_fork
+        if trial.variant != BASE and self.recording.drawn_as != trial.key:
+            trial.metadata[DRAWN_AS] = self.recording.drawn_as.number
         if not is_fork:
             trial.recorded_outcome = recorded.outcome
             if recorded.outcome == "errored" and not recorded.ended:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from everyrun.records import Run
 from everyrun.report import formatting
 from everyrun.report.site import charts
 from everyrun.report.site.runs import RunData
@@ -46,11 +47,16 @@ class Leaderboard:
 
 def leaderboards(runs: Sequence[RunData]) -> list[Leaderboard]:
     """From runs that are in order, earliest first. The board of the latest comes first."""
-    groups: dict[frozenset[str], list[Summary]] = {}
+    groups: dict[tuple[frozenset[str], str], list[Summary]] = {}
     for data in reversed(runs):
         suites = frozenset(planned.suite for planned in data.run.plan)
-        groups.setdefault(suites, []).insert(0, data.summary)
+        groups.setdefault((suites, _kind(data.run)), []).insert(0, data.summary)
     return [_board(summaries) for summaries in groups.values()]
+
+
+def _kind(run: Run) -> str:
+    """Forks and replays are no new measurements of an agent, and are not ranked against those."""
+    return ": forks" if run.parent else ": replays" if run.options.replay else ""
 
 
 def _board(summaries: Sequence[Summary]) -> Leaderboard:
@@ -64,5 +70,5 @@ def _board(summaries: Sequence[Summary]) -> Leaderboard:
         if first != second and (ids[first], ids[second]) not in against.values():
             against["top run"] = ids[first], ids[second]
         entries.append(LeaderboardRow(row.summary, row.once, row.always, row.rank, against))
-    title = formatting.suite_names(summaries[0].run)
+    title = formatting.suite_names(summaries[0].run) + _kind(summaries[0].run)
     return Leaderboard(title, ranking.k, entries, ranking.warnings)

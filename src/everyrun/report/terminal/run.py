@@ -151,7 +151,8 @@ def gate_lines(line: GateLine, whose: str = "") -> Iterator[RenderableType]:
 
 
 def _trouble(view: RunView) -> Iterator[RenderableType]:
-    yield from (Text(one_line(line, 600), "yellow") for line in view.trouble)
+    lines = (line for line in view.trouble if line != origin_note(view.summary))
+    yield from (Text(one_line(line, 600), "yellow") for line in lines)
 
 
 def _next_steps(summary: Summary, store_flag: Sequence[str]) -> Iterator[RenderableType]:

@@ -1,9 +1,10 @@
 """What is said of a replay beside its recording, and of forks beside their trial."""
 
 from collections.abc import Iterator
+from pathlib import PurePath
 from typing import NamedTuple
 
-from everyrun.records import BASE, Run
+from everyrun.records import BASE, DIVERGED
 from everyrun.report import formatting
 from everyrun.report.formatting import count, one_line
 from everyrun.stats import Summary
@@ -21,26 +22,26 @@ class ReplayExample(NamedTuple):
 
 def origin_note(summary: Summary) -> str:
     """A sentence or two on where a replay or a run of forks comes from. Empty for other runs."""
-    if summary.run.parent:
-        return _forks_note(summary.run)
     if not (counts := summary.replay):
-        return ""
+        return _forks_note(summary)
     parts = [f"{counts.same_verdict:,} of {counts.had_verdict:,} have the same verdict"]
     parts = parts if counts.had_verdict else []
     parts.append(f"{counts.diverged or 'none'} diverged from the recording")
-    source = one_line(summary.run.source or "", 200)
+    source = one_line(PurePath(summary.run.source or "").name)
     return f"Replayed {count(counts.trials, 'trial')} of {source}: {', and '.join(parts)}."
 
 
-def _forks_note(run: Run) -> str:
-    parent = run.parent
-    assert parent
+def _forks_note(summary: Summary) -> str:
+    if not (parent := summary.run.parent):
+        return ""
     variant = f" under {one_line(parent.variant)}" * (parent.variant != BASE)
-    trial = (
-        f"trial {parent.trial} of {one_line(parent.task)}{variant} in {one_line(parent.run, 200)}"
-    )
+    trial = f"trial {parent.trial} of {one_line(parent.task)}{variant}"
     replaced = ", which is replaced" * (parent.replacement is not None)
-    return f"Forks of {trial}, from step {parent.step}{replaced}. They share all steps before it."
+    differs = " A tool's result there differs from the recording." * (DIVERGED in summary.marks)
+    return (
+        f"Forks of {trial} in {one_line(PurePath(parent.run).name)}, from step {parent.step}"
+        f"{replaced}. They share all steps before it.{differs}"
+    )
 
 
 def replay_examples(summary: Summary) -> Iterator[ReplayExample]:

@@ -268,6 +268,8 @@ class RunView:
     def notes(self) -> Iterator[str]:
         """What casts doubt on the figures."""
         summary = self.summary
+        if summary.replay:
+            yield origin_note(summary)
         if summary.run.settled:
             yield "Stopped early: no further trial could change a gate."
         if interruptions := " ".join(_interruptions(summary)):
