@@ -62,7 +62,7 @@ class VariantChoices:
     def draw(self, spec: TrialSpec, seed: int, ignored: Ignored) -> DrawnVariant:
         if spec.variant.name == BASE:
             return DrawnVariant()
-        key = spec.recording.trial.key if spec.recording else spec.key
+        key = spec.recording.drawn_as if spec.recording else spec.key
         chance = Random(repr(("variant", seed, *key)))
         if fault := spec.variant.fault:
             return DrawnVariant(Fault(fault, chance.randint(1, self.writing_calls), ignored))

@@ -123,11 +123,11 @@ class TrialGateway:
         body = asked.body
         if asked.protocol:
             call.exchange, body = await self._transcript.add_request(body)
-        if self._recorded and (answered := self._recorded.answer(asked, body)):
-            call.relayed = answered
-            self._spend(Usage())
-            self._record(call)
-            return
+        if self._recorded:
+            self._spend(Usage())  # A recorded reply is free, whatever the agent reports of it.
+            call.relayed = self._recorded.answer(asked, body)
+            if call.relayed:
+                return self._record(call)
         relay = self._providers.relay_for(asked, key)
         if relay is self._providers.chosen:
             headers = {name: asked.headers[name] for name in _FOR_ANY_PROVIDER & {*asked.headers}}
