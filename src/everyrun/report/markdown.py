@@ -46,7 +46,7 @@ def _decision(result: Result, view: RunView) -> Iterator[str]:
 
 def _verdict(result: Result) -> str:
     """It agrees with the exit status: "Failed" is 1, and "Undecided" is 3."""
-    statuses = [gate.status for gate in result.summary.gates]
+    statuses: list[str] = [gate.status for gate in result.summary.gates]
     against, comparison = result.run.options.against, result.comparison
 
     def gates(status: str, what: str) -> list[str]:
