@@ -48,6 +48,14 @@ def test_codex_s_running_totals_are_not_added_up_and_an_exit_code_fails_its_step
     assert [step.failed for step in trial.steps if step.role == "tool"] == [True]
 
 
+def test_a_message_on_a_line_of_an_unknown_kind_is_reported_and_a_note_is_not(read):
+    for log in (samples.claude_code(), samples.codex()):
+        log[-2]["type"] = "new_note"
+        log[2]["type"] = "new_message"
+        (problem,) = read(lines(*log)).problems
+        assert ":3: not a trace" in problem
+
+
 def test_codex_exec_gives_each_item_once(trial_of):
     command = {"id": "1", "type": "command_execution", "command": "ls"}
     events = [

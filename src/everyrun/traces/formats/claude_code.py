@@ -33,7 +33,8 @@ def _is_said(line: Any) -> bool:
 def _matches(line: Any) -> bool:
     """Most kinds of line are the program's own notes, and new kinds keep coming."""
     kind = as_name(pick(line, "type"))
-    if not kind or has(line, "role") or kind in ("user", "assistant", "human", "ai", "tool"):
+    speaks = has(line, "role") or has(pick(line, "message"), "role", "content")
+    if not kind or speaks or kind in ("user", "assistant", "human", "ai", "tool"):
         return _is_said(line)
     if kind == "system" and not has(line, "subtype") and not has(line, "uuid"):
         return False

@@ -25,7 +25,8 @@ _RESULT_FIELDS = ("aggregated_output", "exit_code", "result", "error", "status")
 def _matches(line: Any) -> bool:
     kind = as_name(pick(line, "type"))
     if has(line, "payload"):
-        return kind in _ROLLOUT or (bool(kind) and set(as_dict(line)) == _ENVELOPE)
+        is_note = bool(kind) and set(as_dict(line)) == _ENVELOPE and not is_message(line["payload"])
+        return kind in _ROLLOUT or is_note
     is_error = kind == "error" and set(as_dict(line)) == {"type", "message"}
     return is_error or _EXEC.fullmatch(kind) is not None
 
