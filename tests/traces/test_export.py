@@ -43,7 +43,10 @@ TRIAL = Trial(
     calls_observed=False,
     metadata={"big": -(2**70)},
 )
-TRIALS = [TRIAL, Trial(suite="shop", task="refund", outcome="passed", usage=TRIAL.usage)]
+TRIALS = [
+    TRIAL,
+    Trial(suite="shop", task="refund", outcome="passed", harmful=False, usage=TRIAL.usage),
+]
 RUN = Run(
     id="r1",
     scripted=True,
