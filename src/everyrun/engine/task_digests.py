@@ -7,6 +7,7 @@ of the hashes that an earlier run has.
 import asyncio
 import hashlib
 import inspect
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -24,6 +25,7 @@ from everyrun.suites import Suite
 
 ROWS_OF_A_TABLE = 1000
 """How many are hashed for the tasks that write nothing, and so may depend on any."""
+_ADDRESS = re.compile(r" at 0x\w+>")
 _NOT_THE_TASK = {"id", "family", "policy", "solution", "user_solution", "tags", "tools", "services"}
 """Fields that name a task, or belong to the agent under test."""
 
@@ -31,7 +33,8 @@ _NOT_THE_TASK = {"id", "family", "policy", "solution", "user_solution", "tags", 
 async def add_task_digests(run: Run, fixtures: Sequence[TaskFixture]) -> None:
     """Fill in the plan's `definition` and `start_rows`, and the run's `start_data`."""
     rows: dict[tuple[str, str], tuple[str, ...]] = {}
-    definitions, run.start_data = {}, {}
+    definitions: dict[tuple[str, str], tuple[str, ...]] = {}
+    run.start_data = {}
     for suite in suites_of(fixtures):
         own = [fixture for fixture in fixtures if fixture.suite.name == suite.name]
         definitions |= _definitions(suite, own)
@@ -174,7 +177,7 @@ def _plain(value: Any) -> Any:
         return _source(value)
     if isinstance(value, Path):
         return value.name
-    return type(value).__name__ if type(value).__repr__ is object.__repr__ else ascii(value)
+    return _ADDRESS.sub(">", ascii(value))
 
 
 def _defines(field: Field[Any], value: Any) -> bool:

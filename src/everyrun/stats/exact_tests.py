@@ -90,7 +90,8 @@ def sum_test(pairs: Iterable[SamplePair], scores: Scores = pass_count) -> ExactT
         if pair not in known:
             own = np.array(scores(pair))
             own -= own[0]
-            known[pair] = np.bincount(own, _chances(pair)), own[pair.after.passes - pair.counts[0]]
+            score = int(own[pair.after.passes - pair.counts[0]])
+            known[pair] = np.bincount(own, _chances(pair)).astype(float), score
         chances = np.convolve(chances, known[pair][0])
         kept = np.flatnonzero(chances > _NEGLIGIBLE)
         chances, observed = chances[kept[0] : kept[-1] + 1], observed + known[pair][1] - kept[0]

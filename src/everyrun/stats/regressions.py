@@ -44,7 +44,7 @@ def early_looks(trials: int) -> dict[int, float]:
 def level_of_look(additions: int, looked_early: bool) -> float:
     """The false alarms that a look at whole runs may have, once trials were added so many times."""
     if additions:
-        return _AFTER_ADDING / 2 ** (additions - 1 if additions > 2 else 0)
+        return _AFTER_ADDING * 0.5 ** (additions - 1 if additions > 2 else 0)
     return _FIRST_LOOK - looked_early * sum(_EARLY_LOOKS.values())
 
 
@@ -158,8 +158,8 @@ def _questions(tasks: Sequence[TaskPair]) -> Iterator[tuple[Finding, Sequence[in
     groups: dict[tuple[str, str | None, str | None], list[int]] = defaultdict(list)
     for place, task in enumerate(tasks):
         groups[task.variant, None, None].append(place)
-        for name in filter(None, {task.task, task.family}):
-            groups[task.variant, task.suite, name].append(place)
+        for own in dict.fromkeys([task.task, task.family or task.task]):
+            groups[task.variant, task.suite, own].append(place)
     for (variant, suite, name), places in groups.items():
         passed = {place: tasks[place].passed for place in places}
         asked: dict[Measure, dict[int, SamplePair]] = {"pass@1": passed}
