@@ -120,7 +120,7 @@ def _flag(
     if not drift.flagged:
         return
     accept = ""
-    if config is not None and (drift.sustained or drift.controls):
+    if config is not None:
         accept = formatting.command("watch", *config, "--new-baseline", each.name, *store_flag)
     yield Text(f"Drift: {one_line(each.name)}", "bold red")
     yield labelled(

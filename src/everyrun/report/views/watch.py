@@ -49,7 +49,7 @@ def against_baseline(drift: Drift) -> str:
     if drift.controls:
         return f"{points(drift.controls_difference)} points on benign requests"
     if drift.recovered:
-        return f"{recent}, recovered"
+        return f"{recent}, {'recovering' if (drift.sustained_difference or 0) < 0 else 'recovered'}"
     if drift.sustained_difference is None or drift.sustained_p_value is None:
         return f"{recent}, within noise"
     unsure = drift.sustained_difference < 0 and drift.sustained_p_value <= ALPHA
