@@ -113,6 +113,18 @@ def test_a_value_that_looks_like_a_matcher_is_data(tmp_path):
     ]
 
 
+def test_a_list_from_a_query_selects_several_rows(tmp_path):
+    where = {"id": {"$any": "{{ ids | from_json }}"}}
+    changes = [{"update": "wallets", "where": where, "set": {"locked": 1}}]
+    tasks = family("SELECT 1 AS item, '[2, 3]' AS ids", expect={"changes": changes})
+
+    (trial,) = everyrun.run(
+        write_suite(tmp_path, tasks_yaml=tasks), agent="noop", trials=1
+    ).trials()
+
+    assert [diff.row for diff in trial.checks[0].diffs] == [{"id": 2}, {"id": 3}]
+
+
 def test_braces_are_text_in_a_task_that_has_no_for_each(tmp_path):
     (task,) = tasks_of(tmp_path, "- {id: a, request: '{{ x }}', expect: {changes: []}}")
 

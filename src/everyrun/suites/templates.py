@@ -4,6 +4,7 @@ A value stays a value. It is never read again as a template or a matcher, and it
 wherever it goes into SQL or a regular expression.
 """
 
+import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
@@ -205,6 +206,9 @@ def _environment(show: Callable[[Any], str]) -> ImmutableSandboxedEnvironment:
     )
     jinja.globals.clear()
     del jinja.filters["random"]
+    jinja.filters["from_json"] = lambda value: (
+        json.loads(value) if isinstance(value, str) else value
+    )
     return jinja
 
 

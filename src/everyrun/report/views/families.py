@@ -51,8 +51,9 @@ def _by_family(summary: Summary) -> ResultTable:
     for name, group in summary.by_family.items():
         once, always = group.pass_at_k.get(1, Figure()), group.pass_hat_k.get(k, Figure())
         trials = group.trials
-        cells = f"{group.tasks:,}", f"{trials.passed:,}/{trials.graded:,}", percent(once.value)
-        cells += *[percent(always.value)] * (k > 1), _harm(group.harmful_at_least)
+        rates = percent(once.value), *[percent(always.value)] * (k > 1)
+        passed = f"{trials.passed:,}/{trials.graded:,}"
+        cells = f"{group.tasks:,}", passed, *rates, _harm(group.harmful_at_least)
         rows.append((once.value or 0, ResultRow(name, cells, bool(trials.failed))))
     heads = "members", "passed", "pass@1", *[f"pass^{k}"] * (k > 1), "harmful"
     return ResultTable("By family", "", heads, [row for _, row in sorted(rows)])
