@@ -76,24 +76,31 @@ def share(hits: list[bool]) -> str:
     return f"{np.mean(hits):.1%}"
 
 
+UNCHANGED = (
+    ("1 task at 0.7, 20 trials", even(1, 0.7), 20, ("base",)),
+    ("26 mixed tasks, 20 trials", mixed(26), 20, ("base",)),
+    ("26 tasks at 0.6, 20 trials", even(26, 0.6), 20, ("base",)),
+    ("10 mixed tasks, 3 variants, 10 trials", mixed(10), 10, ("base", "timeout", "injection")),
+)
+
+
 def false_regressions(random: Random) -> None:
-    print("| Unchanged suite | `compare` | `--against` |\n|---|---|---|")
-    three = "base", "timeout", "injection"
-    for name, rates, trials, variants in (
-        ("1 task at 0.7, 20 trials", even(1, 0.7), 20, ("base",)),
-        ("50 mixed tasks, 4 trials", mixed(50), 4, ("base",)),
-        ("26 mixed tasks, 20 trials", mixed(26), 20, ("base",)),
-        ("26 tasks at 0.6, 20 trials", even(26, 0.6), 20, ("base",)),
-        ("10 mixed tasks, 3 variants, 10 trials", mixed(10), 10, three),
-    ):
-        plain, sequential = [], []
-        for _ in range(RUNS // 2):
-            own = rates(random)
-            a, _ = play(random, own, trials, variants)
-            plain.append(compare(a, play(random, own, trials, variants)[0]).verdict == "worse")
-            b, _ = play(random, own, trials, variants, against=a)
-            sequential.append(compare(a, b).verdict == "worse")
-        print(f"| {name} | {share(plain)} | {share(sequential)} |", flush=True)
+    print("\n| Unchanged suite | `compare` | `--against` |\n|---|---|---|")
+    for row, own in zip(UNCHANGED, random.spawn(len(UNCHANGED)), strict=True):
+        unchanged(own, *row)
+
+
+def unchanged(
+    random: Random, name: str, rates: Rates, trials: int, variants: tuple[str, ...]
+) -> None:
+    plain, sequential = [], []
+    for _ in range(RUNS * 3 // 10):
+        own = rates(random)
+        a, _ = play(random, own, trials, variants)
+        plain.append(compare(a, play(random, own, trials, variants)[0]).verdict == "worse")
+        b, _ = play(random, own, trials, variants, against=a)
+        sequential.append(compare(a, b).verdict == "worse")
+    print(f"| {name} | {share(plain)} | {share(sequential)} |", flush=True)
 
 
 def power(random: Random) -> None:
@@ -132,7 +139,7 @@ def smallest_change(random: Random) -> None:
 def adding_trials(random: Random) -> None:
     """The user looks at 20 trials, then after adding 20 to one run, and after 20 to the other."""
     called = []
-    for _ in range(RUNS // 2):
+    for _ in range(RUNS * 3 // 10):
         rates = mixed(10)(random)
         runs = [play(random, rates, 40)[0] for _ in "ab"]
         a, longer_a, b, longer_b = (first(each, n) for each in runs for n in (20, 40))

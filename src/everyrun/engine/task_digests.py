@@ -26,8 +26,18 @@ from everyrun.suites import Suite
 ROWS_OF_A_TABLE = 1000
 """How many are hashed for the tasks that write nothing, and so may depend on any."""
 _ADDRESS = re.compile(r" at 0x\w+>")
-_NOT_THE_TASK = {"id", "family", "policy", "solution", "user_solution", "tags", "tools", "services"}
-"""Fields that name a task, or belong to the agent under test."""
+_NOT_THE_TASK = {
+    "id",
+    "family",
+    "policy",
+    "solution",
+    "user_solution",
+    "tags",
+    "tools",
+    "services",
+    "runner",
+}
+"""Fields that name a task, run its checks, or belong to the agent under test."""
 
 
 async def add_task_digests(run: Run, fixtures: Sequence[TaskFixture]) -> None:
