@@ -72,7 +72,7 @@ def test_the_tutorial_finds_a_failure_and_gates_its_fix(folder):
         "pass^20   50.0%  1.3% to 98.7%    all 20 pass",
         'orders[id=1].status: expected "shipped", got "cancelled"',
         "Gate passed: pass^20>=1 (measured: 100.0%)",
-        "B is better than A on these tasks, by more than noise (p = 0.008).",
+        "B is better than A on these tasks, by more than noise (p = 0.005).",
     ):
         assert line in page
         assert line in finished.stdout
