@@ -89,3 +89,25 @@ def test_edited_tasks_are_no_pass_unless_accepted_and_regrading_mends_a_check(tm
     after = cli("show", "--json").json["run"]
     cli("regrade", before)
     assert cli("compare", "latest", after, "--fail-on-regression").status == 0
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("role")
+def test_a_migration_on_postgres_edits_no_task_and_a_changed_row_does(tmp_path):
+    schema = """
+        CREATE TABLE wallets (id int PRIMARY KEY, cents numeric, seen timestamptz DEFAULT now());
+        INSERT INTO wallets VALUES (1, 5), (2, 5);
+    """
+    files = {
+        "suite_yaml": """
+            name: bank
+            backend: {type: postgres, url: "${POSTGRES_URL}", setup: [schema.sql]}
+            tasks:
+              - {id: one, request: Go., expect: {changes: [{delete: wallets, where: {id: 1}}]}}
+              - {id: two, request: Go., expect: {changes: [{delete: wallets, where: {id: 2}}]}}
+        """
+    }
+    later = schema.replace("(2, 5)", "(2, 6)") + "ALTER TABLE wallets ADD COLUMN note text;"
+    a, b = (played(tmp_path / n, schema_sql=s, **files) for n, s in (("a", schema), ("b", later)))
+
+    assert compare(a, b).left_out["edited"] == ["bank/two"]
