@@ -25,7 +25,7 @@ from everyrun.records import (
     Task,
     TrialSpec,
 )
-from everyrun.suites import Suite
+from everyrun.suites import Suite, persona_text
 
 SCRIPT = "script"
 """As --user-model: the user sends the task's `replies`."""
@@ -121,7 +121,9 @@ class Participants:
     def user_for(self, spec: TrialSpec, task: Task) -> User:
         """A new simulated user."""
         if task.user and self.user_model:
-            return ModelUser(self.user_model, task.user, spec.persona)
+            return ModelUser(
+                self.user_model, task.user, spec.persona and persona_text(spec.persona)
+            )
         if task.user and not task.user.replies:
             return solution_user(task)
         return ScriptedUser(task.user.replies if task.user else (), marks_gaps=bool(task.user))
