@@ -76,6 +76,7 @@ def test_codex_exec_gives_each_item_once(trial_of):
 
 def test_an_openhands_evaluation_has_its_task_verdict_and_cost(trial_of):
     run = {"instance_id": "shop-7", "history": samples.openhands(), "report": {"resolved": False}}
+    del run["history"][3]["source"]
     trial = trial_of(run | {"metrics": {"accumulated_cost": 0.5}})
     assert (trial.task, trial.outcome, trial.usage["agent"].cost) == ("shop-7", "failed", 0.5)
     assert said(trial) == CONVERSATION

@@ -38,8 +38,13 @@ def _events(value: Any) -> list[tuple[str, dict[str, Any]]]:
     found = []
     for index, item in enumerate(listed):
         pair = [(f"{prefix}/{index}/{place}", each) for place, each in enumerate(as_list(item))]
-        found += [each for each in pair or [(f"{prefix}/{index}", item)] if _is_event(each[1])]
-    return found
+        found += [each for each in pair or [(f"{prefix}/{index}", item)] if _is_kept(each[1])]
+    return found if any(_is_event(event) for _, event in found) else []
+
+
+def _is_kept(item: Any) -> bool:
+    """Among events, also one that lacks a field."""
+    return _is_event(item) or any(key in as_dict(item) for key in ("action", "observation"))
 
 
 def _matches(value: Any) -> bool:
@@ -116,7 +121,7 @@ def _steps(event: dict[str, Any]) -> list[Step]:
         calls = [_call(event, call_id)] if call_id else []
     else:
         text, calls = as_text(args.get("thought")), [_call(event, call_id)]
-    return [Step("user" if event["source"] == "user" else "assistant", text, calls)]
+    return [Step("user" if event.get("source") == "user" else "assistant", text, calls)]
 
 
 def _call(event: dict[str, Any], call_id: str) -> ToolCall:
@@ -125,7 +130,8 @@ def _call(event: dict[str, Any], call_id: str) -> ToolCall:
         for call in as_list(pick(choice, "message/tool_calls")):
             if pick(call, "id") == call_id:
                 return read_call(call, logged=True)
-    arguments = {key: value for key, value in as_dict(event["args"]).items() if key != "thought"}
+    given = as_dict(event.get("args"))
+    arguments = {key: value for key, value in given.items() if key != "thought"}
     name = pick(event, "tool_call_metadata/function_name", "action")
     return tool_call(name, non_empty(**arguments), call_id or event.get("id"))
 
