@@ -10,7 +10,7 @@ from importlib import import_module
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from everyrun.diagnosis import diagnose
-    from everyrun.engine import Result, load_run, run
+    from everyrun.engine import Result, fork, load_run, replay, run
     from everyrun.records import (
         Conversation,
         EveryrunError,
@@ -32,8 +32,10 @@ __all__ = [
     "ToolError",
     "Trial",
     "diagnose",
+    "fork",
     "load_run",
     "load_suite",
+    "replay",
     "run",
     "tool",
 ]
@@ -43,8 +45,10 @@ _HOMES = {
     "Result": "engine",
     "Suite": "suites",
     "diagnose": "diagnosis",
+    "fork": "engine",
     "load_run": "engine",
     "load_suite": "suites",
+    "replay": "engine",
     "run": "engine",
 }
 

@@ -211,3 +211,11 @@ def _declared_in(record: Any, within: tuple[str, ...] = ()) -> Iterator[Option]:
 
 OPTIONS = {each.keyword: each for each in _declared_in(RunOptions())}
 """By keyword, in the order of the help."""
+
+_AGAIN = "agent", "judge_model", "label", "jobs", "processes", "cluster", "python", "isolate"
+REPLAY_OPTIONS = (*_AGAIN, "tasks", "require", "max_time", "tool_timeout")
+FORK_OPTIONS = (
+    *("trials", "model", "user_model", *_AGAIN, "max_cost", "max_time"),
+    *(each.keyword for each in _declared_in(ModelSettings())),
+)
+"""Those that `replay` and `fork` take. The others stay as the recorded run had them."""

@@ -129,6 +129,20 @@ def test_a_user_who_had_left_does_not_come_back(tmp_path):
     assert len(user.requests) == 1
 
 
+def test_consent_carries_over_and_a_reply_rule_is_not_used_twice(tmp_path):
+    tasks = """
+        - id: pay-ben
+          request: Pay Ben 25.00.
+          user: {replies: [{when: [shall i], say: "Yes.", consents: true}]}
+          solution: [say: "Shall I?", pay: {payer: 1, payee: 2, cents: 2500}, say: Paid.]
+          expect: {consent: {mentions: [shall]}}
+    """
+    made("run", write_suite(tmp_path, tasks_yaml=tasks), "--agent", "reference", "-n", 1)
+
+    assert fork("latest", 7, "--replace", '{"say": "Shall I again?"}')["trials"]["passed"] == 2
+    assert [step["role"] for step in exported()[0]["steps"]].count("user") == 2
+
+
 def test_errored_forks_are_resumed(server):
     server.respond = in_order(calls(PAY_BEN), "I paid 25.", error(402, code="insufficient_quota"))
     stopped = fork(server.run, 5, "-j", 1, status=3)

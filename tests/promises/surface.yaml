@@ -256,12 +256,14 @@ python Usage: [cache_write_tokens, cached_tokens, calls, cost, cost_at_least, in
 python diagnose: [0.source='latest', all=False, budget=50000, compare_full=False, labels=None, mask=(), max_cost=None,
   model=None, on_judged=None, profile=None, store=None]
 python everyrun: [Conversation, EveryrunError, InfrastructureError, InputError, Result, Suite, ToolError, Trial,
-  diagnose, load_run, load_suite, run, tool]
+  diagnose, fork, load_run, load_suite, replay, run, tool]
 python everyrun.plugins: [Backend, BackendConfig, BackendContext, Change, Check, Database, Environment, Evidence,
   ExtraFigure, Grader, ImportedTrial, Rules, Step, Suite, SuiteFormat, Table, Task, TaskSummary, ToolCall, TraceFormat,
   TraceRecord, Trial, Unreadable, UserBrief, diff_rows, fingerprint, load_tools]
+python fork: [0.source, 1.task, 2.trial, 8.options, replace=None, step, store=None, suite=None, variant='base']
 python load_run: [0.run='latest', store=None]
 python load_suite: [0.source, isolate=False, python=None, replay=None]
+python replay: [0.source='latest', 1.task=None, 2.trial=None, 6.options, store=None, suite=None, variant='base']
 python run: [0.suite, accept_changed_tasks=False, against=None, agent=None, cluster=None, env=None, extra_body=None,
   failed_in=None, faults=(), gateway=False, inject=False, interval='clopper-pearson', isolate=False, jobs=16, judge_model=None,
   label=None, max_calls=100, max_cost=None, max_time=None, max_tokens=None, max_turns=20, model=None, processes=1,

@@ -19,6 +19,7 @@ from everyrun.engine.play import play
 from everyrun.engine.prepare import TaskFixture, errors_about, prepare, select
 from everyrun.engine.recordings import open_recorded
 from everyrun.engine.regrade import regrade_run
+from everyrun.engine.replay_api import fork, replay
 from everyrun.engine.replays import Selection, replay_run, replay_to_step
 from everyrun.engine.results import Result, import_run, load_run, stored_runs
 from everyrun.engine.runner import Progress

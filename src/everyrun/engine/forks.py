@@ -7,19 +7,19 @@ from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from everyrun.engine.matrix import load_matrix
+from everyrun.engine.matrix import RunRequest
 from everyrun.engine.options import verify_options
 from everyrun.engine.participants import SCRIPT
 from everyrun.engine.recordings import (
     NO_LIMITS,
     SCRIPTS,
+    load_request,
     options_of,
     prepared_like,
     recording_of,
     spec_of,
     task_names,
     uses_own_tools,
-    verify_no_masks,
 )
 from everyrun.engine.results import Result
 from everyrun.engine.runner import PreparedRun, Progress, play_runs
@@ -84,7 +84,7 @@ async def open_forks(
     """
     old = source.run
     options = _fork_options(old, options_of(old, suites, given), given, trials)
-    async with _opened(old, old, options, store, trials) as forks:
+    async with _opened(old, old, load_request(old, options, given), store, trials) as forks:
         yield forks
 
 
@@ -106,15 +106,14 @@ def _fork_options(
 
 @asynccontextmanager
 async def _opened(
-    source: Run, like: Run, options: RunOptions, store: Store, trials: Sequence[Trial]
+    source: Run, like: Run, request: RunRequest, store: Store, trials: Sequence[Trial]
 ) -> AsyncIterator["Forks"]:
     """`like` is the run that the options come from."""
-    verify_no_masks(like, options)
-    (request,) = load_matrix(options.suites, [options])
     names = {suite.name for suite in request.suites}
     suite = {t.suite: t.suite if t.suite in names else request.suites[0].name for t in trials}
     tasks = task_names((suite[trial.suite], trial.task) for trial in trials)
-    async with prepared_like(like, request._replace(options=options.but(tasks=tasks))) as prepared:
+    request = request._replace(options=request.options.but(tasks=tasks))
+    async with prepared_like(like, request) as prepared:
         yield Forks(source, prepared, store, suite)
 
 
@@ -293,8 +292,8 @@ async def resume_forks(run: Run, store: Store, progress: Progress, given: Mappin
     source = Result(store.find(run.parent.run), store.folder)
     _, suite, task, variant, number = astuple(run.parent)[:5]
     trial = source.trial(f"{suite}/{task}", number, variant)
-    options = options_of(run, (), given)
-    async with _opened(source.run, run, options, store, [trial]) as forks:
+    request = load_request(run, options_of(run, (), given), given)
+    async with _opened(source.run, run, request, store, [trial]) as forks:
         if changes := _changes_since(run, forks.prepared.run):
             raise InputError(f"since run {run.id} began, {changes}. Fork the trial again.")
         await forks.extend(run, trial, run.plan[0].trials, progress)

@@ -7,8 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from everyrun.agents import name_of
 from everyrun.credentials import MASK
-from everyrun.engine.matrix import RunRequest, read_variables
+from everyrun.engine.matrix import RunRequest, load_matrix, read_variables
 from everyrun.engine.options import FLAGS_WITH_KEYS, find_python, remember_options
 from everyrun.engine.regrader import lacks_what_is_graded
 from everyrun.engine.results import Result, load_run
@@ -60,6 +61,8 @@ def options_of(run: Run, suites: Sequence[str], given: Mapping[str, Any]) -> Run
         raise InputError(f"{run.id} is another tool's log. Name its tasks' suite with --suite.")
     env = {name: values[-1] for name, values in read_variables(given.get("env") or ()).items()}
     given = {**given, "env": env, "python": find_python(given.get("python"))}
+    if callable(given.get("agent")):
+        given["agent"] = name_of(given["agent"])
     remember_options(run.options.but(**given), Path(run.directory or ""))
     own = restored(run)[0].options
     if is_log(run):
@@ -72,13 +75,15 @@ def options_of(run: Run, suites: Sequence[str], given: Mapping[str, Any]) -> Run
     return own.but(**{**given, "env": own.env | env})
 
 
-def verify_no_masks(run: Run, options: RunOptions) -> None:
-    """Raise InputError if an option that is needed again held a key, which was not stored."""
+def load_request(run: Run, options: RunOptions, given: Mapping[str, Any]) -> RunRequest:
+    """Load the suites. Raises InputError if an option held a key, which was not stored."""
     for name, flag in FLAGS_WITH_KEYS.items():
         if MASK in str(getattr(options, name)):
             raise InputError(
                 f"run {run.id} had a key in {flag}, which was not stored. Give it again."
             )
+    (request,) = load_matrix(options.suites, [options])
+    return request._replace(function=agent if callable(agent := given.get("agent")) else None)
 
 
 def uses_own_tools(trial: Trial) -> bool:

@@ -6,20 +6,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from everyrun.engine.matrix import load_matrix
 from everyrun.engine.participants import SCRIPT
 from everyrun.engine.play import play
 from everyrun.engine.prepare import select
 from everyrun.engine.recordings import (
     SCRIPTS,
     is_log,
+    load_request,
     options_of,
     prepared_like,
     recording_of,
     spec_of,
     task_names,
     uses_own_tools,
-    verify_no_masks,
 )
 from everyrun.engine.regrader import kept_judgements
 from everyrun.engine.results import Result
@@ -110,7 +109,7 @@ async def _prepared(
     shown = options_of(old, suites, given)
     if selection.number is not None:  # So that a breakpoint stops.
         shown = shown.but(jobs=1)
-    agent = _agent_to_run(old, given.get("agent"), trials)
+    agent = _agent_to_run(old, shown.agent if given.get("agent") else None, trials)
     options = replace(
         shown,
         agent=agent or "noop",
@@ -121,8 +120,7 @@ async def _prepared(
         judge_model=given.get("judge_model"),
         replay=old.source if is_log(old) and old.source else old.id,
     )
-    verify_no_masks(old, options)
-    (request,) = load_matrix(options.suites, [options])
+    request = load_request(old, options, given)
     tasks, warnings = _find_tasks(old, plan, request.suites, options.tasks)
     request = request._replace(options=options.but(tasks=task_names(tasks.values())))
     async with prepared_like(old, request) as prepared:

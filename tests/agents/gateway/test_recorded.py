@@ -4,10 +4,12 @@ import json
 from pathlib import Path
 
 import pytest
-from support.own_agents import LOOK, PAID, SEND
+from support.own_agents import LOOK, PAID, SEND, chat
 from support.recordings import differences, edit, exported, made
 from support.scripted import ScriptedServer, calls, in_order
 from support.suites import cli, write_suite
+
+import everyrun
 
 pytestmark = pytest.mark.slow
 
@@ -80,3 +82,22 @@ def test_other_data_is_marked_in_a_replay_and_refused_in_a_fork(record, bank):
 
     assert (differences(trial)[0][0], trial["outcome"]) == (4, "failed")
     assert (refused.status, "other rows" in refused.err, server.requests) == (2, True, [])
+
+
+def test_a_function_is_given_again_from_python_and_meets_the_same_fault(bank):
+    def agent(conversation):
+        return chat(conversation)
+
+    def retries(body):
+        return "Sent." if body["messages"][-1]["content"] == "sent" else calls(SEND)
+
+    with ScriptedServer(retries) as server:
+        first = bank.run(agent, server, faults="lost_reply")
+        server.respond = in_order("It may have been sent.")
+        forks = everyrun.fork(
+            first, "pay-ben", 0, variant="lost_reply", step=5, agent=agent, trials=2
+        )
+    again = everyrun.replay(first, agent=agent)
+
+    assert (first.summary.trials.failed, forks.summary.trials.passed) == (1, 2)
+    assert again.to_json()["replay"] == {"trials": 2, "same_verdict": 2, "diverged": 0}

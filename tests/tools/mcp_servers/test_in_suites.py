@@ -126,3 +126,15 @@ def test_check_finds_a_server_that_writes_to_another_database(folder):
     suite = bank(folder, SERVER.replace("{db_path}", "other.db"), FILES["tasks.yaml"])
     (finding,) = cli("check", suite, "--json").json["findings"]
     assert "may have written to another" in finding["problem"]
+
+
+def test_a_servers_trials_are_replayed_with_the_same_rows(folder):
+    cli(
+        "run", bank(folder, SERVER, SPELT_OUT), "--agent", "flaky", "-n", 1, "--fault", "lost_reply"
+    )
+    recorded = [trial["changes"] for trial in trials()]
+
+    counts = cli("replay", "--json").json["replay"]
+
+    assert counts == {"trials": 4, "same_verdict": 4, "diverged": 0}
+    assert [trial["changes"] for trial in trials()] == recorded

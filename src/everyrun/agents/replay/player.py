@@ -33,7 +33,7 @@ class CannotReplay(EveryrunError):
     """A trial cannot go on from its recording. That errors it, whatever it had done by then."""
 
 
-class CannotFork(CannotReplay, Refused):
+class ForkRefused(CannotReplay, Refused):
     """The steps before a fork did not lead to where they had. No other fork's would."""
 
 
@@ -122,7 +122,7 @@ class Replay(Agent):
         return None if self._user_has_left else await self._user.reply(trial, tools)
 
     def go_live(self) -> None:
-        """In a fork, leave the recording. Raises CannotFork if it has not led to the same rows."""
+        """In a fork, leave the recording. Raises ForkRefused if it has not led to the same rows."""
         if self.is_live or not self.recording.is_fork:
             return
         problem = None
@@ -135,7 +135,7 @@ class Replay(Agent):
                 problem = f"the steps before it now leave other rows. {found}"
         if problem:
             where = f"at step {self.recording.step}"
-            raise CannotFork(f"{self.recording.name} cannot be forked {where}: {problem}.")
+            raise ForkRefused(f"{self.recording.name} cannot be forked {where}: {problem}.")
         self.is_live = True
 
     def changes_so_far(self) -> list[Change]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, BadParameter, Exit, Option
 
 from everyrun.cli import flags
+from everyrun.options import FORK_OPTIONS, REPLAY_OPTIONS
 
 if TYPE_CHECKING:
     from everyrun.records import Trial
@@ -22,16 +23,10 @@ _Env = Annotated[
     list[str] | None,
     Option("--env", metavar="NAME=VALUE", help="Set a variable, beside the run's own. Repeatable."),
 ]
-_SHARED = "label", "jobs", "processes", "cluster", "python", "isolate", "max_time"
 
 
 @flags.run_options(
-    "agent",
-    "tasks",
-    "judge_model",
-    *_SHARED,
-    "require",
-    "tool_timeout",
+    *REPLAY_OPTIONS,
     defaults=False,
     agent="Run this code on the recorded model replies.",
     judge_model="Ask `judge` questions again. [default: keep the answers]",
@@ -97,17 +92,7 @@ def _print_database(trial: "Trial", document: dict[str, Any] | None) -> None:
 
 
 @flags.run_options(
-    "trials",
-    "model",
-    "agent",
-    "user_model",
-    "judge_model",
-    *_SHARED,
-    "max_cost",
-    "temperature",
-    "reasoning_effort",
-    "max_tokens",
-    "extra_body",
+    *FORK_OPTIONS,
     defaults=False,
     trials="Forks to play. [default: 20]",
     model="Go on with this model. [default: the run's]",
