@@ -3,7 +3,7 @@ import json
 
 import pytest
 from support.recordings import edit, exported, holds_then_settles, made, write_holds
-from support.scripted import Raw, ScriptedServer, calls, error, in_order
+from support.scripted import Raw, Say, ScriptedServer, calls, error, in_order
 from support.suites import MORE_TASKS, PAY_BEN, cli, write_suite
 
 import everyrun
@@ -117,6 +117,14 @@ def test_forks_and_their_replays_meet_the_fault_at_the_write_that_their_trial_di
     assert struck() == recorded
     assert made("replay")["pass_hat_k"] == {}
     assert struck() == recorded
+
+
+def test_a_fork_that_keeps_a_reply_which_was_cut_off_ends_there(tmp_path):
+    replies = calls(PAY_BEN), Say("I paid 25", finish="length"), "I paid 25."
+    with ScriptedServer(in_order(*replies)) as server:
+        run = made("run", write_suite(tmp_path), "--model", server.model, "-n", 1)["run"]
+
+        assert [fork(run, step, n=1)["trials"]["passed"] for step in (5, 6)] == [1, 0]
 
 
 def test_a_user_who_had_left_does_not_come_back(tmp_path):

@@ -23,6 +23,7 @@ from everyrun.engine.recordings import (
 )
 from everyrun.engine.results import Result
 from everyrun.engine.runner import PreparedRun, Progress, play_runs
+from everyrun.engine.runs import FOR_ONE_COMMAND
 from everyrun.files import changed_files
 from everyrun.messages.tool_schemas import read_tools
 from everyrun.records import (
@@ -125,6 +126,7 @@ class Forks:
     ) -> None:
         self._source, self.prepared, self._store, self._suites = source, prepared, store, suites
         self._fixtures = {fixture.key: fixture for fixture in prepared.fixtures}
+        self._measured = _what_is_measured(prepared.run, source)
 
     @property
     def spent(self) -> Usage:
@@ -179,9 +181,7 @@ class Forks:
         later = (each for each in self.steps(trial) if each >= step)
         recording = replace(recording, step=next(later, len(trial.steps) + 1))
         run = self._new_run(trial, recording, "proof")
-        measured = run.parent, run.suites, run.agent_code, run.inputs, run.copied
-        same = replace(run.options, jobs=0, processes=1, cluster=None, max_cost=None, label=None)
-        key = encode([measured, replace(same, max_seconds=None, tasks=()), trial.started_at])
+        key = encode([run.parent, trial.started_at, self._measured])
         key = f"forks:{hashlib.sha256(key.encode()).hexdigest()}"
         if found := self._store.analysis(key):
             run = self._store.find(decode(str, found))
@@ -263,6 +263,7 @@ class Forks:
             parent=parent,
             options=replace(new.options, label=label),
             plan=[replace(planned, variant=trial.variant)],
+            inputs=dict(new.inputs),
             models=dict(new.models),
             warnings=[*new.warnings, *[warning] * bool(changes)],
         )
@@ -298,6 +299,14 @@ async def resume_forks(run: Run, store: Store, progress: Progress, given: Mappin
             raise InputError(f"since run {run.id} began, {changes}. Fork the trial again.")
         await forks.extend(run, trial, run.plan[0].trials, progress)
     return run
+
+
+def _what_is_measured(run: Run, source: Run) -> str:
+    """All that forks must share to count together. The source's run has dropped its log files."""
+    code = [each.hash for each in (*run.suites, run.agent_code) if each]
+    inputs = {name: hash for name, hash in run.inputs.items() if name in source.inputs}
+    options = replace(run.options, **FOR_ONE_COMMAND, jobs=0, label=None, tasks=())
+    return encode([code, inputs, run.copied, options])
 
 
 def _changes_since(old: Run, new: Run) -> str:

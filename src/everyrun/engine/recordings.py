@@ -88,6 +88,8 @@ def load_request(run: Run, options: RunOptions, given: Mapping[str, Any]) -> Run
 
 def uses_own_tools(trial: Trial) -> bool:
     """Whether it acted other than by calls to the suite's tools, which can be made again."""
+    if any(mark.kind == "left_running" for mark in trial.marks):
+        return True
     waiting: set[str | None] = set()
     for step in trial.steps:
         if step.service:

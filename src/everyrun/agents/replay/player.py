@@ -183,7 +183,8 @@ class Replay(Agent):
         if step.service or step.role == "tool" or self._is_relay(step):
             return True  # The calls bring these about again.
         following = next(filter(_is_a_move, self._steps[index + 1 :]), None)
-        is_cut_off = following is None and self.recording.trial.ended not in _ORDINARY_ENDINGS
+        is_last = following is None and step.role == "assistant"
+        is_cut_off = is_last and self.recording.trial.ended not in _ORDINARY_ENDINGS
         is_answered = following is None or following.role == "user"
         is_reply = step.role == "assistant" and not step.internal and is_answered
         if self.recording.is_fork:
@@ -194,6 +195,8 @@ class Replay(Agent):
             return await episode.end_turn(self._again(step))
         elif step.role != "system" or not self.recording.is_fork:
             episode.steps.append(self._again(step))
+        if is_cut_off and step.body and (ending := self.recorded_ending()):
+            raise ending  # Also in a fork that keeps the message which was cut off.
         return True
 
     async def _act(self, step: Step, episode: Episode) -> None:
