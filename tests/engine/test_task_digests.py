@@ -67,6 +67,27 @@ def test_a_member_of_a_family_is_edited_by_its_own_row_alone(tmp_path):
     assert compare(a, b).left_out["edited"] == ["bank/lock:10"]
 
 
+@pytest.mark.slow
+def test_a_row_that_a_setup_command_reads_from_elsewhere_is_an_edit_too(tmp_path):
+    files = {
+        "suite_yaml": FILES["suite.yaml"].replace(
+            "[schema.sql]", "[schema.sql, {command: [python, seed.py, '{db_path}']}]"
+        ),
+        "seed_py": """
+            import sqlite3, sys, uuid
+            with sqlite3.connect(sys.argv[1]) as db:
+                db.execute("UPDATE wallets SET holder = ?", [str(uuid.uuid4())])
+                db.execute("UPDATE wallets SET cents = ? WHERE id = 3", [open("cents").read()])
+        """,
+    }
+    runs = []
+    for cents in "112":
+        (tmp_path / "cents").write_text(cents)
+        runs.append(played(tmp_path, **files))
+
+    assert [compare(runs[0], b).left_out["edited"] for b in runs[1:]] == [[], ["bank/refuse"]]
+
+
 def test_a_baseline_with_only_the_older_digests_still_compares(tmp_path):
     old = played(tmp_path / "a")
     old.run.plan = [replace(each, definition=None, start_rows=None) for each in old.run.plan]

@@ -91,15 +91,15 @@ json export: [attempts, calls_observed, changes, changes.after, changes.before, 
   run_info.options.suites, run_info.options.tags, run_info.options.tasks, run_info.options.trials, run_info.options.user_model,
   run_info.origin, run_info.parent, run_info.plan.checks, run_info.plan.definition, run_info.plan.digest, run_info.plan.family,
   run_info.plan.start_rows, run_info.plan.suite, run_info.plan.tags, run_info.plan.task, run_info.plan.trials, run_info.plan.variant,
-  run_info.regressed_at, run_info.scripted, run_info.settled, run_info.source, run_info.start_data, run_info.stopped,
-  run_info.suites.files, run_info.suites.git_commit, run_info.suites.hash, run_info.suites.name, run_info.version,
-  run_info.warnings, scripted, seconds, silent, started_at, steps.body, steps.call_id, steps.changes, steps.changes.after,
-  steps.changes.before, steps.changes.key, steps.changes.table, steps.consents, steps.failed, steps.fault, steps.internal,
-  steps.is_last, steps.name, steps.possible_writers, steps.reasoning, steps.role, steps.service, steps.source, steps.step,
-  steps.text, steps.tool_calls, steps.tool_calls.arguments, steps.tool_calls.id, steps.tool_calls.malformed, steps.tool_calls.name,
-  steps.user_calls, suite, task, trial, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens, usage.agent.calls,
-  usage.agent.cost, usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens, usage.agent.reasoning_tokens,
-  usage.agent.tokens_at_least, variant, wording]
+  run_info.regressed_at, run_info.scripted, run_info.settled, run_info.setup_is_files, run_info.source, run_info.start_data,
+  run_info.stopped, run_info.suites.files, run_info.suites.git_commit, run_info.suites.hash, run_info.suites.name,
+  run_info.version, run_info.warnings, scripted, seconds, silent, started_at, steps.body, steps.call_id, steps.changes,
+  steps.changes.after, steps.changes.before, steps.changes.key, steps.changes.table, steps.consents, steps.failed,
+  steps.fault, steps.internal, steps.is_last, steps.name, steps.possible_writers, steps.reasoning, steps.role, steps.service,
+  steps.source, steps.step, steps.text, steps.tool_calls, steps.tool_calls.arguments, steps.tool_calls.id, steps.tool_calls.malformed,
+  steps.tool_calls.name, steps.user_calls, suite, task, trial, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens,
+  usage.agent.calls, usage.agent.cost, usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens,
+  usage.agent.reasoning_tokens, usage.agent.tokens_at_least, variant, wording]
 json judges: [annotators, cohen_kappa, fleiss_kappa, fleiss_kappa_high, fleiss_kappa_low, gaps, judges.agreement.FIGURE,
   judges.cohen_kappa, judges.cohen_kappa_high, judges.cohen_kappa_low, judges.first_position_rate.FIGURE, judges.flip_rate.FIGURE,
   judges.longer_is_better.FIGURE, judges.name, judges.prefers_longer.FIGURE, judges.run, judges.unparsed, judges.verbosity_bias.FIGURE,
@@ -194,7 +194,8 @@ plugins ImportedTrial: [0.trial, 1.number=None, 2.model=None, 3.caveat=None, 4.r
 plugins Step: [0.role, 1.text='', 10.source=None, 11.raw=None, 12.internal=False, 13.possible_writers=<factory>,
   14.consents=None, 15.user_calls=<factory>, 16.is_last=None, 2.tool_calls=<factory>, 3.name=None, 4.call_id=None,
   5.failed=False, 6.changes=<factory>, 7.reasoning=None, 8.fault=None, 9.service=None]
-plugins Suite: [0.name, 1.source, 2.tasks, 3.environment, 4.fingerprint, 5.start_state='', 6.injections=(), folder=None]
+plugins Suite: [0.name, 1.source, 2.tasks, 3.environment, 4.fingerprint, 5.start_state='', 6.injections=(), folder=None,
+  setup_is_files=False]
 plugins SuiteFormat: [0.matches, 1.load, 2.figures=None, 3.load_for_replay=None]
 plugins Table: [0.name, 1.columns, 2.key=(), 3.references=<factory>, 4.generated=frozenset()]
 plugins Task: [context=<factory>, default_judge=False, expects_solution=False, family=None, given=<factory>, graders=(),

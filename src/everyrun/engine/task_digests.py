@@ -26,6 +26,8 @@ from everyrun.suites import Suite
 ROWS_OF_A_TABLE = 1000
 """How many are hashed for the tasks that write nothing, and so may depend on any."""
 _ADDRESS = re.compile(r" at 0x\w+>")
+_RANDOM = re.compile(r"[0-9a-f]{8}-?[0-9a-f]{4}-?4[0-9a-f-]{19,21}$|pbkdf2_|\$?argon2|\$2[aby]\$")
+"""A random UUID, or a salted password."""
 _NOT_THE_TASK = {
     "id",
     "family",
@@ -45,6 +47,7 @@ async def add_task_digests(run: Run, fixtures: Sequence[TaskFixture]) -> None:
     rows: dict[tuple[str, str], tuple[str, ...]] = {}
     definitions: dict[tuple[str, str], tuple[str, ...]] = {}
     run.start_data = {}
+    run.setup_is_files = [suite.name for suite in suites_of(fixtures) if suite.setup_is_files]
     for suite in suites_of(fixtures):
         own = [fixture for fixture in fixtures if fixture.suite.name == suite.name]
         definitions |= _definitions(suite, own)
@@ -159,15 +162,16 @@ def _expected(fixture: TaskFixture, schema: Schema, start: Database) -> Iterator
 def _by_column(rows: Iterable[tuple[str, Row]], ignored: Ignored) -> dict[str, str]:
     """By `table.column`, a hash of the values that it has in these rows.
 
-    A time within a day of now is taken to be from the setup's clock, and hashes as any other such.
+    Values that a setup makes anew each time all hash alike: times near now, and random ones.
     """
     today = tuple(f"{datetime.now(UTC) + timedelta(days):%Y-%m-%d}" for days in (-1, 0, 1))
     values = defaultdict(list)
     for table, row in rows:
         if not ignored.table(table):
             for column, cell in ignored.strip(table, row).items():
-                is_clock = isinstance(cell, str) and cell[10:] and cell.startswith(today)
-                values[f"{table}.{column}"].append("now" if is_clock else cell)
+                text = cell if isinstance(cell, str) and cell[10:] else ""
+                is_fresh = text.startswith(today) or _RANDOM.match(text)
+                values[f"{table}.{column}"].append("fresh" if is_fresh else cell)
     return {name: _hash(_plain(cells)) for name, cells in values.items()}
 
 

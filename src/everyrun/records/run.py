@@ -85,6 +85,8 @@ class Run:
     start_data: dict[str, dict[str, str]] = field(default_factory=dict)
     """By suite and `table.column`, a hash of the start values. In a table that no task works on,
     it follows the number of rows and a colon. A suite is missing if they are not known."""
+    setup_is_files: list[str] = field(default_factory=list)
+    """The suites that are known to run no setup command and to copy no database."""
     agent_code: Fingerprint | None = None
     inputs: dict[str, str] = field(default_factory=dict)
     """A hash of each other file and `$VARIABLE` that their code names, relative to `directory`."""

@@ -292,6 +292,13 @@ def _warnings(a: Summary, b: Summary) -> Iterator[str]:
     for suite in b.run.suites:
         if hashes.get(suite.name, suite.hash) != suite.hash:
             yield from _suite_changes(a.run, b.run, suite.name)
+        elif suite.name in b.run.setup_is_files:
+            continue
+        if columns := changed_data(a.run, b.run, suite.name):
+            yield (
+                f"Start values of {suite.name} differ in {', '.join(columns[:8])}. That edits the "
+                "tasks that rest on them. If the setup draws them at random, seed it."
+            )
     for summary, other in ((a, b), (b, a)):
         if summary.run.options.failed_in:
             yield (
@@ -323,14 +330,6 @@ def _suite_changes(a: Run, b: Run, suite: str) -> Iterator[str]:
     code = [name for name in new if name.endswith(".py") and old.get(name) != new[name]]
     if code and any(check.startswith("check:") for p in b.plan for check in p.checks):
         yield f"{', '.join(code)} of {suite} changed, and so may the code that a `check` calls."
-    if {p.digest for p in a.plan}.isdisjoint(p.digest for p in b.plan if p.suite == suite) and (
-        columns := changed_data(a, b, suite)
-    ):
-        tables = ", ".join(dict.fromkeys(name.rpartition(".")[0] for name in columns))
-        yield (
-            f"The start state of {suite} changed in {tables}. A task is still compared if the rows "
-            "that it writes, and those that they refer to, are the same."
-        )
 
 
 def _user(summary: Summary) -> str | None:

@@ -96,7 +96,9 @@ class Pairing:
             reason = None
             if key not in a.outcomes or key not in b.outcomes:
                 reason = "only_in_a" if key in a.outcomes else "only_in_b"
-            elif suite in loosened or _is_edited(old.get(key), new.get(key), changed.get(suite)):
+            elif suite in loosened or _is_edited(
+                old.get(key), new.get(key), changed.get(suite), suite in b.run.setup_is_files
+            ):
                 reason = "edited"
             else:
                 compared.add((suite, task))
@@ -152,7 +154,9 @@ def _less_one_failure(pair: SamplePair) -> SamplePair:
     return pair._replace(after=Sample(passes, max(trials - 1, passes)))
 
 
-def _is_edited(old: Planned | None, new: Planned | None, changed: Sequence[str] | None) -> bool:
+def _is_edited(
+    old: Planned | None, new: Planned | None, changed: Sequence[str] | None, setup_is_files: bool
+) -> bool:
     """What only the new plan has, such as a column that a migration added, is no edit."""
     if not (old and new and old.digest and new.digest):
         return False
@@ -160,10 +164,10 @@ def _is_edited(old: Planned | None, new: Planned | None, changed: Sequence[str] 
         return old.digest != new.digest
     if not set(old.definition) <= set(new.definition):
         return True
-    if old.digest == new.digest:  # The same setup, whose clocks and random ids may have moved on.
+    if old.digest == new.digest and setup_is_files:  # So any value that differs is random.
         return False
     if old.start_rows is None or new.start_rows is None:
-        return True
+        return old.digest != new.digest
     return not set(old.start_rows) <= set(new.start_rows) if old.start_rows else bool(changed)
 
 

@@ -34,7 +34,8 @@ _IDENTITY = frozenset({
     "id", "origin", "created_at", "started_at", "plan", "suites", "agent_code", "directory",
     "python", "tasks", "faults", "require", "interval", "git_commit", "version", "masks", "suite",
     "task", "variant", "outcome", "failure_kind", "ended", "role", "kind", "fault", "signal",
-    "inputs", "copied", "matrix", "tags", "failed_check", "start_data", "extended_at",
+    "inputs", "copied", "matrix", "tags", "failed_check", "start_data", "setup_is_files",
+    "extended_at",
 })  # fmt: skip
 # Within these, fields are named by the user or by a model.
 _DATA = frozenset({

@@ -136,6 +136,9 @@ def _read(form: SuiteForm[BackendConfig], document: Document, environment: Envir
         _start_state(form.backend, folder, setup_files),
         _read_injections(form, document),
         folder=None if bundled else folder.resolve(),
+        setup_is_files=all(
+            isinstance(step, str) for step in getattr(form.backend, "setup", [None])
+        ),
     )
     remember_data(suite, [*files, *setup_files])
     return suite

@@ -29,6 +29,8 @@ class Suite:
     injections: Sequence[Injection] = ()
     folder: Path | None = field(default=None, kw_only=True)
     """The user's folder that it was read from, which the fingerprint's names are relative to."""
+    setup_is_files: bool = field(default=False, kw_only=True)
+    """Its setup runs no command and copies no database, so `start_state` covers all of it."""
 
     fixes: ClassVar[Mapping[str, str]] = {}
     """By kind of finding, what `check` advises for a format that has no `expect` or `ignore`."""
