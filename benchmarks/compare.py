@@ -94,7 +94,7 @@ def unchanged(
     random: Random, name: str, rates: Rates, trials: int, variants: tuple[str, ...]
 ) -> None:
     plain, sequential = [], []
-    for _ in range(RUNS * 3 // 10):
+    for _ in range(RUNS):
         own = rates(random)
         a, _ = play(random, own, trials, variants)
         plain.append(compare(a, play(random, own, trials, variants)[0]).verdict == "worse")
