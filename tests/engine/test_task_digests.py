@@ -109,6 +109,7 @@ def test_edited_tasks_are_no_pass_unless_accepted_and_regrading_mends_a_check(tm
     assert cli(*gate, "--accept-changed-tasks").status == 0
     after = cli("show", "--json").json["run"]
     cli("regrade", before)
+    assert everyrun.load_run().run.plan == everyrun.load_run(after).run.plan
     assert cli("compare", "latest", after, "--fail-on-regression").status == 0
 
 

@@ -76,15 +76,16 @@ async def _regrade(old: Run, trials: Iterable[Trial], store: Store, force: bool)
             remaining = iter(trials)
             while lines := await in_parallel(regrade, islice(remaining, _BATCH)):
                 spool.writelines(lines)
+            hashed = replace(old)
+            await add_task_digests(hashed, prepared)  # While the backends are still up.
         if count := regrader.kept_despite_difference:
             warnings.append(
                 f"In {count} of its trials a check that has not changed gave another result on the "
                 "rebuilt state, and the first was kept. If the check depends on something that has "
                 "changed, add --force."
             )
-        run = _new_run(old, suites, warnings)
-        run.plan = [replace(p, checks=check_digests(by_task[p.suite, p.task])) for p in old.plan]
-        await add_task_digests(run, list(by_task.values()))
+        run = _new_run(hashed, suites, warnings)
+        run.plan = [replace(p, checks=check_digests(by_task[p.suite, p.task])) for p in run.plan]
         run.models |= participants.describe()
         spool.seek(0)
         store.add_run(run, (decode(Trial, line) for line in spool))
