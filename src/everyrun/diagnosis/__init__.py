@@ -1,14 +1,17 @@
-"""Finds the step at which a trial went wrong: by signals, and with at most one call to a judge.
+"""Finds the step at which a trial went wrong: by signals, by one call to a judge, or by forks.
 
 `diagnose_trials`, `group_causes` and `first_divergence` never call a model, and serve reports.
 """
 
 from everyrun.diagnosis.api import CHARACTERS_PER_TOKEN, Diagnoses, diagnose
+from everyrun.diagnosis.bisection import PassCount
 from everyrun.diagnosis.digest import DEFAULT_BUDGET
 from everyrun.diagnosis.masking import Masker, credentials_of
 from everyrun.diagnosis.offline import diagnose_trials
 from everyrun.diagnosis.profile import Profile
 from everyrun.diagnosis.profiling import ProfileResult, make_profile
+from everyrun.diagnosis.proof import Move, Proof, ProofPoint, stored_proof
+from everyrun.diagnosis.proving import ProofProgress
 from everyrun.diagnosis.results import (
     NO_CAUSE,
     Category,

@@ -1,10 +1,12 @@
 """`diagnose`, which diagnoses the trials of a run or of some traces, and what it returns."""
 
 import asyncio
+import os
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -16,10 +18,13 @@ from everyrun.diagnosis.masking import Masker
 from everyrun.diagnosis.offline import diagnose_each
 from everyrun.diagnosis.profile import Profile, choose_profile
 from everyrun.diagnosis.profiling import ToolStats
+from everyrun.diagnosis.proof import Move, Proof
+from everyrun.diagnosis.proving import ProofProgress, ProofRequest, prove_failures
 from everyrun.diagnosis.results import Cause, Diagnosis, group_causes, key_json
 from everyrun.diagnosis.scoring import LabelScores, score
 from everyrun.diagnosis.sources import Source, open_source
 from everyrun.diagnosis.trial_view import TrialView
+from everyrun.engine import Result, open_recorded
 from everyrun.models import Models
 from everyrun.processes import run_sync
 from everyrun.records import InputError, Run, Trial, Usage
@@ -64,7 +69,11 @@ class Diagnoses:
     scores: LabelScores | None = None
     full: FullComparison | None = None
     usage: Usage = field(default_factory=Usage)
-    """Spent now. Stored replies cost nothing."""
+    """Spent now, by the judge and the forks. Stored replies and forks cost nothing."""
+    forks_played: int | None = None
+    """Now, for --prove. None without it."""
+    unproved: int = 0
+    """Trials whose proof was stopped, or that could not be forked."""
     reused: int = 0
     unanswered: int = 0
     """Trials that the judge never answered for. Diagnosing again asks for those alone."""
@@ -87,7 +96,7 @@ class Diagnoses:
 
     @property
     def exit_status(self) -> int:
-        return 3 if self.skipped or self.unanswered else 0
+        return 3 if self.skipped or self.unanswered or self.unproved else 0
 
     def to_json(self) -> dict[str, Any]:
         """The document that `--json` prints."""
@@ -110,16 +119,30 @@ def diagnose(
     labels: str | Path | None = None,
     mask: Sequence[str] = (),
     compare_full: bool = False,
+    tasks: str | Sequence[str] = (),
+    trial: int | None = None,
+    prove: bool = False,
+    per_cause: int | None = None,
+    suite: str | Path | Sequence[str] | None = None,
+    agent: Callable[..., Any] | None = None,
+    env: Mapping[str, str] | None = None,
+    jobs: int | None = None,
+    max_time: float | None = None,
     max_cost: float | None = None,
     store: str | Path | None = None,
     on_judged: Callable[[Diagnosis], object] | None = None,
+    on_proving: Callable[[ProofProgress], object] | None = None,
 ) -> Diagnoses:
     """Find where each failed or unscored trial went wrong.
 
     `source` is a run's id, a file or folder of traces, or a result. With `model`, a judge reads a
     digest of at most `budget` characters, less whatever the patterns in `mask` match. `all` adds
     the trials that passed, and hides every verdict from the detectors. `on_judged` is called
-    with each diagnosis as the judge finishes it.
+    with each diagnosis as the judge finishes it. `tasks` and `trial` narrow what is diagnosed.
+
+    `prove` forks `per_cause` failures of each cause, by default one. `suite`, `env` and `jobs` are
+    as for `fork`, and `agent` is the function that the run was given, if it was given one.
+    `on_proving` is called before the first fork, with a progress that is then kept up to date.
     """
     started = time.monotonic()
     if type(budget) is not int or budget < 1:
@@ -128,8 +151,14 @@ def diagnose(
         raise InputError(f"{max_cost} is not an amount above 0.", "--max-cost")
     if compare_full and not model:
         raise InputError("it needs --model: the signals read the whole trial.", "--compare-full")
+    forking = {"per_cause": per_cause, "suite": suite, "agent": agent, "env": env, "jobs": jobs}
+    request = ProofRequest.of(prove, forking | {"max_time": max_time}, max_cost)
+    if prove and all:
+        raise InputError("it needs the verdicts, which --all hides.", "--prove")
     rules = choose_profile(profile, mask)
-    opened = open_source(source, store)
+    opened = open_source(source, store).only([tasks] if isinstance(tasks, str) else tasks)
+    if request:
+        request.verify(opened.run)
     result = Diagnoses(source=opened.name, run=opened.run, profile=rules.name, budget=budget)
     result.skipped = opened.skipped
     answers = None
@@ -140,21 +169,55 @@ def diagnose(
             f"The first is at {first.where}."
             for first in unused[:1]
         ]
-    by_signals = diagnose_each(_counting(opened.trials(), rules, result), rules, blind=all)
-    masker = Masker(rules.mask)
-    if model:
-        result.full = FullComparison() if compare_full else None
-        with Store(opened.store) as kept:
+    masker, folder = Masker(rules.mask), opened.store.absolute()
+    has_store = model or prove or (folder / "results.db").exists()
+    with Store(folder) if has_store else nullcontext() as kept:
+        found = diagnose_each(_counting(opened.trials(), rules, result), rules, all, kept)
+        by_signals = (pair for pair in found if trial in (None, pair[1].number))
+        if model and kept:
+            result.full = FullComparison() if compare_full else None
             models = Models(max_cost=max_cost)
             run_sync(_judge_all(by_signals, result, models, model, kept, masker, on_judged))
-    else:
-        for view, diagnosis in by_signals:
-            digest = make_digest(view, diagnosis, masker, budget)
-            diagnosis = replace(diagnosis, digest=digest)
-            result.diagnoses.append(_masked(diagnosis, masker.including(view.credentials)))
+        else:
+            for view, diagnosis in by_signals:
+                digest = make_digest(view, diagnosis, masker, budget)
+                diagnosis = replace(diagnosis, digest=digest)
+                result.diagnoses.append(_masked(diagnosis, masker.including(view.credentials)))
+        if trial is not None and not result.diagnoses:
+            raise InputError(f"no trial {trial} is failed or unscored.", "--trial")
+        if request and kept:
+            if not isinstance(source, Result):
+                source, _ = open_recorded(os.fspath(source), folder)
+            _prove(source, result, kept, request, masker, on_proving)
     result.scores = score(result.diagnoses, answers, all) if answers else None
     result.seconds = round(time.monotonic() - started, 3)
     return result
+
+
+def _prove(
+    source: Result,
+    result: Diagnoses,
+    store: Store,
+    request: ProofRequest,
+    masker: Masker,
+    on_start: Callable[[ProofProgress], object] | None,
+) -> None:
+    progress = ProofProgress(spent=result.usage)
+    proofs = run_sync(prove_failures(source, result.diagnoses, store, request, progress, on_start))
+    result.diagnoses = [
+        replace(each, proof=_masked_proof(proofs[each.key], masker)) if each.key in proofs else each
+        for each in result.diagnoses
+    ]
+    result.usage, result.forks_played = progress.spent, progress.played
+    result.unproved = sum(not proof.is_finished for proof in proofs.values())
+
+
+def _masked_proof(proof: Proof, masker: Masker) -> Proof:
+    def masked(move: Move) -> Move:
+        return replace(move, body=masker.apply(move.body))
+
+    failing = proof.failing and masked(proof.failing)
+    return replace(proof, failing=failing, passing=[*map(masked, proof.passing)])
 
 
 def _masked(diagnosis: Diagnosis, masker: Masker) -> Diagnosis:
@@ -165,6 +228,7 @@ def _masked(diagnosis: Diagnosis, masker: Masker) -> Diagnosis:
         expected_calls=diagnosis.expected_calls and [*map(masker.apply, diagnosis.expected_calls)],
         failures=[replace(f, evidence=masker.apply(f.evidence)) for f in diagnosis.failures],
         findings=[replace(f, evidence=masker.apply(f.evidence)) for f in diagnosis.findings],
+        proof=diagnosis.proof and _masked_proof(diagnosis.proof, masker),
     )
 
 

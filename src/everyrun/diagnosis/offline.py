@@ -10,6 +10,7 @@ from everyrun.diagnosis.digest import DEFAULT_BUDGET, make_digest
 from everyrun.diagnosis.judge import last_judged
 from everyrun.diagnosis.masking import Masker
 from everyrun.diagnosis.profile import Profile, general_profile
+from everyrun.diagnosis.proof import stored_proof
 from everyrun.diagnosis.results import MAX_SUSPECTS, Diagnosis, Failure, Finding, Level, Suspect
 from everyrun.diagnosis.signals import SIGNALS
 from everyrun.diagnosis.signals.contrast import TrialCalls, calls_of, contrast
@@ -27,11 +28,12 @@ _LATER_DISCOUNT = 0.65
 
 
 def diagnose_each(
-    trials: Iterable[Trial], profile: Profile, blind: bool = False
+    trials: Iterable[Trial], profile: Profile, blind: bool = False, store: Store | None = None
 ) -> Iterator[tuple[TrialView, Diagnosis]]:
     """Diagnose the failed and unscored trials by signals. A task's trials must be adjacent.
 
     With `blind`, passed trials are included, and nothing that follows from a verdict is used.
+    Otherwise a trial gets the proof that `store` has of it.
     """
     wanted = ("failed", "unscored", "passed") if blind else ("failed", "unscored")
     for _, group in groupby(trials, key=lambda trial: trial.key[:3]):
@@ -44,7 +46,8 @@ def diagnose_each(
         ]
         for trial in chosen:
             view = TrialView(trial, profile, blind)
-            yield view, _diagnose_by_signals(trial, view, passed)
+            proof = stored_proof(store, trial) if store and not blind else None
+            yield view, replace(_diagnose_by_signals(trial, view, passed), proof=proof)
 
 
 def diagnose_trials(
@@ -54,10 +57,10 @@ def diagnose_trials(
 
     Give the passed trials too, a task at a time, as `Store.trials` does: they are the contrast. A
     trial that a judge has read gets that result from `store`, with the digest that the judge saw.
-    The others get a digest only if `digests` is set.
+    The others get a digest only if `digests` is set. A stored proof is added too.
     """
     masker = Masker()
-    for view, diagnosis in diagnose_each(trials, general_profile()):
+    for view, diagnosis in diagnose_each(trials, general_profile(), store=store):
         if store and (judged := last_judged(store, view, diagnosis)):
             yield judged.applied_to(diagnosis)
         elif digests:

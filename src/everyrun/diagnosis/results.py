@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple
 
+from everyrun.diagnosis.proof import Proof
 from everyrun.records import BASE, Outcome, TrialKey, Usage
 from everyrun.stats.json_fields import json_fields
 
@@ -192,6 +193,8 @@ class Diagnosis:
     method: Method = "signals"
     judgement: Judgement | None = None
     digest: Digest | None = None
+    proof: Proof | None = None
+    """What forks showed, if --prove has tried this trial. It does not change the suspects."""
 
     @property
     def key(self) -> TrialKey:
@@ -265,6 +268,7 @@ def group_causes(diagnoses: Iterable[Diagnosis]) -> list[Cause]:
             groups[title].append(diagnosis)
     causes = []
     for title, members in groups.items():
-        example = min(members, key=lambda diagnosis: len(diagnosis.marks))  # The quickest to read.
+        # One that has a proof, and then the quickest to read.
+        example = min(members, key=lambda each: (each.proof is None, len(each.marks)))
         causes.append(Cause(title, example.category, [member.key for member in members], example))
     return sorted(causes, key=lambda cause: -cause.count)

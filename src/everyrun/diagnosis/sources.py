@@ -1,13 +1,14 @@
 """Opens a SOURCE: a stored run, a file or folder of traces, or a result that is already at hand."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from everyrun.engine import Result
 from everyrun.files import missing_file
-from everyrun.records import InputError, Run, Trial
+from everyrun.records import InputError, Run, Trial, did_you_mean
 from everyrun.store import Store, store_folder
 from everyrun.traces import read_traces
 
@@ -29,6 +30,26 @@ class TrialSource:
     @property
     def name(self) -> str:
         return self.run.id or self.run.source or ""
+
+    def only(self, globs: Sequence[str]) -> "TrialSource":
+        """With the tasks that `--task` names, by id, family or `suite/` either. By default, all."""
+        names = [
+            (name, (planned.suite, planned.task))
+            for planned in self.run.plan
+            for own in filter(None, (planned.task, planned.family))
+            for name in (own, f"{planned.suite}/{own}")
+        ]
+        chosen: set[tuple[str, str]] = set()
+        for glob in globs:
+            if not (
+                found := {key for name, key in names if name == glob or fnmatchcase(name, glob)}
+            ):
+                hint = did_you_mean(glob, {p.family or p.task: None for p in self.run.plan})
+                raise InputError(f'no task matches "{glob}".{hint}', "--task")
+            chosen |= found
+        if not globs:
+            return self
+        return replace(self, trials=lambda: (t for t in self.trials() if t.key[:2] in chosen))
 
 
 def open_source(source: Source, store: str | Path | None) -> TrialSource:

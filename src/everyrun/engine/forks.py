@@ -55,6 +55,8 @@ class ForkBatch:
     run: Run
     trials: list[Trial]
     """By their numbers. Fewer than were asked for if `run.stopped`, as by --max-cost."""
+    played: int = 0
+    """How many were played just now, and not found in the store."""
 
     @property
     def graded(self) -> list[Trial]:
@@ -188,8 +190,10 @@ class Forks:
         else:
             self._store.add_run(run)
             self._store.save_analysis(key, run.id)
+        progress = progress or Progress()
+        stored = sum(verdict.outcome != "errored" for verdict in self._store.verdicts(run))
         await self.extend(run, trial, max(n, run.plan[0].trials * bool(found)), progress)
-        return ForkBatch(run, list(self._store.trials(run)))
+        return ForkBatch(run, list(self._store.trials(run)), progress.done - stored)
 
     async def play_new(
         self, trial: Trial, step: int, n: int, progress: Progress, line: Any = None

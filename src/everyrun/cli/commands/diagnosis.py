@@ -40,7 +40,15 @@ def profile(
     raise Exit(3 if made.skipped else 0)
 
 
-@flags.run_options("max_cost")
+@flags.run_options(
+    "tasks",
+    "jobs",
+    "max_cost",
+    "max_time",
+    defaults=False,
+    jobs="Forks at once. [default: the run's]",
+    max_time="Stop --prove after this long: 20m, 5h.",
+)
 def diagnose(
     source: flags.SourceName = "latest",
     model: Annotated[
@@ -66,6 +74,23 @@ def diagnose(
     compare_full: Annotated[
         bool, Option("--compare-full", help="Also judge whole trials, and list what changes.")
     ] = False,
+    prove: Annotated[
+        bool, Option("--prove", help="Fork failed trials, to find the step that lost each.")
+    ] = False,
+    per_cause: Annotated[
+        int | None, Option(metavar="N", min=1, help="Trials to prove of each cause. [default: 1]")
+    ] = None,
+    suites: Annotated[
+        list[str] | None,
+        Option("--suite", metavar="SUITE", help="For --prove, if the run's own has moved."),
+    ] = None,
+    env: Annotated[
+        list[str] | None,
+        Option("--env", metavar="NAME=VALUE", help="Set a variable for the forks. Repeatable."),
+    ] = None,
+    trial: Annotated[
+        int | None, Option(metavar="N", min=0, help="Only this trial of each task.")
+    ] = None,
     *,
     given: flags.Given,
     store: flags.StoreFolder = None,
@@ -73,15 +98,32 @@ def diagnose(
 ) -> None:
     """Find the step at which each failed trial went wrong, and group the failures by cause."""
     from everyrun import diagnosis
-    from everyrun.cli.output import console, print_json, print_screen, store_flag, warn
-    from everyrun.report.terminal.diagnosis import diagnosis_screen, showing_judged
+    from everyrun.cli.output import (
+        console,
+        print_json,
+        print_notice,
+        print_screen,
+        store_flag,
+        warn,
+    )
+    from everyrun.engine.matrix import read_variables
+    from everyrun.report.terminal.diagnosis import diagnosis_screen, showing_progress
+    from everyrun.report.terminal.proof import likely_cost
 
     if budget and budget_tokens:
         raise BadParameter("give --budget or --budget-tokens, not both.")
     if budget_tokens:
         budget = budget_tokens * diagnosis.CHARACTERS_PER_TOKEN
     judged: list[object] = []
-    with showing_judged(judged, console(sys.stderr)) if model else nullcontext():
+    proving: list[diagnosis.ProofProgress] = []
+
+    def on_proving(progress: diagnosis.ProofProgress) -> None:
+        print_notice(likely_cost(progress))
+        proving.append(progress)
+
+    variables = {name: values[-1] for name, values in read_variables(env or ()).items()}
+    progress = showing_progress(judged if model else None, proving, console(sys.stderr))
+    with progress if model or prove else nullcontext():
         result = diagnosis.diagnose(
             source,
             model=model,
@@ -91,8 +133,14 @@ def diagnose(
             labels=labels,
             mask=mask or (),
             compare_full=compare_full,
+            trial=trial,
+            prove=prove,
+            per_cause=per_cause,
+            suite=suites or None,
+            env=variables or None,
             store=store,
             on_judged=judged.append,
+            on_proving=on_proving,
             **given,
         )
     warn(result.warnings, result.skipped)

@@ -12,11 +12,20 @@ import yaml
 from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
-from everyrun.diagnosis import Diagnoses, Diagnosis, Digest, Profile, ProfileResult, Rate
+from everyrun.diagnosis import (
+    Diagnoses,
+    Diagnosis,
+    Digest,
+    Profile,
+    ProfileResult,
+    ProofProgress,
+    Rate,
+)
 from everyrun.records import BASE, Usage
 from everyrun.report import formatting
 from everyrun.report.formatting import command, count, one_line, percent
 from everyrun.report.terminal.layout import grid, in_sections, indented, live
+from everyrun.report.terminal.proof import passing_fork_hint, proof_lines, proving_line
 from everyrun.report.views.trial import judge_scores
 
 _CAUSES_SHOWN = 12
@@ -39,6 +48,7 @@ def diagnosis_screen(result: Diagnoses, store_flag: Sequence[str] = ()) -> Group
     return in_sections(
         _title(result),
         _causes(result) if len(result.diagnoses) > _TRIALS_SHOWN else _trials(result),
+        *(_proof(each, store_flag) for each in _with_proofs(result)),
         _scores(result),
         _full(result),
         _costs(result),
@@ -46,8 +56,19 @@ def diagnosis_screen(result: Diagnoses, store_flag: Sequence[str] = ()) -> Group
     )
 
 
-def showing_judged(judged: Sized, console: Console) -> AbstractContextManager[None]:
-    return live(console, lambda: Text(f"Waiting for the judge: {count(len(judged), 'trial')} done"))
+def showing_progress(
+    judged: Sized | None, proving: Sequence[ProofProgress], console: Console
+) -> AbstractContextManager[None]:
+    """`judged` is None without a judge, and `proving` is empty until the forks begin."""
+
+    def line() -> Text:
+        if proving:
+            return proving_line(proving[0])
+        if judged is None:
+            return Text("Getting ready…")
+        return Text(f"Waiting for the judge: {count(len(judged), 'trial')} done")
+
+    return live(console, line)
 
 
 def _spending(usage: Usage) -> str:
@@ -113,6 +134,20 @@ def _trials(result: Diagnoses) -> Iterator[RenderableType]:
         if each.digest and each.digest.dropped:
             table.add_row(Text("unread", "dim"), Text(_unread([each.digest])))
         yield indented(table)
+
+
+def _with_proofs(result: Diagnoses) -> list[Diagnosis]:
+    """In the order of their causes."""
+    proved = {each.key: each for each in result.diagnoses if each.proof}
+    return [proved[key] for cause in result.causes for key in cause.trials if key in proved]
+
+
+def _proof(diagnosis: Diagnosis, store_flag: Sequence[str]) -> Iterator[RenderableType]:
+    assert diagnosis.proof
+    forks = f"  {count(n, 'fork')}" if (n := diagnosis.proof.forks) else ""
+    yield Text.assemble((f"Proof for {_name(diagnosis)}", "bold"), (forks, "dim"))
+    yield indented(Group(*proof_lines(diagnosis.proof, len(diagnosis.marks))))
+    yield from passing_fork_hint(diagnosis, store_flag)
 
 
 def _other_failures(diagnosis: Diagnosis) -> Iterator[tuple[str, Text]]:
@@ -189,6 +224,8 @@ def _costs(result: Diagnoses) -> Iterator[RenderableType]:
     if cut := sum(digest.cut for digest in digests):
         yield Text(f"{count(cut, 'digest')} had to lose whole steps. Raise --budget.", "yellow")
     judge = f"Judged by {one_line(result.model)}" if result.model else "Ranked by signals"
+    if result.forks_played is not None:
+        judge += f", with {count(result.forks_played, 'new fork')},"
     reused = f", {result.reused:,} from the store" if result.reused else ""
     yield Text(
         f"{judge} in {formatting.duration(result.seconds)}: {_spending(result.usage)}{reused}."
@@ -215,6 +252,11 @@ def _next_steps(result: Diagnoses, store_flag: Sequence[str]) -> Iterator[Render
             "show", result.source, task, example.number, *variant, *store_flag
         )
         yield Text(f"Read the first example: {show}", "dim")
+    if any(each.proof and each.proof.result == "stopped" for each in result.diagnoses):
+        yield Text("--prove goes on from there, and pays for no fork twice.", "dim")
+    elif result.run.id and result.run.suites and not any(d.proof for d in result.diagnoses):
+        prove = command("diagnose", result.source, "--prove", *store_flag)
+        yield Text(f"Test the causes by experiment: {prove}", "dim")
     yield Text("--json has every trial's suspects, failures, step marks, digest and ledger.", "dim")
 
 
