@@ -29,9 +29,8 @@ WITH_A_STEP: dict[str, Rate] = {
     "30% to 0": falls(0.3),
     "50% to 10%, 0 after the write": falls(0.5, 0.1),
     "80% to 15%, 0 after the write": falls(0.8, 0.15),
-    "rises from 10% to 60%, then 0": lambda at, k, *_: (
-        (0.6 - 0.5 * (k - at) / (k or 1)) * (at <= k)
-    ),
+    "rises to 60%, then 0": lambda at, k, *_: (0.1 + (at + 1) / (k + 1) / 2) * (at <= k),
+    "5%, 70% just before it, then 0": lambda at, k, *_: (0.7 if at == k else 0.05) * (at <= k),
     "90%, 50% from halfway, then 0": lambda at, k, *_: (0.9 if at < k / 2 else 0.5) * (at <= k),
 }
 WITH_NONE: dict[str, Rate] = {

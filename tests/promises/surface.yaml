@@ -2,8 +2,8 @@ command check: [--isolate, --jobs, --json, --no-mutants, --python, --sample, --s
   argument 1]
 command compare: [--accept-changed-tasks, --fail-on-regression, --json, --store, argument 1, argument 2]
 command demo: [--json, --seed, --store]
-command diagnose: [--all, --budget, --budget-tokens, --compare-full, --json, --labels, --mask, --max-cost, --model,
-  --profile, --store, argument 1]
+command diagnose: [--all, --budget, --budget-tokens, --compare-full, --env, --jobs, --json, --labels, --mask, --max-cost,
+  --max-time, --model, --per-cause, --profile, --prove, --store, --suite, --task, --trial, -j, argument 1]
 command export: [--format, --output, --store, -o, argument 1]
 command fork: [--agent, --cluster, --env, --extra-body, --isolate, --jobs, --json, --judge-model, --label, --max-cost,
   --max-time, --max-tokens, --model, --processes, --python, --reasoning-effort, --replace, --step, --store, --suite,
@@ -67,11 +67,11 @@ json diagnose: [budget, causes.category, causes.cause, causes.count, causes.exam
   diagnoses.failures.category, diagnoses.failures.evidence, diagnoses.failures.problem, diagnoses.failures.step,
   diagnoses.findings.category, diagnoses.findings.cause, diagnoses.findings.evidence, diagnoses.findings.level,
   diagnoses.findings.related, diagnoses.findings.signal, diagnoses.findings.step, diagnoses.findings.weight, diagnoses.flagged,
-  diagnoses.judge, diagnoses.marks, diagnoses.method, diagnoses.outcome, diagnoses.root_cause, diagnoses.suite,
-  diagnoses.suspects.category, diagnoses.suspects.cause, diagnoses.suspects.evidence, diagnoses.suspects.signal,
-  diagnoses.suspects.step, diagnoses.task, diagnoses.trial, diagnoses.variant, full, model, model_calls, profile,
-  reused, scores, scripted, seconds, skipped, source, trials.failed, unanswered, usage.cache_write_tokens, usage.cached_tokens,
-  usage.calls, usage.cost, usage.cost_at_least, usage.input_tokens, usage.output_tokens, usage.reasoning_tokens,
+  diagnoses.judge, diagnoses.marks, diagnoses.method, diagnoses.outcome, diagnoses.proof, diagnoses.root_cause,
+  diagnoses.suite, diagnoses.suspects.category, diagnoses.suspects.cause, diagnoses.suspects.evidence, diagnoses.suspects.signal,
+  diagnoses.suspects.step, diagnoses.task, diagnoses.trial, diagnoses.variant, forks_played, full, model, model_calls,
+  profile, reused, scores, scripted, seconds, skipped, source, trials.failed, unanswered, unproved, usage.cache_write_tokens,
+  usage.cached_tokens, usage.calls, usage.cost, usage.cost_at_least, usage.input_tokens, usage.output_tokens, usage.reasoning_tokens,
   usage.tokens_at_least, warnings]
 json export: [attempts, calls_observed, changes, changes.after, changes.before, changes.key, changes.table, checks.diffs,
   checks.diffs.actual, checks.diffs.column, checks.diffs.expected, checks.diffs.row, checks.diffs.table, checks.harmful,
@@ -221,11 +221,11 @@ python Conversation: [call, call_sync, context, db_url, instructions, mcp_url, m
 python Conversation.call: [0.self, 1.name, 2.arguments=None]
 python Conversation.call_sync: [0.self, 1.name, 2.arguments=None]
 python Conversation.record: [0.self, 1.messages=None, 2.usage=None, model=None]
-python Diagnoses: [budget, causes, characters, diagnoses, exit_status, full, model, profile, reused, run, scores,
-  seconds, skipped, source, to_json, trials, unanswered, usage, warnings]
+python Diagnoses: [budget, causes, characters, diagnoses, exit_status, forks_played, full, model, profile, reused,
+  run, scores, seconds, skipped, source, to_json, trials, unanswered, unproved, usage, warnings]
 python Diagnoses.to_json: [0.self]
 python Diagnosis: [answer, category, digest, expected_calls, failures, findings, flagged, judgement, key, marks,
-  method, number, other_failures, outcome, root_cause, suite, suspects, task, to_json, variant]
+  method, number, other_failures, outcome, proof, root_cause, suite, suspects, task, to_json, variant]
 python Diagnosis.to_json: [0.self]
 python Diff: [actual, column, expected, places, row, table]
 python EveryrunError: [Exception]
@@ -254,8 +254,9 @@ python Trial.follow: [0.self, 1.earlier]
 python Trial.spend: [0.self, 1.role, 2.usage]
 python Usage: [cache_write_tokens, cached_tokens, calls, cost, cost_at_least, input_tokens, output_tokens, reasoning_tokens,
   tokens, tokens_at_least, unknown]
-python diagnose: [0.source='latest', all=False, budget=50000, compare_full=False, labels=None, mask=(), max_cost=None,
-  model=None, on_judged=None, profile=None, store=None]
+python diagnose: [0.source='latest', agent=None, all=False, budget=50000, compare_full=False, env=None, jobs=None,
+  labels=None, mask=(), max_cost=None, max_time=None, model=None, on_judged=None, on_proving=None, per_cause=None,
+  profile=None, prove=False, store=None, suite=None, tasks=(), trial=None]
 python everyrun: [Conversation, EveryrunError, InfrastructureError, InputError, Result, Suite, ToolError, Trial,
   diagnose, fork, load_run, load_suite, replay, run, tool]
 python everyrun.plugins: [Backend, BackendConfig, BackendContext, Change, Check, Database, Environment, Evidence,

@@ -10,7 +10,7 @@ from everyrun.diagnosis.masking import Masker, credentials_of
 from everyrun.diagnosis.offline import diagnose_trials
 from everyrun.diagnosis.profile import Profile
 from everyrun.diagnosis.profiling import ProfileResult, make_profile
-from everyrun.diagnosis.proof import Move, Proof, ProofPoint, stored_proof
+from everyrun.diagnosis.proof import Move, Proof, ProofPoint, proof_of
 from everyrun.diagnosis.proving import ProofProgress
 from everyrun.diagnosis.results import (
     NO_CAUSE,

@@ -6,7 +6,6 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,7 @@ from everyrun.diagnosis.masking import Masker
 from everyrun.diagnosis.offline import diagnose_each
 from everyrun.diagnosis.profile import Profile, choose_profile
 from everyrun.diagnosis.profiling import ToolStats
-from everyrun.diagnosis.proof import Move, Proof
+from everyrun.diagnosis.proof import Move, Proof, existing_store
 from everyrun.diagnosis.proving import ProofProgress, ProofRequest, prove_failures
 from everyrun.diagnosis.results import Cause, Diagnosis, group_causes, key_json
 from everyrun.diagnosis.scoring import LabelScores, score
@@ -170,8 +169,7 @@ def diagnose(
             for first in unused[:1]
         ]
     masker, folder = Masker(rules.mask), opened.store.absolute()
-    has_store = model or prove or (folder / "results.db").exists()
-    with Store(folder) if has_store else nullcontext() as kept:
+    with Store(folder) if model or prove else existing_store(folder) as kept:
         found = diagnose_each(_counting(opened.trials(), rules, result), rules, all, kept)
         by_signals = (pair for pair in found if trial in (None, pair[1].number))
         if model and kept:

@@ -11,7 +11,7 @@ of fresh forks, which assumes nothing about the other points.
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from math import comb, exp, log
+from math import comb, exp, inf, log
 from typing import Any
 
 from everyrun.stats import Figure
@@ -31,6 +31,8 @@ _LOW_RATES = {0.005: 0.6, 0.05: 0.25, 0.15: 0.15}
 """The priors of the pass rate on each side of the split."""
 _LEAD = 4
 """How many choices before a suspect are tried early too."""
+_PROBES = (4, 8)
+"""The forks at each of those before the task is blamed: the second number if any passed."""
 
 _LOOKS = (8, 12, 18, 26)
 """The fresh forks on each side at which a split is tested."""
@@ -83,6 +85,9 @@ class Bisection:
         self.outcomes: list[list[bool]] = [[] for _ in range(choices + 1)]
         """By point, in the order of the forks' numbers."""
         self._sample = sample
+        self._leads = range(suspects[0], max(suspects[0] - _LEAD, 0), -1) if suspects else ()
+        self._first = 0
+        """The search leaves out the points before this one, as forks pass more often here."""
         self._prior = [1.0] * (choices + 2)
         for rank, suspect in enumerate(suspects, 1):
             for choice in range(max(suspect - _LEAD, 0), suspect + 1):
@@ -103,6 +108,8 @@ class Bisection:
                 await self._more(min(range(len(below)), key=lambda i: abs(below[i] - 0.5)), _BATCH)
                 continue
             spent = self.forks
+            if best == 0 and await self._finds_a_rise():
+                continue
             if split := await self._confirm(best):
                 return split
             if self.forks == spent:
@@ -111,6 +118,23 @@ class Bisection:
 
     async def _more(self, point: int, n: int) -> None:
         self.outcomes[point] = list(await self._sample(point, len(self.outcomes[point]) + n))
+
+    async def _finds_a_rise(self) -> bool:
+        """Whether forks pass near the top suspect, though earlier ones seldom do.
+
+        A trial may get past the hard part of its task by luck, and be lost afterwards.
+        """
+        for point in () if self._first else self._leads:
+            here = self.outcomes[point]
+            for n in _PROBES:
+                if 0 < (missing := n - len(here)) <= MOST_FORKS - self.forks:
+                    await self._more(point, missing)
+                if not any(here := self.outcomes[point]):
+                    break
+            if len(here) >= _PROBES[-1] and PassCount.of(here).rate >= 0.5:
+                self._first = point
+                return True
+        return False
 
     async def _confirm(self, split: int) -> Split | None:
         """Test the split on forks that had no part in proposing it."""
@@ -145,14 +169,16 @@ class Bisection:
 
     def _chances(self) -> list[float]:
         """The posterior of each split, were there one pass rate before it and one after."""
-        passed = [0, *accumulate(map(sum, self.outcomes))]
-        played = [0, *accumulate(map(len, self.outcomes))]
+        counted = [[]] * self._first + self.outcomes[self._first :]
+        passed = [0, *accumulate(map(sum, counted))]
+        played = [0, *accumulate(map(len, counted))]
         logs = [
             log(prior)
             + _log_likelihood(k, n, _HIGH_RATES)
             + _log_likelihood(passed[-1] - k, played[-1] - n, _LOW_RATES)
             for prior, k, n in zip(self._prior, passed, played, strict=True)
         ]
+        logs[1 : self._first + 1] = [-inf] * self._first
         top = max(logs)
         weights = [exp(each - top) for each in logs]
         total = sum(weights)

@@ -1,10 +1,13 @@
 """What forks showed about one failed trial, and how that is found again in the store."""
 
 import hashlib
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 from everyrun.diagnosis.bisection import PassCount
+from everyrun.engine import Result
 from everyrun.records import Trial, Usage
 from everyrun.stats.json_fields import json_fields
 from everyrun.store import Store, decode, encode
@@ -76,6 +79,16 @@ def stored_proof(store: Store, trial: Trial) -> Proof | None:
     """The last proof of this very trial, as it was graded."""
     record = store.analysis(_key(trial)) if trial.outcome == "failed" else None
     return decode(Proof, record) if record else None
+
+
+def proof_of(result: Result, trial: Trial) -> Proof | None:
+    """The same for a trial of a result, whose store is not made if there is none."""
+    with existing_store(result.store) as store:
+        return store and stored_proof(store, trial)
+
+
+def existing_store(folder: Path) -> AbstractContextManager[Store | None]:
+    return Store(folder) if (folder / "results.db").exists() else nullcontext()
 
 
 def save_proof(store: Store, trial: Trial, proof: Proof) -> None:

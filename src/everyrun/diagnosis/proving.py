@@ -81,10 +81,8 @@ class ProofRequest:
             )
         agent = self.given.get("agent")
         if agent and (name_of(agent) if callable(agent) else agent) != run.options.agent:
-            problem = (
-                f"a proof needs the run's own agent, {run.options.agent or run.options.model}."
-            )
-            raise InputError(problem, "agent")
+            own = run.options.agent or run.options.model
+            raise InputError(f"a proof needs the run's own agent, which is {own}.", "agent")
 
 
 async def prove_failures(

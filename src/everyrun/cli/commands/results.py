@@ -48,6 +48,7 @@ def show(
     """Show a run's summary, a task's trials, or one trial step by step."""
     from everyrun.cli.output import print_json, print_screen, store_flag
     from everyrun.cli.playing import print_summary
+    from everyrun.diagnosis import proof_of
     from everyrun.engine import load_run
     from everyrun.report.terminal.trial import task_screen, trial_screen
     from everyrun.stats import verify_gates
@@ -65,10 +66,11 @@ def show(
         raise Exit(result.exit_status if "require" in given else 0)
     if number is not None:
         trial = result.trial(task, number, variant)
+        proof = proof_of(result, trial)
         if as_json:
-            print_json(label | trial_json(trial))
+            print_json(label | trial_json(trial) | ({"proof": proof.to_json()} if proof else {}))
         else:
-            print_screen(trial_screen(run, trial, full=full))
+            print_screen(trial_screen(run, trial, full=full, proof=proof))
     elif as_json:
         print_json(label | {"trials": [trial_json(trial) for trial in result.trials(task)]})
     else:

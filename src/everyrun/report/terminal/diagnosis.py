@@ -25,7 +25,12 @@ from everyrun.records import BASE, Usage
 from everyrun.report import formatting
 from everyrun.report.formatting import command, count, one_line, percent
 from everyrun.report.terminal.layout import grid, in_sections, indented, live
-from everyrun.report.terminal.proof import passing_fork_hint, proof_lines, proving_line
+from everyrun.report.terminal.proof import (
+    passing_fork_hint,
+    proof_in_short,
+    proof_lines,
+    proving_line,
+)
 from everyrun.report.views.trial import judge_scores
 
 _CAUSES_SHOWN = 12
@@ -45,10 +50,12 @@ _QUESTIONS = {
 
 
 def diagnosis_screen(result: Diagnoses, store_flag: Sequence[str] = ()) -> Group:
+    proved = _with_proofs(result)
     return in_sections(
         _title(result),
         _causes(result) if len(result.diagnoses) > _TRIALS_SHOWN else _trials(result),
-        *(_proof(each, store_flag) for each in _with_proofs(result)),
+        *(_proof(each, store_flag) for each in proved[:_TRIALS_SHOWN]),
+        _more_proofs(proved[_TRIALS_SHOWN:]),
         _scores(result),
         _full(result),
         _costs(result),
@@ -137,9 +144,10 @@ def _trials(result: Diagnoses) -> Iterator[RenderableType]:
 
 
 def _with_proofs(result: Diagnoses) -> list[Diagnosis]:
-    """In the order of their causes."""
+    """Those that name a step first, and otherwise in the order of their causes."""
     proved = {each.key: each for each in result.diagnoses if each.proof}
-    return [proved[key] for cause in result.causes for key in cause.trials if key in proved]
+    ordered = [proved[key] for cause in result.causes for key in cause.trials if key in proved]
+    return sorted(ordered, key=lambda each: not (each.proof and each.proof.step))
 
 
 def _proof(diagnosis: Diagnosis, store_flag: Sequence[str]) -> Iterator[RenderableType]:
@@ -148,6 +156,17 @@ def _proof(diagnosis: Diagnosis, store_flag: Sequence[str]) -> Iterator[Renderab
     yield Text.assemble((f"Proof for {_name(diagnosis)}", "bold"), (forks, "dim"))
     yield indented(Group(*proof_lines(diagnosis.proof, len(diagnosis.marks))))
     yield from passing_fork_hint(diagnosis, store_flag)
+
+
+def _more_proofs(diagnoses: Sequence[Diagnosis]) -> Iterator[RenderableType]:
+    table = grid("left", "wrap")
+    for each in diagnoses:
+        assert each.proof
+        table.add_row(Text(_name(each)), proof_in_short(each.proof))
+    if diagnoses:
+        title = count(len(diagnoses), "more proof"), "bold"
+        yield Text.assemble(title, ("  `everyrun show` has each under its trial", "dim"))
+        yield indented(table)
 
 
 def _other_failures(diagnosis: Diagnosis) -> Iterator[tuple[str, Text]]:

@@ -45,6 +45,14 @@ def proof_lines(proof: Proof, steps: int) -> Iterator[RenderableType]:
     yield from (Text(one_line(warning, 400), "yellow") for warning in proof.warnings)
 
 
+def proof_in_short(proof: Proof) -> Text:
+    view = ProofView(proof)
+    if not (proof.before and proof.after):
+        return Text(one_line(f"{view.headline}. {view.evidence[0]}", 400))
+    before, after = (f"{forks.passed}/{forks.n}" for forks in (proof.before, proof.after))
+    return Text.assemble((view.headline, "red"), f": {before} pass before it, {after} after")
+
+
 def passing_fork_hint(diagnosis: Diagnosis, store_flag: Sequence[str]) -> Iterator[Text]:
     """The command that shows a fork which passed from the proved step."""
     view = diagnosis.proof and ProofView(diagnosis.proof)

@@ -6,10 +6,12 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from everyrun.credentials import redact
+from everyrun.diagnosis import Proof
 from everyrun.records import BASE, Check, Diff, Run, Step, Trial
 from everyrun.report import formatting
 from everyrun.report.formatting import one_line, printable
 from everyrun.report.terminal.layout import OUTCOME_STYLES, grid, indented
+from everyrun.report.terminal.proof import proof_lines
 from everyrun.report.views.trial import (
     DiffRow,
     TaskView,
@@ -26,7 +28,9 @@ _MOST_ROWS = 20
 _LOG_CHARACTERS = 4000
 
 
-def trial_screen(run: Run, trial: Trial, *, full: bool = False) -> Group:
+def trial_screen(
+    run: Run, trial: Trial, *, full: bool = False, proof: Proof | None = None
+) -> Group:
     """Long system messages, tool results, logs and lists of rows are folded unless `full`."""
     variant = "" if trial.variant == BASE else f" ({trial.variant})"
     title = Text.assemble(
@@ -41,7 +45,10 @@ def trial_screen(run: Run, trial: Trial, *, full: bool = False) -> Group:
         speaker = Text(one_line(view.name or view.role, 20), _STYLES[view.step.role])
         lines = Group(*_step_lines(view.step, full), *marks)
         conversation.add_row(Text(str(view.number), "dim"), speaker, lines)
-    return Group(title, Text(), conversation, Text(), *_logs(trial, full), *_verdict(trial, full))
+    ending = [*_logs(trial, full), *_verdict(trial, full)]
+    if proof:
+        ending += [Text(), *proof_lines(proof, len(trial.steps))]
+    return Group(title, Text(), conversation, Text(), *ending)
 
 
 def task_screen(run: Run, trials: Sequence[Trial], name: str, store_flag: Sequence[str]) -> Group:
