@@ -115,7 +115,7 @@ def test_every_link_leads_to_a_page_and_a_place_on_it(samples, tmp_path):
             assert not path.startswith("/")
             assert not place or f'id="{place}"' in target.read_text(), (page, link)
             reached |= {target} if path else set()
-    assert reached == {path for path in tmp_path.rglob("*") if path.is_file()}
+    assert reached == {p for p in tmp_path.rglob("*") if p.is_file() and p.name != "search.js"}
 
 
 def test_every_page_of_scripted_results_carries_the_badge(samples, tmp_path):

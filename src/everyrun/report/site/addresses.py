@@ -12,9 +12,10 @@ FOLDERS = ("runs", "compare", "watch", "static")
 
 _SLUG = r"[a-z0-9-]*[0-9a-f]{8}"
 PATTERN = re.compile(
-    rf"""index\.html | runs/index\.html | static/site\.(?:css|js)
+    rf"""index\.html | runs/index\.html | static/[a-z_]+\.(?:css|js)
     | runs/(?P<run>{_SLUG})/(?:
-        index\.html | tasks\.csv | (?P<task>{_SLUG})/(?:index|(?:{_SLUG}-)?-?\d+)\.html
+        index\.html | tasks\.csv
+        | (?P<task>{_SLUG})/(?: search\.js | (?:index|(?:{_SLUG}-)?-?\d+)\.html )
     )
     | compare/(?P<a>[0-9a-f]{{8}})-(?P<b>[0-9a-f]{{8}})\.html
     | watch/{_SLUG}\.html""",
@@ -56,6 +57,11 @@ def task_folder(run: str, suite: str, task: str) -> str:
 def trial_file(variant: str, number: int) -> str:
     """In its task's folder."""
     return f"{number}.html" if variant == BASE else f"{slug(variant)}-{number}.html"
+
+
+def cause_filter(title: str) -> str:
+    """The value of a grid's filter for a cause, which stays the same whatever its rank."""
+    return f"cause-{_hash(title)}"
 
 
 def compare_page(a: str, b: str) -> str:

@@ -1,24 +1,29 @@
-"""Several runs, ranked against those of the same suites."""
+"""A site's runs, each ranked only against runs like it, and the comparisons between them."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 from everyrun.records import Run
 from everyrun.report import formatting
 from everyrun.report.site import charts
-from everyrun.report.site.runs import RunData
-from everyrun.report.views.ranking import RankedRun, Ranking
+from everyrun.report.views.ranking import MatrixTable, RankedRun, Ranking, like_with_like
 from everyrun.stats import Summary, cost_per_trial
 
+Pair = tuple[str, str]
+"""The ids of a comparison's runs, the earlier first."""
+
+MOST_RUNS_COMPARED = 10
+"""A written site with at most this many runs compares every pair."""
 _COST_TICKS = 5
 
 
 @dataclass(frozen=True, slots=True)
 class LeaderboardRow(RankedRun):
-    against: dict[str, tuple[str, str]]
-    """The comparisons that it links to, by their label: the earlier run, and the later."""
+    against: dict[str, Pair]
+    """The comparisons that it links to, by their label."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +33,7 @@ class Leaderboard:
     """The most trials that all of its runs have."""
     entries: list[LeaderboardRow]
     warnings: list[str]
+    matrix: MatrixTable | None
 
     def priced(self) -> tuple[list[tuple[float, LeaderboardRow]], list[charts.Tick]]:
         """The place of each run along an axis of cost a trial, and that axis."""
@@ -45,30 +51,73 @@ class Leaderboard:
         return [(charts.across(cost, step * last), entry) for cost, entry in known], ticks
 
 
-def leaderboards(runs: Sequence[RunData]) -> list[Leaderboard]:
-    """From runs that are in order, earliest first. The board of the latest comes first."""
-    groups: dict[tuple[frozenset[str], str], list[Summary]] = {}
-    for data in reversed(runs):
-        suites = frozenset(planned.suite for planned in data.run.plan)
-        groups.setdefault((suites, _kind(data.run)), []).insert(0, data.summary)
-    return [_board(summaries) for summaries in groups.values()]
+class RunList:
+    """From summaries that are in order, earliest first. Each of its lists has the latest first.
+
+    A run is on one or more `boards`, or has no run like it and is `unranked`, or is `derived`: a
+    replay or a run of forks, which is no new measurement of an agent.
+    """
+
+    def __init__(self, summaries: Sequence[Summary]) -> None:
+        self.summaries = summaries
+        self.derived = [each for each in reversed(summaries) if _is_derived(each.run)]
+        measured = [each for each in summaries if not _is_derived(each.run)]
+        matrices: defaultdict[str, list[Summary]] = defaultdict(list)
+        for each in measured:
+            if each.run.matrix and each.run.origin == "run":
+                matrices[each.run.matrix].append(each)
+        groups = [(own, True) for own in matrices.values() if own[1:]]
+        in_matrices = [_ids(own) for own, _ in groups]
+        groups += [
+            (own, False)
+            for own in like_with_like(measured)
+            if own[1:] and not any(_ids(own) <= ids for ids in in_matrices)
+        ]
+        place = {each.run.id: index for index, each in enumerate(summaries)}
+        groups.sort(key=lambda group: -place[group[0][-1].run.id])
+        self.boards = [_board(*group) for group in groups]
+        ranked = {each.run.id for own, _ in groups for each in own}
+        self.unranked = [each for each in reversed(measured) if each.run.id not in ranked]
+
+    @property
+    def compares_all(self) -> bool:
+        return len(self.summaries) <= MOST_RUNS_COMPARED
+
+    def pairs(self) -> list[Pair]:
+        """Those to write: all, or of many runs the linked ones and each against the first."""
+        ids = [each.run.id for each in self.summaries]
+        if self.compares_all:
+            return list(combinations(ids, 2))
+        linked = (p for board in self.boards for e in board.entries for p in e.against.values())
+        return list(dict.fromkeys([*linked, *((ids[0], other) for other in ids[1:])]))
+
+    def suggested(self) -> Iterator[str]:
+        """The two runs that the picker starts with: the latest pair that is ranked together."""
+        own = _ids([e.summary for e in self.boards[0].entries] if self.boards else self.summaries)
+        yield from [each.run.id for each in self.summaries if each.run.id in own][-2:]
 
 
-def _kind(run: Run) -> str:
-    """Forks and replays are no new measurements of an agent, and are not ranked against those."""
-    return ": forks" if run.parent else ": replays" if run.options.replay else ""
+def _is_derived(run: Run) -> bool:
+    return bool(run.parent or run.options.replay or run.origin == "replay")
 
 
-def _board(summaries: Sequence[Summary]) -> Leaderboard:
+def _ids(summaries: Sequence[Summary]) -> set[str]:
+    return {each.run.id for each in summaries}
+
+
+def _board(summaries: Sequence[Summary], is_matrix: bool) -> Leaderboard:
     ranking, ids = Ranking(summaries), [summary.run.id for summary in summaries]
     best, previous = ids.index(ranking.rows[0].summary.run.id), {b: a for a, b in pairwise(ids)}
     entries = []
     for row in ranking.rows:
         run = row.summary.run.id
-        against = {"previous run": (previous[run], run)} if run in previous else {}
+        follows = run in previous and not is_matrix
+        against = {"previous run": (previous[run], run)} if follows else {}
         first, second = sorted((best, ids.index(run)))
         if first != second and (ids[first], ids[second]) not in against.values():
             against["top run"] = ids[first], ids[second]
         entries.append(LeaderboardRow(row.summary, row.once, row.always, row.rank, against))
-    title = formatting.suite_names(summaries[0].run) + _kind(summaries[0].run)
-    return Leaderboard(title, ranking.k, entries, ranking.warnings)
+    in_order = sorted(entries, key=lambda entry: ids.index(entry.summary.run.id))
+    matrix = MatrixTable(in_order) if is_matrix else None
+    title = formatting.suite_names(summaries[0].run)
+    return Leaderboard(title, ranking.k, entries, ranking.warnings, matrix)

@@ -1,21 +1,22 @@
 """Every page of a site: one by its address, or all of them written into a folder."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from everyrun.diagnosis import credentials_of
 from everyrun.engine import Result
 from everyrun.records import InputError, Trial
 from everyrun.report.formatting import SCRIPTED
 from everyrun.report.site import addresses, trends
-from everyrun.report.site.leaderboard import Leaderboard, leaderboards
+from everyrun.report.site.grid import grid
+from everyrun.report.site.leaderboard import RunList
 from everyrun.report.site.privacy import local_folders
 from everyrun.report.site.rendering import renderer_for
 from everyrun.report.site.runs import CSV_HEADER, RunData, TaskKey
+from everyrun.report.site.search import search_script
 from everyrun.report.views.comparison import ComparisonView
 from everyrun.report.views.run import RunView
 from everyrun.report.views.trial import TaskView, beside_a_pass, step_views
@@ -23,7 +24,7 @@ from everyrun.report.views.watch import DEMO
 from everyrun.stats import HistoryEntry, compare
 from everyrun.store import Store
 
-STATIC = ("static/site.css", "static/site.js")
+STATIC = sorted(f"static/{path.name}" for path in Path(__file__).with_name("static").glob("*.*s"))
 # Each file says that it is ours, so a site that was copied or half written can still be cleaned.
 _SIGNATURES = (b"<!doctype html><!-- everyrun site -->", b"/* everyrun site", CSV_HEADER.encode())
 
@@ -34,7 +35,8 @@ Pages = Iterator[tuple[str, Callable[[], bytes]]]
 class Site:
     """The pages of runs, earliest first, and of a history.
 
-    A `stamp` makes each page ask its server for newer results.
+    A `stamp` makes each page ask its server for newer results, and `playing` has the ids of the
+    runs that are being played.
     """
 
     def __init__(
@@ -45,19 +47,21 @@ class Site:
         folders: tuple[str, ...],
         transcripts: bool = True,
         stamp: str | None = None,
+        playing: Collection[str] = (),
     ) -> None:
         self._runs = {data.run.id: data for data in runs}
         self._history, self._transcripts, self._stamp = history, transcripts, stamp
         self._renderer = renderer_for(folders)
+        self._playing = playing
 
     def pages(self) -> Pages:
         for data in self._runs.values():
             with data.opened() as store:
-                for key in data.verdicts:
+                # Last first, so that each failure's next example has already been diagnosed.
+                for key in reversed(data.verdicts):
                     yield from self._task_pages(data, key, store)
             yield from self._run_pages(data)
-        pairs = (p for board in self._boards for e in board.entries for p in e.against.values())
-        for a, b in dict.fromkeys(pairs):
+        for a, b in self._list.pairs():
             yield addresses.compare_page(a, b), partial(self._comparison, a, b)
         yield from self._top_pages()
 
@@ -76,8 +80,8 @@ class Site:
         return _find(address, self._run_pages(data))
 
     @cached_property
-    def _boards(self) -> list[Leaderboard]:
-        return leaderboards(list(self._runs.values()))
+    def _list(self) -> RunList:
+        return RunList([data.summary for data in self._runs.values()])
 
     def _render(self, template: str, address: str, demo: str | None, /, **values: Any) -> bytes:
         return self._renderer.render(
@@ -86,6 +90,7 @@ class Site:
             demo=demo,
             stamp=self._stamp,
             transcripts=self._transcripts,
+            playing=self._playing,
             run_ids=self._runs.keys(),
             watching=bool(self._history),
             **values,
@@ -110,7 +115,14 @@ class Site:
 
     def _run(self, data: RunData, address: str) -> bytes:
         causes = data.causes(self._transcripts)
-        values = {"view": RunView(data.summary), "causes": causes, "grid": data.grid(causes)}
+        values = {
+            "view": RunView(data.summary),
+            "causes": causes,
+            "grid": grid(data, causes),
+            "tables": data.result_tables(self._transcripts),
+            "source": self._runs.get(addresses.run_slug(data.source_id)),
+            "moved": address == addresses.HOME and addresses.run_page(data.run.id),
+        }
         with self._renderer.masking(data.credentials):
             return self._render("run", address, _demo(data), data=data, **values)
 
@@ -120,7 +132,7 @@ class Site:
         index = f"{data.folder(*key)}index.html"
         render = partial(self._render, data=data, key=key, cells=data.cells(key))
         # A page can set one trial beside another, so each is masked for all of them.
-        credentials = set[str]().union(*map(credentials_of, trials))
+        credentials = data.task_credentials.get(key, set())
 
         def task_page() -> bytes:
             with self._renderer.masking(credentials):
@@ -136,20 +148,25 @@ class Site:
                 values = {"trial": trial, "diagnosis": diagnosis, "steps": steps, "pair": pair}
                 return render("trial", data.address(trial.key), _demo(data), **values)
 
+        def search() -> bytes:
+            with self._renderer.masking(credentials):
+                return search_script(trials, self._renderer.clean)
+
         yield index, task_page
+        if self._transcripts:
+            yield f"{data.folder(*key)}search.js", search
         for trial in trials if self._transcripts else ():
             yield data.address(trial.key), partial(trial_page, trial)
 
     def _leaderboard(self, address: str) -> bytes:
         runs = list(self._runs.values())
-        return self._render("runs", address, _demo(*runs), boards=self._boards)
+        return self._render("runs", address, _demo(*runs), runs=self._list)
 
     def _comparison(self, first: str, second: str) -> bytes:
         a, b = self._runs[first], self._runs[second]
         address, comparison = addresses.compare_page(first, second), compare(a.summary, b.summary)
-        return self._render(
-            "compare", address, _demo(a, b), a=a, b=b, view=ComparisonView(comparison)
-        )
+        values = {"view": ComparisonView(comparison), "runs": self._list}
+        return self._render("compare", address, _demo(a, b), a=a, b=b, **values)
 
     def _watch_pages(self) -> Pages:
         point, tracks = self._history[-1], trends.tracks(self._history)

@@ -13,8 +13,8 @@ from everyrun.records import BASE, VERSION, show_cell, show_row
 from everyrun.report import formatting
 from everyrun.report.site import addresses, charts
 from everyrun.report.site.privacy import publishable, without_folders
-from everyrun.report.views import trial, watch
-from everyrun.report.views.run import FAILURE_KINDS
+from everyrun.report.views import replay, trial, watch
+from everyrun.report.views.run import FAILURE_KINDS, RunView
 from everyrun.stats import Figure
 from everyrun.stats.drift import p_in_words
 
@@ -54,6 +54,8 @@ class Renderer:
             "charts": charts,
             "once": self._once,
             "formatting": formatting,
+            "replays": replay,
+            "RunView": RunView,
             "trials": trial,
             "watch": watch,
             "FAILURE_KINDS": FAILURE_KINDS,

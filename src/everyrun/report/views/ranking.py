@@ -1,11 +1,13 @@
 """The view model of several runs in order of reliability: a matrix, or a site's leaderboard."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from everyrun.records import BASE, Run
 from everyrun.report.views.run import FigureRow, RunView
 from everyrun.stats import Figure, Summary
+from everyrun.stats.pairing import Pairing
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +52,52 @@ class Ranking:
         models = self.rows[0].summary.run.models
         roles = [f"the {r} was {models[r]['model']}" for r in ("user", "judge") if r in models]
         return f"In every run, {' and '.join(roles)}." if roles else ""
+
+
+class MatrixTable:
+    """A matrix's runs by its `axes`: the agent, the model and the variables, where they differ.
+
+    The last axis gives the `columns`, and each combination of the others one of the `rows`.
+    """
+
+    def __init__(self, runs: Sequence[RankedRun]) -> None:
+        options = [each.summary.run.options for each in runs]
+        settings = [{"--agent": o.agent, "--model": o.model, **o.env} for o in options]
+        self.axes = [n for n in settings[0] if len({each.get(n) for each in settings}) > 1]
+        self.rows: defaultdict[tuple[str, ...], dict[str, RankedRun]] = defaultdict(dict)
+        points = [tuple(each.get(name) or "" for name in self.axes) for each in settings]
+        # Values that were masked as credentials look alike, and one run would hide another.
+        if len(set(points)) < len(points):
+            self.axes, points = [], []
+        for point, run in zip(points, runs, strict=False):
+            self.rows[point[:-1]][point[-1]] = run
+        self.columns = list(dict.fromkeys(point[-1] for point in points))
+
+
+def like_with_like(summaries: Sequence[Summary]) -> list[list[Summary]]:
+    """The groups within which runs can be ranked, each in the order that was given.
+
+    A group's runs have the same tasks, none of them edited, and are all scripted or all not. Each
+    has over half as many trials as the largest, so that a short run cannot lower the others' k.
+    """
+    groups: defaultdict[object, list[list[Summary]]] = defaultdict(list)
+    for summary in sorted(summaries, key=lambda each: -each.max_k):
+        tasks = frozenset((task.suite, task.task) for task in summary.by_task)
+        candidates = groups[tasks, summary.run.scripted]
+        for group in candidates:
+            if 2 * summary.max_k > group[0].max_k and not _has_edits(group[0], summary):
+                group.append(summary)
+                break
+        else:
+            candidates.append([summary])
+    place = {id(summary): index for index, summary in enumerate(summaries)}
+    found = (group for candidates in groups.values() for group in candidates)
+    return [sorted(group, key=lambda each: place[id(each)]) for group in found]
+
+
+def _has_edits(one: Summary, other: Summary) -> bool:
+    pair = sorted((one, other), key=lambda each: each.run.created_at)
+    return bool(Pairing(*pair).left_out["edited"])
 
 
 def once_or_by_label(runs: Sequence[Run], notes: Iterable[Iterable[str]]) -> Iterator[str]:

@@ -198,6 +198,11 @@ class RunView:
         return "in the base" if variant == BASE else f"under {self._quote(variant)}"
 
     @property
+    def can_resume(self) -> bool:
+        run = self.summary.run
+        return bool(run.directory) and run.origin not in ("watch", "judges", "replay")
+
+    @property
     def harm(self) -> str:
         """A sentence on the harm that was done, in all variants."""
         summary, known = self.summary, self.summary.harmful_at_least
