@@ -242,14 +242,14 @@ python Result.to_json: [0.self]
 python Result.trial: [0.self, 1.task, 2.number, 3.variant='base']
 python Result.trials: [0.self, 1.task=None]
 python Step: [all_changes, body, call_id, changes, consents, failed, fault, internal, is_last, name, possible_writers,
-  raw, reasoning, role, service, source, text, tool_calls, user_calls]
+  raw, reaches_agent, reasoning, role, service, source, text, tool_calls, user_calls]
 python Suite: [name, tasks]
 python Suspect: [category, cause, evidence, signal, step]
 python ToolCall: [arguments, id, malformed, name]
 python ToolError: [Exception]
 python Trial: [attempts, calls_observed, changes, checks, ended, error, failed_check, failure_kind, follow, harmful,
   key, logs, marks, masks, metadata, model_calls, number, outcome, own_calls_observed, persona, problem, recorded_outcome,
-  restarts, seconds, silent, spend, started_at, steps, suite, task, uncertain, usage, variant, wording]
+  restarts, seconds, silent, spend, started_at, steps, suite, task, tools, uncertain, usage, variant, wording]
 python Trial.follow: [0.self, 1.earlier]
 python Trial.spend: [0.self, 1.role, 2.usage]
 python Usage: [cache_write_tokens, cached_tokens, calls, cost, cost_at_least, input_tokens, output_tokens, reasoning_tokens,

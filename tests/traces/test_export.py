@@ -74,7 +74,8 @@ def test_every_line_names_the_run_and_only_the_first_describes_it():
 
 def test_a_trial_has_every_field_but_the_providers_raw_message():
     plain = trial_json(replace(TRIAL, steps=[Step("user", "hi", raw={"signature": "s"})]))
-    assert set(plain) == {field.name for field in fields(Trial)} - {"number", "masks"} | {"trial"}
+    names = {field.name for field in fields(Trial)}
+    assert set(plain) == names - {"number", "masks", "tools"} | {"trial"}
     assert set(plain["steps"][0]) == {f.name for f in fields(Step)} - {"raw"} | {"step", "body"}
     assert (plain["trial"], plain["steps"][0]["step"]) == (2, 1)
 

@@ -186,8 +186,8 @@ class Episode:
 
     @property
     def conversation(self) -> list[Step]:
-        """The steps that the agent has seen: not the traffic of services, or a user's leaving."""
-        return [s for s in self.steps if not (s.service or (s.role == "user" and s.internal))]
+        """The steps that the agent has seen."""
+        return [step for step in self.steps if step.reaches_agent]
 
     @property
     def is_over(self) -> bool:

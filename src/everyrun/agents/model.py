@@ -1,5 +1,6 @@
 """The built-in agent: a model, the policy as its system message, and the suite's tools."""
 
+import hashlib
 from dataclasses import dataclass
 
 from everyrun.agents.episode import ENDINGS, Agent, Ended, Episode
@@ -20,12 +21,14 @@ class ModelAgent(Agent):
         await self.model.verify()
 
     async def play(self, episode: Episode) -> None:
-        accepted_before = False
+        accepted_before, tools = False, episode.sandbox.tools
+        tools_key = hashlib.sha256(ascii(tools).encode()).hexdigest()[:16]
+        episode.trial.tools[tools_key] = tools
         while True:
             with episode.clock.paused():
                 completion = await self.model.complete(
                     episode.conversation,
-                    episode.sandbox.tools,
+                    tools,
                     spend=episode.spend,
                     accepted_before=accepted_before,
                 )
@@ -33,6 +36,8 @@ class ModelAgent(Agent):
             episode.clock.charge(completion.seconds)
             if step.raw:
                 step.raw["seconds"] = round(completion.seconds, 4)  # For a fork's time limit.
+                step.raw["tokens"] = [completion.usage.input_tokens, completion.usage.output_tokens]
+                step.raw["tools"] = tools_key
             _mark(episode, completion)
             if completion.finish != "stop":
                 # No call is run: one that was cut off can be valid JSON that lacks an argument.

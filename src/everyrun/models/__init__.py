@@ -9,5 +9,6 @@ from everyrun.models.cost import Budget, CapReached, priced_usage
 from everyrun.models.endpoint import PROVIDERS, Endpoint, resolve
 from everyrun.models.failures import RequestTooLarge
 from everyrun.models.limiter import Limiter, Ticket
+from everyrun.models.protocols import request_for
 from everyrun.models.relay import AgentRequest, Relay, RelayedRequest
 from everyrun.models.retry_policy import retry_after

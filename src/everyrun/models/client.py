@@ -104,6 +104,9 @@ class Model:
                 break
             history = [*steps, incoming_step(deepcopy(earlier), steps, pending.protocol.author)]
         step = incoming_step(earlier or reply, steps, pending.protocol.author)
+        if step.raw and pending.shrunk_by:
+            limit = pending.protocol.token_limit
+            step.raw["parameters"] = {limit: pending.request[limit]}
         if self._may_truncate:
             self._watch_prompt_size(steps, step, pick(pending.body, "usage/prompt_tokens"))
         return Completion(

@@ -189,6 +189,11 @@ def resolve(spec: str, variables: Mapping[str, str] = os.environ) -> Endpoint:
     )
 
 
+def provider_and_model(name: str) -> tuple[str, str]:
+    """Of an endpoint's `name`. No key is needed."""
+    return _split_name(_BEFORE_URL.split(name, maxsplit=1)[0])
+
+
 def _split_name(head: str) -> tuple[str, str]:
     provider, slash, model = head.partition("/")
     if not slash or not model or "://" in head or re.search(r"\s", head):

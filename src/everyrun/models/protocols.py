@@ -8,8 +8,8 @@ from everyrun.messages.dialects import anthropic, chat, responses
 from everyrun.messages.protocol import outgoing_steps, without_prefill
 from everyrun.messages.tool_schemas import OfferedTools
 from everyrun.messages.values import JsonObject
-from everyrun.models.endpoint import PROVIDERS, ROUTES, Endpoint, ProtocolName
-from everyrun.records import InputError, ModelSettings, Step, did_you_mean
+from everyrun.models.endpoint import PROVIDERS, ROUTES, Endpoint, ProtocolName, provider_and_model
+from everyrun.records import InputError, ModelSettings, Step, ToolSpec, did_you_mean
 
 _MAX_TOKENS = 16_384
 _CACHE = {"type": "ephemeral"}
@@ -35,16 +35,44 @@ class ApiProtocol:
         self.parameters = _merge_patch(chosen, settings.extra_body)
 
     def write_request(self, steps: Sequence[Step], tools: OfferedTools) -> JsonObject:
-        sent = list(outgoing_steps(map(tools.outgoing, steps), self.author))
-        if self.endpoint.provider == "anthropic" or "claude" in self.endpoint.model.lower():
-            sent = list(without_prefill(sent))
-        if self.name == "responses":
-            body = responses.write_request(sent, tools.specs)
-        elif self.name == "anthropic-messages":
-            body = anthropic.write_request(sent, tools.specs, self.parameters.get("cache_control"))
-        else:
-            body = chat.write_request(sent, tools.specs, self.endpoint.provider)
-        return {"model": self.endpoint.model, **body, **self.parameters}
+        provider, model = self.endpoint.provider, self.endpoint.model
+        return _request(self.author, provider, model, self.parameters, steps, tools)
+
+
+def request_for(
+    reply: Step, history: Sequence[Step], tools: Sequence[ToolSpec], described: Mapping[str, Any]
+) -> JsonObject | None:
+    """The body of the request that a model answered with `reply`, written again.
+
+    `described` is what `Model.describe` gave. None if that is not the reply's model and protocol.
+    """
+    raw, author = reply.raw or {}, f"{described.get('protocol')} {described.get('model')}"
+    if raw.get("source") != author:
+        return None
+    provider, model = provider_and_model(described["model"])
+    parameters = described["parameters"] | raw.get("parameters", {})
+    return _request(author, provider, model, parameters, history, OfferedTools(tools))
+
+
+def _request(
+    author: str,
+    provider: str,
+    model: str,
+    parameters: JsonObject,
+    steps: Sequence[Step],
+    tools: OfferedTools,
+) -> JsonObject:
+    protocol = author.partition(" ")[0]
+    sent = list(outgoing_steps(map(tools.outgoing, steps), author))
+    if provider == "anthropic" or "claude" in model.lower():
+        sent = list(without_prefill(sent))
+    if protocol == "responses":
+        body = responses.write_request(sent, tools.specs)
+    elif protocol == "anthropic-messages":
+        body = anthropic.write_request(sent, tools.specs, parameters.get("cache_control"))
+    else:
+        body = chat.write_request(sent, tools.specs, provider)
+    return {"model": model, **body, **parameters}
 
 
 def _chat_parameters(endpoint: Endpoint, settings: ModelSettings) -> JsonObject:

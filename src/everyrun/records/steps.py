@@ -93,6 +93,11 @@ class Step:
         return [*(change for made in self.user_calls for change in made.changes), *self.changes]
 
     @property
+    def reaches_agent(self) -> bool:
+        """False for the traffic of services, and for a user's leaving."""
+        return not (self.service or (self.role == "user" and self.internal))
+
+    @property
     def body(self) -> str:
         """The text, then each tool call on a line of its own."""
         return "\n".join(filter(None, [self.text, *map(str, self.tool_calls)]))

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from everyrun.records.json_paths import Difference, differences, first_few
 from everyrun.records.rows import SCHEMA, Change, Row, show_row
-from everyrun.records.steps import Step
+from everyrun.records.steps import Step, ToolSpec
 from everyrun.records.usage import Usage
 
 BASE = "base"
@@ -180,6 +180,9 @@ class Trial(Verdict):
     checks: list[Check] = field(default_factory=list)
     model_calls: list[ModelCall] = field(default_factory=list)
     """The agent's calls through the gateway, in the order that they ended."""
+    tools: dict[str, list[ToolSpec]] = field(default_factory=dict, compare=False, repr=False)
+    """What the built-in agent was offered, by the key in its steps' `raw`. Empty in a stored
+    trial: `Store.tools` has each list once. Never exported."""
     error: str | None = None
     """The whole text of the error or crash that `problem` sums up."""
     logs: str = ""

@@ -15,7 +15,16 @@ from filelock import FileLock, Timeout
 
 from everyrun.credentials import MASK
 from everyrun.files import is_disk_full
-from everyrun.records import InputError, Run, StopRun, Trial, TrialKey, Verdict, add_by_role
+from everyrun.records import (
+    InputError,
+    Run,
+    StopRun,
+    ToolSpec,
+    Trial,
+    TrialKey,
+    Verdict,
+    add_by_role,
+)
 from everyrun.store.codec import decode, whole_characters
 from everyrun.store.masking import encode_redacted, redacted_original
 from everyrun.store.migrations import connect, open_migrated
@@ -24,6 +33,7 @@ from everyrun.store.model_calls import packed, unpacked
 T = TypeVar("T")
 
 _KEY = "run = ? AND suite = ? AND task = ? AND variant = ? AND number = ?"
+_ANALYSIS = "SELECT record FROM analyses WHERE key = ?"
 _START_AFRESH = "Move it away, or choose another with --store."
 _VERDICT_FIELDS = [field.name for field in fields(Verdict)]
 
@@ -174,8 +184,13 @@ class Store:
         )
         return bytes(found[0][0]) if found and found[0][0] else None
 
+    def tools(self, key: str) -> list[ToolSpec] | None:
+        """The tools that a trial had under this key when it was saved."""
+        found = self.analysis(f"tools:{key}")
+        return None if found is None else self._decode(list[ToolSpec], found)
+
     def analysis(self, key: str) -> str | None:
-        found = self._read("SELECT record FROM analyses WHERE key = ?", key)
+        found = self._read(_ANALYSIS, key)
         return str(found[0][0]) if found else None
 
     def save_analysis(self, key: str, record: Any) -> None:
@@ -240,7 +255,11 @@ class Store:
         self._db.execute("UPDATE runs SET record = ? WHERE id = ?", (encode_redacted(run), run.id))
 
     def _insert(self, run: Run, trial: Trial, original: bytes | None) -> None:
-        record = encode_redacted(packed(trial))
+        for key, tools in trial.tools.items():
+            if not self._db.execute(_ANALYSIS, (f"tools:{key}",)).fetchone():
+                values = f"tools:{key}", encode_redacted(tools)
+                self._db.execute("INSERT INTO analyses VALUES (?, ?)", values)
+        record = encode_redacted(packed(replace(trial, tools={}) if trial.tools else trial))
         # From the masked record, which may have shown that a value in `problem` is a password.
         shown = decode(Verdict, record) if MASK in record else trial
         verdict = {name: getattr(shown, name) for name in _VERDICT_FIELDS}

@@ -21,7 +21,7 @@ MAX_PLANNED = 10_000_000
 
 def export_lines(run: Run, trials: Iterable[Trial]) -> Iterator[bytes]:
     """One line for each trial, newline included. The first also describes the run."""
-    first = {"run_info": _fields(run, without="directory")}
+    first = {"run_info": _fields(run, "directory")}
     for trial in trials:
         head = {"run": run.id, "label": run.label, "scripted": run.scripted}
         yield json_line(head | trial_json(trial) | first) + b"\n"
@@ -30,7 +30,7 @@ def export_lines(run: Run, trials: Iterable[Trial]) -> Iterator[bytes]:
 
 def trial_json(trial: Trial) -> dict[str, Any]:
     """Every field of a trial as JSON values. Its number is "trial", and steps count from 1."""
-    plain = _fields(trial, without="steps")
+    plain = _fields(trial, "steps", "tools")
     steps = [_step_json(number, step) for number, step in enumerate(trial.steps, start=1)]
     plain |= {"attempts": list(map(trial_json, trial.attempts)), "steps": steps}
     return {"trial" if key == "number" else key: plain[key] for key in plain}
@@ -38,11 +38,11 @@ def trial_json(trial: Trial) -> dict[str, Any]:
 
 def _step_json(number: int, step: Step) -> dict[str, Any]:
     head = {"step": number, "role": step.role, "text": step.text, "body": step.body}
-    return head | _fields(step, without="raw")
+    return head | _fields(step, "raw")
 
 
-def _fields(record: Any, without: str = "") -> dict[str, Any]:
-    names = (f.name for f in fields(record) if f.name not in (without, "masks", "inputs"))
+def _fields(record: Any, *without: str) -> dict[str, Any]:
+    names = (f.name for f in fields(record) if f.name not in (*without, "masks", "inputs"))
     return {name: _plain(getattr(record, name)) for name in names}
 
 
@@ -86,6 +86,7 @@ def _trial_fields(line: dict[str, Any]) -> dict[str, Any]:
     return line | {
         "task": as_name(line.get("task")) or None,
         "number": line.get("trial", 0),
+        "tools": {},
         "steps": [_step_fields(step) for step in required_list(line, "steps")],
         "attempts": [_trial_fields(as_dict(each)) for each in required_list(line, "attempts")],
     }

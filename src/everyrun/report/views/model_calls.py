@@ -1,0 +1,78 @@
+"""A trial's model calls: those that the gateway recorded, or else the built-in agent's.
+
+The built-in agent's requests are not stored. They are written again by the code that sent them,
+from the steps, the tools and the run's parameters.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from everyrun.models import request_for
+from everyrun.records import Run, ToolSpec, Trial
+from everyrun.report import formatting
+
+ToolsByKey = Callable[[str], Sequence[ToolSpec] | None]
+
+
+@dataclass(frozen=True, slots=True)
+class CallView:
+    """One model call."""
+
+    step: int | None
+    """That holds its reply. None if it gave no message."""
+    title: str
+    seconds: float | None
+    input_tokens: int | None
+    output_tokens: int | None
+    request: Callable[[], dict[str, Any] | None] | None
+    """Gives its body. None if that cannot be known."""
+    response: dict[str, Any] | None = None
+    """None for the built-in agent, of whose responses only the message is kept."""
+
+    @property
+    def spending(self) -> str:
+        """Such as "1.2s · 900 in · 40 out", without what is not known."""
+        took = formatting.duration(self.seconds) if self.seconds else ""
+        counts = ((self.input_tokens, "in"), (self.output_tokens, "out"))
+        tokens = [f"{count:,} {way}" for count, way in counts if count]
+        return " · ".join(filter(None, [took, *tokens]))
+
+
+def model_calls(run: Run, trial: Trial, tools: ToolsByKey = lambda _: None) -> list[CallView]:
+    """In order. Of the built-in agent, not the replies that a replay or a fork only repeats."""
+    if trial.model_calls:
+        return [
+            CallView(
+                call.step,
+                " · ".join(filter(None, [call.model, call.endpoint])),
+                call.seconds,
+                call.usage.input_tokens,
+                call.usage.output_tokens,
+                call.request.copy,
+                call.response,
+            )
+            for call in trial.model_calls
+        ]
+    if trial.recorded_outcome:
+        return []
+    calls, described = [], run.models.get("agent", {})
+    author = f"{described.get('protocol')} {described.get('model')}"
+    for number, step in enumerate(trial.steps, 1):
+        raw = step.raw or {}
+        if "seconds" not in raw or (run.parent and number < run.parent.step):
+            continue
+        offered = tools(raw["tools"]) if "tools" in raw and raw["source"] == author else None
+        request = None if offered is None else partial(_request, trial, number, offered, described)
+        sent, received = raw.get("tokens", (None, None))
+        title = formatting.model_name(raw["source"].partition(" ")[2])
+        calls.append(CallView(number, title, raw["seconds"], sent, received, request))
+    return calls
+
+
+def _request(
+    trial: Trial, number: int, tools: Sequence[ToolSpec], described: dict[str, Any]
+) -> dict[str, Any] | None:
+    history = [step for step in trial.steps[: number - 1] if step.reaches_agent]
+    return request_for(trial.steps[number - 1], history, tools, described)
