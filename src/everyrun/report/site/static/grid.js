@@ -1,6 +1,7 @@
 /* everyrun site: searches, filters and sorts a run's grid. It reads text, and never writes markup. */
 "use strict";
 (() => {
+  if (document.body.dataset.moved) return;
   const FIRST_ROWS = 60;
   const LOADING_AT_ONCE = 6;
   const CONTROLS = { task: "search", text: "text", show: "filter", sort: "sort" };
@@ -154,6 +155,7 @@
   function arrange(gently = false) {
     const grid = document.querySelector(".grid");
     if (!grid) return;
+    document.querySelector("[role=search]").hidden = false;
     const words = valueOf("text").replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").replace(/\s+/g, "\\s+");
     const wanted = {
       terms: valueOf("search").toLowerCase().split(/\s+/).filter(Boolean),

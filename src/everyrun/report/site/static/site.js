@@ -29,7 +29,7 @@ function moveAmongCells(event) {
 }
 
 function enhance() {
-  for (const control of document.querySelectorAll(".controls[hidden], .switch[hidden]")) {
+  for (const control of document.querySelectorAll(".controls[hidden]:not([role=search]), .switch[hidden]")) {
     control.hidden = false;
   }
   for (const cell of document.querySelectorAll(".cells a ~ a")) cell.tabIndex = -1;
