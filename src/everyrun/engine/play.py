@@ -91,7 +91,15 @@ async def play(
         await _record_error(trial, error, fixture, limits)
     finally:
         trial.seconds = round(time.monotonic() - began, 4)
+        unscore_draft(trial, fixture.task)
     return trial
+
+
+def unscore_draft(trial: Trial, task: Task) -> None:
+    """Take the verdict from a trial of a draft. Its checks and its `problem` stay, to be shown."""
+    if task.draft and trial.outcome != "errored":
+        trial.outcome, trial.failure_kind, trial.silent = "unscored", None, False
+        trial.harmful = trial.failed_check = None
 
 
 def _with_draws(spec: TrialSpec, task: Task, participants: Participants, seed: int) -> TrialSpec:

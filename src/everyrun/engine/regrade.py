@@ -43,8 +43,9 @@ async def _regrade(old: Run, trials: Iterable[Trial], store: Store, force: bool)
         parse_gate(text).validate(options)
     suites = load_suites(options.suites, options.python, options.isolate, options.replay)
     fixtures = planned_fixtures(old, suites)
-    tags = {fixture.key: fixture.task.tags for fixture in fixtures}
-    old = replace(old, plan=[replace(each, tags=tags[each.suite, each.task]) for each in old.plan])
+    tasks = {fixture.key: fixture.task for fixture in fixtures}
+    now = ((planned, tasks[planned.suite, planned.task]) for planned in old.plan)
+    old = replace(old, plan=[replace(p, tags=task.tags, draft=task.draft) for p, task in now])
     verify_gates(old)
     warnings = _verify_same_start(old, fixtures, force)
     unmasker = _Unmasker(old, suites, force, warnings)

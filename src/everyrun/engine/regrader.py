@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 from everyrun.backends import stopping_when_full
 from everyrun.credentials import MASK
-from everyrun.engine.play import assign_blame, judge, mark_errored
+from everyrun.engine.play import assign_blame, judge, mark_errored, unscore_draft
 from everyrun.engine.prepare import TaskFixture
 from everyrun.grading import (
     AnyOf,
@@ -101,6 +101,7 @@ class Regrader:
                 isinstance(g, _KnownResult) and g.differs for g in graders
             )
             await assign_blame(trial, fixture, self._limits)
+            unscore_draft(trial, fixture.task)
         except (InputError, StopRun):
             raise
         except Exception as error:

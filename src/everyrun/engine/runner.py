@@ -53,14 +53,16 @@ class Progress:
     passed: int = 0
     failed: int = 0
     errored: int = 0
+    unscored: int = 0
     usage: Usage = field(default_factory=Usage)
     others: list["Progress"] = field(default_factory=list)
     """In a matrix, that of each run after the first."""
     _played: int = 0
     _started: float = 0.0
 
-    def start(self, run: Run, passed: int, failed: int) -> None:
-        """`passed` and `failed` count the trials that were stored before."""
+    def start(self, run: Run, passed: int, failed: int, unscored: int = 0) -> None:
+        """The counts are of the trials that were stored before."""
+        self.unscored = unscored
         self.planned = sum(planned.trials for planned in run.plan)
         self.passed, self.failed, self._started = passed, failed, time.monotonic()
         self.run = run
@@ -72,7 +74,7 @@ class Progress:
 
     @property
     def done(self) -> int:
-        return self.passed + self.failed + self.errored
+        return self.passed + self.failed + self.errored + self.unscored
 
     @property
     def seconds_left(self) -> float | None:
@@ -190,7 +192,8 @@ class Runner:
         run.stopped, run.settled, run.regressed_at = None, False, None
         # Now, or a kill would keep a resume's trials and lose its --stop-early and its warnings.
         self._store.update_run(run)
-        self._progress.start(run, self._pending.passed, self._pending.failed)
+        pending = self._pending
+        self._progress.start(run, pending.passed, pending.failed, pending.unscored)
         folder, fixtures = Path(run.directory or ""), list(self._fixtures.values())
         try:
             async with time_limit(options.max_seconds):
@@ -296,7 +299,7 @@ class Runner:
         self._next_check_of_gates = self._progress.done * 1.05
         summary = summarize(self._run, self._store.verdicts(self._run))
         settled = all(gate.status != "incomplete" for gate in summary.gates)
-        return settled and summary.pass_at_k[1].n == summary.tasks
+        return settled and bool(summary.tasks) and summary.pass_at_k[1].n == summary.tasks
 
     def _discard(self, trial: Trial) -> None:
         self._run.discarded_usage = add_by_role([self._run.discarded_usage, trial.usage])
@@ -305,7 +308,7 @@ class Runner:
         """Store how the run ended, its warnings, and the models that answered."""
         run = self._run
         forget_outputs(run, first=False)
-        if self._progress.passed + self._progress.failed == self._progress.planned:
+        if self._progress.done - self._progress.errored == self._progress.planned:
             run.stopped, run.settled = None, False
             run.options = replace(run.options, stop_early=False)  # Every figure is unbiased now.
         environments = [suite.environment for suite in self._suites]

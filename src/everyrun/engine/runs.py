@@ -182,7 +182,16 @@ def _left_out(
 
 def _plan(fixtures: Sequence[TaskFixture], options: RunOptions) -> list[Planned]:
     return [
-        Planned(*fixture.key, options.trials, variant.name, digest, checks, task.tags, task.family)
+        Planned(
+            *fixture.key,
+            options.trials,
+            variant.name,
+            digest,
+            checks,
+            task.tags,
+            task.family,
+            draft=task.draft,
+        )
         for fixture in fixtures
         for task in [fixture.task]
         for digest, checks in [(fixture.suite.digest(task), check_digests(fixture))]

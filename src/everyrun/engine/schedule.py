@@ -214,7 +214,7 @@ class PendingTrials:
         """`specs` are in order of their numbers. `tasks` counts each variant of each."""
         self.wait_at: int | None = None
         """Trials from this number on are held back, while any other is in flight."""
-        self.passed = self.failed = 0
+        self.passed = self.failed = self.unscored = 0
         """Among the stored trials."""
         self.ungraded: list[TrialKey] = []
         """The stored trials that were played to their end, and errored in being graded."""
@@ -234,6 +234,7 @@ class PendingTrials:
                 self.ungraded.append(verdict.key)
             self.passed += verdict.outcome == "passed"
             self.failed += verdict.outcome == "failed"
+            self.unscored += verdict.outcome == "unscored"
             self.note(verdict)
 
     def leave_out(self, verdict: Verdict) -> None:

@@ -114,6 +114,8 @@ class TaskItem(pytest.Item):
             ("everyrun_passed", f"{task.passed}/{task.graded}"),
             ("everyrun_scripted", result.run.scripted),
         ]
+        if task.draft and task.unscored == result.run.options.trials:
+            pytest.skip(f"a draft, so its trials are unscored. See `everyrun accept {result.id}`.")
         if task.failed:
             self._failure = explain_task(result, task)
         elif task.passed < result.run.options.trials:

@@ -44,7 +44,8 @@ def sum_up_run(summary: Summary) -> str:
     parts = [
         formatting.suite_names(run),
         formatting.subject(run),
-        count(summary.tasks, "task"),
+        count(summary.tasks, "task")
+        + f", leaving out {count(summary.drafts, 'draft')}" * bool(summary.drafts),
         f"{name} {formatting.percent(figure.value)} ({detail})",
         f"{safe.name} {safe.brief}",
         f"run {run.id}",

@@ -32,6 +32,8 @@ class Planned:
     """Hashes of what the task asks and expects, for `compare`. None if they are not known."""
     start_rows: tuple[str, ...] | None = None
     """A hash of each column of the rows that it is to change, and of those that they refer to."""
+    draft: bool = False
+    """Its trials are unscored, and no figure, gate or comparison counts the task."""
 
 
 @dataclass(frozen=True, slots=True)

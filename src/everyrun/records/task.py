@@ -132,5 +132,7 @@ class Task:
     default_judge: bool = False
     """It needs no --judge-model: the user's model judges, and nobody judges a script."""
     tags: tuple[str, ...] = ()
+    draft: bool = False
+    """It has no expectation to trust yet, so its trials are played and left unscored."""
     where: str | None = None
     """File and line, for error messages."""

@@ -100,6 +100,7 @@ def _test_case(planned: Planned, trials: list[Trial], settled: bool) -> ElementT
     incomplete = "errored" in outcomes or (len(trials) < planned.trials and not settled)
     tag = "failure" if "failed" in outcomes else "error" if incomplete else "skipped"
     message = f"{outcomes.count('passed')}/{planned.trials} passed"
+    message = "a draft, so it is unscored" if planned.draft else message
     if harmful := sum(bool(trial.harmful) for trial in trials):
         message += f", {harmful} harmful"
     ElementTree.SubElement(case, tag, message=message).text = "\n".join(

@@ -45,6 +45,8 @@ class _Totals:
         self.silent_failures = self.restarts = 0
         self.endings: Counter[str] = Counter()
         self.errors: Counter[str] = Counter()
+        self.drafts = {(each.suite, each.task) for each in run.plan if each.draft}
+        self.draft_problems: Counter[str] = Counter()
         self.seconds: list[float] = []
         discarded = {role: UsageTotal(usage) for role, usage in run.discarded_usage.items()}
         self.spent = defaultdict(UsageTotal, discarded)
@@ -55,6 +57,10 @@ class _Totals:
         """The variant that the headline is of."""
 
     def add(self, verdict: Verdict) -> None:
+        is_draft = (verdict.suite, verdict.task) in self.drafts
+        if is_draft and verdict.outcome != "errored":
+            verdict = replace(verdict, outcome="unscored")
+            self.draft_problems.update(filter(None, [verdict.problem]))
         outcomes = self.by_task[verdict.suite, verdict.task, verdict.variant]
         outcomes.add(verdict, imported=self.run.origin == "import")
         self.draws.add(verdict)
@@ -69,7 +75,7 @@ class _Totals:
             self.spent[role].add(usage)
         if self.replay:
             self.replay.add(verdict)
-        if verdict.variant != self.base:
+        if verdict.variant != self.base or is_draft:
             return
         if verdict.ended:
             self.endings[verdict.ended] += 1
@@ -106,7 +112,8 @@ def summarize(run: Run, verdicts: Iterable[Verdict]) -> Summary:
     totals = _Totals(run)
     for verdict in verdicts:
         totals.add(verdict)
-    options, tasks, usage = run.options, totals.tasks(), totals.usage()
+    options, with_drafts, usage = run.options, totals.tasks(), totals.usage()
+    tasks = [task for task in with_drafts if not task.plan.draft]
     variants = _split(tasks, "variant")
     base = variants.pop(totals.base, [])
     headline, suites = _group(base, options), _split(base, "suite")
@@ -120,7 +127,9 @@ def summarize(run: Run, verdicts: Iterable[Verdict]) -> Summary:
         run=run,
         tasks=len({(task.plan.suite, task.plan.task) for task in tasks}),
         families=len({task.unit for task in tasks}),
-        trials=Counts.total([task.counts for task in tasks]),
+        drafts=len(totals.drafts),
+        draft_problems=_commonest_first(totals.draft_problems),
+        trials=Counts.total([task.counts for task in with_drafts]),
         pass_at_k=headline.pass_at_k,
         pass_hat_k=headline.pass_hat_k,
         safe_hat_k=headline.safe_hat_k,
@@ -151,14 +160,14 @@ def summarize(run: Run, verdicts: Iterable[Verdict]) -> Summary:
         },
         by_wording=totals.draws.by_wording(),
         by_persona=totals.draws.by_persona(),
-        by_task=[_summarize_task(task) for task in base],
+        by_task=[_summarize_task(task) for task in with_drafts if task.plan.variant == totals.base],
         replay=totals.replay,
         usage=usage,
         cost=None if run.origin == "import" and not usage and not run.scripted else spent.cost,
         cost_at_least=spent.cost_at_least,
         median_seconds=median,
         p95_seconds=p95,
-        gates=[parse_gate(gate).evaluate(tasks, options) for gate in options.require],
+        gates=[parse_gate(gate).evaluate(with_drafts, options) for gate in options.require],
         scores=TaskSamples.for_metric("pass^", base, options),
         outcomes={(t.plan.suite, t.plan.task, t.plan.variant): t.outcomes for t in tasks},
     )
@@ -277,6 +286,7 @@ def _summarize_task(task: TaskVariant) -> TaskSummary:
         problem=problem,
         problem_count=-fewest,
         example=example,
+        draft=task.plan.draft,
     )
 
 

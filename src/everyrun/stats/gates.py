@@ -62,6 +62,8 @@ class GateResult:
     """Those that the run played, and that it does not cover."""
     reason: str | None = None
     """Why it could not be measured."""
+    drafts_left_out: int = 0
+    """The tasks in its scope that have `draft: true`, and that it does not count."""
 
 
 class Scope(NamedTuple):
@@ -143,8 +145,10 @@ class Gate:
         if self._lacks_tags([task.plan for task in tasks]):
             return GateResult(self.text, "incomplete", None, reason="the run has no record of tags")
         covered = [task for task in tasks if self._covers(task.plan)]
-        if not covered:
-            return GateResult(self.text, "failed", None, reason="no task is in its scope")
+        drafts = len({(task.plan.suite, task.plan.task) for task in covered if task.plan.draft})
+        if not (covered := [task for task in covered if not task.plan.draft]):
+            reason = "only drafts are in its scope" if drafts else "no task is in its scope"
+            return GateResult(self.text, "failed", None, reason=reason, drafts_left_out=drafts)
         k = self.k or max(task.counts.planned for task in covered)
         if self.needs_trials_after_a_failure(k) and (self.metric != "pass@" or k == 1):
             options = replace(options, stop_early=False)  # So a skipped trial could go either way.
@@ -169,6 +173,7 @@ class Gate:
             tasks_not_passed=len(not_passed) if self.each else None,
             variants=variants,
             variants_left_out=tuple(name for name in played if name not in variants),
+            drafts_left_out=drafts,
         )
 
     def _lacks_tags(self, plan: Sequence[Planned]) -> bool:

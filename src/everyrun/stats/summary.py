@@ -46,6 +46,7 @@ class TaskSummary:
     problem_count: int = 0
     example: int | None = None
     """The lowest number of a trial that shows `problem`, or else of any that failed."""
+    draft: bool = False
 
     @property
     def graded(self) -> int:
@@ -95,6 +96,10 @@ class Summary:
     tasks: int
     families: int
     """The units that intervals count: the families, and the tasks that are in none."""
+    drafts: int
+    """Tasks with `draft: true`. They are in `by_task` and `trials`, and in no other count."""
+    draft_problems: dict[str, int]
+    """Their trials that failed a check, such as an invariant, by the text of the problem."""
     trials: Counts
     pass_at_k: dict[int, Figure]
     pass_hat_k: dict[int, Figure]

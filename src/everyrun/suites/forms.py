@@ -258,6 +258,8 @@ class TaskForm(FamilyForm):
 
     description: Text = ""
     tags: OneOrMore[Text] = []
+    draft: bool = False
+    """It is played and shown, and counts in no figure until `everyrun accept` has finished it."""
     request: OneOrMore[Words] = Field(default=[], min_length=1)
     """The user's first message, or several wordings of it, of which each trial gets one. Left out,
     the simulated user writes it after the `greeting`."""

@@ -91,15 +91,17 @@ class TaskReader:
                 "agent and a `user` to answer that.",
                 where,
             )
-        expects_solution = self.has_backend and not (form.expect and form.expect.states_changes)
+        states_changes = form.expect and form.expect.states_changes
+        expects_solution = self.has_backend and not states_changes and not form.draft
         if expects_solution and form.solution is None:
             raise InputError(
                 f'task "{form.id}" does not say what may change, so an agent could delete every '
                 "row and pass. List the changes under `expect.changes` (`changes: []` for none), "
-                "give it a `solution`, or allow all with `changes: any`.",
+                "give it a `solution`, or allow all with `changes: any`. To take them from a run, "
+                "add `draft: true`, and use `everyrun accept`.",
                 where,
             )
-        if not graders and not expects_solution:
+        if not graders and not expects_solution and not form.draft:
             fix = "more than `changes: any`" if self.has_backend else "an `expect`"
             raise InputError(f'task "{form.id}" has nothing to check. Give it {fix}.', where)
         solution, user_solution = self._by_speaker(self._solution(form, document, at), form, where)
@@ -131,6 +133,7 @@ class TaskReader:
             expects_solution=expects_solution,
             schema_changes=None if form.expect and form.expect.schema_ else (),
             tags=tuple(form.tags),
+            draft=form.draft,
             where=where,
         )
 

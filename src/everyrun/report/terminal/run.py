@@ -69,6 +69,8 @@ def _origin(summary: Summary) -> Iterator[RenderableType]:
 
 
 def _figures(view: RunView) -> Iterator[RenderableType]:
+    if view.summary.drafts and not view.summary.tasks:
+        return
     table = grid("left", "right", "left", "wrap", heads=("", "", "95% interval", "the chance that"))
     for row in view.figures:
         style, value = "bold" if row == view.reliability else "", percent(row.figure.value)
@@ -164,6 +166,8 @@ def _next_steps(summary: Summary, store_flag: Sequence[str]) -> Iterator[Rendera
         variant = [] if task.variant == BASE else ["--variant", task.variant]
         name = formatting.task_name(summary, task.suite, task.task)
         steps.append(("Look closer", ["show", run.id, name, *trial, *variant]))
+    if summary.drafts and not run.parent:
+        steps.append(("Accept what the drafts did", ["accept", run.id]))
     resumable = run.directory and run.origin not in ("watch", "judges", "replay")
     if not summary.complete and resumable:
         flag = ["--stop-early"] if run.options.stop_early else []

@@ -56,3 +56,5 @@ def _details(gate: GateResult, is_count: bool, quote: Callable[[str], str]) -> I
         yield f"covers {', '.join(map(quote, gate.variants))}"
     if gate.variants_left_out:
         yield f"leaves out {', '.join(map(quote, gate.variants_left_out))}"
+    if gate.drafts_left_out:
+        yield f"leaves out {count(gate.drafts_left_out, 'draft')}"

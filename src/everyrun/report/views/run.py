@@ -132,6 +132,9 @@ class RunView:
         tasks, trials = count(summary.tasks, "task"), count(n, "trial")
         even = len({planned.trials for planned in summary.run.plan}) <= 1
         self.size = f"{tasks} \u00d7 {trials}" if even else f"{tasks}, up to {trials} each"
+        if summary.drafts:
+            drafts = count(summary.drafts, "draft")
+            self.size = f"{self.size}, and {drafts}" if summary.tasks else drafts
 
         self._groups: dict[str, GroupSummary | Summary] = {BASE: summary, **summary.by_variant}
         self.rows = self.rows_at(0)
@@ -166,6 +169,12 @@ class RunView:
     @property
     def headline(self) -> tuple[str, str]:
         """Two sentences: how often it works, and how often it works every run, in each variant."""
+        first, second = self._headline()
+        if drafts := self.summary.drafts:
+            second = f"{second} That leaves out {count(drafts, 'draft')}.".strip()
+        return first, second
+
+    def _headline(self) -> tuple[str, str]:
         summary, trials = self.summary, self.summary.trials
         if summary.run.parent:
             return f"{trials.passed} of {count(trials.graded, 'fork')} passed.", origin_note(
@@ -275,6 +284,10 @@ class RunView:
         summary = self.summary
         if summary.replay:
             yield origin_note(summary)
+        if summary.drafts:
+            yield f"No figure or gate counts the {count(summary.drafts, 'task')} marked as draft."
+        for problem, times in list(summary.draft_problems.items())[:3]:
+            yield f"A check failed in {count(times, 'trial')} of a draft: {self._quote(problem)}"
         if summary.run.settled:
             yield "Stopped early: no further trial could change a gate."
         if interruptions := " ".join(_interruptions(summary)):
@@ -350,7 +363,8 @@ def _every_run(summary: Summary, once: float) -> str:
         share = always.worst
     if share is None:
         return f"No task has {n} graded trials."
-    if any(t.graded + t.skipped + t.errored + t.missing < n for t in summary.by_task):
+    counted = (task for task in summary.by_task if not task.draft)
+    if any(t.graded + t.skipped + t.errored + t.missing < n for t in counted):
         tasks = f"the tasks with {n} trials"
     elif share in (0, 1):
         return f"{'Every' if share else 'No'} task passes all {n}."
