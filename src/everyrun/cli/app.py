@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from everyrun.cli.commands import diagnosis, replays, results, runs, site, suites, watch
+from everyrun.cli.commands import authoring, diagnosis, replays, results, runs, site, suites, watch
 from everyrun.cli.flags import Command, StrictCommand
 from everyrun.environ import keep_overrides
 
@@ -18,6 +18,8 @@ COMMANDS: dict[str, Command] = {
     "demo": runs.demo,
     "init": suites.init,
     "check": suites.check,
+    "draft": authoring.draft,
+    "accept": authoring.accept,
     "run": runs.run,
     "resume": runs.resume,
     "regrade": runs.regrade,

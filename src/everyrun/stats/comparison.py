@@ -308,8 +308,8 @@ def _warnings(a: Summary, b: Summary) -> Iterator[str]:
         if not summary.complete and not summary.run.regressed_at:
             pending = summary.trials.pending
             yield f"Errored and missing trials of run {summary.run.id} are left out: {pending:,}."
-        if summary.drafts:
-            yield f"Draft tasks of run {summary.run.id} are left out: {summary.drafts:,}."
+        drafts = f"Draft tasks of run {summary.run.id} are left out: {summary.drafts:,}."
+        yield from [drafts] * bool(summary.drafts)
         if summary.restarts or summary.uncertain:
             yield (
                 f"Restarts in run {summary.run.id}: {summary.restarts:,}. Trials whose outcome an "
