@@ -14,6 +14,7 @@ from everyrun.records import Step, ToolCall
 
 CALL_ID = ("call_id", "callId", "tool_call_id", "toolCallId", "tool_use_id", "toolUseId")
 _NAME = ("function/name", "custom/name", "name", "function_name", "toolName", "tool.name")
+_OTHER_NAME = ("function", "tool_name", "toolType", "tool_type")
 _ARGUMENTS = ("function/arguments", "custom/input", "arguments", "args", "input", "tool.args")
 
 # Gemini and Bedrock name a part by its only key instead of by a "type".
@@ -21,9 +22,12 @@ _KEYED = {
     "function_call": "tool_call",
     "functionCall": "tool_call",
     "toolUse": "tool_call",
+    "toolCall": "tool_call",
     "function_response": "tool_result",
     "functionResponse": "tool_result",
     "toolResult": "tool_result",
+    "toolResponse": "tool_result",
+    "tool_response": "tool_result",
     "reasoningContent": "reasoning",
     "inline_data": "file",
     "inlineData": "file",
@@ -33,6 +37,8 @@ _KEYED = {
     "document": "document",
     "video": "video",
     "cachePoint": "text",
+    "guardContent/text": "text",
+    "citationsContent": "text",
     "executable_code": "code",
     "executableCode": "code",
     "code_execution_result": "tool_result",
@@ -76,14 +82,14 @@ def tool_call(name: Any, arguments: Any, call_id: Any = "", *, logged: bool = Fa
 
 def read_call(call: Any, *, logged: bool = False) -> ToolCall:
     """A tool call, under the field names of any provider or framework."""
-    arguments = pick(call, *_ARGUMENTS)
+    arguments = pick(call, *_ARGUMENTS, "tool_kwargs")
     if served := as_dict(pick(call, "server_tool_call")):  # OpenTelemetry's, run by the provider.
         own = {key: value for key, value in served.items() if key != "type"}
         arguments = served.get("arguments", own)
     if pick(call, "type") in ("custom", "custom_tool_call"):
         arguments = {"input": arguments}  # Free text by design, so not malformed.
     ids = ("id", *CALL_ID) if has(call, "function") else (*CALL_ID, "id")
-    return tool_call(pick(call, *_NAME, "function"), arguments, pick(call, *ids), logged=logged)
+    return tool_call(pick(call, *_NAME, *_OTHER_NAME), arguments, pick(call, *ids), logged=logged)
 
 
 def tool_result(result: Any, output: Any) -> Step:
@@ -156,7 +162,7 @@ def is_call(block: Any) -> bool:
     """Whether this is a tool call as an API or an SDK marks one, and no data that looks like it."""
     kind, fields = _kind(block)
     is_marked = kind.endswith(_CALLS) or (kind in ("function", "") and has(block, "id", "function"))
-    return is_marked and bool(as_name(pick(fields, *_NAME, "function")))
+    return is_marked and bool(as_name(pick(fields, *_NAME, *_OTHER_NAME)))
 
 
 def is_content(blocks: Any) -> bool:
@@ -212,7 +218,10 @@ def _is_block(block: Any) -> bool:
         return isinstance(pick(block, "content" if has_content else "text"), str)
     payloads = ("source", "data", "image", "image_url", "file_id", "file_data", "audio", "video")
     is_media = any(word in kind for word in _MEDIA) and any(key in fields for key in payloads)
-    return is_media or list(fields) == ["text"]
+    is_bedrocks = len(fields) == 1 and pick(
+        block, "image/source", "document/source", "video/source"
+    )
+    return bool(is_media or is_bedrocks or list(fields) == ["text"])
 
 
 def _read_block(block: Any, logged: bool) -> list[Part]:
@@ -220,7 +229,9 @@ def _read_block(block: Any, logged: bool) -> list[Part]:
         return [as_text(block)]
     kind, fields = _kind(block)
     if kind in _TEXT:
-        return [as_text(pick(fields, "text", "content", "refusal"))]
+        return [content_text(pick(fields, "text", "content", "refusal") or None)]
+    if kind.startswith("tool_approval_") or [*as_dict(block)] == ["thoughtSignature"]:
+        return [""]
     if kind in _REASONING:
         return [Reasoning(reasoning_text(fields))]
     if kind == "code" and fields is not block:
@@ -246,7 +257,7 @@ def _result_block(block: Any) -> Step:
     step.failed |= [*as_dict(pick(block, "response"))] == ["error"]  # As Gemini asks.
     step.failed |= pick(block, "outcome") in ("OUTCOME_FAILED", "OUTCOME_DEADLINE_EXCEEDED")
     step.failed |= as_name(pick(block, "content/type")).endswith("_error")
-    step.failed |= as_name(pick(block, "output/type")).startswith("error-")
+    step.failed |= as_name(pick(block, "output/type")).startswith(("error-", "execution-denied"))
     return step
 
 

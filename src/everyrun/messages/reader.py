@@ -16,6 +16,7 @@ from everyrun.messages.content import (
 )
 from everyrun.messages.dialects import DIALECTS, Dialect, chat
 from everyrun.messages.json_text import decode_embedded
+from everyrun.messages.printed import printed_messages
 from everyrun.messages.tool_schemas import read_tools
 from everyrun.messages.values import Unreadable, as_dict, as_list, as_name, has, pick
 from everyrun.records import InputError, Role, Step
@@ -23,7 +24,8 @@ from everyrun.records import InputError, Role, Step
 _SYSTEM_KEYS = ("system", "instructions", "system_instruction", "systemInstruction")
 _REQUEST_KEYS = ("messages", "contents", "input", "prompt", "prompts")
 _REPLY_KEYS = ("choices", "candidates", "generations", "message", "output", "messages", "text")
-
+_FINISH_KEYS = ("finishReason", "finish_reason")
+_ERROR_KEYS = {"error", "type", "request_id"}
 _MODEL_KEYS = ("model", "modelVersion", "model_version", "modelId", "model_name")
 
 _NOT_MESSAGES = ("reasoning", "compaction", "item_reference", "mcp_list_tools")
@@ -124,7 +126,7 @@ def read_request(body: Any, pointer: str, *, decoded: bool = False) -> list[Step
 
 def system_steps(body: Any, pointer: str) -> list[Step]:
     """The system message, for the APIs that take it beside the others."""
-    for key in (*_SYSTEM_KEYS, "config/system_instruction"):
+    for key in (*_SYSTEM_KEYS, "config/system_instruction", "config/systemInstruction"):
         if system := pick(body, key):
             blocks = pick(system, "parts") or system
             text = text_of(read_parts(as_list(blocks))) or content_text(blocks)
@@ -136,6 +138,8 @@ def read_reply(body: Any, pointer: str, *, decoded: bool = False) -> list[Step]:
     """The steps of a logged reply. Of several choices, the first is read."""
     if not decoded and (parsed := decode_embedded(body)) is not body and _holds_reply(parsed):
         return with_source(pointer, read_reply(parsed, "", decoded=True))
+    if _says_nothing(body):
+        return []
     if _is_bare_reply(body):
         content = pick(body, "content", "text")
         return read_message(body | {"role": "assistant", "content": content}, pointer)
@@ -147,9 +151,20 @@ def read_reply(body: Any, pointer: str, *, decoded: bool = False) -> list[Step]:
     inner, pointer = body[key], f"{pointer}/{key}"
     while key in ("choices", "candidates", "generations") and as_list(inner):
         inner, pointer = inner[0], f"{pointer}/0"
-    if key == "candidates" and has(inner, "content"):
-        inner, pointer = inner["content"], f"{pointer}/content"
+    if key == "candidates" and (has(inner, "content") or pick(inner, *_FINISH_KEYS)):
+        if not (content := pick(inner, "content")) or list(as_dict(content)) == ["role"]:
+            return []  # It was blocked, or thought until its token limit.
+        inner = {"role": "model"} | content if _lacks_role(content) else content
+        pointer += "/content"
     return read_reply(inner, pointer, decoded=decoded)
+
+
+def _says_nothing(body: Any) -> bool:
+    """Whether this is an API's error, or Gemini's refusal of a prompt."""
+    is_error = has(pick(body, "error"), "message") and set(as_dict(body)) <= _ERROR_KEYS
+    return is_error or bool(
+        pick(body, "promptFeedback/blockReason", "prompt_feedback/block_reason")
+    )
 
 
 def _holds_reply(value: Any) -> bool:
@@ -190,6 +205,8 @@ def with_calls_from_text(steps: list[Step]) -> list[Step]:
 
 
 def _read_any(value: Any, pointer: str, role: Role) -> list[Step]:
+    if printed := printed_messages(value):
+        return with_source(pointer, read_messages(printed, pointer, keep=is_message))
     if role == "assistant" and is_content(value) and not all(map(is_message, value)):
         return read_message({"role": role, "content": value}, pointer)
     if isinstance(value, list) and len(value) == 1 and not is_message(value[0]):

@@ -19,6 +19,7 @@ _OUTPUT = (
     *("candidatesTokenCount", "candidates_token_count"),
 )
 _TOTAL = ("total_tokens", "totalTokenCount", "total_token_count")
+_SERVER_TOOL_INPUT = ("toolUsePromptTokenCount", "tool_use_prompt_token_count")
 # Anthropic and Bedrock alone leave the cache out of their input count.
 _READ_BESIDE_INPUT = ("cache_read_input_tokens", "cacheReadInputTokens")
 _WRITTEN_BESIDE_INPUT = (
@@ -41,7 +42,7 @@ _WRITTEN = (
     "input_tokens_details/cache_write_tokens",
     "input_token_details/cache_creation",
     *_WRITTEN_BESIDE_INPUT,
-    "cache_write_tokens",
+    *("cache_write_tokens", "cache_write_input_tokens"),
 )
 _WRITTEN_FOR_AN_HOUR = ("cache_creation/ephemeral_1h_input_tokens",)
 _REASONING = (
@@ -69,6 +70,7 @@ def read_usage(reported: Any, price: Pricing | None = None) -> Usage:
     if inputs is not None and pick(reported, "prompt_tokens") is None:
         for names in (_READ_BESIDE_INPUT, _WRITTEN_BESIDE_INPUT):
             inputs += _count(reported, names) or 0
+        inputs += _count(reported, _SERVER_TOOL_INPUT) or 0
     if inputs is not None and outputs is not None:
         # Gemini bills thinking as output, and counts it in the total alone.
         outputs = max(outputs, (_count(reported, _TOTAL) or 0) - inputs)

@@ -23,6 +23,7 @@ _MAY_HOLD_CALL = re.compile(r"call|tool_?use|function", re.IGNORECASE)
 _FLAT_CALL = re.compile(r"tool_calls\.\d+\.(?:tool_call\.)?(?:function\.)?name$")
 _NOT_WORDS = re.compile(r"\\[nrt]|[\W_]")
 _PRINTED = re.compile(r"[\w.]+\(\w+=|<[\w. <>]{1,200} at 0x|\[?\{'|\[[\w.]+\(")
+_PRINTED_ROLE = re.compile(r"\brole=<\w+\.\w+: \\?'")
 _SHOWN = 3
 _ENOUGH = 40
 """How many letters show that two texts are one, of which either may be cut or have a preamble."""
@@ -47,6 +48,8 @@ def check_record(trial: Trial, record: Any) -> None:
         more = f" and {len(lost) - _SHOWN} more" if len(lost) > _SHOWN else ""
         message = f"the record has a call of {listed}{more} that is in no step"
         trial.marks.append(Mark(NOT_IMPORTED, message))
+    if any(step.role != "tool" and _PRINTED_ROLE.search(step.text) for step in trial.steps):
+        trial.marks.append(Mark(NOT_IMPORTED, "some messages are Python reprs that cannot be read"))
     # A trace of spans has been checked by its own reader.
     for key in () if has(record, "observations") else _OUTPUTS:
         try:

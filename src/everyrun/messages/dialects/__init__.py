@@ -6,6 +6,7 @@ The modules of the three model APIs (`chat`, `responses`, `anthropic`) also have
 """
 
 import re
+from collections import defaultdict
 from typing import Any, Protocol
 
 from everyrun.messages.dialects import (
@@ -22,6 +23,14 @@ from everyrun.messages.values import JsonObject, as_dict, as_list, as_text, has,
 from everyrun.records import Step
 
 _DATA = re.compile(rb"^data: ?(\{.*)", re.MULTILINE)
+_BEDROCK_PIECES = {
+    "id": "start/toolUse/toolUseId",
+    "name": "start/toolUse/name",
+    "input": "delta/toolUse/input",
+    "text": "delta/text",
+    "thinking": "delta/reasoningContent/text",
+}
+_BEDROCK_ENDING = (("stopReason", "messageStop/stopReason"), ("usage", "metadata/usage"))
 
 
 class Dialect(Protocol):
@@ -49,10 +58,10 @@ def stream_events(stream: bytes) -> list[JsonObject]:
 def assemble_stream(events: list[JsonObject]) -> JsonObject:
     """The response body that a stream's events add up to."""
     whole = responses.assemble(events) or chat.assemble(events) or anthropic.assemble(events)
-    return whole or assemble_gemini(events)
+    return whole or _assemble_gemini(events) or _assemble_bedrock(events)
 
 
-def assemble_gemini(events: list[JsonObject]) -> JsonObject:
+def _assemble_gemini(events: list[JsonObject]) -> JsonObject:
     """Each event is a response that holds the next parts. Empty for another API's events."""
     parts: list[JsonObject] = []
     chunks = [event for event in events if as_list(event.get("candidates"))]
@@ -65,6 +74,29 @@ def assemble_gemini(events: list[JsonObject]) -> JsonObject:
                 parts.append(dict(part))
     content = {"role": "model", "parts": parts}
     return events[-1] | {"candidates": [{"content": content}]} if chunks else {}
+
+
+def _assemble_bedrock(events: list[JsonObject]) -> JsonObject:
+    """The events of ConverseStream, each under its own name. Empty for another API's events."""
+    blocks: defaultdict[str, defaultdict[str, str]] = defaultdict(lambda: defaultdict(str))
+    for event in events:
+        for field, path in _BEDROCK_PIECES.items():
+            if piece := pick(event, f"contentBlockStart/{path}", f"contentBlockDelta/{path}"):
+                index = pick(
+                    pick(event, "contentBlockStart", "contentBlockDelta"), "contentBlockIndex"
+                )
+                blocks[as_text(index)][field] += as_text(piece)
+    content = [
+        {"type": "tool_use" if "name" in block else "text" if "text" in block else "thinking"}
+        | block
+        for block in blocks.values()
+    ]
+    ending = {key: pick(e, path) for e in events for key, path in _BEDROCK_ENDING if pick(e, path)}
+    return (
+        {"output": {"message": {"role": "assistant", "content": content}}, **ending}
+        if blocks
+        else {}
+    )
 
 
 def dialect_name(request: Any, messages: list[Any], reply: Any) -> str:

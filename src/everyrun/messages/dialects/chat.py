@@ -95,7 +95,8 @@ def read(message: Any, logged: bool) -> list[Step]:
         content = as_text(message)  # A kind of item that is not known here, kept as it is.
     parts = read_parts(content, logged=logged)
     if role == "tool" and not any(isinstance(part, Step) for part in parts):
-        return [tool_result(message, content)]
+        is_approval = any(pick(b, "type") == "tool-approval-response" for b in as_list(content))
+        return [] if is_approval else [tool_result(message, content)]
     if thought := pick(message, "reasoning_content", "reasoning"):
         parts.insert(0, Reasoning(content_text(thought)))
     if listed := [read_call(call, logged=logged) for call in listed_calls(message)]:

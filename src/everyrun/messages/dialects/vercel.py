@@ -13,6 +13,7 @@ from everyrun.records import Step
 def matches(value: Any) -> bool:
     parts = as_list(pick(value, "parts"))
     is_own = any(_is_tool(part) or _is_for_the_page(part) for part in parts)
+    is_own |= bool(parts) and isinstance(pick(value, "content"), str)  # Version 4 has both.
     return bool(as_name(pick(value, "role")) and (is_own or pick(value, "toolInvocations")))
 
 

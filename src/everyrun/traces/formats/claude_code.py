@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from everyrun.messages.content import join_lines
+from everyrun.messages.content import content_text, join_lines
 from everyrun.messages.reader import read_message
 from everyrun.messages.usage import stated_usage, total_usage
 from everyrun.messages.values import as_dict, as_name, as_text, has, pick
@@ -20,6 +20,7 @@ _ENDINGS: dict[str, Ending] = {
     "error_max_budget_usd": "token_limit",
 }
 _NO_MODEL = "<synthetic>"
+_NOTICES = ("<local-command-", "<bash-std", "<task-notification>", "[Request interrupted by user")
 
 
 def _session(line: Any) -> str:
@@ -58,7 +59,7 @@ def _sessions(records: list[TraceRecord]) -> Iterator[TraceRecord]:
 
 def _read(record: TraceRecord) -> ImportedTrial | None:
     lines = record.value
-    said = [(f"/{index}/message", line) for index, line in enumerate(lines) if _is_said(line)]
+    said = list(_said(lines))
     if any(line.get("isSidechain") for _, line in said):
         said.sort(key=lambda each: as_time(each[1].get("timestamp")) or 0)
     steps = _steps(said)
@@ -82,13 +83,38 @@ def _read(record: TraceRecord) -> ImportedTrial | None:
         started_at=timestamp(start),
         metadata=session_facts(session, start),
     )
-    if (said and said[-1][1].get("isApiErrorMessage")) or (result.get("is_error") and answer):
-        trial.outcome, trial.ended, trial.error = "errored", None, answer or steps[-1].text
+    main = [line for _, line in said if not _subagent(line)]
+    outage = content_text(main[-1]["message"]["content"]) if main and _is_outage(main[-1]) else ""
+    if error := (answer if result.get("is_error") else "") or outage:
+        trial.outcome, trial.ended, trial.error = "errored", None, error
     elif kind.startswith("error") and not trial.ended:
         trial.ended, trial.error = "crashed", as_text(result.get("errors") or kind)
-    main = [line["message"] for _, line in said if not _subagent(line)]
-    models = (as_name(message.get("model")) for message in main)
+    models = (as_name(line["message"].get("model")) for line in main)
     return ImportedTrial(trial, model=next((m for m in models if m and m != _NO_MODEL), None))
+
+
+def _said(lines: list[dict[str, Any]]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """What the user types while the agent is at work is kept only as an attachment."""
+    for index, line in enumerate(lines):
+        if _is_said(line):
+            yield f"/{index}/message", line
+        elif pick(line, "attachment/type") == "queued_command":
+            queued = line["attachment"]
+            as_line = {"type": "user", "message": {"content": queued.get("prompt")}}
+            yield f"/{index}/attachment", queued | line | as_line
+
+
+def _is_outage(line: dict[str, Any]) -> bool:
+    return line["type"] == "assistant" and bool(line.get("isApiErrorMessage") or line.get("error"))
+
+
+def _is_note(line: dict[str, Any], step: Step) -> bool:
+    """Whether the program wrote it in the name of the user or the model."""
+    is_marked = any(
+        map(line.get, ("isMeta", "isSynthetic", "isCompactSummary", "isApiErrorMessage"))
+    )
+    is_notice = step.role == "user" and step.text.lstrip().startswith(_NOTICES)
+    return is_marked or is_notice or line["message"].get("model") == _NO_MODEL
 
 
 def _subagent(line: dict[str, Any]) -> str | None:
@@ -103,10 +129,12 @@ def _steps(said: list[tuple[str, dict[str, Any]]]) -> list[Step]:
     replies: dict[str, Step] = {}
     for pointer, line in said:
         message = {"role": line["type"]} | line["message"]
-        is_note = any(map(line.get, ("isMeta", "isCompactSummary", "isApiErrorMessage")))
         for step in read_message(message, pointer):
             if step.role != "tool":
-                step.name, step.role = _subagent(line), "system" if is_note else step.role
+                step.name, step.role = (
+                    _subagent(line),
+                    "system" if _is_note(line, step) else step.role,
+                )
             reply_id = as_name(message.get("id")) if step.role == "assistant" else ""
             if (reply := replies.get(reply_id)) and (reply is steps[-1] or not step.text):
                 reply.text = join_lines(reply.text, step.text if step.text != reply.text else "")
@@ -128,7 +156,9 @@ def _usage(replies: list[dict[str, Any]], results: list[dict[str, Any]]) -> Usag
     totals = [*as_dict(results[-1].get("modelUsage")).values()] or [r.get("usage") for r in results]
     stated = total_usage(map(stated_usage, totals))
     cost = stated_usage(None, pick(results[-1], "total_cost_usd", "cost_usd")).cost
-    return replace(summed if stated.tokens is None else stated, calls=summed.calls, cost=cost)
+    if not stated.tokens and summed.tokens:  # After a crash, the result's figures may all be 0.
+        stated, cost = summed, cost or None
+    return replace(stated, calls=summed.calls, cost=cost)
 
 
 CLAUDE_CODE = TraceFormat("claude-code", _matches, _read, _sessions, priority=102)

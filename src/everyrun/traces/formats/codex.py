@@ -17,7 +17,11 @@ from everyrun.traces.format import ImportedTrial, TraceFormat, TraceRecord
 _ROLLOUT = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
 _ENVELOPE = {"timestamp", "type", "payload"}
 _EXEC = re.compile(r"(thread|turn|item)\.[a-z.]+|session\.created")
-_CONTEXT = ("<environment_context>", "<user_instructions>", "# AGENTS.md instr", "<turn_aborted>")
+_CONTEXT = re.compile(
+    r"\s*(?:# AGENTS\.md instr|<(?:environment_context|user_instructions|user_shell_command|skill"
+    r"|turn_aborted|subagent_notification)>)"
+)
+_FORKED = "A forked Codex session repeats its parent's token counts, so its own are unknown."
 _EXIT_CODE = re.compile(r"^(?:Exit code:|Process exited with code) (-?\d+)$", re.MULTILINE)
 _RESULT_FIELDS = ("aggregated_output", "exit_code", "result", "error", "status")
 
@@ -25,7 +29,11 @@ _RESULT_FIELDS = ("aggregated_output", "exit_code", "result", "error", "status")
 def _matches(line: Any) -> bool:
     kind = as_name(pick(line, "type"))
     if has(line, "payload"):
-        is_note = bool(kind) and set(as_dict(line)) == _ENVELOPE and not is_message(line["payload"])
+        is_note = (
+            bool(kind)
+            and set(as_dict(line)) - {"ordinal"} == _ENVELOPE
+            and not is_message(line["payload"])
+        )
         return kind in _ROLLOUT or is_note
     is_error = kind == "error" and set(as_dict(line)) == {"type", "message"}
     return is_error or _EXEC.fullmatch(kind) is not None
@@ -57,20 +65,37 @@ def _read(record: TraceRecord) -> ImportedTrial | None:
         started_at=timestamp(start),
         metadata=session_facts(session, start),
     )
-    if lines[-1]["type"] in ("turn.failed", "error"):
-        trial.outcome = "errored"
-        trial.error = as_text(pick(lines[-1], "error/message", "message")) or "the turn failed"
+    if error := _last_error(lines):
+        trial.outcome, trial.error = "errored", error
+    metas = {as_name(pick(each, "payload/id")) for each in lines if each["type"] == "session_meta"}
+    if is_fork := len(metas) > 1 or bool(pick(opening, "forked_from_id")):
+        trial.usage["agent"] = Usage.unknown()
     models = (as_name(pick(line, "payload/model")) for line in lines)
-    return ImportedTrial(trial, model=next(filter(None, models), None))
+    model = next(filter(None, models), None)
+    return ImportedTrial(trial, model=model, caveat=_FORKED if is_fork else None)
+
+
+def _last_error(lines: list[dict[str, Any]]) -> str | None:
+    """An error that nothing was said or done after."""
+    for line in reversed(lines):
+        event = line.get("payload") if line["type"] == "event_msg" else line
+        kind = as_name(pick(event, "type"))
+        if kind in ("turn.failed", "error") or (kind == "task_complete" and pick(event, "error")):
+            return as_text(pick(event, "error/message", "message")) or "the turn failed"
+        if kind in ("response_item", "turn.completed") or kind.startswith("item."):
+            break
+    return None
 
 
 def _rollout_steps(lines: list[dict[str, Any]]) -> list[Step]:
     """Its response items are the Responses API's. Its events repeat them for the screen."""
-    items = [line.get("payload") if line["type"] == "response_item" else None for line in lines]
+    items = [
+        _item(line.get("payload")) if line["type"] == "response_item" else None for line in lines
+    ]
     steps = read_messages(items, "", keep=is_message)
     for step in steps:
         step.source = f"{step.source}/payload"
-        if step.role == "user" and step.text.lstrip().startswith(_CONTEXT):
+        if step.role == "user" and _CONTEXT.match(step.text):
             step.role = "system"
         elif step.role == "tool":
             stated = _EXIT_CODE.search(step.text.partition("Output:")[0][:300])
@@ -79,6 +104,15 @@ def _rollout_steps(lines: list[dict[str, Any]]) -> list[Step]:
     instructions = pick(lines[0], "payload/base_instructions/text")
     system = [Step("system", as_text(instructions), source="/0/payload")] if instructions else []
     return steps and system + steps
+
+
+def _item(item: Any) -> Any:
+    """The item, in the API's own form if Codex has added its kind."""
+    if pick(item, "type") == "tool_search_output":
+        return item | {"type": "function_call_output", "output": item.get("tools")}
+    if pick(item, "type") == "agent_message":  # From another agent of the team.
+        return {"role": "user", "name": item.get("author"), "content": item.get("content")}
+    return item
 
 
 def _exec_steps(lines: list[dict[str, Any]]) -> list[Step]:
@@ -116,12 +150,16 @@ def _item_steps(item: dict[str, Any], *, has_ended: bool) -> list[Step]:
 
 
 def _usage(lines: list[dict[str, Any]]) -> Usage:
-    """A rollout's counts are running totals, and one may be written twice."""
-    counted = (pick(line, "payload/info/total_token_usage") for line in lines)
-    if totals := list({repr(each): each for each in counted if each}.values()):
-        return stated_usage(totals[-1], calls=len(totals))
-    turns = [line for line in lines if line["type"] == "turn.completed"]
-    return total_usage(stated_usage(turn.get("usage")) for turn in turns)
+    """Totals are running ones. A rollout's may be written twice, and restart when it is resumed."""
+    calls: dict[str, Any] = {}
+    for info in (pick(line, "payload/info") for line in lines):
+        if pick(info, "total_token_usage/input_tokens"):
+            calls.setdefault(repr(info["total_token_usage"]), info)
+    if calls and all(info.get("last_token_usage") for info in calls.values()):
+        return total_usage(stated_usage(info["last_token_usage"]) for info in calls.values())
+    totals = [info["total_token_usage"] for info in calls.values()]
+    totals += [line.get("usage") for line in lines if line["type"] == "turn.completed"]
+    return stated_usage(totals[-1], calls=len(totals)) if totals else Usage.unknown()
 
 
 CODEX = TraceFormat("codex", _matches, _read, _sessions, priority=104)

@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import Any
 
 from everyrun.messages.dialects import (
-    assemble_gemini,
     assemble_stream,
     dialect_name,
     is_stream,
@@ -49,8 +48,8 @@ from everyrun.traces.fields import (
 from everyrun.traces.format import ImportedTrial, TraceFormat, TraceRecord, group_records
 from everyrun.traces.spans import Span, read_trace
 
-_REQUESTS = ("responses_create_params", "request", "body", "input/inputBodyJson")
-_REPLIES = ("response", "output/outputBodyJson", "output", "completion")
+_REQUESTS = ("responses_create_params", "request", "body", "input/inputBodyJson", "modelInput")
+_REPLIES = ("response", "output/outputBodyJson", "modelOutput", "output", "completion")
 _USAGE = ("usage", "usageMetadata", "usage_metadata")
 _MESSAGES = (
     "messages",
@@ -61,9 +60,11 @@ _MESSAGES = (
     "trajectory",
     "history",
     "data",
+    "automatic_function_calling_history",
+    "automaticFunctionCallingHistory",
 )
 _TASK = ("task_id", "_ng_task_index", "instance_id", "custom_id", "id", "conversation_id")
-_SESSION = ("session_id", "sessionId", "conversation_id", "thread_id")
+_SESSION = ("session_id", "sessionId", "conversation_id", "thread_id", "chatId", "chat_id")
 _START = ("timestamp", "createdAt", "created_at")
 _NUMBER = ("trial", "_ng_rollout_index")
 
@@ -87,9 +88,19 @@ def _messages_key(request: Any) -> str | None:
 
 def _is_reply(value: Any) -> bool:
     first = next(iter(as_list(pick(value, "candidates"))), None)
-    is_gemini = has(first, "content") and pick(first, "finishReason", "finish_reason") is not None
+    is_gemini = has(first, "content") and (_is_unfinished(value) or _has_finished(first))
     is_bedrock = has(value, "stopReason") and is_message(pick(value, "output/message"))
     return is_gemini or is_bedrock or pick(value, "object") in ("chat.completion", "response")
+
+
+def _has_finished(candidate: Any) -> bool:
+    return pick(candidate, "finishReason", "finish_reason") is not None
+
+
+def _is_unfinished(value: Any) -> bool:
+    """Whether this is a chunk of Gemini's stream, and not the last."""
+    first = next(iter(as_list(pick(value, "candidates"))), None)
+    return has(pick(first, "content"), "parts") and not _has_finished(first)
 
 
 def _is_conversation(value: Any) -> bool:
@@ -101,8 +112,32 @@ def _is_conversation(value: Any) -> bool:
 
 
 def _regroup(records: list[TraceRecord]) -> Iterator[TraceRecord]:
-    """A file with one message a line is one conversation."""
-    return group_records(records, lambda value: "" if is_message(value) else None)
+    """Messages in rows are one conversation for each session. A stream's chunks are one reply."""
+    rows: list[TraceRecord] = []
+    chunks: list[Any] = []
+    for index, record in enumerate(records, 1):
+        value = record.value
+        if (
+            _is_unfinished(value)
+            and index < len(records)
+            and has(records[index].value, "candidates")
+        ):
+            chunks.append(value)
+        elif chunks:
+            rows.append(replace(record, value=assemble_stream([*chunks, value])))
+            chunks = []
+        elif isinstance(value, list) and all(_session(m) and is_message(m) for m in value):
+            rows += [replace(record, value=message) for message in value]
+        else:
+            rows.append(record)
+    is_named = all(_session(row.value) for row in rows if is_message(row.value))
+    return group_records(
+        rows, lambda v: (_session(v) if is_named else "") if is_message(v) else None
+    )
+
+
+def _session(value: Any) -> str:
+    return as_name(pick(value, *_SESSION))
 
 
 def _read_conversation(record: TraceRecord) -> ImportedTrial:
@@ -116,7 +151,7 @@ def _read_conversation(record: TraceRecord) -> ImportedTrial:
     error = as_text(pick(value, "error/message", "error", "response/error/message") or None)
     messages = as_list(request) or as_list(pick(request, *_MESSAGES))
     about = [value, *messages[:1]]
-    session = next(filter(None, (pick(each, *_SESSION) for each in about)), None)
+    session = next(filter(None, map(_session, about)), None)
     start = next(filter(None, (as_time(pick(each, *_START)) for each in about)), None)
     trial = Trial(
         suite="",
@@ -176,7 +211,8 @@ def _body(pair: Any, side: str) -> tuple[Any, str]:
     if is_stream(body):
         return assemble_stream(stream_events(body.encode(errors="replace"))), f"/{path}"
     body = decode_embedded(body)
-    return assemble_gemini(list(map(as_dict, as_list(body)))) or body, f"/{path}"
+    events = as_list(body) or as_list(pick(body, "stream"))
+    return assemble_stream(list(map(as_dict, events))) or body, f"/{path}"
 
 
 def _is_api_call(value: Any) -> bool:
@@ -212,7 +248,9 @@ def _without_secrets(side: Any) -> Any:
 
 def _error(pair: Any) -> str | None:
     status = as_count(pick(pair, "response/status_code", "response/status")) or 200
-    return f"HTTP {status}: {as_text(pick(pair, 'response/body'))[:500]}" if status >= 400 else None
+    if status >= 400:
+        return f"HTTP {status}: {as_text(pick(pair, 'response/body'))[:500]}"
+    return as_text(pick(pair, "response/error/message", "response/body/error/message")) or None
 
 
 def _read_api_calls(record: TraceRecord) -> ImportedTrial | None:

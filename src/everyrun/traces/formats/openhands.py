@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from everyrun.messages.content import content_text, read_call, tool_call
+from everyrun.messages.content import content_text, join_lines, read_call, tool_call, tool_result
 from everyrun.messages.reader import read_message
 from everyrun.messages.tool_schemas import read_tools
 from everyrun.messages.usage import stated_usage, total_usage
@@ -20,7 +20,8 @@ from everyrun.traces.format import ImportedTrial, TraceFormat, TraceRecord
 
 _LISTS = ("history", "trajectory", "events", "items")
 _NOT_STEPS = ("null", "recall", "change_agent_state", "agent_state_changed", "condensation")
-_EVENT_FILE = re.compile(r"(.*)[/\\]events[/\\](?:event-)?\d+[\w-]*\.json")
+_EVENT_FILE = re.compile(r"(.*)[/\\]event(?:s|_cache)[/\\](?:event-)?\d+[\w-]*\.json(?:\[\d+\])?")
+_STATE_UPDATE = "ConversationStateUpdateEvent"
 _PLACE = re.compile(r"(\[\d+\]|:\d+)$")
 
 
@@ -64,6 +65,8 @@ def _trajectories(records: list[TraceRecord]) -> Iterator[TraceRecord]:
         key = stored[1] if stored else _PLACE.sub("", record.where)
         gathered.setdefault(key, group).value.append(record.value)
     for group in gathered.values():
+        if group.header:  # Its cache holds the same events again.
+            group.value[:] = {as_name(e.get("id")) or id(e): e for e in group.value}.values()
         if all(type(event.get("id")) is int for event in group.value):
             group.value.sort(key=lambda event: event["id"])  # 10.json is listed before 2.json.
         yield group
@@ -81,10 +84,9 @@ def _read(record: TraceRecord) -> ImportedTrial | None:
     events = [event for _, event in places]
     folder = Path(record.header.get("trace_id", "")).parent.name
     start = as_time(events[0].get("timestamp"))
-    crashed = pick(events[-1], "extras/agent_state") == "error" or has(events[-1], "code", "detail")
-    error = run.get("error") or (
-        crashed and (pick(events[-1], "extras/reason", "detail") or "error")
-    )
+    last = next((e for e in reversed(events) if e.get("kind") != _STATE_UPDATE), None)
+    crashed = pick(last, "extras/agent_state") == "error" or has(last, "code", "detail")
+    error = run.get("error") or (crashed and (pick(last, "extras/reason", "detail") or "error"))
     tools = next(filter(None, (read_tools(pick(e, "args/tools", "tools")) for e in events)), None)
     trial = Trial(
         suite="",
@@ -140,7 +142,8 @@ def _sdk_steps(event: dict[str, Any]) -> list[Step]:
     if has(event, "llm_message"):
         return read_message(event["llm_message"], "/llm_message")
     if has(event, "system_prompt"):
-        return [Step("system", content_text(event["system_prompt"]))]
+        parts = (content_text(event.get(key)) for key in ("system_prompt", "dynamic_context"))
+        return [Step("system", join_lines(*parts))]
     if has(event, "tool_call"):
         call = read_call(event["tool_call"], logged=True)
         last_words = call.arguments.get("message") if call.name == "finish" else None
@@ -149,6 +152,10 @@ def _sdk_steps(event: dict[str, Any]) -> list[Step]:
         return [Step("assistant", text, [call], reasoning=thought)]
     if not has(event, "tool_call_id"):
         return []
+    if has(event, "title", "raw_input"):  # Another program's agent made the call, and ran it.
+        call = tool_call(event["title"], event["raw_input"], event["tool_call_id"], logged=True)
+        result = tool_result(event, pick(event, "raw_output", "content"))
+        return [Step("assistant", tool_calls=[call]), result]
     refusal = pick(event, "error", "rejection_reason")
     output = refusal or pick(event, "observation/content", "observation/output", "observation")
     failed = refusal or pick(event, "observation/is_error")

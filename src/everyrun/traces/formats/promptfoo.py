@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from everyrun.messages.content import content_text
 from everyrun.messages.reader import read_reply, read_request, with_calls_from_text
 from everyrun.messages.usage import stated_usage
 from everyrun.messages.values import (
@@ -20,7 +21,7 @@ from everyrun.messages.values import (
     non_empty,
     pick,
 )
-from everyrun.records import Outcome, Trial, Usage
+from everyrun.records import Outcome, Step, Trial, Usage
 from everyrun.traces.fields import outcome_of
 from everyrun.traces.format import ImportedTrial, TraceFormat, TraceRecord
 
@@ -81,7 +82,9 @@ def _column(result: Any) -> str:
 
 def _test_id(result: Any) -> str:
     """Each repeat has a `testIdx` of its own, so a test is known by what it holds."""
-    test = [pick(result, "testCase/vars", "vars"), pick(result, "testCase/assert")]
+    given = as_dict(pick(result, "testCase/vars", "vars"))
+    test: list[Any] = [{name: each for name, each in given.items() if not name.startswith("__")}]
+    test += [pick(result, "testCase/assert"), *filter(None, [pick(result, "testCase/options")])]
     if not any(test):
         return as_name(pick(result, "testIdx")) or "0"
     return hashlib.sha256(json.dumps(test, sort_keys=True).encode()).hexdigest()[:8]
@@ -92,7 +95,10 @@ def _read(record: TraceRecord) -> ImportedTrial:
     if not _is_result(result):
         raise Unreadable('a result should have "prompt" and "success"')
     asked = read_request(pick(result, "prompt/raw"), "/prompt/raw")
-    said = with_calls_from_text(read_reply(pick(result, "response/output"), "/response/output"))
+    output = pick(result, "response/output")
+    said = with_calls_from_text(read_reply(output, "/response/output"))
+    if said and not any(step.tool_calls for step in said):  # JSON is then the model's own.
+        said = [Step("assistant", content_text(output), source="/response/output")]
     outcome, reason = _outcome(result), as_text(pick(result, "error", "gradingResult/reason"))
     milliseconds = as_number(result.get("latencyMs"))
     trial = Trial(
