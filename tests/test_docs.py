@@ -122,14 +122,17 @@ def test_the_python_example_runs(capsys):
     assert "lost-parcel 4" in capsys.readouterr().out
 
 
-def test_the_example_task_passes_check_in_the_starter_suite(tmp_path):
-    (task,) = blocks(DOCS / "guides/write-a-suite.md", "yaml")
+@pytest.mark.parametrize(
+    "task", blocks(DOCS / "guides/write-a-suite.md", "yaml"), ids=lambda task: task.split()[2]
+)
+def test_the_example_tasks_pass_check_in_the_starter_suite(tmp_path, task):
     cli("init", tmp_path)
     (tmp_path / "tasks.yaml").write_text(task)
 
     checked = cli("check", tmp_path, "--json")
 
-    assert (checked.status, checked.json["reference_passed"]) == (0, 1)
+    assert checked.status == 0
+    assert checked.json["reference_passed"] >= 1
 
 
 def test_the_architecture_names_only_files_that_exist():

@@ -92,6 +92,6 @@ def test_a_lower_bound_is_called_one_wherever_it_is_shown(tmp_path):
     assert "at least $0.50 (agent at least $0.50, at least 220 tokens)" in cli("show", run).out
     assert "at least $0.25" in cli("show", run, "t", 0).out
     assert "at least $0.25" in cli("compare", run, run).out
-    assert "Cost: at least $0.50" in cli("export", run, "--format", "markdown").out
+    assert "**Cost:** at least $0.50" in cli("export", run, "--format", "markdown").out
     assert all(f"at least {part}" in site for part in ("$0.50", "$0.25", "110 tokens"))
     assert (row["cost"], row["cost_at_least"], row["tokens_at_least"]) == ("", "0.25", "110")

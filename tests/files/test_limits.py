@@ -22,7 +22,8 @@ from everyrun.models import transport
 from everyrun.options import OPTIONS
 from everyrun.processes.user_code.logs import MAX_LOG_BYTES
 from everyrun.records import InputError, cells
-from everyrun.sandbox import sandbox
+from everyrun.sandbox import environment, sandbox
+from everyrun.suites import families
 from everyrun.tools import loopback
 from everyrun.traces import files, importer
 from everyrun.traces.formats import export
@@ -56,6 +57,8 @@ def test_the_table_of_limits_is_current():
         "A model's reply, except through LiteLLM": mib(transport.MAX_RESPONSE_BYTES),
         "The reply of a command or URL agent": mib(MAX_REPLY_BYTES),
         "Trials of a task, `-n`": f"{OPTIONS['trials'].most:,}",
+        "Members of a family": f"{families.MAX_MEMBERS:,}",
+        "The query of a `for_each`": f"{environment.QUERY_SECONDS} s",
         "Trials in a run": f"{options.MAX_PLANNED:,}",
         "Trials that an imported export plans": f"{export.MAX_PLANNED:,}",
     }

@@ -70,7 +70,7 @@ _LATEX = (
 )
 
 
-class _Mark(NamedTuple):
+class _MarkedAnswer(NamedTuple):
     start: int
     end: int
     enclosed: str
@@ -86,7 +86,7 @@ def unretracted(reply: str) -> str:
 def tagged(reply: str) -> str | None:
     """What the last <answer> or <verdict> tag holds, with any others that are offered beside it."""
     marks = [
-        _Mark(*tag.span(), tag[1].strip())
+        _MarkedAnswer(*tag.span(), tag[1].strip())
         for tag in _TAGGED.finditer(reply)
         if tag[1].strip(" .\u2026\n")
     ]
@@ -105,12 +105,12 @@ def announced(reply: str) -> str | None:
 
 def _untagged(reply: str) -> str | None:
     end = len(reply.rstrip())
-    words = [_Mark(*m.span(), "", bool(m["formal"])) for m in _ANNOUNCED.finditer(reply)]
+    words = [_MarkedAnswer(*m.span(), "", bool(m["formal"])) for m in _ANNOUNCED.finditer(reply)]
     marks = [*_boxes(reply), *(each for each in words if each.end < end)]
     return _last(reply, sorted(marks, key=lambda mark: mark.end))
 
 
-def _boxes(reply: str) -> Iterator[_Mark]:
+def _boxes(reply: str) -> Iterator[_MarkedAnswer]:
     opened: list[re.Match[str]] = []
     for token in _BOX_OR_BRACE.finditer(reply):
         if token[0] != "}":
@@ -119,12 +119,12 @@ def _boxes(reply: str) -> Iterator[_Mark]:
         elif opened:
             box = opened.pop()
             if not opened and (inside := reply[box.end() : token.start()].strip()):
-                yield _Mark(box.start(), token.end(), inside)
+                yield _MarkedAnswer(box.start(), token.end(), inside)
 
 
-def _last(reply: str, marks: list[_Mark]) -> str | None:
+def _last(reply: str, marks: list[_MarkedAnswer]) -> str | None:
     """The last mark's answer. Marks that are joined by "or" or "and" give one answer, a hedge."""
-    chosen: list[_Mark] = []
+    chosen: list[_MarkedAnswer] = []
     settled_at = None
     for mark in marks:
         last = chosen[-1] if chosen else None

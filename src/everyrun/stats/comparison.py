@@ -14,7 +14,7 @@ from everyrun.stats.pairing import Key, Pairing, Reading, TaskCounts, changed_da
 from everyrun.stats.pass_k import Sample
 from everyrun.stats.permutation import paired_test
 from everyrun.stats.power import more_trials, smallest_change
-from everyrun.stats.regressions import Finding, early_looks, find_regressions, level_of_look
+from everyrun.stats.regressions import RegressionTest, early_looks, find_regressions, level_of_look
 from everyrun.stats.summary import Summary
 
 _Verdict = Literal["worse", "better", "no_change", "incomplete"]
@@ -25,7 +25,7 @@ _SHARE_OF_ONE_TEST = 0.5
 
 
 @dataclass(frozen=True, slots=True)
-class Difference:
+class FigureChange:
     """One figure in each run, over the tasks compared, and b minus a with its paired interval."""
 
     a: float | None
@@ -60,9 +60,9 @@ class VariantChange:
     """The figures of one variant in both runs."""
 
     k: int
-    pass_at_1: Difference
-    pass_hat_k: Difference
-    safe_hat_k: Difference
+    pass_at_1: FigureChange
+    pass_hat_k: FigureChange
+    safe_hat_k: FigureChange
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -85,7 +85,7 @@ class Comparison:
     """
     p_value: float
     """For a gain if b is better, and else for a regression. It allows for every test and look."""
-    regressions: list[Finding]
+    regressions: list[RegressionTest]
     """The tests by which b is worse, the clearest first."""
     k: int
     """The trials that each task was assigned, in the run with fewer."""
@@ -96,7 +96,7 @@ class Comparison:
     better: list[TaskChange]
     smallest_change: float | None
     """The change in pass@1 that would be found 4 times in 5. None if even the largest would not."""
-    unsettled: Finding | None
+    unsettled: RegressionTest | None
     """The clearest fall that may be noise, if b is not worse."""
     more_trials: int | None
     """How many more of each task, in each run, would show that fall 4 times in 5 if it is real."""
@@ -191,7 +191,7 @@ def compare(a: Summary, b: Summary) -> Comparison:
     )
 
 
-def look_early(a: Summary, b: Summary, played: int) -> list[Finding]:
+def look_early(a: Summary, b: Summary, played: int) -> list[RegressionTest]:
     """The tests of `--against` on b's first trials of each task. `played` is one of `early_looks`.
 
     Trials count by number and not by when they finished, and any without a verdict as passed.
@@ -201,11 +201,13 @@ def look_early(a: Summary, b: Summary, played: int) -> list[Finding]:
     return find_regressions(Pairing(a, b).for_tests(*readings), 1, level, True) if level else []
 
 
-def _test(pairing: Pairing, level: float) -> tuple[_Verdict, list[Finding], list[Finding]]:
+def _test(
+    pairing: Pairing, level: float
+) -> tuple[_Verdict, list[RegressionTest], list[RegressionTest]]:
     """The verdict, and the tests for falls and for gains, each with the doubt against it."""
     k = 1 if pairing.stopped_early else pairing.k
 
-    def found(findings: Sequence[Finding]) -> bool:
+    def found(findings: Sequence[RegressionTest]) -> bool:
         return any(finding.significant for finding in findings)
 
     falls = find_regressions(pairing.for_tests(Reading("failed"), Reading("passed")), k, level)
@@ -223,7 +225,9 @@ def _test(pairing: Pairing, level: float) -> tuple[_Verdict, list[Finding], list
     return "better" if found(gains) else "no_change", falls, gains
 
 
-def _to_settle(falls: Sequence[Finding], level: float) -> tuple[Finding | None, int | None]:
+def _to_settle(
+    falls: Sequence[RegressionTest], level: float
+) -> tuple[RegressionTest | None, int | None]:
     """The clearest fall that may be real, and the trials that it needs for a look at `level`."""
     leads = [f for f in falls if f.measure in ("pass@1", "harm") and f.alone <= _WORTH_SETTLING]
     if not leads:
@@ -262,15 +266,17 @@ def _figures(pairing: Pairing, counts: dict[Key, tuple[TaskCounts, TaskCounts]])
     return VariantChange(k, *figures)
 
 
-def _difference(scores: dict[Key, tuple[float, float]], pairing: Pairing) -> Difference:
+def _difference(scores: dict[Key, tuple[float, float]], pairing: Pairing) -> FigureChange:
     if not scores:
-        return Difference(None, None, Figure())
+        return FigureChange(None, None, Figure())
     a, b = (round(fmean(side), DECIMALS) for side in zip(*scores.values(), strict=True))
     families = [(key[0], pairing.families.get(key) or key[1]) for key in scores]
-    return Difference(a, b, mean_difference([y - x for x, y in scores.values()], families))
+    return FigureChange(a, b, mean_difference([y - x for x, y in scores.values()], families))
 
 
-def _changes(samples: dict[Key, SamplePair], findings: Sequence[Finding]) -> list[TaskChange]:
+def _changes(
+    samples: dict[Key, SamplePair], findings: Sequence[RegressionTest]
+) -> list[TaskChange]:
     moved = {(f.suite, f.task, f.variant) for f in findings if f.significant and not f.is_of_harm}
     return [
         TaskChange(*key[:2], *pair, paired_test([pair]).p_value, key in moved)

@@ -63,7 +63,7 @@ class TaskPair(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Finding:
+class RegressionTest:
     """One test: what it was of, the counts that it read, and its result."""
 
     measure: Measure
@@ -112,7 +112,7 @@ def _fell(pair: SamplePair) -> bool:
 
 def find_regressions(
     tasks: Sequence[TaskPair], k: int, level: float, early: bool = False
-) -> list[Finding]:
+) -> list[RegressionTest]:
     """The result of every test, the clearest first, at a look that may have `level` false alarms.
 
     `k` is that of pass^k, in trials of `TaskPair.reliable`. An `early` look has few trials, so it
@@ -121,21 +121,21 @@ def find_regressions(
     scores = {"pass^k": pass_hat(k), "falls": fall_only, "rises_in_harm": fall_only}
     weights: Mapping[str, float] = {"pass@1": 6 if early else 2, "rises_in_harm": 0.5}
     others = len({task.variant for task in tasks} - {BASE})
-    same: dict[object, list[Finding]] = defaultdict(list)
+    same: dict[object, list[RegressionTest]] = defaultdict(list)
     for finding, members in _questions(tasks):
         read = tuple((n, p) for n, p in zip(members, finding.pairs, strict=True) if p.varies)
         if len(read) > finding.is_of_falls:
             kind = scores.get(finding.measure) if read[1:] else None
             same[kind, read].append(finding)
 
-    pooled: list[tuple[ExactTest, list[Finding]]] = []
-    single: list[tuple[ExactTest, list[Finding]]] = []
+    pooled: list[tuple[ExactTest, list[RegressionTest]]] = []
+    single: list[tuple[ExactTest, list[RegressionTest]]] = []
     for findings in same.values():
         varying = [pair for pair in findings[0].pairs if pair.varies]
         test = sum_test(varying, scores.get(findings[0].measure, pass_count))
         (single if all(each.task for each in findings) else pooled).append((test, findings))
 
-    def weight(findings: Sequence[Finding]) -> float:
+    def weight(findings: Sequence[RegressionTest]) -> float:
         return max(
             weights.get(f.measure, 1) / (1 if f.variant == BASE else others) for f in findings
         )
@@ -153,7 +153,7 @@ def find_regressions(
     return sorted(results, key=lambda finding: (finding.p_value, finding.alone))
 
 
-def _questions(tasks: Sequence[TaskPair]) -> Iterator[tuple[Finding, Sequence[int]]]:
+def _questions(tasks: Sequence[TaskPair]) -> Iterator[tuple[RegressionTest, Sequence[int]]]:
     """Each test to make, with the places in `tasks` of those that it reads."""
     groups: dict[tuple[str, str | None, str | None], list[int]] = defaultdict(list)
     for place, task in enumerate(tasks):
@@ -168,7 +168,7 @@ def _questions(tasks: Sequence[TaskPair]) -> Iterator[tuple[Finding, Sequence[in
             asked["falls"], asked["rises_in_harm"] = passed, asked["harm"]
             asked["pass^k"] = {n: pair for n in places if (pair := tasks[n].reliable)}
         for measure, pairs in asked.items():
-            finding = Finding(
+            finding = RegressionTest(
                 measure=measure, variant=variant, suite=suite, task=name, pairs=[*pairs.values()]
             )
             yield finding, list(pairs)

@@ -183,7 +183,7 @@ def _with_literals(query: str, backend: str | None) -> str:
     return re.sub(_SQL_PARTS.format(other=other), fill, query)
 
 
-class _Sandbox(ImmutableSandboxedEnvironment):
+class _JinjaEnvironment(ImmutableSandboxedEnvironment):
     """Refuses arithmetic on text, in which Python would make "$5" * 2 into "$5$5"."""
 
     intercepted_binops = frozenset("+-*/")
@@ -198,7 +198,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 
 def _environment(show: Callable[[Any], str]) -> ImmutableSandboxedEnvironment:
     """With no comments, since "{#" is plain text, and nothing that gives two results."""
-    jinja = _Sandbox(
+    jinja = _JinjaEnvironment(
         undefined=StrictUndefined,
         finalize=show,
         keep_trailing_newline=True,

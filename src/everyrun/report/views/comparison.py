@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from everyrun.records import BASE
 from everyrun.report.formatting import count, percent, task_name
 from everyrun.stats import Comparison
-from everyrun.stats.comparison import Difference
+from everyrun.stats.comparison import FigureChange
 from everyrun.stats.drift import p_in_words
-from everyrun.stats.regressions import Finding
+from everyrun.stats.regressions import RegressionTest
 
 _VERDICTS = {
     "worse": "B is worse than A on these tasks, by more than noise",
@@ -58,7 +58,7 @@ def _verdict(comparison: Comparison) -> str:
     return verdict
 
 
-def _figures(comparison: Comparison) -> Iterator[tuple[str, Difference]]:
+def _figures(comparison: Comparison) -> Iterator[tuple[str, FigureChange]]:
     for variant, change in {BASE: comparison.base, **comparison.by_variant}.items():
         where = "" if variant == BASE else f", {variant}"
         yield f"pass@1{where}", change.pass_at_1
@@ -68,9 +68,9 @@ def _figures(comparison: Comparison) -> Iterator[tuple[str, Difference]]:
             yield f"safe^{change.k}{where}", change.safe_hat_k
 
 
-def _distinct(findings: list[Finding]) -> list[Finding]:
+def _distinct(findings: list[RegressionTest]) -> list[RegressionTest]:
     """Harm first, and single tasks before all. One that another restates is left out."""
-    shown: list[Finding] = []
+    shown: list[RegressionTest] = []
     said: set[object] = set()
     order = sorted(
         findings, key=lambda each: (not each.is_of_harm, not each.task, each.is_of_falls)
@@ -89,7 +89,7 @@ def _distinct(findings: list[Finding]) -> list[Finding]:
     return shown
 
 
-def _describe(finding: Finding, comparison: Comparison) -> str:
+def _describe(finding: RegressionTest, comparison: Comparison) -> str:
     subject = "All tasks"
     if finding.task:
         subject = task_name(comparison.b, finding.suite or "", finding.task)
