@@ -20,6 +20,7 @@ Mask = Callable[[str], str]
 
 _STOP = re.compile(r"\s*###[A-Z-]+###\s*")
 _AGREES = re.compile(r"(?i)\W*(yes|yeah|yep|sure|ok|okay|go ahead|please do|i confirm|confirmed)\b")
+_ASKS = ["shall i", "should i", "confirm", "proceed", "go ahead"]
 _HEDGES = re.compile(r"(?i)\b(but|no|not|don't|wait|instead|first)\b|\?")
 _IDENTIFIER = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+|#?(?=[\w-]*\d)\w[\w-]{3,}\w")
 _MASKED = ("[masked]", "[redacted]")
@@ -161,11 +162,11 @@ async def _draft(
     if greeting := _reply_in(steps[: _said_by_user(steps)[0]]):
         task.greeting = mask(greeting)
     for text, (_, before) in zip(later, turns, strict=False):
-        agrees = _reply_in(before) and _AGREES.match(text) and not _HEDGES.search(text)
+        was_asked = any(phrase in _reply_in(before).lower() for phrase in [*_ASKS, "like me to"])
+        agrees = was_asked and _AGREES.match(text) and not _HEDGES.search(text)
         task.replies.append({"say": text, "consents": True} if agrees else text)
     # A script needs a reply. This one answers a mended agent that asks before it writes.
-    asks = ["shall i", "should i", "confirm", "proceed", "go ahead"]
-    task.replies = task.replies or [{"when": asks, "say": "Yes.", "consents": True}]
+    task.replies = task.replies or [{"when": _ASKS, "say": "Yes.", "consents": True}]
 
     calls = [call for step in steps if step.role == "assistant" for call in step.tool_calls]
     task.knows = _facts([request, *later], calls)

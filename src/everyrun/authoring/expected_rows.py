@@ -120,9 +120,9 @@ class ExpectedRows:
         is_counter = table.key == (column,) and column not in table.references
         if is_counter and isinstance(cell, int) and not self.fresh.was_chosen(self.trial, cell):
             return left_out("the database numbers new rows")
-        if isinstance(cell, str) and isinstance(inner := decoded(cell), dict | list):
-            return cell if (loose := expected(inner)) == as_data(inner) else loose
-        value = expected(cell)
+        inner = decoded(cell)
+        if (value := expected(inner)) == as_data(inner):
+            value = as_data(cell)  # JSON in a text column stays as it was spelt.
         return left_out("it holds a secret") if _is_secret(value) else value
 
 

@@ -71,9 +71,9 @@ class FreshValues:
         with suppress(ValueError):
             moment = datetime.fromisoformat(value)
             if value[10:]:
-                zones = [timedelta()] if moment.tzinfo else _ZONES
+                is_round = not (moment.second or moment.microsecond) and moment.minute % 5 == 0
+                zones = [timedelta()] if moment.tzinfo or is_round else _ZONES
                 moment = moment.replace(tzinfo=moment.tzinfo or UTC)
-                is_round = not (moment.second or moment.microsecond) and moment.minute % 15 == 0
                 is_near = any(first <= moment - zone <= last for zone in zones)
                 return is_near and not (is_round and self.was_chosen(trial, value[:10]))
             return self._is_today(trial, moment.date(), first, last)

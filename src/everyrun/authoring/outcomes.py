@@ -70,7 +70,8 @@ async def find_candidates(
     others = tuple(g for g in fixture.task.graders if not isinstance(g, ListedChanges))
     task = replace(fixture.task, graders=others, expects_solution=False, draft=False, solution=None)
     prepared, _ = await prepare(replace(fixture, task=task), Limits())
-    regrader = Regrader(run, {fixture.key: prepared}, None)
+    # With no judge on either side, the judge's stored answers stand.
+    regrader = Regrader(replace(run, models={}), {fixture.key: prepared}, None)
     fit = []
     for trial in sorted(trials, key=lambda trial: (trial.number != first, trial.number)):
         if why := await _why_not_trial(trial, regrader):
