@@ -19,7 +19,14 @@ Json = dict[str, Any]
 
 DOMAINS = Path("data", "tau2", "domains")
 BANKING = "banking_knowledge"
-OFFLINE_RETRIEVALS = ("bm25_grep", "bm25", "grep_only", "full_kb", "golden_retrieval", "no_knowledge")
+OFFLINE_RETRIEVALS = (
+    "bm25_grep",
+    "bm25",
+    "grep_only",
+    "full_kb",
+    "golden_retrieval",
+    "no_knowledge",
+)
 """Banking's retrievals that need no model and no shell. The first is our default."""
 PYTHON_FIX = "Give --python the interpreter in which this checkout's packages are installed."
 

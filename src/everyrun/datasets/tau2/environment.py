@@ -90,7 +90,9 @@ class TaskServer:
 
     async def reference(self) -> Json:
         async with self._lock:
-            self._reference = self._reference or await self.once("reference", "DB" in self.task.basis)
+            self._reference = self._reference or await self.once(
+                "reference", "DB" in self.task.basis
+            )
             return self._reference
 
 

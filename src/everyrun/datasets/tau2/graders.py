@@ -1,13 +1,13 @@
 """One grader for each part of a task's reward. tau2-bench's evaluators give the verdicts.
 
-everyrun adds which fields differ, and which step wrote them. The reprs of the graders are hashed
+everyrun adds which fields differ. The reprs of the graders are hashed
 into stored runs, so keep their names.
 """
 
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from everyrun.datasets.tau2.checkout import Json, digest
 from everyrun.datasets.tau2.environment import DomainDatabase
@@ -86,22 +86,18 @@ class EndState(Grader):
             return Check(self.name, True)
         trial = evidence.trial
         expected = [Change(*row) for row in (await server.reference())["changes"]]
-        diffs, kind = compare_changes(expected, trial.changes, evidence.state.schema, evidence.ignored)
+        diffs, kind = compare_changes(
+            expected, trial.changes, evidence.state.schema, evidence.ignored
+        )
         diffs = diffs or list(_differences_in_spelling(expected, trial.changes))
         parts = []
         if "ENV_ASSERTION" in server.task.basis and found["unmet"]:
-            parts.append(_unmet(found["unmet"][0]))
+            parts.append(f"{found['unmet'][0]} fails")
             # Other end states may be right too, so first come the fields that had to change.
             diffs.sort(key=lambda diff: not any(_touches(change, diff) for change in expected))
-        if diffs:
-            parts.append(f"{diffs[0]}{_written_at(trial.steps, diffs[0])}")
-        message = "; ".join(parts) or "the rows are right, but not in the reference's order"
+        parts += map(str, diffs[:1])
+        message = ": ".join(parts) or "the rows are right, but not in the reference's order"
         return Check(self.name, False, message, diffs, kind or "wrong_value")
-
-
-def _unmet(assertion: Json) -> str:
-    call = ToolCall(assertion["func_name"], assertion["arguments"])
-    return f"{call} is {str(not assertion['assert_value']).lower()}"
 
 
 def _differences_in_spelling(expected: Sequence[Change], made: Sequence[Change]) -> Iterator[Diff]:
@@ -110,35 +106,14 @@ def _differences_in_spelling(expected: Sequence[Change], made: Sequence[Change])
     for change in expected:
         row = rows.get((change.table, str(change.key)), {})
         for column, cell in (change.after or {}).items():
-            for path, one, other in _unlike(column, cell, row.get(column)):
-                yield Diff(change.table, change.key, path, json.dumps(one), json.dumps(other))
-
-
-def _unlike(path: str, one: Any, other: Any) -> Iterator[tuple[str, Any, Any]]:
-    if isinstance(one, dict) and isinstance(other, dict) and one.keys() == other.keys():
-        for name in one:
-            yield from _unlike(f"{path}.{name}", one[name], other[name])
-    elif isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
-        for index, pair in enumerate(zip(one, other, strict=True)):
-            yield from _unlike(f"{path}[{index}]", *pair)
-    elif json.dumps(one) != json.dumps(other):
-        yield path, one, other
+            texts = [json.dumps(each, sort_keys=True) for each in (cell, row.get(column))]
+            if texts[0] != texts[1]:
+                yield Diff(change.table, change.key, column, *texts)
 
 
 def _touches(change: Change, diff: Diff) -> bool:
     is_row = change.table == diff.table and diff.row.items() <= change.key.items()
-    column = diff.column and diff.column.partition(".")[0].partition("[")[0]
-    return is_row and column in (None, *change.changed_columns)
-
-
-def _written_at(steps: Sequence[Step], diff: Diff) -> str:
-    """Names the last step that wrote what differs, if one did."""
-    if diff.column is None and diff.actual is None:
-        return ""
-    for number, step in reversed(list(enumerate(steps, 1))):
-        if any(_touches(change, diff) for change in step.all_changes):
-            return f" (written {'by the user ' * (step.role == 'user')}at step {number})"
-    return ""
+    return is_row and diff.column in (None, *change.changed_columns)
 
 
 @dataclass(frozen=True, slots=True)
@@ -200,7 +175,9 @@ class JudgedOutcomes(Grader):
         unmet = await self._ask(evidence) if evidence.ask_judge else self._recall(evidence.trial)
         if unmet is None:
             return Check(self.name, None, "no recorded answer holds, so give --judge-model")
-        return Check(self.name, not unmet, f"the judge found this unmet: {unmet[0]}" if unmet else "")
+        return Check(
+            self.name, not unmet, f"the judge found this unmet: {unmet[0]}" if unmet else ""
+        )
 
     def _recall(self, trial: Trial) -> list[str] | None:
         same = [each for each in self.recorded or () if each.words == words_digest(trial.steps)]

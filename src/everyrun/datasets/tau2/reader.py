@@ -78,7 +78,9 @@ def read_checkout(path: Path, python: str) -> Suite:
     retrieval = variables.get("TAU2_RETRIEVAL") or OFFLINE_RETRIEVALS[0]
     if retrieval not in OFFLINE_RETRIEVALS:
         hint = did_you_mean(retrieval, OFFLINE_RETRIEVALS)
-        raise InputError(f'"{retrieval}" is no retrieval that runs offline.{hint}', "TAU2_RETRIEVAL")
+        raise InputError(
+            f'"{retrieval}" is no retrieval that runs offline.{hint}', "TAU2_RETRIEVAL"
+        )
     if (solo := variables.get("TAU2_SOLO") or "0") not in ("0", "1"):
         raise InputError(f'write 1 or 0, not "{solo}".', "TAU2_SOLO")
     split = variables.get("TAU2_SPLIT") or "base"
@@ -209,7 +211,9 @@ def _problem(domain: str, found: Json, form: Json) -> str | None:
     return None
 
 
-def _solution(task: DomainTask, rules: StepRules) -> tuple[Script, tuple[tuple[ToolCall, ...], ...]]:
+def _solution(
+    task: DomainTask, rules: StepRules
+) -> tuple[Script, tuple[tuple[ToolCall, ...], ...]]:
     """The reference calls as the agent's script, and as the user's calls in each of its turns."""
     script: list[ToolCall | str] = []
     users = []

@@ -109,8 +109,7 @@ class _Connection(socketserver.BaseRequestHandler):
         told = CommunicateEvaluator.calculate_reward(self._task, messages).communicate_checks
         return {
             "state_passes": state.reward == 1,
-            "same_hash": state.db_check.db_match,
-            "unmet": [c.env_assertion.model_dump() for c in state.env_assertions or () if not c.met],
+            "unmet": [c.env_assertion.func_name for c in state.env_assertions or () if not c.met],
             "not_called": [c.action.model_dump() for c in made or () if not c.action_match],
             "unsaid": [c.info for c in told or () if not c.met],
         }
@@ -133,7 +132,10 @@ class _Connection(socketserver.BaseRequestHandler):
         """The environment, which is put in the task's start state the first time."""
         if not self._is_started:
             self._is_started, start = True, self._start
-            data, actions = start and start.initialization_data, start and start.initialization_actions
+            data, actions = (
+                start and start.initialization_data,
+                start and start.initialization_actions,
+            )
             self._environment.set_state(data, actions, self._history)
             if data or actions or self._history:
                 self._tables = read_tables(self._environment)

@@ -44,7 +44,9 @@ def key_columns(tables: Tables) -> dict[str, str]:
         key, first = next(iter(rows.items()), ("", {}))
         if not isinstance(key, str):
             return _NO_KEY
-        return next((name for name in first if all(r.get(name) == k for k, r in rows.items())), "id")
+        return next(
+            (name for name in first if all(r.get(name) == k for k, r in rows.items())), "id"
+        )
 
     return {name: column_of(rows) for name, rows in tables.items()}
 
@@ -56,4 +58,8 @@ def changes_between(before: Tables, after: Tables, keys: dict[str, str]) -> Iter
         for key in old | new if old != new else ():
             if old.get(key) != new.get(key):
                 named = {keys.get(table, "id"): key}
-                yield [table, *(named | rows[key] if key in rows else None for rows in (old, new)), named]
+                yield [
+                    table,
+                    *(named | rows[key] if key in rows else None for rows in (old, new)),
+                    named,
+                ]
