@@ -35,7 +35,7 @@ def _database(evidence: Evidence) -> DomainDatabase:
 
 
 async def _evaluation(evidence: Evidence) -> Json:
-    """The evaluators' findings on the calls that really ran, which the trial keeps for `regrade`."""
+    """The evaluators' findings on the calls that ran, which the trial keeps for `regrade`."""
     database, trial = _database(evidence), evidence.trial
     if database.evaluation is None:
         server = database.server

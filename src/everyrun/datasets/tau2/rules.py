@@ -19,7 +19,7 @@ class StepRules(Rules):
     max_steps: int
     max_errors: int | None
     user_call_steps: int = 2
-    """What a call of the user's counts for. A replay counts none, as several may share a message."""
+    """What a call of the user's counts for. A replay counts none: several may share a message."""
 
     def limits(self, given: Limits) -> Limits:
         """Our default limits on turns and calls give way to the limit on steps."""
