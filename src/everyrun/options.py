@@ -88,6 +88,8 @@ class RunOptions:
     suites: tuple[str, ...] = ()
     replay: str | None = None
     """In a replay, the id of the run or the path of the file that it plays again."""
+    tasks_from: str | None = None
+    """The log that a replay or a fork goes back to, which a suite's format may take tasks from."""
     model: str | None = option(
         None,
         "PROVIDER/NAME[@BASE_URL], as the agent or as the model of --agent.",

@@ -68,13 +68,19 @@ class ScriptedUser:
 
     Each is used once, also in a turn that another user answered, as at the start of a fork. It
     sends `at_least` so many messages, and tells the agent to go on if it has nothing else to say.
+    With `cues`, it makes calls only before its request and in answer to one of those replies.
     """
 
     def __init__(
-        self, replies: Iterable[str | Reply], *, at_least: int = 0, marks_gaps: bool = True
+        self,
+        replies: Iterable[str | Reply],
+        *,
+        at_least: int = 0,
+        marks_gaps: bool = True,
+        cues: Sequence[str] | None = None,
     ) -> None:
         self._left = [Reply(each) if isinstance(each, str) else each for each in replies]
-        self._at_least, self._marks_gaps = at_least, marks_gaps
+        self._at_least, self._marks_gaps, self._cues = at_least, marks_gaps, cues
         self._turns = 0
 
     async def reply(self, trial: Trial, tools: UserTools) -> Step | None:
@@ -88,7 +94,9 @@ class ScriptedUser:
                 message = "the user's script has no answer to this question, so the user left"
                 trial.marks.append(Mark(SCRIPT_GAP, message, len(trial.steps)))
             return None
-        for call in (call for each in chosen for call in each.calls):
+        is_opening = not any(step.role == "user" for step in trial.steps)
+        is_asked = self._cues is None or is_opening or question in self._cues
+        for call in (call for each in chosen for call in each.calls if is_asked):
             await tools.call(call)
         text = " ".join(each.say for each in chosen)
         return Step("user", text, consents=any(each.consents for each in chosen))
@@ -102,12 +110,16 @@ class ScriptedUser:
 
 
 def solution_user(task: Task) -> ScriptedUser:
-    """A user who lets the task's solution reach its last line, whatever the script's gaps."""
-    lines = task.solution[:-1] if isinstance(task.solution, tuple) else ()
-    turns = sum(isinstance(line, str) for line in lines) + (not task.request)
+    """A user who lets the task's solution reach its last line, whatever the script's gaps.
+
+    It does its own part only when the solution's words ask for it, and so not for an idle agent.
+    """
+    lines = task.solution if isinstance(task.solution, tuple) else ()
+    turns = sum(isinstance(line, str) for line in lines[:-1]) + (not task.request)
     replies = [replace(_GO_ON, calls=calls) for calls in task.user_solution]
     written = task.user.replies if task.user else ()
-    return ScriptedUser(replies or written, at_least=turns, marks_gaps=False)
+    cues = [line for line in lines if isinstance(line, str)] if replies and lines else None
+    return ScriptedUser(replies or written, at_least=turns, marks_gaps=False, cues=cues)
 
 
 class ModelUser:

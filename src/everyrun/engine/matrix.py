@@ -102,7 +102,7 @@ def load_matrix(
             continue
         remember_options(options)
         with giving(options.env):
-            suites = load_suites(sources, options.python, options.isolate, options.replay)
+            suites = load_suites(sources, options.python, options.isolate, options.tasks_from)
         for suite, earliest in zip(suites, next(iter(loaded.values()), suites), strict=True):
             refuse_shared_readers(suite, varying)
             if suite is not earliest:

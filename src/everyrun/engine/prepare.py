@@ -282,7 +282,7 @@ def _verify_tool_names(task: Task, sandbox: Sandbox, own_tools: bool) -> None:
         hint = did_you_mean(name, names, only_near=True) or " Name tools that `tools` provides."
         raise InputError(f'user_tools: there is no tool "{name}".{hint}')
     for line in task.solution if isinstance(task.solution, tuple) else ():
-        if isinstance(line, ToolCall) and line.name not in names:
+        if isinstance(line, ToolCall) and line.name not in names and not sandbox.unlisted_tools:
             hint = did_you_mean(line.name, [*names, "say"])
             raise InputError(f'solution: there is no tool "{line.name}".{hint}')
     # A misspelt `never_calls` could never fail. A name unlike any of ours may be the agent's own.

@@ -66,7 +66,7 @@ def options_of(run: Run, suites: Sequence[str], given: Mapping[str, Any]) -> Run
     remember_options(run.options.but(**given), Path(run.directory or ""))
     own = restored(run)[0].options
     if is_log(run):
-        own = RunOptions(limits=NO_LIMITS)
+        own = RunOptions(limits=NO_LIMITS, tasks_from=run.source)
     elif own.limits == NO_LIMITS:  # A log's name for its model is none that can be called.
         own = replace(own, model=None)
     own = replace(own, **FOR_ONE_COMMAND, suites=tuple(suites or own.suites), require=())

@@ -85,6 +85,9 @@ class Sandbox:
         self.tools: list[ToolSpec] = []
         """The agent's."""
         self.user_tools: list[ToolSpec] = []
+        self.unlisted_tools: ToolConnection | None = None
+        """Answers the agent's calls of any other name, for a benchmark that has hidden tools."""
+        self.unlisted_user_tools: ToolConnection | None = None
         self.services: dict[str, str] = {}
         """Base URLs, by name."""
         self.model_url: str | None = None
@@ -171,6 +174,8 @@ class Sandbox:
         """Run a tool. A refusal, bad arguments and an unknown name are failed results."""
         source = self._sources.get(name)
         if source is None or (name in self._task.user_tools) != by_user:
+            source = self.unlisted_user_tools if by_user else self.unlisted_tools
+        if source is None:
             hint = did_you_mean(
                 name, [t.name for t in (self.user_tools if by_user else self.tools)]
             )

@@ -91,8 +91,10 @@ class Replay(Agent):
             if not self._mark_first_difference(trial):
                 trial.marks.append(Mark(DIVERGED, str(error), len(trial.steps)))
             raise
-        if not is_fork and recorded.ended == "turn_limit" and trial.ended == "done":
-            trial.ended = "turn_limit"
+        # A log's limit may also have fallen in the user's turn, which our own never do.
+        is_cut_short = recorded.ended == "turn_limit" or not self.recording.has_rows
+        if not is_fork and is_cut_short and trial.ended == "done" and not self.recording.last_step:
+            trial.ended = recorded.ended or "done"
         kept = [m for m in recorded.marks if not is_fork or (m.step or 0) <= self._kept]
         trial.marks += [m for m in kept if m.kind.startswith(_USERS_MARKS) and m not in trial.marks]
         self._mark_first_difference(trial)

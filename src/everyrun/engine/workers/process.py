@@ -180,7 +180,9 @@ class TrialPlayer:
         options = self._options = setup.options
         self._stack.enter_context(giving(options.env))
         self._solution_writes = setup.solution_writes
-        self._suites = load_suites(options.suites, options.python, options.isolate, options.replay)
+        self._suites = load_suites(
+            options.suites, options.python, options.isolate, options.tasks_from
+        )
         here = Participants.of(options, Path.cwd(), self._models, self._suites)
         self._participants = replace(here, agents={config: here.agents[AgentConfig.of(options)]})
         _verify_same(setup, self._suites, self._participants)

@@ -20,6 +20,7 @@ from everyrun.report.views.trial import (
     step_views,
     trial_notes,
     trial_spending,
+    written_at,
 )
 
 _STYLES = {"system": "dim", "user": "bold blue", "assistant": "bold magenta", "tool": "dim"}
@@ -118,7 +119,8 @@ def _verdict(trial: Trial, full: bool) -> Iterator[RenderableType]:
     for check in trial.checks:
         yield _check_line(check)
         if check.diffs:
-            yield indented(_diff_table(check.diffs if full else check.diffs[:_MOST_ROWS]), 4)
+            shown = check.diffs if full else check.diffs[:_MOST_ROWS]
+            yield indented(_diff_table(shown, trial.steps), 4)
         if not full and check.diffs[_MOST_ROWS:]:
             yield Text(f"    … {len(check.diffs) - _MOST_ROWS:,} more (--full)", "dim italic")
     yield Text(" · ".join(trial_spending(trial)), "dim")
@@ -126,16 +128,24 @@ def _verdict(trial: Trial, full: bool) -> Iterator[RenderableType]:
 
 def _check_line(check: Check) -> Text:
     sign, style = {True: ("✓", "green"), False: ("✗", "red"), None: ("?", "yellow")}[check.passed]
-    detail = f": {printable(check.message)}" if check.message and not check.diffs else ""
+    message = check.message
+    if check.diffs:  # The table says the rest.
+        before, found, _ = message.partition(f": {check.diffs[0]}")
+        message = before if found else ""
+    detail = f": {printable(message)}" if message else ""
     return Text.assemble((f"{sign} {one_line(check.name)}", style), detail)
 
 
-def _diff_table(diffs: Sequence[Diff]) -> RenderableType:
-    table = grid(*["wrap"] * 5, heads=DiffRow._fields)
-    for *place, expected, actual in diff_rows(diffs):
+def _diff_table(diffs: Sequence[Diff], steps: Sequence[Step]) -> RenderableType:
+    rows = [(row, written_at(steps, d, row.column)) for d in diffs for row in diff_rows([d])]
+    has_steps = any(step for _, step in rows)
+    heads = (*DiffRow._fields, *["written at"] * has_steps)
+    table = grid(*["wrap"] * len(heads), heads=heads)
+    for (*place, expected, actual), step in rows:
         table.add_row(
             *(Text(one_line(part)) for part in place),
             Text(one_line(expected, 1000), "green"),
             Text(one_line(actual, 1000), "red"),
+            *[Text(step)] * has_steps,
         )
     return table

@@ -15,7 +15,18 @@ from everyrun.diagnosis import (
     Suspect,
     first_divergence,
 )
-from everyrun.records import BASE, SCHEMA, Diff, Mark, Step, ToolCall, Trial, show_cell, show_row
+from everyrun.records import (
+    BASE,
+    SCHEMA,
+    Change,
+    Diff,
+    Mark,
+    Step,
+    ToolCall,
+    Trial,
+    show_cell,
+    show_row,
+)
 from everyrun.report import formatting
 from everyrun.report.views.run import ENDINGS, FAILURE_KINDS
 
@@ -242,6 +253,25 @@ def diff_rows(diffs: Sequence[Diff]) -> list[DiffRow]:
             rows.append(DiffRow(diff.table, label, "", *map(_whole_row, sides)))
         rows += [DiffRow(diff.table, label, *place) for place in diff.places]
     return rows
+
+
+def written_at(steps: Sequence[Step], diff: Diff, path: str) -> str:
+    """The last step that wrote this place of a difference, as in "step 7". Empty if none did."""
+
+    def wrote(change: Change) -> bool:
+        if change.table != diff.table or not diff.row.items() <= change.key.items():
+            return False
+        if diff.column is None:
+            return (change.after is None) == (diff.actual is None)
+        if change.operation != "update":
+            return True
+        places = (sorted([path, move.path], key=len) for move in change.moves)
+        return any(f"{inner}.".startswith((f"{outer}.", f"{outer}[")) for outer, inner in places)
+
+    for number, step in reversed(list(enumerate(steps, 1))) if diff.row else ():
+        if any(map(wrote, step.all_changes)):
+            return f"step {number}" + ", by the user" * (not any(map(wrote, step.changes)))
+    return ""
 
 
 def _whole_row(side: object) -> str:

@@ -19,7 +19,7 @@ from everyrun.messages.values import (
     non_empty,
     pick,
 )
-from everyrun.records import Ending, Step, Trial, Usage
+from everyrun.records import Ending, Mark, Step, Trial, Usage
 from everyrun.traces.fields import as_count, outcome_of, required_list, required_name, timestamp
 from everyrun.traces.format import ImportedTrial, TraceFormat, TraceRecord, split_records
 
@@ -33,6 +33,7 @@ _TAU2_ENDINGS: dict[str, Ending] = {
     "timeout": "time_limit",
     "context_window_exceeded": "context_limit",
     "agent_error": "crashed",
+    "unexpected_error": "crashed",
 }
 
 
@@ -128,6 +129,8 @@ def _read_simulation(record: TraceRecord) -> ImportedTrial:
             tools=read_tools(list(as_dict(pick(info, "environment_info/tool_defs")).values())),
         ),
     )
+    if reason == "user_error":
+        trial.marks.append(Mark(reason, "the simulated user broke the rules of the conversation"))
     trial.metadata |= _tau2_answers(as_dict(run.get("reward_info")))
     return ImportedTrial(
         trial, as_count(run.get("trial")), as_name(pick(info, "agent_info/llm")) or None
