@@ -152,7 +152,7 @@ class Episode:
         self.trial = trial
         self.task = task
         self.sandbox = sandbox
-        self.limits = limits
+        self.limits = limits = task.rules.limits(limits)
         self.seed = seed
         self.id = sandbox.trial_id = f"{trial.number}-{secrets.token_hex(8)}"
         self.clock = Clock(limits.seconds)

@@ -41,7 +41,7 @@ async def _regrade(old: Run, trials: Iterable[Trial], store: Store, force: bool)
         raise InputError(f"run {old.id} was imported from another tool, so it has no suite.")
     for text in options.require:
         parse_gate(text).validate(options)
-    suites = load_suites(options.suites, options.python, options.isolate, options.replay)
+    suites = load_suites(options.suites, options.python, options.isolate, options.tasks_from)
     fixtures = planned_fixtures(old, suites)
     tasks = {fixture.key: fixture.task for fixture in fixtures}
     now = ((planned, tasks[planned.suite, planned.task]) for planned in old.plan)

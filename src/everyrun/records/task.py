@@ -7,6 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from everyrun.options import Limits
 from everyrun.records.evidence import Grader
 from everyrun.records.rows import Change, Row
 from everyrun.records.steps import Step, ToolCall
@@ -30,6 +31,10 @@ class Rules:
     """By tool, a message for the user, as a format string over the keys of the tool's result."""
     graded_at_limits: bool = False
     """A trial that a limit or a filter ends is graded as it stands, and does not fail for that."""
+
+    def limits(self, given: Limits) -> Limits:
+        """The limits of a trial, given the run's."""
+        return given
 
     def is_last(self, message: Step) -> bool:
         """Whether the agent ends the conversation with this message."""
