@@ -27,7 +27,8 @@ async def play_script(script: Script, episode: Episode) -> None:
 
 def _rest_of(script: Script, episode: Episode) -> Script:
     """The script less as many lines as have been played, as they have in a fork."""
-    played = episode.conversation[len(episode.task.rules.history) :]
+    opening = len(episode.task.rules.history) + bool(episode.instructions)
+    played = episode.conversation[opening:]
     messages = [step for step in played if step.role == "assistant" and not step.name]
     return script[sum(len(step.tool_calls) or 1 for step in messages) :]
 

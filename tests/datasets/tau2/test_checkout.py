@@ -19,7 +19,10 @@ MODULES = """
 RENT = ("rent", {"bike": "B1", "days": 2})
 ACTION = {"name": "rent", "arguments": RENT[1]}
 CRITERIA = {
-    "rent": {"actions": [ACTION], "communicate_info": ["$10"]},
+    "rent": {
+        "actions": [ACTION | {"arguments": {"bike": "B2", "days": 2}}],
+        "communicate_info": ["$10"],
+    },
     "unlock": {
         "actions": [ACTION, {"name": "open_lock", "requestor": "user"}],
         "env_assertions": [{"func_name": "is_open"}],
@@ -77,9 +80,9 @@ def test_both_sides_get_its_prompts_and_tools_and_each_write_has_its_step(checko
 
 
 def test_a_wrong_write_shows_its_field_and_its_step_also_after_a_regrade(checkout):
-    trial, *_ = play(checkout, "rent", [calls(("rent", {"bike": "B1", "days": 3})), "$10"])
+    trial, *_ = play(checkout, "rent", [calls(("rent", {"bike": "B2", "days": 3})), "$10"])
 
-    assert trial.problem == 'bikes[bike_id="B1"].rental.days: expected 2, got 3'
+    assert trial.problem == 'bikes[bike_id="B2"].rental.days: expected 2, got 3'
     assert trial.harmful
     assert cli("regrade", "latest").status == 0
     shown = " ".join(cli("show", "latest", "bikes/rent", 0).out.split())
@@ -87,7 +90,7 @@ def test_a_wrong_write_shows_its_field_and_its_step_also_after_a_regrade(checkou
 
 
 def test_a_number_that_only_hashes_otherwise_is_named(checkout):
-    trial, *_ = play(checkout, "rent", [calls(("rent", {"bike": "B1", "days": 2.0})), "$10"])
+    trial, *_ = play(checkout, "rent", [calls(("rent", {"bike": "B2", "days": 2.0})), "$10"])
 
     assert trial.outcome == "failed"
     assert "2.0" in trial.problem
@@ -145,16 +148,19 @@ def test_a_write_that_a_fault_took_back_does_not_count(checkout):
     result = everyrun.run(checkout, agent="reference", tasks=["*/rent"], trials=1, faults=faults)
 
     assert {trial.variant: (trial.outcome, len(trial.changes)) for trial in result.trials()} == {
-        "base": ("passed", 2),
+        "base": ("passed", 1),
         "lost_write": ("failed", 0),
-        "lost_reply": ("passed", 2),
+        "lost_reply": ("passed", 1),
     }
 
 
 def test_an_idle_agent_gets_no_help_from_the_user_and_a_domain_has_its_figures(checkout):
     tasks = ["--task=*/unlock", "--task=*/refuse"]
 
-    assert "bikes, 2 tasks: pass^1 100.0%" in cli("run", checkout, *tasks, "--agent=reference").out
+    assert (
+        "bikes, 2 tasks: pass^1 100.0%"
+        in cli("run", checkout, *tasks, "--agent=reference", "-n1").out
+    )
     idle = everyrun.run(checkout, agent="noop", tasks=["*/unlock"], trials=1)
     assert not any(step.user_calls for step in next(idle.trials()).steps)
 

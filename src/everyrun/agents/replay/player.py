@@ -92,7 +92,7 @@ class Replay(Agent):
                 trial.marks.append(Mark(DIVERGED, str(error), len(trial.steps)))
             raise
         # A log's limit may also have fallen in the user's turn, which our own never do.
-        is_cut_short = recorded.ended == "turn_limit" or not self.recording.has_rows
+        is_cut_short = recorded.ended == "turn_limit" or not self.recording.runs_agent
         if not is_fork and is_cut_short and trial.ended == "done" and not self.recording.last_step:
             trial.ended = recorded.ended or "done"
         kept = [m for m in recorded.marks if not is_fork or (m.step or 0) <= self._kept]
