@@ -60,7 +60,7 @@ def three_clicks_to_the_wrong_row(page):
     expect(page.locator("h1")).to_contain_text("Passes 65.0% of trials")
     page.locator(".lead").get_by_role("link", name="broken").click()
     page.get_by_role("link", name="Trial 1: failed").click()
-    expect(page.locator("#rows blockquote")).to_have_text("I paid 25.00.")
+    expect(page.locator("#rows .reply")).to_have_text("I paid 25.00.")
     expect(page.locator("#rows tbody tr")).to_have_text(
         re.compile(r"payments.cents.*2500\s+2517", re.S)
     )

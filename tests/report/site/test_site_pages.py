@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import urldefrag
+from urllib.parse import urlsplit
 
 import pytest
 from support.scripted import ScriptedServer, in_order
@@ -110,12 +110,13 @@ def test_every_link_leads_to_a_page_and_a_place_on_it(samples, tmp_path):
     reached = {tmp_path / "index.html"}
     for page in tmp_path.rglob("*.html"):
         for link in set(re.findall(r'(?:href|src)="(?!data:)([^"]*)"', page.read_text())):
-            path, place = urldefrag(link)
+            _, _, path, _, place = urlsplit(html.unescape(link))
             target = (page.parent / path).resolve() if path else page
             assert not path.startswith("/")
             assert not place or f'id="{place}"' in target.read_text(), (page, link)
             reached |= {target} if path else set()
-    assert reached == {p for p in tmp_path.rglob("*") if p.is_file() and p.name != "search.js"}
+    on_demand = ("search.js", "steps.js")
+    assert reached == {p for p in tmp_path.rglob("*") if p.is_file() and p.name not in on_demand}
 
 
 def test_every_page_of_scripted_results_carries_the_badge(samples, tmp_path):
@@ -131,8 +132,7 @@ def test_a_task_groups_its_trials_and_marks_the_argument_where_they_part(samples
 
     groups = re.findall(r"(Wrong value|Errored|As expected)\D* (\d) trials?: (\d+)", text_of(page))
     assert groups == [("Wrong value", "2", "13"), ("Errored", "1", "4"), ("As expected", "2", "02")]
-    marked = re.findall("<mark> *(.*?),</mark>", html.unescape(page.read_text()))
-    assert marked == ['"cents": 2517', '"cents": 2500']
+    assert "Argument of pay Trial 1, failed Trial 0, passed cents 2517 2500" in text_of(page)
 
 
 def test_each_trial_shows_its_own_steps_and_marks_its_own_cell(samples, tmp_path):

@@ -8,14 +8,15 @@ from everyrun.records import BASE
 from everyrun.report.site.privacy import publishable
 
 HOME, RUNS = "index.html", "runs/index.html"
+TWO_TRIALS = "runs/trials.html"
 FOLDERS = ("runs", "compare", "watch", "static")
 
 _SLUG = r"[a-z0-9-]*[0-9a-f]{8}"
 PATTERN = re.compile(
-    rf"""index\.html | runs/index\.html | static/[a-z_]+\.(?:css|js)
+    rf"""index\.html | runs/(?:index|trials)\.html | static/[a-z_]+\.(?:css|js)
     | runs/(?P<run>{_SLUG})/(?:
-        index\.html | tasks\.csv
-        | (?P<task>{_SLUG})/(?: search\.js | (?:index|(?:{_SLUG}-)?-?\d+)\.html )
+        index\.html | tasks\.(?:csv|js)
+        | (?P<task>{_SLUG})/(?: (?:search|steps|requests)\.js | (?:index|(?:{_SLUG}-)?-?\d+)\.html )
     )
     | compare/(?P<a>[0-9a-f]{{8}})-(?P<b>[0-9a-f]{{8}})\.html
     | watch/{_SLUG}\.html""",
@@ -50,6 +51,10 @@ def tasks_file(run: str) -> str:
     return f"runs/{run}/tasks.csv"
 
 
+def task_list(run: str) -> str:
+    return f"runs/{run}/tasks.js"
+
+
 def task_folder(run: str, suite: str, task: str) -> str:
     return f"runs/{run}/{slug(task, suite)}/"
 
@@ -62,6 +67,19 @@ def trial_file(variant: str, number: int) -> str:
 def cause_filter(title: str) -> str:
     """The value of a grid's filter for a cause, which stays the same whatever its rank."""
     return f"cause-{_hash(title)}"
+
+
+def side_by_side(
+    a: str, b: str | None = None, step: int | None = None, beside: int | None = None
+) -> str:
+    """Of two trials' pages. Without `b`, the page picks one. The two steps are set in one row."""
+    named = {"a": a, "b": b, "at": f"{step},{beside}" if step and beside else None}
+    parts = (
+        f"{name}={value.removeprefix('runs/').removesuffix('.html')}"
+        for name, value in named.items()
+        if value
+    )
+    return f"{TWO_TRIALS}?{'&'.join(parts)}"
 
 
 def compare_page(a: str, b: str) -> str:

@@ -8,18 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from everyrun.engine import Result
-from everyrun.records import InputError, Trial
-from everyrun.report.formatting import SCRIPTED
+from everyrun.records import InputError
+from everyrun.report.formatting import SCRIPTED, task_label, task_name
 from everyrun.report.site import addresses, trends
 from everyrun.report.site.grid import grid
 from everyrun.report.site.leaderboard import RunList
 from everyrun.report.site.privacy import local_folders
 from everyrun.report.site.rendering import renderer_for
 from everyrun.report.site.runs import CSV_HEADER, RunData, TaskKey
-from everyrun.report.site.search import search_script
+from everyrun.report.site.task_pages import TaskPages, data_script
 from everyrun.report.views.comparison import ComparisonView
 from everyrun.report.views.run import RunView
-from everyrun.report.views.trial import TaskView, beside_a_pass, step_views
 from everyrun.report.views.watch import DEMO
 from everyrun.stats import HistoryEntry, compare
 from everyrun.store import Store
@@ -100,6 +99,8 @@ class Site:
         for address in STATIC:
             yield address, (Path(__file__).parent / address).read_bytes
         yield addresses.RUNS, partial(self._leaderboard, addresses.RUNS)
+        if self._transcripts and self._runs:
+            yield addresses.TWO_TRIALS, self._side_by_side
         if self._history:
             yield from self._watch_pages()
         elif len(self._runs) == 1:
@@ -112,6 +113,8 @@ class Site:
         address = addresses.run_page(data.run.id)
         yield address, partial(self._run, data, address)
         yield addresses.tasks_file(data.run.id), data.tasks_csv
+        if self._transcripts:
+            yield addresses.task_list(data.run.id), partial(self._task_list, data)
 
     def _run(self, data: RunData, address: str) -> bytes:
         causes = data.causes(self._transcripts)
@@ -127,36 +130,25 @@ class Site:
             return self._render("run", address, _demo(data), data=data, **values)
 
     def _task_pages(self, data: RunData, key: TaskKey, store: Store | None) -> Pages:
-        trials, diagnoses = data.read(key, store, self._transcripts, digests=self._transcripts)
-        diagnosed = {each.key: each for each in diagnoses}
-        index = f"{data.folder(*key)}index.html"
-        render = partial(self._render, data=data, key=key, cells=data.cells(key))
-        # A page can set one trial beside another, so each is masked for all of them.
-        credentials = data.task_credentials.get(key, set())
+        def render(template: str, address: str, /, **values: Any) -> bytes:
+            return self._render(template, address, _demo(data), **values)
 
-        def task_page() -> bytes:
-            with self._renderer.masking(credentials):
-                return render(
-                    "task", index, _demo(data), task=TaskView(trials), diagnosed=diagnosed
-                )
+        yield from TaskPages(
+            data, key, store, self._runs, self._renderer, render, self._transcripts
+        )
 
-        def trial_page(trial: Trial) -> bytes:
-            diagnosis = diagnosed.get(trial.key)
-            pair = beside_a_pass(trial, trials) if trial.outcome == "failed" else None
-            with self._renderer.masking(credentials):
-                steps = step_views(trial, diagnosis, self._renderer.clean)
-                values = {"trial": trial, "diagnosis": diagnosis, "steps": steps, "pair": pair}
-                return render("trial", data.address(trial.key), _demo(data), **values)
+    def _task_list(self, data: RunData) -> bytes:
+        """The tasks that have trials, for the menus of two trials side by side."""
+        brief, listed = self._renderer.brief, []
+        for suite, task in (key for key, verdicts in data.verdicts.items() if verdicts):
+            name = task_label(task_name(data.summary, suite, task))
+            listed.append([addresses.slug(task, suite), brief(name, 80)])
+        return data_script(listed)
 
-        def search() -> bytes:
-            with self._renderer.masking(credentials):
-                return search_script(trials, self._renderer.clean)
-
-        yield index, task_page
-        if self._transcripts:
-            yield f"{data.folder(*key)}search.js", search
-        for trial in trials if self._transcripts else ():
-            yield data.address(trial.key), partial(trial_page, trial)
+    def _side_by_side(self) -> bytes:
+        runs = list(self._runs.values())
+        listed = [data.run for data in runs]
+        return self._render("side_by_side", addresses.TWO_TRIALS, _demo(*runs), runs=listed)
 
     def _leaderboard(self, address: str) -> bytes:
         runs = list(self._runs.values())

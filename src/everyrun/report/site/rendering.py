@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from markupsafe import Markup, escape
 from everyrun.records import BASE, VERSION, show_cell, show_row
 from everyrun.report import formatting
 from everyrun.report.site import addresses, charts
+from everyrun.report.site.messages import message_html
 from everyrun.report.site.privacy import publishable, without_folders
 from everyrun.report.views import replay, trial, watch
 from everyrun.report.views.run import FAILURE_KINDS, RunView
@@ -46,7 +47,9 @@ class Renderer:
             auto_reload=False,
         )
         self._environment.filters |= {each.__name__: each for each in _FILTERS}
-        self._environment.filters["brief"] = self._brief
+        self._environment.filters["brief"] = self.brief
+        self._environment.filters["clean"] = self.clean
+        self._environment.filters["markdown"] = lambda text: message_html(self.clean(text))
         self._environment.filters["diff_rows"] = trial.diff_rows
         self._environment.filters["number"] = "{:,}".format
         self._environment.globals |= {
@@ -77,8 +80,17 @@ class Renderer:
         finally:
             self._credentials = ()
 
-    def _brief(self, text: str, width: int = 160) -> str:
+    def brief(self, text: str, width: int = 160) -> str:
         return _one_line(self.clean(text), width)
+
+    def step(self, view: trial.StepView) -> Markup:
+        """One step of a conversation. Those that look the same are rendered once."""
+        key = view.cache_key
+        return self._once(key, self._message, view) if key else self._message(view)
+
+    @cached_property
+    def _message(self) -> Callable[[trial.StepView], Markup]:
+        return vars(self._environment.get_template("steps.html").module)["message"]
 
     def _once(self, key: Hashable, macro: Callable[..., Markup], *arguments: object) -> Markup:
         """What the macro makes of its arguments, which `key` must tell from any others."""

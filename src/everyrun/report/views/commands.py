@@ -20,9 +20,8 @@ def trial_commands(
     trial: Trial,
     source: str,
     suspect: int | None = None,
-    *,
-    flags: Sequence[str] = (),
     clean: Callable[[str], str] = printable,
+    flags: Sequence[str] = (),
 ) -> list[Command]:
     """`source` names the run on a command line, and `flags` end each command.
 

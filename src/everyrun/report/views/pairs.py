@@ -8,13 +8,13 @@ from functools import cached_property
 from itertools import zip_longest
 from typing import NamedTuple
 
-from everyrun.diagnosis import Diagnosis, Suspect
+from everyrun.diagnosis import Diagnosis
 from everyrun.diagnosis.profile import general_profile
 from everyrun.diagnosis.signals.contrast import signature
 from everyrun.diagnosis.trial_view import Action, TrialView
 from everyrun.records import BASE, ToolCall, Trial
 from everyrun.records.json_paths import Difference, differences
-from everyrun.report.views.trial import suspects
+from everyrun.report.views.trial import marked_step
 
 _BEFORE, _AFTER = 2, 3
 
@@ -103,16 +103,21 @@ class TrialPair:
 
     failing: Trial
     passing: Trial
-    suspect: Suspect | None
-    """The failed trial's top suspect, if any step stands out."""
+    diagnosis: Diagnosis | None
+    """Of the failed trial."""
     _mine: _Calls
     _theirs: _Calls
 
+    @property
+    def suspect_step(self) -> int | None:
+        """The proved step or the top suspect, if any step stands out."""
+        return marked_step(self.diagnosis)
+
     @cached_property
     def step(self) -> int | None:
-        """The step to mark: the top suspect, or else the first write or other call that differs."""
-        if self.suspect:
-            return self.suspect.step
+        """The step to mark: that one, or else the first write or other call that differs."""
+        if self.suspect_step:
+            return self.suspect_step
         extra = self._mine.beyond(self._theirs)
         return min(extra, key=lambda action: not action.writes).step if extra else None
 
@@ -123,7 +128,8 @@ class TrialPair:
         here = [a for a in self._mine.view.actions if self.step in (a.step, a.answered_at)]
         extra = self._mine.beyond(self._theirs)
         here.sort(key=lambda action: (action not in extra, not action.writes))
-        cause = self.suspect.cause.split() if self.suspect else []
+        findings = self.diagnosis.findings if self.diagnosis else []
+        cause = [word for each in findings if each.step == self.step for word in each.cause.split()]
         for mine in here[:1]:
             if alike := [each for each in missing if each.name == mine.name]:
                 return mine.call, min(alike, key=lambda a: len(_differences(mine.call, a.call)))
@@ -209,12 +215,12 @@ class PassingTrials:
         """With the one that shares most writes, and then calls: of its variant, or the base."""
         if failing.outcome != "failed" or not failing.steps or not self._trials:
             return None
-        mine, top = _Calls(failing), suspects(diagnosis)[:1] if diagnosis else []
+        mine = _Calls(failing)
         for variant in (failing.variant, BASE):
             passes = zip(self._trials, self._calls, strict=True)
             if others := [each for each in passes if each[0].variant == variant]:
                 passing, theirs = max(others, key=lambda each: _shared(mine, each[1]))
-                return TrialPair(failing, passing, top[0] if top else None, mine, theirs)
+                return TrialPair(failing, passing, diagnosis, mine, theirs)
         return None
 
 

@@ -1,26 +1,22 @@
 """View models of a task's trials, and of one trial's steps, wrong rows and diagnosis."""
 
 import json
+import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from everyrun.diagnosis import (
-    NO_CAUSE,
-    Diagnosis,
-    Divergence,
-    DroppedSpan,
-    Finding,
-    Suspect,
-    first_divergence,
-)
+from everyrun.diagnosis import NO_CAUSE, Diagnosis, DroppedSpan, Finding, Suspect
 from everyrun.records import (
     BASE,
+    DIVERGED,
     SCHEMA,
     Change,
     Diff,
     Mark,
+    Parent,
+    Run,
     Step,
     ToolCall,
     Trial,
@@ -28,8 +24,12 @@ from everyrun.records import (
     show_row,
 )
 from everyrun.report import formatting
+from everyrun.report.views.model_calls import CallView
 from everyrun.report.views.run import ENDINGS, FAILURE_KINDS
+from everyrun.stats.replays import divergence
 
+_MOST_LINES = 7
+_TRACEBACK = re.compile(r"(Traceback \(most recent call last\):\n(?:[ \t].*\n)+.*\n?)")
 _LONGEST_INDENTED = 20_000
 _ORDER = ("failed", "errored", "unscored", "passed")
 _DROPPED = {
@@ -62,6 +62,23 @@ class StepView:
     """Among the suspects, from 1."""
     ledger: list[TextSpan] = field(default_factory=list)
     """Its whole body, if any of that was dropped."""
+    proved: bool = False
+    """Forks show that the trial was lost here."""
+    is_marked: bool = False
+    """It is the trial's `marked_step`."""
+    calls: list[tuple[int, CallView]] = field(default_factory=list)
+    """The model calls that gave it, each with its place among the trial's."""
+    fork: Literal["kept", "first"] | None = None
+    """In a fork: it is the parent's step, or the first that is not."""
+
+    @property
+    def writes(self) -> int:
+        return len(self.step.all_changes)
+
+    @property
+    def diverges(self) -> bool:
+        """Whether a replay first differs from its recording here."""
+        return any(mark.kind == DIVERGED for mark in self.marks)
 
     @property
     def name(self) -> str | None:
@@ -82,11 +99,11 @@ class StepView:
     @property
     def cache_key(self) -> Hashable | None:
         """The same for steps that look the same. None if a diagnosis or a mark sets it apart."""
-        if self.marks or self.findings or self.suspect or self.ledger:
+        if self.marks or self.findings or self.suspect or self.ledger or self.proved or self.calls:
             return None
         step = self.step
         calls = repr([(call.name, call.arguments, call.malformed) for call in step.tool_calls])
-        speaker = step.role, step.name, self.name
+        speaker = step.role, step.name, self.name, self.fork
         return (
             self.number,
             speaker,
@@ -103,15 +120,46 @@ def suspects(diagnosis: Diagnosis) -> list[Suspect]:
     return [suspect for suspect in diagnosis.suspects if suspect.cause != NO_CAUSE]
 
 
+def marked_step(diagnosis: Diagnosis | None) -> int | None:
+    """The step to look at first: the one that forks proved, or else the top suspect."""
+    if diagnosis and diagnosis.proof and diagnosis.proof.step:
+        return diagnosis.proof.step
+    return next((each.step for each in suspects(diagnosis)), None) if diagnosis else None
+
+
 def step_views(
-    trial: Trial, diagnosis: Diagnosis | None = None, clean: Callable[[str], str] = str
+    trial: Trial,
+    diagnosis: Diagnosis | None = None,
+    clean: Callable[[str], str] = str,
+    calls: Sequence[CallView] = (),
+    parent: Parent | None = None,
+    *,
+    digest: bool = True,
 ) -> list[StepView]:
+    """`parent` is that of the trial's run. Without `digest`, no step gets a ledger."""
     views = {number: StepView(number, step) for number, step in enumerate(trial.steps, 1)}
+    for index, call in enumerate(calls):
+        if call.step in views:
+            views[call.step].calls.append((index, call))
+    for number in views:
+        if parent and number <= parent.step:
+            views[number].fork = "first" if number == parent.step else "kept"
     for mark in trial.marks:
         if mark.step in views:
             views[mark.step].marks.append(mark)
-    if diagnosis is None:
-        return list(views.values())
+    if diagnosis:
+        _add_diagnosis(views, diagnosis)
+    gaps: dict[int, list[DroppedSpan]] = {}
+    for gap in diagnosis.digest.dropped if digest and diagnosis and diagnosis.digest else ():
+        gaps.setdefault(gap.step, []).append(gap)
+    for number in gaps.keys() & views.keys():
+        views[number].ledger = list(_spans(views[number].step.body, gaps[number], clean))
+    return list(views.values())
+
+
+def _add_diagnosis(views: dict[int, StepView], diagnosis: Diagnosis) -> None:
+    if view := views.get(marked_step(diagnosis) or 0):
+        view.is_marked, view.proved = True, bool(diagnosis.proof and diagnosis.proof.step)
     for rank, suspect in reversed(list(enumerate(suspects(diagnosis), 1))):
         if view := views.get(suspect.step):
             view.suspect, view.rank = suspect, rank
@@ -119,12 +167,6 @@ def step_views(
         view = views.get(finding.step)
         if view and not (view.suspect and view.suspect.evidence == finding.evidence):
             view.findings.append(finding)
-    gaps: dict[int, list[DroppedSpan]] = {}
-    for gap in diagnosis.digest.dropped if diagnosis.digest else ():
-        gaps.setdefault(gap.step, []).append(gap)
-    for number in gaps.keys() & views.keys():
-        views[number].ledger = list(_spans(views[number].step.body, gaps[number], clean))
-    return list(views.values())
 
 
 def _spans(
@@ -137,7 +179,7 @@ def _spans(
         if text == body:
             return offset
         start = clean(body[:offset])
-        return len(start) if text.startswith(start) else shared_start(start, text)
+        return len(start) if text.startswith(start) else _shared_start(start, text)
 
     done = 0
     for gap in sorted(gaps, key=lambda gap: gap.start):
@@ -151,7 +193,7 @@ def _spans(
         yield TextSpan(text[done:], None)
 
 
-def shared_start(one: Sequence[str], other: Sequence[str]) -> int:
+def _shared_start(one: Sequence[str], other: Sequence[str]) -> int:
     differing = (n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
     return next(differing, min(len(one), len(other)))
 
@@ -169,12 +211,18 @@ def arguments(call: ToolCall) -> str:
     return json.dumps(call.arguments, ensure_ascii=False, indent=2)
 
 
-def contrasted(call: ToolCall, others: Sequence[ToolCall]) -> list[tuple[str, bool]]:
-    """The lines of its arguments, each with whether the other calls of that tool lack it."""
-    alike = [arguments(other) for other in others if other.name == call.name]
-    known = {line.rstrip(",") for text in alike for line in text.split("\n")}
-    lines = arguments(call).split("\n")
-    return [(line, bool(known) and line.rstrip(",") not in known) for line in lines]
+def is_long(text: str) -> bool:
+    """Whether it takes so many lines that a page shows only its start."""
+    return sum(len(line) // 90 + 1 for line in text.split("\n") if line) > _MOST_LINES
+
+
+def log_parts(text: str) -> list[tuple[str, bool]]:
+    """The whole text in pieces, each with whether it is a Python traceback."""
+    return [(part, bool(n % 2)) for n, part in enumerate(_TRACEBACK.split(text)) if part]
+
+
+def has_traceback(text: str) -> bool:
+    return bool(_TRACEBACK.search(text))
 
 
 @lru_cache(maxsize=1024)
@@ -214,21 +262,27 @@ class EndState:
         return "Errored, so not scored" if trial.outcome == "errored" else "No verdict"
 
 
-@dataclass(frozen=True, slots=True)
-class TrialPair:
-    """A failed trial beside a passed one, and the step at which they first differ."""
+class Origin(NamedTuple):
+    """Where a replayed or forked trial comes from, and the step at which it goes its own way."""
 
-    failing: Trial
-    passing: Trial
-    divergence: Divergence | None
+    text: str
+    step: int | None
 
-    def other_calls(self, trial: Trial) -> list[ToolCall]:
-        """The calls that the other trial makes where they diverge."""
-        if self.divergence is None:
-            return []
-        if trial is self.failing:
-            return self.passing.steps[self.divergence.other_step - 1].tool_calls
-        return self.failing.steps[self.divergence.step - 1].tool_calls
+
+def origin(run: Run, trial: Trial) -> Origin | None:
+    if parent := run.parent:
+        given = ", which was given to it" * (parent.replacement is not None)
+        text = f"A fork of trial {parent.trial}. It starts at step {parent.step}{given}."
+        return Origin(text, parent.step)
+    if not trial.recorded_outcome:
+        return None
+    was = "had no verdict" if trial.recorded_outcome == "unscored" else trial.recorded_outcome
+    if mark := divergence(trial):
+        return Origin(
+            f"A replay of a trial that {was}. It diverges at step {mark.step}.", mark.step
+        )
+    same = " No step diverges from the recording." * (trial.outcome != "errored")
+    return Origin(f"A replay of a trial that {was}.{same}", None)
 
 
 class DiffRow(NamedTuple):
@@ -333,21 +387,6 @@ def _state(trial: Trial) -> Hashable:
     return trial.outcome, trial.failure_kind, trial.harmful, wrong, why
 
 
-def beside_a_pass(failing: Trial, trials: Sequence[Trial]) -> TrialPair | None:
-    """With the passing trial that calls the same tools for longest: of its variant, or the base."""
-    passed = [trial for trial in trials if trial.outcome == "passed" and trial.steps]
-    for variant in (failing.variant, BASE):
-        if others := [trial for trial in passed if trial.variant == variant]:
-            mine = _tools(failing)
-            other = max(others, key=lambda trial: shared_start(mine, _tools(trial)))
-            return TrialPair(failing, other, first_divergence(failing, other))
-    return None
-
-
-def _tools(trial: Trial) -> list[str]:
-    return [call.name for step in trial.steps for call in step.tool_calls]
-
-
 class TaskView:
     """One task's trials in every variant. `passed` and `graded` count the base variant's."""
 
@@ -376,8 +415,7 @@ class TaskView:
         }
 
     @cached_property
-    def pair(self) -> TrialPair | None:
-        """The commonest failure beside a pass."""
+    def failure(self) -> Trial | None:
+        """A trial of the first of the end states that are failures."""
         examples = (state.example for own in self.end_states.values() for state in own)
-        failing = next((each for each in examples if each.outcome == "failed" and each.steps), None)
-        return beside_a_pass(failing, self.trials) if failing else None
+        return next((each for each in examples if each.outcome == "failed" and each.steps), None)

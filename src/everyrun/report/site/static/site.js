@@ -65,7 +65,7 @@ document.addEventListener("updated", enhance);
 document.addEventListener("click", ({ target }) => target.id === "compare" && openComparison());
 document.addEventListener("input", ({ target }) => {
   if (target.id !== "unfold") return;
-  for (const fold of document.querySelectorAll(".steps details")) fold.open = target.checked;
+  for (const fold of document.querySelectorAll(".steps details:not(.sent)")) fold.open = target.checked;
 });
 for (const id of history.state?.open ?? []) document.getElementById(id)?.setAttribute("open", "");
 enhance();
