@@ -6,4 +6,4 @@ Start at `store`. `codec` turns records into JSON, `masking` takes their credent
 
 from everyrun.store.codec import decode, encode
 from everyrun.store.masking import encode_redacted, restored, without_secrets
-from everyrun.store.store import Store, store_folder
+from everyrun.store.store import Store, claimed_runs, store_folder

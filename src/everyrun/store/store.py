@@ -5,7 +5,7 @@ import secrets
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import fields, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -41,6 +41,19 @@ _VERDICT_FIELDS = [field.name for field in fields(Verdict)]
 def store_folder(given: str | Path | None = None) -> Path:
     """The folder that was given, or else $EVERYRUN_STORE, or else .everyrun."""
     return Path(given or os.environ.get("EVERYRUN_STORE") or ".everyrun")
+
+
+def claimed_runs(folder: Path) -> set[str]:
+    """The ids of the store's runs that some process is playing now."""
+    claimed = set()
+    for path in (folder / "locks").glob("*"):
+        with suppress(OSError):
+            try:
+                with FileLock(path, timeout=0):
+                    pass
+            except Timeout:
+                claimed.add(path.name)
+    return claimed
 
 
 class Store:
@@ -200,7 +213,8 @@ class Store:
     @contextmanager
     def claim(self, run: Run) -> Iterator[None]:
         """The sole right to play a run's trials. A process that dies gives it up."""
-        lock = FileLock(self.folder / "locks" / run.id, timeout=0, thread_local=False)
+        # It waits a moment, since `claimed_runs` takes each lock to see whether it is free.
+        lock = FileLock(self.folder / "locks" / run.id, timeout=0.3, thread_local=False)
         try:
             held = lock.acquire()
         except Timeout:

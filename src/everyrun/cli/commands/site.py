@@ -10,6 +10,7 @@ from typer import Argument, Option
 from everyrun.cli import flags
 
 if TYPE_CHECKING:
+    from everyrun.engine import Result
     from everyrun.stats import HistoryEntry
 
 
@@ -32,7 +33,7 @@ def report(
     as_json: flags.AsJson = False,
 ) -> None:
     """Write results as a static site, which opens from a file or from any host."""
-    from everyrun.cli.output import print_json, print_report_link
+    from everyrun.cli.output import print_json, print_notice, print_report_link
     from everyrun.engine import load_run
     from everyrun.report.site import write_site
 
@@ -44,6 +45,19 @@ def report(
         print_json({"site": str(page), "runs": runs, "transcripts": not no_transcripts})
     else:
         print_report_link(page.resolve().as_uri())
+    if len(distinct := {result.id: result for result in results}) == 2:
+        print_notice(_comparison_line(page.resolve().parent, *distinct.values()))
+
+
+def _comparison_line(site: Path, a: "Result", b: "Result") -> str:
+    from everyrun.report.site import compare_page, run_slug
+    from everyrun.report.views.comparison import ComparisonView
+    from everyrun.stats import compare
+
+    view = ComparisonView(compare(a.summary, b.summary))
+    left_out = "".join(f" {heading}." for heading in view.left_out)
+    page = site / compare_page(run_slug(a.id), run_slug(b.id))
+    return f"{view.verdict}.{left_out}\nCompare them: {page.as_uri()}"
 
 
 def _read_history(history: Path | None) -> list["HistoryEntry"]:

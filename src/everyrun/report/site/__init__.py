@@ -4,6 +4,6 @@
 `rendering`, which escapes it and takes out keys and local paths. No page needs JavaScript.
 """
 
-from everyrun.report.site.addresses import run_page
+from everyrun.report.site.addresses import compare_page, run_page, run_slug
 from everyrun.report.site.pages import write_site
 from everyrun.report.site.server import LiveSite, serve_site

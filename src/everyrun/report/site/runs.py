@@ -24,6 +24,7 @@ from everyrun.report.exports import csv_lines
 from everyrun.report.site import addresses
 from everyrun.report.site.privacy import published, without_folders, without_invented_names
 from everyrun.report.views.families import ResultTable, result_tables
+from everyrun.report.views.run import RunView
 from everyrun.stats import Summary, TaskSummary, summarize
 from everyrun.store import Store
 from everyrun.suites import add_extra_figures
@@ -187,6 +188,11 @@ class RunData:
                 with self.opened() as store:
                     self.read(later, store, transcripts=True)
             yield from self._diagnosed[later]
+
+    def notes(self, transcripts: bool) -> Iterator[str]:
+        """What casts doubt on the figures. The checks that a draft failed quote its rows."""
+        summary = self.summary if transcripts else replace(self.summary, draft_problems={})
+        return RunView(summary).notes
 
     def result_tables(self, transcripts: bool) -> list[ResultTable]:
         """By family, persona and wording. Without transcripts, the user's texts are numbered."""

@@ -84,7 +84,7 @@
       new URL(`${hit.file}#${isStep(hit.place) ? "step-" : ""}${hit.place}`, row.querySelector(".name").href);
     const [start, end] = [match.index, match.index + match[0].length];
     const before = (start > 40 ? "…" : "") + match.input.slice(Math.max(start - 40, 0), start);
-    const after = match.input.slice(end, end + 90) + (match.input.length > end + 90 ? "…" : "");
+    const after = match.input.slice(end, end + 70) + (match.input.length > end + 70 ? "…" : "");
     const link = element("a", { href: address(hits[0]) }, isStep(place) ? `${name}, step ${place}` : name);
     const others = hits.slice(1, 20).flatMap((hit) => [" ", element("a", { href: address(hit) }, hit.name.slice(6))]);
     const also = others.length ? [element("span", {}, "Also in", ...others, hits.length > 20 ? " …" : "")] : [];
