@@ -34,7 +34,8 @@ def test_a_filter_and_a_rows_position_hold_through_a_live_run(browser, samples, 
         with store.claim(result.run):
             page.goto(served)
             menu, row = page.get_by_label("Show", exact=True), page.locator('[data-position="21"]')
-            menu.select_option(label="pay wrote a wrong value to payments.cents")
+            cause = menu.locator("option", has_text="pay wrote a wrong value").text_content()
+            menu.select_option(label=cause)
             row.evaluate("row => row.scrollIntoView({block: 'center'})")
             row.locator("q").select_text()
             order, top = page.locator(NAMES).all_text_contents(), row.bounding_box()["y"]
@@ -50,7 +51,7 @@ def test_a_filter_and_a_rows_position_hold_through_a_live_run(browser, samples, 
             expect(page.locator(NAMES)).to_have_text([*order, "t00"])
             expect(page.locator("#harm")).to_be_attached()
             assert row.bounding_box()["y"] == pytest.approx(top, abs=1)
-            expect(menu.locator(":checked")).to_contain_text("wrong value to payments.cents")
+            expect(menu.locator(":checked")).to_have_text(cause)
             assert page.evaluate("String(getSelection())") == "Pay Ben 25.00."
             page.get_by_role("button", name="Sort again").click()
             expect(page.locator(NAMES).first).to_have_text("t00")
@@ -68,12 +69,15 @@ def test_an_open_menu_stays_open_and_a_killed_run_says_how_to_go_on(browser, sam
             page.get_by_label("Search transcripts").fill("2517")
             expect(page.locator("#hits")).to_have_text("Found in no trial.")
             (menu := page.get_by_label("Show", exact=True)).click()
-            store.save(result.run, samples.trial("a", 1, "F"))
+            with page.expect_response("**/index.html"):
+                store.save(result.run, samples.trial("a", 1, "F"))
+            page.wait_for_event("response")  # The next poll.
 
-            expect(page.locator("#hits")).to_have_text("Found in 1 trial, of which 1 failed.")
             assert menu.evaluate("menu => menu.matches(':open')")
             page.keyboard.press("Escape")
             expect(menu).to_contain_text("Wrong value")
+            expect(menu).to_be_focused()
+            expect(page.locator("#hits")).to_have_text("Found in 1 trial, of which 1 failed.")
             expect(page.locator(".notes")).not_to_contain_text("resume")
 
         expect(page.locator(".notes")).to_contain_text(f"everyrun resume {result.id}")

@@ -21,12 +21,14 @@
     return `${node.nodeName} ${name ? node.getAttribute(name) : node.classList[0]}`;
   }
 
-  const isOpenMenu = (node) =>
-    node.nodeName === "SELECT" && node.matches(CSS.supports("selector(:open)") ? ":open" : ":focus");
+  /* Any move shuts a menu, so updates wait for it. Where none can be seen to be open, the one
+     that has the focus is left alone. */
+  const seesMenus = CSS.supports("selector(:open)");
+  const mayBeOpen = (node) => !seesMenus && node.nodeName === "SELECT" && node.matches(":focus");
 
   function patch(old, fresh) {
     const real = shown.get(old);
-    if (old.isEqualNode(fresh) || isOpenMenu(real)) return;
+    if (old.isEqualNode(fresh) || mayBeOpen(real)) return;
     if (old.nodeType !== Node.ELEMENT_NODE) {
       old.nodeValue = real.nodeValue = fresh.nodeValue;
       return;
@@ -61,8 +63,9 @@
       if (match) patch(match, child);
       else pair(copy, copy.cloneNode(true));
       if (keepsOrder && match) continue;
-      if (copy === next) {
-        next = next.nextSibling;
+      // An element that moves loses the focus, so the text before it moves instead.
+      if (copy === next || (next?.nodeType === Node.TEXT_NODE && copy === next.nextElementSibling)) {
+        next = copy.nextSibling;
         continue;
       }
       const before = keepsOrder ? null : next;
@@ -83,7 +86,7 @@
   }
 
   function show() {
-    if (served.isEqualNode(newest)) return;
+    if (served.isEqualNode(newest) || (seesMenus && document.querySelector("select:open"))) return;
     const held = scrollY ? anchor() : null;
     const top = held?.getBoundingClientRect().top;
     patch(served, newest);
