@@ -1,7 +1,7 @@
 """`diagnose --prove`: plays the forks that the search asks for, and makes a proof of them."""
 
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -173,8 +173,10 @@ class _Prover:
             for point, each in batches
         ]
         usage = sum((batch.usage for _, batch in batches), Usage())
-        warnings = dict.fromkeys(text for _, batch in batches for text in batch.run.warnings)
-        return Proof(result=result, points=points, usage=usage, warnings=[*warnings], **found)
+        # One that only some steps have, as that nothing was written, follows from their past.
+        said = Counter(text for _, batch in batches for text in set(batch.run.warnings))
+        warnings = sorted(text for text, times in said.items() if times == len(batches))
+        return Proof(result=result, points=points, usage=usage, warnings=warnings, **found)
 
     async def _sample(self, point: int, n: int) -> list[bool]:
         """Raises StopRun unless all of the first n forks have a verdict."""
