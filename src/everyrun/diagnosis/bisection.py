@@ -169,7 +169,7 @@ class Bisection:
 
     def _chances(self) -> list[float]:
         """The posterior of each split, were there one pass rate before it and one after."""
-        counted = [[]] * self._first + self.outcomes[self._first :]
+        counted = [each if at >= self._first else [] for at, each in enumerate(self.outcomes)]
         passed = [0, *accumulate(map(sum, counted))]
         played = [0, *accumulate(map(len, counted))]
         logs = [

@@ -84,7 +84,7 @@ def stored_proof(store: Store, trial: Trial) -> Proof | None:
 def proof_of(result: Result, trial: Trial) -> Proof | None:
     """The same for a trial of a result, whose store is not made if there is none."""
     with existing_store(result.store) as store:
-        return store and stored_proof(store, trial)
+        return stored_proof(store, trial) if store else None
 
 
 def existing_store(folder: Path) -> AbstractContextManager[Store | None]:
