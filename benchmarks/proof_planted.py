@@ -1,6 +1,6 @@
 """How often `diagnose --prove` names a mistake that was planted before the wrong write.
 
-    python benchmarks/proof_planted.py [TASKS] [--agent A --python PATH]
+    python benchmarks/proof_planted.py [TASKS] [--agent A --python PATH] [--jobs N]
 
 The model is scripted, and the forks are real. Each task is a bill to pay, in 10 to 40 steps. Its
 mistake comes one to six steps before the payment: the agent opens the wrong bill, or promises the
@@ -147,7 +147,7 @@ def report(name: str, found: list[tuple[Trial, Diagnosis]]) -> None:
     print(f"{name:14}", *(f"{cell:13g}" for cell in cells))
 
 
-def main(tasks: int, agent: str | None, python: str | None) -> None:
+def main(tasks: int, agent: str | None, python: str | None, jobs: int) -> None:
     sys.path.append(str(Path(__file__).parents[1] / "tests"))
     from support.scripted import ScriptedServer
 
@@ -163,11 +163,13 @@ def main(tasks: int, agent: str | None, python: str | None) -> None:
             python=python,
             trials=60,
             stop_early=True,
-            jobs=1,  # So that the model's random numbers always go to the same requests.
+            jobs=1,
             store=Path(folder) / "store",
         )
         for trial in [trial for trial in result.trials() if trial.outcome == "failed"]:
-            proved = everyrun.diagnose(result, tasks=trial.task, trial=trial.number, prove=True)
+            proved = everyrun.diagnose(
+                result, tasks=trial.task, trial=trial.number, prove=True, jobs=jobs
+            )
             found[Plan.of(int(trial.task[5:])).kind].append((trial, proved.diagnoses[0]))
             server.requests.clear()
     found["all"] = [pair for pairs in found.values() for pair in pairs]
@@ -183,7 +185,8 @@ def main(tasks: int, agent: str | None, python: str | None) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("tasks", nargs="?", type=int, default=120)
+    parser.add_argument("tasks", nargs="?", type=int, default=90)
     parser.add_argument("--agent")
     parser.add_argument("--python")
+    parser.add_argument("--jobs", type=int, default=1, help="Above 1, results do not repeat.")
     main(**vars(parser.parse_args()))
