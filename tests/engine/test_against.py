@@ -91,3 +91,52 @@ def test_stop_early_starts_few_trials_of_a_task_that_always_fails(run):
     assert run("bad", "--task", "a", "--stop-early", "--json").json["trials"]["failed"] <= 4
     mixed = run("fails_b", "-n", 8, "--stop-early", "--json").json
     assert [task["passed"] + task["failed"] for task in mixed["by_task"]] == [8, 1, 8]
+
+
+def test_failed_in_draws_its_sample_among_the_members_that_failed(run, tmp_path):
+    family = """
+        - id: pay
+          for_each: [a, c, d, e, f, g, b]
+          request: "{{ item }}"
+          solution: [pay: {payer: 1, payee: 2, cents: 2500}]
+    """
+    write_suite(tmp_path / "bank", tasks_yaml=family, agent_py=AGENTS)
+    run("fails_b", "-n", 1, "--label", "all")
+
+    for seed in range(3):
+        again = run("good", "-n", 1, "--failed-in", "all", "--sample", 1, "--seed", seed, "--json")
+        assert [task["task"] for task in again.json["by_task"]] == ["pay:b"]
+
+
+def test_failed_in_plays_the_variant_that_failed_and_counts_the_tasks_that_it_lacks(run):
+    run("good", "-n", 1, "--fault", "lost_write")
+
+    again = run("good", "-n", 1, "--failed-in", "latest", "--task", "a", "--json").json
+
+    assert again["by_variant"]["lost_write"]["trials"]["failed"] == 1
+    assert "Of the 3 tasks that failed" in again["warnings"][0]
+
+
+def test_a_replay_is_named_as_one_under_any_label_and_after_an_export(run, tmp_path):
+    run("good", "-n", 1, "--label", "main")
+    cli("replay", "main", "--label", "nightly")
+    cli("export", "-o", exported := tmp_path / "nightly.jsonl")
+
+    assert "(replay)" in cli("show", exported).out
+    for pair in (("main", "latest"), (exported, "main")):
+        assert "is a replay" in cli("compare", *pair, "--fail-on-regression").err
+    assert "is a replay" in run("good", "-n", 1, "--against", "latest").err
+    page = cli("export", exported, "--format", "markdown", "--against", "main").out
+    assert "**Passed as a replay: no regression was found.**" in page
+    assert "the same run" in cli("compare", "latest", "latest").err
+
+
+def test_forks_are_no_baseline_and_show_no_pass_hat_k(run):
+    first = run("good", "-n", 1, "--json").json["run"]
+    forks = cli("fork", first, "a", 0, "--step", 3, "--agent", "reference", "-n", 2, "--label", "f")
+    assert ("(forks)" in forks.out, "pass^" in forks.out) == (True, False)
+    assert "trial 0 of `a` in" in cli("export", "--format", "markdown").out
+
+    for command in (["resume", first], ["export", first, "--format", "markdown"]):
+        done = cli(*command, "--against", "latest")
+        assert (done.status, "is of forks" in done.err) == (2, True)

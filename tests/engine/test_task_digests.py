@@ -133,3 +133,25 @@ def test_a_migration_on_postgres_edits_no_task_and_a_changed_row_does(tmp_path):
     a, b = (played(tmp_path / n, schema_sql=s, **files) for n, s in (("a", schema), ("b", later)))
 
     assert compare(a, b).left_out["edited"] == ["bank/two"]
+
+
+def test_a_tool_that_changes_what_a_members_solution_writes_edits_that_member(tmp_path):
+    tasks = """
+        - id: pay
+          for_each: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]
+          request: Pay {{ item }}.
+          solution: [take: {cents: "{{ item }}"}]
+    """
+    tools = """
+        from everyrun import tool
+
+        @tool
+        def take(db, cents: int):
+            "Take money."
+            db.execute("UPDATE wallets SET cents = cents - ? WHERE id = 1", [cents])
+    """
+    faulty = tools.replace("[cents]", "[cents * 100 if cents in (1, 10) else cents]")
+    a = played(tmp_path / "a", tasks_yaml=tasks, tools_py=tools)
+    b = played(tmp_path / "b", tasks_yaml=tasks, tools_py=faulty, schema_sql=SCHEMA + MIGRATION)
+
+    assert compare(a, b).left_out["edited"] == ["bank/pay:1", "bank/pay:10"]

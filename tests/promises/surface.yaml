@@ -1,10 +1,13 @@
+command accept: [--json, --leave-out, --store, --suite, --yes, -y, argument 1, argument 2, argument 3]
 command check: [--isolate, --jobs, --json, --no-mutants, --python, --sample, --seed, --store, --tag, --task, -j,
   argument 1]
 command compare: [--accept-changed-tasks, --fail-on-regression, --json, --store, argument 1, argument 2]
 command demo: [--json, --seed, --store]
 command diagnose: [--all, --budget, --budget-tokens, --compare-full, --env, --jobs, --json, --labels, --mask, --max-cost,
   --max-time, --model, --per-cause, --profile, --prove, --store, --suite, --task, --trial, -j, argument 1]
-command export: [--format, --output, --store, -o, argument 1]
+command draft: [--id, --json, --mask, --model, --output, --python, --store, --suite, -o, argument 1, argument 2,
+  argument 3]
+command export: [--accept-changed-tasks, --against, --format, --output, --store, -o, argument 1]
 command fork: [--agent, --cluster, --env, --extra-body, --isolate, --jobs, --json, --judge-model, --label, --max-cost,
   --max-time, --max-tokens, --model, --processes, --python, --reasoning-effort, --replace, --step, --store, --suite,
   --temperature, --trials, --user-model, --variant, -j, -n, argument 1, argument 2, argument 3]
@@ -36,13 +39,13 @@ command watch: [--demo, --dry-run, --fail-on-drift, --init, --json, --max-time, 
 csv export: [cost, cost_at_least, ended, failed_check, failure_kind, harmful, input_tokens, label, outcome, output_tokens,
   problem, restarts, run, scripted, seconds, silent, steps, suite, task, tokens_at_least, trial, variant]
 file suite.json: [any_of, backend, calls, changes, check, close, columns, command, connections, consent, consents,
-  context, copies, copy_of, cwd, delete, description, env, expect, for_each, given, goal, greeting, headers, id,
-  ignore, injections, insert, invariants, isolate, judge, key, knows, members, mentions, name, never_calls, never_says,
-  no_changes_before_turn, now, persona, policy, query, references, replies, request, reset, reuse, row, rows, say,
-  says, schema, services, set, setup, snapshot, solution, sql, tables, tags, tasks, text, tools, transport, type,
-  update, url, user, user_tools, warm, when, where, write, writes]
-file tasks.json: [any_of, calls, changes, check, consent, consents, context, delete, description, expect, for_each,
-  given, goal, greeting, id, insert, judge, knows, members, mentions, never_calls, never_says, no_changes_before_turn,
+  context, copies, copy_of, cwd, delete, description, draft, env, expect, for_each, given, goal, greeting, headers,
+  id, ignore, injections, insert, invariants, isolate, judge, key, knows, members, mentions, name, never_calls,
+  never_says, no_changes_before_turn, now, persona, policy, query, references, replies, request, reset, reuse, row,
+  rows, say, says, schema, services, set, setup, snapshot, solution, sql, tables, tags, tasks, text, tools, transport,
+  type, update, url, user, user_tools, warm, when, where, write, writes]
+file tasks.json: [any_of, calls, changes, check, consent, consents, context, delete, description, draft, expect,
+  for_each, given, goal, greeting, id, insert, judge, knows, members, mentions, never_calls, never_says, no_changes_before_turn,
   now, persona, query, replies, request, row, rows, say, says, schema, set, solution, sql, tables, tags, update,
   user, when, where]
 file watch.schema.json: [capability, extra_body, history, injection, jobs, judge, judge_model, max_tokens, model,
@@ -90,17 +93,17 @@ json export: [attempts, calls_observed, changes, changes.after, changes.before, 
   run_info.options.settings.reasoning_effort, run_info.options.settings.temperature, run_info.options.stop_early,
   run_info.options.suites, run_info.options.tags, run_info.options.tasks, run_info.options.tasks_from, run_info.options.trials,
   run_info.options.user_model, run_info.origin, run_info.parent, run_info.plan.checks, run_info.plan.definition,
-  run_info.plan.digest, run_info.plan.family, run_info.plan.start_rows, run_info.plan.suite, run_info.plan.tags,
-  run_info.plan.task, run_info.plan.trials, run_info.plan.variant, run_info.regressed_at, run_info.scripted, run_info.settled,
-  run_info.setup_is_files, run_info.source, run_info.start_data, run_info.stopped, run_info.suites.files, run_info.suites.git_commit,
-  run_info.suites.hash, run_info.suites.name, run_info.version, run_info.warnings, scripted, seconds, silent, started_at,
-  steps.body, steps.call_id, steps.changes, steps.changes.after, steps.changes.before, steps.changes.key, steps.changes.table,
-  steps.consents, steps.failed, steps.fault, steps.internal, steps.is_last, steps.name, steps.possible_writers,
-  steps.reasoning, steps.role, steps.service, steps.source, steps.step, steps.text, steps.tool_calls, steps.tool_calls.arguments,
-  steps.tool_calls.id, steps.tool_calls.malformed, steps.tool_calls.name, steps.user_calls, suite, task, trial,
-  uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost, usage.agent.cost_at_least,
-  usage.agent.input_tokens, usage.agent.output_tokens, usage.agent.reasoning_tokens, usage.agent.tokens_at_least,
-  variant, wording]
+  run_info.plan.digest, run_info.plan.draft, run_info.plan.family, run_info.plan.start_rows, run_info.plan.suite,
+  run_info.plan.tags, run_info.plan.task, run_info.plan.trials, run_info.plan.variant, run_info.regressed_at, run_info.scripted,
+  run_info.settled, run_info.setup_is_files, run_info.source, run_info.start_data, run_info.stopped, run_info.suites.files,
+  run_info.suites.git_commit, run_info.suites.hash, run_info.suites.name, run_info.version, run_info.warnings, scripted,
+  seconds, silent, started_at, steps.body, steps.call_id, steps.changes, steps.changes.after, steps.changes.before,
+  steps.changes.key, steps.changes.table, steps.consents, steps.failed, steps.fault, steps.internal, steps.is_last,
+  steps.name, steps.possible_writers, steps.reasoning, steps.role, steps.service, steps.source, steps.step, steps.text,
+  steps.tool_calls, steps.tool_calls.arguments, steps.tool_calls.id, steps.tool_calls.malformed, steps.tool_calls.name,
+  steps.user_calls, suite, task, trial, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens, usage.agent.calls,
+  usage.agent.cost, usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens, usage.agent.reasoning_tokens,
+  usage.agent.tokens_at_least, variant, wording]
 json judges: [annotators, cohen_kappa, fleiss_kappa, fleiss_kappa_high, fleiss_kappa_low, gaps, judges.agreement.FIGURE,
   judges.cohen_kappa, judges.cohen_kappa_high, judges.cohen_kappa_low, judges.first_position_rate.FIGURE, judges.flip_rate.FIGURE,
   judges.longer_is_better.FIGURE, judges.name, judges.prefers_longer.FIGURE, judges.run, judges.unparsed, judges.verbosity_bias.FIGURE,
@@ -108,25 +111,26 @@ json judges: [annotators, cohen_kappa, fleiss_kappa, fleiss_kappa_high, fleiss_k
 json run: [agent, by_family, by_persona, by_suite.ANY.harmful_at_least, by_suite.ANY.harmful_failures, by_suite.ANY.marks,
   by_suite.ANY.pass_at_k.ANY.FIGURE, by_suite.ANY.pass_hat_k.ANY.FIGURE, by_suite.ANY.safe_hat_k.1.FIGURE, by_suite.ANY.safe_hat_k.2.FIGURE,
   by_suite.ANY.tasks, by_suite.ANY.trials.errored, by_suite.ANY.trials.failed, by_suite.ANY.trials.missing, by_suite.ANY.trials.passed,
-  by_suite.ANY.trials.planned, by_suite.ANY.trials.skipped, by_suite.ANY.trials.unscored, by_task.errored, by_task.example,
-  by_task.failed, by_task.first_failure, by_task.harmful, by_task.harmful_at_least, by_task.missing, by_task.passed,
-  by_task.problem, by_task.problem_count, by_task.skipped, by_task.suite, by_task.task, by_task.uncertain, by_task.unscored,
-  by_task.variant, by_variant.ANY.harmful_at_least, by_variant.ANY.harmful_failures, by_variant.ANY.marks.ANY.failed,
+  by_suite.ANY.trials.planned, by_suite.ANY.trials.skipped, by_suite.ANY.trials.unscored, by_task.draft, by_task.errored,
+  by_task.example, by_task.failed, by_task.first_failure, by_task.harmful, by_task.harmful_at_least, by_task.missing,
+  by_task.passed, by_task.problem, by_task.problem_count, by_task.skipped, by_task.suite, by_task.task, by_task.uncertain,
+  by_task.unscored, by_task.variant, by_variant.ANY.harmful_at_least, by_variant.ANY.harmful_failures, by_variant.ANY.marks.ANY.failed,
   by_variant.ANY.marks.ANY.trials, by_variant.ANY.pass_at_k.ANY.FIGURE, by_variant.ANY.pass_hat_k.ANY.FIGURE, by_variant.ANY.reached,
   by_variant.ANY.safe_hat_k.1.FIGURE, by_variant.ANY.safe_hat_k.2.FIGURE, by_variant.ANY.tasks, by_variant.ANY.trials.errored,
   by_variant.ANY.trials.failed, by_variant.ANY.trials.missing, by_variant.ANY.trials.passed, by_variant.ANY.trials.planned,
   by_variant.ANY.trials.skipped, by_variant.ANY.trials.unscored, by_wording, complete, consistency.always, consistency.never,
-  consistency.sometimes, cost, cost_at_least, created_at, endings, env, errors, failed_in, failure_kinds, failures,
-  families, gates.high, gates.low, gates.reason, gates.status, gates.task, gates.tasks, gates.tasks_not_passed,
-  gates.text, gates.value, gates.variant, gates.variants, gates.variants_left_out, harm.errored, harm.example, harm.failed,
-  harm.first_failure, harm.harmful, harm.harmful_at_least, harm.missing, harm.passed, harm.problem, harm.problem_count,
-  harm.skipped, harm.suite, harm.task, harm.uncertain, harm.unscored, harm.variant, harmful_at_least, harmful_failures,
-  interval, judge_model, label, marks, model, origin, other_failures.says, parent, pass_at_k.ANY.FIGURE, pass_hat_k.ANY.FIGURE,
-  regressed_at, replay, restarts, run, safe_hat_k.1.FIGURE, safe_hat_k.2.FIGURE, scripted, seconds.median, seconds.p95,
-  seed, settled, silent_failures, stop_early, stopped, tasks, trials.errored, trials.failed, trials.missing, trials.passed,
-  trials.planned, trials.skipped, trials.unscored, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens,
-  usage.agent.calls, usage.agent.cost, usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens,
-  usage.agent.reasoning_tokens, usage.agent.tokens_at_least, user_model, warnings]
+  consistency.sometimes, cost, cost_at_least, created_at, draft_problems, drafts, endings, env, errors, failed_in,
+  failure_kinds, failures, families, gates.drafts_left_out, gates.high, gates.low, gates.reason, gates.status, gates.task,
+  gates.tasks, gates.tasks_not_passed, gates.text, gates.value, gates.variant, gates.variants, gates.variants_left_out,
+  harm.draft, harm.errored, harm.example, harm.failed, harm.first_failure, harm.harmful, harm.harmful_at_least,
+  harm.missing, harm.passed, harm.problem, harm.problem_count, harm.skipped, harm.suite, harm.task, harm.uncertain,
+  harm.unscored, harm.variant, harmful_at_least, harmful_failures, interval, judge_model, label, marks, model, origin,
+  other_failures.says, parent, pass_at_k.ANY.FIGURE, pass_hat_k.ANY.FIGURE, regressed_at, replay, restarts, run,
+  safe_hat_k.1.FIGURE, safe_hat_k.2.FIGURE, scripted, seconds.median, seconds.p95, seed, settled, silent_failures,
+  stop_early, stopped, tasks, trials.errored, trials.failed, trials.missing, trials.passed, trials.planned, trials.skipped,
+  trials.unscored, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost,
+  usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens, usage.agent.reasoning_tokens,
+  usage.agent.tokens_at_least, user_model, warnings]
 json run --dry-run: [at_once, basis, connections, cost, cost_at_least, database_bytes, label, seconds, store_bytes,
   tasks, trials.planned]
 json show TASK: [run, scripted, trials]
@@ -199,11 +203,11 @@ plugins Suite: [0.name, 1.source, 2.tasks, 3.environment, 4.fingerprint, 5.start
   setup_is_files=False]
 plugins SuiteFormat: [0.matches, 1.load, 2.figures=None, 3.load_for_replay=None]
 plugins Table: [0.name, 1.columns, 2.key=(), 3.references=<factory>, 4.generated=frozenset()]
-plugins Task: [context=<factory>, default_judge=False, expects_solution=False, family=None, given=<factory>, graders=(),
-  id, invariants=<factory>, now=None, personas=(), policy='', request, rules=<factory>, schema_changes=(), solution=None,
-  tags=(), user=None, user_solution=(), user_tools=(), where=None, wordings=<factory>]
-plugins TaskSummary: [errored, example, failed, first_failure, harmful, harmful_at_least, missing, passed, problem,
-  problem_count, skipped, suite, task, uncertain, unscored, variant]
+plugins Task: [context=<factory>, default_judge=False, draft=False, expects_solution=False, family=None, given=<factory>,
+  graders=(), id, invariants=<factory>, now=None, personas=(), policy='', request, rules=<factory>, schema_changes=(),
+  solution=None, tags=(), user=None, user_solution=(), user_tools=(), where=None, wordings=<factory>]
+plugins TaskSummary: [draft, errored, example, failed, first_failure, harmful, harmful_at_least, missing, passed,
+  problem, problem_count, skipped, suite, task, uncertain, unscored, variant]
 plugins ToolCall: [0.name, 1.arguments=<factory>, 2.id='', 3.malformed=None]
 plugins TraceFormat: [0.name, 1.matches, 2.read, 3.regroup=<built-in function iter>, 4.trace_id=None, 5.priority=10,
   6.reconcile=None]
@@ -236,8 +240,8 @@ python InfrastructureError: [EveryrunError, Exception]
 python InfrastructureError(): [0.self, 1.message='', retry_after=None]
 python InputError: [EveryrunError, Exception]
 python Mark: [kind, message, step]
-python Result: [comparison, exit_status, exported, find_task, id, pass_at_k, pass_hat_k, run, store, summary, to_json,
-  trial, trials]
+python Result: [against, baseline, comparison, exit_status, exported, find_task, id, pass_at_k, pass_hat_k, run,
+  store, summary, to_json, trial, trials]
 python Result.find_task: [0.self, 1.name]
 python Result.to_json: [0.self]
 python Result.trial: [0.self, 1.task, 2.number, 3.variant='base']

@@ -48,3 +48,14 @@ def test_the_page_does_not_pass_a_run_that_could_not_be_compared(tmp_path, basel
     assert "**Passed: no regression was found.**" in page_of(result)
     file.unlink()
     assert "**Undecided: not all of the baseline was compared.**" in page_of(result)
+
+
+def test_a_baseline_can_be_named_after_the_run(tmp_path, baseline):
+    worse = everyrun.run(tmp_path, agent=paying(2), trials=8)
+
+    page = cli("export", worse.id, "--format", "markdown", "--against", "main").out
+
+    assert "**Failed: worse than the baseline.**" in page
+    assert "harmful trials 0/8 → 8/8" in page
+    assert "baseline" not in page_of(worse)
+    assert cli("export", worse.id, "--against", "main").status == 2

@@ -127,3 +127,11 @@ def test_a_stopped_run_can_fail_before_its_figure_is_known(summary_of):
         ("incomplete", None, 0.0, 0.5),
         ("failed", None, None, None),
     ]
+
+
+@pytest.mark.parametrize(
+    ("short", "bound", "status"),
+    [("PF", 1, "incomplete"), ("PF", 0.5, "passed"), ("PP", 1, "passed")],
+)
+def test_a_failure_is_not_hidden_by_its_task_having_few_trials(summary_of, short, bound, status):
+    assert summary_of("PPP", short, require=(f"pass^3>={bound}",)).gates[0].status == status

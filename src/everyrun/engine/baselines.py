@@ -1,15 +1,19 @@
 """The earlier runs that a run refers to: that of `--against`, and that of `--failed-in`."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from everyrun.engine.prepare import TaskFixture
-from everyrun.engine.results import load_run
+from everyrun.engine.results import load_run, load_whole_run
 from everyrun.engine.schedule import PendingTrials
-from everyrun.records import InputError, Run, RunOptions, StopRun, Verdict
+from everyrun.engine.startup import sampled, selected
+from everyrun.records import INJECTION, InputError, Run, RunOptions, StopRun, Verdict
+from everyrun.sandbox import FAULTS
 from everyrun.stats import Summary, summarize
 from everyrun.stats.comparison import look_early
 from everyrun.stats.regressions import early_looks
+from everyrun.suites import Suite
 
 _SUSPICIOUS = 0.1
 """A look with a p-value below this, before any adjustment, holds back trials for the next."""
@@ -22,7 +26,9 @@ def pin_runs(options: RunOptions, store: str | Path | None) -> RunOptions:
         if name is None:
             return None
         try:
-            result = load_run(name, store=store)
+            result = (
+                load_whole_run(name, store) if flag == "--against" else load_run(name, store=store)
+            )
         except InputError as error:
             raise InputError(str(error), flag) from None
         return result.id if result.exported is None else str(Path(name).absolute())
@@ -33,29 +39,54 @@ def pin_runs(options: RunOptions, store: str | Path | None) -> RunOptions:
     )
 
 
+def with_failed_variants(options: RunOptions, store: str | Path | None) -> RunOptions:
+    """With each fault or injection that `--failed-in` finds a failure under.
+
+    Without it, the base alone would pass for a cure.
+    """
+    failed = {variant for _, _, variant in _failures(options, store)}
+    faults = dict.fromkeys([*options.faults, *(kind for kind in FAULTS if kind in failed)])
+    return options.but(faults=tuple(faults), inject=options.inject or INJECTION in failed)
+
+
+def _failures(options: RunOptions, store: str | Path | None) -> list[tuple[str, str, str]]:
+    if not options.failed_in:
+        return []
+    outcomes = load_run(options.failed_in, store=store).summary.outcomes
+    return [key for key, each in outcomes.items() if each.first_failure is not None]
+
+
 def pick_tasks(
-    fixtures: Sequence[TaskFixture], options: RunOptions, store: str | Path | None
-) -> list[TaskFixture]:
-    """Those that `--failed-in` leaves. Raises InputError if none is, or the baseline has none."""
+    suites: Sequence[Suite], options: RunOptions, store: str | Path | None
+) -> tuple[list[TaskFixture], list[str]]:
+    """The tasks that a new run plays, and warnings of what it leaves out.
+
+    Raises InputError if `--failed-in` leaves none, or the baseline has none of them.
+    """
+    fixtures, warnings = selected(suites, replace(options, sample=None)), []
     if name := options.failed_in:
-        outcomes = load_run(name, store=store).summary.outcomes
-        failed = {key[:2] for key, each in outcomes.items() if each.first_failure is not None}
+        failed = {key[:2] for key in _failures(options, store)}
         if not (fixtures := [fixture for fixture in fixtures if fixture.key in failed]):
             which = "none of these tasks" if failed else "no task"
             raise InputError(
                 f"{which} failed in {name}, so there is nothing to play.", "--failed-in"
             )
+        if len(fixtures) < len(failed):
+            warnings.append(
+                f"Of the {len(failed):,} tasks that failed in {Path(name).name}, this run has only "
+                f"{len(fixtures):,}. The rest are not among those that it was given."
+            )
+    whole = sum(bool(fixture.task.family) for fixture in fixtures)
+    fixtures = sampled(fixtures, options)
+    if (some := sum(bool(fixture.task.family) for fixture in fixtures)) < whole:
+        warnings.append(f"--sample chose {some:,} of the families' {whole:,} members.")
     if name := options.against:
         baseline = load_run(name, store=store).summary
-        if baseline.run.parent:
-            raise InputError(
-                f"{name} is of forks, which share a past. Name a whole run.", "--against"
-            )
         if {key[:2] for key in baseline.outcomes}.isdisjoint(each.key for each in fixtures):
             raise InputError(
                 f"{name} has none of these tasks. Name a run of the suite.", "--against"
             )
-    return list(fixtures)
+    return fixtures, warnings
 
 
 class EarlyLooks:

@@ -22,7 +22,8 @@ from everyrun.engine.recordings import (
 )
 from everyrun.engine.regrader import kept_judgements
 from everyrun.engine.results import Result
-from everyrun.engine.runner import PreparedRun, Progress, play_runs
+from everyrun.engine.runner import PreparedRun, Progress
+from everyrun.engine.runs import play_and_hash
 from everyrun.environ import giving_to_task
 from everyrun.records import (
     BASE,
@@ -75,7 +76,7 @@ async def replay_run(
         store.add_run(run := prepared.run)
         with store.claim(run):
             try:
-                await play_runs([prepared], store, progress)
+                await play_and_hash([prepared], store, progress)
             except Refused:
                 store.remove_empty_run(run)
                 raise
@@ -224,6 +225,7 @@ def _new_run(
         label=shown.label or f"replay of {old.label or Path(old.id).name}",
         trials=max(each.trials for each in plan),
         stop_early=old.options.stop_early,
+        failed_in=old.options.failed_in,
         replay=prepared.options.replay,
     )
     return replace(

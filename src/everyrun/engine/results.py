@@ -22,6 +22,13 @@ class Result:
     store: Path
     exported: Sequence[Trial] | None = None
     """The trials of an exported file, which is not in the store."""
+    against: str | None = None
+    """A baseline that was chosen after the run, in place of its own."""
+
+    @property
+    def baseline(self) -> str | None:
+        """The name of the run that it is compared with, if any."""
+        return self.against or self.run.options.against
 
     @cached_property
     def summary(self) -> Summary:
@@ -32,9 +39,9 @@ class Result:
 
     @cached_property
     def comparison(self) -> Comparison | None:
-        """With the run that `against` named. None if it named none, or that run is gone."""
+        """With its baseline. None if it has none, or that run is gone."""
         try:
-            name = self.run.options.against
+            name = self.baseline
             return compare(load_run(name, store=self.store).summary, self.summary) if name else None
         except InputError:
             return None
@@ -57,7 +64,7 @@ class Result:
     def exit_status(self) -> int:
         """As the command's: 1 for a failed gate or a regression, else 3 if incomplete, else 0."""
         options, compared = self.run.options, 0
-        if options.against:
+        if self.baseline:
             found = self.comparison
             compared = found.exit_status(options.accept_changed_tasks) if found else 3
         gates = {gate.status for gate in self.summary.gates}
@@ -104,8 +111,8 @@ class Result:
 
     def to_json(self) -> dict[str, Any]:
         """The document that `--json` prints."""
-        run, compared = self.run, self.comparison
-        against = {"comparison": compared and compared.to_json()} if run.options.against else {}
+        compared = self.comparison
+        against = {"comparison": compared and compared.to_json()} if self.baseline else {}
         return dict(without_secrets(self.summary.to_json() | against))
 
     def __repr__(self) -> str:
@@ -130,6 +137,14 @@ def load_run(run: str | os.PathLike[str] = "latest", *, store: str | Path | None
         return Result(imported.run, folder, imported.trials)
     with Store(folder, create=False) as opened:
         return Result(opened.find(str(run)), folder)
+
+
+def load_whole_run(run: str, store: str | Path | None) -> Result:
+    """`load_run` for one side of a comparison. Raises InputError for a run of forks."""
+    result = load_run(run, store=store)
+    if result.run.parent:
+        raise InputError(f"run {result.id} is of forks, which share a past. Compare whole runs.")
+    return result
 
 
 def stored_runs(store: str | Path | None = None) -> list[Result]:

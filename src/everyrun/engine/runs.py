@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from everyrun.credentials import MASK, redact, remember_secrets
-from everyrun.engine.baselines import pick_tasks, pin_runs
+from everyrun.engine.baselines import pick_tasks, pin_runs, with_failed_variants
 from everyrun.engine.matrix import RunRequest, load_matrix, read_variables
 from everyrun.engine.options import FLAGS_WITH_KEYS, remember_options, verify_options, verify_size
 from everyrun.engine.participants import Participants, with_default_judge
-from everyrun.engine.prepare import TaskFixture, planned_fixtures, prepare_all
+from everyrun.engine.prepare import TaskFixture, planned_fixtures, prepare_all, select
 from everyrun.engine.regrader import check_digests
 from everyrun.engine.run_inputs import (
     copied_hashes,
@@ -24,8 +24,8 @@ from everyrun.engine.run_inputs import (
     verify_unchanged,
 )
 from everyrun.engine.runner import PreparedRun, Progress, play_runs
-from everyrun.engine.startup import selected, started
-from everyrun.engine.task_digests import add_task_digests
+from everyrun.engine.startup import started
+from everyrun.engine.task_digests import add_solution_digests, add_task_digests
 from everyrun.environ import giving, giving_to_task
 from everyrun.files import git_commit
 from everyrun.models import Models
@@ -73,7 +73,7 @@ async def start_runs(requests: Sequence[RunRequest], store: Store, progress: Pro
                 store.add_run(run)
                 claims.enter_context(store.claim(run))
             try:
-                await play_runs(prepared, store, progress)
+                await play_and_hash(prepared, store, progress)
             except Refused:
                 for run in runs:
                     store.remove_empty_run(run)
@@ -89,9 +89,12 @@ async def prepared_runs(
     for request in requests:
         remember_options(request.options)
         verify_options(request.options)
-    requests = [each._replace(options=pin_runs(each.options, store)) for each in requests]
+    requests = [
+        each._replace(options=with_failed_variants(pin_runs(each.options, store), store))
+        for each in requests
+    ]
     first = requests[0].options
-    picked = pick_tasks(selected(requests[0].suites, first), first, store)
+    picked, left_out = pick_tasks(requests[0].suites, first, store)
     tasks, keys = [fixture.task for fixture in picked], {fixture.key for fixture in picked}
     variants = 1 + len(set(first.faults)) + first.inject
     verify_size(len(requests) * len(tasks) * first.trials * variants)
@@ -102,7 +105,7 @@ async def prepared_runs(
 
     async def prepare(request: RunRequest, who: Participants, models: Models) -> PreparedRun:
         options, suites = request.options, request.suites
-        chosen = [each for each in selected(suites, options) if each.key in keys]
+        chosen = [each for each in select(suites, ()) if each.key in keys]
         fixtures = await prepare_all(chosen, who, options, defer=True)
         run = replace(
             request.run or Run(),
@@ -120,7 +123,7 @@ async def prepared_runs(
         verify_gates(run)
         await add_task_digests(run, fixtures)
         run.scripted |= who.scripted
-        run.warnings = [*run.warnings, *warnings, *_left_out(request, fixtures, who)]
+        run.warnings = [*run.warnings, *warnings, *_unplayed_personas(fixtures, who), *left_out]
         specs = trial_specs(run.plan, AgentConfig.of(options))
         return PreparedRun(run, specs, options, fixtures, who, models)
 
@@ -167,17 +170,19 @@ async def _verify_participants(prepared: Sequence[PreparedRun]) -> None:
             await each.participants.verify()
 
 
-def _left_out(
-    request: RunRequest, fixtures: Sequence[TaskFixture], who: Participants
-) -> Iterator[str]:
-    """Warnings of what the suites hold and this run does not play: personas, and members."""
+def _unplayed_personas(fixtures: Sequence[TaskFixture], who: Participants) -> Iterator[str]:
     if not who.user_model and any(fixture.task.personas for fixture in fixtures):
         yield "No persona was played, since the user is a script. Give --user-model to play them."
-    if request.options.sample:
-        everyone = selected(request.suites, replace(request.options, sample=None))
-        some, whole = (sum(bool(f.task.family) for f in each) for each in (fixtures, everyone))
-        if some < whole:
-            yield f"--sample chose {some:,} of the families' {whole:,} members."
+
+
+async def play_and_hash(prepared: Sequence[PreparedRun], store: Store, progress: Progress) -> None:
+    """Play the runs, and then hash what their members' solutions write, for `compare`."""
+    await play_runs(prepared, store, progress)
+    for each in prepared:
+        with giving_to_task(each.options.env):
+            is_whole = not (each.run.stopped or each.run.settled)
+            if is_whole and await add_solution_digests(each.run, each.fixtures):
+                store.update_run(each.run)
 
 
 def _plan(fixtures: Sequence[TaskFixture], options: RunOptions) -> list[Planned]:
@@ -257,7 +262,7 @@ async def resume_runs(
         requests = [request._replace(run=each) for request, each in zip(loaded, runs, strict=True)]
         async with _prepared(requests, Path(run.directory), prepare, verify) as prepared:
             await _verify_participants(prepared)
-            await play_runs(prepared, store, progress)
+            await play_and_hash(prepared, store, progress)
     return runs
 
 

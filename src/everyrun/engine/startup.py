@@ -9,7 +9,14 @@ from typing import Any
 from everyrun.agents import code_of, name_of
 from everyrun.engine.options import uses_workers
 from everyrun.engine.participants import isolate_as_asked
-from everyrun.engine.prepare import TaskFixture, first_members, in_parallel, prepare, select
+from everyrun.engine.prepare import (
+    TaskFixture,
+    first_members,
+    in_parallel,
+    prepare,
+    select,
+    suites_of,
+)
 from everyrun.grading import CheckFunction, each_grader
 from everyrun.records import InputError, RunOptions, Solution, did_you_mean
 from everyrun.sandbox import refuse_if_connected
@@ -50,10 +57,15 @@ def selected(suites: Sequence[Suite], options: RunOptions) -> list[TaskFixture]:
                 f'no task{among} has the tag "{tag}".{did_you_mean(tag, known)}', "--tag"
             )
     tagged = [f for f in fixtures if not options.tags or set(f.task.tags) & set(options.tags)]
+    return sampled(tagged, options)
+
+
+def sampled(fixtures: Sequence[TaskFixture], options: RunOptions) -> list[TaskFixture]:
+    """Those that `--sample` leaves."""
     return [
         TaskFixture(suite, task)
-        for suite in suites
-        for tasks in [[fixture.task for fixture in tagged if fixture.suite is suite]]
+        for suite in suites_of(fixtures)
+        for tasks in [[fixture.task for fixture in fixtures if fixture.suite is suite]]
         for task in sample_members(tasks, options.sample, options.seed)
     ]
 

@@ -17,10 +17,11 @@ from pathlib import Path
 from typing import Any
 
 from everyrun.backends import Database
-from everyrun.engine.prepare import TaskFixture, suites_of
+from everyrun.engine.prepare import TaskFixture, in_parallel, suites_of
 from everyrun.engine.variants import injections_for
 from everyrun.grading import ExactChanges, ListedChanges, each_grader
 from everyrun.records import IGNORED, INJECTION, Change, Grader, Ignored, Planned, Row, Run, Schema
+from everyrun.records.run import SOLVED
 from everyrun.suites import Suite
 
 ROWS_OF_A_TABLE = 1000
@@ -67,27 +68,63 @@ async def add_task_digests(run: Run, fixtures: Sequence[TaskFixture]) -> None:
     run.plan = list(map(with_digests, run.plan))
 
 
+async def add_solution_digests(run: Run, fixtures: Sequence[TaskFixture]) -> bool:
+    """Add what each member's solution writes, where that was put off. True if there was any.
+
+    A solution calls the suite's tools, so a change to those can change what the member expects.
+    """
+    known = {(p.suite, p.task) for p in run.plan if not p.definition or p.solved}
+    late = [f for f in fixtures if f.deferred and f.task.expects_solution and f.key not in known]
+
+    async def digests(fixture: TaskFixture) -> tuple[str, ...]:
+        with suppress(Exception):  # Its trials have errored of the same.
+            return _of_member(await fixture.ready())
+        return ()
+
+    found = dict(zip((each.key for each in late), await in_parallel(digests, late), strict=True))
+    run.plan = [
+        replace(p, definition=p.definition and p.definition + found.get((p.suite, p.task), ()))
+        for p in run.plan
+    ]
+    return bool(late)
+
+
 def _definitions(
     suite: Suite, fixtures: Sequence[TaskFixture]
 ) -> dict[tuple[str, str], tuple[str, ...]]:
     """For each task, a hash of it as it is written, and of each column that its solution sets.
 
-    A family's members may not have been prepared, so their solutions count as they are written.
+    A family's members may not have been prepared, so their solutions also count as written.
     """
     written, no_start = {task.id: task for task in suite.tasks}, replace(suite, start_state="")
-    schema, ignored = suite.environment.backend.schema, suite.environment.ignored
     definitions = {}
     for fixture in fixtures:
         task = written[fixture.task.id]
-        solved = None if task.family else fixture.solution
-        changes = ignored.compared(solved.changes) if solved else []
-        shape: Any = sorted((change.table, change.operation) for change in changes)
-        if task.family and task.expects_solution:
-            shape = _plain(task.solution)
-        whole = _hash([no_start.digest(task), _plain(task), shape])
-        values = _by_column(_values_set(changes, schema), ignored)
-        definitions[fixture.key] = whole, *map(_hash, sorted(values.items()))
+        if task.family:
+            shape, values = (
+                _plain(task.solution) if task.expects_solution else [],
+                _of_member(fixture),
+            )
+        else:
+            shape, values = _written_by_solution(fixture)
+        definitions[fixture.key] = _hash([no_start.digest(task), _plain(task), shape]), *values
     return definitions
+
+
+def _of_member(fixture: TaskFixture) -> tuple[str, ...]:
+    if not fixture.solution:
+        return ()
+    shape, values = _written_by_solution(fixture)
+    return tuple(SOLVED + each for each in (_hash(shape), *values))
+
+
+def _written_by_solution(fixture: TaskFixture) -> tuple[Any, tuple[str, ...]]:
+    """Its changes' tables and operations, and a hash of each column that they set."""
+    schema, ignored = fixture.suite.environment.backend.schema, fixture.suite.environment.ignored
+    changes = ignored.compared(fixture.solution.changes) if fixture.solution else []
+    values = _by_column(_values_set(changes, schema), ignored)
+    shape = sorted((change.table, change.operation) for change in changes)
+    return shape, tuple(map(_hash, sorted(values.items())))
 
 
 def _values_set(changes: Sequence[Change], schema: Schema) -> Iterator[tuple[str, Row]]:
@@ -177,6 +214,8 @@ def _by_column(rows: Iterable[tuple[str, Row]], ignored: Ignored) -> dict[str, s
 
 def _plain(value: Any) -> Any:
     """A form that is the same on any machine, and after a release adds a field with a default."""
+    if value is None or type(value) in (str, int, float, bool):
+        return _ADDRESS.sub(">", ascii(value))
     if is_dataclass(value):
         own = ((each, getattr(value, each.name)) for each in fields(value))
         parts = {each.name: _plain(its) for each, its in own if _defines(each, its)}
@@ -187,7 +226,7 @@ def _plain(value: Any) -> Any:
         return list(map(_plain, value))
     if isinstance(value, set | frozenset):
         return sorted(ascii(_plain(each)) for each in value)
-    if inspect.isroutine(value):
+    if callable(value) and inspect.isroutine(value):
         return _source(value)
     if isinstance(value, Path):
         return value.name

@@ -27,6 +27,8 @@ _FOR_THE_AGENT: tuple[FailureKind, ...] = (
     *("rejected", "forbidden", "parameter", "needs_responses", "too_large", "over_the_minute"),
 )
 """Refusals of one request as the agent wrote it. The agent gets them, as it would in production."""
+_MOST_DATA_BYTES = 256 * 1024
+"""Enough for the embeddings of a few queries, which a replay needs."""
 _FREE = re.compile(r"count_tokens|input_tokens|moderations|^(files|conversations)\b")
 _USAGE_CHUNK = re.compile(rb'(?m)^data:(?=.*"choices": ?\[\])(?=.*"prompt_tokens").*\n\r?\n')
 
@@ -83,8 +85,10 @@ class RelayedRequest(ProviderRequest):
         return result
 
     def record(self) -> ModelCall:
-        """The call so far, without the bulk `data` of a response such as embeddings."""
-        response = {name: value for name, value in as_dict(self.body).items() if name != "data"}
+        """The call so far. Of a large response, such as many embeddings, without its `data`."""
+        response = dict(as_dict(self.body))
+        if "data" in response and len(self.response.content) > _MOST_DATA_BYTES:
+            del response["data"]
         return ModelCall(
             model=as_name(response.get("model") or self.request.get("model")) or None,
             endpoint=self.original.route,

@@ -10,6 +10,8 @@ from everyrun.records.version import VERSION
 
 IGNORED = "ignored"
 """In `Run.start_data`, a column that is not graded."""
+SOLVED = "solved:"
+"""In `Planned.definition`, it starts each hash of what a member's solution wrote."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +36,11 @@ class Planned:
     """A hash of each column of the rows that it is to change, and of those that they refer to."""
     draft: bool = False
     """Its trials are unscored, and no figure, gate or comparison counts the task."""
+
+    @property
+    def solved(self) -> set[str]:
+        """The part of a member's `definition` that is known only once its solution is played."""
+        return {each for each in self.definition or () if each.startswith(SOLVED)}
 
 
 @dataclass(frozen=True, slots=True)

@@ -120,6 +120,8 @@ def subject(run: Run) -> str:
     failed_in = one_line(Path(run.options.failed_in or "").name, 60)
     marks = {
         "scripted": run.scripted,
+        "replay": run.options.replay and not label.startswith("replay of "),
+        "forks": run.parent and not label.startswith("fork of "),
         f"only tasks that failed in {failed_in}": failed_in,
         "stopped at a regression": run.regressed_at,
     }

@@ -38,8 +38,10 @@ def _decision(result: Result, view: RunView) -> Iterator[str]:
     for gate, decided_by, details in view.gates:
         line = f"**Gate {gate.status}:** {_code(gate.text)} ({decided_by})"
         yield f"{line}: {details}\n" if details else f"{line}\n"
-    if summary.trials.pending:
-        yield f"> {count(summary.trials.pending, 'trial')} errored or missing, and not scored.\n"
+    if errored := summary.trials.errored:
+        yield f"> {count(errored, 'trial')} errored, not scored.\n"
+    if missing := summary.trials.missing:
+        yield f"> {count(missing, 'trial')} not played.\n"
     yield from (f"> {note}\n" for note in view.notes)
     yield from (f"> {_code(note)}\n" for note in (run.stopped, *run.warnings) if note)
 
@@ -47,7 +49,7 @@ def _decision(result: Result, view: RunView) -> Iterator[str]:
 def _verdict(result: Result) -> str:
     """It agrees with the exit status: "Failed" is 1, and "Undecided" is 3."""
     statuses: list[str] = [gate.status for gate in result.summary.gates]
-    against, comparison = result.run.options.against, result.comparison
+    against, comparison = result.baseline, result.comparison
 
     def gates(status: str, what: str) -> list[str]:
         number = statuses.count(status)
@@ -62,7 +64,10 @@ def _verdict(result: Result) -> str:
         reasons += ["the run is incomplete"] * (not result.summary.complete)
         return f"Undecided: {', and '.join(reasons) or 'not all of the baseline was compared'}."
     reasons = ["every gate is met"] * bool(statuses) + ["no regression was found"] * bool(against)
-    return f"Passed: {', and '.join(reasons)}." if reasons else "No gate was set."
+    options = result.run.options
+    scope = " as a replay" * bool(options.replay)
+    scope += " on the tasks that had failed" * bool(options.failed_in)
+    return f"Passed{scope}: {', and '.join(reasons)}." if reasons else "No gate was set."
 
 
 def _harm(result: Result, view: RunView) -> Iterator[str]:
@@ -89,7 +94,7 @@ def _example(result: Result, task: TaskSummary) -> str:
 
 
 def _change(result: Result) -> Iterator[str]:
-    if not (name := result.run.options.against):
+    if not (name := result.baseline):
         return
     yield "### Change from the baseline\n"
     if (comparison := result.comparison) is None:

@@ -284,7 +284,18 @@ def _changes(
     ]
 
 
+def _not_new_samples(a: Summary, b: Summary) -> Iterator[str]:
+    if a.run.id and a.run.id == b.run.id:
+        yield f"A and B are the same run, {a.run.id}, so nothing could have changed."
+    for run in (side.run for side in (a, b) if side.run.options.replay):
+        yield (
+            f"Run {run.id} is a replay. It repeats recorded replies, so it shows nothing of how "
+            "the agent's model acts now."
+        )
+
+
 def _warnings(a: Summary, b: Summary) -> Iterator[str]:
+    yield from _not_new_samples(a, b)
     users = _user(a), _user(b)
     if None not in users and users[0] != users[1]:
         yield (

@@ -214,12 +214,28 @@ class Gate:
         if scores.unknown and worst != best and result.status != "failed":
             reason = "the harm of some trials is not known"
             return replace(result, status="incomplete", value=None, reason=reason)
+        if result.status == "passed" and (short := self._open_by_short_tasks(scores, k)):
+            reason = f"tasks with a failure and under {k} trials could decide it: {short:,}"
+            return replace(result, status="incomplete", reason=reason)
         if result.status == "incomplete":
             so_far = scores.figures(self.metric)[k]
             if so_far.value is not None and self._is_of_one_task(scores):
                 so_far = self._figure(self.metric, scores, scores.graded, k)
             return replace(result, value=getattr(so_far, self.part))
         return result
+
+    def _open_by_short_tasks(self, scores: TaskSamples, k: int) -> int:
+        """How many tasks have a failure and under k trials, if counting them could undo a pass.
+
+        A log's tasks can differ in their number of trials, and a figure leaves out such tasks.
+        """
+        assert self.metric != "tasks"
+        samples = _extremes(scores)[0]
+        padded = [Sample(s.passes, k) if s.passes < s.trials < k else s for s in samples]
+        if not (short := sum(map(operator.ne, samples, padded))):
+            return 0
+        value = self._measure(self.metric, scores, padded, k) or 0
+        return 0 if _COMPARISONS[self.comparison](value, self.threshold) else short
 
     def _decide(
         self, worst: Fraction, best: Fraction, so_far: float | None, is_open: bool

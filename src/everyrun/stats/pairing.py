@@ -162,7 +162,8 @@ def _is_edited(
         return False
     if old.definition is None or new.definition is None:
         return old.digest != new.digest
-    if not set(old.definition) <= set(new.definition):
+    unknown = set() if new.solved else old.solved  # The new run stopped before it could tell.
+    if not set(old.definition) - unknown <= set(new.definition):
         return True
     if old.digest == new.digest and setup_is_files:  # So any value that differs is random.
         return False

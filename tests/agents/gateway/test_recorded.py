@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from support.own_agents import LOOK, PAID, SEND, chat
 from support.recordings import differences, edit, exported, made
-from support.scripted import ScriptedServer, calls, in_order
+from support.scripted import Raw, ScriptedServer, calls, in_order
 from support.suites import cli, write_suite
 
 import everyrun
@@ -101,3 +101,27 @@ def test_a_function_is_given_again_from_python_and_meets_the_same_fault(bank):
 
     assert (first.summary.trials.failed, forks.summary.trials.passed) == (1, 2)
     assert again.to_json()["replay"] == {"trials": 2, "same_verdict": 2, "diverged": 0}
+
+
+@pytest.mark.parametrize(("size", "status"), [(1536, 0), (100_000, 3)])
+def test_embeddings_are_replayed_unless_they_were_too_many_to_keep(bank, size, status):
+    code = """
+        import openai
+
+        def agent(conversation):
+            with openai.OpenAI() as client:
+                found = client.embeddings.create(model="text-embedding-3-small", input="Ben")
+                asked = [{"role": "user", "content": str(sum(found.data[0].embedding))}]
+                client.chat.completions.create(model="gpt-5-mini", messages=asked)
+            return "Sent."
+    """
+    write_suite(bank.folder, tasks_yaml=PAID, agent_py=code)
+    agent = f"{bank.folder}/agent.py:agent"
+    vectors = Raw({"object": "list", "data": [{"embedding": [0.5] * size}]})
+    with ScriptedServer(in_order(vectors, "Sent.")) as server:
+        bank.use(server)
+        run = made("run", bank.folder, "--agent", agent, "--gateway", "-n", 1)["run"]
+
+        again = made("replay", run, "--agent", agent, status=status)
+
+    assert (again["replay"]["diverged"], len(server.requests)) == (bool(status), 2)

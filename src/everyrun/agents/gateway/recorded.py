@@ -105,8 +105,8 @@ class RecordedReplies:
             if not self._replay.recording.trial.model_calls:
                 cause = "holds no model calls. Run it again with --gateway"
             raise CannotReplay(f"The agent calls /{asked.route}, and the recording {cause}.")
-        if not asked.protocol and call.response.get("object") == "list":
-            raise CannotReplay(f"The agent calls /{asked.route}, whose replies are not recorded.")
+        if call.response.get("object") == "list" and "data" not in call.response:
+            raise CannotReplay(f"The reply from /{asked.route} was too large to be recorded.")
         if found := self._differences_apart_from_results(call, body):
             which = f"The request for step {call.step}" if call.step else "A request"
             more = f" (and in {len(found) - 1} more places)" if found[1:] else ""

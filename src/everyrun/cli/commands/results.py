@@ -1,5 +1,6 @@
 """The commands that read or move stored runs: `list`, `show`, `compare`, `import` and `export`."""
 
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -97,15 +98,12 @@ def compare(
     from everyrun import stats
     from everyrun.cli.output import print_json, print_screen, store_flag, warn
     from everyrun.cli.playing import explain_status
-    from everyrun.engine import load_run
+    from everyrun.engine.results import load_whole_run
     from everyrun.records import InputError
     from everyrun.report.formatting import suite_names
     from everyrun.report.terminal.comparison import comparison_screen
 
-    a, b = (load_run(name, store=store).summary for name in (before, after))
-    for run in (a.run, b.run):
-        if run.parent:
-            raise InputError(f"run {run.id} is of forks, which share a past. Compare whole runs.")
+    a, b = (load_whole_run(name, store).summary for name in (before, after))
     comparison = stats.compare(a, b)
     if not (comparison.tasks or (fail_on_regression and comparison.left_out["edited"])):
         raise InputError(
@@ -151,6 +149,11 @@ class ExportFormat(StrEnum):
     markdown = "markdown"
 
 
+@flags.run_options(
+    "against",
+    "accept_changed_tasks",
+    against="For markdown: show the change from this run, as `compare` finds it.",
+)
 def export(
     name: flags.RunName = "latest",
     kind: Annotated[
@@ -159,15 +162,25 @@ def export(
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="[default: standard output]")
     ] = None,
+    *,
+    given: flags.Given,
     store: flags.StoreFolder = None,
 ) -> None:
     """Write a run as JSON Lines, CSV, JUnit XML or Markdown."""
     from everyrun.cli.output import print_bytes
-    from everyrun.engine import load_run
+    from everyrun.engine.results import load_run, load_whole_run
     from everyrun.files import write_file
     from everyrun.report.exports import EXPORTS
 
-    chunks = EXPORTS[kind](load_run(name, store=store))
+    if any(given.values()) and kind != ExportFormat.markdown:
+        raise BadParameter("only --format markdown shows a baseline.", param_hint="--against")
+    result = load_run(name, store=store)
+    if against := given.get("against"):
+        load_whole_run(against, store)
+        result = replace(load_whole_run(name, store), against=against)
+    if given.get("accept_changed_tasks"):
+        result.run.options = result.run.options.but(accept_changed_tasks=True)
+    chunks = EXPORTS[kind](result)
     if output:
         write_file(output, chunks)
     else:

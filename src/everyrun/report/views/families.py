@@ -32,6 +32,8 @@ class ResultTable(NamedTuple):
 
 def result_tables(summary: Summary, most: int) -> Iterator[ResultTable]:
     """Those that the run has, with at most that many families, personas or wordings in all."""
+    if summary.run.parent:  # Forks are of one trial, and have no pass^k.
+        return
     if summary.by_family:
         yield _shortened(_by_family(summary), most)
     if personas := sorted(summary.by_persona.items(), key=lambda item: _rate(item[1])):

@@ -1,6 +1,6 @@
 """What is said of a replay beside its recording, and of forks beside their trial."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -20,26 +20,31 @@ class ReplayExample(NamedTuple):
     difference: str
 
 
-def origin_note(summary: Summary) -> str:
-    """A sentence or two on where a replay or a run of forks comes from. Empty for other runs."""
+def origin_note(summary: Summary, quote: Callable[[str], str] = one_line) -> str:
+    """A sentence or two on where a replay or a run of forks comes from. Empty for other runs.
+
+    `quote` is applied to the names of runs, tasks and variants.
+    """
     if not (counts := summary.replay):
-        return _forks_note(summary)
+        if (replayed := summary.run.options.replay) and not summary.run.parent:
+            return f"A replay of {quote(PurePath(replayed).name)}, in which no model was asked."
+        return _forks_note(summary, quote)
     parts = [f"{counts.same_verdict:,} of {counts.had_verdict:,} have the same verdict"]
     parts = parts if counts.had_verdict else []
     parts.append(f"{counts.diverged or 'none'} diverged from the recording")
-    source = one_line(PurePath(summary.run.source or "").name)
+    source = quote(PurePath(summary.run.source or "").name)
     return f"Replayed {count(counts.trials, 'trial')} of {source}: {', and '.join(parts)}."
 
 
-def _forks_note(summary: Summary) -> str:
+def _forks_note(summary: Summary, quote: Callable[[str], str]) -> str:
     if not (parent := summary.run.parent):
         return ""
-    variant = f" under {one_line(parent.variant)}" * (parent.variant != BASE)
-    trial = f"trial {parent.trial} of {one_line(parent.task)}{variant}"
+    variant = f" under {quote(parent.variant)}" * (parent.variant != BASE)
+    trial = f"trial {parent.trial} of {quote(parent.task)}{variant}"
     replaced = ", which is replaced" * (parent.replacement is not None)
     differs = " A tool's result there differs from the recording." * (DIVERGED in summary.marks)
     return (
-        f"Forks of {trial} in {one_line(PurePath(parent.run).name)}, from step {parent.step}"
+        f"Forks of {trial} in {quote(PurePath(parent.run).name)}, from step {parent.step}"
         f"{replaced}. They share all steps before it.{differs}"
     )
 

@@ -177,9 +177,8 @@ class RunView:
     def _headline(self) -> tuple[str, str]:
         summary, trials = self.summary, self.summary.trials
         if summary.run.parent:
-            return f"{trials.passed} of {count(trials.graded, 'fork')} passed.", origin_note(
-                summary
-            )
+            passed = f"{trials.passed} of {count(trials.graded, 'fork')} passed."
+            return passed, origin_note(summary, self._quote)
         if summary.by_variant and trials.graded:
             once, always, _ = zip(*(row.figures for row in self.rows), strict=True)
             first = "first " * summary.run.options.stop_early
@@ -282,8 +281,8 @@ class RunView:
     def notes(self) -> Iterator[str]:
         """What casts doubt on the figures."""
         summary = self.summary
-        if summary.replay:
-            yield origin_note(summary)
+        if summary.run.options.replay:
+            yield origin_note(summary, self._quote)
         if summary.drafts:
             yield f"No figure or gate counts the {count(summary.drafts, 'task')} marked as draft."
         for problem, times in list(summary.draft_problems.items())[:3]:
