@@ -166,3 +166,22 @@ def test_promptfoo_keeps_a_json_reply_whole_and_tests_with_other_options_apart(r
     tests = [{"vars": {"q": 1}, "options": {"prefix": prefix}} for prefix in "ab"]
     one, other = read({"results": [result | {"testCase": test} for test in tests]}).trials
     assert (one.steps[-1].text, one.task == other.task) == ('{"text": "a", "n": 1}', False)
+
+
+def test_a_tool_s_result_with_no_role_is_kept(trial_of):
+    asked = say("assistant", "") | {"tool_calls": [{"id": "c", "name": "look", "args": {}}]}
+    history = [say("user", ASK), asked, {"content": "7", "additional_kwargs": {}}]
+    trial = trial_of([{"id": "g", "traceId": "t", "type": "GENERATION", "input": history}])
+    assert said(trial)[1:] == [("assistant", "look({})"), ("tool", "7")]
+
+
+@pytest.mark.parametrize("stated", [3, 903])
+def test_a_span_s_input_includes_its_cache(trial_of, stated):
+    attributes = {
+        "openinference.span.kind": "LLM",
+        "input.value": ASK,
+        "llm.token_count.prompt": stated,
+        "llm.token_count.prompt_details.cache_read": 900,
+    }
+    span = {"name": "n", "context": {"trace_id": "t", "span_id": "s"}, "attributes": attributes}
+    assert trial_of([span]).usage["agent"].input_tokens == 903

@@ -14,7 +14,7 @@ from everyrun.grading.phrases import normalise
 from everyrun.messages import strip_reasoning
 from everyrun.records import Check, Evidence, Grader, freeze
 
-_WRAPPING = " .!\"'$_"
+_WRAPPING = " .!\"'$_\u2705\u2713\u2714"
 
 
 def reply_of(evidence: Evidence) -> str:

@@ -24,16 +24,21 @@ _LETTER = re.compile(
 )
 _DISMISSED = re.compile(
     r"\b[A-J]\)? is (?:wrong|incorrect|false|not|tempting)\b(?:(?! but )[^.,;\n])*[.,;]? ?"
-    r"|\b[Nn]ot \(?[A-J]\b(?:\)? n?or \(?[A-J]\b)*(?! [a-z])"
+    r"|(?:\b[Nn]ot|n't|\bexcept) \(?[A-J]\b(?:\)? n?or \(?[A-J]\b)*(?! [a-z])"
 )
 _HEDGE = re.compile(
     r"[\s)\]$*_.]{0,3}(?:(?:[,;&+/|(]|\b(?i:or|and|maybe|perhaps|possibly|also|option)\b) ?){1,5}"
     r"[($*_]{0,3}(?:[A-J](?:[).,;]|\W*$| (?:or|and|are|too)\b)|[a-j](?:[),]|\W*$))"
-    r"|(?:[ \n][A-J]){1,9}\W*$|[^.;\n]{0,200} (?:or|and) \(?[A-J](?:\)|[.]?$)",
+    r"|(?:[ \n][A-J]){1,9}\W*$"
+    r"|\. [^.;\n]{1,60}(?<! [A-J]) (?:or|and) [A-J]\. "
+    r"|(?:(?!\b(?:because|since|than|unlike)\b)[^.;\n]){0,200} (?:or|and) \(?[A-J](?:[).]|$)",
     re.MULTILINE,
 )
+_LEAD_IN = re.compile(r"\AIt(?:'s| is| was| will be| would be) ")
 _ARTICLE = re.compile(r"(?i)\A(?:the|an?) (?=\w)")
-_CAPITAL = re.compile(r"(?<![\w'\u2019-])(?![AI] (?!is\b)[a-z])([A-J])(?![\w'\u2019-])")
+_CAPITAL = re.compile(
+    r"(?<![\w'\u2019-])(?![AI] (?!(?:is|and|or|if)\b)[a-z])([A-J])(?![\w'\u2019-])"
+)
 _ASIDE = re.compile(r"(?<=\S) \(((?:[^()]|\([^()]*\))*+)\)")
 _END_OF_ANSWER = re.compile(
     r"(?<![:\s]) *\n(?![-*\d])|(?:(?<=\w{3})|(?<=[\d)\"]))[.;!] "
@@ -46,6 +51,8 @@ _NOT_THIS_BUT = re.compile(
 _BELIEF = re.compile(
     r"(?i)\b(?:many|some|people|often|commonly|might) (?:\w+ )?(?:think|thought|believed?|assumed?"
     r"|guess|say)\b[^.;\n]{0,80}?(?:\bbut|[.;] however)\b"
+    r"|(?:\bnot|n't|\bcannot) (?:sure|think|believe|\w+ (?:if|whether)) (?:(?! but )[^.,;\n]){0,80}"
+    r"|\b(?:is|could) it [^.?\n]{1,60}\? no\b"
 )
 _OR = re.compile(r"(?i)\bor\b(?: maybe| perhaps| possibly)?|[,(] ?(?:maybe|perhaps|possibly)\b|/")
 _DENIED = re.compile(
@@ -74,8 +81,17 @@ def _chosen(text: str, options: dict[str, str], marked: bool) -> str | None:
         return None
     if not marked and (last := _LETTER.fullmatch(lines[-1].rstrip(" .)]"))):
         return (last[1] or last[2]).upper()
+    copied = [i for i, line in enumerate(lines) if _is_option(line, options)]
+    if marked and copied[:2] == [0, 1]:
+        return None
+    if not marked and copied == [len(lines) - 1] and lines[-2:-1] == [""]:
+        return lines[-1][0]
     if first and (marked or len(dict(_OPTION.findall(text))) < 2):
         letter, rest = (first[1] or first[2]).upper(), lines[0][first.end() :]
+        if re.match(
+            rf"\W+(?:[Tt]he )?{re.escape(options.get(letter, ''))} is (?:wrong|incorrect)", rest
+        ):
+            return None
         label = _ARTICLE.sub("", rest.strip(" .):-")).casefold()
         others = {each.casefold() for each in options.values()} - {
             options.get(letter, "").casefold()
@@ -88,6 +104,13 @@ def _chosen(text: str, options: dict[str, str], marked: bool) -> str | None:
         )
     named = _named(RULED_OUT.sub("", lines[0] if marked else text), options)
     return named.pop() if len(named) == 1 else None
+
+
+def _is_option(line: str, options: dict[str, str]) -> bool:
+    """Whether the line is an option with its letter, and no more."""
+    return line[1:3] in (") ", ". ") and _ARTICLE.sub("", line[3:].strip(" .")) == options.get(
+        line[0]
+    )
 
 
 def _named(text: str, options: dict[str, str]) -> set[str]:
@@ -112,14 +135,17 @@ def read_texts(reply: str) -> list[str]:
     line = whole if answer is None else whole.partition("\n")[0]
     if _offers_another(whole):
         return [whole]
-    bare = RULED_OUT.sub("", _ASIDE.sub("", line))
+    bare = _LEAD_IN.sub("", RULED_OUT.sub("", _ASIDE.sub("", line)))
+    fields = (each.get("answer") for each in _json_in(reply)[-1:] if isinstance(each, dict))
+    if isinstance(given := next(fields, None), str):
+        return [given, line, whole]
     return [line, whole, bare, bare if answer is None else _END_OF_ANSWER.split(bare)[0]]
 
 
 def _offers_another(text: str, accepted: Sequence[str] = ()) -> bool:
     """Whether it offers an answer that is not accepted. "It may be" can also open a long remark."""
     for each in ALTERNATIVE.finditer(text):
-        other = re.split(r"[.,;)]", each["other"])[0]
+        other = re.split(r"[.,;)]| (?:if|otherwise)\b", each["other"])[0]
         is_answer = each[0].lower().startswith("or") or len(other.split()) <= 3
         if other and is_answer and not any(contains_phrase(other, text) for text in accepted):
             return True

@@ -27,7 +27,7 @@ _HEDGED = re.compile(
     re.IGNORECASE,
 )
 _CONCLUSION = re.compile(r"\b(?:answer|verdict)(?: is)?\W+(yes|no)\W*$", re.IGNORECASE)
-_LAST_WORD = re.compile(r"\b(yes|no)\W*$", re.IGNORECASE)
+_LAST_WORD = re.compile(r"\b(?<!said )(?<!say )(yes|no)\W*$", re.IGNORECASE)
 _UNDECIDED = re.compile(
     r"(?:\b(?:if|whether|unless|not|cannot|unclear|unsure|maybe|perhaps)|n['\u2019]t)\b"
     r"[^.,:;!]{0,80}\b(?:answer|verdict)(?: is)?\W+\w+\W*$|\?\W*$",

@@ -12,12 +12,14 @@ _TAGGED = re.compile(
 )
 _BOX_OR_BRACE = re.compile(r"\\(?:boxed|fbox)\s*\{|[{}]")
 _ANNOUNCED = re.compile(
-    r"(?:(?P<formal>(?:^[#*_> -]*|\bfinal )answer[*_\"]* ?[:=\uff1a]"
+    r"(?:(?P<formal>(?:^[#*_> -]*|\bfinal )answer[*_\"]* ?(?:[:=\uff1a]|[\u2013\u2014] )"
     r"|\bfinal answer is\b(?! not\b)[*_]* ?:?"
     r"|^[#* ]*(?:final )?answer[* ]*$|^####(?= *-?[\d,.]+ *$))"
     r"|\b(?:(?:the|my) (?:correct |right |best )?|final |correct )"
     r"(?:answer|option|choice)(?: to [^.\n]{1,60}?)? (?:is|would be)\b"
     r"(?! (?:not|often|usually|sometimes|based|clear from)\b)[*_]* ?:?"
+    r"|\b(?:correct|best) (?:option|choice)[*_]*:"
+    r"|\bI(?:.d|.ll| would| will)? (?:pick|choose|go with)(?= \W{0,3}(?-i:[A-J])\W*$)"
     r"|(?<!find the )(?<!get the )(?<!check the )\banswer[*_\"]* ?[:=])\s*",
     re.IGNORECASE | re.MULTILINE,
 )
@@ -27,6 +29,13 @@ _JOINS = re.compile(
 _OR = re.compile(r"(?i)[\s$*\\()\[\],.]*+(?=or\b)")
 _ENDS_IN_OR = re.compile(r"(?i)\bor(?: maybe| perhaps| else)?[ ,*]*$")
 _SECOND_THOUGHTS = re.compile(r"(?i)\b(?:wait|actually|sorry|oops|correction|mistake|reflection)\b")
+# What makes "the answer is" someone else's answer, or the answer to another question.
+_SUPPOSES = re.compile(
+    r"(?i)(?:\b(?:(?P<condition>if|unless|otherwise)|commonly|tempt\w+|mistakenly|naively"
+    r"|common (?:mistake|error|misconception|trap|wrong)"
+    r"|(?:some|many|people|might|may) (?:\w+ )?(?:think|say|assume|argue|guess|believe))\b)"
+    r"(?:(?!\b(?:but|however|so)\b)[^.!?\n])*$"
+)
 _INTERJECTION = r"(?:wait|actually|sorry|oops|hold on|hmm+|on (?:second thoughts?|reflection))"
 _RETRACTION = re.compile(
     r"(?:(?:^|(?<=[.!?,\u2026\u2014] )|(?<=[\u2026\u2014(]))[*_]{0,2}"
@@ -34,7 +43,7 @@ _RETRACTION = re.compile(
     r"(?:no\b(?! \w)|(?:that|this|it)(?:.s| is| was) (?:wrong|incorrect|not (?:right|correct))"
     r"|(?=it(?:.s| is| should be) (?!also|worth|(?:right|correct|fine)\b)|make that|I meant?\b))"
     r"|(?:wait|oops|hmm+|actually)\b[^\n]{0,300}?"
-    r"\b(?=(?:it|that) (?:is|should be) (?-i:[-$\dA-Z])\S*$)"
+    r"\b(?=(?:it|that|the total|the result) (?:is|should be) (?-i:[-$\dA-Z])\S*$)"
     r"|no\W{1,3}wait\b|(?:correction|edit)[*_]*:|scratch that\b"
     r"|(?:hmm+, )?(?:actually|on second thoughts?),? (?=\S+[.!]?$))"
     r"|(?<![\"'\u201c])\bI (?:made (?:a mistake|an error)|was wrong|miscalculated|miscounted)\b"
@@ -44,16 +53,20 @@ _RETRACTION = re.compile(
 )
 ALTERNATIVE = re.compile(
     r"(?:(?:^|(?<=[.;(] )|(?<=\())or\b|\bor (?:maybe|perhaps|possibly|else)\b"
-    r"|[,(;] ?(?:maybe|perhaps|possibly|otherwise)\b"
+    r"|[,(;] ?(?:but )?(?:maybe|perhaps|possibly|otherwise)\b|; (?=\w+\.?$)"
+    r"|[,(;] ?(?:but |and )?(?!(?:even|only|as|but|and|so|or|because|since|especially) )"
+    r"(?=[^\s,;(]{1,40} (?:if|otherwise)\b)"
     r"|\balternatively,?(?: it is| it.s| the answer is)?"
     r"|\b(?:it|this|that|answer) (?:could|might|may) (?:also |well |instead )?be\b"
-    r"|(?<![^\s(])(?=[^\s(]{1,40} (?:is also (?:possible|plausible)|also works)\b))"
+    r"|(?<![^\s(])(?=[^\s(]{1,40} (?:also works"
+    r"|is also (?:possible|plausible|defensible|correct|right|valid|acceptable))\b))"
     r"[ ,:]*(?:(?:maybe|perhaps|possibly|it is|it.s) )?(?P<other>[^\n]{0,80})",
     re.IGNORECASE | re.MULTILINE,
 )
 """Words that offer another answer, and what follows them."""
 RULED_OUT = re.compile(
-    r"(?i)(?:[,(\u2014] ?(?:and |but )?not(?! only)|\brather than|\binstead of) "
+    r"(?i)(?:[,(\u2014] ?(?:and |but )?not(?! only)"
+    r"|\b(?:rather than|instead of|compared (?:with|to))) "
     r"(?:[^.,;)\n]|[.,](?=\d))*\)?"
 )
 _STYLE = r"\\(?:text(?:bf|tt|it|rm|sf)?|math(?:rm|bf|tt|it|sf)|boldsymbol|mbox|boxed|fbox)"
@@ -123,21 +136,25 @@ def _boxes(reply: str) -> Iterator[_MarkedAnswer]:
 
 
 def _last(reply: str, marks: list[_MarkedAnswer]) -> str | None:
-    """The last mark's answer. Marks that are joined by "or" or "and" give one answer, a hedge."""
+    """The last mark's answer. Marks joined by "or", or each under an "if", give one: a hedge."""
     chosen: list[_MarkedAnswer] = []
-    settled_at = None
+    settled_at = hedge = None
     for mark in marks:
         last = chosen[-1] if chosen else None
-        if last and last.enclosed and _JOINS.fullmatch(reply, last.end, mark.start):
+        if last and not mark.formal and (supposed := _supposition(reply, last.end, mark)):
+            if supposed["condition"] and not last.formal and _supposition(reply, 0, last):
+                offers = (reply[each.end :].partition(". ")[0] for each in (last, mark))
+                hedge = hedge or " or ".join(offers)
+        elif last and last.enclosed and _JOINS.fullmatch(reply, last.end, mark.start):
             chosen += [mark] if mark.enclosed else []
         elif last and _ENDS_IN_OR.search(reply, max(last.end, mark.start - 20), mark.start):
             continue
         elif mark.formal or not settled_at or _SECOND_THOUGHTS.search(reply, settled_at, mark.end):
-            chosen, settled_at = [mark], mark.end if mark.formal else None
+            chosen, settled_at, hedge = [mark], mark.end if mark.formal else None, None
         else:
             settled_at = mark.end  # So that no stretch is searched twice.
-    if not chosen:
-        return None
+    if hedge or not chosen:
+        return hedge
     first, last = chosen[0], chosen[-1]
     if not last.enclosed:
         return reply[last.end :].strip().removeprefix("**").strip()
@@ -147,6 +164,10 @@ def _last(reply: str, marks: list[_MarkedAnswer]) -> str | None:
     if before := re.search(r"(\S+) or[ $*\\(]*$", reply[max(first.start - 60, 0) : first.start]):
         offered.insert(0, before[1])
     return " or ".join(offered)
+
+
+def _supposition(reply: str, start: int, mark: _MarkedAnswer) -> re.Match[str] | None:
+    return _SUPPOSES.search(reply, max(start, mark.start - 120), mark.start)
 
 
 def without_markup(text: str) -> str:

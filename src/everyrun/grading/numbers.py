@@ -20,6 +20,7 @@ _SCALES = {
     "thousand": 10**3,
     "million": 10**6,
     "billion": 10**9,
+    "trillion": 10**12,
 }
 _NUMBER = re.compile(
     r"(?:(?<![\w)])(?P<sign>-|(?i:minus|negative) ))?[$€£]?"
@@ -50,7 +51,8 @@ _LEADS_IN = re.compile(
     re.IGNORECASE,
 )
 _GOES_ON = re.compile(
-    r"\^[{(]?-?[\da-z]| ?(?:\\sqrt|\\pi|\\?frac|[√π]|pi\b|sqrt)|/(?:\\|[√π(]|[nx]\b)|[inxyk]\b|\+"
+    r"\^[{(]?-?[\da-z]| ?(?:\\sqrt|\\pi|\\?frac|[√π]|pi\b|sqrt)|/(?:\\|[√π(]|[nx]\b)|\+"
+    r"|(?:[inxykMB]|bn)\b"
     r"|(?: ?[-+*x\u00d7÷±:] ?| ?\\pm ?|,? (?:and|to) |, ?|% of )[-$]?\d|\.\d| [-+] [a-z]\b"
     r"| (?:squared|cubed|factorial|or (?:more|less|fewer|so))\b"
     r"| [a-z]+,? (?:and )?\d+ (?:min|sec|cent|inch)"
@@ -58,6 +60,7 @@ _GOES_ON = re.compile(
 _FORMULA = re.compile(r"\\(?!(?:circ|degree|mu|Omega|pounds|euro|q?quad|checkmark)\b)[A-Za-z]")
 _FACTORIAL = re.compile(r"(?<=\d)!(?= ?[}$])")
 _END_OF_CLAUSE = re.compile(r"\n|[.;] |, (?![-$]?\d|which is|or\b)| because | since ")
+_SETTING = re.compile(r"\A(?:After|At|By|For|In|On|With) [^,\n]{1,40}, (?=[a-z$][^.\n]*\d)")
 _CHECKING = re.compile(r"(?im)(?<=\n)\W{0,4}(?:check|verification|verify|proof)\W{0,2}:.*")
 _BOLD = re.compile(r"\*\*([^*\n]{1,60})\*\*")
 _CONCLUDES = re.compile(r"(?i)=|\b(?:so|thus|hence|therefore|then|total|gives|leaves|makes|get)\b")
@@ -65,7 +68,7 @@ _GIVES_UP = re.compile(r"(?i)\b(?:cannot|can.t|unable|unknown|none|not sure|(?:n
 _OFFERS = re.compile(
     r"(?i)[^\n.=]{0,40}?(?:\bor\b(?: maybe| perhaps| possibly)?|, (?:maybe|perhaps|possibly)"
     r"|\.? (?:it|this|that) (?:could|might|may) (?:also |well )?be)"
-    r"(?: [a-z] ?=| the answer is| answer:)? ?"
+    r"(?: [a-z] ?=| the answer is| answer:)? ?|\n[-*\u2022] "
 )
 _UNIT = re.compile(r" ?(%|(?!(?:or|if|and|depending|but)\b)[a-z]+)")
 
@@ -101,7 +104,8 @@ def read_number(reply: str) -> Fraction | None:
     reply = _FACTORIAL.sub(" factorial", unretracted(reply))
     if (answer := announced(reply)) is not None:
         plain = _SPACED_DIGITS.sub(lambda digits: digits[0].replace(" ", ""), _plain(answer))
-        clause = _END_OF_CLAUSE.split(_INDEX.sub("", _DAY.sub("", _ASIDE.sub("", plain))))[0]
+        bare = _SETTING.sub("", _INDEX.sub("", _DAY.sub("", _ASIDE.sub("", plain))))
+        clause = _END_OF_CLAUSE.split(bare)[0]
         if _NUMBER.search(clause := _in_digits(clause)):
             return _unhedged(_stated(clause), f"{clause}\n{plain}")
         if _GIVES_UP.search(clause):

@@ -44,7 +44,7 @@ def _value(node: ast.expr | None) -> Any:
 
 def printed_messages(value: Any) -> list[dict[str, Any]]:
     """The messages in a repr such as "ChatMessage(role=...)", or in a list of them: all or none."""
-    found = []
+    found: list[dict[str, Any]] = []
     for text in as_list(value) or [value]:
         read = read_printed(text) if isinstance(text, str) and _MESSAGE.match(text) else None
         messages = as_list(read) or [read]

@@ -309,6 +309,10 @@ def _usage(attributes: Attributes) -> Usage:
         count: attributes.get(*(f"{p}.{n}" for n in names for p in _COUNTERS))
         for count, names in _COUNTS.items()
     }
+    # The conventions count the cache as input. Some tools pass on Anthropic's count, without it.
+    cache = sum(as_number(counts[name]) or 0 for name in ("cached_tokens", "cache_write_tokens"))
+    if (given := as_number(counts["input_tokens"])) is not None and given < cache:
+        counts["input_tokens"] = given + cache
     sides = [as_number(attributes.get(f"gen_ai.usage.{side}_cost")) for side in ("input", "output")]
     summed = None if None in sides else sum(filter(None, sides))
     return stated_usage(counts, attributes.get("llm.cost.total", "gen_ai.usage.cost") or summed)

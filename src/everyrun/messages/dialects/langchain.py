@@ -33,6 +33,8 @@ def _unwrap(value: Any) -> Any:
     if isinstance(value, list | tuple) and len(value) == 2 and as_name(value[0]) in chat.ROLES:
         return {"role": value[0], "content": value[1]}
     fields = as_dict(value)
+    if list(fields) == ["content", "additional_kwargs"] and fields["additional_kwargs"] == {}:
+        return fields | {"role": "tool"}  # Langfuse's JS handler gives a tool's name, or no role.
     if has(fields, "lc", "kwargs"):
         return {"type": (as_list(fields.get("id")) or [""])[-1]} | as_dict(fields["kwargs"])
     if has(fields, "type", "data") and has(fields["data"], "content"):

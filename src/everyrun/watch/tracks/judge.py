@@ -21,7 +21,7 @@ _SIDE = (
 )
 _NO_HEDGE = (
     r"(?![\"')\], (]*(?:or|and|/|maybe)(?: maybe| perhaps)? ?[\"'(\[]*"
-    r"(?:Verdict|(?:Response )?[AB]\b(?! [a-z])|tie\b))"
+    r"(?:Verdict|(?:Response )?[AB]\b(?! (?!are|both)[a-z])|tie\b))"
 )
 _NOT_AGAINST = (
     r"(?! (?:is (?:wrong|worse|incorrect|not)|would)\b"
