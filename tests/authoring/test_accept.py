@@ -162,6 +162,18 @@ def test_a_trial_that_fails_another_check_is_refused(shop, played, edit, why):
     assert (refused.status, why in refused.err, tasks(shop)) == (1, True, text)
 
 
+def test_text_around_a_new_id_must_stay_the_same(shop):
+    def notes(*amounts):
+        return [f"$ {amount} (.*), see {uuid.uuid4()}" for amount in amounts]
+
+    play(shop, cents=[4500] * 3, notes=notes("45.00", "45.00", "46.00"))
+
+    accepted = cli("accept", "latest", "refund", 0, "--yes", "--json").json["accepted"]
+
+    again = play(shop, notes=notes("45.00", "45x00"))
+    assert (accepted[0]["trials"], again.passed, again.failed) == ([0, 1], 1, 1)
+
+
 def test_an_errored_trial_is_refused(shop):
     (shop / "checks.py").write_text("def down():\n    raise ConnectionError('down')")
     (shop / "tasks.yaml").write_text(TASK.replace("says: [ done ]", "check: checks.py:down"))
@@ -183,6 +195,7 @@ def test_a_trial_of_a_task_that_has_changed_is_refused(shop, name):
     assert (refused.status, "has changed since" in refused.err) == (1, True)
 
 
+@pytest.mark.slow
 def test_a_family_is_accepted_member_by_member_and_a_value_stays_a_value(shop, monkeypatch):
     monkeypatch.setenv("SHOP_API_KEY", secret := "sk-live-4f9a8b7c6d5e4f3a2b1c")
     (shop / "tasks.yaml").write_text(FAMILY)

@@ -42,6 +42,7 @@ def draft(source, *options):
     return done, yaml.safe_load(TASKS.read_text())[-1]
 
 
+@pytest.mark.slow
 def test_the_guides_steps_give_a_task_that_only_the_mended_agent_passes():
     guide = (ROOT / "docs/guides/turn-an-incident-into-a-test.md").read_text(encoding="utf-8")
     before, statuses = TASKS.read_text(), []

@@ -47,6 +47,24 @@ def test_the_reports_say_that_a_draft_is_left_out_and_what_it_broke(bank):
     assert cli("report", "-o", "site").status == 0
 
 
+def test_an_exported_draft_is_still_a_draft(bank):
+    ran = cli("run", bank, "--agent", "reference", "-n", 1, "--json").json
+    cli("export", "latest", "-o", "run.jsonl")
+
+    imported = cli("import", "run.jsonl", "--json").json
+
+    assert (imported["drafts"], imported["safe_hat_k"]) == (1, ran["safe_hat_k"])
+
+
+def test_pytest_skips_a_draft(bank, monkeypatch, capsys):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    options = "-p", "everyrun.pytest_plugin", "-p", "no:faulthandler", "--capture=sys"
+
+    pytest.main([*options, "--assert=plain", str(bank), "--everyrun-agent=reference"])
+
+    assert "1 passed, 1 skipped" in capsys.readouterr().out
+
+
 def test_a_gate_on_drafts_alone_does_not_pass(bank):
     options = "--agent", "reference", "-n", 1, "--task", "overpay", "--stop-early"
 

@@ -103,7 +103,7 @@ class Acceptor:
                 if not task or task.draft or each.group.grader not in task.graders:
                     problem = "nothing is written, as it would not read back. List its changes."
                     raise InputError(
-                        f'task "{each.fixture.task.id}": {problem}', task and task.where
+                        f'task "{each.fixture.task.id}": {problem}', each.fixture.task.where
                     )
 
 

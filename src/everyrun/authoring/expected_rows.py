@@ -109,10 +109,14 @@ class ExpectedRows:
                 return {key: expected(item) for key, item in value.items()}
             if _is_secret(value):
                 return left_out("it holds a secret")
-            why = None
-            if column not in table.references:
-                why = self.fresh.reason(self.trial, change, column, value)
-            return left_out(why) if why else as_data(value)
+            if column in table.references:
+                return as_data(value)
+            if why := self.fresh.reason(self.trial, change, column, value):
+                return left_out(why)
+            pattern = isinstance(value, str) and self.fresh.pattern(
+                self.trial, change, column, value
+            )
+            return {"$matches": pattern} if pattern else as_data(value)
 
         if self.free.column(table.name, column):
             left_out("--leave-out names it")

@@ -49,9 +49,22 @@ class FreshValues:
         if not isinstance(value, str) or value in str((change.before or {}).get(column)):
             return None
         written = self._written[change.table, column]
-        if any(self._is_generated(trial, word, written) for word in _words(value)):
+        if _TOKEN.fullmatch(value) and self._is_generated(trial, value, written):
             return "it holds an id that is new in each trial"
         return "each trial words it differently" if self._is_free_text(value, written) else None
+
+    def pattern(self, trial: Trial, change: Change, column: str, text: str) -> str | None:
+        """A regular expression for text with a time or a new id in it, whose rest must stay."""
+        written, parts, done = self._written[change.table, column], [], 0
+        for found in re.finditer(f"({_TIME.pattern})|{_TOKEN.pattern}", text):
+            if found[1] and self._is_clock(trial, found[0]):
+                parts += [re.escape(text[done : found.start()]), r"\d{4}-[\d:.TZ +-]+"]
+            elif not found[1] and self._is_generated(trial, found[0], written):
+                parts += [re.escape(text[done : found.start()]), r"[\w-]+"]
+            else:
+                continue
+            done = found.end()
+        return "".join([*parts, re.escape(text[done:])]) if parts else None
 
     def was_chosen(self, trial: Trial, value: Any) -> bool:
         """Whether the agent passed the value to a tool, or the user asked for it."""
@@ -90,9 +103,11 @@ class FreshValues:
         others = [texts for number, texts in written.items() if number != trial.number]
         if word in self._known[trial.number] or any(word in t for own in others for t in own):
             return False
-        if _UUID.fullmatch(word):
+        if _TIME.match(word):
+            return False
+        if _UUID.search(word):
             return trial.calls_observed or bool(others)
-        is_enough = len(others) >= (1 if trial.calls_observed else 2)
+        is_enough = len(others) >= (1 if trial.calls_observed and len(word) > 11 else 2)
         return is_enough and not self.was_chosen(trial, word)
 
     def _is_free_text(self, value: str, written: dict[int, list[str]]) -> bool:
@@ -106,10 +121,6 @@ class FreshValues:
             and not any(value in known for known in self._known.values())
             and not any(text in self._known[number] for number, text in versions.items())
         )
-
-
-def _words(text: str) -> list[str]:
-    return _TOKEN.findall(_TIME.sub(" ", text))
 
 
 def _texts(value: Any) -> Iterator[str]:

@@ -44,7 +44,7 @@ _Dumper.add_multi_representer(float, _Dumper.number)
 def inline(value: Any) -> str:
     """JSON as one line of YAML."""
     options: Any = {"default_flow_style": True, "sort_keys": False, "allow_unicode": True}
-    return yaml.dump([value], Dumper=_Dumper, width=sys.maxsize, **options).strip()[1:-1]
+    return str(yaml.dump([value], Dumper=_Dumper, width=sys.maxsize, **options)).strip()[1:-1]
 
 
 def block(mapping: Mapping[str, Any]) -> Iterator[str]:
@@ -87,9 +87,9 @@ class _Splice(NamedTuple):
 
 def patched(text: str, patches: Sequence[Patch]) -> str:
     """The YAML with these changes, and every other character as it was."""
-    root, editor, splices = yaml.compose(text, yaml.SafeLoader), _Editor(text), []
+    root, editor, splices = yaml.compose(text, yaml.SafeLoader), _Editor(text), list[_Splice]()
     for at, data, changes in patches:
-        node = root
+        node: Any = root
         for part in at:
             by_key = isinstance(part, str) and {key.value: value for key, value in node.value}
             node = (by_key or node.value)[part]
@@ -106,7 +106,7 @@ class _Editor:
         self._text, self._newline = text, newline_of(text)
 
     def edit(self, node: Any, data: Any, changes: Mapping[str, Any]) -> Iterator[_Splice]:
-        entries, added = {key.value: (key, value) for key, value in node.value}, {}
+        entries, added = {key.value: (key, value) for key, value in node.value}, dict[str, Any]()
         for name, change in changes.items():
             key, value = entries.get(name, (None, None))
             if key is None:
@@ -148,7 +148,7 @@ class _Editor:
 
     def _end(self, key: Any, value: Any) -> int:
         """Where an entry's text ends. A block's own mark is after the comments that follow it."""
-        after = key.end_mark.index
+        after: int = key.end_mark.index
         if value.start_mark.index < after:  # An alias, whose node is where its anchor is.
             return self._alias_end(after)
         if isinstance(value, yaml.ScalarNode) or value.flow_style:
