@@ -39,18 +39,18 @@
     transcripts.set(row, { state, texts });
   }
 
-  async function loadTranscripts() {
+  async function loadTranscripts(gently) {
     const rows = loading || !valueOf("text") ? [] : taskRows().filter((row) => !isLoaded(row));
     if (!rows.length) return;
     loading = true;
-    const progress = setInterval(() => arrange(true), 500);
+    const progress = setInterval(() => arrange(gently), 500);
     const work = async () => {
       while (rows.length && valueOf("text")) await load(rows.shift());
     };
     await Promise.all(Array.from({ length: LOADING_AT_ONCE }, work));
     clearInterval(progress);
     loading = false;
-    arrange(true);
+    arrange(gently);
   }
 
   /* The first place in each of the row's trials that has the phrase, failed trials first. */
@@ -171,7 +171,7 @@
     byId("hits").textContent = wanted.phrase ? describeSearch(rows, hits) : "";
     byId("all").hidden = !view.cut;
     byId("again").classList.toggle("idle", !view.stale);
-    loadTranscripts();
+    loadTranscripts(gently);
   }
 
   /* The address holds the controls, so that Back, a reload and a shared link all keep them. */
