@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+from support.pages import everything, one, text_of
 from support.scripted import ScriptedServer, in_order
 from support.suites import cli, write_suite
 
@@ -17,26 +18,6 @@ from everyrun.report.views import trial as trial_view
 from everyrun.stats import Figure
 
 TASKS = {"steady": "PPPP", "slips": "PFPF", "broken": "FFFF", "lucky": "PPPF"}
-
-
-def text_of(page):
-    """What a reader sees, with its spaces squeezed."""
-    body = page.read_text(encoding="utf-8").partition("<body")[2]
-    return " ".join(html.unescape(re.sub(r"</?(b|a|code)\b[^>]*>|(<[^>]+>)", _gap, body)).split())
-
-
-def _gap(tag):
-    return " " if tag[2] else ""
-
-
-def one(folder, pattern):
-    (found,) = folder.glob(pattern)
-    return found
-
-
-def everything(folder):
-    files = [path for path in folder.rglob("*") if path.is_file()]
-    return html.unescape("\n".join(path.read_text(encoding="utf-8") for path in files))
 
 
 def test_the_run_page_gives_the_gap_in_words_and_the_worst_task_first(samples, tmp_path):
