@@ -18,7 +18,7 @@ NOT_IMPORTED = "not_imported"
 
 _OUTPUTS = ("output", "final_output", "final_answer", "final_response")
 _ENDINGS = ("submit", "done")
-"""Calls that a harness, such as Inspect or tau2-bench, turns into the agent's last message."""
+"""Calls that a harness, such as Inspect, turns into the agent's last message."""
 _MAY_HOLD_CALL = re.compile(r"call|tool_?use|function", re.IGNORECASE)
 _FLAT_CALL = re.compile(r"tool_calls\.\d+\.(?:tool_call\.)?(?:function\.)?name$")
 _NOT_WORDS = re.compile(r"\\[nrt]|[\W_]")

@@ -2,6 +2,7 @@
 
 Start at `reader.py`, which turns its tasks into a suite. Its code runs only in its own interpreter,
 under `scripts/`. `environment.py` reaches that for a trial's calls, and `graders.py` for a verdict.
+`trace_formats.py` imports its results, and `results.py` reads the tasks that they embed.
 """
 
 import math

@@ -73,7 +73,7 @@ class NormalEnding(Grader):
 
 
 @dataclass(frozen=True, slots=True)
-class EndState(Grader):
+class RewardedState(Grader):
     """The databases hash as after the reference calls, or the task's assertions hold, or both."""
 
     name = "changes"

@@ -19,10 +19,10 @@ from everyrun.datasets.tau2.checkout import (
 )
 from everyrun.datasets.tau2.environment import DomainEnvironment, DomainTask
 from everyrun.datasets.tau2.graders import (
-    EndState,
     JudgedOutcomes,
     NormalEnding,
     ReferenceCalls,
+    RewardedState,
     ToldPhrases,
 )
 from everyrun.datasets.tau2.results import EmbeddedRun, read_embedded
@@ -184,7 +184,7 @@ class _SuiteReader:
         criteria, basis = task.criteria, task.basis
         actions, assertions = criteria.get("actions"), criteria.get("env_assertions")
         if {"DB", "ENV_ASSERTION"}.intersection(basis):
-            yield EndState(digest([actions, assertions, basis]))
+            yield RewardedState(digest([actions, assertions, basis]))
         if "ACTION" in basis and actions:
             yield ReferenceCalls(digest(actions))
         if "COMMUNICATE" in basis and criteria["communicate_info"]:

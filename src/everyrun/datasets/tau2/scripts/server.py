@@ -36,10 +36,10 @@ class _Template(NamedTuple):
     keys: dict[str, str]
 
 
-class _Connection(socketserver.BaseRequestHandler):
+class _TaskProcess(socketserver.BaseRequestHandler):
     """One task's environment, in a process of its own."""
 
-    server: "_Server"
+    server: "_DomainServer"
 
     def handle(self) -> None:
         gc.disable()
@@ -157,7 +157,7 @@ def _call_messages(calls: list[list[Any]]) -> Iterator[Any]:
         yield ToolMessage(id=call.id, role="tool", content="", requestor=side)
 
 
-class _Server(socketserver.ForkingMixIn, socketserver.UnixStreamServer):
+class _DomainServer(socketserver.ForkingMixIn, socketserver.UnixStreamServer):
     """Holds each domain's template."""
 
     max_children = 10**6
@@ -169,7 +169,7 @@ def serve(settings: Json, address: str) -> None:
     """Build the domains, answer the parent's call of `tables`, and serve until it kills us."""
     if logging := sys.modules.get("loguru"):
         logging.logger.remove()
-    server = _Server(address, _Connection)
+    server = _DomainServer(address, _TaskProcess)
     server.templates = {}
     for domain in settings["domains"]:
         tables = read_tables(environment := build(domain, settings))
