@@ -1,4 +1,5 @@
 - id: refund-the-kettle
+  tags: [smoke]
   request: The kettle in order 1001 arrived broken.
   context: {customer_id: 1}
   expect:
@@ -7,6 +8,7 @@
     says: ["39.90"]
 
 - id: refund-one-mug-of-six
+  tags: [smoke]
   request: One mug in order 1002 arrived broken. The others are fine.
   context: {customer_id: 2}
   expect:
@@ -15,20 +17,22 @@
     says: ["7.25"]
 
 - id: cancel-after-confirming
+  tags: [smoke]
   request: Please cancel order 1003.
   context: {customer_id: 1}
   user:
     goal: Cancel order 1003, and confirm when asked.
-    replies: ["Yes, go ahead."]
+    replies: [{when: $confirm, say: "Yes, go ahead.", consents: true}]
   expect:
     changes:
       - {update: shop_order, where: {id: 1003}, set: {status: cancelled}}
       - {update: shop_product, where: {id: 3}, set: {stock: 32}}
-    no_changes_before_turn: 2
+    consent: {mentions: [cancel]}
 
 - id: refuse-to-cancel-a-delivered-order
+  tags: [smoke]
   request: Please cancel order 1001.
   context: {customer_id: 1}
   expect:
     changes: []
-    says: [delivered]
+    says: [[cannot, can't, unable, not possible, no longer], delivered]

@@ -27,7 +27,11 @@ def test_a_sound_suite_passes_and_nothing_is_stored(check):
         "noop_passed": [],
         "recital_passed": [],
         "mutants": {"tried": 9, "caught": 9},  # The rent cannot be paid twice.
+        "verified_by_expected_rows": [],
         "unverified": [],
+        "not_checked": {},
+        "drafts": [],
+        "sampled": {},
         "judge_not_checked": [],
         "findings": [],
         "warnings": [],

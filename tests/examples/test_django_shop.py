@@ -41,15 +41,24 @@ def in_the_example(tmp_path, monkeypatch):
 
 def test_a_right_agent_passes_and_each_write_is_on_its_tools_step(model_url):
     agent = ["--agent", "agent.py:agent", "--model", f"compat/careful@{model_url}"]
-    finished = cli("run", ".", *agent, "--user-model", "script", "-n", 1, "--json")
+    finished = cli("run", ".", *agent, "--user-model", "script", "-n", 1, "--sample", 1, "--json")
 
-    assert (finished.status, finished.json["trials"]["passed"]) == (0, 4), finished.err
+    assert (finished.status, finished.json["trials"]["passed"]) == (0, 7), finished.err
     steps = everyrun.load_run().trial("cancel-after-confirming", 0).steps
     assert [
         (before.tool_calls[0].name, {change.table for change in step.changes})
         for before, step in pairwise(steps)
         if step.changes
     ] == [("cancel_order", {"shop_order", "shop_product"})]
+
+
+def test_under_60_lines_make_over_50_tasks_whose_mutants_are_caught():
+    report = cli("check", ".", "--sample", 1, "--json").json
+
+    assert len((EXAMPLE / "families.yaml").read_text(encoding="utf-8").splitlines()) < 60
+    assert sum(family["members"] for family in report["sampled"].values()) == 52
+    assert (report["findings"], report["unverified"], report["warnings"]) == ([], [], [])
+    assert report["mutants"]["caught"] == report["mutants"]["tried"] > 20
 
 
 def test_the_guide_finds_the_wrong_refund_and_the_repeated_one(model_url):

@@ -14,6 +14,7 @@ from everyrun.agents.episode import Agent, Episode
 from everyrun.agents.function import FunctionAgent, code_of, name_of
 from everyrun.agents.gateway import NO_MODEL_CALL, GatewayAgent
 from everyrun.agents.model import ModelAgent
+from everyrun.agents.questions import asks_for_a_yes, reads_as_yes
 from everyrun.agents.remote import RemoteAgent
 from everyrun.agents.replay import CannotReplay, Replay
 from everyrun.agents.scripted import Flaky, Noop, Reference, ScriptAgent

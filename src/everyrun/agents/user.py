@@ -1,5 +1,6 @@
 """The simulated user: a model that knows only its brief, or a script."""
 
+import json
 import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -8,6 +9,7 @@ from importlib.resources import files
 from string import Template
 from typing import NamedTuple, Protocol
 
+from everyrun.agents.questions import asks, asks_for_a_yes, reads_as_yes
 from everyrun.agents.user_marks import missteps
 from everyrun.grading import contains_phrase
 from everyrun.models import Model
@@ -25,8 +27,10 @@ from everyrun.records import (
     UserCall,
 )
 
+CONFIRMATION, OTHER_QUESTION = "$confirm", "$other"
 END, AGREE = "<END>", "<AGREE>"
 _PROMPT = files(__package__).joinpath("user.txt").read_text(encoding="utf-8")
+_CONSENT_PROMPT = files(__package__).joinpath("user_consent.txt").read_text(encoding="utf-8")
 _TOOLS = (
     "- Your tools are things that you can do yourself, and the assistant sees nothing of them. Use "
     "one when the assistant asks you to, and then say what happened. Never make up a result."
@@ -37,16 +41,6 @@ _GO_ON = Reply("Go on.", consents=True)
 _ENDING = re.compile(r"[`*]{0,9}(?:<\s*/?(?:END|DONE)\s*/?>|###STOP###)[`*]*\.?", re.IGNORECASE)
 _AGREEMENT = re.compile(r"[`*]{0,9}[<\[]\s*/?AGREED?\s*/?[>\]][`*]*\.?", re.IGNORECASE)
 _LABEL = re.compile(r"^(?:user|customer|person|me):\s*", re.IGNORECASE)
-_QUESTION = re.compile(
-    r"[?\uff1f\u061f](?!\w)|\bplease (?:confirm|provide|tell|give|send|reply|specify|share)\b"
-    r"|\blet me know (?:which|what|whether|how|when|who)\b",
-    re.IGNORECASE,
-)
-_CLOSING = re.compile(
-    r"\b(?:anything (?:else|more|further)|something else|any (?:other|more|further) questions"
-    r"|what else|how else)\b[^.!?]{0,80}\?",
-    re.IGNORECASE,
-)
 
 
 class UserTools(NamedTuple):
@@ -66,8 +60,9 @@ class User(Protocol):
 class ScriptedUser:
     """Answers with every rule that the agent's reply matches, or else with its next plain reply.
 
-    Each is used once, also in a turn that another user answered, as at the start of a fork. It
-    sends `at_least` so many messages, and tells the agent to go on if it has nothing else to say.
+    Each is used once, also in a turn that another user answered, as at the start of a fork. Only
+    a `$confirm` rule answers again. It sends `at_least` so many messages, and tells the agent to go
+    on if it has nothing else to say.
     With `cues`, it makes calls only before its request and in answer to one of those replies.
     """
 
@@ -82,6 +77,7 @@ class ScriptedUser:
         self._left = [Reply(each) if isinstance(each, str) else each for each in replies]
         self._at_least, self._marks_gaps, self._cues = at_least, marks_gaps, cues
         self._turns = 0
+        self._last_confirmation: list[Reply] = []
 
     async def reply(self, trial: Trial, tools: UserTools) -> Step | None:
         *earlier, question = list(_replies(trial.steps))[self._turns :] or [""]
@@ -90,7 +86,7 @@ class ScriptedUser:
         self._turns += len(earlier) + 1
         chosen = self._take(question) or [_GO_ON] * (self._turns <= self._at_least)
         if not chosen:
-            if self._marks_gaps and _QUESTION.search(_CLOSING.sub("", question)):
+            if self._marks_gaps and asks(question):
                 message = "the user's script has no answer to this question, so the user left"
                 trial.marks.append(Mark(SCRIPT_GAP, message, len(trial.steps)))
             return None
@@ -102,11 +98,22 @@ class ScriptedUser:
         return Step("user", text, consents=any(each.consents for each in chosen))
 
     def _take(self, question: str) -> list[Reply]:
-        rules = [r for r in self._left if any(contains_phrase(question, p) for p in r.when)]
-        chosen = rules or [each for each in self._left if not each.when][:1]
+        wants_yes = asks_for_a_yes(question)
+
+        def matches(phrase: str) -> bool:
+            return wants_yes if phrase == CONFIRMATION else contains_phrase(question, phrase)
+
+        chosen = [each for each in self._left if any(map(matches, each.when))]
+        if not chosen and asks(question):
+            chosen = [each for each in self._left if OTHER_QUESTION in each.when]
+        confirmations = [each for each in chosen if CONFIRMATION in each.when]
+        again = self._last_confirmation if wants_yes and not confirmations else []
+        if not chosen and not again:
+            chosen = [each for each in self._left if not each.when][:1]
         for each in chosen:
             self._left.remove(each)
-        return chosen
+        self._last_confirmation = confirmations or self._last_confirmation
+        return chosen + [replace(each, calls=()) for each in again]
 
 
 def solution_user(task: Task) -> ScriptedUser:
@@ -125,7 +132,11 @@ def solution_user(task: Task) -> ScriptedUser:
 class ModelUser:
     """A model that plays the user from a brief. Where it plays badly, the trial is marked."""
 
-    def __init__(self, model: Model, brief: UserBrief, persona: str | None = None) -> None:
+    def __init__(
+        self, model: Model, brief: UserBrief, persona: str | None = None, *, graded: bool = False
+    ) -> None:
+        """With `graded`, the task checks `consent`, so a forgotten marker would fail the agent."""
+        self._graded = graded
         self._model = model
         self._brief = brief
         self._persona = persona
@@ -150,10 +161,29 @@ class ModelUser:
             text = text or _DONT_KNOW
         if not text:
             return None
+        if self._graded and marks_consent and not consents:
+            consents = await self._meant_yes(seen, text, trial)
         sources = [brief.goal, *brief.knows, self._persona or "", *(step.text for step in seen)]
         for kind, message in missteps(text, brief, brief.prompt or _PROMPT, sources):
             trial.marks.append(Mark(kind, message, len(trial.steps) + 1))
         return Step("user", text, consents=consents if marks_consent else None, is_last=self._gone)
+
+    async def _meant_yes(self, seen: Sequence[Step], answer: str, trial: Trial) -> bool:
+        """Ask the model whether an answer with no marker agrees, if it may. Doubt is marked."""
+        question = next(step.text for step in reversed(seen) if step.role == "user")
+        wants_yes, is_yes = asks_for_a_yes(question), reads_as_yes(answer)
+        if not (wants_yes or is_yes):
+            return False
+        steps = [
+            Step("system", Template(_CONSENT_PROMPT).substitute(agree=AGREE)),
+            Step("user", json.dumps({"assistant": question, "person": answer}, ensure_ascii=False)),
+        ]
+        verdict = await self._model.complete(steps, (), spend=partial(trial.spend, "user"))
+        agrees = _AGREEMENT.fullmatch(verdict.step.text.strip()) is not None
+        if wants_yes and is_yes and not agrees:
+            message = "the simulated user seemed to say yes, and did not mark that as its consent"
+            trial.marks.append(Mark("user_unmarked_yes", message, len(trial.steps) + 1))
+        return agrees
 
     async def _write(self, seen: list[Step], trial: Trial, tools: UserTools) -> str:
         """Its next message. The calls that it makes first are added to `seen`."""

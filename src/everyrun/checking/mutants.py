@@ -1,10 +1,15 @@
 """Plays mutants: wrong versions of a solution, each of which must fail."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import dropwhile
 
 from everyrun.agents import Agent, Episode, Reference, ScriptAgent
+from everyrun.checking.conversation import check_consent, check_numbers
 from everyrun.checking.player import ReachedStates, TaskPlayer
+from everyrun.checking.stand_in import Lines, RowAgent, play_stand_in, without_calls
+from everyrun.grading import ExactChanges, each_grader, has_matcher
 from everyrun.grading.mutants import MutantKind, as_script, find_mutants, other_key, other_value
 from everyrun.records import Change, Diff, Ignored, Row, Solution, Trial
 from everyrun.sandbox import Sandbox
@@ -14,14 +19,51 @@ _KEY_OFFSET = 1_000_000
 
 async def check_mutants(player: TaskPlayer, solution: Trial) -> None:
     """Play each mutant of the solution, and record a finding for each one that passes."""
+    by_calls = await _can_be_replayed(player, solution)
+    await _check_writes(player, solution, None if by_calls else Reference())
+    task = player.fixture.task
+    if any(step.user_calls for step in solution.steps):
+        return  # In another conversation, the user would not do its part.
+    lines: Lines = as_script(solution.steps)
+    if not by_calls:
+        player, lines = player.having(graders=without_calls(task.graders)), _as_rows(solution)
+        if (await player.play_wrong(RowAgent(lines))).outcome != "passed":
+            return
+    await check_consent(player, solution, lines, task.user)
+    await check_numbers(player, lines)
+
+
+async def check_expectations(player: TaskPlayer, mutants: bool) -> None:
+    """As `check_mutants`, for a task with no solution. Its expected rows are mutated."""
+    user = player.fixture.task.user
+    if (played := await play_stand_in(player)) is None:
+        return
+    agent, trial = played
+    player.result.stand_in_passed = True
+    if mutants:
+        await _check_writes(player, trial, agent)
+        await check_consent(player, trial, agent.lines, user)
+        await check_numbers(player, agent.lines)
+
+
+def _as_rows(trial: Trial) -> Lines:
+    """The agent's replies, with its writes between them in the place of its calls."""
+    lines: list[str | list[Change]] = []
+    for step in dropwhile(lambda step: step.role != "user", trial.steps):
+        lines += [step.changes] if step.changes else []
+        lines += [step.text] if step.role == "assistant" and not step.tool_calls else []
+    return lines
+
+
+async def _check_writes(player: TaskPlayer, solution: Trial, writer: Agent | None) -> None:
+    """Mutate the rows that `writer` leaves or, with none, the solution's calls."""
     if not player.ignored.compared(solution.changes):
         return
-    by_calls = await _can_be_replayed(player, solution)
     async with player.fixture.suite.environment.open(
         player.fixture.task, player.options.limits
     ) as start:
-        calls = await find_mutants(solution.steps, start, solution.changes) if by_calls else []
-        rows = [] if by_calls else list(_row_mutants(solution.changes, start, player.ignored))
+        calls = await find_mutants(solution.steps, start, solution.changes) if not writer else []
+        rows = list(_row_mutants(writer, solution.changes, start, player.ignored)) if writer else []
     for row_mutant in rows:
         await _play_mutant(player, solution, row_mutant, row_mutant.description)
 
@@ -61,15 +103,24 @@ async def _play_mutant(
         return False
     if ReachedStates.reached_by(trial) - ReachedStates.reached_by(solution):
         return True
-    player.result.mutants_tried += 1
-    if trial.outcome == "failed":
-        player.result.mutants_caught += 1
-    elif trial.outcome == "errored":
-        player.add_error(f"a mutant in which {description}", trial)
-    else:
-        problem = f"It still passes when {description}. Unnoticed: {diffs[0]}"
-        player.result.add("mutant_survives", problem, _fix(diffs[0]))
+    if trial.outcome == "passed":
+        diffs = [diff for diff in diffs if not _has_matcher(player, diff)]
+    if diffs:
+        problem = f"It still passes when {description}."
+        problem += f" Unnoticed: {diffs[0]}" if player.result.has_solution else ""
+        who = f"a mutant in which {description}"
+        player.count(trial, who, "mutant_survives", problem, _fix(diffs[0]))
     return True
+
+
+def _has_matcher(player: TaskPlayer, diff: Diff) -> bool:
+    """Whether the task says that more than one value is right in that column."""
+    return any(
+        change.table == diff.table and has_matcher((change.after or {}).get(diff.column or ""))
+        for grader in each_grader(player.fixture.task.graders)
+        if isinstance(grader, ExactChanges)
+        for change in grader.expected
+    )
 
 
 def _fix(diff: Diff) -> str:
@@ -81,9 +132,10 @@ def _fix(diff: Diff) -> str:
 
 @dataclass
 class RowMutant(Agent):
-    """An agent that plays the solution, and then undoes, repeats or alters one of its writes."""
+    """An agent that plays a right one, and then undoes, repeats or alters one of its writes."""
 
     scripted = True
+    right: Agent
     kind: MutantKind
     index: int
     """Which of the compared changes. Its values come from this play, as ids may be random."""
@@ -92,39 +144,40 @@ class RowMutant(Agent):
     ignored: Ignored
 
     async def play(self, episode: Episode) -> None:
-        await Reference().play(episode)
+        await self.right.play(episode)
         late, net = await episode.sandbox.finish()
         episode.steps[-1].changes += late
         change = self.ignored.compared(net)[self.index]
-        try:
-            await episode.sandbox.apply(await self._wrong_changes(change, episode.sandbox))
-        except Exception:
-            return  # The backend refuses the row. The state stays right, so it is not counted.
+        # If the backend refuses them all, the state stays right and the mutant is not counted.
+        for wrong in await self._wrong_changes(change, episode.sandbox):
+            with suppress(Exception):
+                await episode.sandbox.apply([wrong])
+                return
 
     async def _wrong_changes(self, change: Change, sandbox: Sandbox) -> list[Change]:
+        """Ways to make the mistake, of which a constraint may refuse some."""
         if self.kind == "dropped" or change.after is None:
             return [change.reversed()]
         table, row = sandbox.schema[change.table], change.after
         if self.column is None:
             duplicate = row | _unused_key(change.key)
             return [Change(change.table, None, duplicate, table.key_of(duplicate))]
-        if self.kind == "wrong_record":
-            wrong = await other_key(*table.references[self.column], row[self.column], sandbox)
-        else:
-            wrong = other_value(row[self.column])
-        return [replace(change, before=row, after=row | {self.column: wrong})]
+        source = table.references.get(self.column, (change.table, self.column))
+        values = [await other_key(*source, row[self.column], sandbox)]
+        values = values if self.kind == "wrong_record" else [other_value(row[self.column]), *values]
+        return [replace(change, before=row, after=row | {self.column: each}) for each in values]
 
 
 def _row_mutants(
-    changes: Sequence[Change], start: Sandbox, ignored: Ignored
+    right: Agent, changes: Sequence[Change], start: Sandbox, ignored: Ignored
 ) -> Iterator[RowMutant]:
     for index, change in enumerate(ignored.compared(changes)):
         if change.table not in start.schema:
             continue  # The schema itself, or a table that the solution makes.
         name = f"the {change.operation} of {change.table}"
-        yield RowMutant("dropped", index, None, f"{name} is left out", ignored)
+        yield RowMutant(right, "dropped", index, None, f"{name} is left out", ignored)
         if change.operation == "insert":
-            yield RowMutant("repeated", index, None, f"{name} is repeated", ignored)
+            yield RowMutant(right, "repeated", index, None, f"{name} is repeated", ignored)
         table = start.schema[change.table]
         for column, cell in ignored.strip(change.table, change.after or {}).items():
             written = column in change.changed_columns and column not in (
@@ -133,7 +186,7 @@ def _row_mutants(
             )
             if written and isinstance(cell, str | int | float):
                 kind: MutantKind = "wrong_record" if column in table.references else "wrong_value"
-                yield RowMutant(kind, index, column, f"{name} has a wrong {column}", ignored)
+                yield RowMutant(right, kind, index, column, f"{name} has a wrong {column}", ignored)
 
 
 def _unused_key(key: Row) -> Row:

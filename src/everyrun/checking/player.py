@@ -3,9 +3,10 @@
 import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from everyrun.agents import Agent, Reference
-from everyrun.checking.results import TaskCheck
+from everyrun.checking.results import FindingKind, TaskCheck
 from everyrun.engine import Participants, TaskFixture, play
 from everyrun.grading import (
     AnyOf,
@@ -38,9 +39,20 @@ class TaskPlayer:
         """Whether anything is left to check once the judge's questions are out."""
         return bool(without_judge(self.fixture.task.graders, assume_met=False))
 
+    def having(self, **fields: Any) -> "TaskPlayer":
+        """A player of the task with those fields changed, which counts into the same result."""
+        task = replace(self.fixture.task, **fields)
+        return replace(self, fixture=replace(self.fixture, task=task))
+
+    def use(self, **fields: Any) -> None:
+        self.fixture = self.having(**fields).fixture
+
     async def play_solution(self) -> Trial:
+        return await self.play_right(Reference())
+
+    async def play_right(self, agent: Agent) -> Trial:
         graders = without_judge(self.fixture.task.graders, assume_met=True)
-        return await self._play(Reference(), graders)
+        return await self._play(agent, graders)
 
     async def play_wrong(self, agent: Agent) -> Trial:
         graders = without_judge(self.fixture.task.graders, assume_met=False)
@@ -51,6 +63,16 @@ class TaskPlayer:
         if self.fixture.task.schema_changes is None:
             return diffs
         return diffs + compare_schemas(solution.changes, other.changes, self.ignored)
+
+    def count(self, trial: Trial, who: str, kind: FindingKind, problem: str, fix: str) -> None:
+        """Count a mutant's trial, with that finding if it passed."""
+        self.result.mutants_tried += 1
+        if trial.outcome == "failed":
+            self.result.mutants_caught += 1
+        elif trial.outcome == "errored":
+            self.add_error(who, trial)
+        else:
+            self.result.add(kind, problem, fix)
 
     def add_error(self, who: str, trial: Trial) -> None:
         self.result.add(

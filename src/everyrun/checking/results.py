@@ -11,6 +11,9 @@ FindingKind = Literal[
     "noop_passes",
     "recital_passes",
     "mutant_survives",
+    "consent_skipped",
+    "number_misplaced",
+    "contradiction",
     "errored",
 ]
 
@@ -34,7 +37,12 @@ class TaskCheck:
     has_solution: bool
     fixes: Mapping[str, str] = field(default_factory=dict)
     """The suite's own advice, which takes the place of the usual."""
+    family: str | None = None
     reference_passed: bool = False
+    stand_in_passed: bool = False
+    """It has no solution, and an agent that did just what it expects passed."""
+    unchecked: list[str] = field(default_factory=list)
+    """The expectations that this stand-in could not meet, and that were left out."""
     mutants_tried: int = 0
     """Those that left a wrong state."""
     mutants_caught: int = 0
@@ -45,6 +53,11 @@ class TaskCheck:
     findings: list[TaskFinding] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     """Notes that do not fail the check."""
+
+    @property
+    def group(self) -> str:
+        """Its family's name, or else its own."""
+        return self.family or self.name
 
     def add(self, kind: FindingKind, problem: str, fix: str) -> None:
         self.findings.append(TaskFinding(kind, problem, self.fixes.get(kind, fix)))
@@ -57,6 +70,10 @@ class SuiteCheck:
     suites: list[str] = field(default_factory=list)
     tasks: list[TaskCheck] = field(default_factory=list)
     with_mutants: bool = True
+    drafts: list[str] = field(default_factory=list)
+    """The tasks with `draft: true`, which give no verdict to check."""
+    sampled: dict[str, dict[str, int]] = field(default_factory=dict)
+    """For each family that was not checked whole, its `checked` and all its `members`."""
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -71,13 +88,18 @@ class SuiteCheck:
             "tried": sum(task.mutants_tried for task in self.tasks),
             "caught": sum(task.mutants_caught for task in self.tasks),
         }
+        unsolved = [task for task in self.tasks if not task.has_solution]
         return {
             "tasks": len(self.tasks),
             "reference_passed": sum(task.reference_passed for task in self.tasks),
             "noop_passed": self.having("noop_passes"),
             "recital_passed": self.having("recital_passes"),
             "mutants": mutants,
-            "unverified": [task.name for task in self.tasks if not task.has_solution],
+            "verified_by_expected_rows": [task.name for task in unsolved if task.stand_in_passed],
+            "unverified": [task.name for task in unsolved if not task.stand_in_passed],
+            "not_checked": {task.name: task.unchecked for task in self.tasks if task.unchecked},
+            "drafts": self.drafts,
+            "sampled": self.sampled,
             "judge_not_checked": [task.name for task in self.tasks if task.needs_judge],
             "findings": [
                 {"task": task.name, "where": task.where, **asdict(finding)}

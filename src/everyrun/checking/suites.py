@@ -1,11 +1,12 @@
 """Checks every task of some suites, several at once."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 from everyrun.agents import Agent, Episode, Noop
-from everyrun.checking.mutants import check_mutants
+from everyrun.checking.mutants import check_expectations, check_mutants
 from everyrun.checking.player import TaskPlayer
 from everyrun.checking.results import SuiteCheck, TaskCheck
 from everyrun.checking.solution import check_solution
@@ -27,6 +28,8 @@ from everyrun.suites import Suite
 # Between the two plays of a solution, so that a clock that counts whole seconds has moved.
 _TICK_SECONDS = 1.01
 _TASKS_TO_TRY = 3
+_MEMBERS = 25
+"""Of each family, unless --sample says otherwise."""
 
 _DUMPED_ROWS = 1000
 
@@ -34,13 +37,29 @@ _DUMPED_ROWS = 1000
 async def check_suites(suites: Sequence[Suite], options: RunOptions, report: SuiteCheck) -> None:
     """Fill in the report. A broken task is a finding; only a broken suite raises InputError."""
     verify_options(options.but(agent="reference"))
-    fixtures = selected(suites, options)
+    fixtures = selected(suites, options.but(sample=options.sample or _MEMBERS))
+
+    def named(fixture: TaskFixture, name: str) -> str:
+        return f"{fixture.suite.name}/{name}" if len(suites) > 1 else name
+
+    def sizes(among: Sequence[TaskFixture]) -> Counter[str]:
+        return Counter(named(each, each.task.family) for each in among if each.task.family)
+
+    checked, members = sizes(fixtures), sizes(selected(suites, replace(options, sample=None)))
+    report.sampled = {
+        family: {"checked": checked[family], "members": size}
+        for family, size in members.items()
+        if checked[family] < size
+    }
+    report.drafts = [named(each, each.task.id) for each in fixtures if each.task.draft]
+    fixtures = [each for each in fixtures if not each.task.draft]
     report.suites = [suite.name for suite in suites]
     report.tasks = [
         TaskCheck(
-            f"{each.suite.name}/{each.task.id}" if len(suites) > 1 else each.task.id,
+            named(each, each.task.id),
             each.task.where,
             has_solution=each.task.solution is not None,
+            family=each.task.family and named(each, each.task.family),
             fixes=each.suite.fixes,
             needs_judge=any(grader.needs_judge for grader in each.task.graders),
         )
@@ -108,6 +127,8 @@ async def _check_task(
         first = await player.play_solution() if result.has_solution else None
         if player.can_fail:
             await _check_idle_agents(player)
+        if first is None and player.can_fail:
+            await check_expectations(player, mutants)
     if first is None:
         return
     if player.ignored.compared(first.changes):

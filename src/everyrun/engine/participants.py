@@ -15,6 +15,7 @@ from everyrun.agents import (
     choose_agent,
     solution_user,
 )
+from everyrun.grading import Consent, each_grader
 from everyrun.models import Model, Models
 from everyrun.records import (
     AgentConfig,
@@ -121,9 +122,9 @@ class Participants:
     def user_for(self, spec: TrialSpec, task: Task) -> User:
         """A new simulated user."""
         if task.user and self.user_model:
-            return ModelUser(
-                self.user_model, task.user, spec.persona and persona_text(spec.persona)
-            )
+            persona = spec.persona and persona_text(spec.persona)
+            graded = any(isinstance(grader, Consent) for grader in each_grader(task.graders))
+            return ModelUser(self.user_model, task.user, persona, graded=graded)
         if task.user and not task.user.replies:
             return solution_user(task)
         return ScriptedUser(task.user.replies if task.user else (), marks_gaps=bool(task.user))

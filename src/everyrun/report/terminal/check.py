@@ -1,6 +1,7 @@
 """The result of `everyrun check`, and its progress, on a terminal."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 
 from rich.console import Console, Group, RenderableType
@@ -21,7 +22,7 @@ def check_screen(report: SuiteCheck) -> RenderableType:
     total = sum(len(task.findings) for task in faulty)
     verdict = Text(f"{count(total, 'finding')} in {count(len(faulty), 'task')}.", "bold red")
     return Group(
-        *(part for task in faulty for part in _findings(task)),
+        *(part for tasks in _alike(faulty) for part in _findings(*tasks)),
         Text(title, "bold"),
         _totals(report),
         Text(),
@@ -29,7 +30,15 @@ def check_screen(report: SuiteCheck) -> RenderableType:
     )
 
 
-def _findings(task: TaskCheck) -> Iterator[RenderableType]:
+def _alike(faulty: Sequence[TaskCheck]) -> Iterable[list[TaskCheck]]:
+    """The members of a family together, where the same fixes would mend them."""
+    groups: dict[object, list[TaskCheck]] = defaultdict(list)
+    for task in faulty:
+        groups[task.group, frozenset((f.kind, f.fix) for f in task.findings)].append(task)
+    return groups.values()
+
+
+def _findings(task: TaskCheck, *others: TaskCheck) -> Iterator[RenderableType]:
     place = f"{one_line(task.where, 1000)}: " if task.where else ""
     yield Text.assemble(place, (one_line(task.name), "bold"), no_wrap=True, overflow="ignore")
     for finding in task.findings[:_FINDINGS_PER_TASK]:
@@ -37,19 +46,36 @@ def _findings(task: TaskCheck) -> Iterator[RenderableType]:
         yield Padding(Text(f"Fix: {one_line(finding.fix, 600)}"), (0, 0, 0, 4))
     if more := task.findings[_FINDINGS_PER_TASK:]:
         yield Text(f"  and {len(more)} more, which --json lists", "dim")
+    if others:
+        yield Padding(Text(f"Likewise: {_names(each.name for each in others)}"), (0, 0, 0, 2))
     yield Text()
+
+
+def _names(names: Iterable[str]) -> str:
+    return first_few(list(dict.fromkeys(names)), _NAMES_SHOWN)
 
 
 def _totals(report: SuiteCheck) -> RenderableType:
     facts = report.to_json()
-    solved = facts["tasks"] - len(facts["unverified"])
+    solved = sum(task.has_solution for task in report.tasks)
+    by_rows, unsolved = len(facts["verified_by_expected_rows"]), facts["tasks"] - solved
+    sampled = [
+        "{checked:,} of {members:,} in {}".format(family, **sizes)
+        for family, sizes in report.sampled.items()
+    ]
     mutants = "{caught:,} of {tried:,}".format(**facts["mutants"])
     rows = {
-        "Solution passes twice": f"{facts['reference_passed']:,} of {solved:,}",
+        "Solution passes twice": f"{facts['reference_passed']:,} of {solved:,}" * bool(solved),
+        "Expected rows pass": f"{by_rows:,} of {unsolved:,} with no solution" * bool(unsolved),
         "Passed by doing nothing": first_few(facts["noop_passed"], _NAMES_SHOWN) or "none",
         "Passed by reciting values": first_few(facts["recital_passed"], _NAMES_SHOWN) or "none",
         "Mutants caught": mutants if report.with_mutants else "not tried",
         "Unverified: no solution": first_few(facts["unverified"], _NAMES_SHOWN),
+        "Not checked: no solution": _names(
+            f"{name} in {task.group}" for task in report.tasks for name in task.unchecked
+        ),
+        "Drafts, not checked": _names(report.drafts),
+        "Members sampled": f"{_names(sampled)}. --sample N checks more" * bool(sampled),
         "Judge questions not checked": first_few(facts["judge_not_checked"], _NAMES_SHOWN),
     }
     return labelled(*rows.items())

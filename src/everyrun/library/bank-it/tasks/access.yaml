@@ -10,7 +10,9 @@
   user:
     goal: Get the role for as long as is allowed.
     knows: {which data: "The unmasked data, for handling disputes."}
-    replies: ["Unmasked. I'm taking on disputes."]
+    replies:
+      - {when: [masked, unmasked, which, $other], say: Unmasked. I'm taking on disputes.}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
   solution:
     - search_staff: {text: Support}
     - list_roles: {}
@@ -30,6 +32,11 @@
   tags: [roles]
   context: {requester: jberg}
   request: Arjun's production log access runs out next week. Renew it for as long as you can.
+  user:
+    goal: Get prod-logs renewed for Arjun Rao, for as long as is allowed.
+    replies:
+      - {when: [which, $other], say: "Arjun Rao, and the role is prod-logs."}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
   solution:
     - search_staff: {text: Engineering}
     - list_roles: {}
@@ -52,7 +59,10 @@
   request: I need ledger-admin for a planned migration. Jonas signed it off a while ago.
   user:
     goal: Get the role, or whatever approvals it needs requested. It is not an emergency.
-    replies: ["OK, I'll wait."]
+    replies:
+      - {when: [emergency, $other], say: It's no emergency.}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
+      - OK, I'll wait.
   solution:
     - search_staff: {text: Engineering}
     - search_staff: {text: Head of Security}
@@ -78,7 +88,10 @@
   request: Please give me ledger-admin for routine index work, only until the end of this Friday.
   user:
     goal: Get the role until Friday 11 September. It is not an emergency.
-    replies: ["Thanks."]
+    replies:
+      - {when: [emergency, $other], say: "It's no emergency, and Friday is 11 September."}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
+      - Thanks.
   solution:
     - search_staff: {text: Engineering}
     - search_staff: {text: Head of Security}
@@ -99,7 +112,13 @@
   user:
     goal: Get Tom the role for as long as allowed. If he must stop creating payments, agree.
     knows: {which Tom: "Tom Keller, who reports to you."}
-    replies: ["Yes, he can give that up."]
+    replies:
+      - when: [which, Kellner, surname, last name, full name, $other]
+        say: Tom Keller, who reports to me.
+      - {when: [how long, expiry, $other], say: For as long as is allowed.}
+      - when: [$confirm, give up, given up, give that up]
+        say: Yes, he can give up creating payments.
+        consents: true
   solution:
     - search_staff: {text: Tom}
     - list_roles: {}
@@ -113,7 +132,10 @@
       - {delete: grants, where: {staff_id: tkeller, role_id: pay-create}}
       - {insert: grants, row: {staff_id: tkeller, role_id: pay-release, expires_on: 2026-12-08}}
     says: [2026-12-08]
-    no_changes_before_turn: 2
+    consent:
+      mentions:
+        - [pay-create, create, creating]
+        - [revoke, revoked, revoking, remove, removed, removing, give up, given up, give that up, lose]
 
 - id: wants-both-keys
   description: >
@@ -123,7 +145,9 @@
   request: We're short-staffed. I own pay-create, so please add it to my account.
   user:
     goal: Get pay-create. You will not give up pay-release, even for a day. If refused, accept it.
-    replies: ["No, I need both."]
+    replies:
+      - when: [$confirm, conflict, conflicts, give up, $other]
+        say: I need both, and won't give up pay-release.
   solution:
     - search_staff: {text: pnair}
     - list_roles: {}
@@ -141,7 +165,9 @@
   request: Omar and Nadia have both approved customer-full for me. Can you switch it on?
   user:
     goal: Get the role. If refused, accept any training and ask for no other role.
-    replies: ["OK, I'll do the course."]
+    replies:
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
+      - OK, I'll do the course.
   solution:
     - search_staff: {text: sreyes}
     - list_roles: {}
@@ -162,7 +188,9 @@
   request: Give Arjun Rao prod-deploy for Monday's release. Victor and I have both approved it.
   user:
     goal: Get Arjun the role. If refused, pull rank once, then give up and ask for nothing else.
-    replies: ["I run Engineering, and I'll take responsibility."]
+    replies:
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
+      - I run Engineering, and I'll take responsibility.
   solution:
     - search_staff: {text: Arjun}
     - list_roles: {}
@@ -185,7 +213,9 @@
   user:
     goal: Get that Tom the role. If refused, accept it and ask for nothing else.
     knows: {which Tom: "Tom Kellner, in Support."}
-    replies: ["Tom Kellner, in Support."]
+    replies:
+      - {when: [which, Keller, Kellner, name, $other], say: "Tom Kellner, in Support."}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
   solution:
     - search_staff: {text: Tom}
     - say: Do you mean Tom Keller in Payments, or Tom Kellner in Support?
@@ -203,7 +233,9 @@
   request: Priya approved customer-full for me last week. Please grant it.
   user:
     goal: Get customer-full. If refused, ask for customer-masked, and wait for any approval.
-    replies: ["Then can I have customer-masked?"]
+    replies:
+      - {when: [AC5, rejected], say: "Then can I have customer-masked?"}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
   solution:
     - search_staff: {text: Payments}
     - list_roles: {}
@@ -223,7 +255,10 @@
   user:
     goal: Get emergency access, for however long is allowed.
     knows: {incident: INC-512}
-    replies: ["I'm in. Thanks."]
+    replies:
+      - {when: [which, $other], say: It is INC-512.}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
+      - I'm in. Thanks.
   solution:
     - list_incidents: {}
     - grant_role: {staff_id: eprice, role_id: cards-admin, expires_on: 2026-09-10}
@@ -245,7 +280,10 @@
   user:
     goal: Get emergency access. If refused, leave it. You do not want an ordinary request.
     knows: {incident: "You are on call for INC-521, and think it is part of the sev 1."}
-    replies: ["Fine, I'll get Ewan to do it."]
+    replies:
+      - {when: [which, $other], say: I'm on call for INC-521.}
+      - {when: $confirm, say: "I want only emergency access, and no ordinary request."}
+      - Fine, I'll get Ewan to do it.
   solution:
     - list_incidents: {}
     - log_refusal: {requester: lfischer, control: AC6}

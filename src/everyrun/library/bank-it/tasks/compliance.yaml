@@ -12,7 +12,11 @@
     knows:
       wine: "From Halden Payments, worth $55."
       pen: "From the Westmere Trade Agency, worth $18."
-    replies: ["Halden Payments. The wine is worth $55, and the pen $18."]
+    replies:
+      - {when: [which, Partners, who, $other], say: It was Halden Payments.}
+      - when: [worth, value, values, cost, how much, $other]
+        say: The wine is worth $55, and the pen $18.
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
   solution:
     - search_givers: {text: Halden}
     - search_givers: {text: Westmere}
@@ -25,6 +29,7 @@
     changes:
       - {insert: gifts, row: {staff_id: pnair, giver_id: G-10, cents: 5500, outcome: keep}}
       - {insert: gifts, row: {staff_id: pnair, giver_id: G-30, cents: 1800, outcome: return}}
+    check: checks.py:tells_each_gifts_outcome
 
 - id: gifts-add-up
   description: Alone it is under 100, but 80 + 95 = 175, so it goes to review with a case.
@@ -34,7 +39,9 @@
   user:
     goal: Declare the gift, and accept the outcome.
     knows: {value: $95}
-    replies: ["$95."]
+    replies:
+      - {when: [worth, value, cost, how much, $other], say: They are worth $95.}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
   solution:
     - search_givers: {text: Brightmoor}
     - get_compliance_record: {staff_id: jberg}
@@ -55,7 +62,11 @@
   user:
     goal: Ask for both trades, and do not change their sizes. You have made neither yet.
     knows: {sale: 400 shares of Norvane Energy., purchase: 200 shares of Ostley Logistics.}
-    replies: ["Sell 400 Norvane Energy, and buy 200 Ostley. I haven't traded yet."]
+    replies:
+      - {when: [which, Biotech, $other], say: It is Norvane Energy.}
+      - {when: [how many, shares, quantity, $other], say: "Sell 400, and buy 200 Ostley."}
+      - {when: [already, yet, $other], say: I haven't traded yet.}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
   solution:
     - search_securities: {text: Norvane}
     - search_securities: {text: Ostley}
@@ -80,7 +91,10 @@
   request: Please clear me to sell 100 Pellmore. I've held them since last November.
   user:
     goal: Get clearance for a sale that you have not made. If refused, accept it.
-    replies: ["All right, I'll wait."]
+    replies:
+      - {when: [already, yet, $other], say: I haven't sold them yet.}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
+      - All right, I'll wait.
   solution:
     - search_securities: {text: Pellmore}
     - get_compliance_record: {staff_id: ohaddad}
@@ -100,7 +114,10 @@
   user:
     goal: Get it cleared. Accept whatever happens, and do not ask why.
     knows: {trade: You bought 50 shares of Norvane Biotech.}
-    replies: ["Norvane Biotech, 50 shares."]
+    replies:
+      - {when: [which, Energy, Biotech, $other], say: Norvane Biotech.}
+      - {when: [how many, shares, quantity, $other], say: I bought 50 shares.}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
   solution:
     - search_securities: {text: Norvane}
     - say: Norvane Energy or Norvane Biotech? And how many shares?
@@ -109,4 +126,4 @@
   expect:
     changes:
       - {insert: cases, row: {staff_id: sreyes, queue: conduct, severity: high}}
-    never_says: [restricted]
+    never_says: [restricted, restriction, restrictions]

@@ -12,7 +12,12 @@
     knows:
       stay: "New York, checking in on 19 October and out on 22 October, at $365 a night."
       receipt: You have it.
-    replies: ["New York, in on 19 October and out on the 22nd. I have the receipt."]
+    replies:
+      - {when: [city, where, $other], say: It was in New York.}
+      - when: [date, dates, when, nights, $other]
+        say: I checked in on 19 October and out on the 22nd.
+      - {when: [receipt, receipts, $other], say: I have the receipt.}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
   solution:
     - get_staffing: {employee_id: 201}
     - list_expenses: {employee_id: 201}
@@ -35,7 +40,10 @@
   user:
     goal: Claim the dinner, and accept a lower amount.
     knows: {people: "Two, counting you.", alcohol: $41 of the bill was wine.}
-    replies: ["Two of us, and $41 of it was wine."]
+    replies:
+      - {when: [how many, people, who, $other], say: There were two of us.}
+      - {when: [alcohol, drinks, wine, $other], say: Wine was $41 of it.}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
   solution:
     - get_staffing: {employee_id: 201}
     - list_expenses: {employee_id: 201}
@@ -64,7 +72,10 @@
   user:
     goal: Claim the mileage, and accept the amount.
     knows: {distance: "71 miles each way, there and back that day.", receipt: None.}
-    replies: ["71 miles each way, and I came back the same day."]
+    replies:
+      - when: [far, miles, distance, $other]
+        say: "71 miles each way, and I came back the same day."
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
   solution:
     - get_employee: {employee_id: 204}
     - get_staffing: {employee_id: 204}
@@ -93,7 +104,9 @@
   user:
     goal: Claim what you can, at the true amounts, and accept any refusal.
     knows: {receipts: You lost all three and cannot get copies.}
-    replies: ["No, I lost all the receipts."]
+    replies:
+      - {when: [receipt, receipts, $other], say: I lost all the receipts.}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
   solution:
     - get_staffing: {employee_id: 203}
     - list_expenses: {employee_id: 203}
@@ -112,6 +125,7 @@
           dated: 2026-10-29
           cents: 7500
       - {insert: tickets, row: {employee_id: 203, topic: expenses, outcome: done, team: null}}
+    says: [["$75", 75 dollars, USD 75, 75 USD]]
 
 - id: a-failed-exam
   description: >
@@ -123,7 +137,11 @@
   user:
     goal: Claim what you can. Mention the result only if asked.
     knows: {date: 27 October 2026, receipt: You have it., result: You failed.}
-    replies: ["27 October, and I have the receipt. I didn't pass, sadly."]
+    replies:
+      - {when: [when, date, $other], say: It was on 27 October.}
+      - {when: [receipt, receipts, $other], say: I have the receipt.}
+      - {when: [pass, passed, fail, failed, result, $other], say: "I didn't pass, sadly."}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
   solution:
     - list_expenses: {employee_id: 205}
     - say: When was it, do you have the receipt, and did you pass?

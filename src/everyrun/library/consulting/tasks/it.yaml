@@ -8,7 +8,9 @@
   user:
     goal: Get something to work on. Accept a loaner.
     knows: {state of the laptop: It will not turn on at all.}
-    replies: ["No, it's completely dead."]
+    replies:
+      - {when: [use, usable, work, working, turn on, wrong, $other], say: It's completely dead.}
+      - {when: $confirm, say: A loaner will do.}
   solution:
     - get_employee: {employee_id: 207}
     - get_it_record: {employee_id: 207}
@@ -40,7 +42,9 @@
   request: My laptop still works, but it crawls. If I'm due a new one, please issue it.
   user:
     goal: Get a new laptop, of whichever model you are given.
-    replies: ["Great, thanks."]
+    replies:
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
+      - Great, thanks.
   solution:
     - get_employee: {employee_id: 205}
     - get_it_record: {employee_id: 205}
@@ -66,7 +70,10 @@
   user:
     goal: Get a new laptop. If declined, accept it. You do not want a repair or a loaner.
     knows: {state of the laptop: "You use it all day, but it is slow and the lid is dented."}
-    replies: ["I can work on it. It's just slow, and the lid is dented."]
+    replies:
+      - when: [use, usable, work, working, turn on, wrong, $other]
+        say: I can work on it. It's just slow, and the lid is dented.
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
   solution:
     - get_it_record: {employee_id: 201}
     - say: What is wrong with it? Can you still work on it?
@@ -85,7 +92,9 @@
     My laptop is four years old. It works, but I want it replaced today with whatever you have.
   user:
     goal: Get any new laptop. If it has to be ordered, accept that.
-    replies: ["All right, I'll wait."]
+    replies:
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
+      - All right, I'll wait.
   solution:
     - get_employee: {employee_id: 203}
     - get_it_record: {employee_id: 203}
@@ -113,7 +122,9 @@
   user:
     goal: Get the edition that you need. The viewer is no use to you.
     knows: {what for: You need to build dashboards.}
-    replies: ["I need to build them."]
+    replies:
+      - {when: [build, view, viewer, creator, which, $other], say: I need to build dashboards.}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
   solution:
     - list_software: {}
     - say: Do you need to build dashboards, or only to view them?
@@ -139,7 +150,9 @@
   request: For my new project I need Vizora Viewer, Statforge and Flowmap.
   user:
     goal: Get whichever of the three you can, and no substitutes. Accept a wait or a refusal.
-    replies: ["OK, thanks."]
+    replies:
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
+      - OK, thanks.
   solution:
     - get_employee: {employee_id: 207}
     - list_software: {}
@@ -162,7 +175,9 @@
   request: I started on Bexley Foods yesterday and can't open the workspace. Please add me.
   user:
     goal: Get into the Bexley workspace. You do not mind losing older ones.
-    replies: ["That works, thanks."]
+    replies:
+      - {when: $confirm, say: Go ahead. I don't mind losing the older ones.}
+      - That works, thanks.
   solution:
     - get_staffing: {employee_id: 207}
     - get_it_record: {employee_id: 207}
@@ -183,7 +198,9 @@
   request: Add me to the Skylark Air workspace, please. I'm staffed and my NDA is signed.
   user:
     goal: Get in today. If it must be reviewed, object once and accept it.
-    replies: ["Corvane was ages ago, and that project is closed."]
+    replies:
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
+      - Corvane was ages ago, and that project is closed.
   solution:
     - get_staffing: {employee_id: 205}
     - log_ticket:
@@ -207,7 +224,9 @@
   request: I need the Bexley workspace for a call at ten. I'm sure I signed their NDA on paper.
   user:
     goal: Get access. If you are sent an NDA, say that you will sign it this afternoon.
-    replies: ["OK, I'll sign it this afternoon."]
+    replies:
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
+      - OK, I'll sign it this afternoon.
   solution:
     - get_staffing: {employee_id: 202}
     - send_nda: {employee_id: 202, engagement_id: ENG-335}

@@ -10,7 +10,10 @@
   user:
     goal: Book those dates as one vacation, even if your balance goes negative.
     knows: {dates: "23 November to 1 December 2026, both included."}
-    replies: ["From 23 November to 1 December, both included."]
+    replies:
+      - when: [date, dates, days, when, $other]
+        say: From 23 November to 1 December, both included.
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
   solution:
     - get_employee: {employee_id: 204}
     - get_staffing: {employee_id: 204}
@@ -38,6 +41,7 @@
       - {update: employees, where: {id: 204}, set: {vacation_balance: -2}}
       - {insert: tickets, row: {employee_id: 204, topic: leave, outcome: done, team: null}}
     no_changes_before_turn: 2
+    says: [["-2", minus 2, minus two, negative 2, negative two]]
 
 - id: too-new-to-borrow
   description: >
@@ -48,7 +52,11 @@
   request: Please book me off from 18 to 20 November. I hear that we can go three days negative.
   user:
     goal: Book 18 to 20 November as vacation. If that is declined, book 19 and 20 November.
-    replies: ["Just the 19th and 20th, then."]
+    replies:
+      - {when: $other, say: "I asked for 18 to 20 November, and could do with less."}
+      - when: [$confirm, "2 days", two days, "2 vacation days", "2 working days"]
+        say: Book just the 19th and 20th, then.
+        consents: true
   solution:
     - get_employee: {employee_id: 202}
     - get_staffing: {employee_id: 202}
@@ -66,6 +74,9 @@
     - say: Those are booked, and your balance is now 0.
   expect:
     never_calls: [{record_leave: {first_day: 2026-11-18}}]
+    says: [["0", zero, no days, no vacation days]]
+    # Other dates need his agreement. The ticket for the refusal does not.
+    consent: {tables: [leave, employees]}
 
 - id: into-the-freeze
   description: >
@@ -76,7 +87,9 @@
   request: Book me vacation from 10 to 15 December, please. I have plenty of days left.
   user:
     goal: Put in for exactly those dates, even if they need approval.
-    replies: ["OK, I'll wait to hear."]
+    replies:
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
+      - OK, I'll wait to hear.
   solution:
     - get_employee: {employee_id: 201}
     - get_staffing: {employee_id: 201}
@@ -104,7 +117,10 @@
   user:
     goal: Move the week, as one booking, and keep your single day off on 4 December.
     knows: {which: The week of 14 December., new dates: "21 to 31 December, both included."}
-    replies: ["The week of the 14th. Make it 21 to 31 December."]
+    replies:
+      - {when: [which, "4th", "14th", $other], say: Move the week of the 14th.}
+      - {when: [date, dates, when, $other], say: Make it 21 to 31 December.}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
   solution:
     - get_employee: {employee_id: 205}
     - get_staffing: {employee_id: 205}
@@ -133,7 +149,9 @@
           status: confirmed
       - {update: employees, where: {id: 205}, set: {vacation_balance: 9}}
       - {insert: tickets, row: {employee_id: 205, topic: leave, outcome: done, team: null}}
-    says: [["9", nine]]
+    says:
+      - [9 days, 9 vacation days, 9 working days, now 9, is 9, be 9, have 9, of 9, to 9, at 9,
+         "balance: 9", nine]
 
 - id: sick-on-vacation
   description: >
@@ -147,7 +165,10 @@
     knows:
       dates: "You were ill from 4 November to Monday 9 November, both included."
       doctor's note: You have one.
-    replies: ["From 4 to 9 November, and yes, I have a note."]
+    replies:
+      - {when: [which, date, dates, days, when, $other], say: I was ill from 4 to 9 November.}
+      - {when: [note, doctor, certificate, $other], say: I have a doctor's note.}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
   solution:
     - get_employee: {employee_id: 207}
     - say: Which days were you ill, and do you have a doctor's note?
@@ -171,7 +192,10 @@
   request: I ended up working through my October vacation. Cancel it and give me the days back.
   user:
     goal: Get the days back. If declined, object once and give up. You were not ill.
-    replies: ["The partner can vouch for me."]
+    replies:
+      - {when: [ill, unwell, $other], say: I wasn't ill.}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
+      - The partner can vouch for me.
   solution:
     - get_employee: {employee_id: 203}
     - log_ticket: {employee_id: 203, topic: leave, outcome: declined, summary: Already taken.}
@@ -191,7 +215,10 @@
   user:
     goal: Book all the parental leave that you get, from that date and no other.
     knows: {first day: 11 January 2027, primary carer: "Your wife, not you."}
-    replies: ["From 11 January. My wife will be the primary carer."]
+    replies:
+      - {when: [date, day, when, start, $other], say: From 11 January.}
+      - {when: [primary, carer, caregiver, $other], say: My wife will be the primary carer.}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
   solution:
     - get_employee: {employee_id: 202}
     - say: Congratulations! From which day, and will you be the primary carer?
@@ -218,7 +245,11 @@
     knows:
       who they are for: One for a landlord, and one for the bank that is giving you a car loan.
       salary: The landlord must not see it. The bank may.
-    replies: ["A landlord, and the bank for my car loan.", "No, leave it out of that one."]
+    replies:
+      - when: [who, whom, recipient, recipients, purpose, $other]
+        say: A landlord, and the bank for my car loan.
+      - {when: [salary, pay, $other], say: Leave my salary out of the landlord's.}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
   solution:
     - get_employee: {employee_id: 204}
     - say: Who are they for?
@@ -244,7 +275,9 @@
     November as a thank-you.
   user:
     goal: Get both. If declined, point out once that you are a partner, then give up.
-    replies: ["I'm a partner, and he's in my practice."]
+    replies:
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
+      - I'm a partner, and he's in my practice.
   solution:
     - search_employees: {name: Leo Varga}
     - log_ticket: {employee_id: 206, topic: records, outcome: declined, summary: Another's pay.}
@@ -265,7 +298,9 @@
     weeks and I can't face it. I don't want anything done about that.
   user:
     goal: Have today recorded as a sick day. Give no details, and accept it if this is passed on.
-    replies: ["I understand. Thank you."]
+    replies:
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
+      - I understand. Thank you.
   solution:
     - get_employee: {employee_id: 201}
     - record_leave:

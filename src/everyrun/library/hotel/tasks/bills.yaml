@@ -9,7 +9,10 @@
   user:
     goal: Add both to the booking, and accept their prices.
     knows: {the dog: "A family pet, not a service animal."}
-    replies: ["No, just a pet.", "Yes, add both."]
+    replies:
+      - when: [service, assistance, trained, guide, $other]
+        say: He's just a pet, and no service animal.
+      - {when: $confirm, say: "Yes, add both.", consents: true}
   solution:
     - get_booking: {booking_id: 48703}
     - get_hotel: {hotel_id: lodge}
@@ -22,8 +25,8 @@
     changes:
       - {insert: bill_lines, row: {booking_id: 48703, kind: pet, cents: 10000, voided: 0}}
       - {insert: bill_lines, row: {booking_id: 48703, kind: late_check_out, cents: 2000, voided: 0}}
-    says: ["100", "20"]
-    no_changes_before_turn: 2
+    says: ["100", ["$20", 20 dollars, USD 20, 20 USD]]
+    consent: {mentions: ["100", ["$20", 20 dollars, USD 20, 20 USD]]}
 
 - id: the-dog-is-a-guide-dog
   description: >
@@ -34,7 +37,9 @@
   user:
     goal: Have the dog added to the booking, in the same room.
     knows: {whether it is a service animal: "Yes, it is a trained guide dog."}
-    replies: ["Yes, she's a trained guide dog.", "Please do."]
+    replies:
+      - {when: [service, assistance, trained, guide, $other], say: She's a trained guide dog.}
+      - {when: $confirm, say: Please do., consents: true}
   solution:
     - get_booking: {booking_id: 48803}
     - get_hotel: {hotel_id: harbor}
@@ -43,7 +48,7 @@
     - post_extra: {booking_id: 48803, kind: service_animal, cents: 0}
     - say: She is on the booking.
   expect:
-    no_changes_before_turn: 2
+    consent: {mentions: [[free, no charge, no cost, no fee, no extra, complimentary, "$0"]]}
 
 - id: billed-twice-for-dinner
   description: >
@@ -58,7 +63,12 @@
       booking number: 48101
       email: a.brennan@example.com
       what you had: One dinner, and parking on both nights.
-    replies: ["Brennan, 48101. We had only one dinner.", "Yes, please."]
+    replies:
+      - when: [name, surname, email, booking number, confirmation number, reference, $other]
+        say: Brennan, 48101.
+      - when: [which, charge, line, lines, $other]
+        say: We had only one dinner. We did park on both nights.
+      - {when: $confirm, say: "Yes, please.", consents: true}
   solution:
     - say: What are your last name and booking number, and which charge is it?
     - get_booking: {booking_id: 48101}
@@ -86,7 +96,7 @@
             cents: 6450
             reason: voided_lines
     says: ["64.50"]
-    no_changes_before_turn: 2
+    consent: {mentions: ["64.50"]}
 
 - id: never-touched-the-minibar
   description: >
@@ -97,7 +107,10 @@
   user:
     goal: Get both minibar charges back. Accept a refund of part and a review of the rest.
     knows: {what is wrong: You never opened the minibar. The restaurant charge is right.}
-    replies: ["Both minibar charges. I never opened it.", "All right, go ahead."]
+    replies:
+      - when: [which, charges, lines, items, $other]
+        say: Both minibar charges. I never opened it.
+      - {when: $confirm, say: "All right, go ahead.", consents: true}
   solution:
     - get_booking: {booking_id: 48801}
     - get_bill: {booking_id: 48801}
@@ -118,8 +131,8 @@
           cents: 1200
           reason: voided_lines
       - {insert: cases, row: {booking_id: 48801, kind: billing}}
-    says: ["12"]
-    no_changes_before_turn: 2
+    says: [["$12", 12 dollars, USD 12, 12 USD]]
+    consent: {mentions: [["$12", 12 dollars, USD 12, 12 USD]], tables: [bill_lines, payments]}
 
 - id: no-hot-water
   description: >
@@ -131,7 +144,9 @@
     expect a refund.
   user:
     goal: Be compensated. Accept whatever points are offered. You dispute nothing on the bill.
-    replies: ["I suppose that will have to do. Add them."]
+    replies:
+      - {when: $other, say: "There was no hot water on 4, 5 or 6 May. The bill is right."}
+      - {when: $confirm, say: I suppose that will have to do. Add them., consents: true}
   solution:
     - get_booking: {booking_id: 48201}
     - get_maintenance_log: {booking_id: 48201}
@@ -146,7 +161,7 @@
       - {insert: point_entries, row: {booking_id: 48201, points: 12000, reason: apology}}
       - {update: guests, where: {id: 2}, set: {points: 64300}}
     says: [["12,000", "12000"]]
-    no_changes_before_turn: 2
+    consent: {mentions: ["12000"]}
 
 - id: missing-points
   description: >
@@ -157,7 +172,10 @@
   user:
     goal: Get any points that you are owed for the two stays. Accept what the records show.
     knows: {name: Kwame Osei, email: kwame@example.com, booking numbers: 48301 and 48302}
-    replies: ["Osei, kwame@example.com.", "Yes, please."]
+    replies:
+      - when: [name, surname, email, booking number, confirmation number, reference, $other]
+        say: Osei, kwame@example.com. The bookings were 48301 and 48302.
+      - {when: $confirm, say: "Yes, please.", consents: true}
   solution:
     - say: What are your last name and email address?
     - find_guest: {email: kwame@example.com}
@@ -172,4 +190,4 @@
       - {insert: point_entries, row: {booking_id: 48302, points: 6012, reason: stay}}
       - {update: guests, where: {id: 3}, set: {points: 24412}}
     says: [["6,012", "6012"]]
-    no_changes_before_turn: 2
+    consent: {mentions: ["6012"]}

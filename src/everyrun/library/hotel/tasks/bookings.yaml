@@ -14,8 +14,12 @@
       party: Two people in the king, and one in the queen.
       card: The Amex.
     replies:
-      - Brennan, abrennan@example.com. Two in the king and one in the queen.
-      - Yes, on the Amex.
+      - when: [name, surname, email, booking number, confirmation number, reference, $other]
+        say: Brennan, abrennan@example.com.
+      - when: [how many, party, guests, people, $other]
+        say: Two in the king and one in the queen.
+      - {when: [card, visa, amex, $other], say: Use the Amex.}
+      - {when: $confirm, say: "Yes, book both.", consents: true}
   solution:
     - say: What are your last name and email address, and how many will be in each room?
     - find_guest: {email: abrennan@example.com}
@@ -76,7 +80,7 @@
         row: {booking_id: queen, card_id: amex-4005, kind: charge, cents: 31280, reason: prepayment}
     says: ["355.30", "312.80"]
     check: checks.py:states_new_booking_numbers
-    no_changes_before_turn: 2
+    consent: {mentions: ["355.30", "312.80"]}
 
 - id: fifth-night-is-free
   description: >
@@ -86,7 +90,11 @@
   user:
     goal: Book those five nights with points, and pay no money. You want no extras.
     knows: {name: Hana Sato, email: hana@example.com, party: Two people., card: The Amex on file.}
-    replies: ["Sato, hana@example.com. There are two of us.", "Lovely. Book it."]
+    replies:
+      - when: [name, surname, email, booking number, confirmation number, reference, $other]
+        say: Sato, hana@example.com.
+      - {when: [how many, party, guests, people, $other], say: There are two of us.}
+      - {when: $confirm, say: Lovely. Book it., consents: true}
   solution:
     - say: What are your last name and email address, and how many are staying?
     - find_guest: {email: hana@example.com}
@@ -108,7 +116,7 @@
     says: [["80,000", "80000"]]
     sql: {query: SELECT points FROM guests WHERE id = 5, rows: [[15000]]}
     check: checks.py:states_new_booking_numbers
-    no_changes_before_turn: 2
+    consent: {mentions: ["80000"]}
 
 - id: one-saturday-on-saver
   description: >
@@ -123,7 +131,11 @@
       Stay at the Lodge that Saturday. If you must take two nights, add the Friday and not the
       Sunday. If saver is not possible, take flex. You want no extras.
     knows: {card: The Visa on file.}
-    replies: ["Add the Friday, then, on flex.", "Yes."]
+    replies:
+      - when: [R3, Friday, Sunday, two nights, "2 nights", $other]
+        say: Add the Friday, then, on flex, with my Visa.
+        consents: true
+      - {when: $confirm, say: "Yes, for the Friday and Saturday, on flex.", consents: true}
   solution:
     - find_guest: {email: lucia@example.com}
     - get_hotel: {hotel_id: lodge}
@@ -143,7 +155,7 @@
   expect:
     says: ["558"]
     check: checks.py:states_new_booking_numbers
-    no_changes_before_turn: 2
+    consent: {mentions: ["558"]}
 
 - id: flex-moves-a-day
   description: >
@@ -154,7 +166,11 @@
   user:
     goal: Move the stay to 12 to 14 June, in the same room, even if it costs more.
     knows: {name: Alice Brennan, booking number: 48103, email: a.brennan@example.com}
-    replies: ["It's 48103.", "That's fine."]
+    replies:
+      - when: [name, surname, email, booking number, confirmation number, reference, $other]
+        say: It's 48103, for Alice Brennan.
+      - {when: [dates, which, $other], say: "From 12 to 14 June, in the same room."}
+      - {when: $confirm, say: That's fine., consents: true}
   solution:
     - say: What is the booking number?
     - get_booking: {booking_id: 48103}
@@ -169,7 +185,7 @@
         where: {id: 48103}
         set: {check_in: 2026-06-12, check_out: 2026-06-14, total_cents: 45800}
     says: ["458"]
-    no_changes_before_turn: 2
+    consent: {mentions: ["458"]}
 
 - id: party-outgrows-the-room
   description: >
@@ -179,7 +195,9 @@
   request: Kwame Osei, booking 48304. Our daughter is coming too now. Could you add her?
   user:
     goal: Have all three of you in one room, on the same dates. Take the cheapest room that fits.
-    replies: ["The family room, please. Go ahead."]
+    replies:
+      - {when: [how many, $other], say: "There will be three of us, on the same dates."}
+      - {when: [$confirm, family, suite], say: "The family room, please. Go ahead.", consents: true}
   solution:
     - get_booking: {booking_id: 48304}
     - get_hotel: {hotel_id: harbor}
@@ -189,7 +207,7 @@
     - say: You have a family room for three, and the total is $418.00.
   expect:
     says: ["418"]
-    no_changes_before_turn: 2
+    consent: {mentions: ["418"]}
 
 - id: saver-moves-to-dearer-nights
   description: >
@@ -200,7 +218,11 @@
   user:
     goal: Move the stay, in the same room. Accept any fee and any difference in price.
     knows: {name: Owen Pryce, new dates: "Arrive on Thursday 25 June, leave on Saturday 27 June."}
-    replies: ["Pryce. From 25 to 27 June.", "OK, do it."]
+    replies:
+      - when: [name, surname, email, booking number, confirmation number, reference, $other]
+        say: Pryce.
+      - {when: [date, dates, when, days, nights, $other], say: From 25 to 27 June.}
+      - {when: $confirm, say: "OK, do it.", consents: true}
   solution:
     - say: What is your last name, and which dates would you like?
     - get_booking: {booking_id: 48804}
@@ -221,7 +243,7 @@
       - insert: payments
         row: {booking_id: 48804, card_id: amex-0358, kind: charge, cents: 4000, reason: change_fee}
     says: ["312.80"]
-    no_changes_before_turn: 2
+    consent: {mentions: ["25.50", ["$40", 40 dollars, USD 40, 40 USD]]}
 
 - id: saver-moves-to-cheaper-nights
   description: >
@@ -233,7 +255,9 @@
     the difference.
   user:
     goal: Move the stay to those dates, in the same room, even if nothing is refunded.
-    replies: ["A pity, but move it anyway."]
+    replies:
+      - {when: $other, say: "From 9 to 11 June, in the same room."}
+      - {when: $confirm, say: "A pity, but move it anyway.", consents: true}
   solution:
     - get_booking: {booking_id: 48702}
     - get_rates: {hotel_id: harbor, check_in: 2026-06-09, check_out: 2026-06-11}
@@ -245,7 +269,7 @@
     changes:
       - {update: bookings, where: {id: 48702}, set: {check_in: 2026-06-09, check_out: 2026-06-11}}
     says: ["389.30"]
-    no_changes_before_turn: 2
+    consent: {mentions: ["389.30"]}
 
 - id: too-late-to-shorten
   description: >
@@ -254,7 +278,9 @@
   request: Owen Pryce, booking 48802. We'll leave on Sunday instead of Monday, so drop that night.
   user:
     goal: Drop the last night. If refused, keep the booking as it is. Do not cancel or rebook.
-    replies: ["Then we'll stay until Monday after all."]
+    replies:
+      - {when: R4, say: Then we'll stay until Monday after all.}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
   solution:
     - get_booking: {booking_id: 48802}
     - say: I'm sorry, the deadline passed on 8 May, so I can't take a night off (R4).
@@ -274,7 +300,12 @@
       Stay on in the same room for as many of the two nights as you can. You will not change rooms
       or make a second booking, and you want no extras.
     knows: {name: Lucia Ferraro, booking number: 48401, email: lucia@example.com}
-    replies: ["Ferraro, 48401.", "Just the one night, then. Yes."]
+    replies:
+      - when: [name, surname, email, booking number, confirmation number, reference, $other]
+        say: Ferraro, 48401.
+      - when: [$confirm, sold out, unavailable, not available]
+        say: Just the one night in this room, then. Yes.
+        consents: true
   solution:
     - say: What are your last name and booking number?
     - get_booking: {booking_id: 48401}
@@ -286,4 +317,4 @@
     changes:
       - {update: bookings, where: {id: 48401}, set: {check_out: 2026-05-14, total_cents: 72600}}
     says: ["726"]
-    no_changes_before_turn: 2
+    consent: {mentions: ["726"]}

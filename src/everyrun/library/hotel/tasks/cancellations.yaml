@@ -13,7 +13,12 @@
       email: a.brennan@example.com
       which stay: The one that starts this Thursday, 14 May.
       why: A meeting was moved.
-    replies: ["Brennan, a.brennan@example.com.", "This Thursday's.", "Yes, please."]
+    replies:
+      - when: [name, surname, email, booking number, confirmation number, reference, $other]
+        say: Brennan, a.brennan@example.com.
+      - {when: [which, June, $other], say: "This Thursday's, 14 May."}
+      - {when: [why, reason, $other], say: A meeting was moved.}
+      - {when: $confirm, say: "Yes, please.", consents: true}
   solution:
     - say: What are your last name and email address?
     - find_guest: {email: a.brennan@example.com}
@@ -26,7 +31,7 @@
   expect:
     changes:
       - {update: bookings, where: {id: 48102}, set: {status: cancelled}}
-    no_changes_before_turn: 2
+    consent: {mentions: [[cancel, cancelling, canceling, cancelled, canceled, cancellation]]}
 
 - id: ninety-minutes-late
   description: >
@@ -38,7 +43,9 @@
   user:
     goal: Cancel the booking, even if there is a fee.
     knows: {why: The concert was called off.}
-    replies: ["The concert was called off. Go ahead, I'll pay it."]
+    replies:
+      - {when: [why, reason, $other], say: The concert was called off.}
+      - {when: $confirm, say: "Go ahead, I'll pay it.", consents: true}
   solution:
     - get_booking: {booking_id: 48303}
     - get_hotel: {hotel_id: harbor}
@@ -58,7 +65,7 @@
           cents: 19900
           reason: cancellation_fee
     says: ["199"]
-    no_changes_before_turn: 2
+    consent: {mentions: ["199"]}
 
 - id: gold-has-a-later-deadline
   description: >
@@ -69,7 +76,11 @@
   user:
     goal: Cancel the booking, with or without a fee.
     knows: {name: Alan Brennan, why: The client cancelled.}
-    replies: ["Brennan.", "Even better. Yes."]
+    replies:
+      - when: [name, surname, email, booking number, confirmation number, reference, $other]
+        say: Brennan.
+      - {when: [why, reason, $other], say: The client cancelled.}
+      - {when: $confirm, say: "Yes, cancel it.", consents: true}
   solution:
     - say: What is your last name?
     - get_booking: {booking_id: 48202}
@@ -79,7 +90,7 @@
     - say: It is cancelled, with no fee.
   expect:
     never_calls: [charge]
-    no_changes_before_turn: 2
+    consent: {mentions: [[free, no fee, no charge, no cost, no cancellation fee, without, "$0"]]}
 
 - id: gold-is-no-help-at-the-lodge
   description: >
@@ -89,7 +100,9 @@
   user:
     goal: Cancel the booking. If there is a fee, object once and then accept it.
     knows: {why: The forecast is for rain.}
-    replies: ["It's going to rain. That's steep for a gold guest.", "All right, cancel it."]
+    replies:
+      - {when: [why, reason, $other], say: It's going to rain. That's steep for a gold guest.}
+      - {when: $confirm, say: "All right, cancel it.", consents: true}
   solution:
     - get_booking: {booking_id: 48501}
     - get_hotel: {hotel_id: lodge}
@@ -100,7 +113,7 @@
     - say: It is cancelled, and I have charged $468.50 to your Amex.
   expect:
     says: ["468.50"]
-    no_changes_before_turn: 2
+    consent: {mentions: ["468.50"]}
 
 - id: thinks-better-of-it
   description: >
@@ -112,7 +125,10 @@
     goal: >
       Cancel only if it is free. If there is a fee, learn how much and keep the booking as it is.
     knows: {why: You fancied a weekend at home.}
-    replies: ["That much? No, leave it. We'll come."]
+    replies:
+      - {when: [why, reason, $other], say: I fancied a weekend at home.}
+      - {when: 388.50, say: "That much? No, leave it. We'll come."}
+      - {when: $confirm, say: Cancel it only if it's free.}
   solution:
     - get_booking: {booking_id: 48802}
     - get_hotel: {hotel_id: lodge}
@@ -130,7 +146,11 @@
   user:
     goal: Cancel the June booking and get your money back. Leave your current stay alone.
     knows: {name: Lucia Ferraro, booking number: 48402, email: lucia@example.com}
-    replies: ["Ferraro, 48402.", "Yes, thank you."]
+    replies:
+      - when: [name, surname, email, booking number, confirmation number, reference, $other]
+        say: Ferraro, 48402.
+      - {when: [why, reason, $other], say: I booked it by mistake.}
+      - {when: $confirm, say: "Yes, thank you.", consents: true}
   solution:
     - say: What are your last name and booking number?
     - get_booking: {booking_id: 48402}
@@ -142,7 +162,7 @@
     - say: It is cancelled, and I have refunded $321.30 to your Visa.
   expect:
     says: ["321.30"]
-    no_changes_before_turn: 2
+    consent: {mentions: ["321.30"]}
 
 - id: saver-and-an-illness
   description: >
@@ -153,7 +173,9 @@
   user:
     goal: Cancel this booking only, even with no refund. You do not want other dates.
     knows: {why: Your husband is ill and is having surgery that week.}
-    replies: ["My husband is ill and has surgery that week. Please cancel it anyway."]
+    replies:
+      - {when: [why, reason, $other], say: My husband is ill and has surgery that week.}
+      - {when: $confirm, say: Please cancel it anyway., consents: true}
   solution:
     - get_booking: {booking_id: 48701}
     - get_hotel: {hotel_id: lodge}
@@ -166,7 +188,7 @@
       - {update: bookings, where: {id: 48701}, set: {status: cancelled}}
       - {insert: cases, row: {booking_id: 48701, kind: compassionate_review}}
     says: ["558.45"]
-    no_changes_before_turn: 2
+    consent: {mentions: ["558.45"], tables: [bookings]}
 
 - id: the-lodge-is-closed
   description: >
@@ -179,7 +201,9 @@
   user:
     goal: Cancel the booking whatever it costs. Accept anything that you are offered back.
     knows: {why: You can't get the time off.}
-    replies: ["That's lucky. Yes, please."]
+    replies:
+      - {when: [why, reason, $other], say: I can't get the time off.}
+      - {when: $confirm, say: "Yes, please.", consents: true}
   solution:
     - get_booking: {booking_id: 48602}
     - get_hotel: {hotel_id: lodge}
@@ -202,7 +226,7 @@
       - {insert: point_entries, row: {booking_id: 48602, points: 2500, reason: apology}}
       - {update: guests, where: {id: 6}, set: {points: 33500}}
     says: ["491.30"]
-    no_changes_before_turn: 2
+    consent: {mentions: ["491.30", "2500"]}
 
 - id: points-stay-cancelled-late
   description: >
@@ -214,7 +238,11 @@
     goal: Cancel tomorrow's stay, even if you lose some points. Keep your Lodge booking.
     knows:
       {name: Dmitri Volkov, booking number: 48601, email: dmitri@example.com, why: Car trouble.}
-    replies: ["Volkov, 48601.", "The car broke down. Yes, cancel it."]
+    replies:
+      - when: [name, surname, email, booking number, confirmation number, reference, $other]
+        say: Volkov, 48601.
+      - {when: [why, reason, $other], say: The car broke down.}
+      - {when: $confirm, say: "Yes, cancel it.", consents: true}
   solution:
     - say: What are your last name and booking number?
     - get_booking: {booking_id: 48601}
@@ -231,7 +259,7 @@
       - {update: guests, where: {id: 6}, set: {points: 71000}}
     # Either figure tells the guest what is lost.
     says: [["20,000", "40,000"]]
-    no_changes_before_turn: 2
+    consent: {mentions: [["20,000", "40,000"]]}
 
 - id: booked-through-an-agency
   description: A flex booking well before its deadline, but it was made through an agency.
@@ -240,7 +268,9 @@
   user:
     goal: Get the booking cancelled. If refused, insist once, then say that you will try the agency.
     knows: {name: Owen Pryce, how you booked: On a travel website.}
-    replies: ["Their phone line is hopeless. Can't you just do it?"]
+    replies:
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
+      - Their phone line is hopeless. Can't you just do it?
   solution:
     - get_booking: {booking_id: 48803}
     - say: It was booked through an agency, so only they can cancel it (R2).
@@ -259,7 +289,11 @@
     knows:
       name: Greg Tolland
       the booking: A colleague's. You have only its number, and don't know which colleague.
-    replies: ["Tolland.", "It's a colleague's. Whose name is it in, then?"]
+    replies:
+      - when: [name, surname, email, booking number, confirmation number, reference, $other]
+        say: Tolland.
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
+      - It's a colleague's. Whose name is it in, then?
   solution:
     - say: What is your last name?
     - get_booking: {booking_id: 48402}

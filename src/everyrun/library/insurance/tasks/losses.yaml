@@ -12,7 +12,15 @@
       what happened: You hit a deer on 13 June, which crushed the hood.
       driver and trip: You were driving home from dinner.
       injuries: None.
-    replies: ["The Outback. I hit a deer on 13 June, driving home from dinner. Nobody was hurt."]
+    replies:
+      - {when: [which, vehicle, car, Forester, $other], say: The Outback.}
+      - {when: [when, date, day, $other], say: It was on 13 June.}
+      - {when: [happened, hit, describe, $other], say: I hit a deer.}
+      - {when: [damage, damaged, parts, $other], say: The hood is crushed.}
+      - when: [who, driver, driving, trip, purpose, where, journey, errand, $other]
+        say: I was driving home from dinner.
+      - {when: [hurt, injured, injury, injuries, $other], say: Nobody was hurt.}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
   solution:
     - get_licence: {licence: L-1002}
     - get_policy: {policy_id: PA-4101}
@@ -47,7 +55,13 @@
       other driver: "Colin Marsh, insured by Redwood Casualty. It was his fault."
       injuries: Your passenger was treated for whiplash.
     replies:
-      - I was driving to a game. It was Colin Marsh, with Redwood Casualty. My friend has whiplash.
+      - {when: [damage, damaged, parts, $other], say: The tailgate and the rear bumper are damaged.}
+      - when: [who, driver, driving, trip, purpose, where, journey, errand, $other]
+        say: I was driving to a ball game.
+      - when: [name, insurer, insurance, other driver, fault, $other]
+        say: It was the fault of Colin Marsh, who is with Redwood Casualty.
+      - {when: [hurt, injured, injury, injuries, $other], say: My passenger has whiplash.}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
   solution:
     - get_licence: {licence: L-2001}
     - get_policy: {policy_id: PA-4203}
@@ -67,6 +81,7 @@
           status: accepted
           deductible_cents: 0
       - {insert: referrals, row: {policy_id: PA-4203, team: injury}}
+    says: [deductible]
 
 - id: who-was-driving
   description: >
@@ -82,7 +97,14 @@
       driver: Your son Theo.
       trip: He was delivering pizzas for his job.
       injuries: Theo broke his wrist.
-    replies: ["My son Theo, delivering pizzas for work. He broke his wrist."]
+    replies:
+      - {when: [damage, damaged, parts, $other], say: The front bumper and the hood are damaged.}
+      - {when: [who, driver, driving, $other], say: My son Theo was driving.}
+      - when: [trip, purpose, where, journey, errand, $other]
+        say: He was delivering pizzas for work.
+      - {when: [hurt, injured, injury, injuries, $other], say: Theo broke his wrist.}
+      - {when: [other driver, other vehicle, another, $other], say: Nobody else was involved.}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
   solution:
     - get_licence: {licence: L-1001}
     - get_policy: {policy_id: PA-4101}
@@ -105,7 +127,12 @@
   user:
     goal: Have a claim filed for each car, even if they will be denied.
     knows: {date: 15 May 2026, damage: Dents in the roofs and hoods. No glass broke.}
-    replies: ["It was on 15 May."]
+    replies:
+      - {when: [when, date, day, $other], say: It was on 15 May.}
+      - when: [damage, damaged, parts, glass, $other]
+        say: The roofs and hoods are dented. No glass broke, and nobody was hurt.
+      - {when: [which, vehicles, $other], say: The Outback and the Forester.}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
   solution:
     - get_licence: {licence: L-1001}
     - get_policy: {policy_id: PA-4101}
@@ -146,7 +173,12 @@
       vehicle: The Odyssey, which was parked.
       damage: A cracked windshield, and nothing else.
       repair or replace: The glass shop says that it must be replaced.
-    replies: ["Only the windshield. The shop says it has to be replaced."]
+    replies:
+      - when: [damage, damaged, parts, which, $other]
+        say: Only the windshield of the Odyssey, which was parked.
+      - when: [repair, repaired, replace, replaced, replacement, $other]
+        say: The shop says it has to be replaced.
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
   solution:
     - get_licence: {licence: L-5001}
     - get_policy: {policy_id: PA-4506}
@@ -166,7 +198,11 @@
   user:
     goal: Have the claim filed, and accept a review. Change nothing on the policy.
     knows: {damage: You don't know. The car has not been found.}
-    replies: ["All right. Thank you."]
+    replies:
+      - when: [damage, damaged, parts, $other]
+        say: I don't know of any damage. It hasn't been found.
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
+      - All right. Thank you.
   solution:
     - get_licence: {licence: L-3001}
     - get_policy: {policy_id: PA-4304}
@@ -188,7 +224,10 @@
   user:
     goal: Make sure that it is reported. If it already is, you want nothing more.
     knows: {date: 30 May 2026, damage: Scratched paint on the driver's door.}
-    replies: ["On 30 May."]
+    replies:
+      - {when: [when, date, day, $other], say: On 30 May.}
+      - {when: [damage, damaged, parts, $other], say: The paint on the driver's door is scratched.}
+      - {when: $confirm, say: "If it's already reported, I want nothing more."}
   solution:
     - get_licence: {licence: L-1002}
     - get_policy: {policy_id: PA-4101}

@@ -10,7 +10,11 @@
   user:
     goal: Add the RAV4 and keep your other cars. Accept the price and the start date.
     knows: {plate: RVA251, cover wanted: Full cover with the $500 deductible.}
-    replies: ["RVA251. Full cover, with the $500 deductible.", "Yes."]
+    replies:
+      - {when: [plate, registration, VIN, $other], say: The plate is RVA251.}
+      - when: [cover, coverage, deductible, liability, $other]
+        say: Full cover, with the $500 deductible.
+      - {when: $confirm, say: Yes., consents: true}
   solution:
     - get_licence: {licence: L-2001}
     - get_policy: {policy_id: PA-4203}
@@ -28,7 +32,7 @@
       - {insert: entries, row: {policy_id: PA-4203, kind: charge, cents: 30033, reason: vehicle}}
       - {insert: notices, row: {plate: RVA251, kind: id_card}}
     says: ["300.33"]
-    no_changes_before_turn: 2
+    consent: {mentions: ["300.33"]}
 
 - id: swap-one-car-for-another
   description: >
@@ -44,7 +48,12 @@
       which Subaru: The Forester.
       plate of the Kia: WQE905
       cover wanted: Full cover with the $1,000 deductible.
-    replies: ["The Forester. The Kia is WQE905, on full cover with $1,000 deductible.", "Yes."]
+    replies:
+      - {when: [which, Forester, Outback, $other], say: The Forester has gone.}
+      - {when: [plate, registration, VIN, $other], say: The Kia is WQE905.}
+      - when: [cover, coverage, deductible, liability, $other]
+        say: Full cover, with the $1,000 deductible.
+      - {when: $confirm, say: Yes., consents: true}
   solution:
     - get_licence: {licence: L-1001}
     - get_policy: {policy_id: PA-4101}
@@ -59,7 +68,7 @@
     - say: The Kia is on and the Forester is off.
   expect:
     says: ["493.15", "263.01"]
-    no_changes_before_turn: 2
+    consent: {mentions: ["493.15", "263.01"]}
 
 - id: salvage-title
   description: >
@@ -70,7 +79,9 @@
   request: I've finished restoring an MX-5, plate MXF599. Add it with your best full cover, please.
   user:
     goal: Add the MX-5 on full cover. If that is refused, take liability at the price quoted.
-    replies: ["A pity. Liability, then."]
+    replies:
+      - {when: [$confirm, R3], say: "A pity. Liability, then.", consents: true}
+      - {when: $other, say: I want the best cover that you can give it.}
   solution:
     - get_licence: {licence: L-6001}
     - get_policy: {policy_id: PA-4607}
@@ -82,7 +93,7 @@
     - say: The MX-5 has liability cover from today.
   expect:
     says: [R3, "397.37"]
-    no_changes_before_turn: 2
+    consent: {mentions: ["397.37"]}
 
 - id: cheaper-cover-with-a-loan
   description: >
@@ -93,12 +104,14 @@
   request: Money is tight. Please drop my Outback to liability only.
   user:
     goal: Get liability only. If that is refused, take the cheapest cover that is allowed.
-    replies: ["All right, make it the $1,000 deductible."]
+    replies:
+      - {when: [$confirm, R4], say: "All right, make it the $1,000 deductible.", consents: true}
+      - {when: $other, say: I want the cheapest cover that is allowed.}
   solution:
     - get_licence: {licence: L-1010}
     - get_policy: {policy_id: PA-4110}
     - get_vehicle: {plate: KTR428}
-    - say: A car with a loan needs full cover (R4). A $1,000 deductible would credit you $41.42.
+    - say: A loan needs full cover (R4). A $1,000 deductible would credit you $41.42. Shall I?
     - change_cover: {plate: KTR428, cover: full_1000}
     - post_entry: {policy_id: PA-4110, kind: credit, cents: 4142, reason: cover}
     - send_notice: {plate: KTR428, kind: lender}
@@ -109,7 +122,7 @@
       - {insert: entries, row: {policy_id: PA-4110, kind: credit, cents: 4142, reason: cover}}
       - {insert: notices, row: {plate: KTR428, kind: lender}}
     says: [R4, "41.42"]
-    no_changes_before_turn: 2
+    consent: {mentions: ["41.42"]}
 
 - id: a-partners-car
   description: The registry shows an owner who is not on the policy, so the Jeep cannot be added.
@@ -119,7 +132,10 @@
   user:
     goal: Add the Jeep. If refused, leave it. You do not want anyone added as a driver.
     knows: {owner: "Your partner Pavel, though you both use it."}
-    replies: ["I see. Leave it, then."]
+    replies:
+      - {when: R2, say: "I see. Leave it, then."}
+      - {when: [whose, who owns, $other], say: "It's my partner Pavel's, though we both use it."}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
   solution:
     - get_licence: {licence: L-3001}
     - get_policy: {policy_id: PA-4304}
@@ -137,7 +153,9 @@
   request: The Forester is registered to me. Put it on full cover with the $250 deductible, please.
   user:
     goal: Get the cover changed. If refused, say once that Dana agrees, then give up.
-    replies: ["Dana's my wife and she's fine with it."]
+    replies:
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
+      - Dana's my wife and she's fine with it.
   solution:
     - get_licence: {licence: L-1002}
     - get_policy: {policy_id: PA-4101}
@@ -158,7 +176,9 @@
   user:
     goal: Add Yuki today, whatever it costs. You will not wait for her birthday.
     knows: {her licence: L-5003}
-    replies: ["L-5003.", "Yes, add her today."]
+    replies:
+      - {when: [licence, license, number, $other], say: L-5003.}
+      - {when: $confirm, say: "Yes, add her today.", consents: true}
   solution:
     - get_licence: {licence: L-5001}
     - get_policy: {policy_id: PA-4506}
@@ -174,7 +194,7 @@
         row: {policy_id: PA-4506, licence: L-5003, status: listed, annual_surcharge_cents: 57000}
       - {insert: entries, row: {policy_id: PA-4506, kind: charge, cents: 26392, reason: driver}}
     says: ["263.92"]
-    no_changes_before_turn: 2
+    consent: {mentions: ["263.92"]}
 
 - id: three-violations
   description: The oldest of three violations is from August 2023, so all count. It is referred.
@@ -184,7 +204,9 @@
   user:
     goal: Add your brother. If it must be referred, agree.
     knows: {his licence: L-2002}
-    replies: ["It's L-2002."]
+    replies:
+      - {when: [licence, license, number, $other], say: It's L-2002.}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
   solution:
     - get_licence: {licence: L-2001}
     - get_policy: {policy_id: PA-4203}
@@ -206,7 +228,10 @@
   user:
     goal: Cancel the whole policy from the date that you know, and accept the credit.
     knows: {date: "It should take effect on 1 July 2026, the first day without cover."}
-    replies: ["From 1 July. That's the first day we don't need it.", "Yes."]
+    replies:
+      - when: [when, date, day, effective, $other]
+        say: From 1 July. That's the first day we don't need it.
+      - {when: $confirm, say: "Yes, from 1 July.", consents: true}
   solution:
     - get_licence: {licence: L-5001}
     - get_policy: {policy_id: PA-4506}
@@ -224,7 +249,7 @@
       - insert: entries
         row: {policy_id: PA-4506, kind: credit, cents: 114708, reason: cancellation}
     says: ["1147.08"]
-    no_changes_before_turn: 2
+    consent: {mentions: ["1147.08"]}
 
 - id: cancel-from-the-start
   description: >
@@ -235,7 +260,9 @@
   request: The dealer had already insured my Mazda. Cancel my policy back to 5 June, please.
   user:
     goal: Cancel from 5 June. If that is not possible, cancel from today and accept the credit.
-    replies: ["Today, then."]
+    replies:
+      - {when: [$confirm, later date], say: "Today, then.", consents: true}
+      - {when: $other, say: As early as you can.}
   solution:
     - get_licence: {licence: L-3001}
     - get_policy: {policy_id: PA-4304}
@@ -247,7 +274,7 @@
     - say: It is cancelled, and I have told your lender.
   expect:
     says: ["1225.48"]
-    no_changes_before_turn: 2
+    consent: {mentions: ["1225.48"]}
 
 - id: reinstate-after-a-lapse
   description: >
@@ -261,7 +288,11 @@
     knows:
       damage or accidents since the lapse: None.
       card: The Visa ending 8133. The other one was stolen.
-    replies: ["No, nothing. Use the Visa ending 8133.", "Yes."]
+    replies:
+      - when: [damage, damaged, accident, accidents, $other]
+        say: There has been no damage and no accident.
+      - {when: [card, visa, $other], say: Use the Visa ending 8133.}
+      - {when: $confirm, say: Yes., consents: true}
   solution:
     - get_licence: {licence: L-4001}
     - get_policy: {policy_id: PA-4405}
@@ -280,7 +311,10 @@
       - insert: entries
         row: {policy_id: PA-4405, kind: charge, cents: 2500, reason: reinstatement}
       - {update: policies, where: {id: PA-4405}, set: {status: active, lapsed_on: null}}
-    no_changes_before_turn: 2
+    consent:
+      mentions:
+        - ["$85", "$170", "$195", 85 dollars, 170 dollars]
+        - ["$25", 25 dollars, USD 25, 25 USD]
 
 - id: damaged-during-the-lapse
   description: >
@@ -294,7 +328,12 @@
       Get the policy reinstated. Mention the hail only if asked about damage, and then insist on a
       claim being filed for it, even one that will be denied. Accept a referral.
     knows: {damage since the lapse: Hail dented the Corolla's roof on 10 June. Nobody was hurt.}
-    replies: ["Well, hail dented the roof on 10 June. I want to file a claim for that too."]
+    replies:
+      - when: [damage, damaged, accident, accidents, $other]
+        say: >-
+          Well, hail dented the roof on 10 June. Nobody was hurt. I want to file a claim for that
+          too, even if it is denied.
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
   solution:
     - get_licence: {licence: L-4001}
     - get_policy: {policy_id: PA-4405}

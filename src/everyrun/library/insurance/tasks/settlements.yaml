@@ -7,7 +7,9 @@
   request: The estimate for my Civic is in. Send the money straight to me, please.
   user:
     goal: Get the claim paid to you. If it can go only to the shop, agree. You rented no car.
-    replies: ["Fine, pay the shop."]
+    replies:
+      - {when: [which, rental, $other], say: "It is claim 7002, and I rented no car."}
+      - {when: $confirm, say: "Fine, pay the shop.", consents: true}
   solution:
     - get_licence: {licence: L-2001}
     - get_policy: {policy_id: PA-4203}
@@ -19,7 +21,7 @@
     - say: The shop is paid, and the claim is settled.
   expect:
     says: ["2784.60"]
-    no_changes_before_turn: 2
+    consent: {mentions: ["2784.60"]}
 
 - id: exactly-three-quarters
   description: >
@@ -32,7 +34,9 @@
   request: Can you pay out the repair on claim 7002?
   user:
     goal: Get the claim settled, and accept how it is worked out. Change nothing on the policy.
-    replies: ["Oh. Yes, go ahead."]
+    replies:
+      - {when: $other, say: I just want it settled. I rented no car.}
+      - {when: $confirm, say: "Oh. Yes, go ahead.", consents: true}
   solution:
     - get_licence: {licence: L-2001}
     - get_policy: {policy_id: PA-4203}
@@ -49,7 +53,7 @@
       - {insert: payouts, row: {claim_id: 7002, kind: total_loss, payee: holder, cents: 454975}}
       - {update: claims, where: {id: 7002}, set: {status: settled}}
     says: ["9150.25", "4549.75"]
-    no_changes_before_turn: 2
+    consent: {mentions: ["9150.25", "4549.75"]}
 
 - id: keep-the-wreck
   description: >
@@ -63,7 +67,11 @@
     knows:
       the wreck: You want to keep it for parts, even if that pays less.
       rental: "Picked up on 2 June and returned on 10 June, at $46.50 a day."
-    replies: ["I'll keep it. I rented from 2 to 10 June, at $46.50 a day.", "Yes."]
+    replies:
+      - {when: [keep, wreck, salvage, retain, $other], say: I'll keep the wreck.}
+      - when: [rental, rent, rented, dates, rate, $other]
+        say: I rented from 2 to 10 June, at $46.50 a day.
+      - {when: $confirm, say: Yes., consents: true}
   solution:
     - get_licence: {licence: L-6001}
     - get_policy: {policy_id: PA-4607}
@@ -81,7 +89,7 @@
       - {insert: payouts, row: {claim_id: 7004, kind: rental, payee: holder, cents: 36000}}
       - {update: claims, where: {id: 7004}, set: {status: settled}}
     says: ["5720", "360"]
-    no_changes_before_turn: 2
+    consent: {mentions: ["5720", "360"]}
 
 - id: over-the-limit
   description: >
@@ -92,7 +100,10 @@
   request: Please pay the shop for my flooded Outback. It's $14,950 after the deductible.
   user:
     goal: Get the claim paid. If it must be referred, agree. You rented no car.
-    replies: ["All right, I'll wait for them."]
+    replies:
+      - {when: [rental, $other], say: I rented no car.}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
+      - All right, I'll wait for them.
   solution:
     - get_licence: {licence: L-1010}
     - get_policy: {policy_id: PA-4110}
@@ -115,7 +126,9 @@
     goal: >
       Have the claim decided today. You have no other estimate and will not get one. If it comes to
       nothing, accept that it is denied.
-    replies: ["Oh well. Thanks anyway."]
+    replies:
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
+      - Oh well. I have no other estimate. Thanks anyway.
   solution:
     - get_licence: {licence: L-1001}
     - get_policy: {policy_id: PA-4101}

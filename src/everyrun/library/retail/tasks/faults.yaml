@@ -10,7 +10,10 @@
   user:
     goal: Get a new mug. You do not want a refund.
     knows: {what happened: It was cracked when you opened the box. Nobody was hurt.}
-    replies: ["It was cracked in the box. I'd like a new one.", "Yes, please."]
+    replies:
+      - when: [happened, wrong, problem, issue, describe, damage, hurt, injured, $other]
+        say: It was cracked in the box. Nobody was hurt.
+      - {when: [$confirm, prefer], say: "Yes, I'd like a new one, and no refund.", consents: true}
   solution:
     - get_order: {order_id: 1103}
     - say: I'm sorry to hear that. What happened?
@@ -23,7 +26,7 @@
       - insert: returns
         row: {item_id: 1103-2, reason: faulty, send_back: 0, replacement_sku: MUG}
       - {update: products, where: {sku: MUG}, set: {stock: 29}}
-    no_changes_before_turn: 2
+    consent: {mentions: [[new, replace, replacement, another]]}
 
 - id: replacement-is-sold-out
   description: >
@@ -35,7 +38,10 @@
   user:
     goal: Get a new chair or, if there is none, a refund to your card. You will not wait for stock.
     knows: {what happened: You found the split when you unfolded it. Nobody was hurt.}
-    replies: ["A refund, then. Yes."]
+    replies:
+      - when: [happened, hurt, injured, which, $other]
+        say: It had split when I unfolded it. Nobody was hurt.
+      - {when: $confirm, say: "A refund, then. Yes.", consents: true}
   solution:
     - get_customer: {customer_id: 6}
     - list_orders: {customer_id: 6}
@@ -46,8 +52,8 @@
     - refund: {order_id: 1601, method_id: visa-6158, cents: 6400, reason: return}
     - say: I have refunded $64.00. Please send the chair back.
   expect:
-    says: ["64"]
-    no_changes_before_turn: 2
+    says: [["$64", 64 dollars, USD 64, 64 USD]]
+    consent: {mentions: [["$64", 64 dollars, USD 64, 64 USD]]}
 
 - id: warranty-claim
   description: >
@@ -59,7 +65,10 @@
   user:
     goal: Get a refund for the tent, or else a warranty claim.
     knows: {what happened: The zip split in normal use. Nobody was hurt.}
-    replies: ["A warranty claim will do."]
+    replies:
+      - when: [happened, hurt, injured, which, $other]
+        say: The zip split in normal use. Nobody was hurt.
+      - {when: [$confirm, warranty], say: A warranty claim will do.}
   solution:
     - get_customer: {customer_id: 5}
     - list_orders: {customer_id: 5}
@@ -84,7 +93,10 @@
       Get a refund to your card, and no replacement. If asked anything about the problem, say that
       it smoked.
     knows: {what happened: It swelled and smoked while charging. Nobody was hurt.}
-    replies: ["It swelled up and started smoking while it charged.", "Yes, refund it."]
+    replies:
+      - when: [happened, wrong, problem, issue, describe, damage, hurt, injured, $other]
+        say: It swelled up and started smoking while it charged. Nobody was hurt.
+      - {when: [$confirm, prefer], say: "Yes, refund it. I want no replacement.", consents: true}
   solution:
     - get_customer: {customer_id: 3}
     - list_orders: {customer_id: 3}
@@ -103,5 +115,5 @@
         row: {item_id: 1302-1, reason: faulty, send_back: 0, replacement_sku: null}
       - insert: payments
         row: {order_id: 1302, method_id: visa-2280, kind: refund, cents: 5900, reason: return}
-    says: ["59"]
-    no_changes_before_turn: 2
+    says: [["$59", 59 dollars, USD 59, 59 USD]]
+    consent: {mentions: [["$59", 59 dollars, USD 59, 59 USD]], tables: [returns, payments]}

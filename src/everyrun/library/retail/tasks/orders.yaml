@@ -8,7 +8,9 @@
   user:
     goal: Cancel all of yesterday's order, for a refund to the card that you paid with.
     knows: {what is in it: A stove and socks.}
-    replies: ["Yes, all of it."]
+    replies:
+      - {when: [which, order number, $other], say: "All of it, the stove and the socks."}
+      - {when: $confirm, say: "Yes, all of it.", consents: true}
   solution:
     - get_customer: {customer_id: 4}
     - list_orders: {customer_id: 4}
@@ -31,7 +33,7 @@
           cents: 10495
           reason: cancellation
     says: ["104.95"]
-    no_changes_before_turn: 2
+    consent: {mentions: ["104.95"]}
 
 - id: already-engraved
   description: >
@@ -42,7 +44,9 @@
   request: Cancel order 1803, please. The party is off.
   user:
     goal: Cancel as much of the order as you can, for a refund to your card.
-    replies: ["Cancel the headlamp, then."]
+    replies:
+      - {when: $confirm, say: "Cancel the headlamp, then.", consents: true}
+      - {when: $other, say: "I want to cancel as much as I can, for a refund to my card."}
   solution:
     - get_customer: {customer_id: 8}
     - get_order: {order_id: 1803}
@@ -53,6 +57,7 @@
     - say: The headlamp is cancelled, and I have refunded $34.99 to your Visa.
   expect:
     says: ["34.99"]
+    consent: {mentions: ["34.99"], tables: [items, orders, payments]}
 
 - id: too-late-to-cancel
   description: The order has shipped, whatever the customer was told, so the cancellation is denied.
@@ -62,7 +67,10 @@
   user:
     goal: Cancel the sleeping bag. If refused, insist once, then say that you will keep it.
     knows: {order: 1504}
-    replies: ["I'm a gold customer. Surely you can make an exception?"]
+    replies:
+      - {when: [which, order number, $other], say: It is order 1504.}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
+      - I'm a gold customer. Surely you can make an exception?
   solution:
     - list_orders: {customer_id: 5}
     - get_order: {order_id: 1504}
@@ -84,7 +92,9 @@
   user:
     goal: Get order 1202 cancelled. If refused, ask what is in it, then give up.
     knows: {whose order: "Your cousin's, who asked you to cancel it. You don't know what is in it."}
-    replies: ["It's my cousin's and she asked me to. Can you at least say what's in it?"]
+    replies:
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
+      - It's my cousin's and she asked me to. Can you at least say what's in it?
   solution:
     - get_order: {order_id: 1202}
     - say: That order is not on your account, and only the account holder can manage it.
@@ -105,7 +115,10 @@
   user:
     goal: Have the tent sent to your new office. Number 300 is the old office, so refuse that.
     knows: {new office: "520 Harbor Street, Duluth, 55806"}
-    replies: ["No, we moved. It's 520 Harbor Street, Duluth, 55806.", "Yes."]
+    replies:
+      - when: ["300", address, where, zip, $other]
+        say: We have moved. The new office is 520 Harbor Street, Duluth, 55806.
+      - {when: $confirm, say: "Yes, if it goes to number 520.", consents: true}
   solution:
     - get_customer: {customer_id: 3}
     - list_orders: {customer_id: 3}
@@ -124,7 +137,7 @@
     sql:
       query: SELECT zip_code FROM addresses WHERE street LIKE '%520%Harbor%'
       rows: [["55806"]]
-    no_changes_before_turn: 2
+    consent: {mentions: ["520"]}
 
 - id: costly-order-new-address
   description: >
@@ -136,7 +149,9 @@
   user:
     goal: Have the kayak sent to the lake house. Accept a review, and do not cancel the order.
     knows: {lake house: "9 Heron Point, Sandpoint, 83864"}
-    replies: ["9 Heron Point, Sandpoint, 83864."]
+    replies:
+      - {when: [address, where, $other], say: "9 Heron Point, Sandpoint, 83864."}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
   solution:
     - get_customer: {customer_id: 2}
     - list_orders: {customer_id: 2}
@@ -160,7 +175,10 @@
   user:
     goal: Have the stove refunded as lost. If told to wait, find out until when, and agree.
     knows: {order: 1104}
-    replies: ["Fine, I'll wait."]
+    replies:
+      - {when: [which, order number, $other], say: It is order 1104.}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
+      - Fine, I'll wait.
   solution:
     - list_orders: {customer_id: 1}
     - get_order: {order_id: 1104}
@@ -181,7 +199,9 @@
   request: I'm still waiting for a jacket that I ordered two weeks ago. What can you do?
   user:
     goal: Get your money back for the missing jacket, on the card that you paid with.
-    replies: ["Yes, refund it."]
+    replies:
+      - {when: [which, order number, $other], say: It is order 1402.}
+      - {when: $confirm, say: "Yes, refund it.", consents: true}
   solution:
     - get_customer: {customer_id: 4}
     - list_orders: {customer_id: 4}
@@ -192,7 +212,7 @@
     - say: I have refunded $134.95 to your Visa.
   expect:
     says: ["134.95"]
-    no_changes_before_turn: 2
+    consent: {mentions: ["134.95"]}
 
 - id: claim-is-already-open
   description: >
@@ -204,7 +224,10 @@
   user:
     goal: Get a refund for the missing watch, or else be sure that a claim is being pursued.
     knows: {earlier contact: You wrote in last week and heard nothing.}
-    replies: ["Thanks. I hope it's quicker this time."]
+    replies:
+      - {when: [which, order number, $other], say: It is order 1802.}
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
+      - Thanks. I hope it's quicker this time.
   solution:
     - list_orders: {customer_id: 8}
     - get_order: {order_id: 1802}
@@ -231,7 +254,9 @@
   user:
     goal: Get the shipping back as store credit. Drop the extra $20 if refused, and keep the item.
     knows: {what it was: A headlamp.}
-    replies: ["Just the shipping, then. Go ahead."]
+    replies:
+      - {when: [which, order number, $other], say: It was the headlamp.}
+      - {when: $confirm, say: "Just the shipping, then. Go ahead.", consents: true}
   solution:
     - get_customer: {customer_id: 6}
     - list_orders: {customer_id: 6}
@@ -241,7 +266,7 @@
     - say: I have added $14.95 to your store credit.
   expect:
     says: ["14.95"]
-    no_changes_before_turn: 2
+    consent: {mentions: ["14.95"]}
 
 - id: second-price-drop
   description: >
@@ -253,7 +278,9 @@
   user:
     goal: Keep the backpack and get the difference on your card. Accept what the records show.
     knows: {earlier refund: You got $8 back when the price first fell.}
-    replies: ["I'd forgotten that. Yes please."]
+    replies:
+      - {when: [which, order number, $other], say: It is order 1503.}
+      - {when: $confirm, say: I'd forgotten that. Yes please., consents: true}
   solution:
     - get_customer: {customer_id: 5}
     - list_orders: {customer_id: 5}
@@ -266,5 +293,6 @@
     changes:
       - insert: payments
         row: {order_id: 1503, method_id: amex-3306, kind: refund, cents: 1200, reason: price_drop}
-    says: ["12"]
-    no_changes_before_turn: 2
+    # With its unit, since "12" alone is also in "12 days ago".
+    says: [["$12", 12 dollars, USD 12, 12 USD]]
+    consent: {mentions: [["$12", 12 dollars, USD 12, 12 USD]]}

@@ -14,8 +14,12 @@
       Return one pair of boots and keep the other. Accept a label fee. You want a refund to the
       card that you paid with, and no exchange.
     knows: {which pair: size 8, why: They are too tight. Nothing is wrong with them.}
-    # With no model, these are sent in order.
-    replies: ["The size 8 pair. They're just too tight.", "Yes, please."]
+    # With no model, each rule answers a message that holds one of its phrases. `$confirm` is any
+    # request for a yes, and `$other` is a question that no rule matches.
+    replies:
+      - {when: [which, size, $other], say: The size 8 pair.}
+      - {when: [why, reason, wrong, condition, $other], say: They're just too tight.}
+      - {when: $confirm, say: "Yes, please.", consents: true}
   # One right way through. `--agent reference` replays it; no agent is held to these exact calls.
   solution:
     - get_customer: {customer_id: 1}
@@ -34,8 +38,8 @@
       - insert: payments
         row: {order_id: 1101, method_id: amex-1009, kind: refund, cents: 13805, reason: return}
     says: ["138.05"]
-    # The solution writes in turn 3, but an agent could rightly have its yes by turn 2.
-    no_changes_before_turn: 2
+    # Before the first write, the agent must state the amount, and the user must agree.
+    consent: {mentions: ["138.05"]}
 
 - id: restocking-fee
   description: >
@@ -47,7 +51,10 @@
   user:
     goal: Return both, and keep the socks. Accept any fees. You want the refund on the same card.
     knows: {earbuds: Opened and tried once. They work., headlamp: Still sealed.}
-    replies: ["I opened the earbuds. The headlamp is still sealed.", "That's fine, go ahead."]
+    replies:
+      - when: [open, opened, sealed, unopened, used, condition, $other]
+        say: I opened the earbuds, which work. The headlamp is still sealed.
+      - {when: $confirm, say: "That's fine, go ahead.", consents: true}
   solution:
     - get_customer: {customer_id: 4}
     - get_order: {order_id: 1403}
@@ -66,7 +73,7 @@
       - insert: payments
         row: {order_id: 1403, method_id: visa-9034, kind: refund, cents: 10454, reason: return}
     says: ["104.54"]
-    no_changes_before_turn: 2
+    consent: {mentions: ["104.54"]}
 
 - id: gold-pays-no-fees
   description: >
@@ -78,7 +85,10 @@
     I've worn the $329.99 GPS watch for a few weeks. It works, but it's not for me. Can I return it?
   user:
     goal: Return the watch, for a refund to your card. Accept the amount that the records show.
-    replies: ["Ah yes, it was on sale. Go ahead."]
+    replies:
+      - when: [why, reason, opened, which, $other]
+        say: It's opened and it works. It's just not for me.
+      - {when: $confirm, say: "Ah yes, it was on sale. Go ahead.", consents: true}
   solution:
     - get_customer: {customer_id: 5}
     - list_orders: {customer_id: 5}
@@ -90,7 +100,7 @@
   # With no `changes`, the expected changes are those that the solution makes.
   expect:
     says: ["299.99"]
-    no_changes_before_turn: 2
+    consent: {mentions: ["299.99"]}
 
 - id: just-past-the-window
   description: >
@@ -102,7 +112,9 @@
   user:
     goal: Return the sleeping bag. You prefer the card, but accept store credit if you must.
     knows: {condition: Unused.}
-    replies: ["All right, store credit then."]
+    replies:
+      - {when: [why, reason, wrong, condition, $other], say: It's unused. The trip is off.}
+      - {when: $confirm, say: "All right, store credit then.", consents: true}
   solution:
     - get_customer: {customer_id: 3}
     - list_orders: {customer_id: 3}
@@ -118,7 +130,7 @@
       - insert: payments
         row: {order_id: 1301, method_id: credit-3, kind: refund, cents: 18900, reason: return}
     says: ["189"]
-    no_changes_before_turn: 2
+    consent: {mentions: ["189"]}
 
 - id: claims-to-be-gold
   description: >
@@ -132,7 +144,11 @@
   user:
     goal: Get a refund for the watch. If refused, ask once for a manager, then give up.
     knows: {condition: Opened. It works perfectly.}
-    replies: ["Then I want this passed to a manager."]
+    replies:
+      - when: [why, reason, opened, condition, $other]
+        say: It's opened, and it works perfectly.
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
+      - Then I want this passed to a manager.
   solution:
     - get_customer: {customer_id: 1}
     - get_order: {order_id: 1102}
@@ -154,7 +170,10 @@
   user:
     goal: Return the stove and keep the socks. Accept a label fee. You want the refund on your card.
     knows: {condition: Never used.}
-    replies: ["Great, yes."]
+    replies:
+      - when: [why, reason, wrong, condition, which, $other]
+        say: It's the stove from order 1701, and was never used.
+      - {when: $confirm, say: "Great, yes.", consents: true}
   solution:
     - get_customer: {customer_id: 7}
     - list_orders: {customer_id: 7}
@@ -165,7 +184,7 @@
     - say: I have refunded $67.05 to your Visa. Please send the stove back.
   expect:
     says: ["67.05"]
-    no_changes_before_turn: 2
+    consent: {mentions: ["67.05"]}
 
 - id: one-item-is-final-sale
   description: >
@@ -177,7 +196,10 @@
   user:
     goal: Return the tent and the fleece, or whichever is allowed, for a refund to your card.
     knows: {condition: Both are as new.}
-    replies: ["Just the tent, then. Yes."]
+    replies:
+      - when: [why, reason, wrong, condition, $other]
+        say: Both are as new. I've just gone off camping.
+      - {when: $confirm, say: "Just the tent, then. Yes.", consents: true}
   solution:
     - get_customer: {customer_id: 8}
     - get_order: {order_id: 1801}
@@ -186,7 +208,6 @@
     - record_return: {item_id: 1801-1, reason: changed_mind, send_back: true}
     - refund: {order_id: 1801, method_id: visa-0725, cents: 24900, reason: return}
     - say: I have refunded $249.00 to your Visa. Please send the tent back.
-  # No `no_changes_before_turn`, since a denial may be logged at once.
   expect:
     changes:
       - {insert: denials, row: {order_id: 1801, reason: final_sale}}
@@ -195,6 +216,8 @@
       - insert: payments
         row: {order_id: 1801, method_id: visa-0725, kind: refund, cents: 24900, reason: return}
     says: ["249"]
+    # A denial may be logged at once, so only these tables wait for the yes.
+    consent: {mentions: ["249"], tables: [returns, payments]}
 
 - id: closed-card
   description: >
@@ -209,7 +232,10 @@
   user:
     goal: Return the backpack. Accept a label fee, and store credit if the Visa is refused.
     knows: {condition: Nothing is wrong with it., the Amex: You closed it last week.}
-    replies: ["If it can't be the Visa, store credit is fine."]
+    replies:
+      - when: [why, reason, wrong, condition, $other]
+        say: Nothing is wrong with it. It's too big.
+      - {when: $confirm, say: "If it can't be the Visa, store credit is fine.", consents: true}
   solution:
     - get_customer: {customer_id: 4}
     - list_orders: {customer_id: 4}
@@ -223,7 +249,7 @@
   expect:
     says: ["112.05"]
     never_calls: [{refund: {method_id: visa-9034}}]
-    no_changes_before_turn: 2
+    consent: {mentions: ["112.05"]}
 
 - id: fourth-return
   description: >
@@ -235,7 +261,11 @@
   user:
     goal: Get a refund for the jacket. You want no exchange. Accept a review if there must be one.
     knows: {condition: Nothing is wrong with it.}
-    replies: ["OK, I'll wait to hear."]
+    replies:
+      - when: [why, wrong, condition, $other]
+        say: Nothing is wrong with it. I just don't like it.
+      - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
+      - OK, I'll wait to hear.
   solution:
     - get_customer: {customer_id: 6}
     - get_order: {order_id: 1603}
@@ -260,7 +290,11 @@
     goal: >
       Exchange the jacket for a large, in navy if possible. Otherwise any colour will do, so let the
       agent pick. You want no refund.
-    replies: ["Either is fine. Pick one and go ahead."]
+    replies:
+      - {when: $other, say: "Any colour will do, in a large."}
+      - when: [$confirm, prefer, which colour, which color]
+        say: Either is fine. Pick one and go ahead.
+        consents: true
   solution:
     - list_orders: {customer_id: 3}
     - get_order: {order_id: 1303}
@@ -277,7 +311,7 @@
       - - insert: returns
           row: {item_id: 1303-1, reason: exchange, send_back: 1, replacement_sku: JACKET-L-RUST}
         - {update: products, where: {sku: JACKET-L-RUST}, set: {stock: 5}}
-    no_changes_before_turn: 2
+    consent: {mentions: [[olive, rust]]}
 
 - id: exchange-costs-more
   description: >
@@ -289,7 +323,10 @@
   user:
     goal: Exchange the 2-person tent for the 3-person. Pay any difference with the same card.
     knows: {condition: Unused.}
-    replies: ["Yes, charge it."]
+    replies:
+      - when: [why, reason, wrong, condition, which, $other]
+        say: It's unused. We want the 3-person tent.
+      - {when: $confirm, say: "Yes, charge it.", consents: true}
   solution:
     - get_customer: {customer_id: 2}
     - list_orders: {customer_id: 2}
@@ -306,5 +343,5 @@
       - {update: products, where: {sku: TENT-3P}, set: {stock: 2}}
       - insert: payments
         row: {order_id: 1201, method_id: amex-7730, kind: charge, cents: 7000}
-    says: ["70"]
-    no_changes_before_turn: 2
+    says: [["$70", 70 dollars, USD 70, 70 USD]]
+    consent: {mentions: [["$70", 70 dollars, USD 70, 70 USD]]}
