@@ -1,7 +1,7 @@
 import pytest
 from diagnosis.conversations import call, one, refused_refund, says, talk, user
 
-from everyrun.diagnosis import Category, diagnose_trials, first_divergence, group_causes
+from everyrun.diagnosis import Category, diagnose_trials, group_causes
 from everyrun.records import Check, Step, ToolCall
 
 ASK = user("Cancel order A-1001, please.")
@@ -120,13 +120,6 @@ def test_contrast_finds_a_write_that_was_left_out():
 
 def test_a_passing_trial_of_another_task_is_no_contrast():
     assert not one(paying(41), paying(40, task="b", outcome="passed")).findings
-
-
-def test_two_trials_diverge_at_the_first_call_that_differs():
-    divergence = first_divergence(paying(41, says("Wait."), user("Go.")), paying(40))
-    assert (divergence.step, divergence.other_step) == (5, 3)
-    assert first_divergence(talk(user("Pay."), says("No.")), paying(40)).step == 3
-    assert first_divergence(paying(40), paying(40.0)) is None
 
 
 def test_failures_are_grouped_by_cause_with_the_commonest_first():

@@ -32,7 +32,8 @@ command run: [--accept-changed-tasks, --against, --agent, --cluster, --dry-run, 
   --seed, --stop-early, --store, --tag, --task, --temperature, --tool-timeout, --trial-timeout, --trials, --user-model,
   -j, -n, argument 1]
 command serve: [--isolate, --json, --python, --task, argument 1]
-command show: [--full, --interval, --json, --require, --store, --variant, argument 1, argument 2, argument 3]
+command show: [--full, --interval, --json, --request, --require, --store, --variant, argument 1, argument 2, argument
+    3]
 command view: [--history, --no-open, --port, --store, argument 1]
 command watch: [--demo, --dry-run, --fail-on-drift, --init, --json, --max-time, --new-baseline, --output, --store,
   -o, argument 1]

@@ -37,5 +37,7 @@ def test_a_fork_and_a_replay_show_only_the_calls_that_they_made(tmp_path):
         cli("fork", "first", "pay-ben", 0, "--step", 8, "-n", 1)
 
     assert [(call.step, call.request()) for call in calls_of()] == [(8, server.requests[3])]
+    assert cli("show", "first", "pay-ben", 0, "--request", 6).json == server.requests[1]
+    assert "steps 3, 6, 8" in cli("show", "first", "pay-ben", 0, "--request", 4).err
     cli("replay", "first")
     assert calls_of() == []

@@ -1,6 +1,6 @@
 """Finds the step at which a trial went wrong: by signals, by one call to a judge, or by forks.
 
-`diagnose_trials`, `group_causes` and `first_divergence` never call a model, and serve reports.
+`diagnose_trials` and `group_causes` never call a model, and serve reports.
 """
 
 from everyrun.diagnosis.api import CHARACTERS_PER_TOKEN, Diagnoses, diagnose
@@ -18,7 +18,6 @@ from everyrun.diagnosis.results import (
     Cause,
     Diagnosis,
     Digest,
-    Divergence,
     DroppedSpan,
     Failure,
     Finding,
@@ -26,4 +25,3 @@ from everyrun.diagnosis.results import (
     group_causes,
 )
 from everyrun.diagnosis.scoring import Rate
-from everyrun.diagnosis.signals.contrast import first_divergence

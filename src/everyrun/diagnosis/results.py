@@ -152,15 +152,6 @@ class Judgement:
     """None if the judge gave no such list."""
 
 
-@dataclass(frozen=True, slots=True)
-class Divergence:
-    """Where two trials of a task stop doing the same thing."""
-
-    step: int
-    other_step: int
-    description: str
-
-
 class Prediction(NamedTuple):
     """The part of a diagnosis that is compared between two methods."""
 

@@ -41,6 +41,9 @@ def show(
         str, Option(metavar="NAME", help="The fault or injection of TRIAL.")
     ] = "base",
     full: Annotated[bool, Option("--full", help="Fold nothing, and show reasoning.")] = False,
+    request: Annotated[
+        int | None, Option(metavar="STEP", help="Print the request to the model that gave STEP.")
+    ] = None,
     *,
     given: flags.Given,
     store: flags.StoreFolder = None,
@@ -52,11 +55,14 @@ def show(
     from everyrun.diagnosis import proof_of
     from everyrun.engine import load_run
     from everyrun.report.terminal.trial import task_screen, trial_screen
+    from everyrun.report.views.model_calls import request_at
     from everyrun.stats import verify_gates
     from everyrun.traces import trial_json
 
     if "require" in given and task is not None:
         raise BadParameter("a gate is for the whole run. Leave out TASK.", param_hint="--require")
+    if request is not None and number is None:
+        raise BadParameter("name the TASK and the TRIAL too.", param_hint="--request")
     result = load_run(name, store=store)
     run = result.run
     label = {"run": run.id, "scripted": run.scripted}
@@ -68,7 +74,9 @@ def show(
     if number is not None:
         trial = result.trial(task, number, variant)
         proof = proof_of(result, trial)
-        if as_json:
+        if request is not None:
+            print_json(request_at(result, trial, request))
+        elif as_json:
             print_json(label | trial_json(trial) | ({"proof": proof.to_json()} if proof else {}))
         else:
             print_screen(trial_screen(run, trial, full=full, proof=proof))

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from everyrun.diagnosis.results import Category, Divergence, Finding
+from everyrun.diagnosis.results import Category, Finding
 from everyrun.diagnosis.search import excerpt, leaves
 from everyrun.diagnosis.trial_view import Action, TrialView
-from everyrun.records import ToolCall, Trial
+from everyrun.records import ToolCall
 
 _PROSE_WORDS = 5
 
@@ -99,44 +99,3 @@ def _difference(call: ToolCall, other: ToolCall) -> str:
             here, there = (json.dumps(v, ensure_ascii=False)[:100] for v in (mine, theirs))
             return f"{call.name} has {name}={here} here, and {there}"
     return f"{call.name} fails here, and works"
-
-
-def first_divergence(trial: Trial, other: Trial) -> Divergence | None:
-    """The first tool call that differs; failing that, the first message that does, or None."""
-    mine, theirs = (
-        [(n, call) for n, step in enumerate(each.steps, 1) for call in step.tool_calls]
-        for each in (trial, other)
-    )
-    for (step, call), (other_step, other_call) in zip(mine, theirs, strict=False):
-        if call.name != other_call.name:
-            words = f"{call.name} is called here, and {other_call.name}"
-        elif signature(call) != signature(other_call):
-            words = _difference(call, other_call)
-        else:
-            continue
-        return Divergence(step, other_step, f"{words} in the other trial")
-    if len(mine) > len(theirs):
-        step, call = mine[len(theirs)]
-        return Divergence(
-            step, _step_in_place_of(other, theirs, step), f"only this trial calls {call.name}"
-        )
-    if len(theirs) > len(mine):
-        step, call = theirs[len(mine)]
-        return Divergence(
-            _step_in_place_of(trial, mine, step), step, f"only the other trial calls {call.name}"
-        )
-    for number, (a, b) in enumerate(zip(trial.steps, other.steps, strict=False), 1):
-        if (a.role, a.text) != (b.role, b.text):
-            return Divergence(
-                number, number, "the calls are the same, and the words differ from here"
-            )
-    if len(trial.steps) != len(other.steps) and (end := min(len(trial.steps), len(other.steps))):
-        return Divergence(end, end, "one trial ends here, and the other goes on")
-    return None
-
-
-def _step_in_place_of(trial: Trial, calls: list[tuple[int, ToolCall]], near: int) -> int:
-    """The agent's step that stands where the other trial made one more call."""
-    start = max(near, calls[-1][0] + 1 if calls else 1)
-    later = range(start, len(trial.steps) + 1)
-    return next((n for n in later if trial.steps[n - 1].role == "assistant"), len(trial.steps))

@@ -33,11 +33,11 @@ def message_html(text: str) -> Markup:
 
 @cache
 def _parser() -> MarkdownIt:
-    parser = MarkdownIt("zero", {"breaks": True, "maxNesting": 40}).enable(_RULES)
+    parser = MarkdownIt("zero", {"maxNesting": 40}).enable(_RULES)
     for name in ("em_open", "em_close", "strong_open", "strong_close"):
         parser.add_render_rule(name, _emphasis)
-    for name in ("heading_open", "heading_close"):
-        parser.add_render_rule(name, _heading)
+    for name in ("heading_open", "heading_close", "paragraph_open", "paragraph_close"):
+        parser.add_render_rule(name, _paragraph)
     parser.add_render_rule("list_item_open", _item)
     parser.add_render_rule("ordered_list_open", lambda *_: "<ol>")
     parser.add_render_rule("fence", _fence)
@@ -51,9 +51,11 @@ def _emphasis(_: Any, tokens: Sequence[Token], at: int, *rest: Any) -> str:
     return "<strong>" if token.nesting > 0 else "</strong>"
 
 
-def _heading(_: Any, tokens: Sequence[Token], at: int, *rest: Any) -> str:
-    """A message's headings are no part of the page's own."""
-    return '<p class="title">' if tokens[at].nesting > 0 else "</p>"
+def _paragraph(_: Any, tokens: Sequence[Token], at: int, *rest: Any) -> str:
+    """A heading is one too, as it is no part of the page's outline. Each keeps its line breaks."""
+    if tokens[at].nesting < 0:
+        return "</p>\n"
+    return '<p class="title">' if tokens[at].type == "heading_open" else "<p>"
 
 
 def _item(_: Any, tokens: Sequence[Token], at: int, *rest: Any) -> str:

@@ -12,15 +12,16 @@ from everyrun.report import formatting
 from everyrun.report.formatting import one_line, printable
 from everyrun.report.terminal.layout import OUTCOME_STYLES, grid, indented
 from everyrun.report.terminal.proof import proof_lines
+from everyrun.report.views.model_calls import model_calls
 from everyrun.report.views.trial import (
     DiffRow,
     TaskView,
-    diff_rows,
+    diffs_with_steps,
     failure_label,
+    origin,
     step_views,
     trial_notes,
     trial_spending,
-    written_at,
 )
 
 _STYLES = {"system": "dim", "user": "bold blue", "assistant": "bold magenta", "tool": "dim"}
@@ -41,15 +42,19 @@ def trial_screen(
         _outcome(trial),
     )
     conversation = grid("right", "left", "wrap")
-    for view in step_views(trial):
+    for view in step_views(trial, calls=model_calls(run, trial), parent=run.parent):
         marks = [Text(f"! {one_line(mark.message)}", "yellow") for mark in view.marks]
         speaker = Text(one_line(view.name or view.role, 20), _STYLES[view.step.role])
-        lines = Group(*_step_lines(view.step, full), *marks)
+        calls = [Text(f"model call: {call.spending}", "dim") for _, call in view.calls if full]
+        lines = Group(*_step_lines(view.step, full), *marks, *calls)
+        if view.fork == "first":
+            conversation.add_row(Text(), Text(), Text("The fork starts here.", "bold cyan"))
         conversation.add_row(Text(str(view.number), "dim"), speaker, lines)
     ending = [*_logs(trial, full), *_verdict(trial, full)]
     if proof:
         ending += [Text(), *proof_lines(proof, len(trial.steps))]
-    return Group(title, Text(), conversation, Text(), *ending)
+    heading = [title, Text(came.text, "dim")] if (came := origin(run, trial)) else [title]
+    return Group(*heading, Text(), conversation, Text(), *ending)
 
 
 def task_screen(run: Run, trials: Sequence[Trial], name: str, store_flag: Sequence[str]) -> Group:
@@ -84,7 +89,7 @@ def _step_lines(step: Step, full: bool) -> Iterator[Text]:
     if full and step.reasoning:
         yield Text(printable(step.reasoning), "dim italic")
     for made in step.user_calls:
-        yield Text(f"→ {printable(str(made.call))}", "cyan")
+        yield Text(f"→ {printable(str(made.call))} (the user's own call)", "blue")
         result = Step("tool", made.result, failed=made.failed, changes=made.changes)
         yield from _step_lines(result, full)
     if step.text or not (step.tool_calls or step.user_calls):
@@ -137,7 +142,7 @@ def _check_line(check: Check) -> Text:
 
 
 def _diff_table(diffs: Sequence[Diff], steps: Sequence[Step]) -> RenderableType:
-    rows = [(row, written_at(steps, d, row.column)) for d in diffs for row in diff_rows([d])]
+    rows = diffs_with_steps(diffs, steps)
     has_steps = any(step for _, step in rows)
     heads = (*DiffRow._fields, *["written at"] * has_steps)
     table = grid(*["wrap"] * len(heads), heads=heads)

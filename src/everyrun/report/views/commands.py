@@ -1,11 +1,12 @@
 """The commands that take one trial further: `replay`, `fork` and `accept`."""
 
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 from everyrun.records import BASE, Run, Trial
 from everyrun.report.formatting import printable
+from everyrun.suites import bundled_suites
 
 
 class Command(NamedTuple):
@@ -21,9 +22,8 @@ def trial_commands(
     source: str,
     suspect: int | None = None,
     clean: Callable[[str], str] = printable,
-    flags: Sequence[str] = (),
 ) -> list[Command]:
-    """`source` names the run on a command line, and `flags` end each command.
+    """`source` names the run on a command line.
 
     A name that `clean` would change is left for the reader to fill in, as TASK. Each word is
     cleaned before it is quoted, so the line must not be cleaned again: that could drop a quote.
@@ -38,7 +38,6 @@ def trial_commands(
 
     names = [word(source, "RUN"), word(task, "TASK"), str(trial.number)]
     common = ["--variant", word(trial.variant, "VARIANT")] * (trial.variant != BASE)
-    common += [word(flag, "DIR") for flag in flags]
 
     def line(name: str, *own: str) -> str:
         options = [*own, *common]
@@ -54,7 +53,8 @@ def trial_commands(
         model = ["--model", "MODEL"] * needs_model
         purpose = f"Keep what came before step {step}, and play the rest anew."
         commands.append(Command(line("fork", "--step", str(step), *suite, *model), purpose))
-    if not is_log and trial.variant == BASE:
+    is_bundled = trial.suite in run.options.suites and trial.suite in bundled_suites()
+    if not (is_log or is_bundled) and trial.variant == BASE:
         purpose = "If its rows are right, make them what the task expects."
         commands.append(Command(line("accept"), purpose))
     return commands

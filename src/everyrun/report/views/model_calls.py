@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from everyrun.diagnosis.proof import existing_store
+from everyrun.engine import Result
 from everyrun.models import request_for
-from everyrun.records import Run, ToolSpec, Trial
+from everyrun.records import InputError, Run, ToolSpec, Trial
 from everyrun.report import formatting
 
 ToolsByKey = Callable[[str], Sequence[ToolSpec] | None]
@@ -69,6 +71,19 @@ def model_calls(run: Run, trial: Trial, tools: ToolsByKey = lambda _: None) -> l
         title = formatting.model_name(raw["source"].partition(" ")[2])
         calls.append(CallView(number, title, raw["seconds"], sent, received, request))
     return calls
+
+
+def request_at(result: Result, trial: Trial, step: int) -> dict[str, Any]:
+    """The body of the request that gave this step. Raises InputError if it is not known."""
+    with existing_store(result.store) as store:
+        calls = model_calls(result.run, trial, store.tools if store else lambda _: None)
+    known = {call.step: call.request for call in calls if call.step and call.request}
+    if step in known and (body := known[step]()):
+        return body
+    advice = "An agent's own need --gateway, and an export holds none of --model's."
+    if known:
+        advice = f"Those of steps {', '.join(map(str, known))} are."
+    raise InputError(f"no request is known for step {step}. {advice}", "--request")
 
 
 def _request(

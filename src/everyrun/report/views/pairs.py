@@ -20,12 +20,13 @@ _BEFORE, _AFTER = 2, 3
 
 
 class StepKeys(NamedTuple):
-    """Steps are matched by `exact`, then in the gaps by `tool`, and then by `speaker`."""
+    """Steps are matched by `exact`, then in the gaps by `tool`, and then by `kind`."""
 
     exact: str
     """Its calls without their free text, the call that it answers, or else its words."""
     tool: str
-    speaker: str
+    kind: str
+    """Who it is from, and whether it calls a tool."""
 
 
 class StepPair(NamedTuple):
@@ -48,7 +49,8 @@ def step_keys(trial: Trial) -> list[StepKeys]:
             exact, tool = signatures.get(step.call_id, step.text), step.name or ""
         else:
             exact = tool = step.text
-        keys.append(StepKeys(f"{speaker} {exact}", f"{speaker} {tool}", speaker))
+        kind = f"{speaker} {bool(step.tool_calls)}"
+        keys.append(StepKeys(f"{kind} {exact}", f"{kind} {tool}", kind))
     return keys
 
 
@@ -124,7 +126,7 @@ class TrialPair:
     @cached_property
     def calls(self) -> tuple[ToolCall | None, Action | None]:
         """The marked step's call, and the call that the passing trial made in its place."""
-        missing = self._theirs.beyond(self._mine)
+        missing = [each for each in self._theirs.beyond(self._mine) if not each.failed]
         here = [a for a in self._mine.view.actions if self.step in (a.step, a.answered_at)]
         extra = self._mine.beyond(self._theirs)
         here.sort(key=lambda action: (action not in extra, not action.writes))
@@ -144,7 +146,17 @@ class TrialPair:
         if self.step and theirs:
             is_result = self.failing.steps[self.step - 1].role == "tool"
             anchor = self.step, (is_result and theirs.answered_at) or theirs.step
-        return align(step_keys(self.failing), step_keys(self.passing), anchor)
+        keys = step_keys(self.failing), step_keys(self.passing)
+        rows = align(*keys, anchor)
+        if self.step and (alone := StepPair(self.step, None)) in rows:
+            # The passing trial goes without it, so it stands beside what that one did next.
+            role = self.failing.steps[self.step - 1].role
+            later = (row.other for row in rows[rows.index(alone) :] if row.other)
+            steps = self.passing.steps
+            alike = [n for n in later if steps[n - 1].role == role]
+            alike += [n for n in range(len(steps), 0, -1) if steps[n - 1].role == role]
+            return align(*keys, (self.step, alike[0])) if alike else rows
+        return rows
 
     @property
     def counterpart(self) -> int | None:
@@ -178,7 +190,9 @@ class TrialPair:
             does = f"calls {mine.name}" if mine else "calls no tool"
             return f"It {does} here, where {other} calls {theirs.name}."
         if mine and not self._theirs.made[signature(mine)]:
-            return f"It calls {mine.name} as {other} never does."
+            if any(action.name == mine.name for action in self._theirs.view.actions):
+                return f"It calls {mine.name} with arguments that {other} never gives."
+            return f"It calls {mine.name}, which {other} never calls."
         if mine:
             times = self._mine.made[signature(mine)] > self._theirs.made[signature(mine)]
             return f"{other.capitalize()} makes this call too{', but less often' * times}."

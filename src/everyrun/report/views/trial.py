@@ -28,7 +28,7 @@ from everyrun.report.views.model_calls import CallView
 from everyrun.report.views.run import ENDINGS, FAILURE_KINDS
 from everyrun.stats.replays import divergence
 
-_MOST_LINES = 7
+_MOST_LINES = 8
 _TRACEBACK = re.compile(r"(Traceback \(most recent call last\):\n(?:[ \t].*\n)+.*\n?)")
 _LONGEST_INDENTED = 20_000
 _ORDER = ("failed", "errored", "unscored", "passed")
@@ -309,7 +309,12 @@ def diff_rows(diffs: Sequence[Diff]) -> list[DiffRow]:
     return rows
 
 
-def written_at(steps: Sequence[Step], diff: Diff, path: str) -> str:
+def diffs_with_steps(diffs: Sequence[Diff], steps: Sequence[Step]) -> list[tuple[DiffRow, str]]:
+    """Each of `diff_rows`, with the step that wrote it, if one did."""
+    return [(row, _written_at(steps, d, row.column)) for d in diffs for row in diff_rows([d])]
+
+
+def _written_at(steps: Sequence[Step], diff: Diff, path: str) -> str:
     """The last step that wrote this place of a difference, as in "step 7". Empty if none did."""
 
     def wrote(change: Change) -> bool:

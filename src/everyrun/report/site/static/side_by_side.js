@@ -47,7 +47,7 @@
     const text = step.querySelector(".body").textContent;
     const tools = [...step.querySelectorAll(".call > summary code")].map((each) => each.textContent);
     const tool = step.dataset.tool ?? (tools.join(" ") || text);
-    step.keys = [`${speaker} ${tool} ${text}`, `${speaker} ${tool}`, speaker];
+    step.keys = [`${speaker} ${tool} ${text}`, `${speaker} ${tool}`, `${speaker} ${tools.length > 0}`];
     return step;
   }
 
