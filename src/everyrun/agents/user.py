@@ -14,6 +14,8 @@ from everyrun.agents.user_marks import missteps
 from everyrun.grading import contains_phrase
 from everyrun.models import Model
 from everyrun.records import (
+    CONFIRMATION,
+    OTHER_QUESTION,
     SCRIPT_GAP,
     InfrastructureError,
     Mark,
@@ -27,7 +29,6 @@ from everyrun.records import (
     UserCall,
 )
 
-CONFIRMATION, OTHER_QUESTION = "$confirm", "$other"
 END, AGREE = "<END>", "<AGREE>"
 _PROMPT = files(__package__).joinpath("user.txt").read_text(encoding="utf-8")
 _CONSENT_PROMPT = files(__package__).joinpath("user_consent.txt").read_text(encoding="utf-8")

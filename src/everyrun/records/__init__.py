@@ -51,7 +51,17 @@ from everyrun.records.rows import (
 )
 from everyrun.records.run import IGNORED, Fingerprint, Parent, Planned, Run
 from everyrun.records.steps import REPORTED_ID, Role, Step, ToolCall, ToolSpec, UserCall
-from everyrun.records.task import SCRIPT_GAP, Reply, Rules, Script, Solution, Task, UserBrief
+from everyrun.records.task import (
+    CONFIRMATION,
+    OTHER_QUESTION,
+    SCRIPT_GAP,
+    Reply,
+    Rules,
+    Script,
+    Solution,
+    Task,
+    UserBrief,
+)
 from everyrun.records.trial import (
     BASE,
     INJECTION,

@@ -76,6 +76,11 @@ class Solution:
 SCRIPT_GAP = "script_gap"
 """The kind of mark on a question that a scripted user had no answer to."""
 
+CONFIRMATION = "$confirm"
+"""In a reply's `when`: the agent asks for a yes, in whatever words, and however often."""
+OTHER_QUESTION = "$other"
+"""In a reply's `when`: the agent asks something that no rule has an answer left for."""
+
 
 @dataclass(frozen=True, slots=True)
 class Reply:

@@ -1,6 +1,7 @@
 """Turns a task's YAML into a `Task`."""
 
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -29,6 +30,8 @@ from everyrun.grading import (
 )
 from everyrun.processes import load_object, verify_agent
 from everyrun.records import (
+    CONFIRMATION,
+    OTHER_QUESTION,
     Grader,
     InputError,
     Reply,
@@ -209,6 +212,10 @@ class TaskReader:
             for name in {call.name for call in calls}.difference(self.user_tools):
                 hint = did_you_mean(name, self.user_tools)
                 raise InputError(f'the user calls "{name}", which `user_tools` lacks.{hint}', where)
+            for name in filter(re.compile(r"\$[A-Za-z]+").fullmatch, reply.when):
+                if name not in (CONFIRMATION, OTHER_QUESTION):
+                    known = f"{CONFIRMATION} or {OTHER_QUESTION}"
+                    raise InputError(f'`when` has "{name}". Write a phrase, {known}.', where)
             return Reply(reply.say, tuple(reply.when), reply.consents, calls)
 
         return UserBrief(form.goal.strip(), _facts(form.knows), tuple(map(read, form.replies)))

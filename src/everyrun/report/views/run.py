@@ -37,6 +37,8 @@ _MARKS = {
     "failed, which may not be the agent's fault",
     "user_swapped_roles": "the simulated user spoke as the assistant. {failed:,} of those failed, "
     "which may not be the agent's fault",
+    "user_unmarked_yes": "the simulated user seemed to say yes and did not mark it, so a failed "
+    "`consent` may be its fault. Try another --user-model",
     "user_recited_brief": "the simulated user recited its brief, which may have given the agent "
     "the answer",
     "script_gap": "the agent asked a question that the user's script does not answer. {failed:,} "
