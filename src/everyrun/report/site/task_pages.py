@@ -16,9 +16,9 @@ from everyrun.report.site import addresses
 from everyrun.report.site.rendering import Renderer
 from everyrun.report.site.runs import RunData, TaskKey
 from everyrun.report.site.search import search_script
-from everyrun.report.views.commands import Command, trial_commands
+from everyrun.report.views.commands import TrialCommand, trial_commands
 from everyrun.report.views.model_calls import CallView, model_calls
-from everyrun.report.views.pairs import PassingTrials, TrialPair
+from everyrun.report.views.pairs import FailureBesidePass, PassingTrials
 from everyrun.report.views.proof import ProofView
 from everyrun.report.views.trial import StepView, TaskView, marked_step, step_views
 from everyrun.store import Store, encode
@@ -69,7 +69,7 @@ class TaskPages:
     def _calls(self) -> dict[TrialKey, list[CallView]]:
         return {t.key: model_calls(self._data.run, t, self._tools) for t in self._trials}
 
-    def _pair(self, trial: Trial) -> TrialPair | None:
+    def _pair(self, trial: Trial) -> FailureBesidePass | None:
         return self._passing.beside(trial, self._diagnosed.get(trial.key))
 
     def _task(self) -> bytes:
@@ -114,7 +114,7 @@ class TaskPages:
         played = self._runs[source].verdicts.get((key.suite, key.task), ())
         return self._runs[source].address(key) if any(each.key == key for each in played) else None
 
-    def _commands(self, trial: Trial, marked: int | None) -> list[Command]:
+    def _commands(self, trial: Trial, marked: int | None) -> list[TrialCommand]:
         run, clean = self._data.run, self._renderer.clean
         found = trial_commands(run, trial, run.id if self._is_stored else "FILE", marked, clean)
         return [each._replace(line=Markup.escape(each.line)) for each in found]

@@ -9,7 +9,7 @@ from everyrun.report.formatting import printable
 from everyrun.suites import bundled_suites
 
 
-class Command(NamedTuple):
+class TrialCommand(NamedTuple):
     """A line for a POSIX shell, and what it does."""
 
     line: str
@@ -22,7 +22,7 @@ def trial_commands(
     source: str,
     suspect: int | None = None,
     clean: Callable[[str], str] = printable,
-) -> list[Command]:
+) -> list[TrialCommand]:
     """`source` names the run on a command line.
 
     A name that `clean` would change is left for the reader to fill in, as TASK. Each word is
@@ -47,16 +47,16 @@ def trial_commands(
 
     is_log = not run.suites
     suite = ["--suite", "SUITE"] * is_log
-    commands = [Command(line("replay", *suite), "Make its calls again, with no model.")]
+    commands = [TrialCommand(line("replay", *suite), "Make its calls again, with no model.")]
     if (step := _fork_step(trial, suspect)) and (trial.model_calls or _needs_no_memory(run)):
         needs_model = is_log or (run.origin == "replay" and not run.options.agent)
         model = ["--model", "MODEL"] * needs_model
         purpose = f"Keep what came before step {step}, and play the rest anew."
-        commands.append(Command(line("fork", "--step", str(step), *suite, *model), purpose))
+        commands.append(TrialCommand(line("fork", "--step", str(step), *suite, *model), purpose))
     is_bundled = trial.suite in run.options.suites and trial.suite in bundled_suites()
     if not (is_log or is_bundled) and trial.variant == BASE:
         purpose = "If its rows are right, make them what the task expects."
-        commands.append(Command(line("accept"), purpose))
+        commands.append(TrialCommand(line("accept"), purpose))
     return commands
 
 

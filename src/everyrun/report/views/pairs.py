@@ -77,7 +77,7 @@ def align(
     return [*rows(left[: a - 1], right[: b - 1]), StepPair(a, b), *rows(left[a:], right[b:])]
 
 
-class _Calls:
+class _SignedCalls:
     """What a trial did, for comparing."""
 
     def __init__(self, trial: Trial) -> None:
@@ -86,7 +86,7 @@ class _Calls:
         self.made = Counter(sign for sign, _ in self.signed)
         self.writes = Counter(s for s, action in self.signed if action.writes and action.worked)
 
-    def beyond(self, other: "_Calls") -> list[Action]:
+    def beyond(self, other: "_SignedCalls") -> list[Action]:
         """Its calls that the other does not make. A look-up with the same answer is the same."""
         left = Counter((sign, action.failed) for sign, action in other.signed)
         answers = {(action.name, action.result) for _, action in other.signed}
@@ -100,15 +100,15 @@ class _Calls:
 
 
 @dataclass(frozen=True)
-class TrialPair:
+class FailureBesidePass:
     """A failed trial beside a passed one."""
 
     failing: Trial
     passing: Trial
     diagnosis: Diagnosis | None
     """Of the failed trial."""
-    _mine: _Calls
-    _theirs: _Calls
+    _mine: _SignedCalls
+    _theirs: _SignedCalls
 
     @property
     def suspect_step(self) -> int | None:
@@ -222,21 +222,21 @@ class PassingTrials:
         self._trials = [trial for trial in trials if trial.outcome == "passed" and trial.steps]
 
     @cached_property
-    def _calls(self) -> list[_Calls]:
-        return [_Calls(trial) for trial in self._trials]
+    def _calls(self) -> list[_SignedCalls]:
+        return [_SignedCalls(trial) for trial in self._trials]
 
-    def beside(self, failing: Trial, diagnosis: Diagnosis | None) -> TrialPair | None:
+    def beside(self, failing: Trial, diagnosis: Diagnosis | None) -> FailureBesidePass | None:
         """With the one that shares most writes, and then calls: of its variant, or the base."""
         if failing.outcome != "failed" or not failing.steps or not self._trials:
             return None
-        mine = _Calls(failing)
+        mine = _SignedCalls(failing)
         for variant in (failing.variant, BASE):
             passes = zip(self._trials, self._calls, strict=True)
             if others := [each for each in passes if each[0].variant == variant]:
                 passing, theirs = max(others, key=lambda each: _shared(mine, each[1]))
-                return TrialPair(failing, passing, diagnosis, mine, theirs)
+                return FailureBesidePass(failing, passing, diagnosis, mine, theirs)
         return None
 
 
-def _shared(one: _Calls, other: _Calls) -> tuple[int, int]:
+def _shared(one: _SignedCalls, other: _SignedCalls) -> tuple[int, int]:
     return (one.writes & other.writes).total(), (one.made & other.made).total()
