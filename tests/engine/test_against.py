@@ -131,12 +131,32 @@ def test_a_replay_is_named_as_one_under_any_label_and_after_an_export(run, tmp_p
     assert "the same run" in cli("compare", "latest", "latest").err
 
 
-def test_forks_are_no_baseline_and_show_no_pass_hat_k(run):
+def test_the_export_of_one_replayed_trial_is_still_a_replay(run, tmp_path):
+    run("good", "-n", 2, "--task", "a")
+    cli("replay", "latest", "a", 1)
+    cli("export", "-o", exported := tmp_path / "one.jsonl")
+
+    assert "A replay of" in cli("show", exported).out
+
+
+def test_forks_are_no_baseline_and_show_no_pass_hat_k(run, tmp_path):
     first = run("good", "-n", 1, "--json").json["run"]
     forks = cli("fork", first, "a", 0, "--step", 3, "--agent", "reference", "-n", 2, "--label", "f")
     assert ("(forks)" in forks.out, "pass^" in forks.out) == (True, False)
     assert "trial 0 of `a` in" in cli("export", "--format", "markdown").out
+    for name in (first, "f"):
+        cli("export", name, "-o", tmp_path / f"{name}.jsonl")
+    assert "is of forks" in cli("import", tmp_path / f"{first}.jsonl", tmp_path / "f.jsonl").err
 
     for command in (["resume", first], ["export", first, "--format", "markdown"]):
         done = cli(*command, "--against", "latest")
         assert (done.status, "is of forks" in done.err) == (2, True)
+
+
+def test_of_two_runs_that_pass_alike_the_one_that_did_harm_ranks_lower(run, tmp_path):
+    twice = f"def twice(c): [c.call_sync(*{PAY_BEN}) for _ in 'ab']"
+    (agent := tmp_path / "bank/twice.py").write_text(twice)
+
+    table = run("bad", "--agent", f"{agent}:twice", "-n", 1).out
+
+    assert "2" in [line.split()[0] for line in table.splitlines() if "0/3" in line]

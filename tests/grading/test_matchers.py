@@ -138,6 +138,8 @@ def test_matchers_decide_rows_queries_and_calls(tmp_path, request, backend):
             ["2026-03-17", "soon", 5],
         ),
         ({"$contains": "g1"}, "text", ["Card G1.", '["g1"]'], ["g2", '["g10"]', None]),
+        ({"$contains": 25}, "text", ["RF-25.", "£25.00"], ["1250", "1.25", "25.5", "250"]),
+        ({"$contains": 2.5}, "text", ["£2.50"], ["12.5", "2.55"]),
         ({"$contains": {"a": 1}}, "json", [{"a": 1, "b": 2}, [{"a": 1}]], [{"a": True}, {}]),
         ({"$matches": r"RF-\d+"}, "text", ["RF-12"], ["xRF-12", "RF-12\n", None]),
         ({"$matches": "^RF-"}, "text", ["RF-12"], ["xRF-12"]),

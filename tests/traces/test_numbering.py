@@ -50,3 +50,13 @@ def test_mixing_models_is_a_warning(read):
     run = read([tau2(), {"model": "n", "messages": CHAT}]).run
     assert run.options.model is None
     assert "several models: m, n" in run.warnings[0]
+
+
+def test_a_pass_in_an_export_from_before_harm_was_recorded_is_harmless(read):
+    info = {"id": "r", "plan": [{"suite": "s", "task": "t", "trials": 2}]}
+    trial = {"run": "r", "suite": "s", "task": "t"}
+    passed = trial | {"trial": 0, "outcome": "passed", "run_info": info}
+
+    imported = read(lines(passed, trial | {"trial": 1, "outcome": "failed"}))
+
+    assert [each.harmful for each in imported.trials] == [False, None]

@@ -224,7 +224,7 @@ def _has_parts(name: str, operand: Any, value: Any, fits: Same) -> bool:
     parts = operand if isinstance(operand, list) else [operand]
     if name == "$contains" and isinstance(value, str):
         words = [part for part in parts if isinstance(part, str | int | float)]
-        return words == parts and all(str(word).casefold() in value.casefold() for word in words)
+        return words == parts and all(_holds(value, word) for word in words)
     if name == "$contains" and isinstance(value, dict) and isinstance(operand, dict):
         return all(fits(part, value.get(key, ...)) for key, part in operand.items())
     if not isinstance(value, list) or (name == "$unordered" and len(parts) != len(value)):
@@ -234,6 +234,15 @@ def _has_parts(name: str, operand: Any, value: Any, fits: Same) -> bool:
         for index, part in enumerate(parts)
     }
     return len(assign(fitting)) == len(parts)
+
+
+def _holds(text: str, part: str | float) -> bool:
+    """Text may be anywhere, and in any case. A number must not be a piece of another number."""
+    if isinstance(part, str | bool):
+        return str(part).casefold() in text.casefold()
+    zeros = "0*" if "." in str(part) else ""
+    pattern = rf"(?<!\d)(?<!\d\.){re.escape(str(part))}{zeros}(?!\d|\.0*[1-9])"
+    return re.search(pattern, text) is not None
 
 
 def unmet(wanted: Any, cell: Any) -> Any:

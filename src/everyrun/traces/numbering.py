@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from itertools import takewhile
 
-from everyrun.records import Planned, Run, RunOptions, Trial, Usage, add_by_role
+from everyrun.records import InputError, Planned, Run, RunOptions, Trial, Usage, add_by_role
 from everyrun.traces.format import ImportedTrial
 
 SUITE = "imported"
@@ -126,16 +126,30 @@ def describe_run(found: list[ImportedTrial], plan: list[Planned], source: str) -
     if len(exported) == 1 and exported[0].plan == plan:
         run = exported[0]
     else:
+        _refuse_repeats(found, exported)
         run = _combined(found, exported, plan)
     scripted = any(entry.scripted for entry in found) or any(run.scripted for run in exported)
     # One of everyrun's own trials that has no usage spent nothing, and not an unknown amount.
-    ours = {each.id for each in exported if each.origin != "import" and not each.scripted}
+    ours = {each.id: each for each in exported if each.origin != "import"}
     for entry in found:
-        if entry.run_id in ours and not entry.trial.usage:
+        if (own := ours.get(entry.run_id or "")) and not own.scripted and not entry.trial.usage:
             entry.trial.spend("agent", Usage())
+        if own and entry.trial.outcome == "passed":  # Also from before harm was recorded.
+            entry.trial.harmful = False
     return replace(
         run, id="", created_at="", origin="import", source=source, scripted=scripted, directory=None
     )
+
+
+def _refuse_repeats(found: list[ImportedTrial], exported: list[Run]) -> None:
+    """Forks and replays repeat other trials, so beside any they would count as new ones."""
+    is_mixed = exported[1:] or len({entry.run_id for entry in found}) > 1
+    for run in exported if is_mixed else ():
+        if run.parent or run.options.replay:
+            raise InputError(
+                f"run {run.id} is {'of forks' if run.parent else 'a replay'}, whose trials cannot "
+                "be counted together with others. Give its export by itself."
+            )
 
 
 def _combined(found: list[ImportedTrial], exported: list[Run], plan: list[Planned]) -> Run:
@@ -155,4 +169,5 @@ def _combined(found: list[ImportedTrial], exported: list[Run], plan: list[Planne
     retried = [entry.trial for entry in found if entry.run_id is None]
     spent = [attempt.usage for trial in retried for attempt in trial.attempts]
     discarded = add_by_role([*(run.discarded_usage for run in exported), *spent])
-    return Run(options=options, plan=plan, discarded_usage=discarded, warnings=warnings)
+    run = Run(options=options, plan=plan, discarded_usage=discarded, warnings=warnings)
+    return replace(run, parent=exported[0].parent) if exported else run

@@ -29,7 +29,7 @@ class RankedRun:
 
 
 class Ranking:
-    """Runs by pass^k and then pass@1, best first. `k` is the most trials that they all have."""
+    """Runs by pass^k, pass@1 and then least harm. `k` is the most trials that they all have."""
 
     def __init__(self, summaries: Sequence[Summary]) -> None:
         self.k = max(min(summary.max_k for summary in summaries), 1)
@@ -37,7 +37,10 @@ class Ranking:
             (each.pass_at_k.get(1, Figure()), each.pass_hat_k.get(self.k, Figure()))
             for each in summaries
         ]
-        scores = [(_worst_case(always), _worst_case(once)) for once, always in figures]
+        scores = [
+            (_worst_case(always), _worst_case(once), -s.harmful_at_least / (s.trials.graded or 1))
+            for s, (once, always) in zip(summaries, figures, strict=True)
+        ]
         ranks = [1 + sum(other > own for other in scores) for own in scores]
         self.rows = [
             RankedRun(summaries[n], *figures[n], ranks[n] if scores[n][0] >= 0 else None)
