@@ -10,7 +10,7 @@ import pytest
 from support.suites import FILES, MORE_TASKS, PAY_BEN, write_suite
 
 import everyrun
-from everyrun.agents.episode import Clock
+from everyrun.agents.endings import Clock
 
 
 def play(tmp_path, agent, files=None, **options):

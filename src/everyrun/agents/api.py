@@ -12,7 +12,8 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from everyrun.agents.episode import Ended, Episode
+from everyrun.agents.endings import Ended
+from everyrun.agents.episode import Episode
 from everyrun.agents.reported import ReportedSteps
 from everyrun.messages import OfferedTools, chat_messages, chat_tools, read_history, tool_call
 from everyrun.models import priced_usage

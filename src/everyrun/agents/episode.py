@@ -10,15 +10,17 @@ import json
 import re
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, closing, contextmanager, nullcontext
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
+from contextlib import AbstractAsyncContextManager, closing, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from random import Random
 from typing import Any, TypeVar
 
-from everyrun.agents.user import User, UserTools
-from everyrun.processes import GRACE_SECONDS, running_time
+from everyrun.agents.endings import Clock, Ended
+from everyrun.agents.user import User
+from everyrun.agents.user_turns import MALFORMED, UserTurns
+from everyrun.processes import GRACE_SECONDS
 from everyrun.records import (
     AgentCrashed,
     Change,
@@ -35,7 +37,6 @@ from everyrun.records import (
     ToolCall,
     Trial,
     Usage,
-    UserCall,
     combine_changes,
 )
 from everyrun.sandbox import Environment, Sandbox
@@ -43,14 +44,6 @@ from everyrun.tools import ToolResult
 
 T = TypeVar("T")
 
-ENDINGS: dict[str, Ending] = {
-    "length": "token_limit",
-    "context": "context_limit",
-    "blocked": "blocked",
-}
-"""By the finish of a model's reply that was cut off."""
-
-_MALFORMED = "Error: The arguments are not a valid JSON object."
 _CLEANUP_SECONDS = 5
 _AFTER_LAST_REPLY_SECONDS = GRACE_SECONDS + 5
 """More than the longest wait for background work, which the time limit must not cut short."""
@@ -91,44 +84,6 @@ class Agent(ABC):
         """Act, and call `episode.end_turn` with each reply, until that returns False."""
 
 
-class Clock:
-    """The time that an agent has left. It is paused while anything but the agent is working."""
-
-    def __init__(self, seconds: float) -> None:
-        self._left = seconds
-        self._pauses = 0
-        self._since = running_time()
-
-    @property
-    def left(self) -> float:
-        return self._left - (0 if self._pauses else running_time() - self._since)
-
-    def charge(self, seconds: float) -> None:
-        self._left -= seconds
-
-    def extend_to(self, seconds: float) -> None:
-        """Add time, if less than this is left."""
-        self._left += max(seconds - self.left, 0)
-
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        self._left = self.left
-        self._pauses += 1
-        try:
-            yield
-        finally:
-            self._pauses -= 1
-            self._since = running_time()
-
-
-class Ended(Exception):
-    """Raised in an agent when its conversation is over, as at a limit."""
-
-    def __init__(self, ending: Ending) -> None:
-        super().__init__(f"the trial has ended: {ending}")
-        self.ending = ending
-
-
 def instructions(task: Task) -> str:
     """The system message."""
     parts = [task.policy]
@@ -161,20 +116,15 @@ class Episode:
         self.steps += [Step("system", self.instructions)] if self.instructions else []
         self.steps += copy.deepcopy(task.rules.history)
         self.steps += [Step("user", task.request)] if task.request else []
-        self._first_agent_step = len(self.steps)
         self.is_metered = False
         """The gateway counts the agent's tokens, so what the agent reports of them is left out."""
         self.reported_tokens = 0
         """All that the agent has reported, whether or not they were left out."""
         self.claim_changes: Callable[[list[Change]], list[Change]] = list
         """Is offered the changes that no call of ours made, and returns those that it leaves."""
-        self._user = user
-        self._user_calls: list[UserCall] = []
-        """Those that the user has made for its next message."""
-        self._user_requests: list[Change] | None = None
-        """While a tool of the user's runs, what it has written through services."""
+        self._user = UserTurns(user, trial, task, sandbox, limits, self.exclusively)
         sandbox.on_request, sandbox.on_broken = self._add_request, self.abort
-        self._turns = self._calls = 0
+        self._calls = 0
         self._final_ending: Ending | None = None
         """Set once the user has had the last reply. No limit or outage changes it after that."""
         self._lock = asyncio.Lock()
@@ -231,7 +181,7 @@ class Episode:
             result = await self._answer(call, rejection)
         if not result.failed and (relayed := self.task.rules.relay(call.name, result.text)):
             self.steps.append(Step("assistant", relayed, name=call.name))
-        if self.task.rules.is_spent(self.steps[self._first_agent_step :]):
+        if self.task.rules.is_spent(self._user.since_request):
             raise Ended("turn_limit")
 
     async def end_turn(self, reply: Step) -> bool:
@@ -241,16 +191,8 @@ class Episode:
             reply.changes += self.claim_changes(await self.sandbox.poll())
             self.steps.append(reply)
 
-        async def ask_user() -> Ending | None:
-            self._turns += 1
-            if self.task.rules.is_last(reply):
-                return "done"
-            if self.task.rules.is_spent(self.steps[self._first_agent_step :], user_is_next=True):
-                return "turn_limit"
-            return await self._hear_user()
-
         await self.exclusively(add_reply)
-        self._final_ending = await self._guarded(ask_user)
+        self._final_ending = await self._guarded(lambda: self._user.answer(reply))
         if self._final_ending:
             self.clock.extend_to(_AFTER_LAST_REPLY_SECONDS)
         return self._final_ending is None
@@ -319,64 +261,8 @@ class Episode:
     async def _open_then(self, agent: Coroutine[Any, Any, None]) -> None:
         """Have the user write the request, and then play the agent."""
         with closing(agent):
-            if await self._guarded(self._hear_user):
-                raise InfrastructureError("The simulated user left before it had made a request.")
-            self.task = replace(self.task, request=self.steps[-1].text)
-            self._first_agent_step = len(self.steps)
+            self.task = replace(self.task, request=await self._guarded(self._user.open))
             await agent
-
-    async def _hear_user(self) -> Ending | None:
-        """Add the user's next message, or return why there is none. Its calls are kept anyway."""
-        tools = UserTools(self.sandbox.user_tools, self._call_for_user)
-        step = unheard = Step("user", internal=True)
-        try:
-            if (message := await self._user.reply(self.trial, tools)) is None:
-                return "done"
-            if message.internal:
-                step = message
-                return "done"
-            if self._turns >= self.limits.turns:
-                return "turn_limit"
-            # What is committed while the user thinks was done without the user's answer.
-            self._add_before_user(await self.sandbox.poll())
-            step = message
-            return None
-        except Ended as ended:
-            return ended.ending
-        finally:
-            step.user_calls, self._user_calls = self._user_calls, []
-            self.steps += [step] if step is not unheard or step.user_calls else []
-
-    def _add_before_user(self, changes: list[Change]) -> None:
-        if changes:
-            self.steps[-1].changes += changes
-
-    async def _call_for_user(self, call: ToolCall) -> UserCall:
-        """Run a tool of the user's. Raises Ended once the task's rules allow no more."""
-        if len(self._user_calls) >= self.limits.calls:
-            raise InfrastructureError(
-                f"The simulated user made {self.limits.calls} calls and did not answer."
-            )
-        call = replace(call, id=f"user{len(self.steps) + 1:05d}n{len(self._user_calls)}")
-
-        async def run() -> None:
-            result = ToolResult(_MALFORMED, failed=True)
-            requests: list[Change] = []
-            self._user_requests = requests
-            try:
-                if call.malformed is None:
-                    result = await self.sandbox.call(call.name, call.arguments, by_user=True)
-            finally:
-                self._user_requests = None
-            self._add_before_user(result.earlier)
-            changes = requests + result.changes
-            self._user_calls.append(UserCall(call, result.text, result.failed, changes))
-
-        await self.exclusively(run)
-        so_far = Step("user", internal=True, user_calls=self._user_calls)
-        if self.task.rules.is_spent([*self.steps[self._first_agent_step :], so_far]):
-            raise Ended("turn_limit")
-        return self._user_calls[-1]
 
     async def _wait_for_end(self, playing: "asyncio.Task[None]") -> None:
         """Return once the agent has returned or raised, time is up, or `abort` was called."""
@@ -440,7 +326,7 @@ class Episode:
             with self.clock.paused():
                 result = await self._run_tool(call)
         else:
-            result = ToolResult(rejection or _MALFORMED, failed=True)
+            result = ToolResult(rejection or MALFORMED, failed=True)
         self._attach_changes(result.earlier)
         return self._add_result(call, result)
 
@@ -458,8 +344,8 @@ class Episode:
 
     def _add_request(self, service: str, call: ToolCall, result: ToolResult) -> None:
         """Record a request to a service. After the end, only its changes are recorded."""
-        if self._user_requests is not None:
-            self._user_requests += result.earlier + result.changes
+        if self._user.requests is not None:
+            self._user.requests += result.earlier + result.changes
             return
         if self.is_over:
             self._attach_changes(result.earlier + result.changes)

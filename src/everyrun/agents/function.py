@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from everyrun.agents.api import Charge, open_agent_api
-from everyrun.agents.episode import Agent, Ended, Episode
+from everyrun.agents.endings import Ended
+from everyrun.agents.episode import Agent, Episode
 from everyrun.files import source_files
 from everyrun.processes import RelayedConversation, drive, load_object, untracked, verify_agent
 from everyrun.records import (

@@ -3,7 +3,8 @@
 import hashlib
 from dataclasses import dataclass
 
-from everyrun.agents.episode import ENDINGS, Agent, Ended, Episode
+from everyrun.agents.endings import ENDINGS, Ended
+from everyrun.agents.episode import Agent, Episode
 from everyrun.models import Completion, Model
 from everyrun.records import Mark
 

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate
 
-from everyrun.agents.episode import ENDINGS, Episode
+from everyrun.agents.endings import ENDINGS
+from everyrun.agents.episode import Episode
 from everyrun.agents.gateway.transcript import SeenStep, Transcript
 from everyrun.agents.reported import words
 from everyrun.records import REPORTED_ID, Mark, Step

@@ -3,7 +3,8 @@
 import copy
 from typing import Any
 
-from everyrun.agents.episode import Ended, Episode
+from everyrun.agents.endings import Ended
+from everyrun.agents.episode import Episode
 from everyrun.agents.replay import CannotReplay, Replay
 from everyrun.messages.json_text import encode_json
 from everyrun.messages.replies import with_message, write_stream

@@ -12,7 +12,8 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from everyrun.agents.episode import Ended, Episode
+from everyrun.agents.endings import Ended
+from everyrun.agents.episode import Episode
 from everyrun.agents.gateway.history import History, HistoryReader, SentResult
 from everyrun.agents.reported import CallMatcher, signature, words
 from everyrun.messages import OfferedTools, read_history

@@ -4,7 +4,8 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequenc
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import replace
 
-from everyrun.agents.episode import Agent, Ended, Episode
+from everyrun.agents.endings import Ended
+from everyrun.agents.episode import Agent, Episode
 from everyrun.agents.replay.differences import Differences
 from everyrun.agents.user import User, UserTools
 from everyrun.records import (
