@@ -52,8 +52,8 @@ file tasks.json: [any_of, calls, changes, check, consent, consents, context, del
 file watch.schema.json: [capability, extra_body, history, injection, jobs, judge, judge_model, max_tokens, model,
   models, name, publish_text, reasoning_effort, site, suites, temperature, tracks, trials, user_model]
 json FIGURE: [high, low, n, value]
-json check: [findings, judge_not_checked, mutants.caught, mutants.tried, noop_passed, recital_passed, reference_passed,
-  tasks, unverified, warnings]
+json check: [drafts, findings, judge_not_checked, mutants.caught, mutants.tried, noop_passed, not_checked, recital_passed,
+  reference_passed, sampled, tasks, unverified, verified_by_expected_rows, warnings]
 json compare: [a.agent, a.complete, a.cost, a.cost_at_least, a.cost_per_trial, a.failed_in, a.label, a.model, a.regressed_at,
   a.restarts, a.run, a.scripted, b.agent, b.complete, b.cost, b.cost_at_least, b.cost_per_trial, b.failed_in, b.label,
   b.model, b.regressed_at, b.restarts, b.run, b.scripted, better, by_variant.ANY.pass_at_k.ANY.a, by_variant.ANY.pass_at_k.ANY.b,
