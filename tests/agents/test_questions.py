@@ -47,6 +47,7 @@ def test_a_question_of_fact_is_no_request_for_a_yes(message):
 @pytest.mark.parametrize(
     "message",
     [
+        "Refund issued. Please send the item back.",
         "I can confirm that it is refunded.",
         "Done. Would you like help with anything else?",
         "Let me know if you need anything else.",

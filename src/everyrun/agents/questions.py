@@ -6,7 +6,8 @@ from everyrun.grading import normalise
 
 _QUESTION = re.compile(
     r"[?\uff1f\u061f](?!\w)"
-    r"|\bplease (?:confirm|provide|tell|give|send|reply|specify|share|describe|explain|choose)\b"
+    r"|\bplease (?:confirm|provide|tell|reply|specify|describe|explain|choose)\b"
+    r"|\bplease (?:give|send|share) (?:me|us|your|the \w+ (?:id|number))\b"
     r"|\b(?:let me know|tell me|need to know) (?:which|what|whether|how|when|who|why|where|the)\b"
     r"|\bi(?:'ll| will)? (?:just |first |also )?need your\b"
 )
