@@ -22,7 +22,7 @@ from everyrun.records import Trial
 
 MASK = "[masked]"
 
-# These run on folded text, and each opens with a literal, which `re` finds quickly. Where one has a
+# These run on folded text, and each opens with a literal, which is looked for first. Where one has a
 # group, only the group is masked.
 _VALUE = r"""\\?["']? ?[:=] ?\\?["']?((?=[^\s"',;&\\]{0,200}\d|[^\s"',;&\\]{16})[^\s"',;&\\]{8,})"""
 _KEYS = (
@@ -46,7 +46,7 @@ _KEYS = (
     rf"secret{_VALUE}",
     rf"token{_VALUE}",
 )
-_SHAPES = [re.compile(key) for key in _KEYS]
+_SHAPES = [(re.split(r".[?*{]|[^a-z_:/ -]", key)[0], re.compile(key)) for key in _KEYS]
 
 
 class Masker:
@@ -107,4 +107,5 @@ def _in_field(name: str, text: str) -> list[str]:
 
 def _shaped(text: str) -> Iterator[Span]:
     folded = fold(text)
-    return (match.span(match.lastindex or 0) for key in _SHAPES for match in key.finditer(folded))
+    possible = [key for opening, key in _SHAPES if opening in folded]
+    return (match.span(match.lastindex or 0) for key in possible for match in key.finditer(folded))

@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from everyrun.records import BASE, VERSION, show_cell, show_row
+from everyrun.records import BASE, VERSION, Run, show_cell, show_row
 from everyrun.report import formatting
 from everyrun.report.site import addresses, charts
 from everyrun.report.site.messages import message_html
@@ -20,11 +20,12 @@ from everyrun.stats import Figure
 from everyrun.stats.drift import p_in_words
 
 _REMEMBERED = 2048
+_SAFE = (Markup, int, float)
 _one_line = lru_cache(maxsize=_REMEMBERED)(formatting.one_line)
 _FILTERS = (
     *(formatting.count, formatting.cost, formatting.cost_a_trial, formatting.duration),
     *(formatting.percent, formatting.interval, formatting.points, formatting.points_interval),
-    *(formatting.kappa, formatting.moment, formatting.model_name, formatting.public_subject),
+    *(formatting.kappa, formatting.moment, formatting.model_name),
     *(formatting.task_label, p_in_words, show_cell, show_row, without_folders),
     *(trial.arguments, trial.indented, watch.judge_rows),
 )
@@ -35,6 +36,7 @@ class Renderer:
         self._folders = folders
         # A run repeats itself: its policy, its tool results and its names are in most trials.
         self._cleaned = lru_cache(maxsize=_REMEMBERED)(publishable)
+        self._escaped = lru_cache(maxsize=_REMEMBERED)(lambda text: escape(self.clean(text)))
         self._credentials: Collection[str] = ()
         self._fragments: dict[Hashable, Markup] = {}
         self._environment = Environment(
@@ -47,6 +49,8 @@ class Renderer:
             auto_reload=False,
         )
         self._environment.filters |= {each.__name__: each for each in _FILTERS}
+        self._subject: tuple[Run | None, str] = None, ""
+        self._environment.filters["public_subject"] = self._public_subject
         self._environment.filters["brief"] = self.brief
         self._environment.filters["clean"] = self.clean
         self._environment.filters["markdown"] = lambda text: message_html(self.clean(text))
@@ -68,6 +72,8 @@ class Renderer:
         }
 
     def clean(self, text: str) -> str:
+        if not self._credentials:
+            return self._cleaned(text, self._folders, ())
         held = tuple(each for each in self._credentials if each[:6] in text)
         return self._cleaned(text, self._folders, held)
 
@@ -82,6 +88,12 @@ class Renderer:
 
     def brief(self, text: str, width: int = 160) -> str:
         return _one_line(self.clean(text), width)
+
+    def _public_subject(self, run: Run) -> str:
+        """Remembered, since thousands of pages in a row are of one run."""
+        if self._subject[0] is not run:
+            self._subject = run, formatting.public_subject(run)
+        return self._subject[1]
 
     def step(self, view: trial.StepView) -> Markup:
         """One step of a conversation. Those that look the same are rendered once."""
@@ -103,9 +115,9 @@ class Renderer:
         return fragment
 
     def _finalize(self, value: object) -> object:
-        if isinstance(value, Markup | int | float):
+        if isinstance(value, _SAFE):
             return value
-        return escape(self.clean(str(value)))
+        return escape(self.clean(str(value))) if self._credentials else self._escaped(str(value))
 
     def render(self, template: str, **values: Any) -> bytes:
         return self._environment.get_template(f"{template}.html").render(values).encode()

@@ -1,18 +1,15 @@
-"""The text of one task's trials, as a script that a run's page loads in order to search it.
+"""The text of one task's trials, which a run's page loads in order to search it."""
 
-It is a script because a page that was opened from a file may not fetch anything else.
-"""
-
-import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from everyrun.records import BASE, Trial
 from everyrun.report.site import addresses
 from everyrun.report.site.privacy import without_folders
 
 
-def search_script(trials: Sequence[Trial], clean: Callable[[str], str]) -> bytes:
+def searchable(trials: Sequence[Trial], clean: Callable[[str], str]) -> dict[str, Any]:
     """Each distinct text is there once, with the trials and the places on their pages that have it.
 
     `clean` is applied to all text.
@@ -31,17 +28,18 @@ def search_script(trials: Sequence[Trial], clean: Callable[[str], str]) -> bytes
         }
         for trial in trials
     ]
-    detail = {"trials": listed, "texts": [(clean(text), own) for text, own in places.items()]}
-    event = f'new CustomEvent("texts", {json.dumps({"detail": detail}, separators=(",", ":"))})'
-    return f"/* everyrun site */ document.currentScript.dispatchEvent({event});".encode()
+    return {"trials": listed, "texts": [(clean(text), own) for text, own in places.items()]}
 
 
 def _texts(trial: Trial) -> Iterator[tuple[int | str, str | None]]:
     """With a step's number or a section's id. The system prompt would match in every trial."""
     for number, step in enumerate(trial.steps, 1):
         if step.role != "system":
-            made = (text for each in step.user_calls for text in (str(each.call), each.result))
-            for text in (step.reasoning, step.text, *map(str, step.tool_calls), *made):
-                yield number, text
+            yield number, step.text
+            yield number, step.reasoning
+            for call in step.tool_calls:
+                yield number, str(call)
+            for made in step.user_calls:
+                yield number, f"{made.call}\n{made.result}"
     yield "logs", without_folders(trial.logs)
     yield "main", without_folders(trial.error or "")

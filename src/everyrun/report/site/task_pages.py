@@ -15,7 +15,7 @@ from everyrun.records import BASE, Trial, TrialKey
 from everyrun.report.site import addresses
 from everyrun.report.site.rendering import Renderer
 from everyrun.report.site.runs import RunData, TaskKey
-from everyrun.report.site.search import search_script
+from everyrun.report.site.search import searchable
 from everyrun.report.views.commands import TrialCommand, trial_commands
 from everyrun.report.views.model_calls import CallView, model_calls
 from everyrun.report.views.pairs import FailureBesidePass, PassingTrials
@@ -52,7 +52,7 @@ class TaskPages:
     def __iter__(self) -> Iterator[tuple[str, Callable[[], bytes]]]:
         files: dict[str, Callable[[], bytes]] = {"index.html": self._task}
         if self._transcripts:
-            files["search.js"] = partial(search_script, self._trials, self._renderer.clean)
+            files["search.js"] = lambda: data_script(searchable(self._trials, self._renderer.clean))
             files["steps.js"] = self._steps_script
             if any(call.request for calls in self._calls.values() for call in calls):
                 files["requests.js"] = self._requests_script

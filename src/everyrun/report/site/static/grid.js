@@ -31,7 +31,7 @@
     const state = stateOf(row);
     const script = element("script", { src: new URL("search.js", row.querySelector(".name").href) });
     const texts = await new Promise((resolve) => {
-      script.addEventListener("texts", (event) => resolve(event.detail));
+      script.addEventListener("data", (event) => resolve(event.detail));
       script.onload = script.onerror = () => resolve(null);
       document.head.append(script);
     });
