@@ -2,11 +2,14 @@
 
 import shlex
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 from everyrun.records import BASE, Run, Trial
 from everyrun.report.formatting import printable
 from everyrun.suites import bundled_suites
+
+_bundled = cache(bundled_suites)  # A site asks for each of its trials.
 
 
 class TrialCommand(NamedTuple):
@@ -53,7 +56,7 @@ def trial_commands(
         model = ["--model", "MODEL"] * needs_model
         purpose = f"Keep what came before step {step}, and play the rest anew."
         commands.append(TrialCommand(line("fork", "--step", str(step), *suite, *model), purpose))
-    is_bundled = trial.suite in run.options.suites and trial.suite in bundled_suites()
+    is_bundled = trial.suite in run.options.suites and trial.suite in _bundled()
     if not (is_log or is_bundled) and trial.variant == BASE:
         purpose = "If its rows are right, make them what the task expects."
         commands.append(TrialCommand(line("accept"), purpose))
