@@ -22,8 +22,8 @@ from everyrun.records import Trial
 
 MASK = "[masked]"
 
-# These run on folded text, and each opens with a literal, which is looked for first. Where one has a
-# group, only the group is masked.
+# These run on folded text, and each opens with a literal, which is looked for first. Where one has
+# a group, only the group is masked.
 _VALUE = r"""\\?["']? ?[:=] ?\\?["']?((?=[^\s"',;&\\]{0,200}\d|[^\s"',;&\\]{16})[^\s"',;&\\]{8,})"""
 _KEYS = (
     r"sk[-_](?<![a-z0-9]sk.)[\w-]{16,}",
