@@ -40,6 +40,7 @@ def test_the_wrong_write_is_marked_and_not_an_earlier_harmless_difference():
     )
 
     assert (pair.step, pair.counterpart) == (pair.diagnosis.suspects[0].step, 4) == (7, 4)
+    assert pair.rows_near_step[:3] == [(5, 2), (6, 3), (7, 4)]
     assert pair.arguments == [("legs[0].flight", '"HAT2"', '"HAT1"')]
 
 

@@ -9,7 +9,7 @@ from everyrun.messages.protocol import outgoing_steps, without_prefill
 from everyrun.messages.tool_schemas import OfferedTools
 from everyrun.messages.values import JsonObject
 from everyrun.models.endpoint import PROVIDERS, ROUTES, Endpoint, ProtocolName, provider_and_model
-from everyrun.records import InputError, ModelSettings, Step, ToolSpec, did_you_mean
+from everyrun.records import InputError, ModelSettings, Step, did_you_mean
 
 _MAX_TOKENS = 16_384
 _CACHE = {"type": "ephemeral"}
@@ -40,7 +40,7 @@ class ApiProtocol:
 
 
 def request_for(
-    reply: Step, history: Sequence[Step], tools: Sequence[ToolSpec], described: Mapping[str, Any]
+    reply: Step, history: Sequence[Step], tools: OfferedTools, described: Mapping[str, Any]
 ) -> JsonObject | None:
     """The body of the request that a model answered with `reply`, written again.
 
@@ -51,7 +51,7 @@ def request_for(
         return None
     provider, model = provider_and_model(described["model"])
     parameters = described["parameters"] | raw.get("parameters", {})
-    return _request(author, provider, model, parameters, history, OfferedTools(tools))
+    return _request(author, provider, model, parameters, history, tools)
 
 
 def _request(

@@ -13,12 +13,12 @@ from everyrun.report.formatting import one_line, printable
 from everyrun.report.terminal.layout import OUTCOME_STYLES, grid, indented
 from everyrun.report.terminal.proof import proof_lines
 from everyrun.report.views.model_calls import model_calls
+from everyrun.report.views.replay import trial_origin
 from everyrun.report.views.trial import (
     DiffRow,
     TaskView,
     diffs_with_steps,
     failure_label,
-    origin,
     step_views,
     trial_notes,
     trial_spending,
@@ -47,13 +47,13 @@ def trial_screen(
         speaker = Text(one_line(view.name or view.role, 20), _STYLES[view.step.role])
         calls = [Text(f"model call: {call.spending}", "dim") for _, call in view.calls if full]
         lines = Group(*_step_lines(view.step, full), *marks, *calls)
-        if view.fork == "first":
+        if view.starts_fork:
             conversation.add_row(Text(), Text(), Text("The fork starts here.", "bold cyan"))
         conversation.add_row(Text(str(view.number), "dim"), speaker, lines)
     ending = [*_logs(trial, full), *_verdict(trial, full)]
     if proof:
         ending += [Text(), *proof_lines(proof, len(trial.steps))]
-    heading = [title, Text(came.text, "dim")] if (came := origin(run, trial)) else [title]
+    heading = [title, Text(came.text, "dim")] if (came := trial_origin(run, trial)) else [title]
     return Group(*heading, Text(), conversation, Text(), *ending)
 
 

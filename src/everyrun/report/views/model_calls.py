@@ -11,6 +11,7 @@ from typing import Any
 
 from everyrun.diagnosis.proof import existing_store
 from everyrun.engine import Result
+from everyrun.messages.tool_schemas import OfferedTools
 from everyrun.models import request_for
 from everyrun.records import InputError, Run, ToolSpec, Trial
 from everyrun.report import formatting
@@ -61,11 +62,15 @@ def model_calls(run: Run, trial: Trial, tools: ToolsByKey = lambda _: None) -> l
         return []
     calls, described = [], run.models.get("agent", {})
     author = f"{described.get('protocol')} {described.get('model')}"
+    offers: dict[str, OfferedTools] = {}
     for number, step in enumerate(trial.steps, 1):
         raw = step.raw or {}
         if "seconds" not in raw or (run.parent and number < run.parent.step):
             continue
-        offered = tools(raw["tools"]) if "tools" in raw and raw["source"] == author else None
+        key = raw.get("tools", "") if raw["source"] == author else ""
+        if key and key not in offers and (specs := tools(key)) is not None:
+            offers[key] = OfferedTools(specs)
+        offered = offers.get(key)
         request = None if offered is None else partial(_request, trial, number, offered, described)
         sent, received = raw.get("tokens", (None, None))
         title = formatting.model_name(raw["source"].partition(" ")[2])
@@ -87,7 +92,7 @@ def request_at(result: Result, trial: Trial, step: int) -> dict[str, Any]:
 
 
 def _request(
-    trial: Trial, number: int, tools: Sequence[ToolSpec], described: dict[str, Any]
+    trial: Trial, number: int, tools: OfferedTools, described: dict[str, Any]
 ) -> dict[str, Any] | None:
     history = [step for step in trial.steps[: number - 1] if step.reaches_agent]
     return request_for(trial.steps[number - 1], history, tools, described)

@@ -165,10 +165,16 @@ class FailureBesidePass:
 
     @property
     def rows_near_step(self) -> list[StepPair]:
-        """The marked step's row with a few on each side. With no marked step, the last rows."""
-        marked = (n for n, row in enumerate(self.rows) if self.step and row.one == self.step)
-        at = next(marked, len(self.rows) - _AFTER - 1)
-        return self.rows[max(at - _BEFORE, 0) : max(at, 0) + _AFTER + 1]
+        """The marked step's row, with what led to it in each trial, and what followed.
+
+        With no marked step, the last rows.
+        """
+        if not self.step:
+            return self.rows[-_BEFORE - _AFTER :]
+        at = [row.one for row in self.rows].index(self.step)
+        latest = ([row[side] for row in self.rows[:at] if row[side]][::-1] for side in (0, 1))
+        before = [*map(StepPair._make, zip_longest(*latest))][:_BEFORE]
+        return [*reversed(before), *self.rows[at : at + _AFTER + 1]]
 
     @property
     def arguments(self) -> list[Difference]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from pathlib import PurePath
 from typing import NamedTuple
 
-from everyrun.records import BASE, DIVERGED
+from everyrun.records import BASE, DIVERGED, Run, Trial
 from everyrun.report import formatting
 from everyrun.report.formatting import count, one_line
 from everyrun.stats import Summary
@@ -59,3 +59,26 @@ def replay_examples(summary: Summary) -> Iterator[ReplayExample]:
             f"{each.recorded_outcome} → {each.outcome}" * has_other_verdict(each),
             one_line(f"step {mark.step}: {mark.message}" if mark else each.problem or "", 300),
         )
+
+
+class TrialOrigin(NamedTuple):
+    """Where a replayed or forked trial comes from, and the step at which it goes its own way."""
+
+    text: str
+    step: int | None
+
+
+def trial_origin(run: Run, trial: Trial) -> TrialOrigin | None:
+    if parent := run.parent:
+        given = ", which was given to it" * (parent.replacement is not None)
+        text = f"A fork of trial {parent.trial}. It starts at step {parent.step}{given}."
+        return TrialOrigin(text, parent.step)
+    if not trial.recorded_outcome:
+        return None
+    was = "had no verdict" if trial.recorded_outcome == "unscored" else trial.recorded_outcome
+    if mark := divergence(trial):
+        return TrialOrigin(
+            f"A replay of a trial that {was}. It diverges at step {mark.step}.", mark.step
+        )
+    same = " No step diverges from the recording." * (trial.outcome != "errored")
+    return TrialOrigin(f"A replay of a trial that {was}.{same}", None)

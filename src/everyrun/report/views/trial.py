@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from everyrun.diagnosis import NO_CAUSE, Diagnosis, DroppedSpan, Finding, Suspect
 from everyrun.records import (
@@ -16,7 +16,6 @@ from everyrun.records import (
     Diff,
     Mark,
     Parent,
-    Run,
     Step,
     ToolCall,
     Trial,
@@ -26,7 +25,6 @@ from everyrun.records import (
 from everyrun.report import formatting
 from everyrun.report.views.model_calls import CallView
 from everyrun.report.views.run import ENDINGS, FAILURE_KINDS
-from everyrun.stats.replays import divergence
 
 _MOST_LINES = 8
 _TRACEBACK = re.compile(r"(Traceback \(most recent call last\):\n(?:[ \t].*\n)+.*\n?)")
@@ -68,8 +66,8 @@ class StepView:
     """It is the trial's `marked_step`."""
     calls: list[tuple[int, CallView]] = field(default_factory=list)
     """The model calls that gave it, each with its place among the trial's."""
-    fork: Literal["kept", "first"] | None = None
-    """In a fork: it is the parent's step, or the first that is not."""
+    starts_fork: bool = False
+    """It is the first that a fork did not keep."""
 
     @property
     def writes(self) -> int:
@@ -103,7 +101,7 @@ class StepView:
             return None
         step = self.step
         calls = repr([(call.name, call.arguments, call.malformed) for call in step.tool_calls])
-        speaker = step.role, step.name, self.name, self.fork
+        speaker = step.role, step.name, self.name, self.starts_fork
         return (
             self.number,
             speaker,
@@ -141,9 +139,8 @@ def step_views(
     for index, call in enumerate(calls):
         if call.step in views:
             views[call.step].calls.append((index, call))
-    for number in views:
-        if parent and number <= parent.step:
-            views[number].fork = "first" if number == parent.step else "kept"
+    if parent and parent.step in views:
+        views[parent.step].starts_fork = True
     for mark in trial.marks:
         if mark.step in views:
             views[mark.step].marks.append(mark)
@@ -260,29 +257,6 @@ class EndState:
         if trial.outcome == "passed":
             return "As expected" if has_state(trial) else "Passed"
         return "Errored, so not scored" if trial.outcome == "errored" else "No verdict"
-
-
-class Origin(NamedTuple):
-    """Where a replayed or forked trial comes from, and the step at which it goes its own way."""
-
-    text: str
-    step: int | None
-
-
-def origin(run: Run, trial: Trial) -> Origin | None:
-    if parent := run.parent:
-        given = ", which was given to it" * (parent.replacement is not None)
-        text = f"A fork of trial {parent.trial}. It starts at step {parent.step}{given}."
-        return Origin(text, parent.step)
-    if not trial.recorded_outcome:
-        return None
-    was = "had no verdict" if trial.recorded_outcome == "unscored" else trial.recorded_outcome
-    if mark := divergence(trial):
-        return Origin(
-            f"A replay of a trial that {was}. It diverges at step {mark.step}.", mark.step
-        )
-    same = " No step diverges from the recording." * (trial.outcome != "errored")
-    return Origin(f"A replay of a trial that {was}.{same}", None)
 
 
 class DiffRow(NamedTuple):
