@@ -98,6 +98,16 @@ def test_it_names_missing_records_and_comments_out_calls_that_cannot_be_played()
     assert cli("run", "shop", "--task", "chat", "--agent", "reference", "-n", 1).status == 0
 
 
+def test_a_number_is_found_in_a_column_of_its_name_whatever_the_tool_is_called():
+    with Path("shop/schema.sql").open("a") as schema:
+        schema.write("CREATE TABLE invoices (number TEXT); INSERT INTO invoices VALUES ('100011');")
+    calls = [("refund_order", {"number": number}) for number in ("100011", "100012")]
+
+    done, _ = draft(chat("Refund these.", *calls, "Done."), "--json")
+
+    assert done.json["tasks"][0]["missing"] == ['{number: "100012"}']
+
+
 def test_what_is_masked_reaches_neither_the_file_nor_the_screen_nor_the_model():
     key = "sk-abcdefghij0123456789"
     log = chat(f"Cancel 77123, a Desk lamp. {key}", ("get_order", {"order_id": 77123}), "77123?")

@@ -60,7 +60,7 @@ def _likely_columns(schema: Schema, tool: str, name: str, value: Any) -> list[tu
     ]
     same = [(table, column) for table, column, _ in columns if column.lower() == name != "id"]
     if str(value).isdecimal():
-        return named or same or [(t.name, column) for t in schema.values() for column in t.key]
+        return [*named, *same] or [(t.name, column) for t in schema.values() for column in t.key]
     texts = [(table, column) for table, column, kind in columns if kind in ("text", "any")]
     return list(dict.fromkeys([*named, *same, *texts]))
 
