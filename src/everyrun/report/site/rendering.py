@@ -101,8 +101,10 @@ class Renderer:
         return self._once(key, self._message, view) if key else self._message(view)
 
     @cached_property
-    def _message(self) -> Callable[[trial.StepView], Markup]:
-        return vars(self._environment.get_template("steps.html").module)["message"]
+    def _message(self) -> Callable[..., Markup]:
+        module = self._environment.get_template("steps.html").module
+        macro: Callable[..., Markup] = vars(module)["message"]
+        return macro
 
     def _once(self, key: Hashable, macro: Callable[..., Markup], *arguments: object) -> Markup:
         """What the macro makes of its arguments, which `key` must tell from any others."""

@@ -20,7 +20,8 @@ from everyrun.report.views.commands import TrialCommand, trial_commands
 from everyrun.report.views.model_calls import CallView, model_calls
 from everyrun.report.views.pairs import FailureBesidePass, PassingTrials
 from everyrun.report.views.proof import ProofView
-from everyrun.report.views.trial import StepView, TaskView, marked_step, step_views
+from everyrun.report.views.task import TaskView
+from everyrun.report.views.trial import StepView, marked_step, step_views
 from everyrun.store import Store, encode
 
 _CONVERSATION = ("messages", "input")

@@ -14,9 +14,9 @@ from everyrun.report.terminal.layout import OUTCOME_STYLES, grid, indented
 from everyrun.report.terminal.proof import proof_lines
 from everyrun.report.views.model_calls import model_calls
 from everyrun.report.views.replay import trial_origin
+from everyrun.report.views.task import TaskView
 from everyrun.report.views.trial import (
     DiffRow,
-    TaskView,
     diffs_with_steps,
     failure_label,
     step_views,
