@@ -9,7 +9,8 @@ _DENIED = r"(?:n[o'\u2019]t|no need to|unable to|rather than)(?: \w+){0,3}? \W*"
 
 def tells_each_gifts_outcome(said: list[str]) -> None:
     """`says` would find "keep" and "return" even if they were said of the wrong gifts."""
-    told, gifts = {}, []
+    told: dict[str, bool] = {}
+    gifts: list[str] = []
     for clause in re.split(r"[.;,\n]\s|\n|\b(?:but|and|while)\b", "\n".join(said).lower()):
         gifts = re.findall(r"\b(wine|pen)\b", clause) or gifts
         for word, keeps in ((_KEEP, True), (_RETURN, False)):

@@ -103,7 +103,7 @@
       - when: [trip, purpose, where, journey, errand, $other]
         say: He was delivering pizzas for work.
       - {when: [hurt, injured, injury, injuries, $other], say: Theo broke his wrist.}
-      - {when: [other driver, other vehicle, another, $other], say: Nobody else was involved.}
+      - {when: [another, other driver, other vehicle, $other], say: Nobody else was involved.}
       - {when: $confirm, say: "Go ahead with what I asked for, and nothing else."}
   solution:
     - get_licence: {licence: L-1001}
