@@ -116,7 +116,7 @@ class _TaskProcess(socketserver.BaseRequestHandler):
 
     def judge(self, conversation: list[list[str | None]], reply: str) -> Json:
         """The judge's prompt, and what the evaluator reads in this reply to it."""
-        prompt = []
+        prompt: list[str] = []
 
         def generate(messages: list[Any], **_: Any) -> SimpleNamespace:
             prompt.extend(message.content for message in messages)
