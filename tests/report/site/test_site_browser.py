@@ -185,11 +185,11 @@ def test_an_open_page_follows_a_run_and_keeps_the_search(browser, samples, serve
     result = samples.run({"pay": "P.", "other": "PP"})
     with watched_page(browser, served) as page:
         page.goto(served)
-        page.get_by_label("Search tasks").fill("pay")
+        page.get_by_label("Search tasks").fill("OTH")
 
         with Store(samples.folder) as store:
             store.save(result.run, samples.trial("pay", 1, "F"))
 
         expect(page.locator("h1")).to_contain_text("Passes 75.0% of trials.")
-        expect(page.locator(".grid li:visible .name")).to_have_text(["pay"])
+        expect(page.locator(".grid li:visible .name")).to_have_text(["other"])
         expect(page.get_by_label("Search tasks")).to_be_focused()
