@@ -206,12 +206,14 @@ def write_site(
     try:
         for address in (addresses.HOME, addresses.RUNS, *STATIC):
             _refuse_foreign(root / address)
-        stale = set(_earlier_pages(root))
+        stale, made = set(_earlier_pages(root)), set[str]()
         for address, render in site.pages():
             path = root / address
             if path not in stale:
                 _refuse_foreign(path)
+            if (parent := address.rpartition("/")[0]) not in made:
                 path.parent.mkdir(parents=True, exist_ok=True)
+                made.add(parent)
             path.write_bytes(render())
             stale.discard(path)
         _remove(stale, root)
