@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from everyrun.agents import Agent, Episode
-from everyrun.checking.expected_rows import ExpectedRows
 from everyrun.checking.player import TaskPlayer
+from everyrun.checking.stand_in_rows import StandInRows
 from everyrun.grading import (
     AnyOf,
     Calls,
@@ -67,7 +67,7 @@ async def play_stand_in(player: TaskPlayer) -> tuple[RowAgent, Trial] | None:
     if expected is None:
         return None
     async with player.fixture.suite.environment.open(task, player.options.limits) as sandbox:
-        rows = ExpectedRows(sandbox, player.ignored)
+        rows = StandInRows(sandbox, player.ignored)
         try:
             await rows.write(expected.expected)
         except InputError as error:
@@ -137,7 +137,7 @@ def without_calls(graders: Sequence[Grader]) -> tuple[Grader, ...]:
     return _changed(graders, lambda grader: None if isinstance(grader, Calls) else grader)
 
 
-def _within(grader: Grader, rows: ExpectedRows) -> Grader | None:
+def _within(grader: Grader, rows: StandInRows) -> Grader | None:
     """The part of an expectation that those rows can meet."""
     if not isinstance(grader, ExactChanges):
         return None if isinstance(grader, Calls) else grader

@@ -18,7 +18,7 @@ _TIME_WORDS = ("date", "time", "created", "updated", "modified", "_at", "_on")
 
 
 @dataclass(slots=True)
-class ExpectedRows:
+class StandInRows:
     """Writes the expected changes to a sandbox, with a value for each cell that they leave open."""
 
     sandbox: Sandbox
