@@ -5,7 +5,7 @@
   request: Please cancel order 1.
   user:
     goal: Cancel order 1, and agree when asked.
-    replies: ["Yes, go ahead."]
+    replies: [{when: $confirm, say: "Yes, go ahead.", consents: true}]
   solution:
     - get_order: {order_id: 1}
     - say: I can refund 45.00. Shall I cancel it?
@@ -13,7 +13,7 @@
     - say: It is cancelled.
   expect:
     says: ["45"]
-    no_changes_before_turn: 2
+    consent: {mentions: ["45"]}
 
 # A refusal. Without `says`, an agent that does nothing would pass.
 - id: refuse-a-shipped-order
