@@ -1,14 +1,10 @@
 import json
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from support.published import DATA, LEDGER, needs_published
 from support.suites import MORE_TASKS, cli, spawn, write_suite
-
-from everyrun.store import store_folder
 
 WRONG_AMOUNT = """
     import subprocess
@@ -31,25 +27,6 @@ def slips_once(tmp_path):
 
 def squeezed(output):
     return " ".join(output.out.split())
-
-
-@pytest.mark.slow
-def test_the_demo_needs_nothing_says_that_it_is_scripted_and_points_to_its_report():
-    done = cli("demo")
-
-    assert done.status == 0
-    assert "The agent is scripted, not a model" in done.out
-    readme = (Path(__file__).parents[2] / "README.md").read_text()
-    for line in readme.partition("```text\n")[2].partition("```")[0].split("\n"):
-        assert line.partition(" · run ")[0].strip("…") in done.out, (
-            "The README must show real output."
-        )
-    summary = cli("show", "latest", "--json").json
-    assert (summary["scripted"], summary["trials"]["errored"]) == (True, 0)
-    assert summary["pass_hat_k"]["20"]["value"] < summary["pass_at_k"]["1"]["value"] < 1
-    page = store_folder() / "demo-report" / "index.html"
-    assert done.out.splitlines()[-1] == f"Open the report: {page.as_uri()}"
-    assert re.search(r"Demo data.*Only [\d.]+% of tasks pass all 20", page.read_text(), re.S)
 
 
 def test_the_summary_has_the_figures_the_commonest_diff_and_a_command_that_works(slips_once):

@@ -10,12 +10,22 @@ from typing import Annotated, Any
 
 import typer
 
-from everyrun.cli.commands import authoring, diagnosis, replays, results, runs, site, suites, watch
+from everyrun.cli.commands import (
+    authoring,
+    demo,
+    diagnosis,
+    replays,
+    results,
+    runs,
+    site,
+    suites,
+    watch,
+)
 from everyrun.cli.flags import Command, StrictCommand
 from everyrun.environ import keep_overrides
 
 COMMANDS: dict[str, Command] = {
-    "demo": runs.demo,
+    "demo": demo.demo,
     "init": suites.init,
     "check": suites.check,
     "draft": authoring.draft,

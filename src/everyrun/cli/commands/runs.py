@@ -1,36 +1,13 @@
-"""The commands that make a run: `demo`, `run`, `resume` and `regrade`."""
+"""The commands that make a run: `run`, `resume` and `regrade`."""
 
 from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import Option
 
 from everyrun.cli import flags
-from everyrun.options import OPTIONS, RunOptions
-
-
-@flags.run_options("seed")
-def demo(
-    given: flags.Given, store: flags.StoreFolder = None, as_json: flags.AsJson = False
-) -> None:
-    """Run the retail suite with a scripted agent. Needs no key and no network."""
-    from everyrun.cli.output import print_notice, print_report_link
-    from everyrun.cli.playing import play, print_summary
-    from everyrun.engine import load_suites, start_run
-    from everyrun.report.site import write_site
-    from everyrun.suites import LIBRARY
-
-    suites = load_suites([LIBRARY / "retail"])
-    options = RunOptions(agent="flaky", jobs=4).but(**given)
-    (result,) = play(lambda *rest: start_run(suites, options, *rest), store)
-    print_summary(result, store, as_json)
-    url = write_site(result.store / "demo-report", results=[result]).resolve().as_uri()
-    if as_json:
-        print_notice(f"Open the report: {url}")
-    else:
-        print_report_link(url)
-    raise Exit(result.exit_status)
+from everyrun.options import OPTIONS
 
 
 @flags.run_options(*OPTIONS, matrix=True)

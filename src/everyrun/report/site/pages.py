@@ -47,11 +47,13 @@ class Site:
         transcripts: bool = True,
         stamp: str | None = None,
         playing: Collection[str] = (),
+        home: str | None = None,
     ) -> None:
         self._runs = {data.run.id: data for data in runs}
         self._history, self._transcripts, self._stamp = history, transcripts, stamp
         self._renderer = renderer_for(folders)
         self._playing = playing
+        self._home = runs[0] if len(runs) == 1 else self._runs.get(home or "")
 
     def pages(self) -> Pages:
         for data in self._runs.values():
@@ -103,9 +105,8 @@ class Site:
             yield addresses.TWO_TRIALS, self._side_by_side
         if self._history:
             yield from self._watch_pages()
-        elif len(self._runs) == 1:
-            (data,) = self._runs.values()
-            yield addresses.HOME, partial(self._run, data, addresses.HOME)
+        elif self._home:
+            yield addresses.HOME, partial(self._run, self._home, addresses.HOME)
         else:
             yield addresses.HOME, partial(self._leaderboard, addresses.HOME)
 
@@ -194,15 +195,18 @@ def write_site(
     results: Sequence[Result] = (),
     history: Sequence[HistoryEntry] | None = None,
     transcripts: bool = True,
+    home: str | None = None,
 ) -> Path:
     """Write the pages of these runs, earliest first, and of this history. Returns the first page.
 
     Pages of an earlier site in the folder are replaced or removed, and no other file is touched.
-    Without `transcripts`, nothing that was said and no row's content is written.
+    Without `transcripts`, nothing that was said and no row's content is written. `home` is the id
+    of the run to open with, where several would open with their ranking.
     """
     root = Path(folder)
     runs = [RunData(result) for result in results]
-    site = Site(runs, history or (), folders=local_folders(results), transcripts=transcripts)
+    folders = local_folders(results)
+    site = Site(runs, history or (), folders=folders, transcripts=transcripts, home=home)
     try:
         for address in (addresses.HOME, addresses.RUNS, *STATIC):
             _refuse_foreign(root / address)

@@ -48,6 +48,12 @@ def summary_screen(summary: Summary, store_flag: Sequence[str] = ()) -> Group:
     )
 
 
+def headline_screen(summary: Summary) -> Group:
+    """The start of the summary: what was played, the harm and the figures."""
+    view = RunView(summary)
+    return in_sections(_title(view), _figures(view))
+
+
 def _title(view: RunView) -> Iterator[RenderableType]:
     run = view.summary.run
     details = f" · {formatting.subject(run)} · {view.size} · "
