@@ -60,7 +60,7 @@ def shell(script, folder, mistakes):
 
 
 @pytest.mark.slow
-def test_the_tutorial_finds_a_failure_and_gates_its_fix(folder):
+def test_the_tutorial_finds_a_failure_proves_its_cause_and_gates_its_fix(folder):
     page = (DOCS / "tutorial.md").read_text(encoding="utf-8")
     commands = re.findall(r"^\$ (.*)", page, re.MULTILINE)
 
@@ -71,6 +71,7 @@ def test_the_tutorial_finds_a_failure_and_gates_its_fix(folder):
         "Mutants caught             2 of 2",
         "pass^20   50.0%  1.3% to 98.7%    all 20 pass",
         'orders[id=1].status: expected "shipped", got "cancelled"',
+        "Lost at step 5",
         "Gate passed: pass^20>=1 (measured: 100.0%)",
         "B is better than A on these tasks, by more than noise (p = 0.005).",
     ):
