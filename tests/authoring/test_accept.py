@@ -1,17 +1,18 @@
 """`everyrun accept`, on a shop whose tools write times and random ids."""
 
+import json
 import sqlite3
 import textwrap
 import uuid
 from itertools import count
 
 import pytest
-import yaml
 from support.suites import cli
 from typer.testing import CliRunner
 
 import everyrun
 from everyrun.cli import app
+from everyrun.files import read_yaml
 
 SCHEMA = """
 CREATE TABLE orders (id INTEGER PRIMARY KEY, cents INTEGER, status TEXT, updated_at TEXT);
@@ -228,6 +229,10 @@ def test_a_family_is_accepted_member_by_member_and_a_value_stays_a_value(shop, m
         "- id: refund\n  request: Refund order 7.\n  draft: true\n  expect: *e  # shared\n",
         "- id: refund\n  request: Refund order 7.\n  draft: true\n  expect:\n    changes:\n"
         "    - delete: orders\n      where: {id: 7}\n    # kept\n    says: done\n",
+        "- id: refund\n  draft: true\t\n  tags: [why?]\n  request: Refund order 7.\n---\n",
+        "- id: refund\n  draft: true\n  request: Refund order 7.\n  description: |\n    The end",
+        "- id: refund\n  request: Refund order 7.\n  draft: true\n  expect:\n    changes:  # a\n"
+        "    # b\n    - delete: orders  # c\n      where: {id: 8}\n",
     ],
 )
 def test_any_layout_keeps_its_comments_and_newlines(shop, text):
@@ -237,9 +242,19 @@ def test_any_layout_keeps_its_comments_and_newlines(shop, text):
     assert cli("accept", "--yes").status == 0
 
     new = (shop / "tasks.yaml").read_bytes().decode()
-    assert len(yaml.safe_load(new)[-1]["expect"]["changes"]) == 2
+    assert len(read_yaml(shop / "tasks.yaml").data[-1]["expect"]["changes"]) == 2
     assert (new.count("#"), new[0], "draft" in new) == (text.count("#"), text[0], False)
     assert new.count("\r\n") == new.count("\n") * ("\r" in text)
+
+
+def test_a_file_of_json_stays_json(shop):
+    task = {"id": "refund", "draft": True, "request": "Refund order 7."}
+    (shop / "tasks.yaml").write_text(json.dumps([task], indent="\t"))
+    play(shop)
+
+    assert cli("accept", "--yes").status == 0
+
+    assert len(json.loads(tasks(shop))[0]["expect"]["changes"]) == 2
 
 
 def test_an_edit_that_an_alias_would_spread_is_put_back(shop):

@@ -190,7 +190,7 @@ def _verify_only_patched(old: Document, patches: Sequence[Patch]) -> None:
 
     if read_yaml(old.path).data != meant(old.data, ()):
         raise InputError(
-            "nothing is written, as this task shares its `expect` or `draft` through an anchor. "
-            "Give it keys of its own.",
+            "nothing is written, as other values would change too. If this task shares its "
+            "`expect` or `draft` through an anchor, give it keys of its own.",
             old.where(*patches[0].at),
         )

@@ -4,6 +4,7 @@ PyYAML says where each node starts and ends, and only those characters are repla
 dumping the whole file, even with a round-trip library, would change its spacing and its quotes.
 """
 
+import json
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,10 +16,11 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from everyrun.files import plain_value, write_file
+from everyrun.files import YAML_LOADER, plain_value, write_file
 from everyrun.records import InputError
 
 _PLAIN = re.compile(r"[A-Za-z_$][\w.$-]*( [\w.-]+)*", re.ASCII)
+_BOM = "\ufeff"
 _UTF_16 = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
 
 
@@ -87,7 +89,11 @@ class _Splice(NamedTuple):
 
 def patched(text: str, patches: Sequence[Patch]) -> str:
     """The YAML with these changes, and every other character as it was."""
-    root, editor, splices = yaml.compose(text, yaml.SafeLoader), _Editor(text), list[_Splice]()
+    if text.startswith(_BOM):  # The loader's marks do not count it.
+        return _BOM + patched(text[1:], patches)
+    documents = yaml.compose_all(text, YAML_LOADER)
+    root = next(each for each in documents if isinstance(each, yaml.CollectionNode))
+    editor, splices = _Editor(text), list[_Splice]()
     for at, data, changes in patches:
         node: Any = root
         for part in at:
@@ -104,6 +110,7 @@ def patched(text: str, patches: Sequence[Patch]) -> str:
 class _Editor:
     def __init__(self, text: str) -> None:
         self._text, self._newline = text, newline_of(text)
+        self._is_json = _is_json(text)
 
     def edit(self, node: Any, data: Any, changes: Mapping[str, Any]) -> Iterator[_Splice]:
         entries, added = {key.value: (key, value) for key, value in node.value}, dict[str, Any]()
@@ -117,16 +124,37 @@ class _Editor:
                 yield from self.edit(value, data[name], change)
             else:
                 new = merged({name: data.get(name)}, {name: change})
-                yield _Splice(key.start_mark.index, self._end(key, value), self._entries(node, new))
+                start, end = key.start_mark.index, self._end(key, value)
+                indent = self._newline + " " * key.start_mark.column
+                comments = "".join(each + indent for each in self._comments(value, start, end))
+                yield _Splice(start, end, comments + self._entries(node, new))
         if added:
-            end = self._end(*node.value[-1])
-            end = end if node.flow_style else self._line_end(end)
-            yield _Splice(end, end, self._separator(node) + self._entries(node, added))
+            yield self._addition(node, self._entries(node, added))
+
+    def _addition(self, node: Any, entries: str) -> _Splice:
+        """After the last entry, unless a line break there would become part of its text."""
+        key, value = node.value[-1]
+        end = self._end(key, value)
+        end = end if node.flow_style else self._line_end(end)
+        *_, last = value, *_scalars(value)
+        if end == len(self._text) and getattr(last, "style", None) in ("|", ">"):
+            start = key.start_mark.index
+            return _Splice(start, start, entries + self._separator(node))
+        return _Splice(end, end, self._separator(node) + entries)
+
+    def _comments(self, value: Any, start: int, end: int) -> Iterator[str]:
+        """Those inside an entry, which go above the one that replaces it."""
+        spans = sorted((each.start_mark.index, each.end_mark.index) for each in _scalars(value))
+        for first, last in [*spans, (end, end)]:
+            yield from re.findall(r"#[^\r\n]*", self._text[start:first])
+            start = max(start, last)
 
     def _separator(self, node: Any) -> str:
         return ", " if node.flow_style else self._newline + " " * node.value[0][0].start_mark.column
 
     def _entries(self, node: Any, entries: dict[str, Any]) -> str:
+        if self._is_json:
+            return json.dumps(entries, ensure_ascii=False)[1:-1]
         return self._separator(node).join(
             [inline(entries)[1:-1]] if node.flow_style else block(entries)
         )
@@ -167,6 +195,23 @@ class _Editor:
     def _line_end(self, index: int) -> int:
         found = re.compile(r"[\r\n]|\Z").search(self._text, index)
         return found.start() if found else index
+
+
+def _scalars(node: Any) -> Iterator[Any]:
+    if isinstance(node, yaml.ScalarNode):
+        yield node
+        return
+    for item in node.value:
+        for part in item if isinstance(item, tuple) else [item]:
+            yield from _scalars(part)
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except ValueError:
+        return False
+    return True
 
 
 def _is_own_mapping(key: Any, value: Any) -> bool:
