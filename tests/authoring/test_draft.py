@@ -98,6 +98,15 @@ def test_it_names_missing_records_and_comments_out_calls_that_cannot_be_played()
     assert cli("run", "shop", "--task", "chat", "--agent", "reference", "-n", 1).status == 0
 
 
+@pytest.mark.slow
+def test_check_asks_for_no_consent_that_the_conversation_lacked():
+    log = chat("Cancel order 1.", ("cancel_order", {"order_id": 1, "refund_cents": 4500}), "Done.")
+    draft(log)
+    cli("run", "shop", "--task", "chat", "--agent", "reference", "-n", 1)
+
+    assert cli("accept", "--yes").status == cli("check", "shop", "--task", "chat").status == 0
+
+
 def test_a_number_is_found_in_a_column_of_its_name_whatever_the_tool_is_called():
     with Path("shop/schema.sql").open("a") as schema:
         schema.write("CREATE TABLE invoices (number TEXT); INSERT INTO invoices VALUES ('100011');")

@@ -7,20 +7,28 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from everyrun.agents import asks_for_a_yes, reads_as_yes
 from everyrun.authoring.missing_records import missing_records, named_values
 from everyrun.authoring.yaml_edits import UserFile, block, inline, newline_of
 from everyrun.engine import load_suites, started
 from everyrun.files import read_yaml
 from everyrun.models import Model, Models
-from everyrun.records import InputError, Limits, RunOptions, Step, Task, ToolCall, Trial
+from everyrun.records import (
+    CONFIRMATION,
+    InputError,
+    Limits,
+    RunOptions,
+    Step,
+    Task,
+    ToolCall,
+    Trial,
+)
 from everyrun.sandbox import Sandbox
 from everyrun.suites import Suite
 
 Mask = Callable[[str], str]
 
 _STOP = re.compile(r"\s*###[A-Z-]+###\s*")
-_AGREES = re.compile(r"(?i)\W*(yes|yeah|yep|sure|ok|okay|go ahead|please do|i confirm|confirmed)\b")
-_ASKS = ["shall i", "should i", "confirm", "proceed", "go ahead"]
 _HEDGES = re.compile(r"(?i)\b(but|no|not|don't|wait|instead|first)\b|\?")
 _IDENTIFIER = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+|#?(?=[\w-]*\d)\w[\w-]{3,}\w")
 _MASKED = ("[masked]", "[redacted]")
@@ -162,11 +170,12 @@ async def _draft(
     if greeting := _reply_in(steps[: _said_by_user(steps)[0]]):
         task.greeting = mask(greeting)
     for text, (_, before) in zip(later, turns, strict=False):
-        was_asked = any(phrase in _reply_in(before).lower() for phrase in [*_ASKS, "like me to"])
-        agrees = was_asked and _AGREES.match(text) and not _HEDGES.search(text)
+        is_yes = reads_as_yes(text) and not _HEDGES.search(text)
+        agrees = is_yes and asks_for_a_yes(_reply_in(before))
         task.replies.append({"say": text, "consents": True} if agrees else text)
     # A script needs a reply. This one answers a mended agent that asks before it writes.
-    task.replies = task.replies or [{"when": _ASKS, "say": "Yes.", "consents": True}]
+    # With `consents`, `check` would take it that the task needs a yes, which nobody gave.
+    task.replies = task.replies or [{"when": CONFIRMATION, "say": "Yes."}]
 
     calls = [call for step in steps if step.role == "assistant" for call in step.tool_calls]
     task.knows = _facts([request, *later], calls)
