@@ -12,6 +12,8 @@ from typing import Any, Literal, NamedTuple, get_origin
 
 IntervalMethod = Literal["clopper-pearson", "bootstrap"]
 
+_TURNS, _CALLS = 20, 100
+
 
 class Option(NamedTuple):
     """How users give one option."""
@@ -67,10 +69,21 @@ class ModelSettings:
 class Limits:
     """What one trial's agent may use. Reaching any limit but `turns` fails the trial."""
 
-    turns: int = option(
-        20, "The user's messages in a trial.", "N", keyword="max_turns", most=math.inf
+    turns: int | None = option(
+        None,
+        f"The user's messages in a trial. [default: {_TURNS}]",
+        "N",
+        keyword="max_turns",
+        most=math.inf,
     )
-    calls: int = option(100, "Tool calls in a trial.", "N", keyword="max_calls", most=math.inf)
+    calls: int | None = option(
+        None,
+        f"Tool calls in a trial. [default: {_CALLS}]",
+        "N",
+        keyword="max_calls",
+        most=math.inf,
+    )
+    """Like `turns`, None unless it was given, so that a benchmark's own limit can stand in."""
     seconds: float = option(
         600.0, "The agent's own time in a trial.", "TIME", keyword="trial_timeout", most=math.inf
     )
@@ -79,6 +92,14 @@ class Limits:
         60.0, "When a tool counts as hung.", "TIME", keyword="tool_timeout", most=math.inf
     )
     """A tool that hangs errors the trial."""
+
+    @property
+    def most_turns(self) -> int:
+        return self.turns or _TURNS
+
+    @property
+    def most_calls(self) -> int:
+        return self.calls or _CALLS
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,6 +164,8 @@ class RunOptions:
         None, "Plays the user; or `script`. [default: --model]", "MODEL", pytest=True
     )
     judge_model: str | None = option(None, "Answers `judge` questions.", "MODEL", pytest=True)
+    user_temperature: float | None = option(None, "For the user's model.", "T")
+    judge_temperature: float | None = option(None, "For the judge's model.", "T")
     faults: tuple[str, ...] = option(
         (),
         "Add a variant with one error, rate_limit, timeout, lost_reply or lost_write.",
@@ -176,7 +199,7 @@ class RunOptions:
         None, "Stop after this long: 20m, 5h.", "TIME", keyword="max_time", most=math.inf
     )
     settings: ModelSettings = field(default_factory=ModelSettings)
-    """For the agent's model. The user and the judge run on their providers' defaults."""
+    """For the agent's model. The user and the judge have only a temperature of their own."""
     limits: Limits = field(default_factory=Limits)
 
     def but(self, **given: Any) -> "RunOptions":

@@ -27,10 +27,10 @@ command report: [--history, --json, --no-transcripts, --output, --store, -o, arg
 command resume: [--accept-changed-tasks, --against, --agent, --cluster, --env, --force, --jobs, --json, --max-cost,
   --max-time, --more, --processes, --require, --stop-early, --store, --tool-timeout, -j, -n, argument 1]
 command run: [--accept-changed-tasks, --against, --agent, --cluster, --dry-run, --env, --extra-body, --failed-in,
-  --fault, --gateway, --inject, --interval, --isolate, --jobs, --json, --judge-model, --label, --max-calls, --max-cost,
-  --max-time, --max-tokens, --max-turns, --model, --processes, --python, --reasoning-effort, --require, --sample,
-  --seed, --stop-early, --store, --tag, --task, --temperature, --tool-timeout, --trial-timeout, --trials, --user-model,
-  -j, -n, argument 1]
+  --fault, --gateway, --inject, --interval, --isolate, --jobs, --json, --judge-model, --judge-temperature, --label,
+  --max-calls, --max-cost, --max-time, --max-tokens, --max-turns, --model, --processes, --python, --reasoning-effort,
+  --require, --sample, --seed, --stop-early, --store, --tag, --task, --temperature, --tool-timeout, --trial-timeout,
+  --trials, --user-model, --user-temperature, -j, -n, argument 1]
 command serve: [--isolate, --json, --python, --task, argument 1]
 command show: [--full, --interval, --json, --request, --require, --store, --variant, argument 1, argument 2, argument
     3]
@@ -87,24 +87,24 @@ json export: [attempts, calls_observed, changes, changes.after, changes.before, 
   run_info.models.agent.system_fingerprints, run_info.models.agent.versions, run_info.options.accept_changed_tasks,
   run_info.options.against, run_info.options.agent, run_info.options.cluster, run_info.options.env, run_info.options.failed_in,
   run_info.options.faults, run_info.options.gateway, run_info.options.inject, run_info.options.interval, run_info.options.isolate,
-  run_info.options.jobs, run_info.options.judge_model, run_info.options.label, run_info.options.limits.calls, run_info.options.limits.seconds,
-  run_info.options.limits.tool_seconds, run_info.options.limits.turns, run_info.options.max_cost, run_info.options.max_seconds,
-  run_info.options.model, run_info.options.processes, run_info.options.python, run_info.options.replay, run_info.options.require,
-  run_info.options.sample, run_info.options.seed, run_info.options.settings.extra_body, run_info.options.settings.max_tokens,
-  run_info.options.settings.reasoning_effort, run_info.options.settings.temperature, run_info.options.stop_early,
-  run_info.options.suites, run_info.options.tags, run_info.options.tasks, run_info.options.tasks_from, run_info.options.trials,
-  run_info.options.user_model, run_info.origin, run_info.parent, run_info.plan.checks, run_info.plan.definition,
-  run_info.plan.digest, run_info.plan.draft, run_info.plan.family, run_info.plan.start_rows, run_info.plan.suite,
-  run_info.plan.tags, run_info.plan.task, run_info.plan.trials, run_info.plan.variant, run_info.regressed_at, run_info.scripted,
-  run_info.settled, run_info.setup_is_files, run_info.source, run_info.start_data, run_info.stopped, run_info.suites.files,
-  run_info.suites.git_commit, run_info.suites.hash, run_info.suites.name, run_info.version, run_info.warnings, scripted,
-  seconds, silent, started_at, steps.body, steps.call_id, steps.changes, steps.changes.after, steps.changes.before,
-  steps.changes.key, steps.changes.table, steps.consents, steps.failed, steps.fault, steps.internal, steps.is_last,
-  steps.name, steps.possible_writers, steps.reasoning, steps.role, steps.service, steps.source, steps.step, steps.text,
-  steps.tool_calls, steps.tool_calls.arguments, steps.tool_calls.id, steps.tool_calls.malformed, steps.tool_calls.name,
-  steps.user_calls, suite, task, trial, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens, usage.agent.calls,
-  usage.agent.cost, usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens, usage.agent.reasoning_tokens,
-  usage.agent.tokens_at_least, variant, wording]
+  run_info.options.jobs, run_info.options.judge_model, run_info.options.judge_temperature, run_info.options.label,
+  run_info.options.limits.calls, run_info.options.limits.seconds, run_info.options.limits.tool_seconds, run_info.options.limits.turns,
+  run_info.options.max_cost, run_info.options.max_seconds, run_info.options.model, run_info.options.processes, run_info.options.python,
+  run_info.options.replay, run_info.options.require, run_info.options.sample, run_info.options.seed, run_info.options.settings.extra_body,
+  run_info.options.settings.max_tokens, run_info.options.settings.reasoning_effort, run_info.options.settings.temperature,
+  run_info.options.stop_early, run_info.options.suites, run_info.options.tags, run_info.options.tasks, run_info.options.tasks_from,
+  run_info.options.trials, run_info.options.user_model, run_info.options.user_temperature, run_info.origin, run_info.parent,
+  run_info.plan.checks, run_info.plan.definition, run_info.plan.digest, run_info.plan.draft, run_info.plan.family,
+  run_info.plan.start_rows, run_info.plan.suite, run_info.plan.tags, run_info.plan.task, run_info.plan.trials, run_info.plan.variant,
+  run_info.regressed_at, run_info.scripted, run_info.settled, run_info.setup_is_files, run_info.source, run_info.start_data,
+  run_info.stopped, run_info.suites.files, run_info.suites.git_commit, run_info.suites.hash, run_info.suites.name,
+  run_info.version, run_info.warnings, scripted, seconds, silent, started_at, steps.body, steps.call_id, steps.changes,
+  steps.changes.after, steps.changes.before, steps.changes.key, steps.changes.table, steps.consents, steps.failed,
+  steps.fault, steps.internal, steps.is_last, steps.name, steps.possible_writers, steps.reasoning, steps.role, steps.service,
+  steps.source, steps.step, steps.text, steps.tool_calls, steps.tool_calls.arguments, steps.tool_calls.id, steps.tool_calls.malformed,
+  steps.tool_calls.name, steps.user_calls, suite, task, trial, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens,
+  usage.agent.calls, usage.agent.cost, usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens,
+  usage.agent.reasoning_tokens, usage.agent.tokens_at_least, variant, wording]
 json judges: [annotators, cohen_kappa, fleiss_kappa, fleiss_kappa_high, fleiss_kappa_low, gaps, judges.agreement.FIGURE,
   judges.cohen_kappa, judges.cohen_kappa_high, judges.cohen_kappa_low, judges.first_position_rate.FIGURE, judges.flip_rate.FIGURE,
   judges.longer_is_better.FIGURE, judges.name, judges.prefers_longer.FIGURE, judges.run, judges.unparsed, judges.verbosity_bias.FIGURE,
@@ -274,7 +274,8 @@ python load_suite: [0.source, isolate=False, python=None, replay=None]
 python replay: [0.source='latest', 1.task=None, 2.trial=None, 6.options, store=None, suite=None, variant='base']
 python run: [0.suite, accept_changed_tasks=False, against=None, agent=None, cluster=None, env=None, extra_body=None,
   failed_in=None, faults=(), gateway=False, inject=False, interval='clopper-pearson', isolate=False, jobs=16, judge_model=None,
-  label=None, max_calls=100, max_cost=None, max_time=None, max_tokens=None, max_turns=20, model=None, processes=1,
-  python=None, reasoning_effort=None, require=(), sample=None, seed=0, stop_early=False, store=None, tags=(), tasks=(),
-  temperature=None, tool_timeout=60.0, trial_timeout=600.0, trials=20, user_model=None]
+  judge_temperature=None, label=None, max_calls=None, max_cost=None, max_time=None, max_tokens=None, max_turns=None,
+  model=None, processes=1, python=None, reasoning_effort=None, require=(), sample=None, seed=0, stop_early=False,
+  store=None, tags=(), tasks=(), temperature=None, tool_timeout=60.0, trial_timeout=600.0, trials=20, user_model=None,
+  user_temperature=None]
 python tool: [0.function=None, name=None]

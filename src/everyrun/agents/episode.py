@@ -318,7 +318,7 @@ class Episode:
 
     def _count_call(self) -> None:
         self._calls += 1
-        if self._calls > self.limits.calls:
+        if self._calls > self.limits.most_calls:
             raise Ended("call_limit")
 
     async def _answer(self, call: ToolCall, rejection: str | None = None) -> Step:

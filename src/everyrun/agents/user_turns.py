@@ -74,7 +74,7 @@ class UserTurns:
             if message.internal:
                 step = message
                 return "done"
-            if self._replies >= self._limits.turns:
+            if self._replies >= self._limits.most_turns:
                 return "turn_limit"
             # What is committed while the user thinks was done without the user's answer.
             self._add_before_user(await self._sandbox.poll())
@@ -92,9 +92,9 @@ class UserTurns:
 
     async def _call(self, call: ToolCall) -> UserCall:
         """Run a tool of the user's. Raises Ended once the task's rules allow no more."""
-        if len(self._calls) >= self._limits.calls:
+        if len(self._calls) >= self._limits.most_calls:
             raise InfrastructureError(
-                f"The simulated user made {self._limits.calls} calls and did not answer."
+                f"The simulated user made {self._limits.most_calls} calls and did not answer."
             )
         call = replace(call, id=f"user{len(self._trial.steps) + 1:05d}n{len(self._calls)}")
 

@@ -100,7 +100,7 @@ def _fork_options(
         if not (model or agent):
             raise InputError(f"{old.id} comes from a log. Name the model that goes on: --model.")
         most, usual = max(len(trial.steps) for trial in trials), Limits()
-        return options.but(max_turns=usual.turns + most, max_calls=usual.calls + most)
+        return options.but(max_turns=usual.most_turns + most, max_calls=usual.most_calls + most)
     options = options.but(user_model=options.user_model or old.options.model or SCRIPT)
     if agent and not old.options.agent:  # The recorded --model was the agent, and not its model.
         return replace(options, model=model, settings=ModelSettings())

@@ -66,6 +66,9 @@ def verify_options(options: RunOptions) -> None:
             "--temperature and the other request options apply to --model only, and with no "
             "--agent: your agent writes its own requests."
         )
+    has_script = (options.user_model or options.model) in (None, "script")
+    if has_script and options.user_temperature is not None:
+        raise InputError("no model plays the user. Give --user-model.", "--user-temperature")
     if options.cluster and (options.processes or 1) > 1:
         raise InputError("give --cluster or --processes, not both. Start more Dask workers.")
     if options.against and options.stop_early:

@@ -22,6 +22,7 @@ from everyrun.records import (
     AgentFunction,
     Fingerprint,
     InputError,
+    ModelSettings,
     RunOptions,
     Task,
     TrialSpec,
@@ -65,8 +66,8 @@ class Participants:
         user = options.user_model or options.model or SCRIPT
         return cls(
             {config: agent},
-            None if user == SCRIPT else models.get(user),
-            models.get(options.judge_model) if options.judge_model else None,
+            None if user == SCRIPT else models.get(user, ModelSettings(options.user_temperature)),
+            judge_of(options, models),
             replays=bool(options.replay),
         )
 
@@ -128,6 +129,11 @@ class Participants:
         if task.user and not task.user.replies:
             return solution_user(task)
         return ScriptedUser(task.user.replies if task.user else (), marks_gaps=bool(task.user))
+
+
+def judge_of(options: RunOptions, models: Models) -> Model | None:
+    settings = ModelSettings(options.judge_temperature)
+    return models.get(options.judge_model, settings) if options.judge_model else None
 
 
 def isolate_as_asked(suite: Suite, options: RunOptions) -> None:

@@ -8,7 +8,7 @@ from tempfile import TemporaryFile
 from everyrun.agents import Noop
 from everyrun.backends import stopping_when_full
 from everyrun.credentials import MASK
-from everyrun.engine.participants import Participants
+from everyrun.engine.participants import Participants, judge_of
 from everyrun.engine.prepare import TaskFixture, in_parallel, planned_fixtures, prepare_all
 from everyrun.engine.regrader import Regrader, check_digests, lacks_what_is_graded
 from everyrun.engine.run_inputs import refuse_measurement, verify_same_copies
@@ -53,7 +53,7 @@ async def _regrade(old: Run, trials: Iterable[Trial], store: Store, force: bool)
     with stopping_when_full(), TemporaryFile() as spool:
         async with Models() as models, started(suites, options.but(tasks=(), tags=())):
             warnings += verify_same_copies(old, suites, force)
-            model = models.get(options.judge_model) if options.judge_model else None
+            model = judge_of(options, models)
             participants = Participants.only(Noop(), model)
             prepared = await prepare_all(
                 fixtures, participants, replace(options, faults=(), inject=False)

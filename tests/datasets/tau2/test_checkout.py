@@ -121,6 +121,20 @@ def test_its_limits_fail_a_trial_whose_state_is_right(checkout, agent_says, turn
     assert (trial.outcome == "passed", trial.problem) == (problem is None, problem)
 
 
+def test_a_limit_that_is_given_holds_even_at_our_default(checkout):
+    trial, *_ = play(checkout, "refuse", ["No."], [*["Please?"] * 25, "###STOP###"], max_turns=20)
+
+    assert (trial.ended, trial.outcome) == ("turn_limit", "failed")
+
+
+def test_each_model_has_its_own_temperature(checkout):
+    options = {"user_temperature": 0, "judge_temperature": 0.5}
+    with ScriptedServer(in_order('{"It is polite.": true}')) as judge:
+        _, agent, user = play(checkout, "polite", ["No."], judge_model=judge.model, **options)
+
+    assert [each.requests[-1].get("temperature") for each in (agent, user, judge)] == [None, 0, 0.5]
+
+
 @pytest.mark.parametrize(
     ("reply", "outcome"),
     [
@@ -206,7 +220,7 @@ def test_a_replay_has_the_embedded_tasks_and_fails_each_abnormal_ending(checkout
     work = (
         OPENING + RENTED + said("assistant", "Open it.") + called("user", "open_lock", {}, "open")
     )
-    endings = "max_steps", "timeout", "too_many_errors", "user_error", "unexpected_error"
+    endings = "max_steps", "timeout", "too_many_errors", "user_error", "agent_error", "new_reason"
     runs = [(work + STOP, "user_stop", {"reward": 1}), *((work, e, {"reward": 0}) for e in endings)]
     results = write_results(tmp_path / "results.json", CRITERIA["unlock"], runs)
 

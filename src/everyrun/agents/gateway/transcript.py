@@ -141,7 +141,7 @@ class Transcript:
             self.calls.append(seen := SeenCall(message, place, call.id, signature(call)))
             if call.id in ran_at_provider:
                 self._add_result(seen, ran_at_provider[call.id])
-        if len(self.calls) > self._episode.limits.calls:
+        if len(self.calls) > self._episode.limits.most_calls:
             raise Ended("call_limit")
 
     def find_twins(self, calls: Sequence[SeenCall]) -> None:

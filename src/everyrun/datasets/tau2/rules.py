@@ -23,10 +23,8 @@ class StepRules(Rules):
 
     def limits(self, given: Limits) -> Limits:
         """Our default limits on turns and calls give way to the limit on steps."""
-        default = Limits()
-        turns = self.max_steps if given.turns == default.turns else given.turns
-        calls = self.max_steps * _CALLS_OF_A_STEP if given.calls == default.calls else given.calls
-        return replace(given, turns=turns, calls=calls)
+        calls = given.calls or self.max_steps * _CALLS_OF_A_STEP
+        return replace(given, turns=given.turns or self.max_steps, calls=calls)
 
     def is_last(self, message: Step) -> bool:
         is_marked = self.end_marker is not None and self.end_marker in message.text

@@ -43,6 +43,7 @@ def _read_simulation(record: TraceRecord) -> ImportedTrial:
     run, info = record.value, record.header
     reason = as_name(pick(run, "termination_reason"))
     broke = reason == "infrastructure_error"
+    is_unknown = reason not in ("", "infrastructure_error", "user_error")  # It scores those 0.
     messages = as_list(pick(run, "messages")) if broke else required_list(run, "messages")
     domain = as_name(pick(info, "environment_info/domain_name"))
     reward = pick(run, "reward_info/reward")
@@ -52,7 +53,7 @@ def _read_simulation(record: TraceRecord) -> ImportedTrial:
         steps=[step for index, message in enumerate(messages) for step in _steps(message, index)],
         outcome="errored" if broke else outcome_of(reward),
         error=as_text(pick(run, "info/error") or reason) if broke else None,
-        ended=_TAU2_ENDINGS.get(reason),
+        ended=_TAU2_ENDINGS.get(reason, "crashed" if is_unknown else None),
         usage={
             "agent": _usage(messages, "assistant", run.get("agent_cost")),
             "user": _usage(messages, "user", run.get("user_cost")),
