@@ -68,6 +68,7 @@ def test_a_wording_that_fails_is_named_and_a_script_plays_no_persona(tmp_path):
     assert {trial.persona for trial in result.trials()} == {None}
     assert not result.summary.by_persona
     assert "No persona was played" in result.run.warnings[0]
+    assert not everyrun.run(tmp_path, agent="noop", trials=1).run.warnings
 
 
 @pytest.mark.parametrize(("wordings", "personas"), [(2, 2), (4, 2), (3, 5), (4, 6)])

@@ -171,7 +171,8 @@ async def _verify_participants(prepared: Sequence[PreparedRun]) -> None:
 
 
 def _unplayed_personas(fixtures: Sequence[TaskFixture], who: Participants) -> Iterator[str]:
-    if not who.user_model and any(fixture.task.personas for fixture in fixtures):
+    could_matter = not (who.user_model or who.scripted)  # A script ignores the user's manner.
+    if could_matter and any(fixture.task.personas for fixture in fixtures):
         yield "No persona was played, since the user is a script. Give --user-model to play them."
 
 
