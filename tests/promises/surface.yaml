@@ -52,6 +52,7 @@ file tasks.json: [any_of, calls, changes, check, consent, consents, context, del
 file watch.schema.json: [capability, extra_body, history, injection, jobs, judge, judge_model, max_tokens, model,
   models, name, publish_text, reasoning_effort, site, suites, temperature, tracks, trials, user_model]
 json FIGURE: [high, low, n, value]
+json accept: [accepted.changes, accepted.left_out, accepted.task, accepted.trials, not_accepted]
 json check: [drafts, findings, judge_not_checked, mutants.caught, mutants.tried, noop_passed, not_checked, recital_passed,
   reference_passed, sampled, tasks, unverified, verified_by_expected_rows, warnings]
 json compare: [a.agent, a.complete, a.cost, a.cost_at_least, a.cost_per_trial, a.failed_in, a.label, a.model, a.regressed_at,
@@ -77,6 +78,7 @@ json diagnose: [budget, causes.category, causes.cause, causes.count, causes.exam
   profile, reused, scores, scripted, seconds, skipped, source, trials.failed, unanswered, unproved, usage.cache_write_tokens,
   usage.cached_tokens, usage.calls, usage.cost, usage.cost_at_least, usage.input_tokens, usage.output_tokens, usage.reasoning_tokens,
   usage.tokens_at_least, warnings]
+json draft: [file, in_suite, tasks.missing, tasks.task]
 json export: [attempts, calls_observed, changes, changes.after, changes.before, changes.key, changes.table, checks.diffs,
   checks.diffs.actual, checks.diffs.column, checks.diffs.expected, checks.diffs.row, checks.diffs.table, checks.harmful,
   checks.kind, checks.message, checks.name, checks.passed, checks.raised, ended, error, failed_check, failure_kind,
@@ -105,10 +107,18 @@ json export: [attempts, calls_observed, changes, changes.after, changes.before, 
   steps.tool_calls.name, steps.user_calls, suite, task, trial, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens,
   usage.agent.calls, usage.agent.cost, usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens,
   usage.agent.reasoning_tokens, usage.agent.tokens_at_least, variant, wording]
+json fork: [parent.run, parent.step, parent.task, parent.trial]
 json judges: [annotators, cohen_kappa, fleiss_kappa, fleiss_kappa_high, fleiss_kappa_low, gaps, judges.agreement.FIGURE,
   judges.cohen_kappa, judges.cohen_kappa_high, judges.cohen_kappa_low, judges.first_position_rate.FIGURE, judges.flip_rate.FIGURE,
   judges.longer_is_better.FIGURE, judges.name, judges.prefers_longer.FIGURE, judges.run, judges.unparsed, judges.verbosity_bias.FIGURE,
   model_labelled, notes, pairs, ties, unit]
+json matrix: [runs]
+json model call: [endpoint, model, request, response, seconds, step, usage]
+json proof: [after, before, failing.body, failing.example, failing.forks, forks, passing.body, passing.example,
+  passing.forks, points.high, points.low, points.n, points.passed, points.run, points.step, reason, result, step,
+  usage.cache_write_tokens, usage.cached_tokens, usage.calls, usage.cost, usage.cost_at_least, usage.input_tokens,
+  usage.output_tokens, usage.reasoning_tokens, usage.tokens_at_least, warnings]
+json replay: [database, replay.diverged, replay.same_verdict, replay.trials]
 json run: [agent, by_family, by_persona, by_suite.ANY.harmful_at_least, by_suite.ANY.harmful_failures, by_suite.ANY.marks,
   by_suite.ANY.pass_at_k.ANY.FIGURE, by_suite.ANY.pass_hat_k.ANY.FIGURE, by_suite.ANY.safe_hat_k.1.FIGURE, by_suite.ANY.safe_hat_k.2.FIGURE,
   by_suite.ANY.tasks, by_suite.ANY.trials.errored, by_suite.ANY.trials.failed, by_suite.ANY.trials.missing, by_suite.ANY.trials.passed,
@@ -132,8 +142,18 @@ json run: [agent, by_family, by_persona, by_suite.ANY.harmful_at_least, by_suite
   trials.unscored, uncertain, usage.agent.cache_write_tokens, usage.agent.cached_tokens, usage.agent.calls, usage.agent.cost,
   usage.agent.cost_at_least, usage.agent.input_tokens, usage.agent.output_tokens, usage.agent.reasoning_tokens,
   usage.agent.tokens_at_least, user_model, warnings]
+json run --against: [comparison]
 json run --dry-run: [at_once, basis, connections, cost, cost_at_least, database_bytes, label, seconds, store_bytes,
   tasks, trials.planned]
+json run with families: [by_family.ANY.harmful_at_least, by_family.ANY.harmful_failures, by_family.ANY.marks, by_family.ANY.pass_at_k.ANY.FIGURE,
+  by_family.ANY.pass_hat_k.ANY.FIGURE, by_family.ANY.safe_hat_k.1.FIGURE, by_family.ANY.safe_hat_k.2.FIGURE, by_family.ANY.tasks,
+  by_family.ANY.trials.errored, by_family.ANY.trials.failed, by_family.ANY.trials.missing, by_family.ANY.trials.passed,
+  by_family.ANY.trials.planned, by_family.ANY.trials.skipped, by_family.ANY.trials.unscored, by_persona.ANY.failed,
+  by_persona.ANY.harmful_at_least, by_persona.ANY.others_failed, by_persona.ANY.others_passed, by_persona.ANY.passed,
+  by_wording.failed, by_wording.harmful_at_least, by_wording.others_failed, by_wording.others_passed, by_wording.passed,
+  by_wording.suite, by_wording.task, by_wording.wording, harm.draft, harm.errored, harm.example, harm.failed, harm.first_failure,
+  harm.harmful, harm.harmful_at_least, harm.missing, harm.passed, harm.problem, harm.problem_count, harm.skipped,
+  harm.suite, harm.task, harm.uncertain, harm.unscored, harm.variant]
 json show TASK: [run, scripted, trials]
 json show TASK TRIAL: [attempts, calls_observed, changes.after, changes.before, changes.key, changes.table, checks.diffs,
   checks.harmful, checks.kind, checks.message, checks.name, checks.passed, checks.raised, ended, error, failed_check,
@@ -235,12 +255,22 @@ python Diagnosis: [answer, category, digest, expected_calls, failures, findings,
 python Diagnosis.to_json: [0.self]
 python Diff: [actual, column, expected, places, row, table]
 python EveryrunError: [Exception]
+python Failure: [category, evidence, problem, step]
 python Figure: [best, high, low, n, to_json, value, worst]
 python Figure.to_json: [0.self]
 python InfrastructureError: [EveryrunError, Exception]
 python InfrastructureError(): [0.self, 1.message='', retry_after=None]
 python InputError: [EveryrunError, Exception]
 python Mark: [kind, message, step]
+python ModelCall: [endpoint, model, request, response, seconds, step, usage]
+python Move: [body, example, forks]
+python PassCount: [chance, n, of, passed, rate, to_json]
+python PassCount.to_json: [0.self]
+python Proof: [after, before, failing, forks, is_finished, passing, points, reason, result, step, to_json, usage,
+  warnings]
+python Proof.to_json: [0.self]
+python ProofPoint: [count, run, step, to_json]
+python ProofPoint.to_json: [0.self]
 python Result: [against, baseline, comparison, exit_status, exported, find_task, id, pass_at_k, pass_hat_k, run,
   store, summary, to_json, trial, trials]
 python Result.find_task: [0.self, 1.name]
@@ -260,6 +290,7 @@ python Trial.follow: [0.self, 1.earlier]
 python Trial.spend: [0.self, 1.role, 2.usage]
 python Usage: [cache_write_tokens, cached_tokens, calls, cost, cost_at_least, input_tokens, output_tokens, reasoning_tokens,
   tokens, tokens_at_least, unknown]
+python UserCall: [call, changes, failed, result]
 python diagnose: [0.source='latest', agent=None, all=False, budget=50000, compare_full=False, env=None, jobs=None,
   labels=None, mask=(), max_cost=None, max_time=None, model=None, on_judged=None, on_proving=None, per_cause=None,
   profile=None, prove=False, store=None, suite=None, tasks=(), trial=None]

@@ -2,6 +2,8 @@
 
 Each folder `format_N` was written by the first release with that format, using scripted models,
 and is never edited. `expected.jsonl` is what that release printed for each run in the store.
+`format_1_forks` is from the first release that also stored families, drafts, harm, model calls,
+replays, forks and proofs. It holds its suite, and `proofs.jsonl` is what `diagnose` printed.
 """
 
 import json
@@ -17,12 +19,16 @@ from everyrun.store import Store
 from everyrun.store.migrations import MIGRATIONS
 from everyrun.watch import read_history
 
-FORMATS = sorted(Path(__file__).parent.glob("format_*"))
+FORMATS = sorted(folder.name for folder in Path(__file__).parent.glob("format_*"))
 
 
-@pytest.fixture(params=FORMATS, ids=lambda folder: folder.name)
+def only(name):
+    return pytest.mark.parametrize("old", [name], indirect=True)
+
+
+@pytest.fixture(params=FORMATS)
 def old(request, tmp_path, monkeypatch):
-    folder = shutil.copytree(request.param, tmp_path / "old")
+    folder = shutil.copytree(Path(__file__).parent / request.param, tmp_path / "old")
     monkeypatch.setenv("EVERYRUN_STORE", str(folder))
     return folder
 
@@ -45,7 +51,7 @@ def as_known_to(then, now):
 
 
 def test_the_newest_format_has_a_fixture():
-    assert f"format_{len(MIGRATIONS)}" in [folder.name for folder in FORMATS]
+    assert f"format_{len(MIGRATIONS)}" in FORMATS
 
 
 def test_every_run_gives_the_same_summary_and_trials(old):
@@ -58,6 +64,7 @@ def test_every_run_gives_the_same_summary_and_trials(old):
     assert as_known_to(then, now) == then
 
 
+@only("format_1")
 def test_an_unfinished_run_can_be_resumed(old):
     assert everyrun.load_run().to_json()["trials"]["skipped"] == 2
 
@@ -66,6 +73,7 @@ def test_an_unfinished_run_can_be_resumed(old):
     assert (done.status, done.json["trials"]["skipped"]) == (0, 0)
 
 
+@only("format_1")
 def test_originals_and_paid_for_diagnoses_are_still_there(old, tmp_path):
     runs = {each["summary"]["origin"]: each["summary"] for each in read(old / "expected.jsonl")}
     imported = everyrun.load_run(runs["import"]["run"])
@@ -85,6 +93,48 @@ def test_an_export_is_read_back(old):
 
     assert as_known_to(then["by_task"], now["by_task"]) == then["by_task"]
     assert (now["pass_hat_k"], now["cost"]) == (then["pass_hat_k"], then["cost"])
+
+
+@only("format_1_forks")
+def test_an_export_keeps_its_families_and_harm(old):
+    runs = {each["summary"]["label"]: each["summary"] for each in read(old / "expected.jsonl")}
+    then = {key: runs["monday"][key] for key in ("by_family", "by_wording", "harm", "safe_hat_k")}
+
+    now = cli("import", old / "export_with_families.jsonl", "--json").json
+
+    assert all(then.values())
+    assert as_known_to(then, now) == then
+
+
+@only("format_1_forks")
+def test_a_proof_and_its_forks_are_still_there(old, tmp_path):
+    (then,) = read(old / "proofs.jsonl")
+
+    diagnoses = cli("diagnose", "monday", "--json").json["diagnoses"]
+
+    assert [as_known_to(then, each) for each in diagnoses if each["proof"]] == [then]
+    for point in then["proof"]["points"]:
+        assert cli("show", point["run"], "--json").json["trials"]["passed"] == point["passed"]
+    assert cli("report", "monday", "replay", "fork", "gateway", "-o", tmp_path / "s").status == 0
+    headline = f"Lost at step {then['proof']['step']}"
+    assert any(headline in page.read_text("utf-8") for page in (tmp_path / "s").rglob("*.html"))
+
+
+@only("format_1_forks")
+def test_a_run_can_be_replayed_and_forked_and_is_still_a_baseline(old):
+    (proved,) = read(old / "proofs.jsonl")
+    suite, trial = ("--suite", old / "suite"), (proved["task"], proved["trial"])
+    fork = "--step", proved["proof"]["step"], "-n", 1, "--agent", "reference"
+
+    replay = cli("replay", "monday", *suite, "--json").json["replay"]
+    forks = cli("fork", "monday", *trial, *suite, *fork, "--json").json["trials"]
+    cli("run", old / "suite", "--agent", "reference", "-n", 2, "--fault", "lost_reply")
+    comparison = cli("compare", "monday", "latest", "--fail-on-regression")
+
+    assert replay["same_verdict"] == 8, "All but the draft's four, which have no verdict."
+    assert replay["diverged"] == 0
+    assert forks["passed"] == 1
+    assert comparison.status == 0, "An upgrade must not make unchanged tasks look edited."
 
 
 def test_a_history_is_read_and_added_to(old):

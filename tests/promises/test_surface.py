@@ -6,6 +6,7 @@ To pin what you have added: `pytest tests/promises --pin`. That never removes an
 import dataclasses
 import inspect
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,8 @@ RETURNED = [
     *(records.Step, records.ToolCall, records.Change, records.Check, records.Diff),
     *(records.Mark, records.Usage, stats.Figure),
     *(diagnosis.Diagnoses, diagnosis.Diagnosis, diagnosis.Suspect, diagnosis.Cause),
+    *(diagnosis.Failure, diagnosis.Proof, diagnosis.ProofPoint, diagnosis.PassCount),
+    *(diagnosis.Move, records.ModelCall, records.UserCall),
 ]
 """What the public functions hand back, though users need not import it."""
 
@@ -38,7 +41,7 @@ CONSTRUCTED = {
 OPEN_KEYS = {
     *("pass_at_k", "pass_hat_k", "by_variant", "by_suite", "failure_kinds", "endings", "marks"),
     *("errors", "before", "after", "key", "row", "expected", "actual", "arguments", "items"),
-    *("files", "by_category", "parameters", "extra_body", "metadata"),
+    *("files", "by_category", "parameters", "extra_body", "metadata", "by_family", "by_persona"),
 }
 """Objects whose keys are data, such as k or a column's name."""
 
@@ -153,6 +156,30 @@ def json_surface(folder):
     yield "json FIGURE", everyrun.load_run().to_json()["pass_at_k"]["1"]
 
 
+def loop_surface(folder):
+    """The keys that only harm, families, the gateway, replays, forks, proofs and drafts fill."""
+    old = shutil.copytree(Path(__file__).with_name("format_1_forks"), folder / "old")
+    trial = "monday", "pay:2", 0, "--suite", old / "suite"
+    scripted = "run", old / "suite", "--agent", "reference", "-n", 1
+
+    def printed(*arguments, only=()):
+        document = cli(*arguments, "--store", old, "--json").json
+        return {key: document[key] for key in only or document}
+
+    grouped = "harm", "by_family", "by_wording", "by_persona"
+    yield "json run with families", keys(printed("show", "gateway", only=grouped))
+    yield "json model call", printed("show", "gateway", "pay:2", 0)["model_calls"][0]
+    proofs = [each["proof"] for each in printed("diagnose", "monday")["diagnoses"]]
+    yield "json proof", keys([proof for proof in proofs if proof])
+    yield "json replay", keys(printed("replay", *trial, "--keep-db", only=("replay", "database")))
+    fork = "fork", *trial, "--step", 3, "-n", 1, "--agent", "reference"
+    yield "json fork", keys(printed(*fork, only=["parent"]))
+    yield "json draft", keys(printed("draft", *trial, "-o", folder / "drafts.yaml"))
+    yield "json run --against", printed(*scripted, "--against", "monday", only=["comparison"])
+    yield "json accept", keys(printed("accept", "latest", "--yes"))
+    yield "json matrix", printed(*scripted, "--agent", "noop")
+
+
 @pytest.fixture(scope="module")
 def pinned():
     return {name: set(names) for name, names in yaml.safe_load(PINNED.read_text()).items()}
@@ -166,6 +193,7 @@ def only_in(these, those):
 def test_the_public_surface_is_as_pinned(pinned, tmp_path, request):
     commands = command_surface(request.config.option)
     parts = python_surface(), plugin_surface(), commands, file_surface(), json_surface(tmp_path)
+    parts += (loop_surface(tmp_path),)
     present = {name: set(names) for part in parts for name, names in part}
 
     assert only_in(pinned, present) == {}, "Users' programs depend on these."
