@@ -154,3 +154,13 @@ def test_redacted_json_is_still_json_of_the_same_shape(texts):
     redacted = redact(json.dumps(texts), secrets)
     assert len(json.loads(redacted)) == len(texts)
     assert not any(secret in redacted for secret in secrets)
+
+
+def test_only_a_url_that_may_hold_a_credential_is_searched():
+    assert not known_secrets().may_be_in('{"model":"compat/m@http://127.0.0.1:80/v1","to":"a@b"}')
+    for text in (
+        *("x://a:é\x01b@host", "x://a?PassWord=1", "x://a?b=1&PWD=1", "x://a?Api-Key=abcdefgh"),
+        *("x://a?access_token=abcdefgh", "x://a?client_secret=abcdefgh", "x://a?passwD=1"),
+    ):
+        assert redact(text) != text
+        assert known_secrets().may_be_in(json.dumps(text))

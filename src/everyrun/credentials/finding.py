@@ -66,6 +66,9 @@ _URL_KEY = re.compile(
     r"|(?:api[-_]?key|access_token|client_secret)=([\w.~+%-]{8,})|key=([\w.~+%-]{20,}))"
 )
 _URL_SETTING = re.compile(r"(?i)[?&]key=([\w.~+%-]{8,})")
+# Looser than those three and `_DSN_PASSWORD`, so that they also hold of a text's JSON.
+_URL_USER = re.compile(r"://[^/ ]*@")
+_NAMED_VALUE = re.compile(r"(?i)(?:key|token|secret|password|passwd|pwd)=")
 _AUTHORIZATION = re.compile(r"(?i)authorization\W{1,8}(?:bearer|basic) ([\w.~+/=-]{8,})")
 _DSN = re.compile(r"(?i)\b(?:host|dbname|server|data source)=")
 _DSN_PASSWORD = re.compile(r"""(?i)\b(?:password|pwd)=(?:'([^'"\n]+)'|([^\s;&'"\\]+))""")
@@ -114,6 +117,16 @@ def marked_spans(text: str, *, in_error: bool = False) -> Iterator[Span]:
     if "uthorization" in text:
         patterns.append(_AUTHORIZATION)
     return (m.span(m.lastindex or 0) for pattern in patterns for m in pattern.finditer(text))
+
+
+def may_mark_a_url(text: str) -> bool:
+    """Whether the text, or a record's JSON, has a URL and may mark a credential.
+
+    Most URLs, such as a model's address, hold none.
+    """
+    return "://" in text and bool(
+        _URL_USER.search(text) or ("=" in text and _NAMED_VALUE.search(text))
+    )
 
 
 def _named(name: str, value: str) -> Iterator[str]:

@@ -25,6 +25,7 @@ from everyrun.credentials.finding import (
     credentials_in,
     is_credential,
     marked_spans,
+    may_mark_a_url,
 )
 from everyrun.environ import original_environment, snapshot
 
@@ -50,7 +51,7 @@ _WORD_START = r"(?:(?<![^\W_])(?<!\d[.,])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<= -p
 _WORD_END = r"(?![^\W_]|[.,]\d)"
 _CUT = re.compile(r" ?(?:…|\.\.\.) ?")
 _SHORTEST_PIECE = 6
-_MARKERS = ("://", "assword=", "wd=", "WD=", "ASSWORD=", "uthorization")
+_MARKERS = ("assword=", "wd=", "WD=", "ASSWORD=", "uthorization")
 
 
 def is_distinctive(value: str) -> bool:
@@ -94,7 +95,7 @@ class Secrets:
 
     def may_be_in(self, text: str) -> bool:
         """A quick test, which is never wrongly False, also of a record's JSON."""
-        return any(hint in text for hint in self._hints)
+        return any(hint in text for hint in self._hints) or may_mark_a_url(text)
 
     def spans(self, text: str, *, in_error: bool = False, words: bool = True) -> Iterator[Span]:
         """In any order. The suite's own words are no excuse `in_error`, where code is speaking."""
