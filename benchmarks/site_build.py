@@ -1,12 +1,15 @@
 """How long the site of a large run takes to write, and its first page to open.
 
-    python benchmarks/site_build.py [--tasks 507]
+    python benchmarks/site_build.py [--tasks 507] [--as-model]
 
 The scripted agent plays the retail suite 20 times a task. Its trials are then copied under new task
-names until there are enough tasks. Opening the page needs Playwright, and chromium on PATH.
+names until there are enough tasks. With --as-model they are stored as `--model` stores its own,
+so the site also holds each request. Opening the page needs Playwright, and chromium on PATH.
 """
 
 import argparse
+import gc
+import random
 import shutil
 import statistics
 import tempfile
@@ -18,9 +21,13 @@ from pathlib import Path
 
 import everyrun
 from everyrun.engine import Result
+from everyrun.messages.dialects.chat import chat_messages
 from everyrun.records import Run, Step
 from everyrun.report.site import write_site
 from everyrun.store import Store
+from everyrun.suites import load_suite
+
+MODEL = {"model": "compat/scripted", "protocol": "chat-completions", "parameters": {}}
 
 
 def reworded(step: Step) -> Step:
@@ -29,7 +36,23 @@ def reworded(step: Step) -> Step:
     return replace(step, text=f"{step.text} ({uuid.uuid4().hex[:8]})") if spoken else step
 
 
-def large_run(store: Path, tasks: int) -> Result:
+def as_reply(step: Step) -> Step:
+    """With what the built-in agent keeps of a model's reply, whose call ids are never alike."""
+    if step.role != "assistant":
+        return step
+    calls = [replace(call, id=f"call_{uuid.uuid4().hex[:24]}") for call in step.tool_calls]
+    raw = {
+        "source": f"{MODEL['protocol']} {MODEL['model']}",
+        "items": chat_messages([replace(step, tool_calls=calls)]),
+        "ids": [call.id for call in calls],
+        "seconds": random.uniform(0.5, 5),
+        "tokens": [random.randrange(1000, 9000), random.randrange(20, 200)],
+        "tools": "retail",
+    }
+    return replace(step, raw=raw)
+
+
+def large_run(store: Path, tasks: int, as_model: bool) -> Result:
     played = everyrun.run("retail", agent="flaky", trials=20, store=store)
     trials = {planned.task: list(played.trials(planned.task)) for planned in played.run.plan}
     originals = list(islice(cycle(played.run.plan), tasks))
@@ -40,6 +63,10 @@ def large_run(store: Path, tasks: int) -> Result:
         for old, new in zip(originals, plan, strict=True)
         for trial in trials[old.task]
     )
+    if as_model:
+        run.models["agent"] = MODEL
+        tools = {"retail": [tool.info.spec for tool in load_suite("retail").environment.tools]}
+        copies = (replace(t, steps=list(map(as_reply, t.steps)), tools=tools) for t in copies)
     with Store(store) as opened:
         opened.add_run(run, copies)
     return Result(run, store)
@@ -71,9 +98,12 @@ def seconds_to_open(page: Path) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", type=int, default=507)
-    tasks = parser.parse_args().tasks
+    parser.add_argument("--as-model", action="store_true")
+    options = parser.parse_args()
+    tasks = options.tasks
+    gc.set_threshold(20_000)  # As the command line does.
     with tempfile.TemporaryDirectory() as scratch:
-        result = large_run(Path(scratch, "store"), tasks)
+        result = large_run(Path(scratch, "store"), tasks, options.as_model)
         counts = result.summary.trials
         print(f"{tasks} tasks, {counts.planned:,} scripted trials, {counts.failed:,} failed")
         for transcripts in (False, True):

@@ -37,12 +37,13 @@ def local_folders(results: Iterable[Result]) -> tuple[str, ...]:
     return tuple(sorted(map(str, folders), key=lambda folder: (-len(folder), folder)))
 
 
-def publishable(text: str, folders: tuple[str, ...], credentials: Iterable[str] = ()) -> str:
+def publishable(text: str, folders: tuple[str, ...], credentials: Sequence[str] = ()) -> str:
     """A site travels further than a terminal, so other people's keys go too, by their shape.
 
     `credentials` have that shape somewhere on the page, and are masked on all of it.
     """
-    text = _masker().including(credentials).apply(printable(text))
+    masker = _masker().including(credentials) if credentials else _masker()
+    text = masker.apply(printable(text))
     for folder in folders:
         if folder in text:
             text = re.sub(rf"(?<![\w.]){re.escape(folder)}(?![\w-])", "…", text)

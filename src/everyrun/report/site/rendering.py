@@ -97,14 +97,19 @@ class Renderer:
 
     def step(self, view: trial.StepView) -> Markup:
         """One step of a conversation. Those that look the same are rendered once."""
+        message, model_call = self._macros["message"], self._macros["model_call"]
         key = view.cache_key
-        return self._once(key, self._message, view) if key else self._message(view)
+        markup = self._once(key, message, view) if key else message(view)
+        if not view.calls:
+            return markup
+        # Their times and tokens are never alike, so they are put into the step afterwards.
+        calls = "".join(model_call(call, index) for index, call in view.calls)
+        start, end, rest = str(markup).rpartition("</div>")
+        return Markup(f"{start}{calls}{end}{rest}")
 
     @cached_property
-    def _message(self) -> Callable[..., Markup]:
-        module = self._environment.get_template("steps.html").module
-        macro: Callable[..., Markup] = vars(module)["message"]
-        return macro
+    def _macros(self) -> dict[str, Callable[..., Markup]]:
+        return vars(self._environment.get_template("steps.html").module)
 
     def _once(self, key: Hashable, macro: Callable[..., Markup], *arguments: object) -> Markup:
         """What the macro makes of its arguments, which `key` must tell from any others."""

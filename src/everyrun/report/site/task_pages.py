@@ -68,7 +68,8 @@ class TaskPages:
 
     @cached_property
     def _calls(self) -> dict[TrialKey, list[CallView]]:
-        return {t.key: model_calls(self._data.run, t, self._tools) for t in self._trials}
+        calls = partial(model_calls, self._data.run, tools=self._tools, offers={})
+        return {trial.key: calls(trial) for trial in self._trials}
 
     def _pair(self, trial: Trial) -> FailureBesidePass | None:
         return self._passing.beside(trial, self._diagnosed.get(trial.key))

@@ -43,8 +43,16 @@ class CallView:
         return " · ".join(filter(None, [took, *tokens]))
 
 
-def model_calls(run: Run, trial: Trial, tools: ToolsByKey = lambda _: None) -> list[CallView]:
-    """In order. Of the built-in agent, not the replies that a replay or a fork only repeats."""
+def model_calls(
+    run: Run,
+    trial: Trial,
+    tools: ToolsByKey = lambda _: None,
+    offers: dict[str, OfferedTools] | None = None,
+) -> list[CallView]:
+    """In order. Of the built-in agent, not the replies that a replay or a fork only repeats.
+
+    `offers` keeps what is made of `tools`, for trials that share it.
+    """
     if trial.model_calls:
         return [
             CallView(
@@ -62,7 +70,7 @@ def model_calls(run: Run, trial: Trial, tools: ToolsByKey = lambda _: None) -> l
         return []
     calls, described = [], run.models.get("agent", {})
     author = f"{described.get('protocol')} {described.get('model')}"
-    offers: dict[str, OfferedTools] = {}
+    offers = {} if offers is None else offers
     for number, step in enumerate(trial.steps, 1):
         raw = step.raw or {}
         if "seconds" not in raw or (run.parent and number < run.parent.step):

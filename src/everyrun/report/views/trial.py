@@ -94,8 +94,11 @@ class StepView:
 
     @property
     def cache_key(self) -> Hashable | None:
-        """The same for steps that look the same. None if a diagnosis or a mark sets it apart."""
-        if self.marks or self.findings or self.suspect or self.ledger or self.proved or self.calls:
+        """The same for steps that look the same, their `calls` aside.
+
+        None if a diagnosis or a mark sets it apart.
+        """
+        if self.marks or self.findings or self.suspect or self.ledger or self.proved:
             return None
         step = self.step
         calls = repr([(call.name, call.arguments, call.malformed) for call in step.tool_calls])
