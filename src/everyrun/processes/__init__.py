@@ -26,7 +26,7 @@ from everyrun.processes.children import (
     tail,
 )
 from everyrun.processes.commands import Command
-from everyrun.processes.environment import unusable
+from everyrun.processes.environment import originals, unusable
 from everyrun.processes.environment.addresses import postgres_parts, sqlite_file
 from everyrun.processes.environment.env_files import (
     find_env_files,

@@ -16,9 +16,9 @@ import pkgutil
 import socket
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -28,7 +28,9 @@ from typing import Any
 from everyrun.processes.agent.conversation import RelayedConversation
 from everyrun.processes.agent.driver import drive, verify_agent
 from everyrun.processes.channel import Channel, Methods
+from everyrun.processes.environment import originals
 from everyrun.processes.environment.env_files import masking_env_files
+from everyrun.processes.environment.unusable import NeedsIsolation
 from everyrun.processes.fork_server.application import ApplicationServer
 from everyrun.processes.protocol import BlockingChannel, RpcError, parent_socket
 from everyrun.processes.user_code.background import untracked
@@ -91,6 +93,8 @@ class TrialProgram:
         setup, agent = call["params"]
         self._guards.enter_context(patched())
         self._guards.enter_context(masking_env_files(setup["masked"]))
+        if setup["original"]:
+            self._guards.enter_context(originals.OriginalGuard(**setup["original"]).guarding())
         imported = None
         if setup["warm"]:
             self._find_packages(setup)
@@ -133,7 +137,8 @@ class TrialProgram:
     async def _on_main_thread(self, job: Callable[..., Any], *arguments: Any) -> Any:
         outcome: Future[Any] = Future()
         self._jobs.put((partial(job, *arguments), outcome))
-        return await asyncio.wrap_future(outcome)
+        with _reporting_refusals():
+            return await asyncio.wrap_future(outcome)
 
     def _load(self, setup: Mapping[str, Any]) -> list[dict[str, Any]]:
         """Import the tools, if any, and tell them of the trial. Returns their descriptions."""
@@ -163,7 +168,8 @@ class TrialProgram:
         self._tools = host(setup["tools"], self._tool_thread)
 
     async def _call_tool(self, name: str, arguments: Mapping[str, Any]) -> Any:
-        return await self._tools.call(name, arguments)
+        with _reporting_refusals():
+            return await self._tools.call(name, arguments)
 
     def _load_agent(self, name: str, folder: str) -> None:
         if self._load_error:
@@ -190,6 +196,16 @@ class TrialProgram:
 
         with untracked():
             return asyncio.run_coroutine_threadsafe(call(), self._loop)
+
+
+@contextmanager
+def _reporting_refusals() -> Iterator[None]:
+    """Raise NeedsIsolation at the end if the user's own database was tried, whatever came of it."""
+    try:
+        yield
+    finally:
+        if originals.refusals:
+            raise NeedsIsolation(originals.refusals[-1])
 
 
 def _as_json(value: Any) -> Any:

@@ -20,8 +20,10 @@ from everyrun.processes import (
     Terminal,
     Variables,
     debugging,
+    originals,
     patched,
     routing_output,
+    sqlite_file,
 )
 from everyrun.records import Ignored, InputError, Limits, Refused, Row, Task, describe, find_table
 from everyrun.sandbox.isolation_checks import isolation_check
@@ -149,6 +151,9 @@ class Environment:
             if self.owns_template:
                 await stack.enter_async_context(self._template(scratch))
             self.ignored.verify(self.backend.schema, self.where)
+            self._original = self._describe_original()
+            if self._original:
+                stack.enter_context(originals.OriginalGuard(**self._original).guarding())
             self._router = TrialRouter()
             if self.services:
                 await stack.enter_async_context(self._router.listening())
@@ -205,6 +210,16 @@ class Environment:
                     sandbox.add_tool(spec, connection)
             yield sandbox
 
+    def _describe_original(self) -> dict[str, Any] | None:
+        """The arguments of an `OriginalGuard`, for a SQLite backend."""
+        if self.variables.kind != "sqlite":
+            return None
+        passed = self.variables.overrides({})
+        return {
+            "tables": {name: list(table.columns) for name, table in self.backend.schema.items()},
+            "allowed": [p for n in self.variables.fixed if (p := sqlite_file(passed[n] or ""))],
+        }
+
     def _launch_settings(self, sandbox: Sandbox) -> tuple[Mapping[str, str], dict[str, Any]]:
         """The variables of a trial's own process, and what it is told when it starts."""
         values = sandbox.agent_values()
@@ -213,6 +228,7 @@ class Environment:
         return sandbox.agent_environment({"trial_id": sandbox.trial_id, **values}), {
             "tools": [[str(f), w] for f, w in self.tool_files if sandbox.isolation.tools],
             "trial": trial,
+            "original": self._original,
             "masked": [*self.variables.in_files, *sandbox.model_variables],
             "varying": [*self.variables.per_trial, *gateway],
             "needs": ["pydantic", *["psycopg"] * (self.variables.kind == "postgres")],

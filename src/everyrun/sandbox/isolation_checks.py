@@ -11,6 +11,7 @@ from everyrun.processes import (
     FIX,
     StateWatch,
     Variables,
+    originals,
     postgres_parts,
     reachable,
     sqlite_file,
@@ -27,11 +28,13 @@ def isolation_check(
 
     That is, if it tried the user's own database, or the tools changed state that trials share.
     """
-    attempts = unusable.attempts
+    attempts, refusals = unusable.attempts, len(originals.refusals)
 
     def verify() -> None:
         if unusable.attempts != attempts:
             raise unusable.NeedsIsolation(unusable.PROBLEM)
+        if len(originals.refusals) != refusals:
+            raise unusable.NeedsIsolation(originals.refusals[-1])
         if not isolation.tools and (name := tool_state.changed()):
             fix = "Add `isolate: true` to suite.yaml, or pass --isolate."
             raise unusable.NeedsIsolation(

@@ -10,8 +10,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from everyrun.backends import stopping_when_full
+from everyrun.processes import originals
 
-_PREFIX = "everyrun-scratch-"
 _FILES_PER_TRIAL = 12
 """Five for a SQLite copy, and the rest for sockets and the pipes of an agent or a tool server."""
 _SHARED_FILES = 128
@@ -29,7 +29,7 @@ def scratch_folder() -> Iterator[Path]:
     with ExitStack() as stack, stopping_when_full():
         _remove_abandoned()
         while True:
-            folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=_parent_folder()))
+            folder = Path(tempfile.mkdtemp(prefix=originals.SCRATCH_PREFIX, dir=_parent_folder()))
             stack.callback(shutil.rmtree, folder, ignore_errors=True)
             with suppress(Timeout, FileNotFoundError):
                 # Locking makes a folder that was swept again, and no longer private. This tells.
@@ -47,7 +47,7 @@ def _parent_folder() -> str:
 
 
 def _remove_abandoned() -> None:
-    for folder in Path(_parent_folder()).glob(f"{_PREFIX}*"):
+    for folder in Path(_parent_folder()).glob(f"{originals.SCRATCH_PREFIX}*"):
         with suppress(OSError):  # A lock that is held raises Timeout, which is an OSError.
             if not folder.is_symlink():
                 with FileLock(folder / "lock", timeout=0):

@@ -16,6 +16,7 @@ from everyrun.processes import (
     ChannelClosed,
     Child,
     Methods,
+    NeedsIsolation,
     RpcError,
     Terminal,
     connected_child,
@@ -198,7 +199,8 @@ class TrialProcess:
         return True
 
     def _new_channel(self) -> Channel:
-        return Channel({"terminal": self._use_terminal}, errors=(AgentCrashed, Outage, StopRun))
+        errors = AgentCrashed, NeedsIsolation, Outage, StopRun
+        return Channel({"terminal": self._use_terminal}, errors=errors)
 
     def _keep_output(self) -> None:
         self._stack.enter_context(keeping_output(self._child.errors, "isolated process"))
