@@ -6,7 +6,7 @@ from support.suites import PAY_BEN, write_suite
 
 import everyrun
 from everyrun.diagnosis import diagnose
-from everyrun.records import Check, Diff, Step, ToolCall
+from everyrun.records import Change, Check, Diff, Step, ToolCall
 
 LOOK = ("get_wallet", {"wallet_id": 1})
 PAY_CLEO = ("pay", {"payer": 1, "payee": 3, "cents": 100})
@@ -50,6 +50,21 @@ def test_the_top_suspect_made_the_wrong_row_or_left_it_out(tmp_path, calls, step
     [diagnosis] = diagnose(played(tmp_path, calls)).diagnoses
     top = diagnosis.suspects[0]
     assert (top.step, top.signal, top.cause) == (step, "state", cause)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "step", "cause"),
+    [
+        ({"owner": "sam"}, 3, "edit wrote a wrong value"),
+        ({"author": "sam"}, 5, "a write to tickets is missing"),
+    ],
+)
+def test_a_call_that_passes_a_cells_old_value_wrote_it(arguments, step, cause):
+    edit, row = call("edit", id=1, **arguments), {"id": 1, "owner": "sam"}
+    edit[1].changes = [Change("tickets", row | {"open": 0}, row | {"open": 1}, {"id": 1})]
+    checks = [Check("state", False, diffs=[Diff("tickets", {"id": 1}, "owner", "kim", "sam")])]
+    top = one(talk(user("Give it to Kim."), edit, says("Done."), checks=checks)).suspects[0]
+    assert (top.step, top.cause) == (step, cause)
 
 
 def unpaid(*parts, **fields):

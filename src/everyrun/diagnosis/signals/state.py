@@ -70,6 +70,7 @@ def _from_diffs(
     missing = []
     for diff in diffs:
         causes = _narrowed(diff, _writes_behind(diff, writes, trial.changes), view)
+        causes = causes or _rewrites(diff, writes, view)
         shares = len({write.step for write in causes})
         for write in causes:
             blame[write.step].append((_certainty(write, diff, view) / shares, diff))
@@ -117,6 +118,19 @@ def _writes_behind(
     if diff.column is None:
         return [w for w in found if w.change.operation != "update"] or found
     return [w for w in found if not w.change.before or diff.column in w.change.changed_columns]
+
+
+def _rewrites(diff: Diff, writes: Sequence[_StepChange], view: TrialView) -> list[_StepChange]:
+    """The writes to a row that left a wrong cell as it was, because they passed its old value."""
+    return [
+        write
+        for write in writes
+        if diff.row and write.change.table == diff.table and _is_row(write.change, diff.row)
+        if any(
+            (diff.column, diff.actual) in call.arguments.items()
+            for call in view.step(write.step).tool_calls
+        )
+    ]
 
 
 def _is_row(change: Change, label: Row) -> bool:
