@@ -11,10 +11,12 @@ _QUESTION = re.compile(
     r"|\b(?:let me know|tell me|need to know) (?:which|what|whether|how|when|who|why|where|the)\b"
     r"|\bi(?:'ll| will)? (?:just |first |also )?need your\b"
 )
-_CLOSING = re.compile(
-    r"[^.!?]{0,200}\b(?:anything (?:else|more|further)|something else"
-    r"|any (?:other|more|further) questions|what else|how else)\b[^.!?]{0,80}[.!?]?"
+_CLOSING_WORDS = re.compile(
+    r"\b(?:anything (?:else|more|further)|something else"
+    r"|any (?:other|more|further) questions|what else|how else)\b"
 )
+_CLOSING = re.compile(r"[^.!?]{0,200}" + _CLOSING_WORDS.pattern + r"[^.!?]{0,80}[.!?]?")
+"""It reads up to 200 characters from each position, so look for the words first."""
 _SENTENCE = re.compile(r".+?(?:[.!?]+(?: |$)|$)")
 _CLAUSE_END = re.compile(r"[,;:] | - | ?\u2014 ?| and (?=shall|should|may|can|do|would)")
 _OPEN = re.compile(r"\b(?:which|what|why|who|whose|where|when|how(?! about))\b")
@@ -71,4 +73,5 @@ def reads_as_yes(answer: str) -> bool:
 
 def _without_closing(message: str) -> str:
     """In lower case, and with each line as a sentence of its own."""
-    return _CLOSING.sub("", normalise(re.sub(r"(?<![.!?\s])[ \t]*\n", ". ", message)))
+    text = normalise(re.sub(r"(?<![.!?\s])[ \t]*\n", ". ", message))
+    return _CLOSING.sub("", text) if _CLOSING_WORDS.search(text) else text
