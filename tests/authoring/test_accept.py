@@ -3,6 +3,7 @@
 import json
 import sqlite3
 import textwrap
+import time
 import uuid
 from itertools import count
 
@@ -103,6 +104,14 @@ def test_it_writes_the_rows_without_times_and_ids_and_changes_nothing_else(shop)
     assert cli("regrade", "latest", "--json").json["trials"]["passed"] == 2
     again = play(shop, cents=(4500, 4499))
     assert (again.passed, again.failed) == (1, 1)
+
+
+@pytest.mark.parametrize("unit", [10**6, 10**9])
+def test_an_epoch_in_small_units_is_left_out_and_an_old_one_is_kept(shop, unit):
+    play(shop, cents=[4500], extra=json.dumps({"at": int(time.time() * unit), "due": 10**9 * unit}))
+
+    assert cli("accept", "latest", "--yes").status == 0
+    assert f"{{at: {{$any: not-null}}, due: {10**9 * unit}}}" in tasks(shop)
 
 
 def test_it_shows_the_rows_and_writes_only_after_a_yes(shop):

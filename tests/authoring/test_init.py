@@ -82,6 +82,13 @@ def test_a_sqlite_schema_is_taken_without_its_rows(tmp_path, source):
     assert source.read_bytes() == before
 
 
+@pytest.mark.slow
+def test_the_sample_task_passes_check_when_a_row_holds_its_count(tmp_path, source):
+    cli("init", tmp_path / "new", "--from-db", source, "--rows")
+    checked = cli("check", tmp_path / "new")
+    assert checked.status == 0, checked.out
+
+
 def test_sqlite_rows_are_copied_exactly_when_asked(tmp_path, source):
     cli("init", tmp_path / "new", "--from-db", source, "--rows")
     assert passes(tmp_path / "new") == 1

@@ -38,8 +38,6 @@ class DatabaseInfo:
     sql_names: Mapping[str, str]
     defaults: Mapping[str, Mapping[str, str]]
     """By table and column, the SQL of the default. A counter is `nextval`, or SQLite's `rowid`."""
-    counts: Mapping[str, int]
-    """How many rows of each table the script holds."""
 
 
 def inspect_database(url: str, rows: bool) -> DatabaseInfo:
@@ -73,17 +71,14 @@ def _inspect_postgres(url: str, rows: bool) -> DatabaseInfo:
             dump(address, file, "--no-comments", scope)
             layouts = postgres.read_layouts(db)
             defaults: dict[str, dict[str, str]] = {}
-            counts = dict.fromkeys(layouts, 0)
             for name, layout in layouts.items():
                 defaults[name] = dict(db.execute(_POSTGRES_DEFAULTS, (layout.name,)).fetchall())
-                if rows:
-                    ((counts[name],),) = db.execute(f"SELECT count(*) FROM {layout.name}")
             script = _USER_MAPPING.sub(b"", file.read_bytes())
     except psycopg.Error as error:
         raise InputError(f"the database cannot be read: {explain(error)}.", _FLAG) from None
     schema = {name: layout.table for name, layout in layouts.items()}
     names = {name: layout.name for name, layout in layouts.items()}
-    return DatabaseInfo("postgres", script, schema, names, defaults, counts)
+    return DatabaseInfo("postgres", script, schema, names, defaults)
 
 
 def _inspect_sqlite(path: Path, rows: bool) -> DatabaseInfo:
@@ -112,7 +107,6 @@ def _inspect_sqlite(path: Path, rows: bool) -> DatabaseInfo:
         {name: layout.table for name, layout in layouts.items()},
         {name: layout.name for name, layout in layouts.items()},
         defaults,
-        {name: len(inserts[name]) for name in layouts},
     )
 
 

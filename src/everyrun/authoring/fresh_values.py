@@ -16,6 +16,8 @@ from everyrun.records import Change, Task, Trial
 from everyrun.records.json_paths import decoded
 
 _SLACK = timedelta(seconds=5)
+_UNITS = (1, 10**3, 10**6, 10**9)
+"""An epoch counts seconds, milliseconds, microseconds or nanoseconds."""
 _ZONES = [timedelta(minutes=15 * quarter) for quarter in range(-48, 57)]
 _TIME = re.compile(
     r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d(?::?\d\d)?)?)?"
@@ -78,7 +80,7 @@ class FreshValues:
         first = datetime.fromisoformat(trial.started_at) - _SLACK
         last = first + timedelta(seconds=trial.seconds or 0) + 2 * _SLACK
         if isinstance(value, int | float):
-            return any(first.timestamp() <= value / unit <= last.timestamp() for unit in (1, 1000))
+            return any(first.timestamp() <= value / unit <= last.timestamp() for unit in _UNITS)
         if not isinstance(value, str) or not _TIME.fullmatch(value):
             return False
         with suppress(ValueError):

@@ -125,11 +125,10 @@ def _from_database(
 ) -> tuple[dict[str, bytes], StarterSuite]:
     script = "dump.sql" if rows else "schema.sql"
     files, setup, warnings = {script: found.script}, f" [{script}]", []
-    migrates = False
     if project and (reason := _why_not_migrate(project, found)):
         warnings.append(reason)
     elif project and not rows:
-        files, setup, migrates = {}, _setup_command(project.migrate, folder), True
+        files, setup = {}, _setup_command(project.migrate, folder)
         if left_out := [name for name in found.schema if not project.creates(name)]:
             warnings.append(
                 f"No migration creates these, so they are left out: {', '.join(left_out)}."
@@ -138,7 +137,6 @@ def _from_database(
 
     ignores = list(suggest_ignored(found, project))
     table = min(found.schema.values(), key=is_bookkeeping)
-    count = found.counts[table.name]
     question = f"How many rows does the table {table.name} have?"
     values = {
         "env": f"\nenv:{_mapping(project.env, '  ')}" if project and project.env else "",
@@ -149,11 +147,6 @@ def _from_database(
         "tables": "\n".join(f"    {name!r}: {found.sql_names[name]!r}," for name in found.schema),
         "request": json.dumps(question, ensure_ascii=False),
         "table": _yaml(table.name),
-        # Migrations can insert rows, so their number is not known.
-        "answer": "I have counted them." if migrates else f"It has {count}.",
-        "check": f"calls: [{{count_rows: {{table: {_yaml(table.name)}}}}}]"
-        if migrates
-        else f'says: ["{count}"]',
         "columns": ", ".join(f"{_yaml(name)}: ..." for name in table.columns),
     }
     for path in sorted((_HERE / "from_db").glob("*.txt")):

@@ -80,7 +80,10 @@ def _choose(found: "Candidates", number: int | None, *, may_ask: bool) -> "Trial
     if number is None and groups[1:]:
         question = "Which trial is right? Give its number, or nothing to skip the task:"
         if not (answer := _ask(question) if may_ask else "").isdecimal():
-            return "its trials disagree. Name the one that is right, as TRIAL."
+            return (
+                "its trials disagree. Name the one that is right, as TRIAL. If they differ in a "
+                "column that does not matter, add --leave-out TABLE.COLUMN."
+            )
         number = int(answer)
     for group in groups:
         if number is None or number in group.trials:
