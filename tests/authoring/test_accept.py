@@ -231,6 +231,7 @@ def test_a_family_is_accepted_member_by_member_and_a_value_stays_a_value(shop, m
     "text",
     [
         "- {id: refund, request: Refund order 7., draft: true}",
+        "- {id: refund, request: Refund order 7.,  # a\n   draft: true  # b\n  }\n",
         "- {draft: true, id: refund, request: Refund order 7., expect: {}}\n",
         "- draft: true  # why\n  id: refund\n  request: >-\n    Refund order 7.\n\n# end\n",
         "\ufeff- id: refund\r\n  request: Refund order 7.\r\n  expect:\r\n  draft: true\r\n",

@@ -113,23 +113,32 @@ class _Editor:
         self._is_json = _is_json(text)
 
     def edit(self, node: Any, data: Any, changes: Mapping[str, Any]) -> Iterator[_Splice]:
-        entries, added = {key.value: (key, value) for key, value in node.value}, dict[str, Any]()
-        for name, change in changes.items():
-            key, value = entries.get(name, (None, None))
-            if key is None:
-                added |= merged({name: data.get(name)}, {name: change})
+        entries = {key.value: (key, value) for key, value in node.value}
+        absent = {name: change for name, change in changes.items() if name not in entries}
+        added = merged({name: data.get(name) for name in absent}, absent)
+        for name, (key, value) in entries.items():
+            if name not in changes:
+                continue
+            change = changes[name]
+            if change is None and added and node.flow_style and key is node.value[-1][0]:
+                # They take its place, as a comma that is before a comment must stay.
+                yield self._replacement(node, key, value, added)
+                added = {}
             elif change is None:
                 yield self._removal(node, key, value)
             elif isinstance(change, dict) and _is_own_mapping(key, value):
                 yield from self.edit(value, data[name], change)
             else:
                 new = merged({name: data.get(name)}, {name: change})
-                start, end = key.start_mark.index, self._end(key, value)
-                indent = self._newline + " " * key.start_mark.column
-                comments = "".join(each + indent for each in self._comments(value, start, end))
-                yield _Splice(start, end, comments + self._entries(node, new))
+                yield self._replacement(node, key, value, new)
         if added:
             yield self._addition(node, self._entries(node, added))
+
+    def _replacement(self, node: Any, key: Any, value: Any, new: dict[str, Any]) -> _Splice:
+        start, end = key.start_mark.index, self._end(key, value)
+        indent = self._newline + " " * key.start_mark.column
+        comments = "".join(each + indent for each in self._comments(value, start, end))
+        return _Splice(start, end, comments + self._entries(node, new))
 
     def _addition(self, node: Any, entries: str) -> _Splice:
         """After the last entry, unless a line break there would become part of its text."""
