@@ -78,7 +78,7 @@ async def settled(thread: JobThread, tool_seconds: float) -> bool:
     return await in_time(settling, GRACE_SECONDS + tool_seconds, "A background task")
 
 
-async def in_time(work: "asyncio.Future[T]", seconds: float, subject: str) -> T:
+async def in_time(work: Awaitable[T], seconds: float, subject: str) -> T:
     """The work's result. Raises InfrastructureError, naming `subject`, if it takes too long."""
     try:
         async with time_limit(seconds) as timeout:

@@ -53,7 +53,7 @@ class ProofView:
         if proof.after:
             return [
                 f"From the start, {_passed(proof.after)}.",
-                "Look at the task, the prompt and the tools.",
+                "Look at the task, the prompt and the tools, and at its fault if it has one.",
             ]
         if proof.before:
             return [
