@@ -16,7 +16,7 @@ HEAD = """\
 | Exit status | When |
 |---|---|
 | 0 | Done. Failed trials and drift flags do not change this. |
-| 1 | A gate failed: `--require`, `check`, or an option to fail on a regression or on drift. |
+| 1 | `--require`, `check` or a test for a regression or drift failed, or `accept` left a task. |
 | 2 | Bad input, found before any trial ran. A key or a model refused from the start counts. |
 | 3 | Incomplete: trials are left to resume, an import skipped records, or nothing was measured. |
 
