@@ -99,6 +99,8 @@ class ScriptedUser:
         return Step("user", text, consents=any(each.consents for each in chosen))
 
     def _take(self, question: str) -> list[Reply]:
+        if not self._left and not self._last_confirmation:
+            return []
         wants_yes = asks_for_a_yes(question)
 
         def matches(phrase: str) -> bool:
