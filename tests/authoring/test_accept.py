@@ -95,8 +95,8 @@ def test_it_writes_the_rows_without_times_and_ids_and_changes_nothing_else(shop)
     changes = """\
         changes:
           - {update: orders, where: {id: 7}, set: {status: refunded, updated_at: {$any: not-null}}}
-          - {insert: refunds, row: {order_id: 7, cents: 4500, note: ok}}
-"""
+          - {insert: refunds, row: {order_id: 7, cents: 4500, reference: *, note: ok, @}}
+""".replace("@", "created_at: *").replace("*", "{$any: not-null}")
     assert tasks(shop) == TASK.replace("    draft: true\n", "").replace(
         "asks\n", "asks\n" + changes
     )
@@ -104,6 +104,19 @@ def test_it_writes_the_rows_without_times_and_ids_and_changes_nothing_else(shop)
     assert cli("regrade", "latest", "--json").json["trials"]["passed"] == 2
     again = play(shop, cents=(4500, 4499))
     assert (again.passed, again.failed) == (1, 1)
+
+
+@pytest.mark.slow
+def test_what_it_writes_passes_check(shop):
+    unique = "CREATE UNIQUE INDEX one ON refunds (reference);"
+    old = "INSERT INTO refunds (reference) VALUES ('a');"
+    (shop / "schema.sql").write_text(SCHEMA + unique + old)
+    play(shop)
+    cli("accept", "latest", "--yes")
+
+    report = cli("check", shop, "--json").json
+
+    assert (report["findings"], report["verified_by_expected_rows"]) == ([], ["refund"])
 
 
 @pytest.mark.parametrize("unit", [10**6, 10**9])
@@ -150,7 +163,7 @@ def test_only_free_text_is_left_out_for_varying(shop, notes, status):
 
     assert cli("accept", "--yes").status == status
     assert cli("accept", "latest", "refund", "--yes", "--leave-out", "refunds.note").status == 0
-    assert "note" not in tasks(shop)
+    assert "note: {$any: true}" in tasks(shop)
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,8 @@ class ExpectedRows:
         table = self.schema[change.table]
         if change.before is None:
             cells = self._cells(table, change, list(change.after or ()))
-            return {"insert": table.name, "row": {n: v for n, v in cells.items() if v is not _ANY}}
+            row = {n: v for n, v in cells.items() if v is not _ANY or table.key != (n,)}
+            return {"insert": table.name, "row": row}
         where = change.key or self.ignored.strip(table.name, change.before)
         where = {name: as_data(cell) for name, cell in where.items() if not _is_secret(cell)}
         if not where or len(where) < len(change.key):
@@ -120,7 +121,7 @@ class ExpectedRows:
 
         if self.free.column(table.name, column):
             left_out("--leave-out names it")
-            return _ANY if change.before is None else {"$any": True}
+            return _ANY if change.before is None and table.key == (column,) else {"$any": True}
         is_counter = table.key == (column,) and column not in table.references
         if is_counter and isinstance(cell, int) and not self.fresh.was_chosen(self.trial, cell):
             return left_out("the database numbers new rows")

@@ -50,6 +50,13 @@ class StandInRows:
                     if name not in listed and name not in table.references
                 }
                 rows: Sequence[Row | None] = await self._completions(table, listed, seen)
+                # A value that was copied from an old row is refused by a unique column.
+                made_up = {
+                    name: await self._guess(table, name)
+                    for name, wanted in (change.after or {}).items()
+                    if wanted in (_ANY, _NOT_NULL)
+                }
+                rows = [*rows, *(row | made_up for row in rows if row and made_up)]
             else:
                 rows = [listed if change.after is not None else None]
             await self._write_one_of(rows, change, table)
@@ -147,3 +154,4 @@ def _example(wanted: Any) -> Any:
 
 
 _ANY = Matcher("$any", True)
+_NOT_NULL = Matcher("$any", "not-null")
