@@ -1,6 +1,7 @@
 """`everyrun accept`, on a shop whose tools write times and random ids."""
 
 import json
+import shutil
 import sqlite3
 import textwrap
 import time
@@ -291,3 +292,20 @@ def test_an_edit_that_an_alias_would_spread_is_put_back(shop):
     refused = cli("accept", "latest", "refund", "--yes")
 
     assert (refused.status, "anchor" in refused.err, tasks(shop)) == (2, True, text)
+
+
+@pytest.mark.parametrize("command", [["accept", "latest", "--yes"], ["replay", "latest"]])
+def test_in_a_copied_project_the_originals_files_are_not_used_unasked(
+    shop, command, tmp_path_factory, monkeypatch
+):
+    monkeypatch.chdir(shop)
+    play(shop)
+    copy = shutil.copytree(shop, tmp_path_factory.mktemp("copy") / shop.name)
+    monkeypatch.chdir(copy)
+
+    refused = cli(*command)
+    accepted = cli("accept", "latest", "--yes", "--suite", ".")
+
+    assert (refused.status, accepted.status) == (2, 0)
+    assert "--suite" in refused.err
+    assert (shop / "tasks.yaml").read_text() == TASK != (copy / "tasks.yaml").read_text()

@@ -12,7 +12,7 @@ from everyrun.authoring.yaml_edits import Patch, UserFile, merged, patched
 from everyrun.credentials import MASK
 from everyrun.engine import Result, TaskFixture, errors_about, load_suites, select, started
 from everyrun.engine.prepare import in_parallel
-from everyrun.engine.run_inputs import copied_hashes, refuse_measurement
+from everyrun.engine.run_inputs import copied_hashes, own_suites, refuse_measurement
 from everyrun.environ import giving
 from everyrun.files import Document, read_yaml
 from everyrun.grading import Invariants, ListedChanges
@@ -54,7 +54,7 @@ class Acceptor:
                 f"{result.id} is another tool's log, and holds no rows. Make a task of it with "
                 "`everyrun draft`, and run that."
             )
-        self._sources = suites or self._run.options.suites
+        self._sources = suites or own_suites(self._run)
         self._variables = {n: v for n, v in self._run.options.env.items() if MASK not in v}
         self._files: dict[Path, UserFile] = {}
 

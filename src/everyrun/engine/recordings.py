@@ -13,7 +13,7 @@ from everyrun.engine.matrix import RunRequest, load_matrix, read_variables
 from everyrun.engine.options import FLAGS_WITH_KEYS, find_python, remember_options
 from everyrun.engine.regrader import lacks_what_is_graded
 from everyrun.engine.results import Result, load_run
-from everyrun.engine.run_inputs import refuse_measurement
+from everyrun.engine.run_inputs import own_suites, refuse_measurement
 from everyrun.engine.runner import PreparedRun
 from everyrun.engine.runs import FOR_ONE_COMMAND, prepared_runs
 from everyrun.files import missing_file
@@ -69,7 +69,7 @@ def options_of(run: Run, suites: Sequence[str], given: Mapping[str, Any]) -> Run
         own = RunOptions(limits=NO_LIMITS, tasks_from=run.source)
     elif own.limits == NO_LIMITS:  # A log's name for its model is none that can be called.
         own = replace(own, model=None)
-    own = replace(own, **FOR_ONE_COMMAND, suites=tuple(suites or own.suites), require=())
+    own = replace(own, **FOR_ONE_COMMAND, suites=tuple(suites or own_suites(run)), require=())
     own = replace(own, label=None, tasks=(), trials=1, replay=None, stop_early=False)
     own = replace(own, tags=(), failed_in=None, against=None)
     return own.but(**{**given, "env": own.env | env})

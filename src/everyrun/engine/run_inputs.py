@@ -113,6 +113,25 @@ def copied_hashes(suites: Sequence[Suite]) -> dict[str, str]:
     return {suite.name: found for suite in suites if (found := suite.environment.backend.copied)}
 
 
+def own_suites(run: Run) -> tuple[str, ...]:
+    """The run's suites, unless this folder is a copy of the one that it was played in.
+
+    A run names its suites by absolute path, so in a copy it would use the original's files.
+    """
+    played_in = Path(run.directory or "")
+    for source in map(Path, run.options.suites):
+        if source.is_absolute() and source.is_relative_to(played_in):
+            here = source.relative_to(played_in)
+            if (
+                here.is_file() or any(here.glob("suite.y*ml"))
+            ) and here.resolve() != source.resolve():
+                raise InputError(
+                    f"run {run.id} played {source}, and this folder has its own {here}. "
+                    "Name the one that you mean with --suite."
+                )
+    return run.options.suites
+
+
 def refuse_measurement(run: Run) -> None:
     """Refuse a run of `watch` or `judges`, whose suite was never in a file."""
     if run.origin in ("watch", "judges"):
