@@ -41,4 +41,4 @@ def test_a_run_of_over_a_million_trials_is_refused(tmp_path):
     faults = [word for kind in ("error", "timeout", "lost_reply") for word in ("--fault", kind)]
     done = cli("run", "retail", "--agent", "noop", "-n", 10_000, *faults)
 
-    assert (done.status, "1,040,000 trials" in done.err) == (2, True)
+    assert (done.status, "1,320,000 trials" in done.err) == (2, True)
