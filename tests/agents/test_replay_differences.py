@@ -5,12 +5,19 @@ import pytest
 from everyrun.agents.replay.differences import Differences
 from everyrun.records import Change, Ignored, Trial
 
-NOW = datetime.now(UTC).replace(second=7)
+NOW = datetime(2026, 6, 17, 12, 30, 7, tzinfo=UTC)
 THEN = NOW - timedelta(days=9, hours=3)
 
 
+class StoppedClock(datetime):
+    @classmethod
+    def now(cls, tz=None):
+        return NOW.astimezone(tz)
+
+
 @pytest.fixture
-def differences():
+def differences(monkeypatch):
+    monkeypatch.setattr("everyrun.agents.replay.differences.datetime", StoppedClock)
     recorded = Trial(suite="s", task="t", started_at=THEN.isoformat(), seconds=5)
     found = Differences(recorded, Ignored())
     found.note([Change("orders", None, {"id": 18, "card": "card_456"}, {"id": 18})])
