@@ -52,7 +52,7 @@ AGENT = """
             (SHARED / "signal-once").unlink()
             os.kill(os.getpid(), signal)
         reply = (HERE / "prompts" / "reply.txt").read_text()
-        return f"{{reply}} {{os.getpid()}} {{HERE}} {{os.environ.get('SOME_API_KEY')}}"
+        return f"{{reply}} {{HERE}} {{os.getpid()}} {{os.environ.get('SOME_API_KEY')}}"
 """
 
 
@@ -271,7 +271,7 @@ def test_runs_that_share_a_cluster_share_nothing_else_and_a_killed_one_is_cleane
             running.kill()
 
     assert {reply for reply, *_ in last_words()} == {"other"}
-    assert {int(pid) for _, pid, *_ in last_words()}.isdisjoint(held(tmp_path))
+    assert {int(pid) for _, _, pid, _ in last_words()}.isdisjoint(held(tmp_path))
     wait_for(lambda: not any(map(is_running, children)))
     assert set(cluster.folder.glob("everyrun-scratch-*")) <= before
 
@@ -298,7 +298,7 @@ def test_files_travel_and_keys_do_not(own_agent, cluster):
     status, _, err = finished(*own_agent, "-n", 24, "-j", 4, "--cluster", cluster.address)
 
     assert (status, err.count("warning")) == (0, 0)
-    replies, processes, folders, keys = map(set, zip(*last_words(), strict=True))
+    replies, folders, processes, keys = map(set, zip(*last_words(), strict=True))
     assert (replies, len(processes), keys) == ({"25"}, 2, {"[redacted]"})
     assert all(Path(folder).is_relative_to(cluster.folder) for folder in folders)
     assert set(cluster.folder.glob("everyrun-scratch-*")) <= before
@@ -481,10 +481,14 @@ def test_a_trial_that_kills_every_worker_is_errored_and_the_rest_go_on(
 ):
     (tmp_path / "fatal").touch()
 
-    status, summary, _ = finished(*own_agent, "-n", 3, "-j", 1, "--cluster", cluster.address)
+    status, _, err = finished(*own_agent, "-n", 3, "-j", 1, "--cluster", cluster.address)
 
-    assert (status, summary["trials"]["errored"], summary["trials"]["passed"]) == (3, 1, 1)
-    assert "3 workers were lost" in everyrun.load_run().trial("pay-ben", 1).problem
+    trials = list(everyrun.load_run().trials())
+    told = err, [trial.problem for trial in trials]
+    assert (status, [trial.outcome for trial in trials]) == (3, ["failed", "errored", "passed"]), (
+        told
+    )
+    assert "3 workers were lost" in trials[1].problem
 
 
 @pytest.mark.slow
