@@ -76,6 +76,16 @@ def test_replays_and_forks_say_what_they_are_and_are_never_ranked(samples, tmp_p
     assert "was 4711" not in everything(tmp_path)
 
 
+def test_a_name_in_the_cost_chart_never_covers_another_run(samples, tmp_path):
+    runs = ("near", POOR, 0.01), ("nearer", POOR, 0.011), ("apart", GOOD, 0.05)
+    results = [labelled(samples, label, tasks, cost=cost) for label, tasks, cost in runs]
+
+    page = write_site(tmp_path, results=results).read_text()
+
+    spots = re.findall(r'class="spot[^>]*>(.*?)</a>', page)
+    assert spots == ["1<span>apart · compat/small</span>", "2", "2"]
+
+
 def test_a_matrix_is_a_table_of_the_settings_that_differ(samples, tmp_path):
     results = [
         samples.run(

@@ -15,11 +15,19 @@ from everyrun.stats import Figure, Summary
 _LABEL_HEIGHT = 17
 _LEAST_COVERAGE = 0.9
 _MOST_DOTS = 31
+_NAME_WIDTH, _NAME_HEIGHT = 36, 8
 
 
 class Tick(NamedTuple):
     at: float
     label: str
+
+
+class Spot(NamedTuple):
+    x: float
+    y: float
+    has_room: bool
+    """A name beside it would be clear of the other spots and their names."""
 
 
 class Dot(NamedTuple):
@@ -64,6 +72,16 @@ def height(rate: float, floor: float = 0) -> float:
 
 def across(index: float, last: float) -> float:
     return round(100 * index / last, 2) if last else 50
+
+
+def spots(points: Sequence[tuple[float, float]]) -> list[Spot]:
+    """For points whose coordinates go from 0 to 1, from the bottom left."""
+    places = [(across(x, 1), height(y)) for x, y in points]
+
+    def nearby(x: float, y: float) -> int:
+        return sum(abs(x - a) < 2 * _NAME_WIDTH and abs(y - b) < _NAME_HEIGHT for a, b in places)
+
+    return [Spot(x, y, nearby(x, y) == 1) for x, y in places]
 
 
 def rate_ticks(floor: float = 0) -> list[Tick]:

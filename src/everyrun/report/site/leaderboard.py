@@ -35,8 +35,8 @@ class Leaderboard:
     warnings: list[str]
     matrix: MatrixTable | None
 
-    def priced(self) -> tuple[list[tuple[float, LeaderboardRow]], list[charts.Tick]]:
-        """The place of each run along an axis of cost a trial, and that axis."""
+    def priced(self) -> tuple[list[tuple[charts.Spot, LeaderboardRow]], list[charts.Tick]]:
+        """The place of each run by cost a trial and pass^k, and the axis of cost."""
         costs = [(cost_per_trial(entry.summary), entry) for entry in self.entries if entry.rank]
         known = [(cost, entry) for cost, entry in costs if cost is not None]
         most = max((cost for cost, _ in known), default=0)
@@ -48,7 +48,10 @@ class Leaderboard:
             charts.Tick(charts.across(index, last), f"${index * step:,.{decimals}f}")
             for index in range(last + 1)
         ]
-        return [(charts.across(cost, step * last), entry) for cost, entry in known], ticks
+        spots = charts.spots(
+            [(cost / step / last, entry.always.value or 0) for cost, entry in known]
+        )
+        return [(spot, entry) for spot, (_, entry) in zip(spots, known, strict=True)], ticks
 
 
 class RunList:
