@@ -13,11 +13,14 @@ import asyncio
 import inspect
 import itertools
 import json
+import socket
 import threading
 from dataclasses import dataclass, field
 
 from aiohttp import web
 from support.streams import as_stream
+
+from everyrun.tools.loopback import stop_accepting
 
 IMPATIENT = {"EVERYRUN_BACKOFF_SECONDS": "0", "EVERYRUN_REQUEST_SECONDS": "1"}
 INPUT_TOKENS, OUTPUT_TOKENS = 100, 10
@@ -105,10 +108,13 @@ class ScriptedServer:
             app, access_log=None, handler_cancellation=True, shutdown_timeout=0.01
         )
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=2048).start()
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        await web.SockSite(self._runner, self._listener, backlog=2048).start()
         return self._runner.addresses[0][1]
 
     async def _stop(self):
+        await stop_accepting(self._listener)
         await self._runner.cleanup()
         others = asyncio.all_tasks() - {asyncio.current_task()}
         for task in others:

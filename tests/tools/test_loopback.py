@@ -1,5 +1,6 @@
 import asyncio
 import socket
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 import httpx
@@ -87,3 +88,14 @@ async def test_a_request_with_no_token_is_refused_before_its_body_is_sent(router
             assert b" 404 " in await asyncio.wait_for(reader.readline(), 30)
         finally:
             writer.close()
+
+
+@pytest.mark.parametrize("turns", range(6))
+async def test_a_connection_that_is_made_as_the_server_stops_is_dropped(turns):
+    async with serve(echo) as url:
+        late = socket.create_connection(("127.0.0.1", urlsplit(url).port), timeout=5)
+        for _ in range(turns):
+            await asyncio.sleep(0)
+
+    with late, suppress(ConnectionResetError):
+        assert late.recv(1) == b""

@@ -105,13 +105,27 @@ async def serve(
         try:
             yield f"http://127.0.0.1:{listener.getsockname()[1]}"
         finally:
-            server.servers[0].close()
-            for connection in list(server.server_state.connections):
-                connection.transport.abort()
+            try:
+                await stop_accepting(listener)
+            finally:
+                server.servers[0].close()
+                for connection in list(server.server_state.connections):
+                    connection.transport.abort()
             await asyncio.sleep(0)
             for task in server.server_state.tasks:
                 task.cancel()
             await asyncio.gather(*server.server_state.tasks, return_exceptions=True)
+
+
+async def stop_accepting(listener: socket.socket) -> None:
+    """Returns once the server knows of every connection that was accepted.
+
+    That takes asyncio two turns of the loop. One that is caught between them is never closed.
+    """
+    with suppress(NotImplementedError):  # Windows' loop has no readers.
+        asyncio.get_running_loop().remove_reader(listener)
+    for _ in range(2):
+        await asyncio.sleep(0)
 
 
 async def _answer(
