@@ -1,6 +1,7 @@
 """Loads and runs users' Python, and keeps what one trial does from reaching the next.
 
 `loading.py` imports it, with `module_names.py` for folders whose modules have the same names.
-`threads.py` runs it off the event loop. `background.py` waits for the work that it starts, and
-`module_state.py` notices the values that it keeps. `patches.py` holds their wrappers in place.
+`threads.py` runs it off the event loop. `background.py` waits for the work that it starts, while
+`activity.py` finds that busy. `module_state.py` notices the values that it keeps, and `patches.py`
+holds their wrappers in place.
 """

@@ -4,17 +4,12 @@ Python has no hook for these, so the standard library's ways of starting them ar
 users' code may run. Outside `Background.tracking` the wrappers change nothing.
 """
 
-import ast
 import asyncio
-import linecache
 import multiprocessing.process
 import os
-import re
 import secrets
-import signal
 import subprocess
 import sys
-import sysconfig
 import threading
 import time
 import traceback
@@ -23,12 +18,19 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar, copy_context
-from functools import cache, partial, wraps
+from functools import partial, wraps
 from pathlib import Path
-from types import CellType, CodeType, FrameType, FunctionType, ModuleType
+from types import CodeType
 from typing import Any, Literal, TypeVar
 
-from everyrun.processes.user_code.module_state import reachable
+from everyrun.processes.user_code.activity import (
+    WorkState,
+    any_is_busy,
+    group_exists,
+    is_users,
+    task_state,
+    thread_state,
+)
 from everyrun.processes.user_code.patches import patch, patched
 from everyrun.processes.user_code.pauses import running_time
 
@@ -40,29 +42,13 @@ GRACE_SECONDS = 10.0
 _MARKER = "EVERYRUN_BACKGROUND"
 _POLL_SECONDS = 0.01
 _LOOP_SECONDS = 2.0
-_LIBRARY_FOLDERS = sysconfig.get_path("stdlib"), str(Path(__file__).parents[2]), "<frozen"
-_BLOCKING_CALLS = {("threading.py", "wait"), ("selectors.py", "select")}
-_AWAITING_REQUEST = re.compile("_accept$|wait_for_more_packets|pipe_read|wait_for_partner")
-"""Where Linux holds a thread in `accept`, or one that reads a pipe or opens a named one."""
-_QUEUE_GETS = {("queue.py", "get"), ("queues.py", "get")}
 _JOBS_OF_POOLS = {
     "multiprocessing.pool": "_cache",
     "concurrent.futures.process": "_pending_work_items",
 }
-_WRITERS = {
-    *("sqlite3", "_sqlite3", "aiosqlite", "psycopg", "psycopg2", "psycopg_pool", "asyncpg"),
-    *("pg8000", "sqlalchemy", "sqlmodel", "django", "peewee", "everyrun"),
-    *("subprocess", "system", "popen"),
-}
-"""Packages and functions through which code can write to a trial's database."""
 
-_State = Literal["busy", "looping", "idle", "ended"]
-"""An idle thread or task is the user's, and waits on a queue that any trial can give work to.
-
-One that is looping will not end, and can write.
-"""
 _ACTIVE = ("busy", "looping")
-_Work = Callable[[], _State]
+_Work = Callable[[], WorkState]
 
 _current: "ContextVar[Background | Literal[False] | None]" = ContextVar("background", default=None)
 _consumers: deque[_Work] = deque(maxlen=100)
@@ -97,14 +83,14 @@ class Background:
         """Variables for a child process. With /proc, all that inherit them are tracked."""
         if self._marker is None:
             self._marker = secrets.token_hex(8)
-            self.add_while(partial(_any_is_busy, f"{_MARKER}={self._marker}", self._sessions))
+            self.add_while(partial(any_is_busy, f"{_MARKER}={self._marker}", self._sessions))
         return {_MARKER: self._marker}
 
     def add_group(self, leader: int) -> None:
         """Also track the session that a child leads, whose processes may drop the variables."""
         self._sessions.add(leader)
         if not Path("/proc/self/environ").exists():
-            self.add_while(partial(_group_exists, leader))
+            self.add_while(partial(group_exists, leader))
 
     def is_busy(self) -> bool:
         return any(work() in _ACTIVE for work in self._work)
@@ -198,13 +184,13 @@ def _caller() -> CodeType:
 
 def _create_task(owner: Background, create: Any, /, *args: Any, **kwargs: Any) -> Any:
     task = create(*args, **kwargs)
-    owner.add(partial(_task_state, task))
+    owner.add(partial(task_state, task))
     return task
 
 
 def _call_later(owner: Background, call_later: Any, /, loop: Any, *args: Any, **kwargs: Any) -> Any:
     timer = call_later(loop, *args, **kwargs)
-    if _is_users(_caller()):  # Libraries' timers are timeouts and keep-alives.
+    if is_users(_caller()):  # Libraries' timers are timeouts and keep-alives.
         owner.add_while(
             lambda: not timer.cancelled() and loop.time() < timer.when() + _POLL_SECONDS
         )
@@ -216,7 +202,7 @@ def _start_thread(owner: Background, start: Any, /, thread: Any) -> None:
     thread.everyrun_background = None if ours else owner
     start(thread)
     if not ours and not _track_pool(owner):
-        owner.add(partial(_thread_state, thread))
+        owner.add(partial(thread_state, thread))
 
 
 def _submit(
@@ -272,132 +258,3 @@ patch(ThreadPoolExecutor, "submit", partial(_wrap, _submit))
 patch(multiprocessing.process.BaseProcess, "start", partial(_wrap, _start_process))
 patch(subprocess.Popen, "__init__", partial(_wrap, _popen))
 patch(os, "system", partial(_wrap, _system))
-
-
-def _task_state(task: "asyncio.Task[Any]") -> _State:
-    if task.done() or task.get_loop().is_closed():
-        return "ended"
-    frames = []
-    awaited: Any = task.get_coro()
-    while frame := getattr(awaited, "cr_frame", None):
-        frames.append(frame)
-        awaited = getattr(awaited, "cr_await", None)
-    if _functions_in(stack := [frame.f_code for frame in frames]) & _QUEUE_GETS:
-        return _state_at_queue(stack)
-    return _state_of_running(frames)
-
-
-def _thread_state(thread: threading.Thread) -> _State:
-    if not thread.is_alive() or not (top := sys._current_frames().get(thread.ident or 0)):
-        return "ended"
-    frames = [frame for frame, _ in traceback.walk_stack(top)]
-    stack = [frame.f_code for frame in frames]
-    if _functions_in(stack[:2]) & _QUEUE_GETS:
-        return _state_at_queue(stack)
-    if isinstance(thread, threading.Timer):
-        return "busy"
-    # A library's own thread, such as an exporter of traces, that has nothing to do.
-    asleep = (
-        _functions_in(stack[:1]) & _BLOCKING_CALLS or getattr(thread, "_target", None) is time.sleep
-    )
-    return "ended" if asleep and not any(map(_is_users, stack)) else _state_of_running(frames)
-
-
-def _state_of_running(frames: list[FrameType]) -> _State:
-    """An endless loop or wait is as good as ended if nothing that it names leads to a database."""
-    blocked = _functions_in([frame.f_code for frame in frames[:1]]) & _BLOCKING_CALLS
-    waits = blocked and frames[0].f_locals.get("timeout") in (None, -1)
-    if not waits and not any(f.f_lineno in _endless_lines(f.f_code.co_filename) for f in frames):
-        return "busy"
-    roots: list[Any] = []
-    for frame in (each for each in frames if _is_users(each.f_code)):
-        cells = tuple(CellType() for _ in frame.f_code.co_freevars)
-        roots += [FunctionType(frame.f_code, frame.f_globals, closure=cells)]
-        roots += frame.f_locals.values()
-    writes = any(_can_write(value) for _, value in reachable(roots, foreign=True))
-    return "looping" if writes else "ended"
-
-
-def _can_write(value: Any) -> bool:
-    """Whether a value belongs to, or names, something that can reach a database."""
-    if type(value) is FunctionType:
-        used = [value.__globals__.get(name, name) for name in value.__code__.co_names]
-        names = [each.__name__ if type(each) is ModuleType else each for each in used]
-        if any(type(name) is str and name.partition(".")[0] in _WRITERS for name in names):
-            return True
-    if type(value) is str:  # An address, for a connection that is still to be made.
-        return "everyrun" in value and "/" in value
-    modules = [each.__module__ for each in (*type(value).__mro__, type(type(value)))]
-    modules += [value.__module__] if type(value) in (type, FunctionType, type(len)) else []
-    return any(str(module).partition(".")[0] in _WRITERS for module in modules)
-
-
-@cache
-def _endless_lines(file: str) -> set[int]:
-    """Those of loops like `while True` and `while not stop.wait(1)`, with no way out inside."""
-    try:
-        tree = ast.parse("".join(linecache.getlines(file)))
-    except SyntaxError:
-        return set()
-    return {
-        line
-        for loop in ast.walk(tree)
-        if isinstance(loop, ast.While)
-        and isinstance(loop.test, ast.Constant | ast.UnaryOp | ast.Attribute)
-        and not any(isinstance(node, ast.Break | ast.Return) for node in ast.walk(loop))
-        for line in range(loop.lineno, (loop.end_lineno or 0) + 1)
-    }
-
-
-def _state_at_queue(stack: list[CodeType]) -> _State:
-    return "idle" if any(map(_is_users, stack)) else "ended"
-
-
-def _functions_in(stack: list[CodeType]) -> set[tuple[str, str]]:
-    return {(Path(code.co_filename).name, code.co_name) for code in stack}
-
-
-def _is_users(code: CodeType) -> bool:
-    return is_users_file(code.co_filename)
-
-
-def is_users_file(file: str) -> bool:
-    """Whether it is neither Python's, nor a library's, nor ours."""
-    return not file.startswith(_LIBRARY_FOLDERS) and "-packages" not in file
-
-
-def _any_is_busy(variable: str, sessions: set[int]) -> bool:
-    """Whether a process that has the variable, or is in one of the sessions, could act unasked.
-
-    A `sleep` cannot, since whatever is to follow it is in another process. Nor can a process that
-    only waits for a request, unless it is that `sleep` that it waits for.
-    """
-    kinds = set()
-    for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            name, _, fields = (process / "stat").read_text(errors="replace").rpartition(")")
-            state, _, _, session, *_ = fields.split()
-            if state != "Z" and (
-                int(session) in sessions or variable.encode() in (process / "environ").read_bytes()
-            ):
-                kinds.add("sleep" if name.endswith("(sleep") else _activity(process))
-    return "busy" in kinds or len(kinds) > 1
-
-
-def _activity(process: Path) -> Literal["busy", "idle"]:
-    """Idle if every thread waits for a request. Any other wait may be on a timer or for a reply."""
-    with suppress(OSError):
-        caught = (process / "status").read_text(errors="replace").partition("SigCgt:")[2].split()[0]
-        has_alarm = int(caught, 16) >> (signal.SIGALRM - 1) & 1
-        waits = [(thread / "wchan").read_text() for thread in (process / "task").iterdir()]
-        if not has_alarm and all(map(_AWAITING_REQUEST.search, waits)):
-            return "idle"
-    return "busy"
-
-
-def _group_exists(leader: int) -> bool:
-    try:
-        os.killpg(leader, 0)
-    except OSError:
-        return False
-    return True

@@ -18,7 +18,8 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import IO, Any
 
-from everyrun.processes.user_code.background import inherited, is_users_file
+from everyrun.processes.user_code.activity import is_users_file
+from everyrun.processes.user_code.background import inherited
 from everyrun.processes.user_code.patches import patch
 from everyrun.processes.user_code.threads import JobThread
 from everyrun.records import ToolError
