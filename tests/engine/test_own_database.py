@@ -396,8 +396,10 @@ def test_an_application_that_was_imported_already_is_refused(mine, shop, hold):
             outcome(lambda conversation: str(held))
 
 
-def test_the_users_own_file_cannot_be_opened_by_its_name(mine, shop):
-    shop(LISTED, connect="sqlite3.connect('mine' + os.extsep + 'db')")
+@pytest.mark.parametrize("name", ["mine", "file:mine", "file:%6Dine"])
+def test_the_users_own_file_cannot_be_opened_by_its_name(mine, shop, name):
+    touch = "os.utime('mine' + os.extsep + 'db')"  # As when the application is in use.
+    shop(LISTED, connect=f"{touch} or sqlite3.connect({name!r} + os.extsep + 'db', uri=True)")
     with pytest.raises(everyrun.EveryrunError, match="isolate: true"):
         outcome("app.py:good")
 

@@ -14,7 +14,8 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
+
+from everyrun.processes.environment.unusable import file_named
 
 SCRATCH_PREFIX = "everyrun-scratch-"
 """Starts the name of each folder that holds a template and its copies."""
@@ -86,9 +87,7 @@ def _watch_sqlite() -> None:
             return
         if _NO_WRITES.search(name := os.fsdecode(arguments[0])):
             return
-        if name.startswith("file:"):
-            name = unquote(name.removeprefix("file:").partition("?")[0])
-        path = Path(os.path.realpath(name))
+        path = Path(os.path.realpath(file_named(name)))
         if any(guard.is_original(path) for guard in tuple(_guards)):
             refusals.append(
                 f"Your code opened {path}, which has the suite's tables and is not the trial's "

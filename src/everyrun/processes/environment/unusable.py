@@ -14,6 +14,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from everyrun.environ import UNUSABLE
 from everyrun.records import Refused
@@ -58,6 +59,12 @@ def postgres_values() -> dict[str, str]:
     return {"db_url": f"postgresql://everyrun@127.0.0.1:{_listen()}/{UNUSABLE}"}
 
 
+def file_named(name: str) -> str:
+    """The path that SQLite opens for this name, which may be a `file:` URI."""
+    is_uri = name.startswith("file:")
+    return unquote(name.removeprefix("file:").partition("?")[0]) if is_uri else name
+
+
 def refuse_relative_writes(db: sqlite3.Connection) -> None:
     """Keep a tool's `db` from creating or writing a file that it attaches by a relative path.
 
@@ -70,7 +77,7 @@ def refuse_relative_writes(db: sqlite3.Connection) -> None:
     def authorize(action: int, name: str | None, _: object, schema: str | None, __: object) -> int:
         nonlocal shared
         if action == sqlite3.SQLITE_ATTACH and name and not _IN_MEMORY.search(name):
-            path = Path(name.removeprefix("file:").partition("?")[0])
+            path = Path(file_named(name))
             if not path.is_absolute():
                 if not path.exists():
                     return sqlite3.SQLITE_DENY
@@ -94,7 +101,7 @@ def _watch_sqlite() -> None:
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
         global attempts
         if event == "sqlite3.connect" and isinstance(arguments[0], str | bytes | os.PathLike):
-            path = os.fsdecode(arguments[0]).removeprefix("file:").partition("?")[0]
+            path = file_named(os.fsdecode(arguments[0]))
             if UNUSABLE in path or (own_files and os.path.realpath(path) in own_files):
                 attempts += 1
                 raise sqlite3.OperationalError(PROBLEM)
