@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from everyrun.credentials import remember_secrets
+from everyrun.engine.participants import SCRIPT
 from everyrun.options import OPTIONS
 from everyrun.records import InputError, ModelSettings, RunOptions, did_you_mean
 from everyrun.sandbox import FAULTS, trials_that_fit
@@ -66,7 +67,7 @@ def verify_options(options: RunOptions) -> None:
             "--temperature and the other request options apply to --model only, and with no "
             "--agent: your agent writes its own requests."
         )
-    has_script = (options.user_model or options.model) in (None, "script")
+    has_script = (options.user_model or options.model) in (None, SCRIPT)
     if has_script and options.user_temperature is not None:
         raise InputError("no model plays the user. Give --user-model.", "--user-temperature")
     if options.cluster and (options.processes or 1) > 1:
