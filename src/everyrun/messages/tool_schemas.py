@@ -59,6 +59,7 @@ class OfferedTools:
         for tool in tools:
             self._offered[tool.name] = name = self._name(tool.name)
             self._real[name] = tool.name
+        self._renames = any(real != offered for offered, real in self._real.items())
         self.specs = [_accepted(tool, self._offered[tool.name]) for tool in tools]
 
     def real_name(self, offered: str) -> str:
@@ -73,6 +74,8 @@ class OfferedTools:
 
     def incoming(self, step: Step) -> Step:
         """The step with the tools' real names."""
+        if not self._renames:
+            return step
         calls = [replace(call, name=self.real_name(call.name)) for call in step.tool_calls]
         return replace(step, tool_calls=calls, name=step.name and self.real_name(step.name))
 

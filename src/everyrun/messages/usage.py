@@ -88,7 +88,7 @@ def read_usage(reported: Any, price: Pricing | None = None) -> Usage:
     fee = 0.0
     if pick(reported, "is_byok"):
         fee, cost = usage.cost or 0.0, _number(reported, _UPSTREAM_COST) or None
-    elif (cost := usage.cost) is not None:
+    elif (cost := usage.cost) is not None or price is None:
         return usage
     if cost is None and price is not None:
         cost = price(usage, _count(reported, _WRITTEN_FOR_AN_HOUR) or 0)

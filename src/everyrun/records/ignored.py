@@ -31,7 +31,9 @@ class Ignored:
         return table != SCHEMA and _matches(table, self.patterns, False)
 
     def column(self, table: str, column: str) -> bool:
-        return table != SCHEMA and _matches(f"{table}.{column}", self.patterns, True)
+        if table == SCHEMA or not self.patterns:
+            return False
+        return _matches(f"{table}.{column}", self.patterns, True)
 
     def strip(self, table: str, row: Row) -> Row:
         return {name: cell for name, cell in row.items() if not self.column(table, name)}

@@ -187,10 +187,11 @@ class TrialFile:
 
 def _plain_file(path: str) -> os.stat_result | None:
     """The status of a regular file, or None. A link is None, as its log would be elsewhere."""
-    with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+    try:
         status = os.lstat(path)
-        return status if stat.S_ISREG(status.st_mode) else None
-    return None
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return None
+    return status if stat.S_ISREG(status.st_mode) else None
 
 
 def _rolled_back(main: PageImage, journal: bytes) -> PageImage:

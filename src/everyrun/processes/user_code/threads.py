@@ -12,6 +12,7 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar, overload
 
+from everyrun.processes.user_code import batches
 from everyrun.processes.user_code.background import Background, untracked
 
 T = TypeVar("T")
@@ -30,9 +31,7 @@ class JobThread:
     def __init__(self) -> None:
         self.background = Background()
         """What the functions given to `call` have started."""
-        self._jobs: SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any]] | None] = (
-            SimpleQueue()
-        )
+        self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._thread: threading.Thread | None = None
         self._runner: asyncio.Runner | None = None
         self._interruptible = self._stopped = False
@@ -52,7 +51,8 @@ class JobThread:
             thread.start()
             self._thread = thread
         self._started += 1
-        self._jobs.put((partial(contextvars.copy_context().run, function, *arguments), future))
+        job = partial(contextvars.copy_context().run, function, *arguments)
+        batches.submit(lambda ended: self._jobs.put(partial(self._do, job, future, ended)))
         return future
 
     @overload
@@ -99,21 +99,28 @@ class JobThread:
                 if self._runner:
                     with suppress(RuntimeError):
                         self._runner.get_loop().call_soon_threadsafe(lambda: None)
-        self._jobs.put(None)
+        if not self.busy:
+            self._jobs.put(lambda: None)
 
     def _serve(self) -> None:
         with suppress(Abandoned):
-            while next_job := self._jobs.get():
-                job, future = next_job
-                try:
-                    deliver = partial(_deliver, future, job(), None)
-                except BaseException as error:
-                    deliver = partial(_deliver, future, None, error)
-                self._finished += 1
-                with suppress(RuntimeError):  # The loop has closed, and nobody is waiting.
-                    future.get_loop().call_soon_threadsafe(deliver)
+            while self.busy or not self._stopped:
+                self._jobs.get()()
             if self._runner:
                 self._runner.close()
+
+    def _do(
+        self,
+        job: Callable[[], T],
+        future: "asyncio.Future[T]",
+        ended: Callable[[batches.Answer], None],
+    ) -> None:
+        try:
+            answer = partial(_deliver, future, job(), None)
+        except BaseException as error:
+            answer = partial(_deliver, future, None, error)
+        self._finished += 1
+        ended(answer)
 
 
 async def _wait(awaitable: Awaitable[T]) -> T:
