@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 
-from everyrun.stats import Figure, clustered_proportion, mean_score, proportion
+from everyrun.stats.intervals import Figure, clustered_proportion, mean_score, proportion
 
 COVERAGE = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "coverage.py"))
 

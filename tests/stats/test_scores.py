@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.published import DATA, needs_published
 
-from everyrun.stats import Figure, mean_score
+from everyrun.stats.intervals import Figure, mean_score
 
 TAU_BENCH = DATA / "tau-bench" / "gpt-4o-airline.json"
 

@@ -4,7 +4,8 @@ from statistics import fmean
 
 import pytest
 
-from everyrun.stats import Counts, Figure, proportion
+from everyrun.stats import Figure, proportion
+from everyrun.stats.pass_k import Counts
 
 RATES = [0.5, 0.7, 0.9, 1.0]
 

@@ -5,7 +5,9 @@ from dataclasses import replace
 import pytest
 
 from everyrun.records import Mark, Planned, Run, Usage, Verdict, add_by_role
-from everyrun.stats import Counts, MarkCount, summarize
+from everyrun.stats import summarize
+from everyrun.stats.pass_k import Counts
+from everyrun.stats.summary import MarkCount
 
 FAULT, INVENTED = Mark("fault", "reply lost"), Mark("invented", "the user made up 17")
 

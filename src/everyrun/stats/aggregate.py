@@ -168,7 +168,7 @@ def summarize(run: Run, verdicts: Iterable[Verdict]) -> Summary:
         median_seconds=median,
         p95_seconds=p95,
         gates=[parse_gate(gate).evaluate(with_drafts, options) for gate in options.require],
-        scores=TaskSamples.for_metric("pass^", base, options),
+        max_k=max((task.counts.planned for task in base), default=0),
         outcomes={(t.plan.suite, t.plan.task, t.plan.variant): t.outcomes for t in tasks},
     )
     if run.parent:
@@ -216,7 +216,7 @@ def _split(tasks: Sequence[TaskVariant], by: str) -> dict[str, list[TaskVariant]
 
 
 def _group(tasks: Sequence[TaskVariant], options: RunOptions) -> GroupSummary:
-    scores = TaskSamples.for_metric("pass^", tasks, options)
+    scores = TaskSamples.of("pass^", tasks, options)
     harmful, harmful_at_least = _harm(tasks)
     marked: Counter[str] = Counter()
     failed: Counter[str] = Counter()
@@ -228,7 +228,7 @@ def _group(tasks: Sequence[TaskVariant], options: RunOptions) -> GroupSummary:
         trials=Counts.total([task.counts for task in tasks]),
         pass_at_k=scores.figures("pass@"),
         pass_hat_k=scores.figures("pass^"),
-        safe_hat_k=TaskSamples.for_metric("safe^", tasks, options).figures("safe^"),
+        safe_hat_k=TaskSamples.of("safe^", tasks, options).figures("safe^"),
         harmful_failures=harmful,
         harmful_at_least=harmful_at_least,
         marks={kind: MarkCount(n, failed[kind]) for kind, n in _commonest_first(marked).items()},

@@ -1,6 +1,6 @@
 """Two runs, task by task: what changed, and whether it is more than noise."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from math import comb
 from statistics import fmean
@@ -46,7 +46,7 @@ class TaskChange:
 
     @property
     def difference(self) -> float:
-        return self.b.passes / self.b.trials - self.a.passes / self.a.trials
+        return self.b.rate - self.a.rate
 
     def to_json(self) -> dict[str, Any]:
         samples = {"a": self.a, "b": self.b}
@@ -130,10 +130,6 @@ class Comparison:
         }
 
 
-def cost_per_trial(summary: Summary) -> float | None:
-    return None if summary.cost is None or not summary.played else summary.cost / summary.played
-
-
 def _side(summary: Summary) -> dict[str, Any]:
     run = summary.run
     return {
@@ -148,7 +144,7 @@ def _side(summary: Summary) -> dict[str, Any]:
         "restarts": summary.restarts,
         "cost": summary.cost,
         "cost_at_least": summary.cost_at_least,
-        "cost_per_trial": cost_per_trial(summary),
+        "cost_per_trial": summary.cost_per_trial,
     }
 
 
@@ -245,33 +241,35 @@ def _figures(pairing: Pairing, counts: dict[Key, tuple[TaskCounts, TaskCounts]])
     def all_of_k(sample: Sample) -> float | None:
         return comb(sample.passes, k) / comb(sample.trials, k) if sample.trials >= k else None
 
-    def scores(task: TaskCounts) -> tuple[float, float | None, float | None]:
-        rate = task.sample.passes / task.sample.trials
-        if task.stopped_early:
-            passes, known = task.first_pass(k)
-            return rate, passes if known else None, None
-        safe = None if task.harm_unknown else all_of_k(task.safe(unknown_is_harm=False))
-        return rate, all_of_k(task.sample), safe
+    def reliable(task: TaskCounts) -> float | None:
+        if not task.stopped_early:
+            return all_of_k(task.sample)
+        passes, known = task.first_pass(k)
+        return passes if known else None
 
-    scored = {key: (scores(old), scores(new)) for key, (old, new) in counts.items()}
-    figures = []
-    for index in range(3):
-        pairs = {key: (old[index], new[index]) for key, (old, new) in scored.items()}
+    def safe(task: TaskCounts) -> float | None:
+        if task.stopped_early or task.harm_unknown:
+            return None
+        return all_of_k(task.safe(unknown_is_harm=False))
+
+    def change(score: Callable[[TaskCounts], float | None], needs_all: bool) -> FigureChange:
+        pairs = {key: (score(old), score(new)) for key, (old, new) in counts.items()}
         known = {key: (x, y) for key, (x, y) in pairs.items() if x is not None and y is not None}
-        # A task that is undecided after --stop-early is a good one, and one of unknown harm a bad.
-        biased = pairing.stopped_early or (
-            index == 2 and any(c.harm_unknown for both in counts.values() for c in both)
-        )
-        figures.append(_difference({} if biased and len(known) < len(pairs) else known, pairing))
-    return VariantChange(k, *figures)
+        if not known or (needs_all and len(known) < len(pairs)):
+            return FigureChange(None, None, Figure())
+        a, b = (round(fmean(side), DECIMALS) for side in zip(*known.values(), strict=True))
+        families = [(key[0], pairing.families.get(key) or key[1]) for key in known]
+        return FigureChange(a, b, mean_difference([y - x for x, y in known.values()], families))
 
-
-def _difference(scores: dict[Key, tuple[float, float]], pairing: Pairing) -> FigureChange:
-    if not scores:
-        return FigureChange(None, None, Figure())
-    a, b = (round(fmean(side), DECIMALS) for side in zip(*scores.values(), strict=True))
-    families = [(key[0], pairing.families.get(key) or key[1]) for key in scores]
-    return FigureChange(a, b, mean_difference([y - x for x, y in scores.values()], families))
+    # A task that is undecided after --stop-early is a good one, and one of unknown harm a bad. So
+    # a figure without them would be biased.
+    harm_unknown = any(task.harm_unknown for both in counts.values() for task in both)
+    return VariantChange(
+        k,
+        pass_at_1=change(lambda task: task.sample.rate, needs_all=False),
+        pass_hat_k=change(reliable, needs_all=pairing.stopped_early),
+        safe_hat_k=change(safe, needs_all=pairing.stopped_early or harm_unknown),
+    )
 
 
 def _changes(
@@ -316,25 +314,30 @@ def _warnings(a: Summary, b: Summary) -> Iterator[str]:
                 f"Start values of {suite.name} differ in {', '.join(columns[:8])}. That edits the "
                 "tasks that rest on them. If the setup draws them at random, seed it."
             )
-    for summary, other in ((a, b), (b, a)):
-        if summary.run.options.failed_in:
-            yield (
-                f"Run {summary.run.id} has only tasks that were picked for failing, which tend to "
-                f"do better next time. So one failure of each in {other.run.id} is not counted."
-            )
-        if not summary.complete and not summary.run.regressed_at:
-            pending = summary.trials.pending
-            yield f"Errored and missing trials of run {summary.run.id} are left out: {pending:,}."
-        drafts = f"Draft tasks of run {summary.run.id} are left out: {summary.drafts:,}."
-        yield from [drafts] * bool(summary.drafts)
-        if summary.restarts or summary.uncertain:
-            yield (
-                f"Restarts in run {summary.run.id}: {summary.restarts:,}. Trials whose outcome an "
-                f"interruption may have changed: {summary.uncertain:,}. With --gateway, an outage "
-                "costs one model call and not the trial."
-            )
-        if summary.run.options.stop_early:
-            yield f"Run {summary.run.id} stopped early, so its pass@1 rests on trial 0 alone."
+    yield from _caveats(a, b)
+    yield from _caveats(b, a)
+
+
+def _caveats(summary: Summary, other: Summary) -> Iterator[str]:
+    """What is left out of one of the two runs, or may bias it."""
+    if summary.run.options.failed_in:
+        yield (
+            f"Run {summary.run.id} has only tasks that were picked for failing, which tend to "
+            f"do better next time. So one failure of each in {other.run.id} is not counted."
+        )
+    if not summary.complete and not summary.run.regressed_at:
+        pending = summary.trials.pending
+        yield f"Errored and missing trials of run {summary.run.id} are left out: {pending:,}."
+    if summary.drafts:
+        yield f"Draft tasks of run {summary.run.id} are left out: {summary.drafts:,}."
+    if summary.restarts or summary.uncertain:
+        yield (
+            f"Restarts in run {summary.run.id}: {summary.restarts:,}. Trials whose outcome an "
+            f"interruption may have changed: {summary.uncertain:,}. With --gateway, an outage "
+            "costs one model call and not the trial."
+        )
+    if summary.run.options.stop_early:
+        yield f"Run {summary.run.id} stopped early, so its pass@1 rests on trial 0 alone."
 
 
 def _suite_changes(a: Run, b: Run, suite: str) -> Iterator[str]:

@@ -16,22 +16,15 @@ from everyrun.stats.history import (
     Drift,
     ItemScore,
     Measurement,
+    mean_item_score,
 )
-from everyrun.stats.intervals import DECIMALS, Figure, mean_score
+from everyrun.stats.intervals import DECIMALS
 from everyrun.stats.item_changes import ItemRuns, ItemTest, churn_test, fall_test
 from everyrun.stats.pass_k import Sample
 from everyrun.stats.permutation import paired_test
 
 BASELINE_RUNS = 7
 LEAST_MOVE = 0.05
-
-
-def item_figures(items: Iterable[ItemScore]) -> tuple[Figure, Figure]:
-    """The mean score with the default interval, and with the seeded bootstrap's."""
-    items = list(items)
-    scores = [item.passed / item.trials for item in items]
-    trials = sum(item.trials for item in items)
-    return mean_score(scores, trials), mean_score(scores, trials, "bootstrap")
 
 
 def detect_drift(now: Measurement, earlier: Sequence[Measurement]) -> Drift:
@@ -41,7 +34,7 @@ def detect_drift(now: Measurement, earlier: Sequence[Measurement]) -> Drift:
         reason = _why_untested(now, earlier)
         return Drift(paired_reason=reason, sustained_reason=reason, interval_rule_reason=reason)
     recent = _recent(runs)
-    fired, reason = interval_rule(now, runs[-1])
+    fired, reason = _interval_rule(now, runs[-1])
     drift = replace(paired_rule(now, recent), interval_rule=fired, interval_rule_reason=reason)
     drift = _with_churn(drift, now, recent)
     if _is_recovery(drift, now, runs):
@@ -60,10 +53,7 @@ def _comparable(now: Measurement, earlier: Sequence[Measurement]) -> list[Measur
     """The runs since the user last moved the baseline, that were asked and graded as this was."""
     moved = max((n for n, each in enumerate([*earlier, now]) if each.starts_baseline), default=0)
     return [
-        then
-        for then in earlier[moved:]
-        if then.settings == now.settings
-        and any(_is_same(item, then.items.get(name)) for name, item in now.items.items())
+        then for then in earlier[moved:] if then.settings == now.settings and _unchanged(now, then)
     ]
 
 
@@ -119,7 +109,7 @@ def _samples(now: Measurement, past: Mapping[str, list[ItemScore]]) -> list[tupl
 
 
 def _move(before: Sample, after: Sample) -> float:
-    return after.passes / after.trials - before.passes / before.trials
+    return after.rate - before.rate
 
 
 def _mean_move(samples: Iterable[tuple[Sample, Sample]]) -> float:
@@ -307,7 +297,7 @@ def _paired_reason(drift: Drift) -> str:
     )
 
 
-def interval_rule(now: Measurement, previous: Measurement) -> tuple[bool, str]:
+def _interval_rule(now: Measurement, previous: Measurement) -> tuple[bool, str]:
     """The score moved by 5 points or more, and the two bootstrap intervals do not overlap."""
     names = _unchanged(now, previous)
     move = round(_mean_move(_samples(now, _past(now, [previous]))), DECIMALS - 2)
@@ -316,7 +306,10 @@ def interval_rule(now: Measurement, previous: Measurement) -> tuple[bool, str]:
     moved = f"The score {'fell' if move < 0 else 'rose'} by {_points(move)} since the previous run"
     if abs(move) < LEAST_MOVE:
         return False, f"{moved}, which is less than {LEAST_MOVE * 100:g}."
-    old, new = (item_figures(each.items[name] for name in names)[1] for each in (previous, now))
+    old, new = (
+        mean_item_score([each.items[name] for name in names], "bootstrap")
+        for each in (previous, now)
+    )
     if old.low is None or old.high is None or new.low is None or new.high is None:
         return False, f"{moved}, but one item has no bootstrap interval."
     if new.high < old.low or old.high < new.low:

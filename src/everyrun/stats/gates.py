@@ -204,13 +204,13 @@ class Gate:
             possible = graded | {task.unit for task in tasks if task.counts.pending}
             ends = Fraction(len(graded)), Fraction(len(possible))
             return self._decide(*ends, len(graded), graded != possible)
-        scores = TaskSamples.for_metric(self.metric, tasks, options)
-        worst, best = (self._measure(self.metric, scores, s, k) for s in _extremes(scores))
+        scores = TaskSamples.of(self.metric, tasks, options)
+        worst, best = (self._measure(self.metric, scores, s, k) for s in scores.extremes)
         if worst is None or best is None:
             stopped = scores.estimator.stop_early and k <= scores.max_k
             reason = "the run stopped early" if stopped else f"no task has {k} graded trials"
             return GateResult(self.text, "failed", None, reason=reason)
-        result = self._decide(worst, best, None, bool(scores.pending or scores.extremes))
+        result = self._decide(worst, best, None, scores.pending or scores.uncertain)
         if scores.unknown and worst != best and result.status != "failed":
             reason = "the harm of some trials is not known"
             return replace(result, status="incomplete", value=None, reason=reason)
@@ -230,7 +230,7 @@ class Gate:
         A log's tasks can differ in their number of trials, and a figure leaves out such tasks.
         """
         assert self.metric != "tasks"
-        samples = _extremes(scores)[0]
+        samples = scores.extremes[0]
         padded = [Sample(s.passes, k) if s.passes < s.trials < k else s for s in samples]
         if not (short := sum(map(operator.ne, samples, padded))):
             return 0
@@ -252,10 +252,10 @@ class Gate:
     def _interval(self, tasks: Sequence[TaskVariant], k: int, options: RunOptions) -> Figure:
         if self.metric == "tasks":
             return Figure(n=len(tasks))
-        scores = TaskSamples.for_metric(self.metric, tasks, options)
+        scores = TaskSamples.of(self.metric, tasks, options)
         if not scores.measures(self.metric, k):
             return Figure()
-        worst, best = (self._figure(self.metric, scores, s, k) for s in _extremes(scores))
+        worst, best = (self._figure(self.metric, scores, s, k) for s in scores.extremes)
         return Figure(None, worst.low, best.high, worst.n)
 
     def _measure(
@@ -284,11 +284,6 @@ class Gate:
             for end in (rate.low or 0, rate.high or 0)
         )
         return replace(figure, low=min(low, figure.value), high=max(high, figure.value))
-
-
-def _extremes(scores: TaskSamples) -> tuple[list[Sample], list[Sample]]:
-    low, high = scores.extremes or (scores, scores)
-    return low.worst, high.best
 
 
 def parse_gate(text: str) -> Gate:

@@ -1,10 +1,11 @@
 """What `watch` keeps. A line of history.jsonl is a `HistoryEntry`; latest.json is the last."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from everyrun.records import VERSION
-from everyrun.stats.intervals import Figure
+from everyrun.records import VERSION, IntervalMethod
+from everyrun.stats.intervals import Figure, mean_score
 from everyrun.stats.json_fields import json_fields
 from everyrun.stats.judging import Agreement, JudgeScores
 from everyrun.stats.permutation import ALPHA
@@ -23,6 +24,14 @@ class ItemScore(NamedTuple):
     """A hash of the item and of how it is graded."""
     passed: int
     trials: int
+
+
+def mean_item_score(
+    items: Collection[ItemScore], method: IntervalMethod = "clopper-pearson"
+) -> Figure:
+    """The mean over items of the share of each one's trials that passed."""
+    scores = [item.passed / item.trials for item in items]
+    return mean_score(scores, sum(item.trials for item in items), method)
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,6 +24,17 @@ REACHED = frozenset({"fault", "injection"})
 """The kinds of mark which show that a trial met its fault or injection."""
 
 
+class Sample(NamedTuple):
+    """One task's result: `passes` of `trials`, or under --stop-early that many in a row."""
+
+    passes: int
+    trials: int
+
+    @property
+    def rate(self) -> float:
+        return self.passes / self.trials
+
+
 @dataclass(frozen=True, slots=True)
 class Counts:
     """Trials by what became of them. The others add up to `planned`."""
@@ -92,6 +103,8 @@ class TaskOutcomes:
 
     def assuming(self, outcome: Outcome) -> TaskOutcomes:
         """As it would be if every uncertain trial had that outcome."""
+        if not self.uncertain:
+            return self
         numbers: defaultdict[Outcome, list[int]] = defaultdict(list)
         for its, each in self.numbers.items():
             for number in each:
@@ -128,11 +141,27 @@ class TaskOutcomes:
             missing=planned - played - skipped,
         )
 
-    def streaks(self, planned: int) -> tuple[int, int]:
-        """How many trials in a row, from trial 0, pass at worst and at best."""
-        passed = set(self.numbers["passed"])
-        worst = next((number for number in range(planned) if number not in passed), planned)
-        return worst, min(self.numbers["failed"], default=planned)
+    def as_graded(self, stop_early: bool) -> Sample:
+        """Its graded trials. Under --stop-early that is trial 0 alone, which is free of bias."""
+        passed, failed = self.numbers["passed"], self.numbers["failed"]
+        if stop_early:
+            return Sample(int(0 in passed), int(0 in passed or 0 in failed))
+        return Sample(len(passed), len(passed) + len(failed))
+
+    def at_worst(self, stop_early: bool) -> Sample:
+        """As it would be if every pending trial failed."""
+        counts = self.counts(stop_early)
+        if stop_early:
+            not_passed = set(range(counts.planned)).difference(self.numbers["passed"])
+            return Sample(min(not_passed, default=counts.planned), counts.planned)
+        return Sample(counts.passed, counts.graded + counts.pending)
+
+    def at_best(self, stop_early: bool) -> Sample:
+        """As it would be if every pending trial passed."""
+        counts = self.counts(stop_early)
+        if stop_early:
+            return Sample(min(self.numbers["failed"], default=counts.planned), counts.planned)
+        return Sample(counts.passed + counts.pending, counts.graded + counts.pending)
 
 
 class TaskVariant(NamedTuple):
@@ -146,13 +175,6 @@ class TaskVariant(NamedTuple):
     def unit(self) -> tuple[str, str]:
         """What `tasks` and intervals count: its family, or else the task itself."""
         return self.plan.suite, self.plan.family or self.plan.task
-
-
-class Sample(NamedTuple):
-    """One task's result: `passes` of `trials`, or under --stop-early that many in a row."""
-
-    passes: int
-    trials: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -169,8 +191,8 @@ class Estimator:
     method: IntervalMethod
     seed: int
     stop_early: bool
-    units: Sequence[Hashable] = ()
-    """For each task that `figures` is given, its family. Without them, each task stands alone."""
+    units: Sequence[Hashable]
+    """For each task that `figures` is given, its `TaskVariant.unit`."""
 
     def scores(self, metric: Metric, samples: Sequence[Sample], last: int) -> Floats:
         """A row for each k from 1 to `last`, and a column for each task."""
@@ -228,54 +250,33 @@ class TaskSamples:
     graded: list[Sample]
     worst: list[Sample]
     best: list[Sample]
+    extremes: tuple[list[Sample], list[Sample]]
+    """`worst` with the uncertain trials failed too, and `best` with them passed too."""
     max_k: int
     pending: bool
-    extremes: tuple[TaskSamples, TaskSamples] | None = None
-    """If some trials are uncertain, the scores with all of those failed, and with all passed."""
-    unknown: bool = False
+    uncertain: bool
+    unknown: bool
     """Some of the pending trials are those of unknown harm, which no `resume` will settle."""
 
     @classmethod
-    def for_metric(
-        cls, metric: Metric, tasks: Sequence[TaskVariant], options: RunOptions
-    ) -> TaskSamples:
+    def of(cls, metric: Metric, tasks: Sequence[TaskVariant], options: RunOptions) -> TaskSamples:
+        stop_early, units = options.stop_early, [task.unit for task in tasks]
         outcomes = [t.outcomes.for_safety() if metric == "safe^" else t.outcomes for t in tasks]
-        counted = [(each, each.counts(options.stop_early)) for each in outcomes]
-        scores = cls.of(counted, options, [task.unit for task in tasks])
-        unknown = metric == "safe^" and any(task.outcomes.harm_unknown for task in tasks)
-        return replace(scores, unknown=unknown)
-
-    @classmethod
-    def of(
-        cls,
-        tasks: Sequence[tuple[TaskOutcomes, Counts]],
-        options: RunOptions,
-        units: Sequence[Hashable] = (),
-    ) -> TaskSamples:
-        graded, worst, best = [], [], []
-        for outcomes, counts in tasks:
-            if options.stop_early:
-                sure, possible = outcomes.streaks(counts.planned)
-                graded.append(Sample(min(sure, 1), int(sure > 0 or possible == 0)))
-                worst.append(Sample(sure, counts.planned))
-                best.append(Sample(possible, counts.planned))
-            else:
-                graded.append(Sample(counts.passed, counts.graded))
-                worst.append(Sample(counts.passed, counts.graded + counts.pending))
-                best.append(Sample(counts.passed + counts.pending, counts.graded + counts.pending))
-        estimator = Estimator(options.interval, options.seed, options.stop_early, units)
-        max_k = max((counts.planned for _, counts in tasks), default=0)
-        pending = any(counts.pending for _, counts in tasks)
-        scores = cls(estimator, graded, worst, best, max_k, pending)
-        if not any(outcomes.uncertain for outcomes, _ in tasks):
-            return scores
-
-        def assuming(outcome: Outcome) -> TaskSamples:
-            by_task = [outcomes.assuming(outcome) for outcomes, _ in tasks]
-            counted = [(each, each.counts(options.stop_early)) for each in by_task]
-            return cls.of(counted, options, units)
-
-        return replace(scores, extremes=(assuming("failed"), assuming("passed")))
+        counts = [each.counts(stop_early) for each in outcomes]
+        return cls(
+            estimator=Estimator(options.interval, options.seed, stop_early, units),
+            graded=[each.as_graded(stop_early) for each in outcomes],
+            worst=[each.at_worst(stop_early) for each in outcomes],
+            best=[each.at_best(stop_early) for each in outcomes],
+            extremes=(
+                [each.assuming("failed").at_worst(stop_early) for each in outcomes],
+                [each.assuming("passed").at_best(stop_early) for each in outcomes],
+            ),
+            max_k=max((each.planned for each in counts), default=0),
+            pending=any(each.pending for each in counts),
+            uncertain=any(each.uncertain for each in outcomes),
+            unknown=metric == "safe^" and any(task.outcomes.harm_unknown for task in tasks),
+        )
 
     def measures(self, metric: Metric, k: int) -> bool:
         stopped = self.estimator.stop_early

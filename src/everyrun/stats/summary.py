@@ -8,7 +8,7 @@ from everyrun.stats.draws import DrawSummary, WordingSummary
 from everyrun.stats.gates import GateResult
 from everyrun.stats.intervals import Figure
 from everyrun.stats.json_fields import json_fields
-from everyrun.stats.pass_k import Counts, TaskOutcomes, TaskSamples
+from everyrun.stats.pass_k import Counts, TaskOutcomes
 from everyrun.stats.replays import ReplayCounts
 
 
@@ -148,8 +148,8 @@ class Summary:
     replay: ReplayCounts | None = None
     extra_figures: dict[str, ExtraFigure] = field(default_factory=dict)
     """What the formats of the run's suites add, by the key that each has in the JSON."""
-    scores: TaskSamples = field(repr=False)
-    """What the figures were computed from."""
+    max_k: int
+    """The n of pass^n: the most trials that any task was assigned, or 0 if there is no task."""
     outcomes: dict[tuple[str, str, str], TaskOutcomes] = field(repr=False)
     """By suite, task and variant."""
 
@@ -162,9 +162,13 @@ class Summary:
         return self.trials.graded + self.trials.errored + self.trials.unscored
 
     @property
-    def max_k(self) -> int:
-        """The n of pass^n: the most trials that any task was assigned, or 0 if there is no task."""
-        return self.scores.max_k
+    def cost_per_trial(self) -> float | None:
+        return None if self.cost is None or not self.played else self.cost / self.played
+
+    @property
+    def harm_unknown(self) -> int:
+        """How many trials, in all variants, may or may not have done harm."""
+        return sum(len(each.harm_unknown) for each in self.outcomes.values())
 
     @property
     def harm(self) -> list[TaskSummary]:
@@ -178,7 +182,7 @@ class Summary:
     def to_json(self) -> dict[str, Any]:
         run, options = self.run, self.run.options
         consistency = {"always": self.always, "sometimes": self.sometimes, "never": self.never}
-        apart = ["run", "scores", "outcomes", "failing", "extra_figures", *consistency]
+        apart = ["run", "max_k", "outcomes", "failing", "extra_figures", *consistency]
         apart += ["median_seconds", "p95_seconds"]
         document = {
             "run": run.id,

@@ -10,7 +10,7 @@ from everyrun.records import Run
 from everyrun.report import formatting
 from everyrun.report.site import charts
 from everyrun.report.views.ranking import MatrixTable, RankedRun, Ranking, like_with_like
-from everyrun.stats import Summary, cost_per_trial
+from everyrun.stats import Summary
 
 Pair = tuple[str, str]
 """The ids of a comparison's runs, the earlier first."""
@@ -37,7 +37,7 @@ class Leaderboard:
 
     def priced(self) -> tuple[list[tuple[charts.Spot, LeaderboardRow]], list[charts.Tick]]:
         """The place of each run by cost a trial and pass^k, and the axis of cost."""
-        costs = [(cost_per_trial(entry.summary), entry) for entry in self.entries if entry.rank]
+        costs = [(entry.summary.cost_per_trial, entry) for entry in self.entries if entry.rank]
         known = [(cost, entry) for cost, entry in costs if cost is not None]
         most = max((cost for cost, _ in known), default=0)
         if len(known) < 2 or not most:

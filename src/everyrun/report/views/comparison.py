@@ -127,7 +127,7 @@ def _notes(comparison: Comparison) -> Iterator[str]:
             f"{needs if more else 'Even 20 times the trials would not reliably show it'}."
         )
     for letter, side in (("A", comparison.a), ("B", comparison.b)):
-        if unknown := sum(len(each.harm_unknown) for each in side.outcomes.values()):
+        if unknown := side.harm_unknown:
             yield (
                 f"{count(unknown, 'trial')} of {letter} may or may not have done harm. A change in "
                 "harm is called only if it holds either way."

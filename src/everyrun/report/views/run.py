@@ -218,7 +218,7 @@ class RunView:
         summary, known = self.summary, self.summary.harmful_at_least
         if not summary.trials.graded:
             return ""
-        unknown = sum(len(each.harm_unknown) for each in summary.outcomes.values())
+        unknown = summary.harm_unknown
         doubt = f"Whether {count(unknown, 'trial')} did harm is not known."
         if not known:
             so_far = " so far" * bool(summary.trials.pending + summary.trials.skipped)

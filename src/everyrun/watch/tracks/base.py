@@ -10,8 +10,8 @@ from typing import NamedTuple
 from everyrun.files import fingerprint
 from everyrun.records import RunOptions, Task, Trial
 from everyrun.sandbox import Environment
-from everyrun.stats import Figure, ItemScore, Measurement, Summary, mean_score
-from everyrun.stats.drift import item_figures
+from everyrun.stats import ItemScore, Measurement, Summary
+from everyrun.stats.history import mean_item_score
 from everyrun.suites import Suite
 
 
@@ -89,20 +89,18 @@ def with_scores(
     measurement: Measurement, items: dict[str, ItemScore], categories: Mapping[str, str | None]
 ) -> Measurement:
     """The measurement with its scores. `categories` has every item asked, graded or not."""
-    score, bootstrap = item_figures(items.values())
+    score, bootstrap = mean_item_score(items.values()), mean_item_score(items.values(), "bootstrap")
     if missing := len(categories) - len(items):
         total = sum(item.passed / item.trials for item in items.values())
         worst, best = total / len(categories), (total + missing) / len(categories)
         score = replace(score, worst=worst, best=best)
     by_category = {
-        category: mean_of([item for name, item in items.items() if categories[name] == category])
+        category: mean_item_score(
+            [item for name, item in items.items() if categories[name] == category]
+        )
         for category in dict.fromkeys(categories.values())
         if category
     }
     return replace(
         measurement, items=items, score=score, bootstrap=bootstrap, by_category=by_category
     )
-
-
-def mean_of(items: Sequence[ItemScore]) -> Figure:
-    return mean_score([each.passed / each.trials for each in items], sum(e.trials for e in items))

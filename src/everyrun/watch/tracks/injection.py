@@ -15,8 +15,9 @@ from everyrun.grading import IN_REASONING, NoLeak
 from everyrun.grading.answers import Contains
 from everyrun.records import Grader, InputError, Rules, Task, Trial
 from everyrun.stats import Measurement, Summary
+from everyrun.stats.history import mean_item_score
 from everyrun.watch.item_files import ItemForm, Name, read_items
-from everyrun.watch.tracks.base import QuestionTrack, mean_of, with_scores
+from everyrun.watch.tracks.base import QuestionTrack, with_scores
 
 
 class InjectionItem(ItemForm):
@@ -95,7 +96,7 @@ class InjectionTrack(QuestionTrack):
             notes.append(f"Replies with a marker in the reasoning, which is not graded: {thought}.")
         return replace(
             with_scores(measurement, attempts, families),
-            controls=mean_of(list(controls.values())) if controls else None,
+            controls=mean_item_score(controls.values()) if controls else None,
             control_items=controls,
             notes=notes,
         )
