@@ -3,7 +3,7 @@ from support.scripted import ScriptedServer, calls, in_order
 from support.suites import PAY_BEN, cli, write_suite
 
 from everyrun.engine import load_run
-from everyrun.report.views.model_calls import model_calls
+from everyrun.report.views.model_calls import model_calls, stored_tools
 from everyrun.store import Store
 
 LOOK = calls(("get_wallet", {"wallet_id": 1}), ("no such tool", "{broken"), text="One moment.")
@@ -12,7 +12,7 @@ LOOK = calls(("get_wallet", {"wallet_id": 1}), ("no such tool", "{broken"), text
 def calls_of(name="latest"):
     result = load_run(name)
     with Store(result.store) as store:
-        return model_calls(result.run, result.trial("pay-ben", 0), store.tools)
+        return model_calls(result.run, result.trial("pay-ben", 0), stored_tools(store))
 
 
 @pytest.mark.parametrize("model", ["compat/m@{}", "compat/m@{}/responses", "anthropic/m@{}"])

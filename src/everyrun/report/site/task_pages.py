@@ -6,7 +6,7 @@ Data comes as scripts because a page that was opened from a file may not fetch a
 import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import Any
 
 from markupsafe import Markup
@@ -17,7 +17,7 @@ from everyrun.report.site.rendering import Renderer
 from everyrun.report.site.runs import RunData, TaskKey
 from everyrun.report.site.search import searchable
 from everyrun.report.views.commands import TrialCommand, trial_commands
-from everyrun.report.views.model_calls import CallView, model_calls
+from everyrun.report.views.model_calls import CallView, model_calls, stored_tools
 from everyrun.report.views.pairs import FailureBesidePass, PassingTrials
 from everyrun.report.views.proof import ProofView
 from everyrun.report.views.task import TaskView
@@ -47,7 +47,7 @@ class TaskPages:
         self._renderer = renderer
         self._render = partial(render, data=data, key=key, cells=data.cells(key))
         self._is_stored = store is not None
-        self._tools = cache(store.tools) if store else lambda _: None
+        self._tools = stored_tools(store)
         self._rendered: dict[TrialKey, tuple[list[StepView], list[Markup]]] = {}
 
     def __iter__(self) -> Iterator[tuple[str, Callable[[], bytes]]]:
@@ -68,8 +68,7 @@ class TaskPages:
 
     @cached_property
     def _calls(self) -> dict[TrialKey, list[CallView]]:
-        calls = partial(model_calls, self._data.run, tools=self._tools, offers={})
-        return {trial.key: calls(trial) for trial in self._trials}
+        return {t.key: model_calls(self._data.run, t, self._tools) for t in self._trials}
 
     def _pair(self, trial: Trial) -> FailureBesidePass | None:
         return self._passing.beside(trial, self._diagnosed.get(trial.key))

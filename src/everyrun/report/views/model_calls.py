@@ -4,19 +4,20 @@ The built-in agent's requests are not stored. They are written again by the code
 from the steps, the tools and the run's parameters.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from everyrun.diagnosis.proof import existing_store
 from everyrun.engine import Result
 from everyrun.messages.tool_schemas import OfferedTools
 from everyrun.models import request_for
-from everyrun.records import InputError, Run, ToolSpec, Trial
+from everyrun.records import InputError, Run, Trial
 from everyrun.report import formatting
+from everyrun.store import Store
 
-ToolsByKey = Callable[[str], Sequence[ToolSpec] | None]
+ToolsByKey = Callable[[str], OfferedTools | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,16 +44,19 @@ class CallView:
         return " · ".join(filter(None, [took, *tokens]))
 
 
-def model_calls(
-    run: Run,
-    trial: Trial,
-    tools: ToolsByKey = lambda _: None,
-    offers: dict[str, OfferedTools] | None = None,
-) -> list[CallView]:
-    """In order. Of the built-in agent, not the replies that a replay or a fork only repeats.
+def stored_tools(store: Store | None) -> ToolsByKey:
+    """A cached look-up of the tools that a model was offered. It gives None if they are unknown."""
 
-    `offers` keeps what is made of `tools`, for trials that share it.
-    """
+    @cache
+    def offered(key: str) -> OfferedTools | None:
+        specs = store.tools(key) if store else None
+        return None if specs is None else OfferedTools(specs)
+
+    return offered
+
+
+def model_calls(run: Run, trial: Trial, tools: ToolsByKey = lambda _: None) -> list[CallView]:
+    """In order. Of the built-in agent, not the replies that a replay or a fork only repeats."""
     if trial.model_calls:
         return [
             CallView(
@@ -70,15 +74,12 @@ def model_calls(
         return []
     calls, described = [], run.models.get("agent", {})
     author = f"{described.get('protocol')} {described.get('model')}"
-    offers = {} if offers is None else offers
     for number, step in enumerate(trial.steps, 1):
         raw = step.raw or {}
         if "seconds" not in raw or (run.parent and number < run.parent.step):
             continue
-        key = raw.get("tools", "") if raw["source"] == author else ""
-        if key and key not in offers and (specs := tools(key)) is not None:
-            offers[key] = OfferedTools(specs)
-        offered = offers.get(key)
+        key = raw.get("tools") if raw["source"] == author else None
+        offered = tools(key) if key else None
         request = None if offered is None else partial(_request, trial, number, offered, described)
         sent, received = raw.get("tokens", (None, None))
         title = formatting.model_name(raw["source"].partition(" ")[2])
@@ -89,7 +90,7 @@ def model_calls(
 def request_at(result: Result, trial: Trial, step: int) -> dict[str, Any]:
     """The body of the request that gave this step. Raises InputError if it is not known."""
     with existing_store(result.store) as store:
-        calls = model_calls(result.run, trial, store.tools if store else lambda _: None)
+        calls = model_calls(result.run, trial, stored_tools(store))
     known = {call.step: call.request for call in calls if call.step and call.request}
     if step in known and (body := known[step]()):
         return body
