@@ -4,6 +4,7 @@ Data comes as scripts because a page that was opened from a file may not fetch a
 """
 
 import json
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
@@ -13,9 +14,9 @@ from markupsafe import Markup
 
 from everyrun.records import BASE, Trial, TrialKey
 from everyrun.report.site import addresses
+from everyrun.report.site.privacy import without_folders
 from everyrun.report.site.rendering import Renderer
 from everyrun.report.site.runs import RunData, TaskKey
-from everyrun.report.site.search import searchable
 from everyrun.report.views.commands import TrialCommand, trial_commands
 from everyrun.report.views.model_calls import CallView, model_calls, stored_tools
 from everyrun.report.views.pairs import FailureBesidePass, PassingTrials
@@ -53,7 +54,7 @@ class TaskPages:
     def __iter__(self) -> Iterator[tuple[str, Callable[[], bytes]]]:
         files: dict[str, Callable[[], bytes]] = {"index.html": self._task}
         if self._transcripts:
-            files["search.js"] = lambda: data_script(searchable(self._trials, self._renderer.clean))
+            files["search.js"] = self._search_script
             files["steps.js"] = self._steps_script
             if any(call.request for calls in self._calls.values() for call in calls):
                 files["requests.js"] = self._requests_script
@@ -120,6 +121,24 @@ class TaskPages:
         found = trial_commands(run, trial, run.id if self._is_stored else "FILE", marked, clean)
         return [each._replace(line=Markup.escape(each.line)) for each in found]
 
+    def _name(self, trial: Trial) -> str:
+        under = "" if trial.variant == BASE else f" under {self._renderer.clean(trial.variant)}"
+        return f"Trial {trial.number}{under}"
+
+    def _search_script(self) -> bytes:
+        """For the search on a run's page: each distinct text once, and the places that have it."""
+        places: defaultdict[str, list[tuple[int, int | str]]] = defaultdict(list)
+        for index, trial in enumerate(self._trials):
+            for place, text in _searchable_texts(trial):
+                if text:
+                    places[text].append((index, place))
+        listed = [
+            {"file": _file(trial), "name": self._name(trial), "outcome": trial.outcome}
+            for trial in self._trials
+        ]
+        texts = [(self._renderer.clean(text), own) for text, own in places.items()]
+        return data_script({"trials": listed, "texts": texts})
+
     def _steps_script(self) -> bytes:
         """For any two trials side by side: each distinct step's markup once, and who has it."""
         numbers: dict[str, int] = {}
@@ -129,11 +148,10 @@ class TaskPages:
                 self._renderer.step(replace(view, ledger=[])) if view.ledger else markup
                 for view, markup in zip(*self._steps(trial), strict=True)
             )
-            under = f" under {trial.variant}" * (trial.variant != BASE)
             listed.append(
                 {
                     "id": _file(trial).removesuffix(".html"),
-                    "name": f"Trial {trial.number}{under and self._renderer.clean(under)}",
+                    "name": self._name(trial),
                     "outcome": trial.outcome,
                     "problem": self._renderer.brief(trial.problem or "", 300),
                     "steps": [numbers.setdefault(each, len(numbers)) for each in steps],
@@ -185,3 +203,17 @@ def _cleaned(value: Any, clean: Callable[[str], str]) -> Any:
     if isinstance(value, list):
         return [_cleaned(item, clean) for item in value]
     return clean(value) if isinstance(value, str) else value
+
+
+def _searchable_texts(trial: Trial) -> Iterator[tuple[int | str, str | None]]:
+    """With a step's number or a section's id. The system prompt would match in every trial."""
+    for number, step in enumerate(trial.steps, 1):
+        if step.role != "system":
+            yield number, step.text
+            yield number, step.reasoning
+            for call in step.tool_calls:
+                yield number, str(call)
+            for made in step.user_calls:
+                yield number, f"{made.call}\n{made.result}"
+    yield "logs", without_folders(trial.logs)
+    yield "main", without_folders(trial.error or "")
