@@ -2,9 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import combinations, pairwise
+from collections.abc import Sequence
+from itertools import combinations
 
 from everyrun.records import Run
 from everyrun.report import formatting
@@ -20,24 +19,31 @@ MOST_RUNS_COMPARED = 10
 _COST_TICKS = 5
 
 
-@dataclass(frozen=True, slots=True)
-class LeaderboardRow(RankedRun):
-    against: dict[str, Pair]
-    """The comparisons that it links to, by their label."""
+class Leaderboard(Ranking):
+    """The ranking of some runs, given earliest first, with its links and its chart of cost."""
 
+    def __init__(self, summaries: Sequence[Summary], is_matrix: bool) -> None:
+        super().__init__(summaries)
+        self.title = formatting.suite_names(summaries[0].run)
+        self.ids = [summary.run.id for summary in summaries]
+        in_order = sorted(self.rows, key=self._place)
+        self.matrix = MatrixTable(in_order) if is_matrix else None
 
-@dataclass(frozen=True, slots=True)
-class Leaderboard:
-    title: str
-    k: int
-    """The most trials that all of its runs have."""
-    entries: list[LeaderboardRow]
-    warnings: list[str]
-    matrix: MatrixTable | None
+    def _place(self, row: RankedRun) -> int:
+        return self.ids.index(row.summary.run.id)
 
-    def priced(self) -> tuple[list[tuple[charts.Spot, LeaderboardRow]], list[charts.Tick]]:
+    def comparisons(self, row: RankedRun) -> dict[str, Pair]:
+        """Those that a row links to, by their label."""
+        ids, own = self.ids, self._place(row)
+        links = {"previous run": (ids[own - 1], ids[own])} if own and not self.matrix else {}
+        first, second = sorted((self._place(self.rows[0]), own))
+        if first != second and (ids[first], ids[second]) not in links.values():
+            links["top run"] = ids[first], ids[second]
+        return links
+
+    def priced(self) -> tuple[list[tuple[charts.Spot, RankedRun]], list[charts.Tick]]:
         """The place of each run by cost a trial and pass^k, and the axis of cost."""
-        costs = [(entry.summary.cost_per_trial, entry) for entry in self.entries if entry.rank]
+        costs = [(entry.summary.cost_per_trial, entry) for entry in self.rows if entry.rank]
         known = [(cost, entry) for cost, entry in costs if cost is not None]
         most = max((cost for cost, _ in known), default=0)
         if len(known) < 2 or not most:
@@ -49,7 +55,7 @@ class Leaderboard:
             for index in range(last + 1)
         ]
         spots = charts.spots(
-            [(cost / step / last, entry.always.value or 0) for cost, entry in known]
+            [(cost / step / last, entry.base.always.figure.value or 0) for cost, entry in known]
         )
         return [(spot, entry) for spot, (_, entry) in zip(spots, known, strict=True)], ticks
 
@@ -78,7 +84,7 @@ class RunList:
         ]
         place = {each.run.id: index for index, each in enumerate(summaries)}
         groups.sort(key=lambda group: -place[group[0][-1].run.id])
-        self.boards = [_board(*group) for group in groups]
+        self.boards = [Leaderboard(*group) for group in groups]
         ranked = {each.run.id for own, _ in groups for each in own}
         self.unranked = [each for each in reversed(measured) if each.run.id not in ranked]
 
@@ -91,13 +97,15 @@ class RunList:
         ids = [each.run.id for each in self.summaries]
         if self.compares_all:
             return list(combinations(ids, 2))
-        linked = (p for board in self.boards for e in board.entries for p in e.against.values())
+        linked = (
+            p for board in self.boards for r in board.rows for p in board.comparisons(r).values()
+        )
         return list(dict.fromkeys([*linked, *((ids[0], other) for other in ids[1:])]))
 
-    def suggested(self) -> Iterator[str]:
+    def suggested(self) -> list[str]:
         """The two runs that the picker starts with: the latest pair that is ranked together."""
-        own = _ids([e.summary for e in self.boards[0].entries] if self.boards else self.summaries)
-        yield from [each.run.id for each in self.summaries if each.run.id in own][-2:]
+        ids = self.boards[0].ids if self.boards else [each.run.id for each in self.summaries]
+        return ids[-2:]
 
 
 def _is_derived(run: Run) -> bool:
@@ -106,21 +114,3 @@ def _is_derived(run: Run) -> bool:
 
 def _ids(summaries: Sequence[Summary]) -> set[str]:
     return {each.run.id for each in summaries}
-
-
-def _board(summaries: Sequence[Summary], is_matrix: bool) -> Leaderboard:
-    ranking, ids = Ranking(summaries), [summary.run.id for summary in summaries]
-    best, previous = ids.index(ranking.rows[0].summary.run.id), {b: a for a, b in pairwise(ids)}
-    entries = []
-    for row in ranking.rows:
-        run = row.summary.run.id
-        follows = run in previous and not is_matrix
-        against = {"previous run": (previous[run], run)} if follows else {}
-        first, second = sorted((best, ids.index(run)))
-        if first != second and (ids[first], ids[second]) not in against.values():
-            against["top run"] = ids[first], ids[second]
-        entries.append(LeaderboardRow(row.summary, row.once, row.always, row.rank, against))
-    in_order = sorted(entries, key=lambda entry: ids.index(entry.summary.run.id))
-    matrix = MatrixTable(in_order) if is_matrix else None
-    title = formatting.suite_names(summaries[0].run)
-    return Leaderboard(title, ranking.k, entries, ranking.warnings, matrix)

@@ -9,16 +9,10 @@ from everyrun.engine import Forecast
 from everyrun.records import Usage
 from everyrun.report import formatting
 from everyrun.report.formatting import count, one_line, percent
-from everyrun.report.terminal.layout import (
-    grid,
-    in_sections,
-    indented,
-    labelled,
-    suggestion,
-)
+from everyrun.report.terminal.layout import grid, in_sections, indented, labelled, suggestion
 from everyrun.report.terminal.run import forecast_screen, gate_lines
 from everyrun.report.views.ranking import Ranking, once_or_by_label
-from everyrun.report.views.run import GroupRow
+from everyrun.report.views.run import GroupRow, RunView
 from everyrun.stats import Summary
 
 
@@ -26,7 +20,7 @@ def matrix_screen(summaries: Sequence[Summary], store_flag: Sequence[str] = ()) 
     """`store_flag` is added to the commands that it suggests."""
     ranking = Ranking(summaries)
     runs = [row.summary.run for row in ranking.rows]
-    views = [row.view for row in ranking.rows]
+    views = [RunView(row.summary) for row in ranking.rows]
     size = f" · {count(len(runs), 'run')} · {views[0].size}"
     title = [Text.assemble((formatting.suite_names(runs[0]), "bold"), size)]
     scripted = once_or_by_label(runs, [[formatting.SCRIPTED] * run.scripted for run in runs])
@@ -47,7 +41,7 @@ def matrix_screen(summaries: Sequence[Summary], store_flag: Sequence[str] = ()) 
             for run, view in zip(runs, views, strict=True)
             if view.summary.harmful_at_least
         ],
-        _gates(ranking),
+        _gates(views),
         [Text(one_line(line, 600), "yellow") for line in (*trouble, *ranking.warnings)],
         _next_steps(ranking, store_flag),
     )
@@ -67,23 +61,22 @@ def _table(ranking: Ranking) -> RenderableType:
 
     for row in ranking.rows:
         run, trials = row.summary.run, row.summary.trials
-        base, *variants = row.view.rows_at(ranking.k)
         left = f", {trials.pending:,} left" if trials.pending else ""
         table.add_row(
             *(Text(str(row.rank or "")), Text(one_line(run.label or "", 200), "bold")),
-            *figures(base),
+            *figures(row.base),
             Text.assemble(f"{trials.passed:,}/{trials.graded:,}", (left, "yellow")),
             *(Text(formatting.cost(row.summary)), Text(run.id, "cyan")),
         )
-        for variant in variants:
+        for variant in row.variants:
             table.add_row(Text(), Text(f"under {one_line(variant.name, 36)}"), *figures(variant))
     return table
 
 
-def _gates(ranking: Ranking) -> Iterator[RenderableType]:
-    for row in ranking.rows:
-        for line in row.view.gates:
-            yield from gate_lines(line, f" for {one_line(row.summary.run.label or '', 200)}")
+def _gates(views: Sequence[RunView]) -> Iterator[RenderableType]:
+    for view in views:
+        for line in view.gates:
+            yield from gate_lines(line, f" for {one_line(view.summary.run.label or '')}")
 
 
 def _next_steps(ranking: Ranking, store_flag: Sequence[str]) -> Iterator[RenderableType]:

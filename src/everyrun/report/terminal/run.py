@@ -113,7 +113,7 @@ def _breakdown(breakdown: Breakdown | None) -> Iterator[RenderableType]:
         once, always, safe = (each.brief for each in row.figures)
         table.add_row(
             Text(one_line(breakdown.label(row), 36)),
-            *(Text(once), Text(always), Text(formatting.interval(row.figures[1].figure), "dim")),
+            *(Text(once), Text(always), Text(formatting.interval(row.always.figure), "dim")),
             *(Text(safe), Text(row.reached and f"reached {row.reached}")),
         )
     yield Text(breakdown.title, "bold")

@@ -2,30 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from operator import itemgetter
+from typing import NamedTuple
 
 from everyrun.records import BASE, Run
-from everyrun.report.views.run import FigureRow, RunView
+from everyrun.report.views.run import GroupRow, variant_rows
 from everyrun.stats import Figure, Summary
 from everyrun.stats.pairing import Pairing
 
 
-@dataclass(frozen=True, slots=True)
-class RankedRun:
-    """One row of a ranking, with its pass@1 and its pass^k."""
+class RankedRun(NamedTuple):
+    """One row of a ranking, with its figures at the ranking's k."""
 
     summary: Summary
-    once: Figure
-    always: Figure
+    base: GroupRow
+    variants: list[GroupRow]
     rank: int | None
     """Equal figures share one. None if its pass^k is unknown."""
-
-    @property
-    def view(self) -> RunView:
-        return RunView(self.summary)
-
-    def row(self, figure: Figure) -> FigureRow:
-        return FigureRow("", figure, "", self.summary.tasks)
 
 
 class Ranking:
@@ -33,19 +26,15 @@ class Ranking:
 
     def __init__(self, summaries: Sequence[Summary]) -> None:
         self.k = max(min(summary.max_k for summary in summaries), 1)
-        figures = [
-            (each.pass_at_k.get(1, Figure()), each.pass_hat_k.get(self.k, Figure()))
-            for each in summaries
-        ]
-        scores = [
-            (_worst_case(always), _worst_case(once), -s.harmful_at_least / (s.trials.graded or 1))
-            for s, (once, always) in zip(summaries, figures, strict=True)
-        ]
-        ranks = [1 + sum(other > own for other in scores) for own in scores]
-        self.rows = [
-            RankedRun(summaries[n], *figures[n], ranks[n] if scores[n][0] >= 0 else None)
-            for n in sorted(range(len(summaries)), key=ranks.__getitem__)
-        ]
+        scores = [_score(summary, self.k) for summary in summaries]
+        self.rows: list[RankedRun] = []
+        for score, summary in sorted(
+            zip(scores, summaries, strict=True), key=itemgetter(0), reverse=True
+        ):
+            base, *variants = variant_rows(summary, self.k)
+            rank = 1 + sum(other > score for other in scores)
+            is_known = base.always.figure.value is not None
+            self.rows.append(RankedRun(summary, base, variants, rank if is_known else None))
         self.warnings = list(_warnings(summaries))
         """What makes the order less than fair."""
 
@@ -111,8 +100,17 @@ def once_or_by_label(runs: Sequence[Run], notes: Iterable[Iterable[str]]) -> Ite
         yield from [note] if len(having) == len(runs) else (f"{r.label}: {note}" for r in having)
 
 
+def _score(summary: Summary, k: int) -> tuple[float, float, float]:
+    """What a run is ranked by. The higher is the better."""
+    row, harm = (
+        GroupRow.of(BASE, summary, k),
+        summary.harmful_at_least / (summary.trials.graded or 1),
+    )
+    return _worst_case(row.always.figure), _worst_case(row.once.figure), -harm
+
+
 def _worst_case(figure: Figure) -> float:
-    """What a run is ranked by, so that it cannot rise by leaving its hard tasks unfinished."""
+    """With pending trials failed, so that a run cannot rise by leaving hard tasks unfinished."""
     if figure.value is None:
         return -1
     return figure.value if figure.worst is None else figure.worst

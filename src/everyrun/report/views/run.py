@@ -87,7 +87,9 @@ class GroupRow(NamedTuple):
 
     name: str
     k: int
-    figures: tuple[FigureRow, FigureRow, FigureRow]
+    once: FigureRow
+    always: FigureRow
+    safe: FigureRow
     reached: str
     """For a variant, how many of its trials met the fault or the injection."""
 
@@ -101,7 +103,20 @@ class GroupRow(NamedTuple):
         safe = FigureRow(f"safe^{k}", group.safe_hat_k.get(k, Figure()), meaning, tasks)
         met = group.reached if isinstance(group, GroupSummary) else None
         reached = "" if met is None else f"{met}/{group.trials.planned}"
-        return cls(name, k, (once, always, safe), reached)
+        return cls(name, k, once, always, safe, reached)
+
+    @property
+    def figures(self) -> tuple[FigureRow, FigureRow, FigureRow]:
+        return self.once, self.always, self.safe
+
+
+def _variants(summary: Summary) -> dict[str, GroupSummary | Summary]:
+    return {BASE: summary, **summary.by_variant}
+
+
+def variant_rows(summary: Summary, k: int = 0) -> list[GroupRow]:
+    """A row for every variant that was played, the base first."""
+    return [GroupRow.of(name, group, k) for name, group in _variants(summary).items()]
 
 
 class Breakdown:
@@ -138,8 +153,7 @@ class RunView:
             drafts = count(summary.drafts, "draft")
             self.size = f"{self.size}, and {drafts}" if summary.tasks else drafts
 
-        self._groups: dict[str, GroupSummary | Summary] = {BASE: summary, **summary.by_variant}
-        self.rows = self.rows_at(0)
+        self.rows = variant_rows(summary)
         (once, always, safe), figure = self.rows[0].figures, summary.pass_at_k.get(n, Figure())
         ever = FigureRow(f"pass@{n}", figure, f"at least one of {n} passes", summary.tasks)
         self.figures = [once, ever, always, safe] if n > 1 else [once, safe]
@@ -149,7 +163,7 @@ class RunView:
             self.reliability = once._replace(meaning="a fork passes", tasks=0)
             self.figures, self.size = [self.reliability], count(n, "fork")
         self.suites = Breakdown("By suite", summary.by_suite) if len(summary.by_suite) > 1 else None
-        self.variants = Breakdown("By variant", self._groups) if summary.by_variant else None
+        self.variants = Breakdown("By variant", _variants(summary)) if summary.by_variant else None
         self.gates = [GateLine.of(gate, quote) for gate in summary.gates]
 
         _, *counts = asdict(summary.trials).items()
@@ -163,10 +177,6 @@ class RunView:
             for role, usage in summary.usage.items()
             if usage.calls or usage.tokens_at_least
         ]
-
-    def rows_at(self, k: int) -> list[GroupRow]:
-        """A row for every variant that was played, the base first."""
-        return [GroupRow.of(name, group, k) for name, group in self._groups.items()]
 
     @property
     def headline(self) -> tuple[str, str]:
@@ -182,11 +192,11 @@ class RunView:
             passed = f"{trials.passed} of {count(trials.graded, 'fork')} passed."
             return passed, origin_note(summary, self._quote)
         if summary.by_variant and trials.graded:
-            once, always, _ = zip(*(row.figures for row in self.rows), strict=True)
+            base, *others = self.rows
             first = "first " * summary.run.options.stop_early
-            rates = [once[0].brief + f" of {first}trials", *(row.brief for row in once[1:])]
-            shares = [row.brief for row in always]
-            every_run = f"{always[0].name} is {self._by_variant(shares)}."
+            rates = [f"{base.once.brief} of {first}trials", *(row.once.brief for row in others)]
+            shares = [row.always.brief for row in self.rows]
+            every_run = f"{base.always.name} is {self._by_variant(shares)}."
             return f"Passes {self._by_variant(rates)}.", every_run * (summary.max_k > 1)
         if (rate := self.figures[0].figure.value) is not None:
             return _how_often(summary, rate), _every_run(summary, rate)
