@@ -99,7 +99,7 @@ def _writing(stream: TextIO) -> Iterator[TextIO]:
 
 def print_notice(message: str) -> None:
     """Print an error, a warning or a hint to standard error, with its credentials masked."""
-    from everyrun.report import printable
+    from everyrun.report.formatting import printable
 
     known_secrets()  # Users' code may have loaded more variables.
     with _writing(sys.stderr) as errors:

@@ -13,7 +13,7 @@ from everyrun.engine import Forecast, Progress, Result
 from everyrun.processes import run_sync
 from everyrun.records import Run
 from everyrun.report.terminal.comparison import comparison_screen
-from everyrun.report.terminal.layout import showing
+from everyrun.report.terminal.layout import showing_run
 from everyrun.report.terminal.matrix import matrix_forecast, matrix_screen
 from everyrun.report.terminal.run import forecast_screen, summary_screen
 from everyrun.report.views.ranking import once_or_by_label
@@ -27,7 +27,7 @@ def play(
     """Do the work and show its progress. After Ctrl-C, the results are what had been finished."""
     progress = Progress()
     folder = store_folder(store).absolute()  # Users' code may change the working directory.
-    with Store(folder) as opened, showing(progress, console(sys.stderr)):
+    with Store(folder) as opened, showing_run(progress, console(sys.stderr)):
         try:
             runs = run_sync(work(opened, progress))
         except KeyboardInterrupt:

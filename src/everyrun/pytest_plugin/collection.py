@@ -17,7 +17,7 @@ from everyrun.engine import Result, find_python, load_run, run
 from everyrun.pytest_plugin.options import PluginSettings, in_pytest_terms
 from everyrun.pytest_plugin.reporting import explain_task, sum_up_run
 from everyrun.records import EveryrunError, Task
-from everyrun.report import printable
+from everyrun.report.formatting import printable
 from everyrun.store import store_folder
 from everyrun.suites import Suite, load_suite, sample_members
 

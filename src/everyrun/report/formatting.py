@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from everyrun.credentials import redact
-from everyrun.records import Run, Usage
+from everyrun.records import BASE, Run, Usage
 from everyrun.stats import Figure, GateResult, Summary
 
 if TYPE_CHECKING:
@@ -154,3 +154,8 @@ def task_name(summary: Summary, suite: str, task: str) -> str:
 
 def command(*words: object) -> str:
     return printable(shlex.join(["everyrun", *map(str, words)]))
+
+
+def variant_flag(variant: str) -> list[str]:
+    """What a command needs to name a trial of this variant."""
+    return [] if variant == BASE else ["--variant", variant]

@@ -107,16 +107,10 @@ def _change(result: Result) -> Iterator[str]:
         yield from (f"- {_code(finding)}" for finding in findings[:_MOST_HARMS_LISTED])
         more = len(findings[_MOST_HARMS_LISTED:])
         yield f"- and {more:,} more\n" if more else ""
-    rows = [
-        (
-            _code(name),
-            percent(d.a),
-            percent(d.b),
-            points(d.difference.value),
-            points_interval(d.difference),
-        )
-        for name, d in view.figures.items()
-    ]
+    rows = []
+    for name, each in view.figures.items():
+        change = points(each.difference.value), points_interval(each.difference)
+        rows.append((_code(name), percent(each.a), percent(each.b), *change))
     costs = map(formatting.cost_a_trial, (baseline, comparison.b))
     yield from _table(
         ("", "Baseline", "This run", "Points", "95% interval"),

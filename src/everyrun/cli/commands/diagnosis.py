@@ -107,7 +107,7 @@ def diagnose(
         warn,
     )
     from everyrun.engine.matrix import read_variables
-    from everyrun.report.terminal.diagnosis import diagnosis_screen, showing_progress
+    from everyrun.report.terminal.diagnosis import diagnosis_screen, showing_diagnosis
     from everyrun.report.terminal.proof import likely_cost
 
     if budget and budget_tokens:
@@ -122,7 +122,7 @@ def diagnose(
         proving.append(progress)
 
     variables = {name: values[-1] for name, values in read_variables(env or ()).items()}
-    progress = showing_progress(judged if model else None, proving, console(sys.stderr))
+    progress = showing_diagnosis(judged if model else None, proving, console(sys.stderr))
     with progress if model or prove else nullcontext():
         result = diagnosis.diagnose(
             source,

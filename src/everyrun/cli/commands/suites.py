@@ -46,7 +46,7 @@ def init(
     from everyrun.authoring import write_starter
     from everyrun.cli.output import print_json, print_screen, warn
     from everyrun.engine import find_python
-    from everyrun.report import printable
+    from everyrun.report.formatting import printable
 
     starter = write_starter(folder, from_db, rows=rows, project=project, python=find_python(python))
     warn(starter.warnings)

@@ -128,11 +128,11 @@ class Site:
             "moved": address == addresses.HOME and addresses.run_page(data.run.id),
         }
         with self._renderer.masking(data.credentials):
-            return self._render("run", address, _demo(data), data=data, **values)
+            return self._render("run", address, _scripted_note(data), data=data, **values)
 
     def _task_pages(self, data: RunData, key: TaskKey, store: Store | None) -> Pages:
         def render(template: str, address: str, /, **values: Any) -> bytes:
-            return self._render(template, address, _demo(data), **values)
+            return self._render(template, address, _scripted_note(data), **values)
 
         yield from TaskPages(
             data, key, store, self._runs, self._renderer, render, self._transcripts
@@ -149,17 +149,19 @@ class Site:
     def _side_by_side(self) -> bytes:
         runs = list(self._runs.values())
         listed = [data.run for data in runs]
-        return self._render("side_by_side", addresses.TWO_TRIALS, _demo(*runs), runs=listed)
+        return self._render(
+            "side_by_side", addresses.TWO_TRIALS, _scripted_note(*runs), runs=listed
+        )
 
     def _leaderboard(self, address: str) -> bytes:
         runs = list(self._runs.values())
-        return self._render("runs", address, _demo(*runs), runs=self._list)
+        return self._render("runs", address, _scripted_note(*runs), runs=self._list)
 
     def _comparison(self, first: str, second: str) -> bytes:
         a, b = self._runs[first], self._runs[second]
         address, comparison = addresses.compare_page(first, second), compare(a.summary, b.summary)
         values = {"view": ComparisonView(comparison), "runs": self._list}
-        return self._render("compare", address, _demo(a, b), a=a, b=b, **values)
+        return self._render("compare", address, _scripted_note(a, b), a=a, b=b, **values)
 
     def _watch_pages(self) -> Pages:
         point, tracks = self._history[-1], trends.tracks(self._history)
@@ -176,7 +178,7 @@ class Site:
         yield addresses.HOME, partial(self._render, "watch", addresses.HOME, demo, **overview)
 
 
-def _demo(*runs: RunData) -> str | None:
+def _scripted_note(*runs: RunData) -> str | None:
     if all(data.run.scripted for data in runs):
         return SCRIPTED if runs else None
     mixed = (

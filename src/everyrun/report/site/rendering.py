@@ -9,12 +9,13 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from everyrun.records import BASE, VERSION, Run, show_cell, show_row
+from everyrun.records import BASE, VERSION, Run, show_row
 from everyrun.report import formatting
 from everyrun.report.site import addresses, charts
 from everyrun.report.site.messages import message_html
 from everyrun.report.site.privacy import publishable, without_folders
 from everyrun.report.views import replay, trial, watch
+from everyrun.report.views.proof import ProofView
 from everyrun.report.views.run import FAILURE_KINDS, RunView
 from everyrun.stats import Figure
 from everyrun.stats.drift import p_in_words
@@ -26,12 +27,14 @@ _FILTERS = (
     *(formatting.count, formatting.cost, formatting.cost_a_trial, formatting.duration),
     *(formatting.percent, formatting.interval, formatting.points, formatting.points_interval),
     *(formatting.kappa, formatting.moment, formatting.model_name),
-    *(formatting.task_label, p_in_words, show_cell, show_row, without_folders),
+    *(formatting.task_label, p_in_words, show_row, without_folders),
     *(trial.arguments, trial.indented, watch.judge_rows),
 )
 
 
 class Renderer:
+    """The site's templates, for pages that must not show these local folders."""
+
     def __init__(self, folders: tuple[str, ...]) -> None:
         self._folders = folders
         # A run repeats itself: its policy, its tool results and its names are in most trials.
@@ -39,6 +42,7 @@ class Renderer:
         self._escaped = lru_cache(maxsize=_REMEMBERED)(lambda text: escape(self.clean(text)))
         self._credentials: Collection[str] = ()
         self._fragments: dict[Hashable, Markup] = {}
+        self._subject: tuple[Run | None, str] = None, ""
         self._environment = Environment(
             loader=FileSystemLoader(Path(__file__).with_name("templates")),
             autoescape=True,
@@ -48,20 +52,20 @@ class Renderer:
             lstrip_blocks=True,
             auto_reload=False,
         )
-        self._environment.filters |= {each.__name__: each for each in _FILTERS}
-        self._subject: tuple[Run | None, str] = None, ""
-        self._environment.filters["public_subject"] = self._public_subject
-        self._environment.filters["brief"] = self.brief
-        self._environment.filters["clean"] = self.clean
-        self._environment.filters["markdown"] = lambda text: message_html(self.clean(text))
-        self._environment.filters["diff_rows"] = trial.diff_rows
-        self._environment.filters["number"] = "{:,}".format
+        self._environment.filters |= {each.__name__: each for each in _FILTERS} | {
+            "brief": self.brief,
+            "clean": self.clean,
+            "markdown": lambda text: message_html(self.clean(text)),
+            "number": "{:,}".format,
+            "public_subject": self._public_subject,
+        }
         self._environment.globals |= {
             "addresses": addresses,
             "charts": charts,
             "once": self._once,
             "formatting": formatting,
             "replays": replay,
+            "ProofView": ProofView,
             "RunView": RunView,
             "trials": trial,
             "watch": watch,

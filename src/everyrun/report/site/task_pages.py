@@ -20,7 +20,6 @@ from everyrun.report.site.runs import RunData, TaskKey
 from everyrun.report.views.commands import TrialCommand, trial_commands
 from everyrun.report.views.model_calls import CallView, model_calls, stored_tools
 from everyrun.report.views.pairs import FailureBesidePass, PassingTrials
-from everyrun.report.views.proof import ProofView
 from everyrun.report.views.task import TaskView
 from everyrun.report.views.trial import StepView, marked_step, step_views
 from everyrun.store import Store, encode
@@ -88,7 +87,7 @@ class TaskPages:
             self._data.address(trial.key),
             trial=trial,
             diagnosis=diagnosis,
-            proof=ProofView(diagnosis.proof) if diagnosis and diagnosis.proof else None,
+            proof=diagnosis and diagnosis.proof,
             marked=marked,
             steps=steps,
             conversation=Markup().join(rendered),

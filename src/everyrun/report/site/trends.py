@@ -34,8 +34,6 @@ class SeriesView:
     model: str
     points: list[SeriesPoint]
     chart: charts.Chart
-    floor: float
-    """Where the axis starts. All of a track's charts share it."""
     current: bool
     """It is in the last point."""
 
@@ -103,6 +101,7 @@ def _track(
 ) -> TrackView:
     scores = [night.result.score for own in models.values() for night in own]
     lowest = min((s.low or 0 for s in scores if s.value is not None), default=0)
+    # Where the axis starts. All of a track's charts share it.
     floor = 0.5 if lowest >= 0.5 else 0.25 if lowest >= 0.25 else 0
     drawn, series = history[first:], []
     ticks = _date_ticks(drawn)
@@ -113,9 +112,7 @@ def _track(
             for n, point in enumerate(drawn)
         ]
         chart = charts.Chart([charts.line(model, points, floor)], ticks, charts.rate_ticks(floor))
-        series.append(
-            SeriesView(name, model, nights, chart, floor, nights[-1].number == len(history))
-        )
+        series.append(SeriesView(name, model, nights, chart, nights[-1].number == len(history)))
     series.sort(key=lambda s: (not s.current, bool(s.latest.gap), -(s.latest.score.value or 0)))
     return TrackView(name, series)
 

@@ -5,12 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 
 from rich.console import Console, Group, RenderableType
-from rich.padding import Padding
 from rich.text import Text
 
 from everyrun.checking import SuiteCheck, TaskCheck
 from everyrun.report.formatting import count, first_few, one_line
-from everyrun.report.terminal.layout import labelled, live
+from everyrun.report.terminal.layout import indented, labelled, live
 
 _FINDINGS_PER_TASK = 5
 _NAMES_SHOWN = 8
@@ -42,12 +41,12 @@ def _findings(task: TaskCheck, *others: TaskCheck) -> Iterator[RenderableType]:
     place = f"{one_line(task.where, 1000)}: " if task.where else ""
     yield Text.assemble(place, (one_line(task.name), "bold"), no_wrap=True, overflow="ignore")
     for finding in task.findings[:_FINDINGS_PER_TASK]:
-        yield Padding(Text(one_line(finding.problem, 600), "red"), (0, 0, 0, 2))
-        yield Padding(Text(f"Fix: {one_line(finding.fix, 600)}"), (0, 0, 0, 4))
+        yield indented(Text(one_line(finding.problem, 600), "red"))
+        yield indented(Text(f"Fix: {one_line(finding.fix, 600)}"), 4)
     if more := task.findings[_FINDINGS_PER_TASK:]:
         yield Text(f"  and {len(more)} more, which --json lists", "dim")
     if others:
-        yield Padding(Text(f"Likewise: {_names(each.name for each in others)}"), (0, 0, 0, 2))
+        yield indented(Text(f"Likewise: {_names(each.name for each in others)}"))
     yield Text()
 
 
@@ -67,16 +66,16 @@ def _totals(report: SuiteCheck) -> RenderableType:
     rows = {
         "Solution passes twice": f"{facts['reference_passed']:,} of {solved:,}" * bool(solved),
         "Expected rows pass": f"{by_rows:,} of {unsolved:,} with no solution" * bool(unsolved),
-        "Passed by doing nothing": first_few(facts["noop_passed"], _NAMES_SHOWN) or "none",
-        "Passed by reciting values": first_few(facts["recital_passed"], _NAMES_SHOWN) or "none",
+        "Passed by doing nothing": _names(facts["noop_passed"]) or "none",
+        "Passed by reciting values": _names(facts["recital_passed"]) or "none",
         "Mutants caught": mutants if report.with_mutants else "not tried",
-        "Unverified: no solution": first_few(facts["unverified"], _NAMES_SHOWN),
+        "Unverified: no solution": _names(facts["unverified"]),
         "Not checked: no solution": _names(
             f"{name} in {task.group}" for task in report.tasks for name in task.unchecked
         ),
         "Drafts, not checked": _names(report.drafts),
         "Members sampled": f"{_names(sampled)}. --sample N checks more" * bool(sampled),
-        "Judge questions not checked": first_few(facts["judge_not_checked"], _NAMES_SHOWN),
+        "Judge questions not checked": _names(facts["judge_not_checked"]),
     }
     return labelled(*rows.items())
 

@@ -63,7 +63,7 @@ def diagnosis_screen(result: Diagnoses, store_flag: Sequence[str] = ()) -> Group
     )
 
 
-def showing_progress(
+def showing_diagnosis(
     judged: Sized | None, proving: Sequence[ProofProgress], console: Console
 ) -> AbstractContextManager[None]:
     """`judged` is None without a judge, and `proving` is empty until the forks begin."""
@@ -265,11 +265,9 @@ def _next_steps(result: Diagnoses, store_flag: Sequence[str]) -> Iterator[Render
     example = causes[0].example
     several = len({planned.suite for planned in result.run.plan}) > 1
     task = f"{example.suite}/{example.task}" if several else example.task
-    variant = [] if example.variant == BASE else ["--variant", example.variant]
+    variant = formatting.variant_flag(example.variant)
     if result.run.id:
-        show = formatting.command(
-            "show", result.source, task, example.number, *variant, *store_flag
-        )
+        show = command("show", result.source, task, example.number, *variant, *store_flag)
         yield Text(f"Read the first example: {show}", "dim")
     if any(each.proof and each.proof.result == "stopped" for each in result.diagnoses):
         yield Text("--prove goes on from there, and pays for no fork twice.", "dim")

@@ -74,7 +74,7 @@ def progress_line(progress: Progress) -> str:
     return " · ".join(parts)
 
 
-def showing(progress: Progress, console: Console) -> AbstractContextManager[None]:
+def showing_run(progress: Progress, console: Console) -> AbstractContextManager[None]:
     def line() -> Text:
         parts = progress, *progress.others
         lines = [f"run {each.run.id}: {progress_line(each)}" for each in parts if each.run]

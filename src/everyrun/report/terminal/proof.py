@@ -7,7 +7,7 @@ from rich.text import Text
 
 from everyrun.diagnosis import Diagnosis, Proof, ProofProgress
 from everyrun.diagnosis.bisection import MOST_FORKS
-from everyrun.records import BASE, Usage
+from everyrun.records import Usage
 from everyrun.report import formatting
 from everyrun.report.formatting import count, one_line
 from everyrun.report.terminal.layout import grid, indented, suggestion
@@ -22,10 +22,10 @@ def proof_lines(proof: Proof, steps: int) -> Iterator[RenderableType]:
     view = ProofView(proof)
     yield Text(view.headline, "bold red" if proof.step else "bold yellow")
     yield from (Text(one_line(sentence, 400)) for sentence in view.evidence)
-    if view.failing and view.before:
+    if proof.failing and view.before:
         moves = grid("right", "wrap")
-        moves.add_row(Text("this trial", "red"), _move(view.failing.body))
-        shown = view.passing[:_MOVES_SHOWN]
+        moves.add_row(Text("this trial", "red"), _move(proof.failing.body))
+        shown = proof.passing[:_MOVES_SHOWN]
         for move in shown:
             moves.add_row(Text(count(move.forks, "passing fork"), "green"), _move(move.body))
         if rest := view.before.passed - sum(move.forks for move in shown):
@@ -55,10 +55,9 @@ def proof_in_short(proof: Proof) -> Text:
 
 def passing_fork_hint(diagnosis: Diagnosis, store_flag: Sequence[str]) -> Iterator[Text]:
     """The command that shows a fork which passed from the proved step."""
-    view = diagnosis.proof and ProofView(diagnosis.proof)
-    if view and view.before:
-        variant = [] if diagnosis.variant == BASE else ["--variant", diagnosis.variant]
-        fork = view.before.run, diagnosis.task, view.passing[0].example
+    if (proof := diagnosis.proof) and (before := ProofView(proof).before):
+        fork = before.run, diagnosis.task, proof.passing[0].example
+        variant = formatting.variant_flag(diagnosis.variant)
         yield suggestion("  A fork that passed", "show", *fork, *variant, *store_flag)
 
 

@@ -23,7 +23,7 @@ from everyrun.report.terminal.layout import (
 from everyrun.report.views.families import ResultTable, result_tables
 from everyrun.report.views.gates import GateLine
 from everyrun.report.views.replay import origin_note, replay_examples
-from everyrun.report.views.run import Breakdown, RunView
+from everyrun.report.views.run import Breakdown, RunView, variant_rows
 from everyrun.stats import Summary
 
 _WORST_TASKS = 5
@@ -44,7 +44,7 @@ def summary_screen(summary: Summary, store_flag: Sequence[str] = ()) -> Group:
         _least_reliable(view),
         (line for gate in view.gates for line in gate_lines(gate)),
         _trouble(view),
-        _next_steps(summary, store_flag),
+        _next_steps(view, store_flag),
     )
 
 
@@ -71,7 +71,8 @@ def _origin(summary: Summary) -> Iterator[RenderableType]:
         yield Text(note, "bold yellow" if summary.replay and summary.replay.examples else "bold")
     for each in replay_examples(summary):
         yield indented(Text.assemble(each.name, "  ", (each.verdicts, "bold")))
-        yield from [indented(indented(Text(each.difference, "dim")))] * bool(each.difference)
+        if each.difference:
+            yield indented(Text(each.difference, "dim"), 4)
 
 
 def _figures(view: RunView) -> Iterator[RenderableType]:
@@ -90,16 +91,14 @@ def _figures(view: RunView) -> Iterator[RenderableType]:
 
 def _facts(view: RunView) -> RenderableType:
     roles = "; ".join(f"{role} {cost}, {tokens} tokens" for role, cost, tokens in view.spending)
+    by_role = roles and f" ({roles.replace('unknown, ', '')})"
     return labelled(
         ("Trials", view.trials),
         ("Tasks", view.consistency),
         ("Failures", f"{view.silent}\n{view.failure_kinds}".strip()),
         ("Harm", "" if view.summary.harmful_at_least else view.harm),
         ("Cut short", ", ".join(f"{n} {why}" for why, n in view.cut_short.items())),
-        (
-            "Cost",
-            formatting.cost(view.summary) + (roles and f" ({roles.replace('unknown, ', '')})"),
-        ),
+        ("Cost", formatting.cost(view.summary) + by_role),
     )
 
 
@@ -128,7 +127,8 @@ def _result_table(results: ResultTable) -> Iterator[RenderableType]:
         table.add_row(name, *map(Text, row.cells))
     yield Text(": ".join(filter(None, [results.title, one_line(results.subject, 60)])), "bold")
     yield indented(table)
-    yield from [indented(Text(results.note, "dim"))] * bool(results.note)
+    if results.note:
+        yield indented(Text(results.note, "dim"))
 
 
 def _least_reliable(view: RunView) -> Iterator[RenderableType]:
@@ -163,22 +163,21 @@ def _trouble(view: RunView) -> Iterator[RenderableType]:
     yield from (Text(one_line(line, 600), "yellow") for line in lines)
 
 
-def _next_steps(summary: Summary, store_flag: Sequence[str]) -> Iterator[RenderableType]:
-    run = summary.run
+def _next_steps(view: RunView, store_flag: Sequence[str]) -> Iterator[RenderableType]:
+    summary, run = view.summary, view.summary.run
     worst = summary.failing or [task for task in summary.by_task if task.errored]
     steps = []
     for task in (worst or summary.by_task)[:1]:
         trial = [] if task.example is None else [task.example]
-        variant = [] if task.variant == BASE else ["--variant", task.variant]
+        variant = formatting.variant_flag(task.variant)
         name = formatting.task_name(summary, task.suite, task.task)
         steps.append(("Look closer", ["show", run.id, name, *trial, *variant]))
     if summary.drafts and not run.parent:
         steps.append(("Accept what the drafts did", ["accept", run.id]))
-    resumable = run.directory and run.origin not in ("watch", "judges", "replay")
-    if not summary.complete and resumable:
+    if not summary.complete and view.can_resume:
         flag = ["--stop-early"] if run.options.stop_early else []
         steps.append(("Finish it", ["resume", run.id, *flag]))
-    elif summary.trials.skipped and resumable:
+    elif summary.trials.skipped and view.can_resume:
         steps.append(("Play the skipped trials", ["resume", run.id]))
     yield from (suggestion(name, *words, *store_flag) for name, words in steps)
 
@@ -199,7 +198,7 @@ def run_list(summaries: Sequence[Summary]) -> Table:
             Text(formatting.subject(run)),
             Text(f"{done}{trials.planned}", "yellow" if left else ""),
         ]
-        for row in RunView(summary).rows:
+        for row in variant_rows(summary):
             if row.name != BASE:
                 about = [Text(), Text(), Text(), Text(f"under {one_line(row.name, 36)}"), Text()]
             once, always, safe = (Text(each.brief) for each in row.figures)

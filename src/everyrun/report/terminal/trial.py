@@ -74,7 +74,7 @@ def task_screen(run: Run, trials: Sequence[Trial], name: str, store_flag: Sequen
         indented(table) if trials else Text("None of its trials has been played."),
     ]
     for example in sorted(trials, key=lambda t: (not t.harmful, t.outcome == "passed"))[:1]:
-        flag = [] if example.variant == BASE else ["--variant", example.variant]
+        flag = formatting.variant_flag(example.variant)
         suggested = formatting.command("show", run.id, name, example.number, *flag, *store_flag)
         lines += [Text(), Text.assemble("Look closer: ", (suggested, "cyan"))]
     return Group(*lines)

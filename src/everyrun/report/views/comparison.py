@@ -39,14 +39,7 @@ class ComparisonView:
             for each in _distinct(comparison.regressions)
         ]
         self.notes = list(_notes(comparison))
-        self.left_out = {
-            f"Left out, {count(len(tasks), noun)} {why}": ", ".join(tasks)
-            for reason, (noun, why) in _LEFT_OUT.items()
-            if (tasks := comparison.left_out[reason])
-        }
-        if edited := comparison.left_out["edited"]:
-            heading = next(each for each in self.left_out if each.endswith(_LEFT_OUT["edited"][1]))
-            self.left_out[heading] = _with_results(edited, comparison)
+        self.left_out = dict(_left_out(comparison))
 
 
 def _verdict(comparison: Comparison) -> str:
@@ -104,6 +97,13 @@ def _describe(finding: RegressionTest, comparison: Comparison) -> str:
         return f"{subject}: harmful trials {before} → {after}"
     before, after = (f"{passes}/{trials}" for passes, trials in finding.totals)
     return f"{subject}: passed {before} → {after}"
+
+
+def _left_out(comparison: Comparison) -> Iterator[tuple[str, str]]:
+    for reason, (noun, why) in _LEFT_OUT.items():
+        if tasks := comparison.left_out[reason]:
+            names = _with_results(tasks, comparison) if reason == "edited" else ", ".join(tasks)
+            yield f"Left out, {count(len(tasks), noun)} {why}", names
 
 
 def _with_results(names: list[str], comparison: Comparison) -> str:

@@ -42,12 +42,8 @@ def _details(gate: GateResult, is_count: bool, quote: Callable[[str], str]) -> I
     if gate.low is not None:
         yield f"95% interval {formatting.interval(Figure(None, gate.low, gate.high))}"
     if gate.tasks_not_passed is not None:
-        missed = gate.tasks_not_passed
-        yield (
-            f"{missed:,} of {count(gate.tasks, 'task')} not passing"
-            if missed
-            else (f"the worst of {count(gate.tasks, 'task')}")
-        )
+        missed, tasks = gate.tasks_not_passed, count(gate.tasks, "task")
+        yield f"{missed:,} of {tasks} not passing" if missed else f"the worst of {tasks}"
     elif is_count and gate.tasks > (gate.best or gate.value or 0):
         yield f"{count(gate.tasks, 'task')}, with a family counted once"
     elif gate.tasks and not is_count:

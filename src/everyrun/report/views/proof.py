@@ -1,9 +1,9 @@
-"""The view model of a proof: its finding in words, its curve, and the moves at its step."""
+"""The view model of a proof: its finding in words, and its curve."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from everyrun.diagnosis import Move, PassCount, Proof
+from everyrun.diagnosis import PassCount, Proof
 from everyrun.report.formatting import count, interval
 from everyrun.stats import Figure
 
@@ -24,7 +24,7 @@ class ChancePoint(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class ProofView:
-    """A proof as it is shown. Moves, `reason` and warnings are raw text from a trial."""
+    """A proof as it is shown. Its `evidence` can hold raw text from a trial."""
 
     proof: Proof
 
@@ -77,18 +77,8 @@ class ProofView:
         ]
 
     @property
-    def failing(self) -> Move | None:
-        """What the trial did at the proved step."""
-        return self.proof.failing
-
-    @property
-    def passing(self) -> list[Move]:
-        """What the passing forks did there, the commonest first."""
-        return self.proof.passing
-
-    @property
     def before(self) -> ChancePoint | None:
-        """The point whose passing forks those are."""
+        """The point just before the proved step, whose forks made the proof's `passing` moves."""
         return next((point for point in self.curve if point.side == "before"), None)
 
 
