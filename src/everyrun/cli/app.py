@@ -22,6 +22,7 @@ from everyrun.cli.commands import (
     watch,
 )
 from everyrun.cli.flags import Command, StrictCommand
+from everyrun.cli.output import print_notice, reserve_standard_output
 from everyrun.environ import keep_overrides
 
 COMMANDS: dict[str, Command] = {
@@ -81,7 +82,6 @@ def _everyrun(
 def _with_exit_status(command: Command) -> Command:
     @functools.wraps(command)
     def guarded(**arguments: Any) -> None:
-        from everyrun.cli.output import print_notice, reserve_standard_output
         from everyrun.records import EveryrunError, InputError, Refused
 
         try:
@@ -113,8 +113,6 @@ def main() -> None:
     try:
         app(prog_name="everyrun")
     except Exception:
-        from everyrun.cli.output import print_notice
-
         print_notice(traceback.format_exc().rstrip())  # Which masks any credential in it.
         sys.exit(1)
     finally:

@@ -129,3 +129,6 @@ History = Annotated[
     Path | None,
     Option("--history", metavar="DIR", help="A `watch` history, to show its trends too."),
 ]
+Variant = Annotated[str, Option(metavar="NAME", help="The fault or injection of TRIAL.")]
+TASK = Argument(metavar="TASK", help="Its id, or suite/id.")
+TRIAL = Argument(metavar="TRIAL", help="Counted from 0.")

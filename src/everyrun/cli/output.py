@@ -1,4 +1,7 @@
-"""Results go to standard output, and everything else to standard error."""
+"""Results go to standard output, and everything else to standard error.
+
+`--help` imports this module, so Rich and the rest of everyrun are imported where they are used.
+"""
 
 import json
 import os
@@ -6,12 +9,10 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
-from typing import Any, TextIO, cast
+from typing import TYPE_CHECKING, Any, TextIO, cast
 
-from rich.console import Console, Group, RenderableType
-from rich.text import Text
-
-from everyrun.credentials import known_secrets, redact
+if TYPE_CHECKING:
+    from rich.console import Console, RenderableType
 
 _LOG_WIDTH = 120
 _results: list[TextIO] = []
@@ -24,6 +25,8 @@ class _Masked:
         self._stream = stream
 
     def write(self, text: str) -> int:
+        from everyrun.credentials import known_secrets, redact
+
         known_secrets()  # That code may have loaded more variables.
         self._stream.write(redact(text))
         return len(text)
@@ -56,12 +59,14 @@ def _own_descriptor(stdout: TextIO) -> Iterator[TextIO]:
         yield results
 
 
-def console(file: TextIO) -> Console:
+def console(file: TextIO) -> "Console":
+    from rich.console import Console
+
     width = None if file.isatty() or "COLUMNS" in os.environ else _LOG_WIDTH
     return Console(file=file, width=width, markup=False, highlight=False, emoji=False)
 
 
-def print_screen(screen: RenderableType) -> None:
+def print_screen(screen: "RenderableType") -> None:
     out = console(_results[-1])
     with out.capture() as captured:
         out.print(screen, crop=False)
@@ -77,6 +82,9 @@ def print_json(document: Any) -> None:
 
 
 def print_report_link(url: str) -> None:
+    from rich.console import Group
+    from rich.text import Text
+
     line = Text.assemble("Open the report: ", (url, "cyan"), overflow="ignore", no_wrap=True)
     print_screen(Group(line))  # Rich would wrap a bare Text all the same, and break the link.
 
@@ -99,6 +107,7 @@ def _writing(stream: TextIO) -> Iterator[TextIO]:
 
 def print_notice(message: str) -> None:
     """Print an error, a warning or a hint to standard error, with its credentials masked."""
+    from everyrun.credentials import known_secrets
     from everyrun.report.formatting import printable
 
     known_secrets()  # Users' code may have loaded more variables.

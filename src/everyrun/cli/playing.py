@@ -37,15 +37,26 @@ def play(
     return [Result(run, folder) for run in (runs if isinstance(runs, list) else [runs])]
 
 
-def print_summary(result: Result, store: Path | None, as_json: bool) -> None:
+def print_results(results: Sequence[Result], store: Path | None, as_json: bool) -> None:
+    """Print the summary of a run, or the ranking of a matrix, with warnings and any baseline."""
     if as_json:
-        print_json(result.to_json())
+        _print_documents([result.to_json() for result in results])
+    elif results[1:]:
+        print_screen(matrix_screen([result.summary for result in results], store_flag(store)))
     else:
-        print_screen(summary_screen(result.summary, store_flag(store)))
-    warn(result.run.warnings)
-    _print_baseline(result, store, as_json)
-    if as_json and result.run.stopped:
-        print_notice(f"stopped: {result.run.stopped}")
+        print_screen(summary_screen(results[0].summary, store_flag(store)))
+    runs = [result.run for result in results]
+    warn(once_or_by_label(runs, [run.warnings for run in runs]))
+    for result in results:
+        _print_baseline(result, store, as_json)
+    if as_json:
+        for line in once_or_by_label(runs, [filter(None, [run.stopped]) for run in runs]):
+            print_notice(f"stopped: {line}")
+
+
+def _print_documents(documents: Sequence[dict[str, Any]]) -> None:
+    """A run's JSON, or those of a matrix under "runs"."""
+    print_json({"runs": documents} if documents[1:] else documents[0])
 
 
 def _print_baseline(result: Result, store: Path | None, as_json: bool) -> None:
@@ -69,35 +80,16 @@ def explain_status(comparison: Comparison, accept_changed_tasks: bool) -> None:
         )
 
 
-def print_matrix(results: Sequence[Result], store: Path | None, as_json: bool) -> None:
-    if as_json:
-        print_json({"runs": [result.to_json() for result in results]})
-    else:
-        print_screen(matrix_screen([result.summary for result in results], store_flag(store)))
-    runs = [result.run for result in results]
-    warn(once_or_by_label(runs, [run.warnings for run in runs]))
-    for result in results:
-        _print_baseline(result, store, as_json)
-    if as_json:
-        for line in once_or_by_label(runs, [filter(None, [run.stopped]) for run in runs]):
-            print_notice(f"stopped: {line}")
-
-
 def print_forecasts(forecasts: Sequence[Forecast], as_json: bool) -> None:
-    if not as_json:
-        print_screen(matrix_forecast(forecasts) if forecasts[1:] else forecast_screen(forecasts[0]))
-    elif forecasts[1:]:
-        print_json({"runs": [forecast.to_json() for forecast in forecasts]})
+    if as_json:
+        _print_documents([forecast.to_json() for forecast in forecasts])
     else:
-        print_json(forecasts[0].to_json())
+        print_screen(matrix_forecast(forecasts) if forecasts[1:] else forecast_screen(forecasts[0]))
 
 
 def finish(results: Sequence[Result], store: Path | None, as_json: bool) -> NoReturn:
     """Print the summary of a run or a matrix, and exit with the worst status: 1, then 3, then 0."""
     # NumPy is about to load, and would start a spinning thread on every core for a few small sums.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if results[1:]:
-        print_matrix(results, store, as_json)
-    else:
-        print_summary(results[0], store, as_json)
+    print_results(results, store, as_json)
     raise typer.Exit(max((result.exit_status for result in results), key=(0, 3, 1).index))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 from everyrun.cli import flags
+from everyrun.cli.output import print_json, print_notice, print_screen, warn
 
 if TYPE_CHECKING:
     from everyrun.authoring.outcomes import Candidates, TrialGroup
@@ -33,7 +34,6 @@ def accept(
 ) -> None:
     """Make the rows that a trial changed its task's expectation."""
     from everyrun.authoring.accept import Acceptance, Acceptor
-    from everyrun.cli.output import print_json, print_notice, print_screen, warn
     from everyrun.engine import load_run
     from everyrun.processes import run_sync
     from everyrun.records import InputError
@@ -93,8 +93,6 @@ def _choose(found: "Candidates", number: int | None, *, may_ask: bool) -> "Trial
 
 
 def _ask(question: str) -> str:
-    from everyrun.cli.output import print_notice
-
     print_notice(f"\n{question}")
     return sys.stdin.readline().strip()
 
@@ -125,7 +123,6 @@ def draft(
     """Turn a logged conversation into a task, to be run and then accepted."""
     from everyrun.authoring.conversations import find_conversations
     from everyrun.authoring.draft import draft_tasks
-    from everyrun.cli.output import print_json, print_screen, warn
     from everyrun.diagnosis.masking import Masker, credentials_of
     from everyrun.diagnosis.profile import choose_profile
     from everyrun.engine import find_python, open_recorded

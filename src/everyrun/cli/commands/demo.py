@@ -6,6 +6,13 @@ from typing import TYPE_CHECKING, Any
 from typer import Exit
 
 from everyrun.cli import flags
+from everyrun.cli.output import (
+    print_json,
+    print_notice,
+    print_report_link,
+    print_screen,
+    store_flag,
+)
 from everyrun.options import RunOptions
 
 if TYPE_CHECKING:
@@ -23,13 +30,6 @@ def demo(
 
     It stores two runs of the retail suite. `latest` and --json are the one with the failures.
     """
-    from everyrun.cli.output import (
-        print_json,
-        print_notice,
-        print_report_link,
-        print_screen,
-        store_flag,
-    )
     from everyrun.diagnosis import diagnose
     from everyrun.report.site import write_site
     from everyrun.report.terminal.demo import demo_screen
@@ -58,7 +58,6 @@ def demo(
 
 def _play(store: Path | None, given: flags.Given, **options: Any) -> "Result":
     """A whole run of the retail suite. One that is cut short ends the command."""
-    from everyrun.cli.output import print_notice
     from everyrun.cli.playing import play
     from everyrun.engine import load_suites, start_run
     from everyrun.suites import LIBRARY

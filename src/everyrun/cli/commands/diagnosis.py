@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import BadParameter, Exit, Option
 
 from everyrun.cli import flags
+from everyrun.cli.output import console, print_json, print_notice, print_screen, store_flag, warn
 
 
 def profile(
@@ -22,7 +23,6 @@ def profile(
     as_json: flags.AsJson = False,
 ) -> None:
     """Learn from representative runs what failure looks like in a domain, for `diagnose`."""
-    from everyrun.cli.output import print_json, print_screen, warn
     from everyrun.diagnosis import make_profile
     from everyrun.files import write_file
     from everyrun.records import InputError
@@ -98,14 +98,6 @@ def diagnose(
 ) -> None:
     """Find the step at which each failed trial went wrong, and group the failures by cause."""
     from everyrun import diagnosis
-    from everyrun.cli.output import (
-        console,
-        print_json,
-        print_notice,
-        print_screen,
-        store_flag,
-        warn,
-    )
     from everyrun.engine.matrix import read_variables
     from everyrun.report.terminal.diagnosis import diagnosis_screen, showing_diagnosis
     from everyrun.report.terminal.proof import likely_cost

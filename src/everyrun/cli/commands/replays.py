@@ -4,17 +4,15 @@ import json
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, BadParameter, Exit, Option
+from typer import BadParameter, Exit, Option
 
 from everyrun.cli import flags
+from everyrun.cli.output import print_bytes, print_json, print_notice, warn
 from everyrun.options import FORK_OPTIONS, REPLAY_OPTIONS
 
 if TYPE_CHECKING:
     from everyrun.records import Trial
 
-_TASK = Argument(metavar="TASK", help="Its id, or suite/id.")
-_TRIAL = Argument(metavar="TRIAL", help="Counted from 0.")
-_Variant = Annotated[str, Option(metavar="NAME", help="The fault or injection of TRIAL.")]
 _Suites = Annotated[
     list[str] | None,
     Option("--suite", metavar="SUITE", help="For a log, or if the run's own has moved."),
@@ -33,9 +31,9 @@ _Env = Annotated[
 )
 def replay(
     name: flags.SourceName = "latest",
-    task: Annotated[str | None, _TASK] = None,
-    number: Annotated[int | None, _TRIAL] = None,
-    variant: _Variant = "base",
+    task: Annotated[str | None, flags.TASK] = None,
+    number: Annotated[int | None, flags.TRIAL] = None,
+    variant: flags.Variant = "base",
     suites: _Suites = None,
     keep: Annotated[
         bool, Option("--keep-db", help="Keep the database of TRIAL, and print its URL.")
@@ -51,8 +49,7 @@ def replay(
     as_json: flags.AsJson = False,
 ) -> None:
     """Play recorded trials again on fresh databases, with no model, as a new run."""
-    from everyrun.cli.output import warn
-    from everyrun.cli.playing import finish, play, print_summary
+    from everyrun.cli.playing import finish, play, print_results
     from everyrun.engine import Selection, open_recorded, replay_run, replay_to_step
     from everyrun.processes import run_sync
 
@@ -70,14 +67,13 @@ def replay(
     if not keep or not (trials := list(results[0].trials())):
         finish(results, store, as_json)
     if not as_json:
-        print_summary(results[0], store, as_json)
+        print_results(results, store, as_json)
     _print_database(trials[0], results[0].to_json() if as_json else None)
     raise Exit(results[0].exit_status)
 
 
 def _print_database(trial: "Trial", document: dict[str, Any] | None) -> None:
     """Print the address of the database that a trial kept, in the JSON document if given."""
-    from everyrun.cli.output import print_bytes, print_json, print_notice
     from everyrun.records import EveryrunError, InputError
 
     if "database" not in trial.metadata:
@@ -101,14 +97,14 @@ def _print_database(trial: "Trial", document: dict[str, Any] | None) -> None:
 )
 def fork(
     name: flags.RunName,
-    task: Annotated[str, _TASK],
-    number: Annotated[int, _TRIAL],
+    task: Annotated[str, flags.TASK],
+    number: Annotated[int, flags.TRIAL],
     step: Annotated[int, Option(metavar="K", min=1, help="The first step to play anew.")],
     written: Annotated[
         str | None,
         Option("--replace", metavar="JSON", help="Step K, written as a line of a solution."),
     ] = None,
-    variant: _Variant = "base",
+    variant: flags.Variant = "base",
     suites: _Suites = None,
     env: _Env = None,
     *,

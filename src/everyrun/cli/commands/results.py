@@ -8,6 +8,14 @@ from typing import Annotated
 from typer import Argument, BadParameter, Exit, Option
 
 from everyrun.cli import flags
+from everyrun.cli.output import (
+    print_bytes,
+    print_json,
+    print_notice,
+    print_screen,
+    store_flag,
+    warn,
+)
 
 
 def list_runs(
@@ -16,7 +24,6 @@ def list_runs(
     as_json: flags.AsJson = False,
 ) -> None:
     """List the stored runs, newest first."""
-    from everyrun.cli.output import print_json, print_notice, print_screen
     from everyrun.engine import stored_runs
     from everyrun.report.terminal.run import run_list
 
@@ -35,11 +42,9 @@ def list_runs(
 @flags.run_options("require", "interval")
 def show(
     name: flags.RunName = "latest",
-    task: Annotated[str | None, Argument(metavar="TASK", help="Its id, or suite/id.")] = None,
-    number: Annotated[int | None, Argument(metavar="TRIAL", help="Counted from 0.")] = None,
-    variant: Annotated[
-        str, Option(metavar="NAME", help="The fault or injection of TRIAL.")
-    ] = "base",
+    task: Annotated[str | None, flags.TASK] = None,
+    number: Annotated[int | None, flags.TRIAL] = None,
+    variant: flags.Variant = "base",
     full: Annotated[bool, Option("--full", help="Fold nothing, and show reasoning.")] = False,
     request: Annotated[
         int | None, Option(metavar="STEP", help="Print the request to the model that gave STEP.")
@@ -50,8 +55,7 @@ def show(
     as_json: flags.AsJson = False,
 ) -> None:
     """Show a run's summary, a task's trials, or one trial step by step."""
-    from everyrun.cli.output import print_json, print_screen, store_flag
-    from everyrun.cli.playing import print_summary
+    from everyrun.cli.playing import print_results
     from everyrun.diagnosis import proof_of
     from everyrun.engine import load_run
     from everyrun.report.terminal.trial import task_screen, trial_screen
@@ -69,7 +73,7 @@ def show(
     if task is None:
         run.options = run.options.but(**given)
         verify_gates(run)
-        print_summary(result, store, as_json)
+        print_results([result], store, as_json)
         raise Exit(result.exit_status if "require" in given else 0)
     if number is not None:
         trial = result.trial(task, number, variant)
@@ -104,7 +108,6 @@ def compare(
 ) -> None:
     """Say whether one run is better or worse than another, and on which tasks."""
     from everyrun import stats
-    from everyrun.cli.output import print_json, print_screen, store_flag, warn
     from everyrun.cli.playing import explain_status
     from everyrun.engine.results import load_whole_run
     from everyrun.records import InputError
@@ -137,13 +140,12 @@ def import_runs(
     as_json: flags.AsJson = False,
 ) -> None:
     """Read other tools' results and traces, or an export, as a run."""
-    from everyrun.cli.output import warn
-    from everyrun.cli.playing import print_summary
+    from everyrun.cli.playing import print_results
     from everyrun.engine import import_run
 
     result, skipped = import_run(paths, store, **given)
     warn(skipped=skipped)
-    print_summary(result, store, as_json)
+    print_results([result], store, as_json)
     gates = {gate.status for gate in result.summary.gates}
     raise Exit(1 if "failed" in gates else 3 if skipped or "incomplete" in gates else 0)
 
@@ -175,7 +177,6 @@ def export(
     store: flags.StoreFolder = None,
 ) -> None:
     """Write a run as JSON Lines, CSV, JUnit XML or Markdown."""
-    from everyrun.cli.output import print_bytes
     from everyrun.engine.results import load_run, load_whole_run
     from everyrun.files import write_file
     from everyrun.report.exports import EXPORTS

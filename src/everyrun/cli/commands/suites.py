@@ -5,12 +5,14 @@ import signal
 import sys
 import threading
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from everyrun.cli import flags
+from everyrun.cli.output import console, print_json, print_notice, print_screen, warn
 
 
 def init(
@@ -41,10 +43,7 @@ def init(
     as_json: flags.AsJson = False,
 ) -> None:
     """Write a small working suite."""
-    from dataclasses import asdict
-
     from everyrun.authoring import write_starter
-    from everyrun.cli.output import print_json, print_screen, warn
     from everyrun.engine import find_python
     from everyrun.report.formatting import printable
 
@@ -84,7 +83,6 @@ def check(
 ) -> None:
     """Test a suite with no model: solutions must pass, and wrong agents fail."""
     from everyrun.checking import SuiteCheck, check_suites
-    from everyrun.cli.output import console, print_json, print_screen, warn
     from everyrun.engine import load_suites, new_options
     from everyrun.processes import run_sync
     from everyrun.report.terminal.check import check_screen, showing_check
@@ -111,7 +109,6 @@ def serve(
     as_json: flags.AsJson = False,
 ) -> None:
     """Open one task's sandbox to any MCP client. Ctrl-C grades it."""
-    from everyrun.cli.output import print_json, print_notice, print_screen
     from everyrun.engine import load_suites, new_options, serve_task
     from everyrun.processes import run_sync
     from everyrun.records import Run, RunOptions

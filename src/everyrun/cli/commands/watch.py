@@ -1,18 +1,12 @@
 """The commands that measure models: `watch` and `judges`."""
 
-import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, BadParameter, Exit, Option
 
 from everyrun.cli import flags
-
-if TYPE_CHECKING:
-    from everyrun.stats import HistoryEntry
-    from everyrun.watch import WatchConfig
-
-_CONFIG = Path("watch.yaml")
+from everyrun.cli.output import print_json, print_screen
 
 
 @flags.run_options(
@@ -40,7 +34,6 @@ def judges(
 ) -> None:
     """Audit models as judges: agreement with the labels, and bias for position and length."""
     from everyrun.cli.measuring import announce, measure
-    from everyrun.cli.output import print_json, print_screen
     from everyrun.records import InputError, RunOptions
     from everyrun.report.terminal.watch import audit_screen
     from everyrun.store import Store
@@ -100,6 +93,8 @@ def watch(
     as_json: flags.AsJson = False,
 ) -> None:
     """Measure models, add the scores to their history, and flag real change."""
+    from everyrun.cli import measuring
+
     if init + demo + dry_run > 1:
         raise BadParameter("give only one of --init, --demo and --dry-run.")
     if demo and path:
@@ -111,124 +106,16 @@ def watch(
     max_time = given.get("max_time")
     if max_time is not None and max_time <= 0:
         raise BadParameter("it must be more than 0.", param_hint="--max-time")
+    path, series = path or measuring.DEFAULT_CONFIG, new_baseline or []
     if init:
-        _init(path or _CONFIG, as_json)
+        measuring.watch_init(path, as_json)
     elif dry_run:
-        _dry_run(path or _CONFIG, new_baseline or [], as_json)
+        measuring.watch_dry_run(path, series, as_json)
     elif demo:
-        _demo(output, store, as_json)
+        measuring.watch_demo(output, store, as_json)
     else:
-        point, finished = _measure_once(
-            path or _CONFIG, new_baseline or [], max_time, store, as_json
-        )
+        point, finished = measuring.watch_once(path, series, max_time, store, as_json)
         if fail_on_drift and any(each.drift.flagged for each in point.results):
             raise Exit(1)
         if not finished or all(each.gap for each in point.results):
             raise Exit(3)
-
-
-def _measure_once(
-    path: Path, new_baseline: list[str], max_time: float | None, store: Path | None, as_json: bool
-) -> tuple["HistoryEntry", bool]:
-    from everyrun.cli.measuring import announce, measure
-    from everyrun.cli.output import print_notice
-    from everyrun.store import Store
-    from everyrun.watch import (
-        load_config,
-        move_baselines,
-        plan_runs,
-        publish_site,
-        record_point,
-        verify_config,
-    )
-
-    config = load_config(path)
-    verify_config(config)
-    runs = plan_runs(config.models, config.tracks)
-    move_baselines(runs, new_baseline)
-    announce(runs)
-    with Store(store) as opened:
-        finished = measure(runs, opened, "watch", max_time)
-        for cause in dict.fromkeys(run.cause for run in runs if run.cause):
-            print_notice(f"gap: {cause}")
-        history = record_point(config, runs)
-        _print(history, store, as_json, path)
-        publish_site(config, history, opened)
-    _say_where(config)
-    return history[-1], finished and all(run.ended for run in runs)
-
-
-def _dry_run(path: Path, new_baseline: list[str], as_json: bool) -> None:
-    from everyrun.cli.measuring import announce, workload
-    from everyrun.cli.output import print_json
-    from everyrun.watch import load_config, move_baselines, plan_runs, verify_config
-
-    config = load_config(path)
-    runs = plan_runs(config.models, config.tracks)
-    move_baselines(runs, new_baseline)
-    announce(runs)
-    verify_config(config)
-    if as_json:
-        print_json(workload(runs))
-
-
-def _demo(output: Path | None, store: Path | None, as_json: bool) -> None:
-    from everyrun.cli.output import console, print_notice
-    from everyrun.processes import run_sync
-    from everyrun.store import Store
-    from everyrun.watch.demo import NIGHTS, play_demo
-
-    if output is None:
-        with Store(store) as opened:
-            output = opened.folder / "watch-demo"
-    print_notice(f"Playing {NIGHTS} nights against two scripted models.")
-    with console(sys.stderr).status("") as status:
-        playing = play_demo(output, lambda night: status.update(f"Night {night} of {NIGHTS}"))
-        config, history = run_sync(playing)
-    _print(history, store, as_json)
-    _say_where(config)
-
-
-def _init(path: Path, as_json: bool) -> None:
-    from rich.text import Text
-
-    from everyrun.cli.output import print_json, print_screen
-    from everyrun.report import formatting
-    from everyrun.watch import write_starter
-
-    files = write_starter(path)
-    if as_json:
-        written = [str(file) for file, new in files.items() if new]
-        print_json({"written": written, "kept": [str(f) for f in files if not files[f]]})
-        return
-    check = formatting.command("watch", path, "--dry-run")
-    lines = [f"{'Wrote' if new else 'Kept your'} {file}" for file, new in files.items()]
-    lines += [
-        "",
-        f"Name your models in {path}, and check it with: {check}",
-        "On GitHub, set the Actions variable EVERYRUN_GIT_URL to everyrun's git URL, add the key "
-        "as an Actions secret, and set the source of Pages to Actions.",
-    ]
-    print_screen(Text(formatting.printable("\n".join(lines))))
-
-
-def _print(
-    history: list["HistoryEntry"], store: Path | None, as_json: bool, path: Path = _CONFIG
-) -> None:
-    from everyrun.cli.output import print_json, print_screen, store_flag
-    from everyrun.report.terminal.watch import watch_screen
-
-    if as_json:
-        print_json(history[-1].to_json())
-    else:
-        print_screen(
-            watch_screen(history, store_flag(store), [] if path == _CONFIG else [str(path)])
-        )
-
-
-def _say_where(config: "WatchConfig") -> None:
-    from everyrun.cli.output import print_notice
-
-    print_notice(f"History: {config.history}")
-    if config.site:
-        print_notice(f"Site: {config.site / 'index.html'}")
