@@ -22,13 +22,13 @@ class _Masked:
     """A stream that masks the credentials in what users' code prints and logs."""
 
     def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
+        from everyrun import credentials
+
+        self._stream, self._credentials = stream, credentials
 
     def write(self, text: str) -> int:
-        from everyrun.credentials import known_secrets, redact
-
-        known_secrets()  # That code may have loaded more variables.
-        self._stream.write(redact(text))
+        self._credentials.known_secrets()  # That code may have loaded more variables.
+        self._stream.write(self._credentials.redact(text))
         return len(text)
 
     def __getattr__(self, name: str) -> Any:
