@@ -91,3 +91,13 @@ def test_next_steps_through_a_cause_and_the_inconclusive_come_last(samples, tmp_
         visited.append(re.sub(r".*/(\w)-\w+/(\d).html", r"\1\2", link[0]))
         link = re.findall(r'rel="next" href="[./]*([^"#]+)', read(link[0]))
     assert visited == ["a0", "a2", "d1"]
+
+
+@pytest.mark.parametrize("origin", ["run", "replay", "watch"])
+def test_resume_is_offered_for_errors_only_where_it_would_be_accepted(samples, tmp_path, origin):
+    result = samples.run({"a": "PE"}, origin=origin, directory="/work/shop")
+
+    text = text_of(write_site(tmp_path, results=[result]))
+
+    assert "the provider is down" in text
+    assert ("everyrun resume" in text) == (origin == "run")

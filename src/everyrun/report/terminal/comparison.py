@@ -9,6 +9,7 @@ from everyrun.report import formatting
 from everyrun.report.formatting import count, one_line, percent, points, points_interval
 from everyrun.report.terminal.layout import grid, in_sections, indented, suggestion
 from everyrun.report.views.comparison import ComparisonView
+from everyrun.report.views.run import RunView
 from everyrun.stats import Comparison, TaskChange
 from everyrun.stats.drift import p_in_words
 
@@ -38,10 +39,11 @@ def comparison_screen(comparison: Comparison, store_flag: Sequence[str] = ()) ->
 def _next_steps(comparison: Comparison, store_flag: Sequence[str]) -> Iterator[RenderableType]:
     if not (more := comparison.more_trials):
         return
-    for letter, run in (("A", comparison.a.run), ("B", comparison.b.run)):
-        if run.directory:
+    for letter, summary in (("A", comparison.a), ("B", comparison.b)):
+        run = summary.run
+        if RunView(summary).can_resume:
             yield suggestion(f"Add them to {letter}", "resume", run.id, "-n", more, *store_flag)
-        else:
+        elif not run.directory:
             yield Text(f"{letter} was not played here. Resume it where it was, with -n {more}.")
 
 
