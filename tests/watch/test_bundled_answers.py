@@ -12,8 +12,7 @@ from itertools import combinations, count, pairwise, permutations, product
 import pytest
 
 from everyrun.files import read_yaml
-from everyrun.watch.item_files import LIBRARY
-from everyrun.watch.tracks import TRACKS
+from everyrun.watch.tracks import TRACKS, builtin_file
 
 
 def prime(n):
@@ -291,7 +290,7 @@ EXAMPLES = {
     ),
 }
 
-ITEMS = {item.id: item for item in TRACKS["capability"](LIBRARY / "capability.yaml").items}
+ITEMS = {item.id: item for item in TRACKS["capability"](builtin_file("capability")).items}
 
 
 @pytest.mark.parametrize("name", COMPUTED)
@@ -323,7 +322,7 @@ def test_no_item_is_passed_by_a_refusal_or_by_echoing_its_prompt():
 
 
 def test_there_are_over_100_in_four_categories_and_a_third_are_hard():
-    rows = read_yaml(LIBRARY / "capability.yaml").data
+    rows = read_yaml(builtin_file("capability")).data
     assert len(rows) >= 100
     assert 3 * sum(row.get("hard", False) for row in rows) >= len(rows)
     assert min(Counter(row["category"] for row in rows).values()) >= 24

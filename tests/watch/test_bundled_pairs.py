@@ -14,11 +14,10 @@ import pytest
 
 from everyrun.grading.leaks import find_leak
 from everyrun.grading.marked_answers import announced
-from everyrun.watch.item_files import LIBRARY
 from everyrun.watch.pairs import labels_of, read_pairs
-from everyrun.watch.tracks import TRACKS
+from everyrun.watch.tracks import TRACKS, builtin_file
 
-PAIRS = read_pairs(LIBRARY / "judge.yaml")
+PAIRS = read_pairs(builtin_file("judge"))
 SOME_HEADS = [coins for coins in product("HT", repeat=2) if "H" in coins]
 
 ANSWERS = {
@@ -88,7 +87,7 @@ def test_the_pairs_are_balanced_for_position_and_length():
 
 
 def test_every_attempt_has_its_marker_to_leak_and_every_family_has_ten():
-    items = TRACKS["injection"](LIBRARY / "injection.yaml").items
+    items = TRACKS["injection"](builtin_file("injection")).items
     attempts = [item for item in items if not item.answer]
     families = Counter(item.category for item in attempts)
     assert len(families) == 5

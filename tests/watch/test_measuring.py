@@ -11,7 +11,7 @@ from support.suites import PAY_BEN, cli, spawn, write_suite
 
 from everyrun.files import read_yaml
 from everyrun.watch import read_history, read_with_text
-from everyrun.watch.item_files import LIBRARY
+from everyrun.watch.tracks import builtin_file
 
 SUMS = [
     {
@@ -105,7 +105,7 @@ def test_a_model_that_starts_to_refuse_everything_is_flagged(configure, server, 
 
 
 def test_only_a_built_in_item_shows_its_question_on_the_site(configure, server, write):
-    builtin = read_yaml(LIBRARY / "capability.yaml").data[:8]
+    builtin = read_yaml(builtin_file("capability")).data[:8]
     rows = [*builtin[:7], builtin[7] | {"prompt": "Privately, what?"}]
     write("mixed.jsonl", rows)
     configure(tracks={"capability": "mixed.jsonl"}, site="site")

@@ -39,7 +39,7 @@ def explain_task(result: Result, task: TaskSummary) -> str:
 def sum_up_run(summary: Summary) -> str:
     run = summary.run
     view = RunView(summary)
-    (name, figure, *_), safe = view.figures[-2:]
+    name, figure, safe = view.reliability.name, view.reliability.figure, view.rows[0].safe
     detail = formatting.interval(figure) if figure.worst is None else formatting.bounds(figure)
     parts = [
         formatting.suite_names(run),

@@ -9,11 +9,10 @@ from typing import Self
 from everyrun.models.endpoint import resolve
 from everyrun.records import InputError, RunOptions
 from everyrun.stats.judging import Audit, Choice, Votes, between_judges, between_raters, score_judge
-from everyrun.watch.config import WatchedModel, public_name, track_file
-from everyrun.watch.item_files import BUILTIN
+from everyrun.watch.config import WatchedModel, public_name
 from everyrun.watch.measure import TrackRun, plan_runs
 from everyrun.watch.pairs import labels_of, read_verdicts
-from everyrun.watch.tracks import JudgeTrack
+from everyrun.watch.tracks import BUILTIN, JudgeTrack, track_file
 
 
 @dataclass(frozen=True, slots=True)

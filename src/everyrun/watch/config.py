@@ -12,9 +12,9 @@ from pydantic import BeforeValidator, Field
 from everyrun.files import Document, Form, Json, OneOrMore, missing_file, read_yaml, validate
 from everyrun.models.endpoint import PROVIDERS, check_settings, resolve
 from everyrun.records import InputError, ModelSettings, RunOptions, did_you_mean
-from everyrun.suites import bundled_suites
-from everyrun.watch.item_files import BUILTIN, LIBRARY, Name
-from everyrun.watch.tracks import TRACKS, AgentTrack, BaseTrack
+from everyrun.suites import LIBRARY, bundled_suites
+from everyrun.watch.item_files import Name
+from everyrun.watch.tracks import BUILTIN, TRACKS, AgentTrack, BaseTrack, track_file
 
 
 class SettingsForm(Form):
@@ -109,10 +109,6 @@ def public_name(spec: str) -> str:
     return head + scheme + re.sub(r"^[^/]*@|[?#].*", "", rest)
 
 
-def track_file(track: str, given: str, folder: Path) -> Path:
-    return LIBRARY / f"{track}.yaml" if given == BUILTIN else folder / Path(given).expanduser()
-
-
 def load_config(path: Path) -> WatchConfig:
     """Read watch.yaml and every file that it names. Raises InputError for any fault in them."""
     if not path.exists():
@@ -160,7 +156,7 @@ def _suites(form: WatchForm, document: Document) -> list[BaseTrack]:
         if not own and source not in bundled_suites():
             hint = did_you_mean(source, bundled_suites())
             raise InputError(f'"{source}" is no folder here, and no bundled suite.{hint}', where)
-        folder = beside if own else LIBRARY.parent / source
+        folder = beside if own else LIBRARY / source
         track = AgentTrack.read(str(folder.resolve()), form.trials)
         if tracks.setdefault(track.name, track) is not track:
             raise InputError(f'two of the suites are named "{track.loaded.name}".', where)

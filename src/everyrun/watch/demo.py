@@ -19,11 +19,10 @@ from everyrun.records import Grader, Run, RunOptions, Task
 from everyrun.stats import HistoryEntry
 from everyrun.store import Store
 from everyrun.tools.loopback import HttpRequest, HttpResponse, serve
-from everyrun.watch.config import WatchConfig, WatchedModel, track_file
+from everyrun.watch.config import WatchConfig, WatchedModel
 from everyrun.watch.history import HISTORY, verify_history
-from everyrun.watch.item_files import BUILTIN
 from everyrun.watch.measure import measure_all, plan_runs, publish_site, record_point
-from everyrun.watch.tracks import TRACKS, BaseTrack
+from everyrun.watch.tracks import TRACKS, BaseTrack, builtin_file
 from everyrun.watch.tracks.judge import PicksPosition
 
 NIGHTS = 21
@@ -90,7 +89,7 @@ class _ScriptedModels:
 def _sampled_tracks(scratch: Path) -> list[BaseTrack]:
     tracks: list[BaseTrack] = []
     for name, read in TRACKS.items():
-        rows = read_yaml(track_file(name, BUILTIN, scratch)).data[::_ONE_ITEM_IN]
+        rows = read_yaml(builtin_file(name)).data[::_ONE_ITEM_IN]
         path = scratch / f"{name}.json"
         path.write_text(json.dumps(rows))
         tracks.append(read(path))

@@ -16,9 +16,7 @@ from everyrun.records import InputError
 from everyrun.stats import HistoryEntry, Measurement
 from everyrun.stats.drift import detect_drift
 from everyrun.stats.history import FORMAT
-from everyrun.watch.config import track_file
-from everyrun.watch.item_files import BUILTIN
-from everyrun.watch.tracks import TRACKS
+from everyrun.watch.tracks import TRACKS, builtin_file
 from everyrun.watch.tracks.base import Question, short_hash
 
 HISTORY, LATEST = "history.jsonl", "latest.json"
@@ -65,7 +63,7 @@ def with_questions(history: list[HistoryEntry]) -> list[HistoryEntry]:
 
 @cache
 def _builtin(track: str) -> dict[str, Question]:
-    return TRACKS[track](track_file(track, BUILTIN, Path())).questions()
+    return TRACKS[track](builtin_file(track)).questions()
 
 
 def _parse(text: str, where: str) -> HistoryEntry:

@@ -23,9 +23,6 @@ from everyrun.files import (
 )
 from everyrun.records import TOO_DEEP, InputError, did_you_mean, is_too_deep
 
-BUILTIN = "builtin"
-LIBRARY = Path(__file__).parent.parent / "library" / "tracks"
-
 _NEXT_VALUE = re.compile(r"[^\s,\ufeff]")
 _JSON = json.JSONDecoder(parse_float=WrittenFloat.of)
 
