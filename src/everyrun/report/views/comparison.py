@@ -39,14 +39,7 @@ class ComparisonView:
             for each in _distinct(comparison.regressions)
         ]
         self.notes = list(_notes(comparison))
-        self.left_out = {
-            f"Left out, {count(len(tasks), noun)} {why}": ", ".join(tasks)
-            for reason, (noun, why) in _LEFT_OUT.items()
-            if (tasks := comparison.left_out[reason])
-        }
-        if edited := comparison.left_out["edited"]:
-            heading = next(each for each in self.left_out if each.endswith(_LEFT_OUT["edited"][1]))
-            self.left_out[heading] = _with_results(edited, comparison)
+        self.left_out = dict(_left_out(comparison))
 
 
 def _verdict(comparison: Comparison) -> str:
@@ -106,6 +99,13 @@ def _describe(finding: RegressionTest, comparison: Comparison) -> str:
     return f"{subject}: passed {before} → {after}"
 
 
+def _left_out(comparison: Comparison) -> Iterator[tuple[str, str]]:
+    for reason, (noun, why) in _LEFT_OUT.items():
+        if tasks := comparison.left_out[reason]:
+            names = _with_results(tasks, comparison) if reason == "edited" else ", ".join(tasks)
+            yield f"Left out, {count(len(tasks), noun)} {why}", names
+
+
 def _with_results(names: list[str], comparison: Comparison) -> str:
     """Each task with its passes in both runs, those that now pass least first."""
     old, new = ({f"{t.suite}/{t.task}": t for t in s.by_task} for s in (comparison.a, comparison.b))
@@ -127,7 +127,7 @@ def _notes(comparison: Comparison) -> Iterator[str]:
             f"{needs if more else 'Even 20 times the trials would not reliably show it'}."
         )
     for letter, side in (("A", comparison.a), ("B", comparison.b)):
-        if unknown := sum(len(each.harm_unknown) for each in side.outcomes.values()):
+        if unknown := side.harm_unknown:
             yield (
                 f"{count(unknown, 'trial')} of {letter} may or may not have done harm. A change in "
                 "harm is called only if it holds either way."
