@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 
@@ -74,6 +75,24 @@ def test_a_proof_is_found_again_and_no_fork_is_paid_for_twice(server):
     assert sides == [(3, "before"), (5, "after")]
     hint = cli("diagnose").out.split("A fork that passed: everyrun ")[1].splitlines()[0]
     assert made(*hint.split())["outcome"] == "passed"
+
+
+def test_a_new_proof_masks_a_password_that_another_step_shows_to_be_one(server):
+    password, misreads = "Tr0ub4dor99", Misreads()
+
+    def respond(body):
+        reply = misreads(body)
+        if reply == "I paid 25.":
+            return f"{reply} Your password: {password}"
+        return replace(reply, text=f"Signing in with {password}.")
+
+    server.respond = respond
+    made("run", "--model", "openai/gpt-4o-mini", *everyrun.load_run().run.options.suites, "-n", 1)
+
+    found = proof()
+
+    assert found["failing"]["body"].startswith("Signing in with [masked].")
+    assert found == made("diagnose")["diagnoses"][0]["proof"]
 
 
 def test_the_cost_cap_stops_a_proof_and_the_next_command_goes_on(server):

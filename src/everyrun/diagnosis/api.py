@@ -13,7 +13,7 @@ from typing import Any
 from everyrun.diagnosis.digest import DEFAULT_BUDGET, make_digest
 from everyrun.diagnosis.judge import DiagnosisJudge
 from everyrun.diagnosis.labels import match_labels, read_labels
-from everyrun.diagnosis.masking import Masker
+from everyrun.diagnosis.masking import Masker, credentials_of
 from everyrun.diagnosis.offline import diagnose_each
 from everyrun.diagnosis.profile import Profile, choose_profile
 from everyrun.diagnosis.profiling import ToolStats
@@ -202,9 +202,11 @@ def _prove(
 ) -> None:
     progress = ProofProgress(spent=result.usage)
     proofs = run_sync(prove_failures(source, result.diagnoses, store, request, progress, on_start))
+    for key, proof in proofs.items():
+        trial = source.trial(f"{key.suite}/{key.task}", key.number, key.variant)
+        proofs[key] = _masked_proof(proof, masker.including(credentials_of(trial)))
     result.diagnoses = [
-        replace(each, proof=_masked_proof(proofs[each.key], masker)) if each.key in proofs else each
-        for each in result.diagnoses
+        replace(each, proof=proofs.get(each.key, each.proof)) for each in result.diagnoses
     ]
     result.usage, result.forks_played = progress.spent, progress.played
     result.unproved = sum(not proof.is_finished for proof in proofs.values())
