@@ -13,8 +13,7 @@ KEY = "sk-" + "a1B2" * 8
 
 
 def digest_of(trial, budget, **rules):
-    profile = Profile(**rules)
-    return make_digest(TrialView(trial, profile), one(trial), Masker(profile.mask), budget)
+    return make_digest(TrialView(trial, Profile(**rules)), one(trial), budget)
 
 
 def kept_of(digest, step):

@@ -13,7 +13,7 @@ from typing import Any
 from everyrun.diagnosis.digest import DEFAULT_BUDGET, make_digest
 from everyrun.diagnosis.judge import DiagnosisJudge
 from everyrun.diagnosis.labels import match_labels, read_labels
-from everyrun.diagnosis.masking import Masker, credentials_of
+from everyrun.diagnosis.masking import Masker
 from everyrun.diagnosis.offline import diagnose_each
 from everyrun.diagnosis.profile import Profile, choose_profile
 from everyrun.diagnosis.profiling import ToolStats
@@ -168,25 +168,24 @@ def diagnose(
             f"The first is at {first.where}."
             for first in unused[:1]
         ]
-    masker, folder = Masker(rules.mask), opened.store.absolute()
+    folder = opened.store.absolute()
     with Store(folder) if model or prove else existing_store(folder) as kept:
         found = diagnose_each(_counting(opened.trials(), rules, result), rules, all, kept)
         by_signals = (pair for pair in found if trial in (None, pair[1].number))
         if model and kept:
             result.full = FullComparison() if compare_full else None
             models = Models(max_cost=max_cost)
-            run_sync(_judge_all(by_signals, result, models, model, kept, masker, on_judged))
+            run_sync(_judge_all(by_signals, result, models, model, kept, on_judged))
         else:
             for view, diagnosis in by_signals:
-                digest = make_digest(view, diagnosis, masker, budget)
-                diagnosis = replace(diagnosis, digest=digest)
-                result.diagnoses.append(_masked(diagnosis, masker.including(view.credentials)))
+                diagnosis = replace(diagnosis, digest=make_digest(view, diagnosis, budget))
+                result.diagnoses.append(_masked(diagnosis, view.masker))
         if trial is not None and not result.diagnoses:
             raise InputError(f"no trial {trial} is failed or unscored.", "--trial")
         if request and kept:
             if not isinstance(source, Result):
                 source, _ = open_recorded(os.fspath(source), folder)
-            _prove(source, result, kept, request, masker, on_proving)
+            _prove(source, result, kept, request, rules, on_proving)
     result.scores = score(result.diagnoses, answers, all) if answers else None
     result.seconds = round(time.monotonic() - started, 3)
     return result
@@ -197,14 +196,14 @@ def _prove(
     result: Diagnoses,
     store: Store,
     request: ProofRequest,
-    masker: Masker,
+    profile: Profile,
     on_start: Callable[[ProofProgress], object] | None,
 ) -> None:
     progress = ProofProgress(spent=result.usage)
     proofs = run_sync(prove_failures(source, result.diagnoses, store, request, progress, on_start))
     for key, proof in proofs.items():
         trial = source.trial(f"{key.suite}/{key.task}", key.number, key.variant)
-        proofs[key] = _masked_proof(proof, masker.including(credentials_of(trial)))
+        proofs[key] = _masked_proof(proof, TrialView(trial, profile).masker)
     result.diagnoses = [
         replace(each, proof=proofs.get(each.key, each.proof)) for each in result.diagnoses
     ]
@@ -252,7 +251,6 @@ async def _judge_all(
     models: Models,
     name: str,
     store: Store,
-    masker: Masker,
     on_judged: Callable[[Diagnosis], object] | None,
 ) -> None:
     done: dict[int, Diagnosis] = {}
@@ -261,7 +259,7 @@ async def _judge_all(
     async def work(judge: DiagnosisJudge) -> None:
         for index, (view, diagnosis) in pending:
             judged = await judge.diagnose(view, diagnosis, result.budget)
-            done[index] = _masked(judged, masker.including(view.credentials))
+            done[index] = _masked(judged, view.masker)
             if result.full:
                 await _compare_with_full(judge, view, diagnosis, done[index], result.full)
             if on_judged:
@@ -269,7 +267,7 @@ async def _judge_all(
 
     async with models:
         model = models.get(name)
-        judge = DiagnosisJudge(model, store, masker)
+        judge = DiagnosisJudge(model, store)
         workers = [asyncio.create_task(work(judge)) for _ in range(_CALLS_AT_ONCE)]
         try:
             await asyncio.gather(*workers)

@@ -55,15 +55,15 @@ class DigestSection:
         return self.body[chunk.start : chunk.end]
 
 
-def split_trial(view: TrialView, masker: Masker, size: int) -> list[DigestSection]:
+def split_trial(view: TrialView, size: int) -> list[DigestSection]:
     """A section for each step. Chunks have at least `size` characters, except at a text's end."""
     sections = []
     alike: dict[tuple[str, str], list[int]] = {}
     seen: set[str] = set()
     for number, step in enumerate(view.steps, 1):
         body = step.body
-        chunks = list(_split(step, body, _hidden(body, view, masker), size))
-        section = DigestSection(number, _header(number, step, masker), body, chunks)
+        chunks = list(_split(step, body, _hidden(body, view), size))
+        section = DigestSection(number, _header(number, step, view.masker), body, chunks)
         for chunk in section.visible:
             text = section.text(chunk)
             chunk.repeat = len(text) >= _SHORTEST_REPEAT and text in seen
@@ -84,8 +84,8 @@ def _header(number: int, step: Step, masker: Masker) -> str:
     return f"[{number} {speaker}{' FAILED' if step.failed else ''}]"
 
 
-def _hidden(body: str, view: TrialView, masker: Masker) -> list[Chunk]:
-    masked = [Chunk(start, end, "masked") for start, end in masker.find(body)]
+def _hidden(body: str, view: TrialView) -> list[Chunk]:
+    masked = [Chunk(start, end, "masked") for start, end in view.masker.find(body)]
     boilerplate = merged(spans(view.profile.boilerplate, body))
     hidden = masked + [Chunk(start, end, "boilerplate") for start, end in boilerplate]
     return sorted(hidden, key=lambda chunk: chunk.start)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from everyrun.diagnosis.chunks import GAP, Chunk, DigestSection, split_trial
-from everyrun.diagnosis.masking import MASK, Masker
+from everyrun.diagnosis.masking import MASK
 from everyrun.diagnosis.results import Diagnosis, Digest, DroppedSpan, DropReason, KeptSpan
 from everyrun.diagnosis.trial_view import TrialView
 
@@ -85,10 +85,10 @@ class _Space:
                     return
 
 
-def make_digest(view: TrialView, diagnosis: Diagnosis, masker: Masker, budget: int) -> Digest:
+def make_digest(view: TrialView, diagnosis: Diagnosis, budget: int) -> Digest:
     """A digest of at most `budget` characters. Boilerplate and masked text are always left out."""
     floor = max(20, min(MIN_STEP_CHARACTERS, budget // 8))
-    sections = split_trial(view, masker.including(view.credentials), floor)
+    sections = split_trial(view, floor)
     if whole := _digest_if_all_fits(sections, budget):
         return whole
     space = _Space(budget - len(_STEPS_GAP) - 1, floor)

@@ -13,13 +13,7 @@ from string import Template
 
 from everyrun.diagnosis.digest import make_digest
 from everyrun.diagnosis.judge_reply import read_judgement
-from everyrun.diagnosis.masking import Masker
-from everyrun.diagnosis.results import (
-    Diagnosis,
-    Digest,
-    Failure,
-    Judgement,
-)
+from everyrun.diagnosis.results import Diagnosis, Digest, Failure, Judgement
 from everyrun.diagnosis.trial_view import TrialView
 from everyrun.models import Model, RequestTooLarge
 from everyrun.records import InfrastructureError, Refused, Step, StopRun, Usage, describe
@@ -80,12 +74,12 @@ def last_judged(store: Store, view: TrialView, diagnosis: Diagnosis) -> JudgedTr
 class DiagnosisJudge:
     """Diagnoses trials with a model, reusing stored replies and counting what it spends."""
 
-    def __init__(self, model: Model, store: Store, masker: Masker) -> None:
+    def __init__(self, model: Model, store: Store) -> None:
         self.spent = Usage()
         """By the calls that were answered just now."""
         self.reused = 0
         self.unanswered = 0
-        self._model, self._store, self._masker = model, store, masker
+        self._model, self._store = model, store
         self._stopped: str | None = None
         self._asking: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -99,7 +93,7 @@ class DiagnosisJudge:
         self, view: TrialView, diagnosis: Diagnosis, budget: int, *, shrink: bool
     ) -> JudgedTrial:
         """Judge the trial's digest. With `shrink`, one too large for the model is halved."""
-        digest = make_digest(view, diagnosis, self._masker, budget)
+        digest = make_digest(view, diagnosis, budget)
         prompt = self._prompt(view, digest)
         address = str(self._model.describe()["base_url"])
         key = f"judge:{_hash(self._model.name, address, *(step.text for step in prompt))}"
@@ -120,7 +114,7 @@ class DiagnosisJudge:
                 self.unanswered += 1
             return JudgedTrial(Judgement(self._model.name, problem=describe(error)), digest)
         if reply.budget < len(digest.text):
-            digest = make_digest(view, diagnosis, self._masker, reply.budget)
+            digest = make_digest(view, diagnosis, reply.budget)
         name = self._model.name
         if reply.cut_off:  # Any object in it may be a draft, or a quote from the log.
             judgement = Judgement(name, problem="the reply was cut off", usage=reply.usage)
@@ -151,19 +145,18 @@ class DiagnosisJudge:
             budget = len(digest.text) // 2
             if not shrink or budget < _SMALLEST_BUDGET:
                 raise RequestTooLarge("the request is too large for the model")
-            digest = make_digest(view, diagnosis, self._masker, budget)
+            digest = make_digest(view, diagnosis, budget)
 
     def _prompt(self, view: TrialView, digest: Digest) -> list[Step]:
         # The signals' evidence is not passed on: an excerpt could hold half of a masked value.
         facts = [f"A check failed: {check.message}" for check in view.failed_checks]
         facts += [f"The agent had to say this, and did not: {words}" for words in view.unsaid]
-        masker = self._masker.including(view.credentials)
-        lines = _shortened([*map(masker.apply, facts)], _MOST_FACTS)
+        lines = _shortened([*map(view.masker.apply, facts)], _MOST_FACTS)
         if view.expected_calls is not None:
             writes = [str(c) for c in view.expected_calls if not view.profile.is_read(c.name)]
             lines.append(f"Apart from look-ups, the task expects {len(writes)} call(s).")
             lines += ["It allows other calls too."] * view.other_writes_allowed
-            lines += _shortened([*map(masker.apply, writes)], _MOST_CALLS)
+            lines += _shortened([*map(view.masker.apply, writes)], _MOST_CALLS)
         data = "\n".join([digest.text, *lines])
         fence = f"=====LOG-{_hash(data)[:12]}====="  # No text can hold its own hash.
         rubric = "\n".join(f"- {name}: {ask}" for name, ask in view.profile.rubric.items())

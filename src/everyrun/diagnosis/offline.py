@@ -8,7 +8,6 @@ from math import prod
 
 from everyrun.diagnosis.digest import DEFAULT_BUDGET, make_digest
 from everyrun.diagnosis.judge import last_judged
-from everyrun.diagnosis.masking import Masker
 from everyrun.diagnosis.profile import Profile, general_profile
 from everyrun.diagnosis.proof import stored_proof
 from everyrun.diagnosis.results import MAX_SUSPECTS, Diagnosis, Failure, Finding, Level, Suspect
@@ -59,12 +58,11 @@ def diagnose_trials(
     trial that a judge has read gets that result from `store`, with the digest that the judge saw.
     The others get a digest only if `digests` is set. A stored proof is added too.
     """
-    masker = Masker()
     for view, diagnosis in diagnose_each(trials, general_profile(), store=store):
         if store and (judged := last_judged(store, view, diagnosis)):
             yield judged.applied_to(diagnosis)
         elif digests:
-            yield replace(diagnosis, digest=make_digest(view, diagnosis, masker, DEFAULT_BUDGET))
+            yield replace(diagnosis, digest=make_digest(view, diagnosis, DEFAULT_BUDGET))
         else:
             yield diagnosis
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
-from everyrun.diagnosis.masking import credentials_of
+from everyrun.diagnosis.masking import Masker, credentials_of
 from everyrun.diagnosis.profile import Profile
 from everyrun.diagnosis.search import fold, is_identifier, leaves, search
 from everyrun.records import Ending, Step, ToolCall, Trial
@@ -78,8 +78,9 @@ class TrialView:
         self.ended: Ending | None = None if hidden else trial.ended
 
     @cached_property
-    def credentials(self) -> set[str]:
-        return credentials_of(self._trial)
+    def masker(self) -> Masker:
+        """Masks the profile's patterns, and this trial's own credentials wherever they appear."""
+        return Masker(self.profile.mask).including(credentials_of(self._trial))
 
     def step(self, number: int) -> Step:
         return self.steps[number - 1]
