@@ -6,13 +6,22 @@ suspects, then to each step's opening, and last to the most relevant of the rema
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby
 
-from everyrun.diagnosis.chunks import GAP, Chunk, DigestSection, split_trial
-from everyrun.diagnosis.masking import MASK
+from everyrun.credentials.masking import merged
+from everyrun.diagnosis.masking import MASK, Masker
 from everyrun.diagnosis.results import Diagnosis, Digest, DroppedSpan, DropReason, KeptSpan
+from everyrun.diagnosis.search import spans
 from everyrun.diagnosis.trial_view import TrialView
+from everyrun.records import Step
+
+_GAP = " […] "
+"""Stands for the chunks that are left out."""
+
+_SHORTEST_REPEAT = 60
+"""A shorter step takes less room than a note that it repeats another."""
 
 DEFAULT_BUDGET = 50_000
 MIN_STEP_CHARACTERS = 200
@@ -33,6 +42,102 @@ _LINE_COST = 2 + len(_STEPS_GAP)
 _CUT_NOTE = "[Cut to fit: the steps whose numbers are missing are left out.]"
 
 _ORIGINALS_NAMED = 4
+
+
+@dataclass(slots=True)
+class Chunk:
+    """A range of a step's body that is kept or dropped as a whole."""
+
+    start: int
+    end: int
+    hidden: DropReason | None = None
+    repeat: bool = False
+    """The same text came earlier."""
+    kept: bool = False
+
+
+@dataclass
+class DigestSection:
+    """One step in a digest."""
+
+    number: int
+    header: str
+    body: str
+    chunks: list[Chunk]
+    """They cover the body, in order."""
+    same_as: int | None = None
+    shown: bool = False
+
+    @property
+    def visible(self) -> list[Chunk]:
+        return [chunk for chunk in self.chunks if not chunk.hidden]
+
+    @cached_property
+    def mark_cost(self) -> int:
+        """The most that the marks between two kept chunks can take."""
+        return len(_GAP) + len(MASK) * any(chunk.hidden == "masked" for chunk in self.chunks)
+
+    def text(self, chunk: Chunk) -> str:
+        return self.body[chunk.start : chunk.end]
+
+
+def _split_trial(view: TrialView, size: int) -> list[DigestSection]:
+    """A section for each step. Chunks have at least `size` characters, except at a text's end."""
+    sections = []
+    alike: dict[tuple[str, str], list[int]] = {}
+    seen: set[str] = set()
+    for number, step in enumerate(view.steps, 1):
+        body = step.body
+        chunks = list(_split(step, body, _hidden(body, view), size))
+        section = DigestSection(number, _header(number, step, view.masker), body, chunks)
+        for chunk in section.visible:
+            text = section.text(chunk)
+            chunk.repeat = len(text) >= _SHORTEST_REPEAT and text in seen
+            seen.add(text)
+        earlier = alike.setdefault((step.role, body), [])
+        # The first time that a speaker repeats itself may be the mistake, so it stays a step.
+        shown_in_full = 1 if step.role == "tool" else 2
+        if len(body) >= _SHORTEST_REPEAT and len(earlier) >= shown_in_full:
+            section.same_as = earlier[0]
+        earlier.append(number)
+        sections.append(section)
+    return sections
+
+
+def _header(number: int, step: Step, masker: Masker) -> str:
+    name = " ".join(masker.apply(step.name).split())[:40] if step.name else ""
+    speaker = name if name and step.role == "assistant" else f"{step.role} {name}".strip()
+    return f"[{number} {speaker}{' FAILED' if step.failed else ''}]"
+
+
+def _hidden(body: str, view: TrialView) -> list[Chunk]:
+    masked = [Chunk(start, end, "masked") for start, end in view.masker.find(body)]
+    boilerplate = merged(spans(view.profile.boilerplate, body))
+    hidden = masked + [Chunk(start, end, "boilerplate") for start, end in boilerplate]
+    return sorted(hidden, key=lambda chunk: chunk.start)
+
+
+def _split(step: Step, body: str, hidden: list[Chunk], size: int) -> Iterator[Chunk]:
+    at = 0
+    for part in [*hidden, Chunk(len(body), len(body))]:
+        if at < len(step.text) < part.start:  # The tool calls start a chunk of their own.
+            yield from _plain_chunks(body, at, len(step.text), size)
+            at = len(step.text)
+        yield from _plain_chunks(body, at, part.start, size)
+        if part.end > (start := max(at, part.start)):
+            yield Chunk(start, part.end, part.hidden)
+        at = max(at, part.end)
+
+
+def _plain_chunks(body: str, start: int, end: int, size: int) -> Iterator[Chunk]:
+    """Split at lines, sentences or words. The first chunk is short, since every step shows it."""
+    while start < end:
+        least = start + size
+        most = min(end, least + (size if start else size // 8))
+        stops = (body.find(mark, least, most) for mark in ("\n", ". ", ", ", " "))
+        stop = end if most == end else next((at + 1 for at in stops if at >= 0), least)
+        yield Chunk(start, stop)
+        start = stop
 
 
 _Selection = list[tuple[DigestSection, Chunk | None]]
@@ -88,7 +193,7 @@ class _Space:
 def make_digest(view: TrialView, diagnosis: Diagnosis, budget: int) -> Digest:
     """A digest of at most `budget` characters. Boilerplate and masked text are always left out."""
     floor = max(20, min(MIN_STEP_CHARACTERS, budget // 8))
-    sections = split_trial(view, floor)
+    sections = _split_trial(view, floor)
     if whole := _digest_if_all_fits(sections, budget):
         return whole
     space = _Space(budget - len(_STEPS_GAP) - 1, floor)
@@ -257,7 +362,7 @@ def _assemble(sections: Sequence[DigestSection], notes: dict[int, str], budget: 
                 marks.clear()
             else:
                 dropped.append(DroppedSpan(section.number, start, end, reason))
-                mark = MASK if reason == "masked" else GAP
+                mark = MASK if reason == "masked" else _GAP
                 parts.append("" if mark in marks else mark)
                 marks.add(mark)
         if section.shown:
