@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
-from everyrun.diagnosis.judge_reply import category_named
-from everyrun.diagnosis.results import Category
+from everyrun.diagnosis.results import Category, category_named
 from everyrun.files import CsvRow, read_csv, read_text
 from everyrun.records import InputError, Trial, TrialKey, did_you_mean
 from everyrun.traces import read_traces

@@ -12,7 +12,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from everyrun.diagnosis.judge_reply import json_object
+from everyrun.diagnosis.judge import json_object
 from everyrun.diagnosis.masking import Masker
 from everyrun.diagnosis.profile import Profile, choose_profile
 from everyrun.diagnosis.search import fold, literal, search

@@ -3,6 +3,7 @@
 Steps count from 1, and offsets index a step's body.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
@@ -36,6 +37,15 @@ class Category(StrEnum):
     GUARDRAILS = "Guardrails Triggered"
     SYSTEM = "System Failure"
     INCONCLUSIVE = "Inconclusive"
+
+
+def category_named(name: Any) -> Category | None:
+    """The category of that name, in any of the spellings in AgentRx's files, or None."""
+
+    def letters(text: str) -> str:
+        return re.sub(r"[^a-z]", "", text.lower().replace("/plan", ""))
+
+    return next((c for c in Category if letters(c) == letters(str(name))), None)
 
 
 @dataclass(frozen=True, slots=True)
