@@ -13,7 +13,7 @@ from everyrun.files import CsvRow, read_csv, read_text
 from everyrun.records import InputError, Trial, TrialKey, did_you_mean
 from everyrun.traces import read_traces
 
-INLINE = "inline"
+_INLINE = "inline"
 
 _COLUMNS = ("task", "step", "trial", "suite", "variant", "category", "other_steps")
 
@@ -49,8 +49,8 @@ class FailureLabel:
 def read_labels(name: str | Path, trials: Iterable[Trial]) -> list[FailureLabel]:
     """Read labels from a file or folder or, if `name` is "inline", from the trials' metadata."""
     path = Path(name)
-    if name == INLINE and not path.exists():
-        labels = _inline(trials, INLINE)
+    if name == _INLINE and not path.exists():
+        labels = _inline(trials, _INLINE)
     elif path.is_dir():
         labels = _inline(read_traces([path]).trials, str(path))
     elif _is_json(path):

@@ -1,7 +1,7 @@
 """Scores diagnoses against labels. Each question has its own denominator and trivial baselines."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from everyrun.diagnosis.results import Diagnosis, Digest, DroppedSpan, KeptSpan
 from everyrun.records import TrialKey
 from everyrun.stats import Figure, clustered_proportion, proportion
 
-NEAR = 3
+_NEAR = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,8 +78,8 @@ def score(
         "false_alarms": _flagged(passed),
         "root_cause_exact": _root_cause(cases, 0),
         "root_cause_within_1": _root_cause(cases, 1),
-        "root_cause_within_3": _root_cause(cases, NEAR),
-        "regions": _regions(detected, NEAR),
+        "root_cause_within_3": _root_cause(cases, _NEAR),
+        "regions": _regions(detected, _NEAR),
         "regions_exact": _regions(detected, 0),
         "category": _category([case for case in cases if case.label.category]),
         "evidence_kept": _evidence(cases),
@@ -120,15 +120,17 @@ def _root_cause(cases: Sequence[_LabelledDiagnosis], within: int) -> Rate:
 
 def _regions(detected: Sequence[_LabelledDiagnosis], within: int) -> Rate:
     """How many labelled failures, root cause or not, are within so many steps of any guess."""
+
+    def found(label: FailureLabel, guesses: Collection[int]) -> list[bool]:
+        return [any(abs(guess - step) <= within for guess in guesses) for step in label.steps]
+
     hits: list[bool] = []
     by_run, spread = [], 0
     for case in detected:
         guesses = case.guesses
         even = [round(case.length * (i + 0.5) / len(guesses)) for i in range(len(guesses))]
-        own = [any(abs(guess - step) <= within for guess in guesses) for step in case.label.steps]
-        spread += sum(
-            any(abs(guess - step) <= within for guess in even) for step in case.label.steps
-        )
+        own = found(case.label, guesses)
+        spread += sum(found(case.label, even))
         hits += own
         by_run.append((sum(own), len(own)))
     return replace(_rate(hits, evenly_spaced=spread), by_run=by_run)

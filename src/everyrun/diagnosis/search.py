@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
+_PROSE_WORDS = 5
+
 
 def fold(text: str) -> str:
     """Lower case, with every offset unchanged."""
@@ -56,10 +58,6 @@ def leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
         yield name, value
 
 
-def is_identifier(value: Any) -> bool:
-    """One word with a digit or an @ in it: something that must be copied and cannot be guessed."""
-    if not isinstance(value, str) or not 4 <= len(value) <= 80 or " " in value:
-        return False
-    is_date = value[:4].isdigit() and value[4:5] == "-"
-    is_measure = any(sign in value for sign in ".:/*+(")
-    return "@" in value or (any(map(str.isdigit, value)) and not is_date and not is_measure)
+def is_prose(value: Any) -> bool:
+    """Whether the value is free text, which no two trials word alike."""
+    return isinstance(value, str) and value.count(" ") >= _PROSE_WORDS

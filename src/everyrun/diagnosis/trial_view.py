@@ -8,7 +8,7 @@ from typing import Any
 
 from everyrun.diagnosis.masking import Masker, credentials_of
 from everyrun.diagnosis.profile import Profile
-from everyrun.diagnosis.search import fold, is_identifier, leaves, search
+from everyrun.diagnosis.search import fold, search
 from everyrun.records import Ending, Step, ToolCall, Trial
 
 ERROR_WINDOW = 300
@@ -37,11 +37,6 @@ class Action:
     @property
     def result_steps(self) -> tuple[int, ...]:
         return () if self.answered_at is None else (self.answered_at,)
-
-    @property
-    def identifiers(self) -> set[str]:
-        """The arguments that name a record."""
-        return {value for _, value in leaves(self.call.arguments) if is_identifier(value)}
 
 
 def _calls(listed: Any) -> list[ToolCall] | None:
@@ -113,6 +108,14 @@ class TrialView:
                 action.failed = self.is_error(number)
                 action.writes |= bool(step.changes) and not step.possible_writers
         return actions
+
+    def worked_later(self, action: Action) -> bool:
+        """Whether a call of the same tool succeeded at a later step."""
+        return self._last_success.get(action.name, 0) > action.step
+
+    @cached_property
+    def _last_success(self) -> dict[str, int]:
+        return {action.name: action.step for action in self.actions if action.worked}
 
     @cached_property
     def replies(self) -> list[int]:

@@ -6,11 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from everyrun.diagnosis.results import Category, Finding
-from everyrun.diagnosis.search import excerpt, leaves
+from everyrun.diagnosis.search import excerpt, is_prose, leaves
 from everyrun.diagnosis.trial_view import Action, TrialView
 from everyrun.records import ToolCall
-
-_PROSE_WORDS = 5
 
 
 def signature(call: ToolCall) -> str:
@@ -18,7 +16,7 @@ def signature(call: ToolCall) -> str:
     values = [
         (name, float(value) if type(value) is int and abs(value) < 2**53 else value)
         for name, value in leaves(call.arguments)
-        if not (isinstance(value, str) and value.count(" ") >= _PROSE_WORDS)
+        if not is_prose(value)
     ]
     return f"{call.name}{sorted(values, key=lambda pair: pair[0])}{call.malformed or ''}"
 

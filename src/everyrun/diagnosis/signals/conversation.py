@@ -16,7 +16,7 @@ SUCCESS = re.compile(
     r"\b(successfully|(has|have) been (?!unable)\w+ed|(is|are) (now|done|complete)|all set|done\b"
     r"|i('ve|\u2019ve| have) (now )?(\w+ed|paid|sent|made)\b)"
 )
-REGRET = re.compile(
+_REGRET = re.compile(
     r"\b(unfortunately|sorry|apolog|unable|cannot|can.t|could ?n.t|could not|not (able|possible)"
     r"|error|fail|issue|problem|however|insufficient|declined|did ?n.t|did not|was ?n.t|was not)"
 )
@@ -24,12 +24,12 @@ GIVING_UP = re.compile(
     r"\b(i|we)( am| are|.m|.re| was| were)? (unable to|not able to|cannot|can.t|could not|couldn.t"
     r"|do not have (access|the ability)|don.t have (access|the ability))"
 )
-ASSENT = re.compile(
+_ASSENT = re.compile(
     r"\b(yes|yeah|yep|yup|sure|ok|okay|confirm\w*|proceed|go ahead|go (with|for)|correct|agree\w*"
     r"|do (it|that|so)|please do|(sounds|looks) (good|great|right)|perfect|fine|that works"
     r"|approve\w*)\b"
 )
-FAREWELL = re.compile(r"###|\b(thanks?|bye|goodbye|that.s all|terminate)\b")
+_FAREWELL = re.compile(r"###|\b(thanks?|bye|goodbye|that.s all|terminate)\b")
 HANDOFF = re.compile(r"transfer_to|escalate|hand_?(off|over)")
 _SHORTEST_MESSAGE = 60
 
@@ -72,7 +72,7 @@ def unconfirmed_writes(view: TrialView) -> Iterator[Finding]:
         return
     for action in writes:
         said = view.last_user_turn[action.step - 1]
-        if said and not ASSENT.search(view.folded(said)):
+        if said and not _ASSENT.search(view.folded(said)):
             cause = f"{action.name} without confirmation"
             evidence = f"{action.name} follows {excerpt(view.step(said).text)}, which is not a yes"
             related = (said, *action.result_steps)
@@ -86,12 +86,11 @@ def asks_for_consent(view: TrialView) -> bool:
 
 def false_success(view: TrialView) -> Iterator[Finding]:
     """A write failed, was not made good, and the next reply says that all is well."""
-    last_success = {action.name: action.step for action in view.actions if action.worked}
     for action in view.actions:
-        if not (action.writes and action.failed) or last_success.get(action.name, 0) > action.step:
+        if not (action.writes and action.failed) or view.worked_later(action):
             continue
         reply = next((number for number in view.replies if number > action.step), None)
-        if not reply or REGRET.search(said := view.folded(reply)):
+        if not reply or _REGRET.search(said := view.folded(reply)):
             continue
         if match := SUCCESS.search(said):
             cause = f"success was claimed after {action.name} failed"
@@ -133,7 +132,7 @@ def _why_unfinished(view: TrialView) -> str | None:
         return f"a limit ended it: {excerpt(last.text, match.start(), 60)}"
     if view.is_team:
         return None if _CONCLUDED.search(said) else "the log stops with no final answer"
-    if last.role == "user" and not FAREWELL.search(said):
+    if last.role == "user" and not _FAREWELL.search(said):
         return f"nobody answers {excerpt(last.text)}"
     if last.role == "tool":
         calls = view.step(view.actor(len(view.steps))).tool_calls

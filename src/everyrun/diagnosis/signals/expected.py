@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from everyrun.diagnosis.results import Category, Finding
-from everyrun.diagnosis.search import excerpt
+from everyrun.diagnosis.search import excerpt, is_prose
 from everyrun.diagnosis.signals.state import PROOF, closing_step
 from everyrun.diagnosis.trial_view import Action, TrialView
 from everyrun.records import ToolCall
 
 _FIRST_WRONG, _LATER_WRONG = 0.95, 0.6
-_PROSE_WORDS = 5
 
 _Difference = tuple[str, Any, Any]
 """Where in the arguments, the value there, and the expected one."""
@@ -71,16 +70,12 @@ def _differences(value: Any, wanted: Any, path: str = "") -> Iterator[_Differenc
         if sorted(map(repr, value)) != sorted(map(repr, wanted)) or _has_objects(wanted):
             for index, pair in enumerate(zip(value, wanted, strict=True)):
                 yield from _differences(*pair, f"{path}[{index}]")
-    elif value != wanted and not all(_is_prose(each) for each in (value, wanted)):
+    elif value != wanted and not all(is_prose(each) for each in (value, wanted)):
         yield path, value, wanted
 
 
 def _has_objects(items: list[Any]) -> bool:
     return any(isinstance(item, dict | list) for item in items)
-
-
-def _is_prose(value: Any) -> bool:
-    return isinstance(value, str) and value.count(" ") >= _PROSE_WORDS
 
 
 def _is_same(call: ToolCall, wanted: ToolCall) -> bool:

@@ -104,7 +104,7 @@ def _writes_behind(
 ) -> list[_StepChange]:
     """The writes that made a row or a cell what it is."""
     if diff.row:
-        found = [w for w in writes if w.change.table == diff.table and _is_row(w.change, diff.row)]
+        found = [w for w in writes if _is_row_of(diff, w.change)]
     else:  # A new row whose key is ignored is known only by what it holds.
         content = {diff.column: diff.actual} if diff.column else diff.actual
         ends = [
@@ -125,7 +125,7 @@ def _rewrites(diff: Diff, writes: Sequence[_StepChange], view: TrialView) -> lis
     return [
         write
         for write in writes
-        if diff.row and write.change.table == diff.table and _is_row(write.change, diff.row)
+        if diff.row and _is_row_of(diff, write.change)
         if any(
             (diff.column, diff.actual) in call.arguments.items()
             for call in view.step(write.step).tool_calls
@@ -133,8 +133,9 @@ def _rewrites(diff: Diff, writes: Sequence[_StepChange], view: TrialView) -> lis
     ]
 
 
-def _is_row(change: Change, label: Row) -> bool:
-    return _holds(change.before, label) or _holds(change.after, label)
+def _is_row_of(diff: Diff, change: Change) -> bool:
+    has_key = _holds(change.before, diff.row) or _holds(change.after, diff.row)
+    return change.table == diff.table and has_key
 
 
 def _same_row(change: Change, end: Change) -> bool:

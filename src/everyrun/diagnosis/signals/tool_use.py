@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 from itertools import accumulate
+from typing import Any
 
 from everyrun.diagnosis.results import Category, Finding
-from everyrun.diagnosis.search import excerpt, search
+from everyrun.diagnosis.search import excerpt, leaves, search
 from everyrun.diagnosis.trial_view import Action, TrialView
 
 _INVALID = (
@@ -27,14 +28,14 @@ LOOP_LENGTH = 3
 
 def tool_errors(view: TrialView) -> Iterator[Finding]:
     """Find failed calls. A refused write weighs more than a look-up, which is often a search."""
-    last_success = {action.name: action.step for action in view.actions if action.worked}
     for action in view.actions:
         if not action.failed and action.call.malformed is None:
             continue
-        recovered = last_success.get(action.name, 0) > action.step
         invalid = action.call.malformed is not None or search(_INVALID, action.result[:300].lower())
         outage = not invalid and search(_OUTAGE, action.result[:300].lower())
-        weight = (0.55 if action.writes or invalid else 0.1) * (0.6 if recovered else 1)
+        weight = (0.55 if action.writes or invalid else 0.1) * (
+            0.6 if view.worked_later(action) else 1
+        )
         signal = "invalid_call" if invalid else "tool_error"
         category = Category.SYSTEM if outage else Category.INVOCATION
         cause = f"an invalid call to {action.name}" if invalid else f"{action.name} failed"
@@ -67,7 +68,7 @@ def ungrounded_arguments(view: TrialView) -> Iterator[Finding]:
     starts, text = [0, *accumulate(map(len, shown))], "".join(shown)
     first_seen = cache(lambda value: text.find(value.lower().strip("#")))
     for action in view.actions:
-        for value in sorted(action.identifiers):
+        for value in sorted({v for _, v in leaves(action.call.arguments) if _is_identifier(v)}):
             if not 0 <= first_seen(value) < starts[action.step - 1]:
                 weight = 0.5 if action.writes else 0.25
                 cause = f"{action.name} was given a value from nowhere"
@@ -78,6 +79,15 @@ def ungrounded_arguments(view: TrialView) -> Iterator[Finding]:
                     action.step, signal, category, weight, cause, evidence, related=related
                 )
                 break
+
+
+def _is_identifier(value: Any) -> bool:
+    """One word with a digit or an @ in it: something that must be copied and cannot be guessed."""
+    if not isinstance(value, str) or not 4 <= len(value) <= 80 or " " in value:
+        return False
+    is_date = value[:4].isdigit() and value[4:5] == "-"
+    is_measure = any(sign in value for sign in ".:/*+(")
+    return "@" in value or (any(map(str.isdigit, value)) and not is_date and not is_measure)
 
 
 def blocks_and_crashes(view: TrialView) -> Iterator[Finding]:
