@@ -1,4 +1,8 @@
-"""Finds trace files and unpacks them (gzip, Zstandard and Inspect's .eval), within limits."""
+"""Finds trace files, unpacks them within limits, and cuts them into records.
+
+A record is a line of JSON Lines, an item of an array, a whole document, or a sample of an Inspect
+.eval archive. A file may be packed with gzip or Zstandard.
+"""
 
 import codecs
 import copy
@@ -16,6 +20,7 @@ import zstandard
 
 from everyrun.files.text import MIB, decode_text, read_up_to, read_within
 from everyrun.messages.json_text import parse_at
+from everyrun.messages.reader import is_message
 from everyrun.messages.values import Unreadable, pick
 from everyrun.records import InputError
 from everyrun.traces.format import BadRecord, TraceRecord
@@ -25,7 +30,7 @@ MAX_EXPANSION = 250
 ALWAYS_UNPACKED = 64 * MIB
 """Up to here any expansion is allowed: small files of repeated trials pack very well."""
 
-UNDECODABLE = "\0"
+_UNDECODABLE = "\0"
 """Stands for bytes that are not text. No JSON holds it, so only their record is lost."""
 
 _SUFFIXES = {".json", ".jsonl", ".ndjson", ".eval"}
@@ -44,6 +49,10 @@ _DAMAGE = (
     RuntimeError,
     ValueError,
 )
+
+_SPACE = re.compile(r"[\s\ufeff]*")
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|$)")
+_WHOLE_LINE = re.compile(r'^\ufeff?\[?\{\s*".*\}\]?\s*?$', re.MULTILINE)
 
 
 class TraceFile(NamedTuple):
@@ -84,7 +93,7 @@ def may_be_trace(path: Path) -> bool:
     except OSError:
         return False
     is_packed = head.startswith((_GZIP, _ZSTD, b"PK"))
-    return is_packed or decode_trace(head).lstrip().startswith(("{", "["))
+    return is_packed or _decode_trace(head).lstrip().startswith(("{", "["))
 
 
 def stem_of(path: Path) -> str:
@@ -95,7 +104,15 @@ def _unpacked_name(path: Path) -> Path:
     return Path(path.stem) if path.suffix.lower() in _PACKED else path
 
 
-def read_unpacked(path: Path) -> bytes:
+def read_records(path: Path) -> Iterator[TraceRecord | BadRecord]:
+    """The records of a file. Raises Unreadable if the file as a whole cannot be read."""
+    data = _read_unpacked(path)
+    if data.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        return _read_eval(data, str(path))
+    return _records(_decode_trace(data), str(path))
+
+
+def _read_unpacked(path: Path) -> bytes:
     """A file's content, unpacked if it is gzip or Zstandard."""
     try:
         data = read_within(path, MAX_BYTES)
@@ -118,12 +135,12 @@ def read_unpacked(path: Path) -> bytes:
         raise Unreadable(f"is a damaged archive: {error}") from None
 
 
-def decode_trace(data: bytes) -> str:
-    """The text, with UNDECODABLE in place of any bytes that are not text."""
+def _decode_trace(data: bytes) -> str:
+    """The text, with _UNDECODABLE in place of any bytes that are not text."""
     return decode_text(data, errors=__name__)
 
 
-codecs.register_error(__name__, lambda error: (UNDECODABLE, cast(UnicodeDecodeError, error).end))
+codecs.register_error(__name__, lambda error: (_UNDECODABLE, cast(UnicodeDecodeError, error).end))
 
 
 def _open_zstd(packed: IO[bytes]) -> IO[bytes]:
@@ -144,7 +161,7 @@ def _check_expansion(unpacked: int, packed: int) -> None:
         )
 
 
-def read_eval(data: bytes, file: str) -> Iterator[TraceRecord | BadRecord]:
+def _read_eval(data: bytes, file: str) -> Iterator[TraceRecord | BadRecord]:
     """The samples of an Inspect .eval archive, each as a log that holds it alone."""
     try:
         archive = zipfile.ZipFile(io.BytesIO(data))
@@ -177,7 +194,7 @@ def _in_natural_order(name: str) -> str:
 
 def _load_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Any:
     try:
-        return parse_at(decode_trace(_read_member(archive, member)).lstrip(), 0)[0]
+        return parse_at(_decode_trace(_read_member(archive, member)).lstrip(), 0)[0]
     except json.JSONDecodeError as error:
         raise Unreadable(f"is not valid JSON: {error}") from None
     except _DAMAGE as error:
@@ -200,3 +217,99 @@ def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
     if zlib.crc32(data) != member.CRC:
         raise Unreadable("is damaged: its checksum is wrong")
     return data
+
+
+def _records(text: str, file: str) -> Iterator[TraceRecord | BadRecord]:
+    start = _skip_space(text, 0)
+    if start == len(text):
+        raise Unreadable("is empty")
+    if _UNDECODABLE in text[start : start + 2]:
+        raise Unreadable("is not UTF-8 text. Save the file as UTF-8")
+    try:
+        value, end = parse_at(text, start)
+    except (json.JSONDecodeError, Unreadable) as error:
+        if _goes_on_in_lines(text, start):
+            yield from _lines(text, file)
+        else:
+            yield from _items_before_damage(text, start, file, error)
+        return
+    if _skip_space(text, end) == len(text):
+        yield from _split_array(value, file)
+    elif "\n" in text[start:end]:
+        yield from _concatenated(text, start, file)
+    else:
+        yield from _lines(text, file)
+
+
+def _skip_space(text: str, start: int) -> int:
+    return match.end() if (match := _SPACE.match(text, start)) else start
+
+
+def _goes_on_in_lines(text: str, start: int) -> bool:
+    """Whether this is JSON Lines with a bad first line, rather than one damaged document."""
+    if text.startswith(("[\n", "[\r"), start):
+        return False
+    end_of_line = text.find("\n", start)
+    return end_of_line >= 0 and _WHOLE_LINE.search(text, end_of_line + 1) is not None
+
+
+def _split_array(value: Any, where: str) -> Iterator[TraceRecord]:
+    """An array's items, unless the array is itself one conversation."""
+    if isinstance(value, list) and value and sum(map(is_message, value)) * 2 < len(value):
+        for index, item in enumerate(value):
+            yield TraceRecord(item, f"{where}[{index}]")
+    else:
+        yield TraceRecord(value, where)
+
+
+def _lines(text: str, file: str) -> Iterator[TraceRecord | BadRecord]:
+    for number, match in enumerate(_LINE.finditer(text), start=1):
+        line, where = match.group().rstrip(), f"{file}:{number}"
+        position = _skip_space(line, 0)
+        try:
+            while position < len(line):
+                value, position = parse_at(line, position)
+                position = _skip_space(line, position + line.startswith(",", position))
+                yield from _split_array(value, where)
+        except (json.JSONDecodeError, Unreadable) as error:
+            yield BadRecord(where, _reason(error))
+
+
+def _concatenated(text: str, position: int, file: str) -> Iterator[TraceRecord | BadRecord]:
+    """Indented documents one after another, as jq and console exporters write them."""
+    line = 1 + text.count("\n", 0, position)
+    while position < len(text):
+        try:
+            value, end = parse_at(text, position)
+        except (json.JSONDecodeError, Unreadable) as error:
+            yield BadRecord(f"{file}:{line}", f"{_reason(error)}; the rest was not read")
+            return
+        yield from _split_array(value, f"{file}:{line}")
+        end = _skip_space(text, end)
+        line, position = line + text.count("\n", position, end), end
+
+
+def _items_before_damage(
+    text: str, start: int, file: str, error: Exception
+) -> Iterator[TraceRecord | BadRecord]:
+    """The items before the damage in an array, which is what a killed writer leaves."""
+    if not text.startswith(("{", "["), start):
+        raise Unreadable("is not JSON, JSON Lines or an Inspect log")
+    position, index = start, 0
+    while text.startswith("," if index else "[", position):
+        try:
+            item, end = parse_at(text, _skip_space(text, position + 1))
+        except (json.JSONDecodeError, Unreadable):
+            break
+        yield TraceRecord(item, f"{file}[{index}]")
+        position, index = _skip_space(text, end), index + 1
+    where = f"{file}:{error.lineno}" if isinstance(error, json.JSONDecodeError) else file
+    yield BadRecord(where, _reason(error) + ("; the rest was not read" if index else ""))
+
+
+def _reason(error: Exception) -> str:
+    if not isinstance(error, json.JSONDecodeError):
+        return str(error)
+    if error.doc.startswith(_UNDECODABLE, error.pos):
+        return f"not UTF-8 text at column {error.colno}. Save the file as UTF-8"
+    return f"not valid JSON at column {error.colno}: {error.msg.removesuffix(' at').lower()}"

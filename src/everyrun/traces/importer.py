@@ -22,8 +22,14 @@ from everyrun.records import (
     describe,
     is_too_deep,
 )
-from everyrun.traces.documents import read_records
-from everyrun.traces.files import TraceFile, find_files, has_trace_suffix, may_be_trace, stem_of
+from everyrun.traces.files import (
+    TraceFile,
+    find_files,
+    has_trace_suffix,
+    may_be_trace,
+    read_records,
+    stem_of,
+)
 from everyrun.traces.format import (
     BadRecord,
     ImportedTrial,

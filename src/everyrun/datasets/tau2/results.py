@@ -11,8 +11,7 @@ from everyrun.datasets.tau2.graders import RecordedAnswers, words_digest
 from everyrun.messages.values import as_dict, as_list, as_name, as_text, has, pick
 from everyrun.records import InputError
 from everyrun.traces import read_traces
-from everyrun.traces.documents import read_records
-from everyrun.traces.files import find_files, may_be_trace
+from everyrun.traces.files import find_files, may_be_trace, read_records
 from everyrun.traces.format import TraceRecord
 
 

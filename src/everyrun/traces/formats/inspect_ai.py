@@ -1,4 +1,4 @@
-"""Inspect AI logs. `read_eval` presents a .eval file as if it were the .json kind."""
+"""Inspect AI logs. `traces/files.py` presents a .eval file as if it were the .json kind."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
