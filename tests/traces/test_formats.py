@@ -10,7 +10,7 @@ def test_every_format_gives_the_same_conversation(read, case):
     format, document = samples.SAME_CONVERSATION[case]
     imported = read(document)
     (trial,) = imported.trials
-    assert (imported.formats, imported.problems) == ([format], [])
+    assert (trial.metadata["format"], imported.problems) == (format, [])
     assert said(trial) == samples.CONVERSATION
     assert (trial.steps[3].name, trial.steps[3].call_id) == (
         "refund",

@@ -39,8 +39,8 @@ def install(tmp_path, monkeypatch):
 
 def test_a_plugin_is_tried_before_the_built_in_formats(install, read):
     install()
-    imported = read({"ticket": "T-7", "messages": CHAT})
-    assert (imported.formats, imported.trials[0].task) == (["tickets"], "T-7")
+    (trial,) = read({"ticket": "T-7", "messages": CHAT}).trials
+    assert (trial.metadata["format"], trial.task) == ("tickets", "T-7")
 
 
 def test_the_built_in_formats_have_one_order_with_plain_messages_last():

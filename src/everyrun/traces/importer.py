@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -58,7 +57,6 @@ class ImportedRun:
     """Each trial's own record as JSON. `Step.source` points into it."""
     problems: list[str]
     """The records that could not be read, each with its file and its line or index."""
-    formats: list[str]
 
 
 class _Read(NamedTuple):
@@ -68,112 +66,128 @@ class _Read(NamedTuple):
     stem: str
 
 
-@dataclass(slots=True)
-class _ImportState:
-    known_formats: list[TraceFormat]
-    read: list[_Read] = field(default_factory=list)
-    headers: dict[TraceFormat, dict[int, dict[str, Any]]] = field(default_factory=dict)
-    formats: dict[str, None] = field(default_factory=dict)
-    problems: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    traces: dict[tuple[TraceFormat, str], tuple[Path, list[TraceRecord]]] = field(
-        default_factory=dict
-    )
-    """By id, the first file and the spans of each trace that a later file may go on with."""
-
-
 def read_traces(paths: Sequence[Path]) -> ImportedRun:
     """Every trial in these files and folders. A bad record is reported and the rest are read.
 
     Raises InputError if a path is missing or no trial could be read.
     """
-    state = _ImportState(installed_formats())
+    importer = _Importer()
     for file in find_files([Path(path) for path in paths]):
-        _read_file(file, state)
-    _read_whole_traces(state)
-    source = ", ".join(map(str, paths))
-    if not state.read:
-        raise InputError(_nothing_read(state, source))
-    intended = _reconcile(state)
-    found = [each.found for each in state.read]
-    name_tasks(found, [each.stem for each in state.read])
-    run = describe_run(found, number_trials(found, intended), source)
-    checked = [each.found.trial for each in state.read if each.format is not EXPORT]
-    run.warnings += state.warnings + warning_for(checked)
-    originals = {each.found.trial.key: each.original for each in state.read}
-    trials = [each.trial for each in found]
-    return ImportedRun(run, trials, originals, state.problems, list(state.formats))
+        importer.add_file(file)
+    return importer.finish(", ".join(map(str, paths)))
 
 
-def _reconcile(state: _ImportState) -> list[Planned]:
-    """Leaves out the trials that a format says are repeated, and returns what its logs planned."""
-    intended: list[Planned] = []
-    for format, headers in state.headers.items():
-        if reconcile := format.reconcile:
-            own = [each.found for each in state.read if each.format is format]
-            whole = _call(format, partial(reconcile, own), list(headers.values()))
-            dropped = set(map(id, own)) - set(map(id, whole.trials))
-            state.read = [each for each in state.read if id(each.found) not in dropped]
-            state.warnings += whole.warnings
-            intended += whole.plan
-    return intended
+class _Importer:
+    """Collects the trials of each file, and what could not be read."""
 
+    def __init__(self) -> None:
+        self._formats = installed_formats()
+        self._read: list[_Read] = []
+        self._problems: list[str] = []
+        self._warnings: list[str] = []
+        self._headers: dict[TraceFormat, dict[int, dict[str, Any]]] = {}
+        self._traces: dict[tuple[TraceFormat, str], tuple[Path, list[TraceRecord]]] = {}
+        """By id, the first file and the spans of each trace that a later file may go on with."""
 
-def _nothing_read(state: _ImportState, source: str) -> str:
-    reasons = state.problems + state.warnings or [f"{source}: holds no trials"]
-    more = [f"... and {len(reasons) - _SHOWN} more"] if len(reasons) > _SHOWN else []
-    names = ", ".join(dict.fromkeys(format.name for format in state.known_formats))
-    return "\n".join([*reasons[:_SHOWN], *more, f"No trace was read. Known formats: {names}."])
+    def add_file(self, file: TraceFile) -> None:
+        if not (file.named or may_be_trace(file.path)):
+            self._warnings.append(f"{file.path}: passed over: not JSON")
+            return
+        by_format, bad = _detect(file.path, self._formats)
+        self._report(file, bad, has_traces=bool(by_format))
+        for format, records in by_format.items():
+            whole = []
+            for record in _regroup(format, records):
+                if trace := _trace_id(format, record):
+                    _, spans = self._traces.setdefault((format, trace), (file.path, []))
+                    spans += [replace(record, value=span) for span in record.value]
+                else:
+                    whole.append(record)
+            self._read_trials(format, whole, file.path)
 
+    def finish(self, source: str) -> ImportedRun:
+        """The run of all the files that were added. Raises InputError if it has no trial."""
+        self._read_whole_traces()
+        if not self._read:
+            raise InputError(self._nothing_read(source))
+        intended = self._reconcile()
+        found = [each.found for each in self._read]
+        name_tasks(found, [each.stem for each in self._read])
+        run = describe_run(found, number_trials(found, intended), source)
+        checked = [each.found.trial for each in self._read if each.format is not EXPORT]
+        run.warnings += self._warnings + warning_for(checked)
+        originals = {each.found.trial.key: each.original for each in self._read}
+        return ImportedRun(run, [each.trial for each in found], originals, self._problems)
 
-def _read_file(file: TraceFile, state: _ImportState) -> None:
-    if not (file.named or may_be_trace(file.path)):
-        state.warnings.append(f"{file.path}: passed over: not JSON")
-        return
-    by_format, bad = _detect(file.path, state.known_formats)
-    unknown = next((record for record in bad if isinstance(record, TraceRecord)), None)
-    if by_format or (unknown is None and (file.named or has_trace_suffix(file.path))):
-        state.problems += [
-            f"{each.where}: {each.reason}"
-            if isinstance(each, BadRecord)
-            else f"{each.where}: not a trace: found {describe_value(each.value)}"
-            for each in bad
-        ]
-    elif bad:
-        reason = (
-            f"unknown format: found {describe_value(unknown.value)}" if unknown else "not a trace"
-        )
-        if file.named:
-            state.problems.append(f"{file.path}: {reason}")
-        else:
-            state.warnings.append(f"{file.path}: passed over: {reason}")
-    for format, records in by_format.items():
-        whole = []
-        for record in _regroup(format, records):
-            if trace := _trace_id(format, record):
-                _, spans = state.traces.setdefault((format, trace), (file.path, []))
-                spans += [replace(record, value=span) for span in record.value]
+    def _report(
+        self, file: TraceFile, bad: list[TraceRecord | BadRecord], *, has_traces: bool
+    ) -> None:
+        """Report each bad record of a trace file. Any other file gets one line."""
+        unknown = next((record for record in bad if isinstance(record, TraceRecord)), None)
+        if has_traces or (unknown is None and (file.named or has_trace_suffix(file.path))):
+            self._problems += [
+                f"{each.where}: {each.reason}"
+                if isinstance(each, BadRecord)
+                else f"{each.where}: not a trace: found {describe_value(each.value)}"
+                for each in bad
+            ]
+        elif bad:
+            reason = "not a trace"
+            if unknown:
+                reason = f"unknown format: found {describe_value(unknown.value)}"
+            if file.named:
+                self._problems.append(f"{file.path}: {reason}")
             else:
-                whole.append(record)
-        _read_trials(format, whole, file.path, state)
+                self._warnings.append(f"{file.path}: passed over: {reason}")
 
+    def _read_whole_traces(self) -> None:
+        by_file: defaultdict[tuple[TraceFormat, Path], list[TraceRecord]] = defaultdict(list)
+        for (format, _), (path, spans) in self._traces.items():
+            by_file[format, path] += _regroup(format, spans)
+        for (format, path), records in by_file.items():
+            self._read_trials(format, records, path)
 
-def _trace_id(format: TraceFormat, record: TraceRecord) -> str | None:
-    """The record's trace id, if it is long enough to be unique beyond its file."""
-    items, found = as_list(record.value), record.header.get("trace_id")
-    if items and not found and format.trace_id:
-        found = _call(format, format.trace_id, items[0])
-    if not items:
-        return None
-    return found if isinstance(found, str) and len(found.strip("0")) >= _UNIQUE_ID else None
+    def _read_trials(self, format: TraceFormat, records: list[TraceRecord], path: Path) -> None:
+        without_conversation = 0
+        for record in records:
+            if format.reconcile:
+                self._headers.setdefault(format, {})[id(record.header)] = record.header
+            try:
+                found = _call(format, format.read, record)
+            except Unreadable as error:
+                self._problems.append(f"{record.where}: {error}")
+                continue
+            if found is None:
+                without_conversation += 1
+                continue
+            if format is not EXPORT:
+                check_record(found.trial, record.value)
+                _fill_derived_fields(found.trial, format, path)
+            self._read.append(_Read(found, format, json_line(record.value), stem_of(path)))
+        if without_conversation:
+            self._warnings.append(
+                f"{path}: passed over {without_conversation} {format.name} record(s) "
+                "with no messages or tool calls"
+            )
 
+    def _reconcile(self) -> list[Planned]:
+        """Leave out the trials that a format says are repeated. Returns what its logs planned."""
+        intended: list[Planned] = []
+        for format, headers in self._headers.items():
+            if format.reconcile:
+                own = [each.found for each in self._read if each.format is format]
+                whole = _call(format, format.reconcile, own, list(headers.values()))
+                dropped = set(map(id, own)) - set(map(id, whole.trials))
+                self._read = [each for each in self._read if id(each.found) not in dropped]
+                self._warnings += whole.warnings
+                intended += whole.plan
+        return intended
 
-def _read_whole_traces(state: _ImportState) -> None:
-    by_file: defaultdict[tuple[TraceFormat, Path], list[TraceRecord]] = defaultdict(list)
-    for (format, _), (path, spans) in state.traces.items():
-        by_file[format, path] += _regroup(format, spans)
-    for (format, path), records in by_file.items():
-        _read_trials(format, records, path, state)
+    def _nothing_read(self, source: str) -> str:
+        reasons = self._problems + self._warnings or [f"{source}: holds no trials"]
+        more = [f"... and {len(reasons) - _SHOWN} more"] if len(reasons) > _SHOWN else []
+        names = ", ".join(dict.fromkeys(format.name for format in self._formats))
+        return "\n".join([*reasons[:_SHOWN], *more, f"No trace was read. Known formats: {names}."])
 
 
 def _detect(
@@ -204,45 +218,28 @@ def _format_of(record: TraceRecord, formats: list[TraceFormat]) -> TraceFormat |
 
 
 def _regroup(format: TraceFormat, records: list[TraceRecord]) -> list[TraceRecord]:
-    return _call(format, lambda each: list(format.regroup(each)), records)
+    return _call(format, lambda: list(format.regroup(records)))
 
 
-def _call(format: TraceFormat, function: Callable[[Any], T], argument: Any) -> T:
+def _trace_id(format: TraceFormat, record: TraceRecord) -> str | None:
+    """The record's trace id, if it is long enough to be unique beyond its file."""
+    items, found = as_list(record.value), record.header.get("trace_id")
+    if not items:
+        return None
+    if not found and format.trace_id:
+        found = _call(format, format.trace_id, items[0])
+    return found if isinstance(found, str) and len(found.strip("0")) >= _UNIQUE_ID else None
+
+
+def _call(format: TraceFormat, function: Callable[..., T], *arguments: Any) -> T:
     """Call one of a format's functions. A bug in it becomes a PluginError that names the format."""
     try:
-        return function(argument)
+        return function(*arguments)
     except (Unreadable, PluginError, InputError):
         raise
     except Exception as error:
         problem = f'The trace format "{format.name}" failed: {describe(error)}'
         raise PluginError(f"{problem}. Report this to the package that provides it.") from error
-
-
-def _read_trials(
-    format: TraceFormat, records: list[TraceRecord], path: Path, state: _ImportState
-) -> None:
-    without_conversation = 0
-    for record in records:
-        if format.reconcile:
-            state.headers.setdefault(format, {})[id(record.header)] = record.header
-        try:
-            found = _call(format, format.read, record)
-        except Unreadable as error:
-            state.problems.append(f"{record.where}: {error}")
-            continue
-        if found is None:
-            without_conversation += 1
-            continue
-        if format is not EXPORT:
-            check_record(found.trial, record.value)
-            _fill_derived_fields(found.trial, format, path)
-        state.read.append(_Read(found, format, json_line(record.value), stem_of(path)))
-        state.formats[format.name if format is EXPORT else found.trial.metadata["format"]] = None
-    if without_conversation:
-        state.warnings.append(
-            f"{path}: passed over {without_conversation} {format.name} record(s) "
-            "with no messages or tool calls"
-        )
 
 
 def _fill_derived_fields(trial: Trial, format: TraceFormat, path: Path) -> None:
