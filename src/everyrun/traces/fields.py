@@ -31,6 +31,11 @@ def required_name(record: Any, key: str) -> str:
     return name
 
 
+def first_name(values: Iterable[Any]) -> str | None:
+    """The first of these that is an id or a name."""
+    return next(filter(None, map(as_name, values)), None)
+
+
 def outcome_of(reward: Any) -> Outcome:
     """The outcome for a reward. Only 1 passes, within tau-bench's tolerance of 1e-6."""
     if isinstance(reward, bool):

@@ -8,7 +8,7 @@ from itertools import takewhile
 from everyrun.records import InputError, Planned, Run, RunOptions, Trial, Usage, add_by_role
 from everyrun.traces.format import ImportedTrial
 
-SUITE = "imported"
+_SUITE = "imported"
 """For sources that do not name theirs."""
 
 _Task = tuple[str, str, str]
@@ -29,7 +29,7 @@ def name_tasks(found: list[ImportedTrial], stems: list[str]) -> None:
         trial.task = stem if len(openings[stem]) == 1 else f"{stem}-{position}"
     for entry in found:
         trial = entry.trial
-        trial.suite, trial.task = _storable(trial.suite or SUITE), _storable(trial.task)
+        trial.suite, trial.task = _storable(trial.suite or _SUITE), _storable(trial.task)
 
 
 def _opening(trial: Trial) -> tuple[str, ...]:
@@ -51,7 +51,7 @@ def number_trials(found: list[ImportedTrial], intended: list[Planned]) -> list[P
     """
     wanted: Counter[_Task] = Counter()
     for row in intended:
-        wanted[_storable(row.suite or SUITE), _storable(row.task), row.variant] += row.trials
+        wanted[_storable(row.suite or _SUITE), _storable(row.task), row.variant] += row.trials
     plan: dict[_Task, Planned] = {}
     by_task: defaultdict[_Task, list[ImportedTrial]] = defaultdict(list)
     for entry in _place_exported(found, plan):

@@ -62,6 +62,7 @@ _TOOL_RESULT = (
     "traceloop.entity.output",
     "output.value",
     "langfuse.observation.output",
+    *("ai.toolCall.result", "ai.toolCall.output"),
 )
 _COUNTERS = ("gen_ai", "llm.token_count", "ai")
 _COUNTS = {
@@ -186,7 +187,7 @@ def _describe_tool(
     def logged(event: str, key: str) -> Any:
         return decode_embedded(events[event].get(key)) if event in events else None
 
-    output = attributes.get(*_TOOL_RESULT, "ai.toolCall.result", "ai.toolCall.output")
+    output = attributes.get(*_TOOL_RESULT)
     record_tool_use(
         span,
         attributes.pointer,
@@ -279,17 +280,21 @@ def _blocks(content: Any) -> Any:
     return blocks if named and any(has(b, mark) for b in blocks for mark in marks) else content
 
 
+def _event_body(event: Attributes) -> dict[str, Any]:
+    return as_dict(decode_embedded(event.get("gen_ai.event.content"))) or event.values
+
+
 def _event_message(name: str, event: Attributes) -> list[Step]:
     """Before version 1.37 of the conventions, each message was an event."""
     if not (name.startswith("gen_ai.") and name.endswith(".message")):
         return []
-    body = as_dict(decode_embedded(event.get("gen_ai.event.content"))) or event.values
+    body = _event_body(event)
     role = name.removeprefix("gen_ai.").removesuffix(".message") or "user"
     return read_message(body | {"role": role, "content": _blocks(body.get("content"))}, "")
 
 
 def _choice(event: Attributes) -> list[Step]:
-    body = as_dict(decode_embedded(event.get("gen_ai.event.content"))) or event.values
+    body = _event_body(event)
     message = decode_embedded(body.get("message"))
     if not (has(message, "content") or has(message, "tool_calls")):
         message = {"content": _blocks(body.get("message")), "tool_calls": body.get("tool_calls")}

@@ -10,7 +10,7 @@ from everyrun.messages.tool_schemas import read_tools
 from everyrun.messages.usage import stated_usage, total_usage
 from everyrun.messages.values import as_dict, as_list, as_name, non_empty, pick
 from everyrun.records import Step, Trial, Usage
-from everyrun.traces.fields import required_list, session_facts, timestamp
+from everyrun.traces.fields import first_name, required_list, session_facts, timestamp
 from everyrun.traces.format import ImportedTrial, TraceFormat, TraceRecord
 
 
@@ -32,7 +32,7 @@ def _read(record: TraceRecord) -> ImportedTrial:
         | session_facts(trajectory.get("session_id"), start),
     )
     models = (pick(holder, "model_name") for holder in [trajectory.get("agent"), *entries])
-    return ImportedTrial(trial, model=next(filter(None, map(as_name, models)), None))
+    return ImportedTrial(trial, model=first_name(models))
 
 
 def _steps(trajectory: Any, pointer: str) -> Iterator[Step]:

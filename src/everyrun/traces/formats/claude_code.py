@@ -9,7 +9,7 @@ from everyrun.messages.reader import read_message
 from everyrun.messages.usage import stated_usage, total_usage
 from everyrun.messages.values import as_dict, as_name, as_text, has, pick
 from everyrun.records import Ending, Step, Trial, Usage
-from everyrun.traces.fields import as_time, session_facts, timestamp
+from everyrun.traces.fields import as_time, first_name, session_facts, timestamp
 from everyrun.traces.format import ImportedTrial, TraceFormat, TraceRecord
 from everyrun.traces.source_check import holds_output
 
@@ -89,8 +89,8 @@ def _read(record: TraceRecord) -> ImportedTrial | None:
         trial.outcome, trial.ended, trial.error = "errored", None, error
     elif kind.startswith("error") and not trial.ended:
         trial.ended, trial.error = "crashed", as_text(result.get("errors") or kind)
-    models = (as_name(line["message"].get("model")) for line in main)
-    return ImportedTrial(trial, model=next((m for m in models if m and m != _NO_MODEL), None))
+    models = (line["message"].get("model") for line in main)
+    return ImportedTrial(trial, model=first_name(each for each in models if each != _NO_MODEL))
 
 
 def _said(lines: list[dict[str, Any]]) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -131,10 +131,8 @@ def _steps(said: list[tuple[str, dict[str, Any]]]) -> list[Step]:
         message = {"role": line["type"]} | line["message"]
         for step in read_message(message, pointer):
             if step.role != "tool":
-                step.name, step.role = (
-                    _subagent(line),
-                    "system" if _is_note(line, step) else step.role,
-                )
+                step.name = _subagent(line)
+                step.role = "system" if _is_note(line, step) else step.role
             reply_id = as_name(message.get("id")) if step.role == "assistant" else ""
             if (reply := replies.get(reply_id)) and (reply is steps[-1] or not step.text):
                 reply.text = join_lines(reply.text, step.text if step.text != reply.text else "")

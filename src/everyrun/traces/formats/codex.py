@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from everyrun.messages.content import content_text, says_failed, tool_call, tool_result
+from everyrun.messages.content import content_text, join_lines, says_failed, tool_call, tool_result
 from everyrun.messages.json_text import decode_embedded
 from everyrun.messages.reader import is_message, read_messages
 from everyrun.messages.usage import stated_usage, total_usage
 from everyrun.messages.values import as_dict, as_name, as_text, has, non_empty, pick
 from everyrun.records import Step, Trial, Usage
-from everyrun.traces.fields import as_time, session_facts, timestamp
+from everyrun.traces.fields import as_time, first_name, session_facts, timestamp
 from everyrun.traces.format import ImportedTrial, TraceFormat, TraceRecord
 
 _ROLLOUT = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
@@ -70,8 +70,7 @@ def _read(record: TraceRecord) -> ImportedTrial | None:
     metas = {as_name(pick(each, "payload/id")) for each in lines if each["type"] == "session_meta"}
     if is_fork := len(metas) > 1 or bool(pick(opening, "forked_from_id")):
         trial.usage["agent"] = Usage.unknown()
-    models = (as_name(pick(line, "payload/model")) for line in lines)
-    model = next(filter(None, models), None)
+    model = first_name(pick(line, "payload/model") for line in lines)
     return ImportedTrial(trial, model=model, caveat=_FORKED if is_fork else None)
 
 
@@ -127,7 +126,7 @@ def _exec_steps(lines: list[dict[str, Any]]) -> list[Step]:
     for index, item in items.values():
         for step in _item_steps(item, has_ended=lines[index]["type"] == "item.completed"):
             if steps and step.role == "assistant" and steps[-1].reasoning and not steps[-1].body:
-                step.reasoning = "\n".join(filter(None, [steps.pop().reasoning, step.reasoning]))
+                step.reasoning = join_lines(steps.pop().reasoning, step.reasoning)
             steps.append(replace(step, source=f"/{index}/item"))
     return steps
 

@@ -8,12 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from everyrun.messages.dialects import (
-    assemble_stream,
-    dialect_name,
-    is_stream,
-    stream_events,
-)
+from everyrun.messages.dialects import assemble_stream, dialect_name, is_stream, stream_events
 from everyrun.messages.json_text import decode_embedded
 from everyrun.messages.reader import (
     is_message,
@@ -81,16 +76,24 @@ def _reply(value: Any) -> tuple[Any, str]:
     return (pick(value, key), f"/{key}") if key else (None, "")
 
 
+def _messages(request: Any) -> list[Any]:
+    return as_list(request) or as_list(pick(request, *_MESSAGES))
+
+
 def _messages_key(request: Any) -> str | None:
     holding = (key for key in _MESSAGES if any(map(is_message, as_list(pick(request, key)))))
     return next(holding, None)
 
 
 def _is_reply(value: Any) -> bool:
-    first = next(iter(as_list(pick(value, "candidates"))), None)
+    first = _first_candidate(value)
     is_gemini = has(first, "content") and (_is_unfinished(value) or _has_finished(first))
     is_bedrock = has(value, "stopReason") and is_message(pick(value, "output/message"))
     return is_gemini or is_bedrock or pick(value, "object") in ("chat.completion", "response")
+
+
+def _first_candidate(value: Any) -> Any:
+    return next(iter(as_list(pick(value, "candidates"))), None)
 
 
 def _has_finished(candidate: Any) -> bool:
@@ -99,7 +102,7 @@ def _has_finished(candidate: Any) -> bool:
 
 def _is_unfinished(value: Any) -> bool:
     """Whether this is a chunk of Gemini's stream, and not the last."""
-    first = next(iter(as_list(pick(value, "candidates"))), None)
+    first = _first_candidate(value)
     return has(pick(first, "content"), "parts") and not _has_finished(first)
 
 
@@ -149,10 +152,11 @@ def _read_conversation(record: TraceRecord) -> ImportedTrial:
         raise Unreadable("holds no messages")
     verdict = pick(value, "reward", "passed", "success")
     error = as_text(pick(value, "error/message", "error", "response/error/message") or None)
-    messages = as_list(request) or as_list(pick(request, *_MESSAGES))
+    messages = _messages(request)
     about = [value, *messages[:1]]
     session = next(filter(None, map(_session, about)), None)
     start = next(filter(None, (as_time(pick(each, *_START)) for each in about)), None)
+    dialect = dialect_name(request, messages, reply)
     trial = Trial(
         suite="",
         task=as_name(pick(value, *_TASK)),
@@ -160,7 +164,7 @@ def _read_conversation(record: TraceRecord) -> ImportedTrial:
         outcome="errored" if error and verdict is None else outcome_of(verdict),
         error=error or None,
         started_at=timestamp(start),
-        metadata=non_empty(format=_dialect(request, reply), tools=tools_in(request), reward=verdict)
+        metadata=non_empty(format=dialect, tools=tools_in(request), reward=verdict)
         | session_facts(session, start),
     )
     # A response counts only its own call, which is not the whole of a longer conversation.
@@ -198,10 +202,6 @@ def _request_steps(request: Any, pointer: str) -> list[Step]:
 CHAT = TraceFormat(
     "OpenAI or Anthropic messages", _is_conversation, _read_conversation, _regroup, priority=130
 )
-
-
-def _dialect(request: Any, reply: Any) -> str:
-    return dialect_name(request, as_list(request) or as_list(pick(request, *_MESSAGES)), reply)
 
 
 def _body(pair: Any, side: str) -> tuple[Any, str]:
@@ -258,7 +258,7 @@ def _read_api_calls(record: TraceRecord) -> ImportedTrial | None:
     if found:
         last = record.value[-1]
         request, reply = _body(last, "request")[0], _body(last, "response")[0]
-        found.trial.metadata["format"] = _dialect(request, reply)
+        found.trial.metadata["format"] = dialect_name(request, _messages(request), reply)
         if error := _error(last):
             found.trial.outcome, found.trial.error = "errored", error
     return found

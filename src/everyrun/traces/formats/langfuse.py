@@ -21,12 +21,14 @@ from everyrun.traces.source_check import is_data
 from everyrun.traces.span_attributes import Attributes, describe_span
 from everyrun.traces.spans import Span, read_trace, record_tool_use
 
-_TYPES = ("GENERATION", "SPAN", "EVENT", "TOOL", "AGENT", "CHAIN", "RETRIEVER", "EMBEDDING")
+_TYPES = (
+    *("GENERATION", "SPAN", "EVENT", "TOOL", "AGENT", "CHAIN"),
+    *("RETRIEVER", "EMBEDDING", "EVALUATOR", "GUARDRAIL"),
+)
 
 
 def _is_observation(value: Any) -> bool:
-    kind = pick(value, "type") in (*_TYPES, "EVALUATOR", "GUARDRAIL")
-    return kind and pick(value, "traceId", "trace_id") is not None
+    return pick(value, "type") in _TYPES and pick(value, "traceId", "trace_id") is not None
 
 
 def _is_langfuse(value: Any) -> bool:

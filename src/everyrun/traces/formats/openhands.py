@@ -15,7 +15,14 @@ from everyrun.messages.tool_schemas import read_tools
 from everyrun.messages.usage import stated_usage, total_usage
 from everyrun.messages.values import as_dict, as_list, as_name, as_text, has, non_empty, pick
 from everyrun.records import Step, ToolCall, Trial, Usage
-from everyrun.traces.fields import as_count, as_time, outcome_of, session_facts, timestamp
+from everyrun.traces.fields import (
+    as_count,
+    as_time,
+    first_name,
+    outcome_of,
+    session_facts,
+    timestamp,
+)
 from everyrun.traces.format import ImportedTrial, TraceFormat, TraceRecord
 
 _LISTS = ("history", "trajectory", "events", "items")
@@ -102,7 +109,7 @@ def _read(record: TraceRecord) -> ImportedTrial | None:
         trial.ended = "turn_limit" if "maximum iteration" in trial.error else "crashed"
     models = [pick(run, "metadata/llm_config/model", "metadata/llm/model")]
     models += [pick(event, "tool_call_metadata/model_response/model") for event in events]
-    return ImportedTrial(trial, model=next(filter(None, map(as_name, models)), None))
+    return ImportedTrial(trial, model=first_name(models))
 
 
 def _steps(event: dict[str, Any]) -> list[Step]:

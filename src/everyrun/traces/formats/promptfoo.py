@@ -100,6 +100,7 @@ def _read(record: TraceRecord) -> ImportedTrial:
     if said and not any(step.tool_calls for step in said):  # JSON is then the model's own.
         said = [Step("assistant", content_text(output), source="/response/output")]
     outcome, reason = _outcome(result), as_text(pick(result, "error", "gradingResult/reason"))
+    problem = reason.partition("\n")[0][:300] if outcome in ("failed", "errored") else ""
     milliseconds = as_number(result.get("latencyMs"))
     trial = Trial(
         suite=record.header["suite"],
@@ -108,9 +109,7 @@ def _read(record: TraceRecord) -> ImportedTrial:
         outcome=outcome,
         ended=None if outcome == "errored" else "done",
         error=reason or "error" if outcome == "errored" else None,
-        problem=None
-        if outcome in ("passed", "unscored")
-        else reason.partition("\n")[0][:300] or None,
+        problem=problem or None,
         usage={"agent": _usage(result)},
         seconds=milliseconds / 1000 if milliseconds else None,
         metadata=non_empty(score=result.get("score"), scores=result.get("namedScores")),

@@ -6,15 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from everyrun.messages.reader import read_messages
-from everyrun.messages.values import (
-    as_dict,
-    as_list,
-    as_name,
-    as_text,
-    has,
-    non_empty,
-    pick,
-)
+from everyrun.messages.values import as_dict, as_list, as_name, as_text, has, non_empty, pick
 from everyrun.records import Ending, Trial
 from everyrun.traces.fields import as_count, outcome_of, required_list, required_name
 from everyrun.traces.format import ImportedTrial, TraceFormat, TraceRecord
