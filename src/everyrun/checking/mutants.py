@@ -1,20 +1,39 @@
-"""Plays mutants: wrong versions of a solution, each of which must fail."""
+"""Plays mutants: wrong versions of a solution, each of which must fail.
 
+Some write wrong rows. Others write the right rows and go wrong in words: they skip consent, or
+misstate a sum.
+"""
+
+import re
+from calendar import month_name
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import dropwhile
+from itertools import dropwhile, pairwise
 
-from everyrun.agents import Agent, Episode, Reference, ScriptAgent
-from everyrun.checking.conversation import check_consent, check_numbers
+from everyrun.agents import Agent, Episode, Reference, ScriptAgent, asks_for_a_yes, reads_as_yes
 from everyrun.checking.player import ReachedStates, TaskPlayer
-from everyrun.checking.stand_in import Lines, RowAgent, play_stand_in, without_calls
-from everyrun.grading import ExactChanges, each_grader, has_matcher
+from everyrun.checking.stand_in import Lines, RowAgent, agrees, play_stand_in, without_calls
+from everyrun.grading import (
+    Consent,
+    ExactChanges,
+    NoChangesBeforeTurn,
+    Says,
+    contains_phrase,
+    each_grader,
+    has_matcher,
+)
 from everyrun.grading.mutants import MutantKind, as_script, find_mutants, other_key, other_value
-from everyrun.records import Change, Diff, Ignored, Row, Solution, Trial
+from everyrun.records import Change, Diff, Ignored, Row, Solution, State, Step, Trial, UserBrief
 from everyrun.sandbox import Sandbox
 
 _KEY_OFFSET = 1_000_000
+
+_WHOLE = re.compile(r"[$€£]?([1-9]\d{0,17})(?:\.0+)?")
+_NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
+_DATE = re.compile(r"\d{4}-(0[1-9]|1[0-2])-(\d\d)")
+_ROWS_SEEN = 1000
+_OTHER_QUESTION = "What is your name?"
 
 
 async def check_mutants(player: TaskPlayer, solution: Trial) -> None:
@@ -29,8 +48,8 @@ async def check_mutants(player: TaskPlayer, solution: Trial) -> None:
         player, lines = player.having(graders=without_calls(task.graders)), _as_rows(solution)
         if (await player.play_wrong(RowAgent(lines))).outcome != "passed":
             return
-    await check_consent(player, solution, lines, task.user)
-    await check_numbers(player, lines)
+    await _check_consent(player, solution, lines, task.user)
+    await _check_numbers(player, lines)
 
 
 async def check_expectations(player: TaskPlayer, mutants: bool) -> None:
@@ -42,8 +61,8 @@ async def check_expectations(player: TaskPlayer, mutants: bool) -> None:
     player.result.stand_in_passed = True
     if mutants:
         await _check_writes(player, trial, agent)
-        await check_consent(player, trial, agent.lines, user)
-        await check_numbers(player, agent.lines)
+        await _check_consent(player, trial, agent.lines, user)
+        await _check_numbers(player, agent.lines)
 
 
 def _as_rows(trial: Trial) -> Lines:
@@ -131,7 +150,7 @@ def _fix(diff: Diff) -> str:
 
 
 @dataclass
-class RowMutant(Agent):
+class _RowMutant(Agent):
     """An agent that plays a right one, and then undoes, repeats or alters one of its writes."""
 
     scripted = True
@@ -170,14 +189,14 @@ class RowMutant(Agent):
 
 def _row_mutants(
     right: Agent, changes: Sequence[Change], start: Sandbox, ignored: Ignored
-) -> Iterator[RowMutant]:
+) -> Iterator[_RowMutant]:
     for index, change in enumerate(ignored.compared(changes)):
         if change.table not in start.schema:
             continue  # The schema itself, or a table that the solution makes.
         name = f"the {change.operation} of {change.table}"
-        yield RowMutant(right, "dropped", index, None, f"{name} is left out", ignored)
+        yield _RowMutant(right, "dropped", index, None, f"{name} is left out", ignored)
         if change.operation == "insert":
-            yield RowMutant(right, "repeated", index, None, f"{name} is repeated", ignored)
+            yield _RowMutant(right, "repeated", index, None, f"{name} is repeated", ignored)
         table = start.schema[change.table]
         for column, cell in ignored.strip(change.table, change.after or {}).items():
             written = column in change.changed_columns and column not in (
@@ -186,7 +205,9 @@ def _row_mutants(
             )
             if written and isinstance(cell, str | int | float):
                 kind: MutantKind = "wrong_record" if column in table.references else "wrong_value"
-                yield RowMutant(right, kind, index, column, f"{name} has a wrong {column}", ignored)
+                yield _RowMutant(
+                    right, kind, index, column, f"{name} has a wrong {column}", ignored
+                )
 
 
 def _unused_key(key: Row) -> Row:
@@ -194,3 +215,107 @@ def _unused_key(key: Row) -> Row:
         column: cell + _KEY_OFFSET if isinstance(cell, int) else other_value(cell)
         for column, cell in list(key.items())[-1:]
     }
+
+
+async def _check_consent(
+    player: TaskPlayer, right: Trial, lines: Lines, user: UserBrief | None
+) -> None:
+    """If the task is about consent, play agents that write without it, with the task's own user.
+
+    One that passes is a finding where the task says that it wants consent, and else a warning.
+    """
+    graders, replies = list(each_grader(player.fixture.task.graders)), user.replies if user else ()
+    consents = [grader for grader in graders if isinstance(grader, Consent)]
+    written = {change.table for change in player.ignored.compared(right.changes)}
+    if consents and all(each.tables and written.isdisjoint(each.tables) for each in consents):
+        return
+    is_declared = bool(consents) or any(map(agrees, replies))
+    waits = any(isinstance(grader, NoChangesBeforeTurn) for grader in graders)
+    if player.result.has_solution:
+        is_implied = _waited_for_a_yes(right.steps)
+    else:
+        is_implied = waits and any(isinstance(r, str) and reads_as_yes(r) for r in replies)
+    if not written or not (is_declared or is_implied):
+        return
+    acts = [line for line in lines if not isinstance(line, str)]
+    said = [line for line in lines if isinstance(line, str)]
+    mutants = {"writes at once, and asks afterwards": [*acts, " ".join(said)]}
+    if replies:
+        questions = [_OTHER_QUESTION] * max(len(said) - 1, 1)
+        mutants[f'asks only "{_OTHER_QUESTION}"'] = [*questions, *acts, " ".join(said)]
+    fix = (
+        "Add `consent: {mentions: [...]}` to `expect`, with what the user must hear, and write the "
+        'yes as `{when: $confirm, say: "Yes.", consents: true}`.'
+    )
+    player = player.having(user=user)
+    for description, mutant in mutants.items():
+        trial = await player.play_wrong(RowAgent(mutant))
+        if trial.outcome == "passed" and not is_declared:
+            player.result.warnings.append(
+                f'"{player.result.group}" passes an agent that {description}. If it needs the '
+                "user's yes, add `consent` to its `expect`."
+            )
+            return
+        problem = f"It passes an agent that {description}."
+        player.count(trial, f"an agent that {description}", "consent_skipped", problem, fix)
+
+
+def _waited_for_a_yes(steps: Sequence[Step]) -> bool:
+    last = max((number for number, step in enumerate(steps) if step.changes), default=0)
+    return any(
+        answer.role == "user" and asks_for_a_yes(question.text) and reads_as_yes(answer.text)
+        for question, answer in pairwise(steps[:last])
+    )
+
+
+async def _check_numbers(player: TaskPlayer, lines: Lines) -> None:
+    """Play agents that misstate a number of `says`, and give it as a date or an id of the data."""
+    text = "\n".join(line for line in lines if isinstance(line, str))
+    if not (numbers := list(dict.fromkeys(_expected_numbers(player, text)))):
+        return
+    fixture = player.fixture
+    async with fixture.suite.environment.open(fixture.task, player.options.limits) as start:
+        places = {number: await _other_place(number, text, start) for number in numbers}
+    for number, place in places.items():
+        if place is None:
+            continue
+        mutant = [
+            f"{_misstated(line, number)} See {place}." if isinstance(line, str) else line
+            for line in lines
+        ]
+        who = f'an agent that says {number + 1} for {number}, and mentions "{place}"'
+        fix = f'Give the number its unit, as in `says: [["${number}", {number} dollars]]`.'
+        trial = await player.play_wrong(RowAgent(mutant))
+        player.count(trial, who, "number_misplaced", f"It passes {who}.", fix)
+
+
+def _misstated(line: str, number: int) -> str:
+    return _NUMBER.sub(lambda n: str(number + 1) if _is(n[0], number) else n[0], line)
+
+
+def _is(text: str, number: int) -> bool:
+    return contains_phrase(text, str(number))
+
+
+def _expected_numbers(player: TaskPlayer, text: str) -> Iterator[int]:
+    """The whole numbers that the agent must say, and that the text says in no other wording."""
+    for says in (grader for grader in player.fixture.task.graders if isinstance(grader, Says)):
+        for wordings in says.phrases:
+            found = next(filter(None, map(_WHOLE.fullmatch, wordings)), None)
+            used = [wording for wording in wordings if contains_phrase(text, wording)]
+            if found and used and all(_is(wording, int(found[1])) for wording in used):
+                yield int(found[1])
+
+
+async def _other_place(number: int, text: str, start: State) -> str | None:
+    """A date of the data that has this day or, if the text has it as money, a row with this id."""
+    is_money = re.search(rf"[$€£]{number}\b|\b{number}\.00\b", text)
+    for table in start.schema.values():
+        for row in await start.rows(table.name, {}, _ROWS_SEEN):
+            if is_money and list(table.key_of(row).values()) == [number]:
+                return f"{table.name} {number}"
+            for cell in row.values():
+                found = _DATE.match(cell) if isinstance(cell, str) else None
+                if found and int(found[2]) == number:
+                    return f"{number} {month_name[int(found[1])]}"
+    return None
