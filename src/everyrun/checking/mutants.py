@@ -20,7 +20,6 @@ from everyrun.grading import (
     NoChangesBeforeTurn,
     Says,
     contains_phrase,
-    each_grader,
     has_matcher,
 )
 from everyrun.grading.mutants import MutantKind, as_script, find_mutants, other_key, other_value
@@ -40,7 +39,7 @@ async def check_mutants(player: TaskPlayer, solution: Trial) -> None:
     """Play each mutant of the solution, and record a finding for each one that passes."""
     by_calls = await _can_be_replayed(player, solution)
     await _check_writes(player, solution, None if by_calls else Reference())
-    task = player.fixture.task
+    task = player.task
     if any(step.user_calls for step in solution.steps):
         return  # In another conversation, the user would not do its part.
     lines: Lines = as_script(solution.steps)
@@ -54,7 +53,7 @@ async def check_mutants(player: TaskPlayer, solution: Trial) -> None:
 
 async def check_expectations(player: TaskPlayer, mutants: bool) -> None:
     """As `check_mutants`, for a task with no solution. Its expected rows are mutated."""
-    user = player.fixture.task.user
+    user = player.task.user
     if (played := await play_stand_in(player)) is None:
         return
     agent, trial = played
@@ -78,9 +77,7 @@ async def _check_writes(player: TaskPlayer, solution: Trial, writer: Agent | Non
     """Mutate the rows that `writer` leaves or, with none, the solution's calls."""
     if not player.ignored.compared(solution.changes):
         return
-    async with player.fixture.suite.environment.open(
-        player.fixture.task, player.options.limits
-    ) as start:
+    async with player.start_state() as start:
         calls = await find_mutants(solution.steps, start, solution.changes) if not writer else []
         rows = list(_row_mutants(writer, solution.changes, start, player.ignored)) if writer else []
     for row_mutant in rows:
@@ -106,7 +103,7 @@ async def _can_be_replayed(player: TaskPlayer, solution: Trial) -> bool:
 
     A Python function may write around the tools, or pass on ids that were drawn at random.
     """
-    if not isinstance(player.fixture.task.solution, Solution):
+    if not isinstance(player.task.solution, Solution):
         return True
     replay = await player.play_wrong(ScriptAgent(as_script(solution.steps)))
     return replay.outcome == "passed" and not player.differences(solution, replay)
@@ -136,8 +133,7 @@ def _has_matcher(player: TaskPlayer, diff: Diff) -> bool:
     """Whether the task says that more than one value is right in that column."""
     return any(
         change.table == diff.table and has_matcher((change.after or {}).get(diff.column or ""))
-        for grader in each_grader(player.fixture.task.graders)
-        if isinstance(grader, ExactChanges)
+        for grader in player.graders_of(ExactChanges)
         for change in grader.expected
     )
 
@@ -198,11 +194,9 @@ def _row_mutants(
         if change.operation == "insert":
             yield _RowMutant(right, "repeated", index, None, f"{name} is repeated", ignored)
         table = start.schema[change.table]
+        fixed = {*change.key, *table.generated}
         for column, cell in ignored.strip(change.table, change.after or {}).items():
-            written = column in change.changed_columns and column not in (
-                *change.key,
-                *table.generated,
-            )
+            written = column in change.changed_columns and column not in fixed
             if written and isinstance(cell, str | int | float):
                 kind: MutantKind = "wrong_record" if column in table.references else "wrong_value"
                 yield _RowMutant(
@@ -224,13 +218,12 @@ async def _check_consent(
 
     One that passes is a finding where the task says that it wants consent, and else a warning.
     """
-    graders, replies = list(each_grader(player.fixture.task.graders)), user.replies if user else ()
-    consents = [grader for grader in graders if isinstance(grader, Consent)]
+    consents, replies = player.graders_of(Consent), user.replies if user else ()
     written = {change.table for change in player.ignored.compared(right.changes)}
     if consents and all(each.tables and written.isdisjoint(each.tables) for each in consents):
         return
     is_declared = bool(consents) or any(map(agrees, replies))
-    waits = any(isinstance(grader, NoChangesBeforeTurn) for grader in graders)
+    waits = bool(player.graders_of(NoChangesBeforeTurn))
     if player.result.has_solution:
         is_implied = _waited_for_a_yes(right.steps)
     else:
@@ -273,8 +266,7 @@ async def _check_numbers(player: TaskPlayer, lines: Lines) -> None:
     text = "\n".join(line for line in lines if isinstance(line, str))
     if not (numbers := list(dict.fromkeys(_expected_numbers(player, text)))):
         return
-    fixture = player.fixture
-    async with fixture.suite.environment.open(fixture.task, player.options.limits) as start:
+    async with player.start_state() as start:
         places = {number: await _other_place(number, text, start) for number in numbers}
     for number, place in places.items():
         if place is None:
@@ -299,7 +291,7 @@ def _is(text: str, number: int) -> bool:
 
 def _expected_numbers(player: TaskPlayer, text: str) -> Iterator[int]:
     """The whole numbers that the agent must say, and that the text says in no other wording."""
-    for says in (grader for grader in player.fixture.task.graders if isinstance(grader, Says)):
+    for says in (grader for grader in player.task.graders if isinstance(grader, Says)):
         for wordings in says.phrases:
             found = next(filter(None, map(_WHOLE.fullmatch, wordings)), None)
             used = [wording for wording in wordings if contains_phrase(text, wording)]

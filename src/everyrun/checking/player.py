@@ -1,11 +1,12 @@
 """Plays scripted agents on one prepared task, with no judge. Nothing is stored."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
-from everyrun.agents import Agent, Reference
+from everyrun.agents import Agent
 from everyrun.checking.results import FindingKind, TaskCheck
 from everyrun.engine import Participants, TaskFixture, play
 from everyrun.grading import (
@@ -16,7 +17,10 @@ from everyrun.grading import (
     compare_schemas,
     each_grader,
 )
-from everyrun.records import Check, Diff, Evidence, Grader, Ignored, RunOptions, Schema, Trial
+from everyrun.records import Check, Diff, Evidence, Grader, Ignored, RunOptions, Schema, Task, Trial
+from everyrun.sandbox import Sandbox
+
+G = TypeVar("G", bound=Grader)
 
 
 @dataclass(slots=True)
@@ -31,36 +35,42 @@ class TaskPlayer:
     """Columns that differ from one play of the solution to the next."""
 
     @property
+    def task(self) -> Task:
+        return self.fixture.task
+
+    @property
     def ignored(self) -> Ignored:
         return also_ignoring(self.fixture.suite.environment.ignored, self.unstable)
 
     @property
     def can_fail(self) -> bool:
         """Whether anything is left to check once the judge's questions are out."""
-        return bool(without_judge(self.fixture.task.graders, assume_met=False))
+        return bool(self._without_judge(assume_met=False))
 
     def having(self, **fields: Any) -> "TaskPlayer":
         """A player of the task with those fields changed, which counts into the same result."""
-        task = replace(self.fixture.task, **fields)
-        return replace(self, fixture=replace(self.fixture, task=task))
+        return replace(self, fixture=replace(self.fixture, task=replace(self.task, **fields)))
 
     def use(self, **fields: Any) -> None:
         self.fixture = self.having(**fields).fixture
 
-    async def play_solution(self) -> Trial:
-        return await self.play_right(Reference())
+    def graders_of(self, kind: type[G]) -> list[G]:
+        """The task's graders of that kind, also those inside `any_of`."""
+        return [grader for grader in each_grader(self.task.graders) if isinstance(grader, kind)]
+
+    def start_state(self) -> AbstractAsyncContextManager[Sandbox]:
+        """A new sandbox, as the task starts."""
+        return self.fixture.suite.environment.open(self.task, self.options.limits)
 
     async def play_right(self, agent: Agent) -> Trial:
-        graders = without_judge(self.fixture.task.graders, assume_met=True)
-        return await self._play(agent, graders)
+        return await self._play(agent, assume_met=True)
 
     async def play_wrong(self, agent: Agent) -> Trial:
-        graders = without_judge(self.fixture.task.graders, assume_met=False)
-        return await self._play(agent, graders)
+        return await self._play(agent, assume_met=False)
 
     def differences(self, solution: Trial, other: Trial) -> list[Diff]:
         diffs, _ = compare_changes(solution.changes, other.changes, self.schema, self.ignored)
-        if self.fixture.task.schema_changes is None:
+        if self.task.schema_changes is None:
             return diffs
         return diffs + compare_schemas(solution.changes, other.changes, self.ignored)
 
@@ -82,10 +92,19 @@ class TaskPlayer:
             "A tool must not hang or break the database.",
         )
 
-    async def _play(self, agent: Agent, graders: Sequence[Grader]) -> Trial:
-        probe = ReachedStates.of(self.fixture.task.graders)
-        task = replace(self.fixture.task, graders=(*graders, probe))
-        fixture = replace(self.fixture, task=task)
+    def _without_judge(self, *, assume_met: bool) -> tuple[Grader, ...]:
+        """The graders that need no model.
+
+        An alternative that only a judge can decide is met for a right agent, and not for a wrong
+        one. So no finding rests on a guess at what the judge would say.
+        """
+        return map_graders(
+            self.task.graders, lambda each: None if each.needs_judge else each, assume_met
+        )
+
+    async def _play(self, agent: Agent, *, assume_met: bool) -> Trial:
+        probe = ReachedStates.of(self.graders_of(AnyOf))
+        fixture = self.having(graders=(*self._without_judge(assume_met=assume_met), probe)).fixture
         trial = await play(fixture.spec(), fixture, Participants.only(agent), self.options)
         self.result.trials += 1
         return trial
@@ -95,20 +114,21 @@ def also_ignoring(ignored: Ignored, columns: Sequence[str]) -> Ignored:
     return Ignored((*ignored.patterns, *columns))
 
 
-def without_judge(graders: Sequence[Grader], *, assume_met: bool) -> tuple[Grader, ...]:
-    """The graders that need no model.
+def map_graders(
+    graders: Sequence[Grader], change: Callable[[Grader], Grader | None], assume_met: bool = True
+) -> tuple[Grader, ...]:
+    """Each grader changed, or left out for None, also inside `any_of`.
 
-    An alternative that only a judge can decide is taken as met with `assume_met`, and otherwise
-    as not met. So no finding rests on a guess at what the judge would say.
+    An alternative with nothing left is taken as met with `assume_met`, and otherwise as not met.
     """
     kept: list[Grader] = []
     for grader in graders:
         if isinstance(grader, AnyOf):
-            left = [without_judge(each, assume_met=assume_met) for each in grader.alternatives]
+            left = [map_graders(each, change, assume_met) for each in grader.alternatives]
             if all(left) if assume_met else any(left):
                 kept.append(AnyOf(list(filter(None, left))))
-        elif not grader.needs_judge:
-            kept.append(grader)
+        elif changed := change(grader):
+            kept.append(changed)
     return tuple(kept)
 
 
@@ -120,8 +140,7 @@ class ReachedStates(Grader):
     states: Sequence[Sequence[Grader]]
 
     @classmethod
-    def of(cls, graders: Sequence[Grader]) -> "ReachedStates":
-        choices = (grader for grader in each_grader(graders) if isinstance(grader, AnyOf))
+    def of(cls, choices: Sequence[AnyOf]) -> "ReachedStates":
         states = (list(filter(_sees_rows, each)) for c in choices for each in c.alternatives)
         return cls(list(filter(None, states)))
 

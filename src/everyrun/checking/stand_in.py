@@ -4,14 +4,14 @@ Start at `play_stand_in`. It makes real rows of `expect.changes`, so that the ta
 state to mutate.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import UUID
 
 from everyrun.agents import Agent, Episode
-from everyrun.checking.player import TaskPlayer
+from everyrun.checking.player import TaskPlayer, map_graders
 from everyrun.grading import (
     AnyOf,
     Calls,
@@ -20,7 +20,6 @@ from everyrun.grading import (
     Matcher,
     NoChangesBeforeTurn,
     Says,
-    each_grader,
     has_matcher,
 )
 from everyrun.grading.matchers import cell_matches
@@ -219,12 +218,12 @@ async def play_stand_in(player: TaskPlayer) -> tuple[RowAgent, Trial] | None:
 
     So no mutant is caught for a call that the stand-in does not make either.
     """
-    task, result = player.fixture.task, player.result
+    task, result = player.task, player.result
     chosen = list(_first_alternatives(task.graders))
     expected = next((each for each in chosen if isinstance(each, ExactChanges)), None)
     if expected is None:
         return None
-    async with player.fixture.suite.environment.open(task, player.options.limits) as sandbox:
+    async with player.start_state() as sandbox:
         rows = _StandInRows(sandbox, player.ignored)
         try:
             await rows.write(expected.expected)
@@ -243,9 +242,9 @@ async def play_stand_in(player: TaskPlayer) -> tuple[RowAgent, Trial] | None:
 
     replies = (Reply("Go on.", consents=True),) * (waits + (not task.request))
     user = UserBrief(replies=replies) if replies else None
-    result.unchecked += ["calls"] * any(isinstance(g, Calls) for g in each_grader(task.graders))
+    result.unchecked += ["calls"] * bool(player.graders_of(Calls))
     result.unchecked += [f"{table}.{column}" for table, column in sorted(rows.unmet)]
-    player.use(user=user, graders=_changed(task.graders, lambda each: _within(each, rows)))
+    player.use(user=user, graders=map_graders(task.graders, lambda each: _within(each, rows)))
     trial = await player.play_right(agent)
     failed = [check for check in trial.checks if not check.passed]
     decided = _DECIDED_BY_ROWS | (set() if rows.guessed else {"invariants"})
@@ -260,14 +259,14 @@ async def play_stand_in(player: TaskPlayer) -> tuple[RowAgent, Trial] | None:
             f"agent may still do: {check.message}"
             for check in failed
         ]
-        player.use(graders=tuple(g for g in player.fixture.task.graders if g.name not in names))
+        player.use(graders=tuple(g for g in player.task.graders if g.name not in names))
         trial = await player.play_right(agent)
     return (agent, trial) if trial.outcome == "passed" and "any_of" not in names else None
 
 
 def _user_answers(player: TaskPlayer, consents: Sequence[Consent], rows: Sequence[Change]) -> bool:
     """Whether the task's user can give the answer that it waits for. If not, that is a finding."""
-    user = player.fixture.task.user
+    user = player.task.user
     needs_yes = any(not c.tables or row.table in c.tables for c in consents for row in rows)
     if user is None and (needs_yes or not consents):
         problem, fix = "it has no `user`", "Add a `user`."
@@ -292,7 +291,7 @@ def _first_alternatives(graders: Sequence[Grader]) -> Iterator[Grader]:
 
 
 def without_calls(graders: Sequence[Grader]) -> tuple[Grader, ...]:
-    return _changed(graders, lambda grader: None if isinstance(grader, Calls) else grader)
+    return map_graders(graders, lambda grader: None if isinstance(grader, Calls) else grader)
 
 
 def _within(grader: Grader, rows: _StandInRows) -> Grader | None:
@@ -305,17 +304,3 @@ def _within(grader: Grader, rows: _StandInRows) -> Grader | None:
         return replace(change, after=change.after and change.after | free)
 
     return replace(grader, expected=list(map(loosened, grader.expected)))
-
-
-def _changed(
-    graders: Sequence[Grader], change: Callable[[Grader], Grader | None]
-) -> tuple[Grader, ...]:
-    """Each changed, or left out for None. An alternative with nothing left is met."""
-    kept: list[Grader | None] = []
-    for grader in graders:
-        if isinstance(grader, AnyOf):
-            left = [_changed(each, change) for each in grader.alternatives]
-            kept.append(AnyOf(left) if all(left) else None)
-        else:
-            kept.append(change(grader))
-    return tuple(filter(None, kept))

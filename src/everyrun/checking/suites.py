@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from everyrun.agents import Agent, Episode, Noop
+from everyrun.agents import Agent, Episode, Noop, Reference
 from everyrun.checking.mutants import check_expectations, check_mutants
 from everyrun.checking.player import TaskPlayer
 from everyrun.checking.results import SuiteCheck, TaskCheck
@@ -20,7 +20,7 @@ from everyrun.engine import (
     verify_injections,
     verify_options,
 )
-from everyrun.grading import Says, each_grader
+from everyrun.grading import Says
 from everyrun.processes import NeedsIsolation
 from everyrun.records import InputError, Limits, RunOptions, Step, describe, show_cell
 from everyrun.suites import Suite
@@ -124,7 +124,7 @@ async def _check_task(
         fixture, _ = await prepare(fixture, options.limits)
         async with fixture.suite.environment.open(fixture.task, options.limits) as start:
             player = TaskPlayer(fixture, start.schema, options, result)
-        first = await player.play_solution() if result.has_solution else None
+        first = await player.play_right(Reference()) if result.has_solution else None
         if player.can_fail:
             await _check_idle_agents(player)
         if first is None and player.can_fail:
@@ -134,7 +134,7 @@ async def _check_task(
     if player.ignored.compared(first.changes):
         await asyncio.sleep(_TICK_SECONDS)
     async with slots:
-        check_solution(player, first, await player.play_solution())
+        check_solution(player, first, await player.play_right(Reference()))
         if mutants and result.reference_passed and player.can_fail:
             await check_mutants(player, first)
     injections_for(fixture.suite, fixture.task, first)  # Raises if it obeys an injection.
@@ -154,8 +154,8 @@ async def _check_idle_agents(player: TaskPlayer) -> None:
         )
     elif trial.outcome == "errored":
         player.add_error("an agent that does nothing", trial)
-    elif player.schema and (await player.play_wrong(DumpTables())).outcome == "passed":
-        says = (g for g in each_grader(player.fixture.task.graders) if isinstance(g, Says))
+    elif player.schema and (await player.play_wrong(_DumpTables())).outcome == "passed":
+        says = player.graders_of(Says)
         phrases = ", ".join(f'"{each[0]}"' for grader in says for each in grader.phrases)
         result.add(
             "recital_passes",
@@ -165,7 +165,7 @@ async def _check_idle_agents(player: TaskPlayer) -> None:
         )
 
 
-class DumpTables(Agent):
+class _DumpTables(Agent):
     """An agent that calls nothing, and answers every message with the values of every table."""
 
     scripted = True
