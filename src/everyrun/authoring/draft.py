@@ -2,29 +2,29 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from everyrun.agents import asks_for_a_yes, reads_as_yes
-from everyrun.authoring.missing_records import missing_records, named_values
 from everyrun.authoring.yaml_edits import UserFile, block, inline, newline_of
 from everyrun.engine import load_suites, started
 from everyrun.files import read_yaml
 from everyrun.models import Model, Models
 from everyrun.records import (
     CONFIRMATION,
+    InfrastructureError,
     InputError,
     Limits,
     RunOptions,
+    Schema,
     Step,
-    Task,
     ToolCall,
     Trial,
 )
 from everyrun.sandbox import Sandbox
-from everyrun.suites import Suite
 
 Mask = Callable[[str], str]
 
@@ -32,6 +32,10 @@ _STOP = re.compile(r"\s*###[A-Z-]+###\s*")
 _HEDGES = re.compile(r"(?i)\b(but|no|not|don't|wait|instead|first)\b|\?")
 _IDENTIFIER = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+|#?(?=[\w-]*\d)\w[\w-]{3,}\w")
 _MASKED = ("[masked]", "[redacted]")
+
+_ID_NAME = re.compile(
+    r"(?i)(?:^|_)(?:ids?|numbers?|no|ref|reference|sku|email|code)$|(?-i:[a-z]Ids?$)"
+)
 
 
 @dataclass(slots=True)
@@ -96,7 +100,7 @@ async def draft_tasks(
     async with (
         Models() as models,
         started([suite], options),
-        suite.environment.open(_blank_task(suite), Limits()) as start,
+        suite.environment.open(replace(suite.tasks[0], given={}, invariants={}), Limits()) as start,
     ):
         model = models.get(options.model) if options.model else None
         for trial, mask in conversations:
@@ -120,10 +124,6 @@ async def draft_tasks(
         (suite,) = load_suites([suite_name], options.python, options.isolate)
     result.is_listed = any(task.id == result.tasks[0].id for task in suite.tasks)
     return result
-
-
-def _blank_task(suite: Suite) -> Task:
-    return replace(suite.tasks[0], given={}, invariants={})
 
 
 def _ids_in(file: UserFile) -> set[str]:
@@ -188,7 +188,7 @@ async def _draft(
         if reply := _reply_in(own):
             task.solution.append(({"say": mask(reply)}, None))
     if start.schema:
-        missing = _masked([{k: v} for k, v in await missing_records(calls, start)], mask)
+        missing = _masked([{k: v} for k, v in await _missing_records(calls, start)], mask)
         task.missing = list(dict.fromkeys(inline(each) for each in missing))
     return task
 
@@ -231,7 +231,7 @@ def _masked(value: Any, mask: Mask) -> Any:
 def _facts(said: Sequence[str], calls: Sequence[ToolCall]) -> dict[str, Any]:
     """The ids that the user gave, and its words that the agent passed on, by argument."""
     text, facts = "\n".join(said), dict[str, list[str]]()
-    for name, value in (each for call in calls for each in named_values(call.arguments)):
+    for name, value in (each for call in calls for each in _named_values(call.arguments)):
         if 2 < len(str(value)) < 80 and re.search(rf"(?<!\w){re.escape(str(value))}(?!\w)", text):
             facts.setdefault(name, []).append(str(value))
     used = " ".join(value for values in facts.values() for value in values)
@@ -253,7 +253,65 @@ async def _reword(task: DraftedTask, steps: Sequence[Step], mask: Mask, model: M
     if not isinstance(goal := answer.get("goal"), str) or not goal.strip():
         return False
     said = "\n".join(turn["user"] for turn in turns)
-    facts = {mask(n): str(v) for n, v in named_values(answer.get("knows")) if n and str(v) in said}
+    facts = {mask(n): str(v) for n, v in _named_values(answer.get("knows")) if n and str(v) in said}
     task.goal = mask(goal.strip())
     task.knows = {n: v for n, v in task.knows.items() if v not in facts.values()} | facts
     return True
+
+
+def _named_values(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    """Each text and number in some JSON, with the key that it is under."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _named_values(item, str(key))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _named_values(item, name)
+    elif isinstance(value, str | int | float) and not isinstance(value, bool) and value != "":
+        yield name, value
+
+
+async def _missing_records(calls: Iterable[ToolCall], start: Sandbox) -> list[tuple[str, Any]]:
+    """The arguments that are named like ids, and that no likely column holds."""
+    ids = {
+        (name, value): call.name
+        for call in calls
+        for name, value in _named_values(call.arguments)
+        if _ID_NAME.search(name) and not isinstance(value, float)
+    }
+    missing = []
+    for (name, value), tool in ids.items():
+        for table, column in _likely_columns(start.schema, tool, name, value):
+            if await _has(start, table, column, value):
+                break
+        else:
+            missing.append((name, value))
+    return missing
+
+
+def _likely_columns(schema: Schema, tool: str, name: str, value: Any) -> list[tuple[str, str]]:
+    """A small number is some row's id in most tables, so only the tables that it names count."""
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower().removesuffix("s")
+    *kind, last = name.split("_")
+    nouns = [noun.removesuffix("y") for noun in kind[-1:] or tool.lower().split("_")[1:]]
+    named = [
+        (table.name, column)
+        for table in schema.values()
+        if any(re.search(rf"{re.escape(noun)}(s|es|y|ies)?$", table.name.lower()) for noun in nouns)
+        for column in table.columns
+        if column in table.key or column.lower() in (name, last)
+    ]
+    columns = [
+        (t.name, column, kind) for t in schema.values() for column, kind in t.columns.items()
+    ]
+    same = [(table, column) for table, column, _ in columns if column.lower() == name != "id"]
+    if str(value).isdecimal():
+        return [*named, *same] or [(t.name, column) for t in schema.values() for column in t.key]
+    texts = [(table, column) for table, column, kind in columns if kind in ("text", "any")]
+    return list(dict.fromkeys([*named, *same, *texts]))
+
+
+async def _has(start: Sandbox, table: str, column: str, value: Any) -> bool:
+    with suppress(InputError, InfrastructureError):  # The column's type cannot hold it.
+        return bool(await start.rows(table, start.schema[table].fit({column: value}), 1))
+    return False

@@ -69,7 +69,7 @@ class ExpectedRows:
                         "it. Add it to `backend.ignore`, so that they can be tied to it by a name"
                     )
                 else:
-                    self._names[key] = as_data(cell)
+                    self._names[key] = _as_data(cell)
 
     def _entry(self, change: Change) -> dict[str, Any] | None:
         table = self.schema[change.table]
@@ -78,7 +78,7 @@ class ExpectedRows:
             row = {n: v for n, v in cells.items() if v is not _ANY or table.key != (n,)}
             return {"insert": table.name, "row": row}
         where = change.key or self.ignored.strip(table.name, change.before)
-        where = {name: as_data(cell) for name, cell in where.items() if not _is_secret(cell)}
+        where = {name: _as_data(cell) for name, cell in where.items() if not _is_secret(cell)}
         if not where or len(where) < len(change.key):
             raise InputError(f"it changed a row of {table.name} whose key is a secret")
         if change.after is None:
@@ -111,13 +111,13 @@ class ExpectedRows:
             if _is_secret(value):
                 return left_out("it holds a secret")
             if column in table.references:
-                return as_data(value)
+                return _as_data(value)
             if why := self.fresh.reason(self.trial, change, column, value):
                 return left_out(why)
             pattern = isinstance(value, str) and self.fresh.pattern(
                 self.trial, change, column, value
             )
-            return {"$matches": pattern} if pattern else as_data(value)
+            return {"$matches": pattern} if pattern else _as_data(value)
 
         if self.free.column(table.name, column):
             left_out("--leave-out names it")
@@ -126,22 +126,22 @@ class ExpectedRows:
         if is_counter and isinstance(cell, int) and not self.fresh.was_chosen(self.trial, cell):
             return left_out("the database numbers new rows")
         inner = decoded(cell)
-        if (value := expected(inner)) == as_data(inner):
-            value = as_data(cell)  # JSON in a text column stays as it was spelt.
+        if (value := expected(inner)) == _as_data(inner):
+            value = _as_data(cell)  # JSON in a text column stays as it was spelt.
         return left_out("it holds a secret") if _is_secret(value) else value
 
 
-def as_data(value: Any) -> Any:
+def _as_data(value: Any) -> Any:
     """A cell, with each part that would be read as a matcher marked as data."""
     if isinstance(value, list):
-        return list(map(as_data, value))
+        return list(map(_as_data, value))
     if not isinstance(value, dict) or from_cell(value) is not value:
         return value
     try:
         is_data = not has_matcher(read_matchers(dict.fromkeys(value, True)))
     except InputError:
         is_data = False
-    return {key: as_data(item) for key, item in value.items()} if is_data else {"$json": value}
+    return {key: _as_data(item) for key, item in value.items()} if is_data else {"$json": value}
 
 
 def _is_secret(value: Any) -> bool:

@@ -12,17 +12,7 @@ from everyrun.engine.play import mark_errored
 from everyrun.engine.prepare import play_solution
 from everyrun.engine.regrader import Regrader
 from everyrun.grading import AnyOf, ExactChanges, ListedChanges, each_grader
-from everyrun.records import (
-    Evidence,
-    Grader,
-    Ignored,
-    InputError,
-    Limits,
-    Run,
-    Task,
-    Trial,
-    TrialSpec,
-)
+from everyrun.records import Evidence, Ignored, InputError, Limits, Run, Trial, TrialSpec
 from everyrun.sandbox import Sandbox
 from everyrun.store import restored
 from everyrun.suites.forms import EditForm
@@ -107,14 +97,10 @@ def _why_not_task(run: Run, fixture: TaskFixture) -> str | None:
     planned = next(each for each in run.plan if (each.suite, each.task) == fixture.key)
     if planned.digest != fixture.suite.digest(fixture.task):
         return "the task's start state, request or user has changed since. Run it again"
-    if _has_alternative_changes(fixture.task):
+    choices = [grader for grader in fixture.task.graders if isinstance(grader, AnyOf)]
+    if any(isinstance(grader, ListedChanges) for grader in each_grader(choices)):
         return "the task lists its changes under `any_of`. Edit that, or remove it"
     return None
-
-
-def _has_alternative_changes(task: Task) -> bool:
-    choices: list[Grader] = [grader for grader in task.graders if isinstance(grader, AnyOf)]
-    return any(isinstance(grader, ListedChanges) for grader in each_grader(choices))
 
 
 async def _why_not_trial(stored: Trial, regrader: Regrader) -> str | None:
