@@ -63,6 +63,27 @@ async def _ask_health(reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     return ""
 
 
+def _port_taken(how: str) -> InputError:
+    return InputError(
+        f"the dataset's servers expect Typesense on 127.0.0.1:{SEARCH_PORT}, and what listens "
+        f"there {how}. Wait until Typesense is ready, or free the port for everyrun's stand-in."
+    )
+
+
+def _start_stand_in() -> str:
+    """Start the search server. Returns the last line of its error, if it could not start."""
+    started = subprocess.run(
+        [sys.executable, "-I", "-S", search_server.__file__, str(SEARCH_PORT)],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        cwd="/",
+        start_new_session=True,
+    )
+    return started.stderr.strip().rpartition("\n")[2]
+
+
 @dataclass(frozen=True, slots=True)
 class _ScenarioInfo:
     """What is learnt by starting a scenario's servers once."""
@@ -164,24 +185,3 @@ def _inlined(node: Any, definitions: Mapping[str, Any], inside: tuple[str, ...])
     if name not in definitions or name in inside:
         return rest
     return _inlined(definitions[name], definitions, (*inside, name)) | rest
-
-
-def _port_taken(how: str) -> InputError:
-    return InputError(
-        f"the dataset's servers expect Typesense on 127.0.0.1:{SEARCH_PORT}, and what listens "
-        f"there {how}. Wait until Typesense is ready, or free the port for everyrun's stand-in."
-    )
-
-
-def _start_stand_in() -> str:
-    """Start the search server. Returns the last line of its error, if it could not start."""
-    started = subprocess.run(
-        [sys.executable, "-I", "-S", search_server.__file__, str(SEARCH_PORT)],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        text=True,
-        cwd="/",
-        start_new_session=True,
-    )
-    return started.stderr.strip().rpartition("\n")[2]

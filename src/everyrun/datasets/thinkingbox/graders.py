@@ -22,15 +22,7 @@ from everyrun.datasets.thinkingbox.servers import (
 )
 from everyrun.grading import read_yes_no
 from everyrun.processes import Channel, ChannelClosed, Command, RpcError, connected_child, protocol
-from everyrun.records import (
-    Check,
-    Evidence,
-    Grader,
-    InfrastructureError,
-    InputError,
-    Rules,
-    Step,
-)
+from everyrun.records import Check, Evidence, Grader, InfrastructureError, InputError, Rules, Step
 from everyrun.sandbox import Sandbox, scratch_folder
 
 # Run this way, a test finds the checkout on its path, and not the script's own folder.

@@ -46,7 +46,7 @@ M = TypeVar("M", bound=BaseModel)
 
 _PREFIX = "thinkingbox"
 """A suite whose name starts with the entry point's gets this format's figures."""
-DONE = "<DONE>"
+_DONE = "<DONE>"
 _GOLDEN = "golden_test_case"
 _CHECKS = (_GOLDEN, "rubrics", "rubrics_yesno")
 
@@ -161,7 +161,7 @@ class _DatasetReader:
 
     def _setup(self, case: DatasetCase, scenario: ScenarioForm) -> TaskSetup:
         form, builtins = case.form, self._agent.builtin_tools
-        configs = merge(scenario.world_state, form.init)
+        configs = _merge(scenario.world_state, form.init)
         for name in configs:
             if name not in self._servers:
                 hint = did_you_mean(name, self._servers)
@@ -171,8 +171,8 @@ class _DatasetReader:
             self.files.add(history_file)
         tools = [*builtins, *scenario.tools]
         rules = Rules(
-            history=read_history(form.history, history_file, case.where) if form.history else (),
-            end_marker=DONE,
+            history=_read_history(form.history, history_file, case.where) if form.history else (),
+            end_marker=_DONE,
             end_tools=frozenset(tool.name for tool in tools if tool.is_end_turn),
             user_replies=form.max_user_sim_turns if form.user_context else None,
             agent_messages=form.max_agent_sim_turns,
@@ -189,10 +189,10 @@ class _DatasetReader:
         return {name: each.model_dump() for form in forms for name, each in form.fixtures.items()}
 
 
-def merge(scenario: Any, test: Any) -> Any:
-    """Mappings merge, lists are joined, and otherwise the test's value wins."""
+def _merge(scenario: Any, test: Any) -> Any:
+    """Mappings _merge, lists are joined, and otherwise the test's value wins."""
     if isinstance(scenario, dict) and isinstance(test, dict):
-        return scenario | {key: merge(scenario.get(key), value) for key, value in test.items()}
+        return scenario | {key: _merge(scenario.get(key), value) for key, value in test.items()}
     return scenario + test if isinstance(scenario, list) and isinstance(test, list) else test
 
 
@@ -203,7 +203,7 @@ def _solution(setup: TaskSetup, case: DatasetCase) -> Script | None:
         return None
     forms = [as_form(GoldenForm, each, case.code.path, case.line, _GOLDEN) for each in golden]
     calls = (call for form in forms for call in form.tool_interactions if call.tool)
-    return (*(ToolCall(call.tool, call.parameters) for call in calls), DONE)
+    return (*(ToolCall(call.tool, call.parameters) for call in calls), _DONE)
 
 
 @cache
@@ -222,7 +222,7 @@ def _fingerprint(name: str, root: Path, paths: Iterable[Path], servers: str) -> 
     return Fingerprint(name, whole, hashes, git_commit(root))
 
 
-def read_history(reference: str, path: Path, where: str) -> tuple[Step, ...]:
+def _read_history(reference: str, path: Path, where: str) -> tuple[Step, ...]:
     """The messages that `history: "key:start:end"` puts before a test's query."""
     if reference.count(":") != 2:
         raise InputError(f'history: write "key:start:end", not "{reference}".', where)

@@ -173,7 +173,7 @@ class TrialServers:
                     self._connections[server] = await stack.enter_async_context(connecting)
                     stack.push_async_callback(self._tear_down, server)
                     await self._initialise(server)
-                for call in answered_calls(self.setup.rules.history, failed=False):
+                for call in _answered_calls(self.setup.rules.history, failed=False):
                     if call.name in self._owners:
                         await self._ask(self._owners[call.name], call.name, call.arguments)
                 for server in self._without_start & self._connections.keys():
@@ -221,7 +221,7 @@ class TrialServers:
         return next((tool for tool in self._connections[server].tools if tool.name == name), None)
 
 
-def answered_calls(steps: Sequence[Step], *, failed: bool) -> Iterator[ToolCall]:
+def _answered_calls(steps: Sequence[Step], *, failed: bool) -> Iterator[ToolCall]:
     """The calls that reached a tool, with or without those that it failed."""
     waiting: list[ToolCall] = []  # Of the last message alone, since ids may be used again.
     for step in steps:
@@ -283,7 +283,7 @@ class ReportedDatabase(NoDatabase):
             return await self.session.effects()
         own_steps = trial.steps[first_own_step(trial, self.session) :]
         shown = {tool.name for tool in self.session.tools}
-        for call in answered_calls(own_steps, failed=True):
+        for call in _answered_calls(own_steps, failed=True):
             if call.name in shown:
                 await self.session.call(call.name, call.arguments)
         effects = await self.session.effects()
