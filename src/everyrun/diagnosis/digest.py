@@ -17,15 +17,15 @@ from everyrun.diagnosis.search import spans
 from everyrun.diagnosis.trial_view import TrialView
 from everyrun.records import Step
 
+DEFAULT_BUDGET = 50_000
+MIN_STEP_CHARACTERS = 200
+"""The characters of its opening that a step keeps, before any step keeps more."""
+
 _GAP = " […] "
 """Stands for the chunks that are left out."""
 
 _SHORTEST_REPEAT = 60
 """A shorter step takes less room than a note that it repeats another."""
-
-DEFAULT_BUDGET = 50_000
-MIN_STEP_CHARACTERS = 200
-"""The characters of its opening that a step keeps, before any step keeps more."""
 
 _TASK_SHARE, _ANSWER_SHARE = 0.1, 0.05
 _SUSPECT_CHUNKS = 2

@@ -33,6 +33,8 @@ class TrialSource:
 
     def only(self, globs: Sequence[str]) -> "TrialSource":
         """With the tasks that `--task` names, by id, family or `suite/` either. By default, all."""
+        if not globs:
+            return self
         names = [
             (name, (planned.suite, planned.task))
             for planned in self.run.plan
@@ -41,14 +43,11 @@ class TrialSource:
         ]
         chosen: set[tuple[str, str]] = set()
         for glob in globs:
-            if not (
-                found := {key for name, key in names if name == glob or fnmatchcase(name, glob)}
-            ):
+            found = {key for name, key in names if name == glob or fnmatchcase(name, glob)}
+            if not found:
                 hint = did_you_mean(glob, {p.family or p.task: None for p in self.run.plan})
                 raise InputError(f'no task matches "{glob}".{hint}', "--task")
             chosen |= found
-        if not globs:
-            return self
         return replace(self, trials=lambda: (t for t in self.trials() if t.key[:2] in chosen))
 
 

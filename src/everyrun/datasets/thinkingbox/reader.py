@@ -190,7 +190,7 @@ class _DatasetReader:
 
 
 def _merge(scenario: Any, test: Any) -> Any:
-    """Mappings _merge, lists are joined, and otherwise the test's value wins."""
+    """Mappings merge, lists are joined, and otherwise the test's value wins."""
     if isinstance(scenario, dict) and isinstance(test, dict):
         return scenario | {key: _merge(scenario.get(key), value) for key, value in test.items()}
     return scenario + test if isinstance(scenario, list) and isinstance(test, list) else test
