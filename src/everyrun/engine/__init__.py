@@ -7,9 +7,10 @@ Start at `play`, which plays one `TrialSpec`. Around it, in the order of a run:
 - `runner` stores each trial as it ends, `schedule` starts them, and `workers/` plays them on Dask.
 - `results` reads a run back. `regrade` and `regrader` grade it again.
 - `replays` and `forks` plan runs from `recordings`, and `following` is their part in `play`.
+- `api` has `run`, `replay` and `fork` as users call them from Python.
 """
 
-from everyrun.engine.api import run
+from everyrun.engine.api import fork, replay, run
 from everyrun.engine.forecast import Forecast, forecast_runs
 from everyrun.engine.forks import ForkBatch, Forks, fork_trial, open_forks, resume_forks
 from everyrun.engine.matrix import load_matrix, matrix_options
@@ -19,7 +20,6 @@ from everyrun.engine.play import play
 from everyrun.engine.prepare import TaskFixture, errors_about, prepare, select
 from everyrun.engine.recordings import open_recorded
 from everyrun.engine.regrade import regrade_run
-from everyrun.engine.replay_api import fork, replay
 from everyrun.engine.replays import Selection, replay_run, replay_to_step
 from everyrun.engine.results import Result, import_run, load_run, stored_runs
 from everyrun.engine.runner import Progress

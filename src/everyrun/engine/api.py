@@ -1,25 +1,27 @@
-"""`everyrun.run`: the `run` command as a function."""
+"""`everyrun.run`, `everyrun.replay` and `everyrun.fork`: those commands as functions."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from everyrun.agents import code_of, name_of
+from everyrun.engine.forks import fork_trial
 from everyrun.engine.matrix import RunRequest, load_matrix
 from everyrun.engine.options import new_options, uses_workers
+from everyrun.engine.recordings import open_recorded
+from everyrun.engine.replays import Selection, replay_run
 from everyrun.engine.results import Result
 from everyrun.engine.runner import Progress
 from everyrun.engine.runs import start_runs
-from everyrun.options import OPTIONS
+from everyrun.options import FORK_OPTIONS, OPTIONS, REPLAY_OPTIONS
 from everyrun.processes import refuse_while_loading, run_sync
-from everyrun.records import (
-    AgentFunction,
-    InputError,
-    IntervalMethod,
-)
+from everyrun.records import BASE, AgentFunction, InputError, IntervalMethod, Run, did_you_mean
 from everyrun.store import Store, store_folder
 from everyrun.suites import Suite
+
+_Source = str | os.PathLike[str] | Result
 
 
 def run(
@@ -92,6 +94,47 @@ def run(
     return Result(finished, folder)
 
 
+def replay(
+    source: _Source = "latest",
+    task: str | None = None,
+    trial: int | None = None,
+    *,
+    variant: str = BASE,
+    suite: str | Path | None = None,
+    store: str | Path | None = None,
+    **options: Any,
+) -> Result:
+    """Play recorded trials again with no model, as a new run.
+
+    `options` are the other flags of `everyrun replay`, as `everyrun.run` takes them.
+    """
+    recorded = _opened(source, store)
+    work = partial(replay_run, recorded, selection=Selection(task, trial, variant))
+    return _played(work, store or recorded.store, suite, options, REPLAY_OPTIONS)
+
+
+def fork(
+    source: _Source,
+    task: str,
+    trial: int,
+    *,
+    step: int,
+    replace: Mapping[str, Any] | None = None,
+    variant: str = BASE,
+    suite: str | Path | None = None,
+    store: str | Path | None = None,
+    **options: Any,
+) -> Result:
+    """Keep a trial's steps before `step`, and play the rest anew `trials` times.
+
+    `options` are the other flags of `everyrun fork`, as `everyrun.run` takes them.
+    """
+    recorded = _opened(source, store)
+    line = None if replace is None else dict(replace)
+    work = partial(fork_trial, recorded, recorded.trial(task, trial, variant), step, line=line)
+    return _played(work, store or recorded.store, suite, options, FORK_OPTIONS)
+
+
 def _isolate_readers(request: RunRequest) -> None:
     """Have a function's trials import the tools again with `env`, and the function if it reads it.
 
@@ -101,3 +144,29 @@ def _isolate_readers(request: RunRequest) -> None:
     files = code_of(name, Path.cwd()) if env and name.rpartition(":")[2].isidentifier() else []
     for environment in (suite.environment for suite in request.suites if env):
         environment.isolate(agents=bool(environment.variables.read_by(files, env)), tools=True)
+
+
+def _opened(source: _Source, store: str | Path | None) -> Result:
+    refuse_while_loading()
+    if isinstance(source, Result):
+        return source
+    recorded, skipped = open_recorded(os.fspath(source), store)
+    if skipped:
+        raise InputError(f"{skipped[0]} To keep the rest, use `everyrun import`.")
+    return recorded
+
+
+def _played(
+    work: Callable[..., Coroutine[Any, Any, Run]],
+    store: str | Path,
+    suite: str | Path | None,
+    options: dict[str, Any],
+    known: tuple[str, ...],
+) -> Result:
+    for name in options.keys() - {*known, "env"}:
+        raise InputError(f'there is no option "{name}".{did_you_mean(name, known)}')
+    given = options | {"env": [f"{name}={text}" for name, text in options.get("env", {}).items()]}
+    folder = Path(store).resolve()  # Users' code may change the working directory.
+    with Store(folder) as opened:
+        playing = work(opened, Progress(), suites=[str(suite)] if suite else (), given=given)
+        return Result(run_sync(playing), folder)
