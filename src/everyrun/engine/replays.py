@@ -1,5 +1,6 @@
 """`replay`: plays recorded trials again on fresh databases and with no model, as a new run."""
 
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -23,14 +24,13 @@ from everyrun.engine.recordings import (
 from everyrun.engine.regrader import kept_judgements
 from everyrun.engine.results import Result
 from everyrun.engine.runner import PreparedRun, Progress
-from everyrun.engine.runs import play_and_hash
+from everyrun.engine.runs import play_new_runs
 from everyrun.environ import giving_to_task
 from everyrun.records import (
     BASE,
     InputError,
     ModelSettings,
     Planned,
-    Refused,
     Run,
     RunOptions,
     Trial,
@@ -68,27 +68,17 @@ async def replay_run(
     store: Store,
     progress: Progress,
     selection: Selection,
-    suites: Sequence[str] = (),
-    given: Mapping[str, Any] = {},
+    suites: Sequence[str],
+    given: Mapping[str, Any],
 ) -> Run:
     """Replay the trials as a new run. `given` changes its options, and "env" there is a list."""
     async with _prepared(source, selection, suites, given) as prepared:
-        store.add_run(run := prepared.run)
-        with store.claim(run):
-            try:
-                await play_and_hash([prepared], store, progress)
-            except Refused:
-                store.remove_empty_run(run)
-                raise
+        (run,) = await play_new_runs([prepared], store, progress)
     return run
 
 
 async def replay_to_step(
-    source: Result,
-    step: int,
-    selection: Selection,
-    suites: Sequence[str] = (),
-    given: Mapping[str, Any] = {},
+    source: Result, step: int, selection: Selection, suites: Sequence[str], given: Mapping[str, Any]
 ) -> Trial:
     """Replay one trial up to and including a step. Nothing is stored, and its verdict is void."""
     async with _prepared(source, selection, suites, given) as prepared:
@@ -179,13 +169,13 @@ def _find_tasks(
     for fixture in select(suites, ()):
         by_id.setdefault(fixture.task.id, []).append(fixture.key)
     found: dict[_Task, _Task] = {}
-    lost: dict[_Task, int] = {}
+    lost: Counter[_Task] = Counter()
     for each in plan:
         key, alike = (each.suite, each.task), by_id.get(each.task, [])
         if key in alike or len(alike) == 1:
             found[key] = key if key in alike else alike[0]
         else:
-            lost[key] = lost.get(key, 0) + each.trials
+            lost[key] += each.trials
     for key in [key for key, task in found.items() if key != task and task in found]:
         lost[key] = sum(each.trials for each in plan if (each.suite, each.task) == key)
         del found[key]  # Its id is that of another suite's task, which was recorded too.
@@ -199,7 +189,7 @@ def _find_tasks(
     chosen = {fixture.key for fixture in select(suites, globs)}
     if not (found := {key: task for key, task in found.items() if task in chosen}):
         raise InputError(f"{run.id} has no trial of these tasks.", "--task")
-    warning = f"{sum(lost.values())} recorded trials are left out: {where} has no task {names}."
+    warning = f"{lost.total()} recorded trials are left out: {where} has no task {names}."
     return found, [warning] if lost else []
 
 

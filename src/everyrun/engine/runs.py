@@ -66,18 +66,25 @@ async def start_run(
 async def start_runs(requests: Sequence[RunRequest], store: Store, progress: Progress) -> list[Run]:
     """Check all the input of a run or a matrix, and then play it."""
     async with prepared_runs(requests, store.folder) as prepared:
-        runs = [each.run for each in prepared]
         await _verify_participants(prepared)
-        with ExitStack() as claims:
+        return await play_new_runs(prepared, store, progress)
+
+
+async def play_new_runs(
+    prepared: Sequence[PreparedRun], store: Store, progress: Progress
+) -> list[Run]:
+    """Add the runs to the store and play them. If they are refused, the empty ones are removed."""
+    runs = [each.run for each in prepared]
+    with ExitStack() as claims:
+        for run in runs:
+            store.add_run(run)
+            claims.enter_context(store.claim(run))
+        try:
+            await _play_and_hash(prepared, store, progress)
+        except Refused:
             for run in runs:
-                store.add_run(run)
-                claims.enter_context(store.claim(run))
-            try:
-                await play_and_hash(prepared, store, progress)
-            except Refused:
-                for run in runs:
-                    store.remove_empty_run(run)
-                raise
+                store.remove_empty_run(run)
+            raise
     return runs
 
 
@@ -111,7 +118,7 @@ async def prepared_runs(
             request.run or Run(),
             matrix=matrix,
             options=replace(options, suites=tuple(suite.source for suite in suites)),
-            plan=_plan(fixtures, options),
+            plan=list(_plan(fixtures, options)),
             suites=[suite.fingerprint for suite in suites],
             copied=copied_hashes(suites),
             agent_code=who.agent_code,
@@ -147,9 +154,8 @@ async def _prepared(
         for request in requests:
             options, suites, function, _ = request
             with giving(options.env):
-                who = Participants.of(
-                    options, folder, own := shared.for_one_run(), suites, function
-                )
+                own = shared.for_one_run()
+                who = Participants.of(options, folder, own, suites, function)
                 first = loaded[0][1] if loaded else who
                 who = replace(who, user_model=first.user_model, judge_model=first.judge_model)
                 verify(request, who)
@@ -176,7 +182,7 @@ def _unplayed_personas(fixtures: Sequence[TaskFixture], who: Participants) -> It
         yield "No persona was played, since the user is a script. Give --user-model to play them."
 
 
-async def play_and_hash(prepared: Sequence[PreparedRun], store: Store, progress: Progress) -> None:
+async def _play_and_hash(prepared: Sequence[PreparedRun], store: Store, progress: Progress) -> None:
     """Play the runs, and then hash what their members' solutions write, for `compare`."""
     await play_runs(prepared, store, progress)
     for each in prepared:
@@ -186,23 +192,21 @@ async def play_and_hash(prepared: Sequence[PreparedRun], store: Store, progress:
                 store.update_run(each.run)
 
 
-def _plan(fixtures: Sequence[TaskFixture], options: RunOptions) -> list[Planned]:
-    return [
-        Planned(
-            *fixture.key,
-            options.trials,
-            variant.name,
-            digest,
-            checks,
-            task.tags,
-            task.family,
-            draft=task.draft,
-        )
-        for fixture in fixtures
-        for task in [fixture.task]
-        for digest, checks in [(fixture.suite.digest(task), check_digests(fixture))]
-        for variant in fixture.variants.planned(options)
-    ]
+def _plan(fixtures: Sequence[TaskFixture], options: RunOptions) -> Iterator[Planned]:
+    for fixture in fixtures:
+        task = fixture.task
+        digest, checks = fixture.suite.digest(task), check_digests(fixture)
+        for variant in fixture.variants.planned(options):
+            yield Planned(
+                *fixture.key,
+                options.trials,
+                variant.name,
+                digest,
+                checks,
+                task.tags,
+                task.family,
+                draft=task.draft,
+            )
 
 
 async def resume_runs(
@@ -263,7 +267,7 @@ async def resume_runs(
         requests = [request._replace(run=each) for request, each in zip(loaded, runs, strict=True)]
         async with _prepared(requests, Path(run.directory), prepare, verify) as prepared:
             await _verify_participants(prepared)
-            await play_and_hash(prepared, store, progress)
+            await _play_and_hash(prepared, store, progress)
     return runs
 
 
