@@ -23,15 +23,16 @@ from everyrun.files import fingerprint, missing_file
 from everyrun.models import Models
 from everyrun.records import AgentConfig, AgentFunction, InputError, did_you_mean
 
-_SCRIPTED = {"reference": Reference, "noop": Noop, "flaky": Flaky}
+SCRIPTED_AGENTS = {"reference": Reference, "noop": Noop, "flaky": Flaky}
+"""The agents that call no model, by their names."""
 
 
 def choose_agent(
     config: AgentConfig,
     folder: Path,
     models: Models,
-    python: str | None = None,
-    function: AgentFunction | None = None,
+    python: str | None,
+    function: AgentFunction | None,
 ) -> Agent:
     """`function` is the agent itself, if it was given as one. Paths are relative to `folder`."""
     if config.model and not config.agent:
@@ -50,8 +51,8 @@ def choose_agent(
 def _named_agent(
     name: str, folder: Path, models: Models, python: str | None, function: AgentFunction | None
 ) -> Agent:
-    if name in _SCRIPTED:
-        return _SCRIPTED[name]()
+    if name in SCRIPTED_AGENTS:
+        return SCRIPTED_AGENTS[name]()
     if name.startswith("cmd:"):
         return CommandAgent(name.removeprefix("cmd:"), python, folder, models.budget.charge)
     if name.startswith(("http://", "https://")):
@@ -61,7 +62,7 @@ def _named_agent(
     if ":" not in name:
         raise InputError(
             f'"{name}" is not an agent. Give reference, noop, flaky, file.py:function, cmd:COMMAND '
-            f"or a URL; for a model, use --model.{did_you_mean(name, _SCRIPTED, only_near=True)}"
+            f"or a URL; for a model, use --model.{did_you_mean(name, SCRIPTED_AGENTS, only_near=True)}"
         )
     source = name.rpartition(":")[0]
     if function is None and source.endswith(".py") and not (folder / source).is_file():

@@ -3,16 +3,17 @@
 import hashlib
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from everyrun.agents import SCRIPTED_AGENTS
 from everyrun.engine.matrix import RunRequest
 from everyrun.engine.options import verify_options
 from everyrun.engine.participants import SCRIPT
+from everyrun.engine.prepare import TaskFixture
 from everyrun.engine.recordings import (
     NO_LIMITS,
-    SCRIPTS,
     load_request,
     options_of,
     prepared_like,
@@ -104,7 +105,7 @@ def _fork_options(
     options = options.but(user_model=options.user_model or old.options.model or SCRIPT)
     if agent and not old.options.agent:  # The recorded --model was the agent, and not its model.
         return replace(options, model=model, settings=ModelSettings())
-    return replace(options, agent=None) if model and options.agent in SCRIPTS else options
+    return replace(options, agent=None) if model and options.agent in SCRIPTED_AGENTS else options
 
 
 @asynccontextmanager
@@ -141,13 +142,13 @@ class Forks:
         A fork at any other step is the same as one at the next of these, or after the last step.
         """
         recording = self._recording(trial)
-        opening = recording.opening(self._fixtures[recording.trial.key[:2]].task)
+        opening = recording.opening(self._fixture(recording).task)
         return [step for step in recording.choices() if step > opening]
 
     def why_not(self, trial: Trial) -> str | None:
         """Why the trial cannot be forked, as far as that shows without playing it."""
         recording, options = self._recording(trial), self.prepared.options
-        task = self._fixtures[recording.trial.key[:2]].task
+        task = self._fixture(recording).task
         if recording.problem:
             return recording.problem
         if recording.runs_agent:
@@ -163,7 +164,9 @@ class Forks:
             )
         if options.agent in ("reference", "flaky") and isinstance(task.solution, Solution):
             return "The task's solution is a Python function, which cannot begin at a step."
-        is_own = options.agent == self._source.options.agent and options.agent not in SCRIPTS
+        is_own = (
+            options.agent == self._source.options.agent and options.agent not in SCRIPTED_AGENTS
+        )
         if options.agent and is_own:
             return (
                 "What its agent had in memory can only be rebuilt from its model calls, and this "
@@ -171,9 +174,7 @@ class Forks:
             )
         return None
 
-    async def play(
-        self, trial: Trial, step: int, n: int, progress: Progress | None = None
-    ) -> ForkBatch:
+    async def play(self, trial: Trial, step: int, n: int) -> ForkBatch:
         """The first `n` or more forks at the step. Only those that the store lacks are played.
 
         They are found again for as long as the suite, the agent and the models stay the same.
@@ -190,14 +191,12 @@ class Forks:
         else:
             self._store.add_run(run)
             self._store.save_analysis(key, run.id)
-        progress = progress or Progress()
+        progress = Progress()
         stored = sum(verdict.outcome != "errored" for verdict in self._store.verdicts(run))
-        await self.extend(run, trial, max(n, run.plan[0].trials * bool(found)), progress)
+        await self.extend(run, trial, max(n, run.plan[0].trials) if found else n, progress)
         return ForkBatch(run, list(self._store.trials(run)), progress.done - stored)
 
-    async def play_new(
-        self, trial: Trial, step: int, n: int, progress: Progress, line: Any = None
-    ) -> Run:
+    async def play_new(self, trial: Trial, step: int, n: int, progress: Progress, line: Any) -> Run:
         """Play `n` forks as a new run. `line`, as in a solution, replaces the step."""
         run = self._new_run(trial, self._at(trial, step, line), "fork", line)
         self._store.add_run(run)
@@ -208,16 +207,19 @@ class Forks:
             raise
         return run
 
-    async def extend(self, run: Run, trial: Trial, n: int, progress: Progress | None) -> None:
+    async def extend(self, run: Run, trial: Trial, n: int, progress: Progress) -> None:
         """Play those of the first `n` forks that a stored run of forks lacks."""
         assert run.parent
         recording = self._at(trial, run.parent.step, run.parent.replacement)
         run.plan, run.options = [replace(run.plan[0], trials=n)], run.options.but(trials=n)
         specs = (spec_of(recording, number, self.prepared.options) for number in range(n))
-        fixtures = [self._fixtures[recording.trial.key[:2]]]
+        fixtures = [self._fixture(recording)]
         prepared = self.prepared._replace(run=run, specs=specs, fixtures=fixtures)
         with self._store.claim(run):
-            await play_runs([prepared], self._store, progress or Progress())
+            await play_runs([prepared], self._store, progress)
+
+    def _fixture(self, recording: Recording) -> TaskFixture:
+        return self._fixtures[recording.trial.key[:2]]
 
     def _recording(self, trial: Trial) -> Recording:
         runs_agent = AgentConfig.of(self.prepared.options).uses_gateway and bool(trial.model_calls)
@@ -239,18 +241,23 @@ class Forks:
                 "--replace",
             )
         if any(call.request.get(name) for call in trial.model_calls for name in _KEPT_BY_PROVIDER):
-            problem = (
-                "the provider keeps this agent's conversation, and would not see the new step."
+            raise InputError(
+                "the provider keeps this agent's conversation, and would not see the new step.",
+                "--replace",
             )
-            raise InputError(problem, "--replace")
-        offered = {call.name for each in trial.steps for call in each.tool_calls}
-        offered |= _offered_tools(trial) if recording.runs_agent else self._tool_names(recording)
-        return replace(recording, replacement=_read_line(line, trial.steps[step - 1], offered))
+        tools = self._tool_names(trial, recording)
+        return replace(recording, replacement=_read_line(line, trial.steps[step - 1], tools))
 
-    def _tool_names(self, recording: Recording) -> set[str]:
-        """A server's are known only in a trial, so then any name will do."""
-        environment = self._fixtures[recording.trial.key[:2]].suite.environment
-        return {""} if environment.servers else {each.spec.name for each in environment.tool_infos}
+    def _tool_names(self, trial: Trial, recording: Recording) -> set[str] | None:
+        """The tools that a new step may call. None if a server's are among them, and so unknown."""
+        called = {call.name for step in trial.steps for call in step.tool_calls}
+        if recording.runs_agent:
+            listed = [t for call in trial.model_calls for t in call.request.get("tools") or ()]
+            return called | {tool["name"] for tool in read_tools(listed)}
+        environment = self._fixture(recording).suite.environment
+        if environment.servers:
+            return None
+        return called | {tool.spec.name for tool in environment.tool_infos}
 
     def _new_run(self, trial: Trial, recording: Recording, origin: Any, line: Any = None) -> Run:
         old, new = self._source, self.prepared.run
@@ -269,7 +276,7 @@ class Forks:
             plan=[replace(planned, variant=trial.variant)],
             inputs=dict(new.inputs),
             models=dict(new.models),
-            warnings=[*new.warnings, *[warning] * bool(changes)],
+            warnings=[*new.warnings, warning] if changes else list(new.warnings),
         )
 
 
@@ -293,10 +300,10 @@ async def fork_trial(
 
 async def resume_forks(run: Run, store: Store, progress: Progress, given: Mapping[str, Any]) -> Run:
     """Play the errored and missing forks of a run of them, with that run's own options."""
-    assert run.parent
-    source = Result(store.find(run.parent.run), store.folder)
-    _, suite, task, variant, number = astuple(run.parent)[:5]
-    trial = source.trial(f"{suite}/{task}", number, variant)
+    parent = run.parent
+    assert parent
+    source = Result(store.find(parent.run), store.folder)
+    trial = source.trial(f"{parent.suite}/{parent.task}", parent.trial, parent.variant)
     request = load_request(run, options_of(run, (), given), given)
     async with _opened(source.run, run, request, store, [trial]) as forks:
         if changes := _changes_since(run, forks.prepared.run):
@@ -316,17 +323,13 @@ def _what_is_measured(run: Run, source: Run) -> str:
 def _changes_since(old: Run, new: Run) -> str:
     """Which files of the suites have changed, and of the agent if it is the same one."""
     pairs: list[tuple[Any, Any]] = list(zip(old.suites, new.suites, strict=False))
-    pairs += [(old.agent_code, new.agent_code)] * (old.options.agent == new.options.agent)
+    if old.options.agent == new.options.agent:
+        pairs.append((old.agent_code, new.agent_code))
     return ", ".join([f for a, b in pairs if a and b for f in changed_files(a, b)][:5])
 
 
-def _offered_tools(trial: Trial) -> set[str]:
-    listed = [tool for call in trial.model_calls for tool in call.request.get("tools") or ()]
-    return {tool["name"] for tool in read_tools(listed)}
-
-
-def _read_line(line: Any, replaced: Step, tools: set[str]) -> Step:
-    """A line of a solution as a step. A name of "" among the `tools` allows any."""
+def _read_line(line: Any, replaced: Step, tools: set[str] | None) -> Step:
+    """A line of a solution as a step. It must call one of the `tools`, if those are known."""
     example = """'{"TOOL": {"ARGUMENT": 1}}' or '{"say": "TEXT"}'"""
     if not isinstance(line, dict) or len(line) != 1:
         raise InputError(f"write one line of a solution: {example}.", "--replace")
@@ -337,7 +340,7 @@ def _read_line(line: Any, replaced: Step, tools: set[str]) -> Step:
         raise InputError("""this step is the user's, so write '{"say": "TEXT"}'.""", "--replace")
     if name == "say" or not isinstance(value, dict | None):
         raise InputError(f"write one line of a solution: {example}.", "--replace")
-    if name not in tools and "" not in tools:
+    if tools is not None and name not in tools:
         hint = did_you_mean(name, [*sorted(tools), "say"])
         raise InputError(f'there is no tool "{name}".{hint}', "--replace")
     return Step("assistant", tool_calls=[ToolCall(name, value or {}, "replaced1")])

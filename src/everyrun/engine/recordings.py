@@ -32,8 +32,6 @@ from everyrun.records import (
 from everyrun.store import restored, store_folder
 from everyrun.traces import read_traces
 
-SCRIPTS = ("reference", "noop", "flaky")
-"""The agents that call no model."""
 NO_LIMITS = Limits(turns=10**6, calls=10**6)
 """For the replay of a log, which was made under its own."""
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from everyrun.agents import SCRIPTED_AGENTS
 from everyrun.engine.participants import SCRIPT
 from everyrun.engine.play import play
 from everyrun.engine.prepare import select
 from everyrun.engine.recordings import (
-    SCRIPTS,
     is_log,
     load_request,
     options_of,
@@ -104,7 +104,7 @@ async def _prepared(
     options = replace(
         shown,
         agent=agent or "noop",
-        gateway=bool(agent) and agent not in SCRIPTS,
+        gateway=bool(agent) and agent not in SCRIPTED_AGENTS,
         model=None,
         settings=ModelSettings(),
         user_model=SCRIPT,
