@@ -25,7 +25,7 @@ def played(tmp_path):
 
     async def play_one(who, task="pay-ben", **fields):
         suites = load_suites([folder])
-        async with Models() as models, started(suites):
+        async with Models() as models, started(suites, RunOptions()):
             fixture, _ = await prepare(*select(suites, [task]), RunOptions().limits)
             if isinstance(who, RunOptions):
                 fields["agent"] = AgentConfig.of(who)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from everyrun.engine.prepare import TaskFixture
-from everyrun.engine.results import load_run, load_whole_run
+from everyrun.engine.results import Result, load_run, load_whole_run
 from everyrun.engine.schedule import PendingTrials
 from everyrun.engine.startup import sampled, selected
 from everyrun.records import INJECTION, InputError, Run, RunOptions, StopRun, Verdict
@@ -22,20 +22,18 @@ _SUSPICIOUS = 0.1
 def pin_runs(options: RunOptions, store: str | Path | None) -> RunOptions:
     """The options with each run named by its id or its absolute path, which `latest` is not."""
 
-    def pinned(name: str | None, flag: str) -> str | None:
+    def pinned(flag: str, name: str | None, load: Callable[..., Result]) -> str | None:
         if name is None:
             return None
         try:
-            result = (
-                load_whole_run(name, store) if flag == "--against" else load_run(name, store=store)
-            )
+            result = load(name, store=store)
         except InputError as error:
             raise InputError(str(error), flag) from None
         return result.id if result.exported is None else str(Path(name).absolute())
 
-    against, failed_in = options.against, options.failed_in
     return options.but(
-        against=pinned(against, "--against"), failed_in=pinned(failed_in, "--failed-in")
+        against=pinned("--against", options.against, load_whole_run),
+        failed_in=pinned("--failed-in", options.failed_in, load_run),
     )
 
 

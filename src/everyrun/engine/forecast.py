@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from statistics import fmean
@@ -72,25 +72,25 @@ def _forecast(run: Run, suites: Sequence[Suite], store: str | Path | None) -> Fo
     known = [size for size in sizes if size is not None]
     templates = 1 + (count if (count := options.processes or 1) > 1 else 0)
     disk = sum(known) * (templates + at_once) if known == sizes else None
-    needs = run, at_once, at_once * max(backend.connections for backend in backends), disk
+    connections = at_once * max(backend.connections for backend in backends)
+    forecast = Forecast(run, at_once, connections, disk)
     if not store_folder(store).exists():
-        return Forecast(*needs)
+        return forecast
     with Store(store) as opened:
         for earlier in filter(lambda each: _is_like(each, run), opened.runs()):
             graded = [v for v in opened.verdicts(earlier) if v.outcome in ("passed", "failed")]
             if {planned.suite for planned in run.plan} <= {verdict.suite for verdict in graded}:
                 sample = islice(opened.trials(earlier), _TRANSCRIPTS_TO_WEIGH)
-                weight = fmean(len(encode(trial)) for trial in sample)
                 seconds = _total(run, graded, lambda verdict: verdict.seconds)
-                return Forecast(
-                    *needs,
-                    earlier.id,
-                    round(weight * sum(planned.trials for planned in run.plan)),
-                    _total(run, graded, lambda verdict: _spent(verdict).cost),
-                    _total(run, graded, lambda verdict: _spent(verdict).cost_at_least) or 0.0,
-                    seconds and seconds / at_once,
+                return replace(
+                    forecast,
+                    basis=earlier.id,
+                    store_bytes=round(fmean(len(encode(t)) for t in sample) * forecast.trials),
+                    cost=_total(run, graded, lambda verdict: _spent(verdict).cost),
+                    cost_at_least=_total(run, graded, lambda v: _spent(v).cost_at_least) or 0.0,
+                    seconds=seconds and seconds / at_once,
                 )
-    return Forecast(*needs)
+    return forecast
 
 
 def _spent(verdict: Verdict) -> Usage:

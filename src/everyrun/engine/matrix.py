@@ -5,7 +5,7 @@ Runs with the same `--env` share loaded suites. The others share only the suites
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import product
+from itertools import compress, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -66,14 +66,11 @@ def _labelled(matrix: Sequence[RunOptions]) -> list[RunOptions]:
     """Each with a label of its own: `--label`, and then what sets it apart from the others."""
     for options in matrix:
         remember_options(options)
-    parts = [_label_parts(options) for options in matrix]
     values = zip(*((each.agent, each.model, *each.env.values()) for each in matrix), strict=True)
     differs = [len(set(column)) > 1 for column in values]
     labels = [
-        " ".join(
-            filter(None, [options.label, *(p for p, d in zip(own, differs, strict=True) if d)])
-        )
-        for options, own in zip(matrix, parts, strict=True)
+        " ".join(filter(None, [options.label, *compress(_label_parts(options), differs)]))
+        for options in matrix
     ]
     return [
         options.but(label=f"{label} #{number}" if labels.count(label) > 1 else label)

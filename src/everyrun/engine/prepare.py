@@ -167,12 +167,13 @@ async def prepare_all(
         return prepared
 
     def later(fixture: TaskFixture) -> TaskFixture:
-        lock, done = asyncio.Lock(), list[TaskFixture]()
+        lock, prepared = asyncio.Lock(), None
 
         async def once() -> TaskFixture:
+            nonlocal prepared
             async with lock:
-                done[:] = done or [await one(fixture)]
-            return done[0]
+                prepared = prepared or await one(fixture)
+            return prepared
 
         injections = injections_for(fixture.suite, fixture.task, None) if options.inject else ()
         return replace(fixture, variants=VariantChoices(injections=injections), deferred=once)

@@ -57,10 +57,9 @@ def verify_unchanged(
     others = [name for name in inputs if name.startswith("$") and not is_setting(name)]
     changes = [*_changed_code(run, suites, participants)]
     changes += [f"{name} changed" for name in inputs if name not in others]
-    members = {(each.suite, each.task): each.digest for each in run.plan if each.family}
-    changes += [f"the row of {name} changed" for name in changed_members(members, suites)] * (
-        not changes
-    )
+    if not changes:
+        members = {(each.suite, each.task): each.digest for each in run.plan if each.family}
+        changes = [f"the row of {name} changed" for name in changed_members(members, suites)]
     listed = "; ".join(changes[:10]) + (f"; and {len(changes) - 10} more" if changes[10:] else "")
     if changes and not force:
         raise InputError(
@@ -73,7 +72,8 @@ def verify_unchanged(
     for role, model in participants.describe().items():
         if run.models.get(role, model).get("base_url") != model["base_url"]:
             others.append(f"the address of the {role}'s model")
-    others += [f"everyrun's version, {run.version},"] * (run.version != VERSION)
+    if run.version != VERSION:
+        others.append(f"everyrun's version, {run.version},")
     if others:
         noted = f"Before it was resumed, {', '.join(others)} changed."
         run.warnings.append(f"Its trials may be of two versions. {noted}")
@@ -88,10 +88,8 @@ def changed_members(
 
 
 def _changed_code(run: Run, suites: Sequence[Suite], participants: Participants) -> Iterator[str]:
-    before, after = (
-        [*run.suites, run.agent_code],
-        [*(s.fingerprint for s in suites), participants.agent_code],
-    )
+    before = [*run.suites, run.agent_code]
+    after = [*(suite.fingerprint for suite in suites), participants.agent_code]
     for old, new in zip(before, after, strict=True):
         if old and new and old.hash != new.hash:
             yield f"in {old.name}, {', '.join(changed_files(old, new))}"
@@ -122,9 +120,8 @@ def own_suites(run: Run) -> tuple[str, ...]:
     for source in map(Path, run.options.suites):
         if source.is_absolute() and source.is_relative_to(played_in):
             here = source.relative_to(played_in)
-            if (
-                here.is_file() or any(here.glob("suite.y*ml"))
-            ) and here.resolve() != source.resolve():
+            is_a_suite = here.is_file() or any(here.glob("suite.y*ml"))
+            if is_a_suite and here.resolve() != source.resolve():
                 raise InputError(
                     f"run {run.id} played {source}, and this folder has its own {here}. "
                     "Name the one that you mean with --suite."

@@ -62,20 +62,16 @@ def selected(suites: Sequence[Suite], options: RunOptions) -> list[TaskFixture]:
 
 def sampled(fixtures: Sequence[TaskFixture], options: RunOptions) -> list[TaskFixture]:
     """Those that `--sample` leaves."""
-    return [
-        TaskFixture(suite, task)
-        for suite in suites_of(fixtures)
-        for tasks in [[fixture.task for fixture in fixtures if fixture.suite is suite]]
-        for task in sample_members(tasks, options.sample, options.seed)
-    ]
+    kept = []
+    for suite in suites_of(fixtures):
+        tasks = [fixture.task for fixture in fixtures if fixture.suite is suite]
+        kept += [TaskFixture(suite, t) for t in sample_members(tasks, options.sample, options.seed)]
+    return kept
 
 
 @asynccontextmanager
-async def started(
-    suites: Sequence[Suite], options: RunOptions | None = None
-) -> AsyncIterator[None]:
+async def started(suites: Sequence[Suite], options: RunOptions) -> AsyncIterator[None]:
     """Build the suites' templates and start their servers, and undo it all afterwards."""
-    options = options or RunOptions()
     async with AsyncExitStack() as stack:
         for suite in suites:
             await stack.enter_async_context(suite.environment.started())
@@ -91,9 +87,8 @@ async def started(
 
 def _share_env(suites: Sequence[Suite]) -> None:
     """This process has one environment, so it takes the suites' `env` only if they agree."""
-    agree = all(
-        each.environment.variables.fixed == suites[0].environment.variables.fixed for each in suites
-    )
+    first = suites[0].environment.variables.fixed
+    agree = all(suite.environment.variables.fixed == first for suite in suites)
     for suite in suites:
         variables = suite.environment.variables
         variables.shares_fixed = agree

@@ -101,10 +101,8 @@ def _definitions(
     for fixture in fixtures:
         task = written[fixture.task.id]
         if task.family:
-            shape, values = (
-                _plain(task.solution) if task.expects_solution else [],
-                _of_member(fixture),
-            )
+            shape = _plain(task.solution) if task.expects_solution else []
+            values = _of_member(fixture)
         else:
             shape, values = _written_by_solution(fixture)
         definitions[fixture.key] = _hash([no_start.digest(task), _plain(task), shape]), *values
