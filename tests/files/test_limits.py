@@ -16,7 +16,8 @@ import everyrun
 from everyrun.agents.api import MAX_REPLY_BYTES
 from everyrun.datasets.thinkingbox.forms import parse_yaml
 from everyrun.engine import options
-from everyrun.files import MIB, read_text, text, yaml_reader
+from everyrun.files import read_text, text, yaml_reader
+from everyrun.files.text import MIB
 from everyrun.grading.answers import Numeric
 from everyrun.models import transport
 from everyrun.options import OPTIONS

@@ -60,9 +60,10 @@ def _named_agent(
     if name.endswith(".py") and ":" not in name:
         raise InputError(f"name the function too, as in {name}:agent.", "--agent")
     if ":" not in name:
+        hint = did_you_mean(name, SCRIPTED_AGENTS, only_near=True)
         raise InputError(
             f'"{name}" is not an agent. Give reference, noop, flaky, file.py:function, cmd:COMMAND '
-            f"or a URL; for a model, use --model.{did_you_mean(name, SCRIPTED_AGENTS, only_near=True)}"
+            f"or a URL; for a model, use --model.{hint}"
         )
     source = name.rpartition(":")[0]
     if function is None and source.endswith(".py") and not (folder / source).is_file():

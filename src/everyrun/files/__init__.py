@@ -13,7 +13,7 @@ from everyrun.files.fingerprint import (
     modules_run_by,
     source_files,
 )
-from everyrun.files.text import MIB, find_files, is_disk_full, missing_file, read_text, write_file
+from everyrun.files.text import find_files, is_disk_full, missing_file, read_text, write_file
 from everyrun.files.validation import (
     Form,
     Json,

@@ -12,7 +12,7 @@ from everyrun.grading.function import CheckFunction
 from everyrun.grading.invariants import Invariants
 from everyrun.grading.judge import JudgeQuestions, judge_caller, read_yes_no
 from everyrun.grading.leaks import IN_REASONING, NoLeak
-from everyrun.grading.matchers import Data, Matcher, as_written, has_matcher, read_matchers
+from everyrun.grading.matchers import Data, Matcher, has_matcher, read_matchers
 from everyrun.grading.numbers import parse_number
 from everyrun.grading.phrases import NeverSays, Says, contains_phrase, normalise
 from everyrun.grading.schema_changes import SchemaChanges, compare_schemas

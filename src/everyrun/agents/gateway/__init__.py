@@ -7,5 +7,3 @@ answers in the provider's place.
 """
 
 from everyrun.agents.gateway.agent import NO_MODEL_CALL, GatewayAgent
-
-__all__ = ["NO_MODEL_CALL", "GatewayAgent"]

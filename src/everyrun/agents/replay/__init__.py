@@ -4,6 +4,4 @@ Start at `player`. `differences` tells a result that has changed from one that o
 or time. The gateway's `recorded` gives a user's own agent the model's recorded replies.
 """
 
-from everyrun.agents.replay.player import CannotReplay, ForkRefused, Replay
-
-__all__ = ["CannotReplay", "ForkRefused", "Replay"]
+from everyrun.agents.replay.player import CannotReplay, Replay
