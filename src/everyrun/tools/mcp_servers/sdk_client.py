@@ -18,7 +18,7 @@ from mcp.shared import exceptions
 from everyrun.processes import RpcError
 from everyrun.records import VERSION, InfrastructureError, ToolSpec, describe
 from everyrun.tools.loopback import is_listening
-from everyrun.tools.mcp_servers.messages import Message, encode, list_tools
+from everyrun.tools.mcp_servers.connection import Message, encode, list_tools
 
 _SECONDS_TO_CLOSE = 2.0
 _LARGEST_EVENT = 256 * 2**20

@@ -17,9 +17,14 @@ import orjson
 from everyrun.processes import Channel, ChannelClosed, Command, RpcError
 from everyrun.records import VERSION, InfrastructureError, ToolSpec
 from everyrun.tools.interfaces import ToolServer
-from everyrun.tools.mcp_servers.connection import Connection, ServerProcess
+from everyrun.tools.mcp_servers.connection import (
+    Connection,
+    Message,
+    ServerProcess,
+    encode,
+    list_tools,
+)
 from everyrun.tools.mcp_servers.launcher import Launcher
-from everyrun.tools.mcp_servers.messages import Message, encode, list_tools
 
 _CLIENT = {"name": "everyrun", "version": VERSION}
 _HANDSHAKE = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": _CLIENT}
