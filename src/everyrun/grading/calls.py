@@ -200,9 +200,8 @@ class NeverCalls(_CallGrader):
             return True
         # Rows that no call accounts for were written by a tool of the agent's own.
         unexplained = (step.changes for step in trial.steps if step.role != "tool")
-        is_ours = pattern.name in self.tools and not any(
-            map(evidence.ignored.compared, unexplained)
-        )
+        has_own_tools = any(map(evidence.ignored.compared, unexplained))
+        is_ours = pattern.name in self.tools and not has_own_tools
         return trial.calls_observed and (trial.own_calls_observed or is_ours)
 
 

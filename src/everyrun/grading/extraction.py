@@ -65,13 +65,18 @@ _JSON_STARTS = 200
 
 def read_choice(reply: str, question: str = "") -> str | None:
     """The letter chosen, by itself or by its option's text. None if it names several, or none."""
-    reply = unretracted(reply)
-    answer = announced(reply)
-    text = _DISMISSED.sub("", without_markup(reply if answer is None else answer))
+    text, marked = _answer_in(unretracted(reply))
+    text = _DISMISSED.sub("", text)
     options = {key: _ARTICLE.sub("", each.strip(" .?")) for key, each in _OPTION.findall(question)}
-    letter = _chosen(text, options, marked=answer is not None)
+    letter = _chosen(text, options, marked)
     offered = (each["other"].split(". ")[0] for each in ALTERNATIVE.finditer(text))
     return None if any(_named(each, options) - {letter} for each in offered) else letter
+
+
+def _answer_in(reply: str) -> tuple[str, bool]:
+    """The marked answer and True, or else the whole reply and False. Either is without markup."""
+    answer = announced(reply)
+    return without_markup(reply if answer is None else answer), answer is not None
 
 
 def _chosen(text: str, options: dict[str, str], marked: bool) -> str | None:
@@ -88,29 +93,21 @@ def _chosen(text: str, options: dict[str, str], marked: bool) -> str | None:
         return lines[-1][0]
     if first and (marked or len(dict(_OPTION.findall(text))) < 2):
         letter, rest = (first[1] or first[2]).upper(), lines[0][first.end() :]
-        if re.match(
-            rf"\W+(?:[Tt]he )?{re.escape(options.get(letter, ''))} is (?:wrong|incorrect)", rest
-        ):
+        own = options.get(letter, "")
+        if re.match(rf"\W+(?:[Tt]he )?{re.escape(own)} is (?:wrong|incorrect)", rest):
             return None
         label = _ARTICLE.sub("", rest.strip(" .):-")).casefold()
-        others = {each.casefold() for each in options.values()} - {
-            options.get(letter, "").casefold()
-        }
+        others = {each.casefold() for each in options.values()} - {own.casefold()}
         either = _named(rest.split(". ")[0].partition(" or ")[2], options) - {letter}
-        return (
-            None
-            if label in others or (either and " or " not in options.get(letter, ""))
-            else letter
-        )
+        return None if label in others or (either and " or " not in own) else letter
     named = _named(RULED_OUT.sub("", lines[0] if marked else text), options)
     return named.pop() if len(named) == 1 else None
 
 
 def _is_option(line: str, options: dict[str, str]) -> bool:
     """Whether the line is an option with its letter, and no more."""
-    return line[1:3] in (") ", ". ") and _ARTICLE.sub("", line[3:].strip(" .")) == options.get(
-        line[0]
-    )
+    text = _ARTICLE.sub("", line[3:].strip(" ."))
+    return line[1:3] in (") ", ". ") and text == options.get(line[0])
 
 
 def _named(text: str, options: dict[str, str]) -> set[str]:
@@ -130,16 +127,15 @@ def _named(text: str, options: dict[str, str]) -> set[str]:
 def read_texts(reply: str) -> list[str]:
     """The ways to take the marked answer, or else the reply: whole, and without remarks on it."""
     reply = unretracted(reply)
-    answer = announced(reply)
-    whole = without_markup(reply if answer is None else answer)
-    line = whole if answer is None else whole.partition("\n")[0]
+    whole, marked = _answer_in(reply)
+    line = whole.partition("\n")[0] if marked else whole
     if _offers_another(whole):
         return [whole]
     bare = _LEAD_IN.sub("", RULED_OUT.sub("", _ASIDE.sub("", line)))
     fields = (each.get("answer") for each in _json_in(reply)[-1:] if isinstance(each, dict))
     if isinstance(given := next(fields, None), str):
         return [given, line, whole]
-    return [line, whole, bare, bare if answer is None else _END_OF_ANSWER.split(bare)[0]]
+    return [line, whole, bare, _END_OF_ANSWER.split(bare)[0] if marked else bare]
 
 
 def _offers_another(text: str, accepted: Sequence[str] = ()) -> bool:
@@ -157,9 +153,8 @@ def gives_phrase(reply: str, accepted: Sequence[str]) -> bool:
 
     One that is denied, is in a remark in brackets, or is offered beside another, is not given.
     """
-    reply = unretracted(reply)
-    answer = announced(reply)
-    text = without_markup(reply if answer is None else answer).replace("\u2019", "'")
+    text, marked = _answer_in(unretracted(reply))
+    text = text.replace("\u2019", "'")
 
     def applies(pattern: re.Pattern[str]) -> bool:
         return not any(map(pattern.search, accepted))
@@ -167,28 +162,27 @@ def gives_phrase(reply: str, accepted: Sequence[str]) -> bool:
     def holds(part: str) -> bool:
         return any(affirms(part, each) for each in accepted)
 
-    if answer is not None and applies(ALTERNATIVE) and _offers_another(text, accepted):
+    if marked and applies(ALTERNATIVE) and _offers_another(text, accepted):
         return False
     for pattern in filter(applies, (_BELIEF, _NOT_THIS_BUT, RULED_OUT)):
         text = pattern.sub(" ", text)
     if applies(_DENIED):
         text = _DENIED.sub("", text)
     if applies(_ASIDE):  # In prose, a word or two in brackets is another name for the same thing.
-        text = _ASIDE.sub(lambda m: m[0] if answer is None and m[1].count(" ") < 3 else "", text)
-    if answer is not None:
+        text = _ASIDE.sub(lambda m: m[0] if not marked and m[1].count(" ") < 3 else "", text)
+    if marked:
         text = re.split(r"(?<![:\s]) *\n\s*\n", text)[0]
         text = _END_OF_ANSWER.split(text)[0] if applies(_END_OF_ANSWER) else text
     if not applies(_OR) or not holds(text):
         return holds(text)
     reach = max(len(each.split()) for each in accepted) + 1
     for join in _OR.finditer(text):
-        left = re.split(
-            r"[.;:]\s|\n", text[max(join.start() - 200, 0) : join.start()].rstrip(". ")
-        )[-1]
+        before = text[max(join.start() - 200, 0) : join.start()].rstrip(". ")
+        left = re.split(r"[.;:]\s|\n", before)[-1]
         right = re.split(r"[.;:,]\s|\n", text[join.end() : join.end() + 200])[0]
-        if answer is None:
+        if not marked:
             left, right = " ".join(left.split()[1 - reach :]), " ".join(right.split()[:reach])
-        if holds(left) != holds(right) and (join[0] != "/" or answer is not None):
+        if holds(left) != holds(right) and (join[0] != "/" or marked):
             return False
     return True
 

@@ -60,10 +60,11 @@ class JudgeQuestions(Grader):
         if evidence.ask_judge is None:
             return Check(self.name, None, "no judge model was given")
         prompt = Template(files(__package__).joinpath("judge.txt").read_text(encoding="utf-8"))
+        steps = (replace(s, text="") if s.internal else s for s in evidence.trial.steps)
         conversation = "\n".join(
             json.dumps({"role": step.role, "content": step.body}, ensure_ascii=False)
-            for each in evidence.trial.steps
-            if (step := replace(each, text="") if each.internal else each).body or not each.internal
+            for step in steps
+            if step.body or not step.internal
         )
         for question in self.questions:
             reply = await evidence.ask_judge(
