@@ -85,7 +85,7 @@ class ScriptedUser:
         for each in earlier:
             self._take(each)
         self._turns += len(earlier) + 1
-        chosen = self._take(question) or [_GO_ON] * (self._turns <= self._at_least)
+        chosen = self._take(question) or ([_GO_ON] if self._turns <= self._at_least else [])
         if not chosen:
             if self._marks_gaps and asks(question):
                 message = "the user's script has no answer to this question, so the user left"

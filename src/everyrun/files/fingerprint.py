@@ -191,18 +191,16 @@ def _named_in(text: str, homes: Sequence[Path]) -> Iterator[str]:
                 yield from _at(os.path.normpath(home / name.lstrip("/")), whole=written in quoted)
 
 
-def _at(path: str, *, whole: bool) -> Iterator[str]:
+def _at(path: str, *, whole: bool) -> list[str]:
     """A `whole` string can also be a folder, or a file without its suffix, as in `require`."""
     if "*" in path:
-        yield from [path] * bool(_matches(path))
-        return
+        return [path] if _matches(path) else []
     with suppress(OSError):  # Most text is no path, and some is too long to be one.
         if Path(path).is_file():
-            yield from [path] * bool(Path(path).stat().st_size)  # An empty one is only a flag.
-        elif whole and Path(path).is_dir():
-            yield f"{path}/**"
-        elif whole:
-            yield from _matches(f"{path}.*")
+            return [path] if Path(path).stat().st_size else []  # An empty one is only a flag.
+        if whole:
+            return [f"{path}/**"] if Path(path).is_dir() else _matches(f"{path}.*")
+    return []
 
 
 def _matches(pattern: str) -> list[str]:

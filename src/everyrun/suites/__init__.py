@@ -1,8 +1,8 @@
 """Loads suites. Start at `load.py`, which picks the format.
 
 Our own format is a folder of YAML, SQL and Python: `forms.py` has its keys, and `reader.py` and
-`tasks.py` read them, with `families.py` for `for_each`.
- Any other is a `SuiteFormat` in the entry point group `everyrun.suites`.
+`tasks.py` read them, with `families.py` for `for_each`. Any other is a `SuiteFormat` in the entry
+point group `everyrun.suites`.
 """
 
 from everyrun.suites.families import sample_members

@@ -29,12 +29,12 @@ def _as_datetime(value: Any) -> Any:
         raise ValueError(f'"{value}" is not a date. Write it as 2026-03-16T10:00:00') from None
 
 
-def _as_written(value: Any) -> Any:
+def _keeping_digits(value: Any) -> Any:
     """JSON in which a number that would lose digits, such as 1.10, stays text."""
     if isinstance(value, dict):
-        return {key: _as_written(item) for key, item in value.items()}
+        return {key: _keeping_digits(item) for key, item in value.items()}
     if isinstance(value, list):
-        return list(map(_as_written, value))
+        return list(map(_keeping_digits, value))
     if isinstance(value, float):
         return float(value) if repr(float(value)) == str(value) else str(value)
     return value
@@ -266,7 +266,7 @@ class TaskForm(FamilyForm):
     greeting: Words | None = None
     """Replaces the suite's `greeting`."""
     now: DateTime | None = None
-    context: dict[str, Annotated[Any, AfterValidator(_as_written)]] = {}
+    context: dict[str, Annotated[Any, AfterValidator(_keeping_digits)]] = {}
     """What the application would know, such as the signed-in customer."""
     given: dict[str, OneOrMore[Cells]] = {}
     """Rows to upsert by primary key before the trial, by table."""

@@ -188,16 +188,9 @@ def _read_servers(
         if entry.url is None:
             servers.append(StdioServer(command, warm=entry.warm))
         else:
-            servers.append(
-                HttpServer(
-                    entry.url,
-                    entry.headers,
-                    entry.transport,
-                    command if argv else None,
-                    entry.warm,
-                    where,
-                )
-            )
+            started = command if argv else None
+            http = HttpServer(entry.url, entry.headers, entry.transport, started, entry.warm, where)
+            servers.append(http)
         # The server's own code, as far as its command shows it. Some may not exist.
         scripts = [Path(p) for p in argv if p.endswith(SCRIPT_SUFFIXES) and os.path.isfile(p)]  # noqa: PTH113
         files += files_named_by(argv, folder)

@@ -111,17 +111,16 @@ class TaskReader:
         wordings = form.request
         if isinstance(document, Member) and len(document.wordings) == len(wordings):
             wordings = document.wordings
-        personas = form.user.persona if form.user else []
+        personas = [
+            read_persona(each, document.where(*at, "user", "persona"))
+            for each in (form.user.persona if form.user else ())
+        ]
         return Task(
             id=form.id,
             request=form.request[0] if form.request else "",
             family=document.family if isinstance(document, Member) else None,
             wordings=dict(zip(wordings, form.request, strict=True)) if wordings[1:] else {},
-            personas=tuple(
-                dict.fromkeys(
-                    read_persona(each, document.where(*at, "user", "persona")) for each in personas
-                )
-            ),
+            personas=tuple(dict.fromkeys(personas)),
             policy=self.policy,
             user=self._brief(form.user, where) if form.user else None,
             user_tools=self.user_tools,

@@ -179,11 +179,8 @@ class Transcript:
         for sent in history.results if waiting else ():
             id = sent.step.call_id
             found = [call for call in waiting if call.sent_id == id and self._ids[id] == 1]
-            if (
-                not found
-                and sent.message >= history.answers_from
-                and (self._ids[id] != 1 or answered)
-            ):
+            is_new = sent.message >= history.answers_from
+            if not found and is_new and (self._ids[id] != 1 or answered):
                 found = [
                     call
                     for call in waiting

@@ -86,6 +86,7 @@ class Differences:
         then, written = self._net_rows(recorded), self._net_rows(now)
         for table, added in sorted(then.keys() | written.keys(), key=lambda key: not key[1]):
             old, new = then.get((table, added), []), written.get((table, added), [])
+            verb = "written" if added else "changed or deleted"
             for row in list(old):
                 if same := next((each for each in new if each == row), None):
                     old.remove(row)
@@ -93,13 +94,11 @@ class Differences:
             for row in old:
                 twin = min(new, key=lambda each: _unequal(self.carried(row), each), default=None)
                 if twin is None:
-                    verb = "written" if added else "changed or deleted"
                     return f"{table}: ({show_row(row)}) was {verb}, and now is not"
                 if found := list(self._walk(row, twin, table)):
                     return found[0]
                 new.remove(twin)
             if new:
-                verb = "written" if added else "changed or deleted"
                 return f"{table}: ({show_row(new[0])}) is {verb} now, and was not"
         return None
 
