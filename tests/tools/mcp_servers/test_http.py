@@ -71,6 +71,22 @@ async def test_a_running_server_is_told_the_trials_database(service, running, mo
     assert '"db": "/a&b=é"' in seen
 
 
+async def test_a_server_that_is_told_the_password_is_not_reached_by_proxy(
+    service, running, monkeypatch
+):
+    look_up = socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", lambda _, *a, **k: look_up("127.0.0.1", *a, **k))
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    server = await running(HttpServer(service.replace("127.0.0.1", "tools.localhost"), {}))
+    with socket.socket() as dead_proxy:
+        dead_proxy.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{dead_proxy.getsockname()[1]}")
+        async with server.connect({"db_url": "postgresql://app:pw@db/trial"}, 30) as connection:
+            seen, _ = await connection.call("echo", {})
+    assert "app:pw@db" in seen
+
+
 @pytest.mark.parametrize("status", [502, 404, 302, 202, 200])
 async def test_a_gateways_page_is_not_taken_for_the_tools_refusal(service, running, status):
     async with (await running(HttpServer(service, {}))).connect({}, 30) as connection:

@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, suppress
 from functools import cache
 from typing import Any
-from urllib.parse import urlsplit
 
 import httpx2
 from mcp import Client, MCPError, types
@@ -16,13 +15,12 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared import exceptions
 
 from everyrun.processes import RpcError
-from everyrun.records import VERSION, InfrastructureError, ToolSpec, describe
+from everyrun.records import VERSION, InfrastructureError, ToolSpec, describe, is_loopback
 from everyrun.tools.loopback import is_listening
 from everyrun.tools.mcp_servers.connection import Message, encode, list_tools
 
 _SECONDS_TO_CLOSE = 2.0
 _LARGEST_EVENT = 256 * 2**20
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _REPLY_TYPES = ("application/json", "text/event-stream")
 _tls = cache(httpx2.create_ssl_context)
 _LOST = (exceptions.ConnectionClosedError, exceptions.SessionNotFoundError)
@@ -122,7 +120,7 @@ class SdkClient:
             headers=self._headers,
             timeout=httpx2.Timeout(None, connect=30),
             verify=_tls(),
-            trust_env=urlsplit(self._url).hostname not in _LOOPBACK,
+            trust_env=not is_loopback(self._url),
             event_hooks={"response": [self._on_response]},
         )
 
