@@ -8,6 +8,8 @@ from support.recordings import differences, edit, exported, holds_then_settles, 
 from support.scripted import Say, ScriptedServer, calls, in_order
 from support.suites import FILES, MORE_TASKS, PAY_BEN, cli, write_suite
 
+import everyrun
+
 EXAMPLE = Path(__file__).parents[2] / "examples" / "refunds"
 LOOK = ("get_wallet", {"wallet_id": 1})
 SAME = "task", "variant", "trial", "outcome", "ended", "failure_kind", "changes"
@@ -158,3 +160,9 @@ def test_workers_replay_as_this_process_does(tmp_path):
         made("run", write_holds(tmp_path), "--model", server.model, "-n", 2)
 
     assert made("replay", "--processes", 2)["replay"]["same_verdict"] == 2
+
+
+def test_the_function_takes_none_for_env_as_run_does(tmp_path):
+    first = everyrun.run(write_suite(tmp_path), agent="reference", trials=1, env=None)
+
+    assert everyrun.replay(first, env=None).pass_hat_k[1].value == 1

@@ -165,7 +165,8 @@ def _played(
 ) -> Result:
     for name in options.keys() - {*known, "env"}:
         raise InputError(f'there is no option "{name}".{did_you_mean(name, known)}')
-    given = options | {"env": [f"{name}={text}" for name, text in options.get("env", {}).items()]}
+    env = options.get("env") or {}
+    given = options | {"env": [f"{name}={text}" for name, text in env.items()]}
     folder = Path(store).resolve()  # Users' code may change the working directory.
     with Store(folder) as opened:
         playing = work(opened, Progress(), suites=[str(suite)] if suite else (), given=given)
