@@ -52,7 +52,7 @@ def test_a_call_that_a_stop_cancels_makes_the_cost_a_lower_bound(tmp_path, monke
             loop.call_soon_threadsafe(limit.reschedule, 0)
         return A_CENT if len(server.requests) == 1 else STALL
 
-    monkeypatch.setattr("everyrun.engine.runner.time_limit", time_limit)
+    monkeypatch.setattr("everyrun.engine.runner.TimeLimit", time_limit)
     suite = write_suite(tmp_path, tasks_yaml=ONE_TURN)
     with ScriptedServer(respond) as server:
         result = everyrun.run(suite, model=f"openai/gpt-4o@{server.url}", jobs=2, max_time=77)

@@ -13,7 +13,7 @@ from everyrun.diagnosis.proof import Move, Proof, ProofPoint, ProofResult, save_
 from everyrun.diagnosis.results import Diagnosis, group_causes
 from everyrun.engine import ForkBatch, Forks, Result, open_forks
 from everyrun.engine.recordings import NO_LIMITS, is_log
-from everyrun.processes import time_limit
+from everyrun.processes import TimeLimit
 from everyrun.records import InputError, Refused, Run, StopRun, Trial, TrialKey, Usage
 from everyrun.store import Store
 
@@ -121,7 +121,7 @@ async def prove_failures(
         provers = [_Prover(forks, trial, failed[trial.key], progress) for trial in trials]
         out_of_time = None
         try:
-            async with time_limit(request.max_time):
+            async with TimeLimit(request.max_time):
                 for prover in provers:
                     proofs[prover.trial.key] = await prover.prove()
                     save_proof(store, prover.trial, proofs[prover.trial.key])

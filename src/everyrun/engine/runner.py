@@ -21,7 +21,7 @@ from everyrun.engine.run_inputs import forget_outputs
 from everyrun.engine.schedule import PendingTrials, Scheduler, TrialSlots
 from everyrun.environ import giving_to_task
 from everyrun.models import CapReached, Models
-from everyrun.processes import time_limit
+from everyrun.processes import TimeLimit
 from everyrun.records import (
     SCRIPT_GAP,
     AgentConfig,
@@ -196,7 +196,7 @@ class Runner:
         self._progress.start(run, pending.passed, pending.failed, pending.unscored)
         folder, fixtures = Path(run.directory or ""), list(self._fixtures.values())
         try:
-            async with time_limit(options.max_seconds):
+            async with TimeLimit(options.max_seconds):
                 await in_parallel(self._grade_again, self._pending.ungraded)
                 pool = self._pool
                 async with (

@@ -71,8 +71,8 @@ class _RowComparison:
     ) -> tuple[list[Diff], FailureKind | None]:
         wanted, made = self._writes(expected), self._writes(actual)
         self._add_tests(wanted)
-        self._name_new_keys(wanted)
-        self._name_new_keys(made)
+        for writes in (wanted, made) if self.ignored.patterns else ():
+            self._name_new_keys(writes)
         pairs = pair_up(wanted, made)
         _pair_near_misses(pairs, wanted, made)
         keys = {

@@ -263,5 +263,5 @@ def _result_block(block: Any) -> Step:
 
 def assistant_step(text: str, reasoning: str | None, calls: list[ToolCall]) -> Step:
     """An assistant's step, with any reasoning in its text moved to its own field."""
-    said, thought = split_reasoning(text)
+    said, thought = split_reasoning(text) if text else ("", None)
     return Step("assistant", said, calls, reasoning=join_lines(reasoning, thought) or None)

@@ -67,10 +67,11 @@ class OfferedTools:
 
     def outgoing(self, step: Step) -> Step:
         """The step with accepted names for its calls, also for tools that a model made up."""
-        if all(self._name(call.name) == call.name for call in step.tool_calls):
-            return step
-        calls = [replace(call, name=self._name(call.name)) for call in step.tool_calls]
-        return replace(step, tool_calls=calls)
+        for call in step.tool_calls:
+            if self._name(call.name) != call.name:
+                calls = [replace(each, name=self._name(each.name)) for each in step.tool_calls]
+                return replace(step, tool_calls=calls)
+        return step
 
     def incoming(self, step: Step) -> Step:
         """The step with the tools' real names."""

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from decimal import Decimal
+from functools import cache
 from typing import Any
 
 from everyrun.messages.values import as_dict, as_number, pick
@@ -141,10 +142,15 @@ def _numbers(value: Any) -> Any:
     return number if number is not None and number < 1e12 else None
 
 
-def _number(source: Any, paths: Iterable[str]) -> float | None:
+@cache
+def _outer_keys(paths: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(path.partition("/")[0] for path in paths)
+
+
+def _number(source: Any, paths: tuple[str, ...]) -> float | None:
+    if type(source) is dict and _outer_keys(paths).isdisjoint(source):
+        return None  # The usual case, so kept cheap.
     for path in paths:
-        if type(source) is dict and path.partition("/")[0] not in source:
-            continue  # The usual case, so kept cheap.
         value = pick(source, path)
         if type(value) is str and _DECIMAL.fullmatch(value):  # A Decimal that came as JSON.
             value = float(value)
@@ -153,6 +159,6 @@ def _number(source: Any, paths: Iterable[str]) -> float | None:
     return None
 
 
-def _count(source: Any, paths: Iterable[str]) -> int | None:
+def _count(source: Any, paths: tuple[str, ...]) -> int | None:
     number = _number(source, paths)
     return None if number is None else int(number)

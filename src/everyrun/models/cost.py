@@ -197,12 +197,13 @@ class Charges:
         """Charge an attempt that the provider may bill. `sent` and `received` are in bytes."""
         # An alias may be answered by a more expensive model.
         price = price_at(self._endpoint, pick(body, "model"))
-        usage = Usage.unknown(calls)
         if reported := pick(body, "usage"):
             tier = pick(body, "service_tier") or pick(reported, "service_tier")
             usage = read_usage(reported, partial(price.of, tier=tier) if price else None)
             if price and pick(reported, "cost") is None and (fee := price.of_tools(body)) != 0:
                 usage += Usage(cost=fee)
+        else:
+            usage = Usage.unknown(calls)
         # No text has more tokens than bytes.
         most = price.of(Usage(1, sent, received)) if price and usage.cost is None else None
         self._charge(usage, most)

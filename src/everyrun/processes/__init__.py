@@ -57,5 +57,5 @@ from everyrun.processes.user_code.logs import (
 )
 from everyrun.processes.user_code.module_state import StateWatch, reachable
 from everyrun.processes.user_code.patches import patched
-from everyrun.processes.user_code.pauses import running_time, time_limit
+from everyrun.processes.user_code.pauses import TimeLimit, running_time
 from everyrun.processes.user_code.threads import JobThread, run_sync

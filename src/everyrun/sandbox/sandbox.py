@@ -320,7 +320,7 @@ class Sandbox:
         earlier, self._in_call = self.poll_here(), True
         try:
             # Copied, so that a tool cannot alter the transcript or what other trials are given.
-            bound = tool.bind(copy.deepcopy(arguments))
+            bound = tool.bind(_copied(arguments))
             with self.database.transaction() if "db" in tool.info.wants else nullcontext() as db:
                 result = ToolResult(
                     tool.run(bound, {"db": db, **self._tool_context()}, self._worker)
@@ -339,8 +339,12 @@ class Sandbox:
         return result
 
     def _tool_context(self) -> dict[str, Any]:
-        context = copy.deepcopy(self._task.context)
+        context = _copied(self._task.context)
         return {"now": self._task.now, "context": context, "services": dict(self.services)}
+
+
+def _copied(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {n: v if isinstance(v, str | int) else copy.deepcopy(v) for n, v in values.items()}
 
 
 @contextmanager

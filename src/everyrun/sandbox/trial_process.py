@@ -19,9 +19,9 @@ from everyrun.processes import (
     NeedsIsolation,
     RpcError,
     Terminal,
+    TimeLimit,
     connected_child,
     keeping_output,
-    time_limit,
     trial_command,
 )
 from everyrun.records import AgentCrashed, InfrastructureError, Outage, Refused, StopRun, ToolSpec
@@ -128,7 +128,7 @@ class TrialProcess:
                 if is_idle and not self._stopped:
                     self._stopped, work_ended = True, self._has_agent
                     seconds = _EXIT_SECONDS + (0 if self._has_agent else GRACE_SECONDS)
-                    async with time_limit(seconds):
+                    async with TimeLimit(seconds):
                         work_ended = await self._channel.call("finish", not self._has_agent)
                         await self._child.process.wait()
         except ChannelClosed:
@@ -214,7 +214,7 @@ class TrialProcess:
 
     async def _load(self, subject: str, method: str, *arguments: Any) -> Any:
         try:
-            async with time_limit(_LOADING_SECONDS):
+            async with TimeLimit(_LOADING_SECONDS):
                 return await self._channel.call(method, *arguments)
         except TimeoutError:
             raise InfrastructureError(f"{subject} did not load in {_LOADING_SECONDS} s.") from None

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from everyrun.processes import GRACE_SECONDS, JobThread, time_limit
+from everyrun.processes import GRACE_SECONDS, JobThread, TimeLimit
 from everyrun.records import Change, InfrastructureError, ToolSpec
 
 T = TypeVar("T")
@@ -81,7 +81,7 @@ async def settled(thread: JobThread, tool_seconds: float) -> bool:
 async def in_time(work: Awaitable[T], seconds: float, subject: str) -> T:
     """The work's result. Raises InfrastructureError, naming `subject`, if it takes too long."""
     try:
-        async with time_limit(seconds) as timeout:
+        async with TimeLimit(seconds) as timeout:
             return await work
     except TimeoutError:
         if not timeout.expired():

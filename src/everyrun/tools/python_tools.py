@@ -69,7 +69,7 @@ class PythonTool:
         except pydantic.ValidationError as invalid:
             problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in invalid.errors())
             raise ToolError(f"Invalid arguments. {'; '.join(problems)}") from None
-        return {name: value for name, (_, value) in zip(self._names, parsed, strict=True)}
+        return dict(zip(self._names, vars(parsed).values(), strict=True))
 
     def run(self, bound: Mapping[str, Any], offered: Mapping[str, Any], thread: JobThread) -> str:
         """From inside a job of the thread, call the function and return its result as text."""

@@ -109,7 +109,7 @@ class TreeDiff:
         self._old, self._new, self._parents = old, new, parents
         self._changed = new.changed_since(old)
         self._maybe_changed = parents.leading_to(self._changed)
-        self._same_format = _format(old) == _format(new)
+        self._same_format = 1 not in self._changed or _format(old) == _format(new)
 
     def cells(self, old_root: int | None, new_root: int | None) -> list[StoredRow]:
         """Both versions of each row of a table that differs, and perhaps of a few more rows."""

@@ -12,8 +12,8 @@ import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, field
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from sqlite3 import DatabaseError
 
@@ -99,7 +99,7 @@ class PageImage:
         return changed.union(range(min(self.count, old.count) + 1, max(self.count, old.count) + 1))
 
     def with_pages(self, pages: Mapping[int, bytes], count: int) -> "PageImage":
-        return replace(self, count=count, pages={**self.pages, **pages})
+        return PageImage(self.template, self.size, count, {**self.pages, **pages})
 
 
 class TrialFile:
@@ -128,6 +128,8 @@ class TrialFile:
             stamp = self._read_main()
             if (self._main, *logs) == self._source:
                 return self._image
+            if self._main is self._template:  # A log alone is whole, thanks to its checksums.
+                break
             if self._read_logs() == logs and stamp_of(self._status()) == stamp:
                 break
         image = self._log.applied_to(_rolled_back(self._main, logs[0]), logs[1])
@@ -263,10 +265,15 @@ def _checksum(data: bytes, order: str, first: int, second: int) -> tuple[int, in
 _cached_checksum = lru_cache(1024)(_checksum)
 
 
+@cache
+def _carried_sums(size: int) -> tuple[tuple[int, int], tuple[int, int]]:
+    """What a 1 in each of the two starting sums adds to the checksum of that many bytes."""
+    return _checksum(bytes(size), "<", 1, 0), _checksum(bytes(size), "<", 0, 1)
+
+
 def _page_checksum(page: bytes, order: str, first: int, second: int) -> tuple[int, int]:
     """`_checksum` of a page. It is linear, so the page's share is cached for other trials."""
-    own, blank = _cached_checksum(page, order, 0, 0), bytes(len(page))
-    a, b = _cached_checksum(blank, order, 1, 0), _cached_checksum(blank, order, 0, 1)
+    own, (a, b) = _cached_checksum(page, order, 0, 0), _carried_sums(len(page))
     return (
         (own[0] + first * a[0] + second * b[0]) & _WORD,
         (own[1] + first * a[1] + second * b[1]) & _WORD,

@@ -22,6 +22,8 @@ _OWN_TABLES = re.compile(r"sqlite_(sequence|stat\d)")
 
 Rows = Mapping[Values, Values]
 """By place."""
+_Versions = tuple[Values | None, Values | None]
+"""A row at the start, and at the last poll."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -100,12 +102,14 @@ class PageTracker:
         self._parents = PageParents(template.parents)
         self._start = self.latest = template.snapshot
         self._last_write: _PolledChanges | None = None
+        self._touched: dict[str, dict[Values, _Versions]] | None = {}
+        """Each row that a poll has compared. None if that does not tell all that has changed."""
         self._damage: str | None = None
 
     def begin(self) -> None:
         """Make the present state the start state."""
         self.poll()
-        self._start, self._last_write = self.latest, None
+        self._start, self._last_write, self._touched = self.latest, None, {}
 
     def poll(self) -> list[Change]:
         """The changes since the last poll, or [] if unreadable: a writer may be halfway through."""
@@ -139,9 +143,8 @@ class PageTracker:
                 raise DatabaseError(self._damage)
             if old is new:
                 return []
-            write, indexed = self._last_write, any(e.terms for e in new.catalog.layouts.values())
-            if write and write.before is old and write.after is new and not indexed:
-                return list(write.changes)
+            if self._touched is not None:
+                return _diff_touched(new.catalog, self._touched)
             comparison = TreeDiff(old.image, new.image, self._parents)
             return self._diff(old, new, comparison, thorough=True)
         except DatabaseError as error:
@@ -177,9 +180,15 @@ class PageTracker:
         changes = [] if was is now else diff_rows(SCHEMA_TABLE, was.objects, now.objects)
         for name in places:
             changes += _diff_table(was.layouts.get(name), before, now.layouts.get(name), after)
-        for name in places if thorough or not changes else ():
-            if (layout := now.layouts.get(name)) and layout.terms and name in was.layouts:
+        indexes = [each for name in places if (each := now.layouts.get(name)) and each.terms]
+        for layout in indexes if thorough or not changes else ():
+            if layout.table.name in was.layouts:
                 changes += self._diff_index(layout, old, new)
+        if was is not now or indexes or None in places.values():
+            self._touched = None
+        elif self._touched is not None:
+            for name in places:
+                _add_versions(self._touched.setdefault(name, {}), before[name], after[name])
         return changes
 
     def _read(
@@ -243,8 +252,26 @@ def _changed_places(
         with suppress(UnicodeError):  # A key that is not valid text cannot be asked for.
             width = len(layout.place)
             found = {cell.place(width) for cell in cells.get(layout.stored_in, ())}
-            return sorted(found, key=lambda place: [(type(part).__name__, part) for part in place])
+            return sorted(found, key=_order)
     return None
+
+
+def _order(place: Values) -> list[tuple[str, object]]:
+    return [(type(part).__name__, part) for part in place]
+
+
+def _add_versions(rows: dict[Values, _Versions], before: Rows, after: Rows) -> None:
+    for place in {*before, *after}:
+        rows[place] = rows[place][0] if place in rows else before.get(place), after.get(place)
+
+
+def _diff_touched(catalog: Catalog, touched: Mapping[str, dict[Values, _Versions]]) -> list[Change]:
+    changes = []
+    for name, rows in sorted(touched.items()):
+        places, layout = sorted(rows, key=_order), catalog.layouts[name]
+        was, now = ({at: row for at in places if (row := rows[at][n])} for n in (0, 1))
+        changes += _diff_table(layout, {name: was}, layout, {name: now})
+    return changes
 
 
 def _diff_table(

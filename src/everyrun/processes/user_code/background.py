@@ -67,11 +67,9 @@ class Background:
         self._marker: str | None = None
         self._sessions: set[int] = set()
 
-    @contextmanager
-    def tracking(self) -> Iterator[None]:
+    def tracking(self) -> AbstractContextManager[None]:
         """Whatever is started inside belongs to this."""
-        with _owned_by(self):
-            yield
+        return _owned_by(self)
 
     def add(self, work: _Work) -> None:
         self._work.append(work)
@@ -210,7 +208,7 @@ def _submit(
 ) -> Any:
     """The job is tracked, and not the pool's threads, which outlive it."""
     with untracked():
-        future: Future[Any] = submit(pool, owner.tracking()(partial(job, *args, **kwargs)))
+        future: Future[Any] = submit(pool, _owned_by(owner)(partial(job, *args, **kwargs)))
     owner.add_while(lambda: not future.done())
     return future
 

@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 _SHORTEST_WAIT_SECONDS = 0.01
 
@@ -28,24 +29,29 @@ def pause() -> Iterator[None]:
         _state = paused + time.monotonic() - since, None
 
 
-@asynccontextmanager
-async def time_limit(seconds: float | None) -> AsyncIterator[asyncio.Timeout]:
-    """As `asyncio.timeout`, by `running_time`."""
-    loop, end = asyncio.get_running_loop(), running_time() + (seconds or 0)
-    timer: asyncio.TimerHandle | None = None
+class TimeLimit:
+    """As `asyncio.timeout`, by `running_time`. None is no limit."""
 
-    def check() -> None:
-        nonlocal timer
+    def __init__(self, seconds: float | None) -> None:
+        self._seconds = seconds
+        self._timeout = asyncio.timeout(None)
+        self._timer: asyncio.TimerHandle | None = None
+
+    async def __aenter__(self) -> asyncio.Timeout:
+        if self._seconds is not None:
+            self._check_in(self._seconds, running_time() + self._seconds)
+        return await self._timeout.__aenter__()
+
+    async def __aexit__(self, *error: Any) -> None:
+        if self._timer:
+            self._timer.cancel()
+        await self._timeout.__aexit__(*error)
+
+    def _check_in(self, seconds: float, end: float) -> None:
+        self._timer = asyncio.get_running_loop().call_later(seconds, self._check, end)
+
+    def _check(self, end: float) -> None:
         if (left := end - running_time()) > 0:
-            timer = loop.call_later(max(left, _SHORTEST_WAIT_SECONDS), check)
+            self._check_in(max(left, _SHORTEST_WAIT_SECONDS), end)
         else:
-            timeout.reschedule(0)
-
-    async with asyncio.timeout(None) as timeout:
-        if seconds is not None:
-            timer = loop.call_later(seconds, check)
-        try:
-            yield timeout
-        finally:
-            if timer:
-                timer.cancel()
+            self._timeout.reschedule(0)

@@ -14,7 +14,7 @@ from typing import IO, Any, Protocol, TypeVar
 
 from pydantic_core import to_jsonable_python
 
-from everyrun.processes import RpcError, tail, time_limit
+from everyrun.processes import RpcError, TimeLimit, tail
 from everyrun.records import InfrastructureError, ToolSpec
 
 T = TypeVar("T")
@@ -99,7 +99,7 @@ class Connection:
         either: list[asyncio.Future[Any]] = [working, *exited]
         try:
             with suppress(TimeoutError):
-                async with time_limit(seconds):
+                async with TimeLimit(seconds):
                     await asyncio.wait(either, return_when="FIRST_COMPLETED")
             if not any(each.done() for each in either):
                 hint = "If it is only slow, raise --tool-timeout"
