@@ -18,7 +18,7 @@ tasks:
   - {id: refuse, request: Take ticket 1., expect: {changes: [], says: [done]}}
 """
 TOOLS = '''
-import sqlite3
+import os, shutil, sqlite3
 from contextlib import closing, suppress
 from everyrun import tool
 
@@ -33,6 +33,15 @@ def take():
 
 def by_itself(conversation):
     write()
+    return "done"
+
+def while_the_application_is_live(conversation):
+    os.utime({address!r})
+    return by_itself(conversation)
+
+def in_a_copy_of_its_own(conversation):
+    with closing(sqlite3.connect(shutil.copy({address!r}, "mine.db"))) as db, db:
+        db.execute("UPDATE tickets SET owner = 'b'")
     return "done"
 
 def by_a_tool(conversation):
@@ -72,6 +81,17 @@ def test_the_original_is_known_by_a_uri_and_a_migration_ahead(own):
     with pytest.raises(EveryrunError, match="not the trial's copy"):
         play(own, address=own.as_uri(), schema=f"{SCHEMA} ALTER TABLE tickets ADD due;")
     assert owner(own) == "a"
+
+
+def test_the_original_is_known_though_it_was_written_to_during_the_run(own):
+    with pytest.raises(EveryrunError, match="not the trial's copy"):
+        play(own, "while_the_application_is_live")
+    assert owner(own) == "a"
+
+
+def test_a_copy_that_was_made_during_the_run_may_be_written(own):
+    assert play(own, "in_a_copy_of_its_own").exit_status == 0
+    assert (owner(own), owner("mine.db")) == ("a", "b")
 
 
 def test_the_original_may_be_read(own):

@@ -4,10 +4,12 @@ An address in code or in a configuration file cannot be replaced as a variable c
 it would write to the user's database, and its trial would look as if it had written nothing.
 """
 
+import ctypes
 import functools
 import os
 import re
 import sqlite3
+import struct
 import sys
 import time
 from collections.abc import Collection, Iterator, Mapping
@@ -20,6 +22,8 @@ from everyrun.processes.environment.unusable import file_named
 SCRATCH_PREFIX = "everyrun-scratch-"
 """Starts the name of each folder that holds a template and its copies."""
 
+_STATX_BTIME, _STATX_BYTES = 0x800, 256
+_MASK_AND_BTIME = struct.Struct("=I76xqI")
 _NO_WRITES = re.compile(r"^file:.*[?&](mode=(ro|memory)|immutable=1)\b")
 _COLUMNS = """
     SELECT t.name, c.name FROM sqlite_master AS t, pragma_table_info(t.name) AS c
@@ -55,7 +59,7 @@ class OriginalGuard:
     def is_original(self, path: Path) -> bool:
         if str(path) in self._allowed or SCRATCH_PREFIX in str(path):
             return False
-        if not path.is_file() or path.stat().st_ctime >= self._since:
+        if not path.is_file() or _made_at(path) >= self._since:
             return False
         found = _read_columns(path)
         # The original may be a migration ahead or behind, so neither need match in full.
@@ -65,6 +69,21 @@ class OriginalGuard:
             if 2 * len(found.get(name, set()).intersection(columns)) > len(columns)
         ]
         return 2 * len(alike) > len(self._tables)
+
+
+def _made_at(path: Path) -> float:
+    """When the file at this absolute path was made, or last changed if the system does not say.
+
+    The original may change during a run, as its application may be running too.
+    """
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "statx"):
+        found = ctypes.create_string_buffer(_STATX_BYTES)
+        libc.statx(0, os.fsencode(path), 0, _STATX_BTIME, found)
+        given, seconds, nanoseconds = _MASK_AND_BTIME.unpack_from(found)
+        if given & _STATX_BTIME:
+            return float(seconds + nanoseconds / 10**9)
+    status = path.stat()
+    return getattr(status, "st_birthtime", status.st_ctime)
 
 
 def _read_columns(path: Path) -> dict[str, set[str]]:
