@@ -1,6 +1,9 @@
 import os
 import signal
 import socket
+import subprocess
+import sys
+from contextlib import suppress
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
@@ -9,6 +12,18 @@ from support.suites import cli, spawn
 
 from everyrun.report.site import write_site
 from everyrun.store import Store
+
+SIGNAL_IN_A_RESPONSE = """
+import os, signal
+from everyrun.cli.app import main
+from everyrun.tools.loopback import HttpResponse
+
+async def interrupted(*_):
+    os.kill(os.getpid(), signal.SIGTERM)
+
+HttpResponse.__call__ = interrupted
+main()
+"""
 
 
 def get(url, path, host=None):
@@ -103,6 +118,18 @@ def test_view_starts_at_the_run_and_ends_quietly(samples):
         finally:
             process.send_signal(signal.SIGTERM)
         assert (process.stderr.read(), process.wait()) == ("Press Ctrl-C to stop.\n", 0)
+
+
+@pytest.mark.slow
+def test_view_ends_at_a_signal_that_comes_while_it_answers():
+    command = [sys.executable, "-c", SIGNAL_IN_A_RESPONSE, "view"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            with suppress(OSError):
+                get(process.stderr.readline().split()[-1], "/")
+            assert process.wait(timeout=60) == 0
+        finally:
+            process.kill()
 
 
 def test_a_port_in_use_is_explained():

@@ -90,6 +90,7 @@ def view(
     import webbrowser
 
     from everyrun.cli.output import print_notice
+    from everyrun.processes import run_sync
     from everyrun.report.site import LiveSite, run_page, serve_site
     from everyrun.store import Store, store_folder
 
@@ -109,4 +110,4 @@ def view(
             await asyncio.Event().wait()
 
     with suppress(KeyboardInterrupt):
-        asyncio.run(serve())
+        run_sync(serve())  # On this thread, the server would take a signal for a request's error.
