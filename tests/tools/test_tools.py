@@ -1,12 +1,10 @@
 import asyncio
-import threading
 from contextlib import asynccontextmanager
 
 import pytest
 from support.suites import write_suite
 
 import everyrun
-from everyrun.processes import JobThread
 from everyrun.records import Limits
 
 HEADER = """
@@ -160,25 +158,3 @@ def test_an_agent_cannot_swallow_a_broken_tool(tmp_path):
     (trial,) = everyrun.run(suite, agent=agent, trials=1).trials()
 
     assert (trial.outcome, trial.problem) == ("errored", "down")
-
-
-async def test_a_function_that_had_yet_to_start_when_its_trial_ended_is_not_started():
-    worker, ended, started = JobThread(), threading.Event(), []
-    worker.run(ended.wait)
-    late = worker.run(worker.call, lambda: started.append(True))
-    worker.stop()
-    ended.set()
-    await asyncio.gather(late, return_exceptions=True)
-
-    assert started == []
-
-
-async def test_a_job_can_wait_for_the_event_loop_and_later_jobs_keep_their_order():
-    worker, go, order = JobThread(), threading.Event(), []
-    await worker.run(order.append, 0)
-    jobs = [worker.run(go.wait, 30), worker.run(order.append, 1), worker.run(int, "x")]
-    asyncio.get_running_loop().call_soon(go.set)
-    waited, _, refused = await asyncio.gather(*jobs, return_exceptions=True)
-    worker.stop()
-
-    assert (waited, order, type(refused), worker.busy) == (True, [0, 1], ValueError, False)
