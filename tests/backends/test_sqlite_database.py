@@ -1,6 +1,7 @@
 """A trial's SQLite file: who is seen writing to it, at what cost, and how it is set up."""
 
 import os
+import random
 import sqlite3
 import subprocess
 import sys
@@ -452,3 +453,30 @@ def test_setup_may_come_in_any_order_but_must_leave_no_dangling_reference(start)
     assert start(sql.format(2))[0].query("SELECT * FROM lines") == [[2]]
     with pytest.raises(InputError, match=r'suite\.yaml:5: .*row 1 of "lines"'):
         start(sql.format(3))
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "(id INTEGER PRIMARY KEY, n)",
+        "(id TEXT COLLATE NOCASE PRIMARY KEY, n)",
+        "(id PRIMARY KEY, n) WITHOUT ROWID",
+        "(id, n)",
+    ],
+)
+def test_the_net_changes_are_the_same_however_often_it_was_polled(start, table):
+    setup = f"CREATE TABLE t {table}; INSERT INTO t VALUES (1, 0), (2, 0), (3, 1), (4, NULL);"
+    (often, one), (once, other), chance = start(setup), start(setup), random.Random(0)
+    writes = [
+        "REPLACE INTO t VALUES (:id, :n)",
+        "UPDATE t SET n = :n WHERE id = :id",
+        "UPDATE OR REPLACE t SET id = :n + 1 WHERE id = :id",
+        "DELETE FROM t WHERE id = :id",
+    ]
+    for step in range(60):
+        write, values = chance.choice(writes), {"id": chance.randint(1, 6), "n": step % 3}
+        one.execute(write, values)
+        other.execute(write, values)
+        often.poll()
+
+    assert often.net_changes() == once.poll() != []
