@@ -41,7 +41,7 @@ async def test_a_job_can_wait_for_the_event_loop_and_later_jobs_keep_their_order
 
 
 async def test_brief_jobs_run_in_turn_each_on_its_own_thread(workers, monkeypatch):
-    monkeypatch.setattr(batches, "_CHECK_SECONDS", 600)
+    monkeypatch.setattr(batches, "_FIRST_CHECK_SECONDS", 600)
     events = []
 
     def job(number):

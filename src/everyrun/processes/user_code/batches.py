@@ -20,7 +20,7 @@ Answer = Callable[[], None]
 Start = Callable[[Callable[[Answer], None]], None]
 """Sets a job going on its thread, which calls the given function when the job has ended."""
 
-_CHECK_SECONDS = 0.005
+_FIRST_CHECK_SECONDS = 0.001
 _BUSY_SHARE = 0.5
 _BATCH_SECONDS, _SECONDS_PER_JOB = 0.05, 0.002
 """A batch runs in turn for this long at most, and this much longer for each job that has ended."""
@@ -54,7 +54,7 @@ class _Batch:
         self._is_over = False
         self._lock = threading.Lock()
         self._began, self._cpu_before = time.monotonic(), time.process_time()
-        self._timer = loop.call_later(_CHECK_SECONDS, self._check)
+        self._timer = loop.call_later(_FIRST_CHECK_SECONDS, self._check)
 
     def start_next(self) -> None:
         self._starts.popleft()(self._job_ended)
@@ -75,9 +75,12 @@ class _Batch:
         cpu, elapsed = time.process_time() - self._cpu_before, time.monotonic() - self._began
         allowed = _BATCH_SECONDS + _SECONDS_PER_JOB * len(self._answers)
         if elapsed < allowed and cpu >= _BUSY_SHARE * elapsed:
-            self._timer = self._loop.call_later(_CHECK_SECONDS, self._check)
+            self._timer = self._loop.call_later(min(3 * elapsed, allowed - elapsed), self._check)
         else:
             self._end()
+            waiting = _queued[self._loop]
+            while waiting:  # They have been held up too.
+                waiting.popleft()(self._job_ended)
 
     def _end(self) -> None:
         """Answer the jobs that have ended. The rest start at once, and are answered as they end."""
