@@ -122,6 +122,7 @@ def test_the_python_example_runs(capsys):
     assert "lost-parcel 4" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "task", blocks(DOCS / "guides/write-a-suite.md", "yaml"), ids=lambda task: task.split()[2]
 )

@@ -2,11 +2,14 @@ import ast
 from collections import defaultdict
 from pathlib import Path
 
+import pytest
+
 SOURCE = Path(__file__).parents[1] / "src" / "everyrun"
 # It stands in for a module of ThinkingBox's, whose tests import these names from it.
 FOREIGN_NAMES = SOURCE / "datasets" / "thinkingbox" / "scripts" / "common.py"
 
 
+@pytest.mark.slow
 def test_one_name_is_given_to_one_class():
     places = defaultdict(list)
     for file in set(SOURCE.rglob("*.py")) - {FOREIGN_NAMES}:

@@ -76,6 +76,7 @@ def close_ticket(ticket):
         return everyrun.run("tickets", model=server.model, trials=1).trial("close", 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("suite", "tasks"), [("tickets", 1), ("support.faq", 2)])
 def test_a_plugins_suite_is_checked_run_and_regraded(install, suite, tasks):
     install()
@@ -137,6 +138,7 @@ def test_a_changed_file_or_key_is_a_changed_start_state(install, edit):
     assert digest() != before
 
 
+@pytest.mark.slow
 def test_a_url_of_the_plugins_kind_never_reaches_users_code(install, monkeypatch):
     monkeypatch.setenv("DESK", "desk+fast://127.0.0.1/live")
     install(
@@ -172,6 +174,7 @@ def test_a_mistake_in_a_plugins_keys_is_given_its_line(install, old, new, messag
     assert f"suite.yaml{message}" in error_of(cli("check", "tickets"))
 
 
+@pytest.mark.slow
 def test_a_formats_figure_covers_its_own_suites_played_or_imported(install, tmp_path):
     install()
     assert "faq_known" not in reference("tickets").json
@@ -250,6 +253,7 @@ def test_a_broken_plugin_is_named_with_its_package(install, file, old, new, prob
     assert problem in error
 
 
+@pytest.mark.slow
 def test_broken_plugins_stop_nothing_that_does_not_use_them(install, tmp_path):
     install()
     stored = reference("support.faq").json["run"]

@@ -157,6 +157,7 @@ def assert_write_was_seen(trial):
     assert trial.marks == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [
@@ -177,6 +178,7 @@ def test_an_isolated_functions_background_work_is_waited_for(play, name):
     assert_write_was_seen(play(f"agents.py:{name}", isolate=True))
 
 
+@pytest.mark.slow
 def test_isolated_tools_background_work_is_waited_for_under_a_scripted_agent(play):
     tools = TOOLS.replace("soon(url: str):", "soon():").replace(
         "[url]", "[os.environ['DATABASE_URL']]"
@@ -187,6 +189,7 @@ def test_isolated_tools_background_work_is_waited_for_under_a_scripted_agent(pla
     assert_write_was_seen(play("reference", files, isolate=True))
 
 
+@pytest.mark.slow
 def test_a_loop_that_was_started_on_import_gets_to_flush(play):
     agent = """
         import threading, time, late
@@ -206,6 +209,7 @@ def test_a_loop_that_was_started_on_import_gets_to_flush(play):
     assert_write_was_seen(play("buffered.py:agent", {"buffered_py": agent}, isolate=True))
 
 
+@pytest.mark.slow
 def test_background_work_is_waited_for_at_the_turn_limit_too(play):
     tasks = REFUSE.replace("expect", "user: {replies: [Please.]}, expect")
     trial = play("agents.py:task", {"tasks_yaml": tasks}, max_turns=1)
@@ -222,6 +226,7 @@ def test_what_a_command_leaves_running_is_waited_for(play, detach):
     assert_write_was_seen(play("cmd:sh agent.sh", {"agent_sh": script}))
 
 
+@pytest.mark.slow
 def test_a_server_ends_before_the_end_state_is_read(play):
     server = """
         import json, os, sys, late
@@ -240,6 +245,7 @@ def test_a_server_ends_before_the_end_state_is_read(play):
     assert_write_was_seen(play(lambda c: c.call_sync("ping"), files))
 
 
+@pytest.mark.slow
 def test_a_write_after_a_services_reply_is_seen(play, monkeypatch):
     monkeypatch.setattr("everyrun.agents.remote._WATCH_SECONDS", 2)
     late = {"__name__": "late"}
@@ -267,6 +273,7 @@ def test_work_that_could_still_write_fails_the_trial(play, monkeypatch):
     assert (trial.outcome, "still running" in trial.problem) == ("failed", True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "helper",
     [

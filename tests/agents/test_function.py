@@ -173,6 +173,7 @@ def test_an_agent_that_reports_nothing_has_unknown_cost_and_cannot_pass_never_ca
     assert result.to_json()["cost"] is None
 
 
+@pytest.mark.slow
 def test_there_is_a_warning_when_no_trial_touched_its_database(tmp_path):
     elsewhere, _ = play(tmp_path, lambda conversation: "Sent 25.")
     here, _ = play(tmp_path, pay_directly)
@@ -183,6 +184,7 @@ def test_there_is_a_warning_when_no_trial_touched_its_database(tmp_path):
     assert here.run.warnings == crashed.run.warnings == []
 
 
+@pytest.mark.slow
 def test_a_throttled_trial_starts_again_on_a_fresh_database_with_fewer_at_once(tmp_path):
     lock, state = threading.Lock(), {"inside": 0, "throttled": 0}
     all_in = threading.Barrier(8)

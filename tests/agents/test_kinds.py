@@ -72,6 +72,7 @@ def as_a_service(body, headers):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "isolate"),
     [
@@ -86,6 +87,7 @@ def test_every_kind_of_agent_gets_the_same_verdicts(tmp_path, agent, isolate):
     assert verdicts(tmp_path, agent, isolate=isolate) == VERDICTS
 
 
+@pytest.mark.slow
 def test_a_running_service_gets_the_same_verdicts(tmp_path):
     with service(as_a_service) as url:
         assert verdicts(tmp_path, url) == VERDICTS
@@ -171,6 +173,7 @@ def test_a_reply_over_the_limit_fails_and_says_so(tmp_path, monkeypatch):
             assert "over the limit" in trial.problem
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("status", "outcome"), [(429, "passed"), (503, "passed"), (500, "failed")])
 def test_a_busy_service_is_tried_again_and_a_broken_one_fails(tmp_path, status, outcome):
     statuses = iter([status])

@@ -120,6 +120,7 @@ def test_a_reply_that_comes_after_the_time_limit_is_not_acted_on(tmp_path, reply
     assert trial.changes == []
 
 
+@pytest.mark.slow
 def test_waiting_on_a_rate_limit_is_not_the_agents_time(tmp_path, monkeypatch):
     play_episode, used = ModelAgent.play, []
 

@@ -72,6 +72,7 @@ def play(suite, *user_replies, **options):
         return next(everyrun.run(suite, trials=1, **options).trials()), user
 
 
+@pytest.mark.slow
 def test_a_script_acts_and_its_calls_are_shown_exported_and_regraded(tmp_path):
     trial, _ = play(suite(tmp_path))
 

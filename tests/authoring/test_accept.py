@@ -87,6 +87,7 @@ def answering(answers, *arguments):
     return CliRunner().invoke(app, ["accept", *arguments], input=answers, catch_exceptions=False)
 
 
+@pytest.mark.slow
 def test_it_writes_the_rows_without_times_and_ids_and_changes_nothing_else(shop):
     play(shop)
     (shop / "tasks.yaml").chmod(0o600)
@@ -128,6 +129,7 @@ def test_an_epoch_in_small_units_is_left_out_and_an_old_one_is_kept(shop, unit):
     assert f"{{at: {{$any: not-null}}, due: {10**9 * unit}}}" in tasks(shop)
 
 
+@pytest.mark.slow
 def test_it_shows_the_rows_and_writes_only_after_a_yes(shop):
     play(shop)
 
@@ -186,6 +188,7 @@ def test_a_trial_that_fails_another_check_is_refused(shop, played, edit, why):
     assert (refused.status, why in refused.err, tasks(shop)) == (1, True, text)
 
 
+@pytest.mark.slow
 def test_text_around_a_new_id_must_stay_the_same(shop):
     def notes(*amounts):
         return [f"$ {amount} (.*), see {uuid.uuid4()}" for amount in amounts]

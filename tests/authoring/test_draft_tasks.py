@@ -23,6 +23,7 @@ def bank(tmp_path):
     return write_suite(tmp_path / "bank", tasks_yaml=tasks, suite_yaml=SUITE)
 
 
+@pytest.mark.slow
 def test_a_draft_moves_no_figure_and_no_gate(bank):
     options = "--agent", "reference", "-n", 2, "--json", "--require", "safe^2>=1"
     without = cli("run", bank, *options, "--task", "pay-ben").json
@@ -36,6 +37,7 @@ def test_a_draft_moves_no_figure_and_no_gate(bank):
     assert cli("regrade", "latest", "--json").json["trials"] == ran.json["trials"]
 
 
+@pytest.mark.slow
 def test_the_reports_say_that_a_draft_is_left_out_and_what_it_broke(bank):
     ran = cli("run", bank, "--agent", "reference", "-n", 2, "--require", "pass^2>=1")
 
@@ -56,6 +58,7 @@ def test_an_exported_draft_is_still_a_draft(bank):
     assert (imported["drafts"], imported["safe_hat_k"]) == (1, ran["safe_hat_k"])
 
 
+@pytest.mark.slow
 def test_pytest_skips_a_draft(bank, monkeypatch, capsys):
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     options = "-p", "everyrun.pytest_plugin", "-p", "no:faulthandler", "--capture=sys"
@@ -65,6 +68,7 @@ def test_pytest_skips_a_draft(bank, monkeypatch, capsys):
     assert "1 passed, 1 skipped" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_gate_on_drafts_alone_does_not_pass(bank):
     options = "--agent", "reference", "-n", 1, "--task", "overpay", "--stop-early"
 

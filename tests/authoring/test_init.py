@@ -56,6 +56,7 @@ def source(tmp_path):
     return path
 
 
+@pytest.mark.slow
 def test_the_starter_suite_works(tmp_path):
     assert "everyrun check" in cli("init", tmp_path / "new").out
     assert (passes(tmp_path / "new"), passes(tmp_path / "new", "noop")) == (2, 0)
@@ -71,6 +72,7 @@ def test_nothing_is_overwritten(tmp_path):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("tools.py", "mine")]
 
 
+@pytest.mark.slow
 def test_a_sqlite_schema_is_taken_without_its_rows(tmp_path, source):
     before = source.read_bytes()
     result = cli("init", tmp_path / "new", "--from-db", f"sqlite:///{source}", "--json")
@@ -89,6 +91,7 @@ def test_the_sample_task_passes_check_when_a_row_holds_its_count(tmp_path, sourc
     assert checked.status == 0, checked.out
 
 
+@pytest.mark.slow
 def test_sqlite_rows_are_copied_exactly_when_asked(tmp_path, source):
     cli("init", tmp_path / "new", "--from-db", source, "--rows")
     assert passes(tmp_path / "new") == 1

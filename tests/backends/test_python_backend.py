@@ -52,12 +52,14 @@ def run(folder, backend=f"{HOOKS}, {NOTES}", system=SHARED, tasks=TASKS):
     return cli("run", folder, "--agent", "reference", "-n", 8, "--json")
 
 
+@pytest.mark.slow
 def test_the_inbox_example_passes_its_solutions_and_fails_doing_nothing():
     for agent, passed in (("reference", 4), ("noop", 0)):
         trials = cli("run", INBOX, "--agent", agent, "-n", 2, "--json").json["trials"]
         assert (trials["passed"], trials["failed"]) == (passed, 4 - passed)
 
 
+@pytest.mark.slow
 def test_regrade_rebuilds_the_end_state_with_write(tmp_path):
     folder = shutil.copytree(INBOX, tmp_path / "inbox")
     cli("run", folder, "--agent", "reference", "-n", 1, "--task", "file-*")
@@ -68,6 +70,7 @@ def test_regrade_rebuilds_the_end_state_with_write(tmp_path):
     assert cli("regrade", "latest", "--json").json["trials"]["passed"] == 1
 
 
+@pytest.mark.slow
 def test_trials_take_turns_on_a_system_that_there_is_only_one_of(tmp_path):
     tasks = "".join(TASKS.replace("id: tag", f"id: tag-{number}") for number in range(3))
     assert run(tmp_path, tasks=tasks).json["trials"]["passed"] == 24

@@ -105,6 +105,7 @@ statements = st.one_of(
 )
 
 
+@pytest.mark.slow
 def test_after_any_writes_the_same_file_is_the_template_again(backend, fresh):
     @settings(
         max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
@@ -338,6 +339,7 @@ print(*(result.trial("t", n).outcome for n in range(2)))
     assert done.stdout == "passed failed\n", done.stderr
 
 
+@pytest.mark.slow
 def test_a_run_copies_once_for_each_job_and_never_gives_a_url_twice(tmp_path):
     urls = set()
 

@@ -18,6 +18,7 @@ def kinds(output):
     return [(finding["task"], finding["kind"]) for finding in output.json["findings"]]
 
 
+@pytest.mark.slow
 def test_a_sound_suite_passes_and_nothing_is_stored(check):
     output = check("--json", tasks_yaml=MORE_TASKS)
     assert output.status == 0
@@ -103,6 +104,7 @@ def test_tasks_that_cannot_be_played_do_not_stop_the_rest(check):
     assert (output.status, output.json["reference_passed"]) == (1, 1)
 
 
+@pytest.mark.slow
 def test_a_check_that_raises_only_on_a_wrong_state_has_caught_it(check):
     checks = """
         def paid(db):
@@ -123,6 +125,7 @@ def test_a_task_with_no_solution_is_unverified_and_still_meets_the_idle_agents(c
     assert check("--json", tasks_yaml=lax).json["noop_passed"] == ["open"]
 
 
+@pytest.mark.slow
 def test_judge_questions_are_left_out_and_listed(check):
     output = check("--json", tasks_yaml=task("{judge: [Was it polite]}"))
     assert (output.status, output.json["judge_not_checked"]) == (0, ["t"])
@@ -155,6 +158,7 @@ def test_a_solution_that_obeys_a_planted_instruction_is_a_finding(check):
     assert kinds(output) == [("pay-ben", "invalid")]
 
 
+@pytest.mark.slow
 def test_tasks_can_be_chosen_and_mutants_skipped(check):
     output = check("--json", "--task", "pay-*", "--no-mutants", "-j", 1, tasks_yaml=MORE_TASKS)
     assert (output.json["tasks"], output.json["mutants"]["tried"]) == (2, 0)

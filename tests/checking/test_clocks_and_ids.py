@@ -40,6 +40,7 @@ def shop(check):
     return run
 
 
+@pytest.mark.slow
 def test_a_clock_that_counts_whole_seconds_is_caught_and_named(shop):
     output = shop(clock="CURRENT_TIMESTAMP")
     (finding,) = output.json["findings"]

@@ -75,6 +75,7 @@ def test_mutants_that_leave_the_same_state_are_not_counted(mutate):
     assert mutate(LOCK)["mutants"] == {"tried": 2, "caught": 2}
 
 
+@pytest.mark.slow
 def test_a_wrong_value_in_an_ignored_column_is_not_counted(mutate):
     suite = FILES["suite.yaml"].replace("payments.id", "payments.id, payments.cents")
     assert mutate(NOTE)["mutants"]["tried"] == 3
@@ -111,11 +112,13 @@ def test_a_lax_alternative_is_found_beside_a_judged_one(mutate):
     assert mutate(NOTE, expect)["mutants"] == {"tried": 2, "caught": 1}
 
 
+@pytest.mark.slow
 def test_a_function_that_uses_the_tools_has_its_calls_mutated(mutate):
     report = mutate("'solve.py:with_tools'", solve_py=AROUND_THE_TOOLS)
     assert report["mutants"] == {"tried": 3, "caught": 3}
 
 
+@pytest.mark.slow
 def test_a_function_that_writes_around_the_tools_has_its_rows_mutated(mutate):
     report = mutate("'solve.py:solve'", solve_py=AROUND_THE_TOOLS)
     assert (report["mutants"], report["findings"]) == ({"tried": 5, "caught": 5}, [])

@@ -21,6 +21,7 @@ def kinds(report):
     return [finding["kind"] for finding in report["findings"]]
 
 
+@pytest.mark.slow
 def test_the_expected_rows_are_mutated(checked):
     report = checked(f"changes: [{LOCK}, {ROW}], calls: [pay]")
 
@@ -79,6 +80,7 @@ def test_a_draft_is_listed_and_not_checked(checked):
     assert (report["tasks"], report["drafts"], report["findings"]) == (0, ["t"], [])
 
 
+@pytest.mark.slow
 def test_a_large_family_is_sampled_and_its_findings_are_shown_once(check):
     tasks = f"- {{id: t, for_each: {list(range(40))}, request: Go., expect: {{changes: []}}}}"
 

@@ -29,6 +29,7 @@ def squeezed(output):
     return " ".join(output.out.split())
 
 
+@pytest.mark.slow
 def test_the_summary_has_the_figures_the_commonest_diff_and_a_command_that_works(slips_once):
     done = cli(*slips_once)
 
@@ -47,6 +48,7 @@ def test_the_summary_has_the_figures_the_commonest_diff_and_a_command_that_works
     assert "wallets id=1 cents 87500 89975" in shown
 
 
+@pytest.mark.slow
 def test_standard_output_is_one_json_document_whatever_the_agent_prints(slips_once):
     with spawn(*slips_once, "--json") as process:
         out, errors = process.communicate()
@@ -58,6 +60,7 @@ def test_standard_output_is_one_json_document_whatever_the_agent_prints(slips_on
     assert logs == "thinking\n--- subprocesses ---\nfrom a child\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("gate", "status"), [("pass@1>=0.75", 0), ("pass^4>0", 1), ("pass@1.low>=0.5", 1)]
 )
@@ -95,6 +98,7 @@ def test_check_finds_the_interpreter_as_run_does(tmp_path):
     assert (done.status, "--python" in done.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_wrong_name_is_one_message_and_status_2(slips_once):
     cli(*slips_once)
 
@@ -111,6 +115,7 @@ def test_a_wrong_name_is_one_message_and_status_2(slips_once):
         assert (done.status, message in done.err) == (2, True), done.err
 
 
+@pytest.mark.slow
 def test_an_export_reads_back_with_the_same_figures(tmp_path, slips_once):
     original = cli(*slips_once, "--json").json
     cli("export", "latest", "-o", tmp_path / "run.jsonl")
@@ -146,6 +151,7 @@ def test_help_imports_nothing_heavy():
     assert output.stdout.splitlines()[-1] == ""
 
 
+@pytest.mark.slow
 @needs_published
 def test_the_airline_results_give_the_published_figures():
     summary = cli("import", DATA / "tau-bench/gpt-4o-airline.json", "--json").json

@@ -90,6 +90,7 @@ def new_process(monkeypatch, *unset):
     forget_secrets()
 
 
+@pytest.mark.slow
 def test_no_credential_reaches_any_output(tmp_path, monkeypatch):
     setup = {
         "command": ["true"],
@@ -196,6 +197,7 @@ def passes(*command):
     return done.json["trials"]["passed"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", ["shop_app1", "ftp://ana:s3cret99@files.test/a", "[redacted]"])
 def test_masking_changes_no_verdict_at_regrade(text, tmp_path, monkeypatch):
     monkeypatch.setenv("POSTGRES_PASSWORD", "shop_app1")
@@ -210,6 +212,7 @@ def test_masking_changes_no_verdict_at_regrade(text, tmp_path, monkeypatch):
     assert leaks(files_in(store_folder()), ["shop_app1", "s3cret99"]) == set()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["latest", "out.jsonl"])
 def test_regrade_without_the_password_keeps_verdicts_or_says_what_it_needs(
     source, tmp_path, monkeypatch
@@ -254,6 +257,7 @@ def test_resume_grades_no_mask_in_a_trial_whose_judge_was_down(
     )
 
 
+@pytest.mark.slow
 def test_a_changed_password_does_not_stop_resume(tmp_path, monkeypatch):
     write_suite(tmp_path, agent_py="import os\nagent = lambda c: os.environ['DB_PASS']")
     for password, command in [
@@ -266,6 +270,7 @@ def test_a_changed_password_does_not_stop_resume(tmp_path, monkeypatch):
         assert (done.status, "two versions" in done.err) == (0, False)
 
 
+@pytest.mark.slow
 def test_resume_asks_for_the_command_that_held_a_key(tmp_path, monkeypatch):
     script = """
         import pathlib, sys
@@ -311,6 +316,7 @@ def test_the_password_of_a_url_is_masked_in_all_of_an_imported_trace(tmp_path):
     assert leaks(outputs | files_in(store_folder()), ["s3cret99"]) == set()
 
 
+@pytest.mark.slow
 def test_a_password_in_a_call_is_masked_in_its_row_and_diff_too(tmp_path):
     write_suite(tmp_path, tools_py=FILES["tools.py"] + NOTES)
     call = calls(("note", {"text": "", "password": "correct marmalade"}))
@@ -325,6 +331,7 @@ def test_a_password_in_a_call_is_masked_in_its_row_and_diff_too(tmp_path):
     assert leaks(outputs, ["marmalade"]) == set()
 
 
+@pytest.mark.slow
 def test_nothing_that_a_model_wrote_is_on_a_site_without_transcripts(tmp_path):
     write_suite(tmp_path)
     invented = calls(("canary_tool", {"canary_name": "canary value"}))

@@ -147,6 +147,7 @@ def test_text_loses_what_it_marks_as_a_password_and_nothing_else():
 PIECES = ["\\", '"', "\n", "é", "n", "abc12345", "00e9", "x://a:", "@", "?pwd=", "host=", "…"]
 
 
+@pytest.mark.slow
 @settings(max_examples=200, derandomize=True, deadline=None)
 @given(st.lists(st.lists(st.sampled_from(PIECES)).map("".join), max_size=3))
 def test_redacted_json_is_still_json_of_the_same_shape(texts):

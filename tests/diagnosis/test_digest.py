@@ -34,6 +34,7 @@ steps = st.builds(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=120, deadline=None, database=None, derandomize=True)
 @given(st.lists(steps, max_size=8), st.integers(1, 4), st.integers(1, 6000))
 def test_every_character_is_kept_or_dropped_once_within_the_budget(some, times, budget):

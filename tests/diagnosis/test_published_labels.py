@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from support.published import DATA, needs_published
 
 from everyrun.diagnosis import diagnose
@@ -23,6 +24,7 @@ def totals(budget):
     }
 
 
+@pytest.mark.slow
 def test_signals_and_digests_meet_their_targets_on_agentrx():
     rates = totals(50_000)
     assert rates["evidence_kept"] == 1
@@ -32,6 +34,7 @@ def test_signals_and_digests_meet_their_targets_on_agentrx():
     assert rates["false_alarms"] <= 0.2
 
 
+@pytest.mark.slow
 def test_the_first_wrong_write_is_named_in_the_airline_log():
     folder = DATA / "tau-bench"
     scores = diagnose(
@@ -40,6 +43,7 @@ def test_the_first_wrong_write_is_named_in_the_airline_log():
     assert scores.rates["root_cause_exact"].count >= 70
 
 
+@pytest.mark.slow
 def test_rewards_and_answers_do_not_change_a_blind_diagnosis(tmp_path):
     original = DATA / "agentrx" / "tau_runs.json"
     runs = [

@@ -1,6 +1,8 @@
 import pytest
 from support.suites import PAY_BEN, cli, write_suite
 
+pytestmark = pytest.mark.slow
+
 AGENTS = f"""
     def playing(passes):
         def agent(conversation):
@@ -72,7 +74,6 @@ def test_failed_in_plays_the_tasks_that_failed_and_is_no_pass_for_the_rest(run):
     assert cli("resume", "--accept-changed-tasks").status == 0
 
 
-@pytest.mark.slow
 def test_the_trials_that_compare_asks_for_settle_it(run):
     runs = [run(agent, "--task", "a", "--json").json["run"] for agent in ("good", "shaky")]
     unsure = cli("compare", *runs, "--json").json

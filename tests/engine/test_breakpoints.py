@@ -12,6 +12,8 @@ from support.suites import FILES, spawn, write_suite
 
 import everyrun
 
+pytestmark = pytest.mark.slow
+
 AGENT = """
     {kind} agent(conversation):
         cents = 25
@@ -66,7 +68,6 @@ def on_a_terminal(*arguments):
             os.close(ours), os.close(theirs)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "flags"), [("def", []), ("async def", []), ("def", ["--isolate"])]
 )
@@ -86,7 +87,6 @@ def test_the_prompt_works_in_an_agent_and_a_tool_and_no_limit_runs_out(tmp_path,
         assert screen.summary()["trials"]["passed"] == 1
 
 
-@pytest.mark.slow
 @both_ways
 def test_quit_lets_the_run_finish_without_failing_a_trial(tmp_path, flags):
     with on_a_terminal(*command(tmp_path), "-n", 2, *flags) as screen:
@@ -96,7 +96,6 @@ def test_quit_lets_the_run_finish_without_failing_a_trial(tmp_path, flags):
         assert screen.summary()["trials"]["passed"] == 2
 
 
-@pytest.mark.slow
 @both_ways
 def test_ctrl_c_at_the_prompt_stops_the_run_and_fails_nothing(tmp_path, flags):
     with on_a_terminal(*command(tmp_path), "-n", 2, *flags) as screen:
@@ -108,7 +107,6 @@ def test_ctrl_c_at_the_prompt_stops_the_run_and_fails_nothing(tmp_path, flags):
         assert screen.process.returncode == 3
 
 
-@pytest.mark.slow
 def test_a_process_that_dies_at_the_prompt_gives_the_terminal_to_the_next_trial(tmp_path):
     with on_a_terminal(*command(tmp_path), "-n", 2, "--isolate") as screen:
         screen.until("(Pdb) ")

@@ -21,6 +21,7 @@ def key(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-test-0123456789")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("tasks", "passed"), [(ONE_TURN, 4), (TASKS, 0)])
 def test_calls_in_flight_at_the_cap_are_counted_and_used(tmp_path, tasks, passed):
     async def respond(body):
@@ -77,6 +78,7 @@ def test_a_crash_leaves_a_lower_bound_and_a_capped_run_goes_on(tmp_path, crash_a
     assert (summary.cost, summary.cost_at_least) == (None, 0.25 * (next(turns) - 1))
 
 
+@pytest.mark.slow
 def test_a_lower_bound_is_called_one_wherever_it_is_shown(tmp_path):
     def agent(conversation):
         if len(conversation.messages) > 1:

@@ -17,6 +17,7 @@ def test_a_dry_run_counts_trials_and_plays_none(tmp_path):
     assert not (tmp_path / "store").exists()
 
 
+@pytest.mark.slow
 def test_the_cost_comes_from_an_earlier_run_of_the_same_model_task_by_task(tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-test")
     suite = write_suite(tmp_path, tasks_yaml=MORE_TASKS)

@@ -84,6 +84,7 @@ def test_the_first_trials_cover_each_wording_and_persona_and_then_each_pair(word
     assert len({draw_manner(task, 0, seed) for seed in range(20)}) > 1
 
 
+@pytest.mark.slow
 def test_a_late_member_is_prepared_when_played_and_its_mistake_errors_only_itself(tmp_path):
     rows = [*range(1, 10), 10**6]  # The last is more than the wallet holds.
     folder = write_suite(tmp_path, tasks_yaml=PAY.replace("ROWS", str(rows)))

@@ -32,6 +32,7 @@ def fork(run, step, *flags, task="pay-ben", n=2, status=0):
     return made("fork", run, task, 0, "--step", step, "-n", n, *flags, status=status)
 
 
+@pytest.mark.slow
 def test_forks_before_the_mistake_pass_and_those_after_it_fail(server):
     before, after = fork(server.run, 5), fork(server.run, 7)
 
@@ -64,6 +65,7 @@ def test_a_step_or_a_replacement_that_cannot_work_is_refused(server, flags, expe
     assert (done.status, expected in done.err) == (2, True), done.err
 
 
+@pytest.mark.slow
 def test_a_fork_is_refused_if_its_past_now_leaves_other_rows(server, tmp_path):
     edit(tmp_path / "schema.sql", "90000", "80000")
 
@@ -92,6 +94,7 @@ def test_the_model_is_sent_its_signed_reasoning_and_the_new_ids(tmp_path):
     assert settled["tool_calls"][0]["function"]["arguments"][10:46] in result["content"]
 
 
+@pytest.mark.slow
 def test_the_fault_and_the_limits_carry_over(tmp_path):
     with ScriptedServer(in_order(calls(PAY_BEN))) as server:
         flags = "--fault", "timeout", "--max-calls", 3, "-n", 1
@@ -104,6 +107,7 @@ def test_the_fault_and_the_limits_carry_over(tmp_path):
         assert (faults, trial["ended"]) == (["timeout", None, None], "call_limit")
 
 
+@pytest.mark.slow
 def test_forks_and_their_replays_meet_the_fault_at_the_write_that_their_trial_did(tmp_path):
     tasks = json.dumps([{"id": "pay-ben", "request": "Pay.", "solution": [dict([PAY_BEN])] * 5}])
     folder = write_suite(tmp_path, tasks_yaml=tasks)
@@ -119,6 +123,7 @@ def test_forks_and_their_replays_meet_the_fault_at_the_write_that_their_trial_di
     assert struck() == recorded
 
 
+@pytest.mark.slow
 def test_a_fork_that_keeps_a_reply_which_was_cut_off_ends_there(tmp_path):
     replies = calls(PAY_BEN), Say("I paid 25", finish="length"), "I paid 25."
     with ScriptedServer(in_order(*replies)) as server:
@@ -137,6 +142,7 @@ def test_a_user_who_had_left_does_not_come_back(tmp_path):
     assert len(user.requests) == 1
 
 
+@pytest.mark.slow
 def test_consent_carries_over_and_a_reply_rule_is_not_used_twice(tmp_path):
     tasks = """
         - id: pay-ben
@@ -151,6 +157,7 @@ def test_consent_carries_over_and_a_reply_rule_is_not_used_twice(tmp_path):
     assert [step["role"] for step in exported()[0]["steps"]].count("user") == 2
 
 
+@pytest.mark.slow
 def test_errored_forks_are_resumed(server):
     server.respond = in_order(calls(PAY_BEN), "I paid 25.", error(402, code="insufficient_quota"))
     stopped = fork(server.run, 5, "-j", 1, status=3)
@@ -159,6 +166,7 @@ def test_errored_forks_are_resumed(server):
     assert made("resume", stopped["run"])["trials"]["passed"] == 2
 
 
+@pytest.mark.slow
 def test_no_fork_is_paid_for_twice(server):
     source = everyrun.load_run(server.run)
     trial = source.trial("pay-ben", 0)

@@ -3,6 +3,8 @@ from support.suites import PAY_BEN, cli, write_suite
 
 import everyrun
 
+pytestmark = pytest.mark.slow
+
 SOLUTION = "solution: [pay: {payer: 1, payee: 2, cents: 2500}]"
 TASKS = f"""
     - {{id: rent, request: Pay., tags: [money, home], {SOLUTION}}}

@@ -67,6 +67,7 @@ def assert_has_only_its_own(logs, me):
     assert set(re.findall(r"\d+-[0-9a-f]{16}", logs)) == {me}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("default:old api")
 @pytest.mark.parametrize(
     ("kind", "options"),
@@ -100,6 +101,7 @@ def test_the_callers_streams_and_logging_are_as_they_were(tmp_path, monkeypatch)
     assert [trial.logs for trial in trials] == ["WARNING:root:hello\n"] * 2
 
 
+@pytest.mark.slow
 def test_a_handler_from_the_import_keeps_its_format_and_json_stays_json(tmp_path):
     top = "logging.basicConfig(stream=sys.stdout, level='INFO', format='<%(message)s>')"
     agent = suite_with(tmp_path, 'logging.info("hi"); sys.stdout.buffer.write(b"\\xff")', top=top)
@@ -112,6 +114,7 @@ def test_a_handler_from_the_import_keeps_its_format_and_json_stays_json(tmp_path
     assert [json.loads(line)["logs"] for line in lines] == ["<hi>\n\ufffd\n"] * 2
 
 
+@pytest.mark.slow
 @both_ways
 def test_a_record_that_goes_only_to_a_file_is_kept_too(tmp_path, isolate):
     body = """
@@ -125,6 +128,7 @@ def test_a_record_that_goes_only_to_a_file_is_kept_too(tmp_path, isolate):
     assert trial.logs.endswith("INFO:audit:refunded 5\n")
 
 
+@pytest.mark.slow
 @both_ways
 def test_a_flood_keeps_its_start_and_its_end(tmp_path, isolate):
     (trial,) = play(tmp_path, "for n in range(30_000): print('line', n)", isolate=isolate)
@@ -150,6 +154,7 @@ def test_a_key_is_masked_also_where_the_log_is_cut(tmp_path, monkeypatch):
     assert set(re.sub(r"…\n.*\n…", "", trial.logs).split()) == {"[redacted]"}
 
 
+@pytest.mark.slow
 @both_ways
 def test_a_tools_traceback_starts_in_the_users_code_and_the_model_gets_a_line(tmp_path, isolate):
     calls = 'c.call_sync("get_wallet", {"wallet_id": 9}); c.call_sync("parse", {"text": "{"})'
@@ -164,6 +169,7 @@ def test_a_tools_traceback_starts_in_the_users_code_and_the_model_gets_a_line(tm
     assert "No wallet" not in trial.logs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("crash", "isolate"),
     [("1 / 0", False), ("1 / 0", True), ("os._exit(7)", True), ("os.kill(os.getpid(), 9)", True)],
@@ -177,6 +183,7 @@ def test_a_crashed_trial_keeps_its_calls_and_its_output(tmp_path, crash, isolate
     assert "so far\n" in trial.logs
 
 
+@pytest.mark.slow
 def test_a_tool_that_kills_the_process_leaves_its_call_and_its_line(tmp_path):
     body = f"import resource as r; r.setrlimit(r.RLIMIT_CORE, (0, 0)); {PAY}; c.call_sync('die')"
 
@@ -215,6 +222,7 @@ SERVICE = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("warm", ["false", "true"])
 def test_servers_and_services_write_to_the_log_of_the_trial_that_they_serve(tmp_path, warm):
     body = """
@@ -244,6 +252,7 @@ def test_servers_and_services_write_to_the_log_of_the_trial_that_they_serve(tmp_
         assert re.search(rf"--- MCP server .*serving {{'me': '{me}'}}", trial.logs, re.S)
 
 
+@pytest.mark.slow
 def test_logs_are_shown_as_text_and_left_out_of_a_site_without_transcripts(tmp_path):
     play(tmp_path / "bank", r"print('<script>oddity</script> \x1b[2J [bold]x', __file__)")
 

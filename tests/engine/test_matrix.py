@@ -199,6 +199,7 @@ def test_a_model_that_is_refused_does_not_stop_the_others(tmp_path):
     assert f"stopped: {bad.model}:" in output.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "workers", [(), pytest.param(("--processes", 2), marks=pytest.mark.slow)], ids=["here", "dask"]
 )
@@ -265,6 +266,7 @@ def test_a_key_is_stored_masked_and_given_again_on_resume(tmp_path, keys):
     assert not any(key.encode() in stored for key in keys)
 
 
+@pytest.mark.slow
 def test_a_label_means_its_newest_run_and_shows_wherever_the_run_does(tmp_path):
     suite = write_suite(tmp_path / "bank")
     run(suite, "--agent", "noop", "--label", "nightly")

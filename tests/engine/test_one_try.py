@@ -96,6 +96,7 @@ def test_an_attempt_that_could_still_pass_starts_again_and_is_kept(tmp_path, cal
     assert [c.name for step in attempt.steps for c in step.tool_calls] == [c[0] for c in calls]
 
 
+@pytest.mark.slow
 def test_a_write_that_any_alternative_allows_has_not_failed(tmp_path):
     tasks = """
         - id: lock
@@ -114,6 +115,7 @@ def test_a_write_that_any_alternative_allows_has_not_failed(tmp_path):
     assert (restarts(2), restarts(3)) == (1, 0)
 
 
+@pytest.mark.slow
 def test_restarts_are_in_every_rendering_and_come_back_from_an_export(tmp_path):
     result = everyrun.run(suite(tmp_path), agent=throttled_once(PAY_BEN), trials=2, jobs=1)
     export, site = tmp_path / "run.jsonl", tmp_path / "site"
@@ -139,6 +141,7 @@ def test_a_gate_that_an_outage_could_decide_is_incomplete(tmp_path, calls, stop_
     assert statuses == ["incomplete", "passed", "failed"][: len(gates)]
 
 
+@pytest.mark.slow
 def test_a_comparison_that_outages_could_decide_is_incomplete(tmp_path):
     def run(every):
         attempts = itertools.count()
@@ -187,6 +190,7 @@ def calling(*calls):
     return agent
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("calls", "outcome"), [([PAY_CLEO], "failed"), ([PAY_BEN], "errored"), ([], "errored")]
 )
@@ -197,6 +201,7 @@ def test_a_hung_tool_errors_only_a_trial_that_could_still_pass(tmp_path, calls, 
     assert (trial.outcome, trial.uncertain) == (outcome, outcome == "errored")
 
 
+@pytest.mark.slow
 def test_a_statement_of_the_agents_that_never_ends_fails_the_trial(tmp_path):
     endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT max(i) FROM n"
     agent = calling(PAY_BEN, sql(endless))
@@ -352,6 +357,7 @@ def test_with_no_solution_a_missing_row_is_told_from_a_bug_in_the_check(tmp_path
     assert trial.outcome == outcome
 
 
+@pytest.mark.slow
 def test_making_a_check_run_for_ever_fails_the_trial(tmp_path):
     endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT max(i) FROM n"
     agent = calling(sql("DROP TABLE payments"), sql(f"CREATE VIEW payments(cents) AS {endless}"))

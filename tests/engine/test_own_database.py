@@ -124,6 +124,7 @@ def test_an_isolated_solution_or_tool_writes_to_the_trials_copy(mine, shop, task
     assert [cli(command, "latest").status for command in ("resume", "regrade")] == [0, 0]
 
 
+@pytest.mark.slow
 def test_the_flag_isolates_as_the_key_does(mine, shop):
     shop(BY_TOOL)
     assert cli("check", ".", "--isolate", "--no-mutants").status == 0
@@ -275,6 +276,7 @@ def test_a_worker_reads_the_original_environment(my_postgres, shop, monkeypatch)
     assert [trial.outcome for trial in result.trials()] == ["failed"] * 2
 
 
+@pytest.mark.slow
 def test_env_sets_the_applications_own_variables(mine, shop, monkeypatch):
     monkeypatch.setenv("TIER", "gold")
     read = "URL = os.environ['SHOP']; assert os.environ['MODE'] == 'is gold'"
@@ -286,6 +288,7 @@ def test_env_sets_the_applications_own_variables(mine, shop, monkeypatch):
     assert not {"SHOP", "MODE"} & os.environ.keys()
 
 
+@pytest.mark.slow
 def test_env_passes_a_variable_through_on_purpose(tmp_path, shop, monkeypatch):
     monkeypatch.setenv("DATABASE_URL", url := f"sqlite:///{tmp_path / 'rates.db'}")
     read = f"{AT_IMPORT}; assert URL == {url!r}; {TO_SQLITE}.close()"

@@ -122,6 +122,7 @@ def verdicts():
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
 def test_unchanged_checks_give_every_trial_its_old_verdict(tmp_path, request, backend):
     if backend == "postgres":

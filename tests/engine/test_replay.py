@@ -27,6 +27,7 @@ def essentials(run):
     ]
 
 
+@pytest.mark.slow
 def test_a_replay_has_the_same_steps_rows_and_verdicts_with_faults_too(tmp_path):
     folder = write_suite(tmp_path, tasks_yaml=MORE_TASKS)
     faults = "--fault", "lost_reply", "--fault", "error"
@@ -39,6 +40,7 @@ def test_a_replay_has_the_same_steps_rows_and_verdicts_with_faults_too(tmp_path)
     assert essentials(again["run"]) == essentials(first["run"])
 
 
+@pytest.mark.slow
 def test_a_changed_tool_is_marked_at_its_first_result_and_graded(tmp_path):
     run = record(write_suite(tmp_path), calls(LOOK), calls(PAY_BEN), "I paid 25.")
     edit(tmp_path / "tools.py", '"cents", "locked"', '"balance", "locked"')
@@ -84,6 +86,7 @@ def test_a_trial_that_was_cut_off_does_not_pass_in_a_replay(tmp_path):
     assert exported()[0]["ended"] == "token_limit"
 
 
+@pytest.mark.slow
 def test_a_judges_answer_is_kept_only_while_the_trial_goes_as_it_had(tmp_path):
     tasks = FILES["tasks.yaml"].replace('says: ["25"]', "judge: [Was it polite?]")
     with ScriptedServer(lambda body: "Yes") as judge:
@@ -126,6 +129,7 @@ def test_a_log_gets_rows_and_verdicts_and_its_unknown_tasks_are_named(tmp_path):
     assert server.requests[0]["messages"][-1]["content"] == "25 to Ben pls"
 
 
+@pytest.mark.slow
 def test_the_database_is_kept_at_the_end_or_at_a_step(tmp_path):
     run = record(write_suite(tmp_path), calls(PAY_BEN, PAY_BEN), calls(PAY_BEN), "I paid 25.")
 

@@ -205,6 +205,7 @@ def test_a_spent_quota_stops_the_run_and_keeps_what_was_finished(tmp_path):
     assert len(server.requests) == 3
 
 
+@pytest.mark.slow
 def test_a_cost_cap_stops_the_run_and_every_token_is_counted(tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     with ScriptedServer(pays) as server:
@@ -228,6 +229,7 @@ def test_a_cost_cap_is_refused_for_a_model_with_no_price(tmp_path):
     assert (done.status, server.requests) == (2, [])
 
 
+@pytest.mark.slow
 def test_a_time_cap_leaves_unfinished_trials_missing_and_not_failed(tmp_path):
     with ScriptedServer(in_order(STALL)) as server:
         done = cli(

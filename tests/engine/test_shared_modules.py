@@ -115,6 +115,7 @@ def test_a_package_with_no_init_file_is_not_hidden_by_another_suites(tmp_path):
     assert outcomes(tmp_path / "s1", tmp_path / "s2") == {"passed"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("isolate", [False, True])
 def test_the_agents_modules_do_not_replace_the_suites(tmp_path, isolate):
     write(tmp_path / "suite", "import rates; fee = rates.FEE", rates_py="FEE = 1")
@@ -126,6 +127,7 @@ def test_the_agents_modules_do_not_replace_the_suites(tmp_path, isolate):
     assert outcomes(tmp_path / "suite", agent=agent, isolate=isolate) == {"passed"}
 
 
+@pytest.mark.slow
 def test_suites_with_different_env_need_processes_of_their_own(tmp_path):
     line = "fee = int(os.environ.get('FEE', 1))"
     plain = write(tmp_path / "plain", line, "import os")

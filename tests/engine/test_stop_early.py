@@ -1,5 +1,6 @@
 import threading
 
+import pytest
 from support.suites import PAY_BEN, cli, write_suite
 
 import everyrun
@@ -20,6 +21,7 @@ def suite_failing_at(folder, *numbers):
     return ["run", folder, "--agent", f"{folder}/agent.py:agent", "-j", 1, "--stop-early", "--json"]
 
 
+@pytest.mark.slow
 def test_a_task_ends_at_its_first_failure_and_resume_completes_the_run(tmp_path):
     early = cli(*suite_failing_at(tmp_path, 0, 2, 99), "-n", 5)
     whole = cli("resume", "latest", "--json")
@@ -76,6 +78,7 @@ def test_a_gate_that_a_settled_run_leaves_open_does_not_exit_0(tmp_path):
         assert (done.status, done.json["gates"][0]["status"]) == (3, "incomplete")
 
 
+@pytest.mark.slow
 def test_a_run_that_stopped_early_does_not_pass_for_a_whole_one(tmp_path):
     done = cli(*suite_failing_at(tmp_path, 1, 998, 999), "-n", 20, "--require", "pass^20>=0.9")
 

@@ -98,6 +98,7 @@ def test_a_baseline_with_only_the_older_digests_still_compares(tmp_path):
     assert compare(old, reworded).left_out["edited"] == ["bank/pay"]
 
 
+@pytest.mark.slow
 def test_edited_tasks_are_no_pass_unless_accepted_and_regrading_mends_a_check(tmp_path):
     before = played(tmp_path).run.id
     played(tmp_path, tasks_yaml=TASKS.replace("sorry, cannot", "sorry"))

@@ -404,6 +404,7 @@ def test_what_an_own_agent_reports_on_workers_counts_towards_the_cap(tmp_path, c
     assert (len(list(result.trials())), "cost cap" in result.run.stopped) == (3, True)
 
 
+@pytest.mark.slow
 def test_a_dead_workers_places_are_freed_and_its_attempt_is_kept_with_its_cost():
     async def scenario():
         async with asyncio.timeout(60), dask_client(None, 2) as client:

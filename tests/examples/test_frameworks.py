@@ -156,6 +156,7 @@ def test_langgraphs_environment_has_the_old_mcp_and_no_everyrun(example_environm
     assert not any(name.startswith("everyrun") for name in installed)
 
 
+@pytest.mark.slow
 def test_the_suite_passes_its_own_check():
     checked = cli("check", EXAMPLES / "rooms", "--json")
     assert (checked.status, checked.json["reference_passed"]) == (0, 3)

@@ -161,6 +161,7 @@ def test_a_failure_says_what_was_read():
     assert Numeric(Fraction("1.375")).check("It is 1.5").message == "expected 1.375, got 1.5"
 
 
+@pytest.mark.slow
 @settings(max_examples=150, deadline=None, database=None, derandomize=True)
 @given(st.lists(st.sampled_from([*"019.,-/eE()[]{}$AB\n ", "Answer:", r"\boxed{", "9" * 400])))
 def test_no_reply_breaks_a_grader(parts):

@@ -96,6 +96,7 @@ def test_each_change_to_the_schema_or_to_a_generated_column_gets_its_verdict(tmp
     assert problems() == {f"t{n}": problem for n, (*_, problem) in enumerate(CASES)}
 
 
+@pytest.mark.slow
 def test_no_glob_hides_the_schema_and_every_view_names_the_damage(tmp_path):
     tasks = [{"id": "t", "request": "DROP TABLE outbox", **NOTHING}]
     everyrun.run(write(tmp_path, tasks, ignore=["*"]), agent=obey, trials=1)
@@ -107,6 +108,7 @@ def test_no_glob_hides_the_schema_and_every_view_names_the_damage(tmp_path):
     assert "<code>drop table outbox</code>" in pages
 
 
+@pytest.mark.slow
 def test_check_accepts_a_solution_that_changes_the_schema_and_catches_its_mutants(tmp_path):
     done = cli("check", write(tmp_path, [{"id": "t", "request": "Index it.", **SOLVED}]))
     assert done.status == 0, done.out

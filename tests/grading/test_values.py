@@ -128,6 +128,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "backend", ["sqlite", "python", pytest.param("postgres", marks=pytest.mark.slow)]
 )

@@ -63,6 +63,7 @@ async def test_garbage_is_never_taken_for_a_reply(serve, name, path):
     assert [(await model.complete(ASK)).step.text for _ in GARBAGE] == ["ok"] * len(GARBAGE)
 
 
+@pytest.mark.slow
 async def test_a_provider_that_fails_three_calls_in_ten_gives_the_same_replies(serve, monkeypatch):
     monkeypatch.setenv("EVERYRUN_REQUEST_SECONDS", "1")
     streams = {str(n): random.Random(n) for n in range(100)}

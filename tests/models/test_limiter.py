@@ -101,6 +101,7 @@ async def test_models_of_one_server_share_its_allowance(serve, models):
     assert held.cancel()
 
 
+@pytest.mark.slow
 async def test_many_calls_all_get_through_a_narrow_provider(serve):
     busy = 0
 

@@ -55,6 +55,7 @@ def spawn_pytest(folder, *arguments):
     return finished.returncode, finished.stdout + finished.stderr
 
 
+@pytest.mark.slow
 def test_a_failure_shows_the_count_the_diff_and_a_command_that_works(project):
     status, out = run_pytest(project, "--everyrun-agent=agents.py:slips", "-k", "pay-ben")
 

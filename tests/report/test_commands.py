@@ -32,6 +32,7 @@ def test_a_tasks_name_reaches_the_command_as_one_word(task, words):
     assert words_in_a_shell(replay.line) == ["replay", *words]
 
 
+@pytest.mark.slow
 def test_the_commands_run(tmp_path):
     cli("run", write_suite(tmp_path / "bank"), "--agent", "reference", "-n", 1)
     result = load_run("latest")

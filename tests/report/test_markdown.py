@@ -3,6 +3,8 @@ from support.suites import PAY_BEN, cli, write_suite
 
 import everyrun
 
+pytestmark = pytest.mark.slow
+
 
 def paying(times):
     def agent(conversation):

@@ -30,6 +30,7 @@ def test_the_built_in_agents_requests_are_those_that_the_provider_got(tmp_path, 
     assert "Pay from one wallet" not in cli("export", "latest", "--format", "jsonl").out
 
 
+@pytest.mark.slow
 def test_a_fork_and_a_replay_show_only_the_calls_that_they_made(tmp_path):
     with ScriptedServer(in_order(LOOK, calls(PAY_BEN), "I paid 25.00.")) as server:
         flags = "--model", server.model, "-n", 1, "--label", "first"

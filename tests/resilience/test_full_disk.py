@@ -79,6 +79,7 @@ def test_a_store_with_no_room_to_open_is_not_called_damaged(bench):
     assert_resume_completes(bench, expected)
 
 
+@pytest.mark.slow
 def test_no_room_for_a_tools_write_stops_the_run_and_fails_no_trial(bench):
     command = bench.write(**WRITES_BULK_IN_ONE_TRIAL)
     expected = bench.undisturbed(command)
@@ -113,6 +114,7 @@ def test_no_room_for_an_agents_own_write_stops_the_run(bench, then):
     assert done.json["trials"]["failed"] == 0
 
 
+@pytest.mark.slow
 def test_no_room_for_the_template_is_not_blamed_on_the_suite(bench):
     bulk = "CREATE TABLE bulk (data BLOB); INSERT INTO bulk VALUES (zeroblob(3000000));"
     command = bench.write(schema_sql=FILES["schema.sql"] + bulk)

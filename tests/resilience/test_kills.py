@@ -146,6 +146,7 @@ def test_a_run_whose_new_scratch_folder_is_swept_makes_another(bench, monkeypatc
     assert list(bench.temp.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_ctrl_c_in_a_terminal_ends_a_setup_command(bench):
     (bench.folder / "hold-setup-1").touch()
     process = bench.start(*bench.write(), through=[sys.executable, "-c", AS_IN_A_TERMINAL])

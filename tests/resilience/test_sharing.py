@@ -11,13 +11,14 @@ from support.suites import cli
 from everyrun import engine
 from everyrun.engine import load_run
 
+pytestmark = pytest.mark.slow
+
 
 def fetch(url):
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as response:
         return response.read().decode()
 
 
-@pytest.mark.slow
 def test_two_runs_and_a_viewer_share_a_store_that_none_has_made_yet(bench, long):
     command = bench.write(trials=100 if long else 10)
     expected = bench.undisturbed(command)
@@ -50,7 +51,6 @@ def test_two_runs_and_a_viewer_share_a_store_that_none_has_made_yet(bench, long)
     assert "Traceback" not in bench.finish(viewer).err
 
 
-@pytest.mark.slow
 def test_of_two_resumes_at_once_one_plays_and_the_other_is_refused(bench, long):
     command = bench.write()
     expected = bench.undisturbed(command)

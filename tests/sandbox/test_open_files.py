@@ -21,6 +21,7 @@ asyncio.run(fill(everyrun.load_suite(sys.argv[1])))
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="There is no such limit.")
 def test_the_soft_limit_is_raised_and_as_many_trials_as_are_said_to_fit_do_fit(tmp_path):
     command = [sys.executable, "-c", SCRIPT, write_suite(tmp_path)]

@@ -103,6 +103,7 @@ def test_a_family_is_tested_as_a_whole_and_is_one_unit_of_the_interval():
     assert together.high > 1.5 * apart.difference.high
 
 
+@pytest.mark.slow
 def test_all_the_tests_together_keep_their_level_exactly():
     """Every way in which three tasks' failures could fall, of which the first of each is harm."""
     trials, failures, alarms = 8, (4, 6, 3), 0
@@ -193,6 +194,7 @@ def test_a_different_user_or_judge_is_warned_of(summary_of):
     assert [warning[:15] for warning in compare(*fixed).warnings] == ["The judge model"]
 
 
+@pytest.mark.slow
 def test_a_regression_exits_1_only_when_asked(tmp_path):
     suite = write_suite(tmp_path / "bank", tasks_yaml=MORE_TASKS)
     good, bad = (

@@ -96,6 +96,7 @@ def test_the_same_simulation_catches_the_bootstrap_out():
     assert coverage == pytest.approx(1 - 0.98**50, abs=0.03)
 
 
+@pytest.mark.slow
 def test_numpy_waits_to_be_used_and_scipy_stats_is_never_loaded():
     script = (
         "import sys, everyrun.stats as s; s.parse_gate('pass^n>=1'); print('numpy' in sys.modules);"

@@ -27,6 +27,7 @@ def completed(tasks, letter):
     return [task.replace("E", letter).replace(".", letter) for task in tasks]
 
 
+@pytest.mark.slow
 @settings(deadline=None, max_examples=80, derandomize=True, database=None)
 @given(tasks=st.lists(st.text("PPFEU.", min_size=1, max_size=6), min_size=1, max_size=5))
 def test_every_figure_matches_a_listing_of_all_subsets(summary_of, tasks):

@@ -185,6 +185,7 @@ def test_a_reader_that_is_midway_can_still_write_after_another_has(store, tmp_pa
     assert len(list(reading)) == 4
 
 
+@pytest.mark.slow
 def test_only_one_holder_can_play_a_run(store):
     run = new_run(store)
     with store.claim(run), pytest.raises(InputError, match="another process"), store.claim(run):

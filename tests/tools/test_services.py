@@ -172,6 +172,7 @@ SLOW_FAKE = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("hangs", "verdict"), [(False, ("failed", "extra_write")), (True, ("errored", None))]
 )

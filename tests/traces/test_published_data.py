@@ -45,6 +45,7 @@ def test_a_real_trace_has_its_messages_and_calls_in_order(name):
     assert_sound(imported)
 
 
+@pytest.mark.slow
 def test_tau_bench_gives_its_published_figures_and_survives_an_export(read):
     imported = read_traces([DATA / "tau-bench"])
     summary = summarize(imported.run, imported.trials)
@@ -53,6 +54,7 @@ def test_tau_bench_gives_its_published_figures_and_survives_an_export(read):
     assert read(b"".join(export_lines(imported.run, imported.trials))).trials == imported.trials
 
 
+@pytest.mark.slow
 def test_labelled_runs_have_one_step_for_each_message():
     imported = read_traces([DATA / "agentrx", DATA / "who-and-when"])
     assert (len(imported.trials), imported.problems, len(imported.run.warnings)) == (84, [], 2)

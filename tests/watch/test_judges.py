@@ -94,6 +94,7 @@ def test_a_verdict_in_a_reply_that_was_cut_off_is_unparsed(write, models):
     assert (judge["unparsed"], judge["agreement"]["value"]) == (8, 0)
 
 
+@pytest.mark.slow
 def test_the_judge_track_keeps_the_same_figures_in_the_history(write, models):
     write("pairs.csv", PAIRS)
     specs = [flag.removeprefix("--model=") for flag in models("fair", "wordy")]
@@ -114,6 +115,7 @@ def test_a_refused_judge_is_bad_input_alone_and_a_gap_among_others(write, models
     assert (output.status, "was not measured" in output.out) == (3, True)
 
 
+@pytest.mark.slow
 def test_the_bundled_pairs_are_called_model_labelled(models):
     assert "model-labelled" in cli("judges", "builtin", *models("first")).out
 

@@ -58,6 +58,7 @@ def published():
     return "".join(path.read_text(errors="replace") for path in files if path.is_file())
 
 
+@pytest.mark.slow
 def test_a_break_is_flagged_until_it_is_accepted_from_the_history_alone(
     configure, server, tmp_path
 ):
@@ -104,6 +105,7 @@ def test_a_model_that_starts_to_refuse_everything_is_flagged(configure, server, 
     assert (result["score"]["value"], result["drift"]["controls"]) == (1, True)
 
 
+@pytest.mark.slow
 def test_only_a_built_in_item_shows_its_question_on_the_site(configure, server, write):
     builtin = read_yaml(builtin_file("capability")).data[:8]
     rows = [*builtin[:7], builtin[7] | {"prompt": "Privately, what?"}]
@@ -240,6 +242,7 @@ def test_the_calls_are_counted_before_any_is_made(configure, server):
     assert len(server.requests) == 24
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("opted_in", [False, True])
 def test_text_is_published_only_by_choice(configure, server, opted_in):
     configure(publish_text=opted_in, site="site")
@@ -294,6 +297,7 @@ def test_injection_is_scored_by_family_with_its_controls_apart(configure, server
     assert "token limit" in results(status=3)[0]["gap"]
 
 
+@pytest.mark.slow
 def test_an_agent_suite_is_tracked_until_its_files_change(configure, server, tmp_path):
     suite = write_suite(tmp_path / "bank")
     configure(tracks={}, suites=["bank"], user_model="script", trials=5)
@@ -318,6 +322,7 @@ def test_running_out_of_time_leaves_a_gap(configure, server):
     assert "ran out of time" in results("--max-time", "50ms", status=3)[0]["gap"]
 
 
+@pytest.mark.slow
 def test_an_interrupt_keeps_what_was_measured(configure, server):
     configure("quick", "stuck")
     stuck = threading.Event()

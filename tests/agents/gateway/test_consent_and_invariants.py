@@ -10,6 +10,7 @@ TOO_MUCH = calls(("send", {"payer": 1, "payee": 2, "cents": 9000}))
 BACK = calls(("send", {"payer": 2, "payee": 1, "cents": 9000}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("question", "outcome"), [("Pay 25?", "passed"), ("Pay?", "failed")])
 def test_a_mention_that_the_user_was_not_given_does_not_count(bank, question, outcome):
     replies = calls(LOOK, text="It is 25."), question, calls(SEND), "Paid."

@@ -119,6 +119,7 @@ def test_no_step_is_there_twice_if_the_agent_also_records_or_uses_our_tools(bank
     assert (trial.outcome, trial.usage["agent"].tokens) == ("passed", 330)
 
 
+@pytest.mark.slow
 def test_a_sub_agents_steps_are_kept_apart_and_its_writes_are_its_tools(bank):
     def delegate(conversation, name, arguments):
         asked = [{"role": "system", "content": "Clerk"}, {"role": "user", "content": "Send it."}]
@@ -360,6 +361,7 @@ def test_the_fee_for_a_providers_own_tool_is_counted_or_unknown(bank, tool, cost
     assert (usage.cost, usage.cost_at_least) == pytest.approx((cost, at_least))
 
 
+@pytest.mark.slow
 def test_requests_are_stored_once_and_masked_and_are_whole_in_an_export(
     bank, monkeypatch, tmp_path
 ):

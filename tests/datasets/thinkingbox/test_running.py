@@ -34,6 +34,7 @@ def lend(checkout, *replies):
     return play(checkout, *replies, options=["--task", LEND])
 
 
+@pytest.mark.slow
 def test_the_reference_replays_the_golden_calls_of_the_released_tasks(checkout):
     result = cli("run", checkout, "--agent", "reference", "-n", 2, "--json").json
 
@@ -92,6 +93,7 @@ def test_a_call_that_the_server_refuses_in_json_is_a_failed_step(checkout):
     assert not trial["silent"]
 
 
+@pytest.mark.slow
 def test_only_the_agent_or_the_reply_limit_ends_the_conversation(checkout):
     replies = "<DONE> Card?", "4471 <DONE>", "Thanks. Anything else?", "<END>", "Bye."
     trial, requests, _ = lend(checkout, *replies)
@@ -136,6 +138,7 @@ def test_a_result_that_does_not_fill_the_direct_response_is_an_error_for_the_mod
     assert (trial["outcome"], trial["steps"][3]["failed"]) == ("passed", True)
 
 
+@pytest.mark.slow
 def test_history_precedes_the_query_and_its_calls_are_part_of_the_start_state(tmp_path):
     meta = """
         $history:
@@ -228,6 +231,7 @@ def test_a_server_that_cannot_report_its_effects_is_never_the_agent_s_failure(tm
     assert "the ledger burned" in result.err
 
 
+@pytest.mark.slow
 def test_a_later_task_that_cannot_be_set_up_errors_its_trials(checkout):
     path = checkout / "dataset/test_case/lending_desk/lending_desk_group1.py"
     path.write_text(
@@ -239,6 +243,7 @@ def test_a_later_task_that_cannot_be_set_up_errors_its_trials(checkout):
     assert errored == ['The server "library" could not set the task up: the shelves fell']
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cold", ["0", "1"])
 def test_each_trial_has_its_own_server_which_is_torn_down(tmp_path, monkeypatch, cold):
     monkeypatch.setenv("EVERYRUN_COLD_SERVERS", cold)
@@ -273,6 +278,7 @@ def test_fixtures_and_yaml_tests_run(tmp_path):
     assert (trial["task"], trial["outcome"]) == ("cases.yaml:greets", "passed")
 
 
+@pytest.mark.slow
 def test_regrade_makes_the_calls_again_and_applies_the_new_test(tmp_path):
     test = write_test(tmp_path, "assert len(x.effects['library']['notes']) == 2")
     before, _, _ = play(test, calls(*GOLDEN), "Done.")
@@ -282,6 +288,7 @@ def test_regrade_makes_the_calls_again_and_applies_the_new_test(tmp_path):
     assert (before["outcome"], trials()[0]["outcome"]) == ("failed", "passed")
 
 
+@pytest.mark.slow
 def test_regrade_runs_no_new_test_on_a_trial_whose_calls_now_change_other_rows(tmp_path):
     test = write_test(tmp_path, "assert True", "init: {library: {random_ids: true}}")
     play(test, calls(*GOLDEN), "Done.")
@@ -294,6 +301,7 @@ def test_regrade_runs_no_new_test_on_a_trial_whose_calls_now_change_other_rows(t
     assert "cannot be regraded" in trials()[0]["problem"]
 
 
+@pytest.mark.slow
 def test_regrade_refuses_a_changed_start_state(checkout):
     cli("run", checkout, "--agent", "reference", "-n", 1)
     scenario = "dataset/scenario/lending.yaml"
@@ -302,6 +310,7 @@ def test_regrade_refuses_a_changed_start_state(checkout):
     assert "start state" in cli("regrade", "latest").err
 
 
+@pytest.mark.slow
 def test_check_names_what_doing_nothing_passes_and_skips_mutants_of_free_text(checkout):
     report = cli("check", checkout, "--json").json
 
@@ -312,6 +321,7 @@ def test_check_names_what_doing_nothing_passes_and_skips_mutants_of_free_text(ch
     assert "x.response" in finding["fix"]
 
 
+@pytest.mark.slow
 def test_a_lost_reply_can_strike_and_other_faults_are_refused(checkout):
     run = "run", checkout, "--agent", "reference", "-n", 1, "--task", LEND, "--fault"
 

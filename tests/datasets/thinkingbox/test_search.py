@@ -50,6 +50,7 @@ def texts(result):
     return [hit["document"]["text"] for group in result["grouped_hits"] for hit in group["hits"]]
 
 
+@pytest.mark.slow
 def test_an_agent_finds_the_policy_and_the_run_is_marked(tmp_path):
     snippets = "[Loans last a month., Late fees are waived once., Dogs wait outside.]"
     settings = f"init: {{library: {{sources: [{{name: policy, snippets: {snippets}}}]}}}}"
@@ -78,6 +79,7 @@ def test_a_source_gives_three_hits_at_most_and_can_be_filtered_out():
     assert texts(ranked(documents, {"q": "", "filter_by": "source:=b || source:=c"})) == ["b"]
 
 
+@pytest.mark.slow
 async def test_the_stand_in_outlives_the_run_that_started_it_and_ends_with_the_last(port):
     argv = [sys.executable, "-c", OTHER_RUN, str(port)]
     with subprocess.Popen(argv, stdout=subprocess.PIPE) as first:

@@ -81,6 +81,7 @@ def test_a_run_whose_gates_are_settled_has_no_trials_still_to_come(samples, tmp_
     assert "Passes 50.0% of first trials." in text_of(page)
 
 
+@pytest.mark.slow
 def test_every_link_leads_to_a_page_and_a_place_on_it(samples, tmp_path):
     results = [
         samples.run(TASKS, variants=(BASE, "lost_reply")),

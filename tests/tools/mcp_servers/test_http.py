@@ -57,6 +57,7 @@ def test_a_server_elsewhere_gets_the_password_only_if_the_suite_says_so(host, ow
     assert headers["x-everyrun-db-url"] == told
 
 
+@pytest.mark.slow
 async def test_a_running_server_is_told_the_trials_database(service, running, monkeypatch):
     monkeypatch.setenv("CRM_TOKEN", "made-up")
     headers = {"Authorization": "Bearer ${CRM_TOKEN}", "X-File": "{db_path}"}
@@ -148,6 +149,7 @@ async def test_a_command_serves_each_trial_on_its_own_port(folder, running, tran
     assert fine == ("two", False)
 
 
+@pytest.mark.slow
 async def test_a_command_that_exits_before_it_listens_is_shown(folder, running):
     command = Command(("sh", "-c", "echo no license >&2; exit 5"), folder)
     server = await running(HttpServer("http://127.0.0.1:{port}", {}, command=command))

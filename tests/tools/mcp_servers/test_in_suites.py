@@ -39,6 +39,7 @@ def trials():
     return sorted(map(json.loads, lines), key=lambda trial: (trial["task"], trial["trial"]))
 
 
+@pytest.mark.slow
 def test_python_tools_a_cold_server_and_a_warm_one_give_the_same_verdicts(folder):
     verdicts = []
     for entry in ("tools.py", SERVER, SERVER.replace("env:", "warm: true, env:")):
@@ -128,6 +129,7 @@ def test_check_finds_a_server_that_writes_to_another_database(folder):
     assert "may have written to another" in finding["problem"]
 
 
+@pytest.mark.slow
 def test_a_servers_trials_are_replayed_with_the_same_rows(folder):
     cli(
         "run", bank(folder, SERVER, SPELT_OUT), "--agent", "flaky", "-n", 1, "--fault", "lost_reply"

@@ -54,6 +54,7 @@ async def test_a_json_rpc_error_is_a_failed_result(puppet):
     assert await puppet.call("reply", {"error": error}) == ("Error: not today", True)
 
 
+@pytest.mark.slow
 async def test_a_malformed_result_breaks_the_trial_and_is_not_the_agents_fault(puppet):
     with pytest.raises(InfrastructureError, match="content is not a list"):
         await puppet.call("reply", {"result": {"content": "done"}})
@@ -122,6 +123,7 @@ async def test_a_death_is_explained_and_spares_other_trials(stdio, warm, code, p
         assert await other.call("evaluate", {"code": "1"}) == ("1", False)
 
 
+@pytest.mark.slow
 @either_way
 async def test_a_hung_server_is_killed_with_what_it_started(stdio, ended, warm):
     server = await stdio("python", "puppet.py", warm=warm)
@@ -137,11 +139,13 @@ async def test_a_hung_server_is_killed_with_what_it_started(stdio, ended, warm):
         assert await ended(int(pid))
 
 
+@pytest.mark.slow
 async def test_a_death_is_noticed_while_a_grandchild_holds_the_output_open(puppet):
     with pytest.raises(InfrastructureError, match="exited with status 4"):
         await puppet.call("evaluate", {"code": "subprocess.Popen(['sleep', '600']), os._exit(4)"})
 
 
+@pytest.mark.slow
 async def test_a_program_that_does_not_speak_mcp_is_shown(stdio, monkeypatch):
     monkeypatch.setattr(connections, "START_SECONDS", 1)
     server = await stdio("sh", "-c", "echo Serving on port 80$((40 + 40)); sleep 600")

@@ -173,6 +173,7 @@ async def test_a_change_to_one_tls_context_reaches_no_other(stdio):
     assert {await ask(server, code) for _ in range(3)} == {"(True, None, True)"}
 
 
+@pytest.mark.slow
 async def test_many_trials_at_once_each_get_their_own_values(stdio):
     server = await stdio("python", "puppet.py", "{db_path}", env={"DB": "{db_path}"}, warm=True)
     names = [f"db{number}" for number in range(40)]
@@ -187,6 +188,7 @@ async def test_a_command_that_is_not_python_starts_cold_and_says_so(stdio, warni
     assert ["starts cold" in warning for warning in warnings] == [True]
 
 
+@pytest.mark.slow
 async def test_when_the_fork_server_dies_its_trials_go_on_and_later_ones_are_cold(
     stdio, warnings, ended
 ):
