@@ -4,7 +4,6 @@ A judge can answer otherwise the second time. So can a query or a function that 
 state, in which clocks, counters and the order of rows need not be as they were.
 """
 
-import hashlib
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -15,6 +14,7 @@ from everyrun.backends import stopping_when_full
 from everyrun.credentials import MASK
 from everyrun.engine.play import assign_blame, judge, mark_errored, unscore_draft
 from everyrun.engine.prepare import TaskFixture
+from everyrun.files import stable_hash
 from everyrun.grading import (
     AnyOf,
     CheckFunction,
@@ -176,7 +176,7 @@ def _digest_of(grader: Grader, fixture: TaskFixture) -> str:
         parts.append(fixture.suite.environment.ignored)
     if not isinstance(grader, JudgeQuestions | Sql | Invariants | CheckFunction | AnyOf):
         parts.append(fingerprint.hash)
-    return f"{grader.name}:{hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]}"
+    return f"{grader.name}:{stable_hash(parts, 16)}"
 
 
 def _results_by_digest(trial: Trial, digests: tuple[str, ...]) -> dict[str, Check]:

@@ -5,7 +5,6 @@ of the hashes that an earlier run has.
 """
 
 import asyncio
-import hashlib
 import inspect
 import re
 from collections import defaultdict
@@ -19,6 +18,7 @@ from typing import Any
 from everyrun.backends import Database
 from everyrun.engine.prepare import TaskFixture, in_parallel, suites_of
 from everyrun.engine.variants import injections_for
+from everyrun.files import stable_hash
 from everyrun.grading import ExactChanges, ListedChanges, each_grader
 from everyrun.records import IGNORED, INJECTION, Change, Grader, Ignored, Planned, Row, Run, Schema
 from everyrun.records.run import SOLVED
@@ -245,4 +245,4 @@ def _source(function: Any) -> str:
 
 
 def _hash(value: Any) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:12]
+    return stable_hash(value, 12)

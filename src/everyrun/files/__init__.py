@@ -12,6 +12,7 @@ from everyrun.files.fingerprint import (
     is_setting,
     modules_run_by,
     source_files,
+    stable_hash,
 )
 from everyrun.files.text import find_files, is_disk_full, missing_file, read_text, write_file
 from everyrun.files.validation import (

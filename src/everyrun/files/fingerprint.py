@@ -45,6 +45,11 @@ _SYSTEM_VARIABLE = re.compile(
 _SETTING = re.compile(r"(^|_)(MODEL|PROMPTS?|POLICY|INSTRUCTIONS|TEMPERATURE|EFFORT)(_|$)")
 
 
+def stable_hash(value: object, length: int = 64) -> str:
+    """So many hex digits of the SHA-256 of a value's repr. They are stored, so never change it."""
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:length]
+
+
 def fingerprint(name: str, root: Path, paths: Iterable[Path], *, git: bool = True) -> Fingerprint:
     """Hash the files, and the Python files that they import from beside them or from `root`."""
     root = root.resolve()

@@ -1,6 +1,5 @@
 """Turns a task with `for_each` into its members, and draws a sample of them."""
 
-import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from everyrun.files import Document, find_files, plain_value, read_csv, validate
+from everyrun.files import Document, find_files, plain_value, read_csv, stable_hash, validate
 from everyrun.records import InputError, Row, Task, did_you_mean, from_cell
 from everyrun.sandbox import Environment
 from everyrun.suites.forms import FamilyForm
@@ -172,8 +171,8 @@ def sample_members(tasks: Sequence[Task], most: int | None, seed: int) -> list[T
         if task.family and most:
             families[task.family].append(task.id)
 
-    def rank(name: str) -> bytes:
-        return hashlib.sha256(ascii((seed, name)).encode()).digest()
+    def rank(name: str) -> str:
+        return stable_hash((seed, name))
 
     left_out = {name for ids in families.values() for name in sorted(ids, key=rank)[most:]}
     return [task for task in tasks if task.id not in left_out]

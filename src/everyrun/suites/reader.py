@@ -1,6 +1,5 @@
 """Reads a suite in everyrun's own format: suite.yaml, and the files that it names."""
 
-import hashlib
 import inspect
 import os
 import sys
@@ -20,6 +19,7 @@ from everyrun.files import (
     read_text,
     read_yaml,
     source_files,
+    stable_hash,
     validate,
 )
 from everyrun.grading import Injection
@@ -148,7 +148,7 @@ def _start_state(backend: BackendConfig | None, folder: Path, files: list[Path])
     """A hash of the files and the settings from which the backend builds its template."""
     digest = fingerprint("", folder, files, git=False).hash
     if settings := backend and backend.start_settings():
-        return hashlib.sha256(ascii((digest, settings)).encode()).hexdigest()
+        return stable_hash((digest, settings))
     return digest
 
 

@@ -1,12 +1,12 @@
 """A loaded suite, and the formats other than our own that one can be loaded from."""
 
 import copy
-import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar
 
+from everyrun.files import stable_hash
 from everyrun.files.entry_points import PluginError, PluginGroup
 from everyrun.grading import Injection
 from everyrun.records import Fingerprint, Task
@@ -44,7 +44,7 @@ class Suite:
         user = task.user and (task.user.goal, task.user.knows, task.user.replies)
         given = self.start_state, task.given, task.request, user, str(task.now), task.context
         drawn = (task.wordings, task.personas) if task.wordings or task.personas else ()
-        return hashlib.sha256(ascii((*given, *drawn)).encode()).hexdigest()[:16]
+        return stable_hash((*given, *drawn), 16)
 
 
 @dataclass(frozen=True, slots=True)

@@ -27,7 +27,7 @@ from everyrun.datasets.thinkingbox.forms import (
 )
 from everyrun.datasets.thinkingbox.graders import DatasetTestRunner, JudgedTest, PythonTest
 from everyrun.datasets.thinkingbox.servers import TaskSetup, required_packages, tool_server
-from everyrun.files import git_commit
+from everyrun.files import git_commit, stable_hash
 from everyrun.records import (
     Fingerprint,
     InputError,
@@ -75,7 +75,7 @@ class _DatasetSuite(Suite):
             for server, config in setup.configs.items()
         }
         given = Suite.digest(self, task), start, [step.body for step in setup.rules.history]
-        return hashlib.sha256(ascii(given).encode()).hexdigest()[:16]
+        return stable_hash(given, 16)
 
 
 def read_dataset(path: Path, python: str) -> Suite:
@@ -218,7 +218,7 @@ def _fingerprint(name: str, root: Path, paths: Iterable[Path], servers: str) -> 
         for path in sorted(paths)
         if path.is_file()
     }
-    whole = hashlib.sha256(ascii(hashes).encode()).hexdigest()
+    whole = stable_hash(hashes)
     return Fingerprint(name, whole, hashes, git_commit(root))
 
 

@@ -1,9 +1,9 @@
 """Where each page is, from the site's root. No name reaches a path or a link as it was written."""
 
-import hashlib
 import re
 from functools import lru_cache
 
+from everyrun.files import stable_hash
 from everyrun.records import BASE
 from everyrun.report.site.privacy import publishable
 
@@ -25,7 +25,7 @@ PATTERN = re.compile(
 
 
 def _hash(*names: str) -> str:
-    return hashlib.sha256(ascii(names).encode()).hexdigest()[:8]
+    return stable_hash(names, 8)
 
 
 @lru_cache(maxsize=4096)

@@ -1,13 +1,12 @@
 """The base classes of tracks, and the scoring that they share."""
 
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from everyrun.files import fingerprint
+from everyrun.files import fingerprint, stable_hash
 from everyrun.records import RunOptions, Task, Trial
 from everyrun.sandbox import Environment
 from everyrun.stats import ItemScore, Measurement, Summary
@@ -16,7 +15,7 @@ from everyrun.suites import Suite
 
 
 def short_hash(*parts: object) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:8]
+    return stable_hash(parts, 8)
 
 
 class Question(NamedTuple):
