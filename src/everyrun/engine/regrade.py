@@ -17,7 +17,7 @@ from everyrun.engine.task_digests import add_task_digests
 from everyrun.environ import giving
 from everyrun.models import Models
 from everyrun.models.endpoint import resolve
-from everyrun.records import VERSION, InputError, Run, Trial, TrialSpec
+from everyrun.records import VERSION, InputError, Run, Trial, TrialSpec, first_few
 from everyrun.stats import parse_gate, verify_gates
 from everyrun.store import Store, decode, encode, restored
 from everyrun.suites import Suite
@@ -109,7 +109,7 @@ def _verify_same_start(run: Run, fixtures: Sequence[TaskFixture], force: bool) -
     changed = [c.task.id for c in fixtures if digests[c.key] != c.suite.digest(c.task)]
     if not changed:
         return []
-    names = ", ".join(changed[:5]) + (f" and {len(changed) - 5} more" if changed[5:] else "")
+    names = first_few(changed, 5)
     cause = f"The start state or the request has changed since run {run.id}, for: {names}."
     if not force:
         raise InputError(

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from everyrun.engine.participants import Participants
 from everyrun.files import changed_files, changed_inputs, find_inputs, is_setting
-from everyrun.records import VERSION, InputError, Run
+from everyrun.records import VERSION, InputError, Run, first_few
 from everyrun.suites import Suite
 
 _WRITTEN_BY_PEOPLE = re.compile(
@@ -60,7 +60,7 @@ def verify_unchanged(
     if not changes:
         members = {(each.suite, each.task): each.digest for each in run.plan if each.family}
         changes = [f"the row of {name} changed" for name in changed_members(members, suites)]
-    listed = "; ".join(changes[:10]) + (f"; and {len(changes) - 10} more" if changes[10:] else "")
+    listed = first_few(changes, 10, separator="; ")
     if changes and not force:
         raise InputError(
             f"since run {run.id} began, {listed}. New trials would not measure the same thing as "

@@ -27,6 +27,7 @@ from everyrun.records import (
     describe,
     diff_rows,
     find_table,
+    first_few,
     fit_cell,
     freeze,
     from_cell,
@@ -320,8 +321,7 @@ def _is_ordered(query: str) -> bool:
 
 
 def show_rows(rows: Sequence[Sequence[Any]]) -> str:
-    shown = ", ".join(f"[{', '.join(map(show_cell, row))}]" for row in rows[:10]) or "no rows"
-    return f"{shown} and {len(rows) - 10} more" if len(rows) > 10 else shown
+    return first_few(rows, 10, lambda row: f"[{', '.join(map(show_cell, row))}]") or "no rows"
 
 
 @dataclass(frozen=True, slots=True)

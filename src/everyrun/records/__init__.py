@@ -33,6 +33,7 @@ from everyrun.records.errors import (
     ToolError,
     describe,
     did_you_mean,
+    first_few,
 )
 from everyrun.records.evidence import Breach, Evidence, Grader, State
 from everyrun.records.ignored import Ignored

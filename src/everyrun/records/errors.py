@@ -1,9 +1,12 @@
-"""The errors that everyrun raises, and the two that users' tools and agents raise."""
+"""The errors that everyrun and users' code raise, and the phrases that messages share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
+from typing import TypeVar
 
 from everyrun.credentials import redact
+
+T = TypeVar("T")
 
 
 class EveryrunError(Exception):
@@ -60,6 +63,16 @@ def did_you_mean(word: str, known: Iterable[str], *, only_near: bool = False) ->
     if only_near or not names:
         return ""
     return f" Choose from: {', '.join(names[:12])}{', ...' if len(names) > 12 else '.'}"
+
+
+def first_few(
+    items: Sequence[T], most: int, show: Callable[[T], str] = str, separator: str = ", "
+) -> str:
+    """A list for one line: "a, b and 3 more", or with another separator, "a; b; and 3 more"."""
+    shown = separator.join(map(show, items[:most]))
+    if len(items) <= most:
+        return shown
+    return f"{shown}{separator.removeprefix(',')}and {len(items) - most:,} more"
 
 
 def describe(error: BaseException) -> str:

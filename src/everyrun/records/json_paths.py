@@ -15,7 +15,6 @@ from everyrun.records.cells import (
 )
 
 _ABSENT = "nothing"
-_MOST_SHOWN = 3
 
 
 class Difference(NamedTuple):
@@ -36,12 +35,6 @@ def differences(column: str, one: Any, other: Any) -> list[Difference]:
     if shown[0] == shown[1] or _key(left) == _key(right):  # Only the text differs, as in spacing.
         shown = show_cell(one), show_cell(other)
     return [Difference(column, *shown)]
-
-
-def first_few(texts: list[str], separator: str) -> str:
-    """The differences of one cell, for one line."""
-    rest = [f"and {len(texts) - _MOST_SHOWN:,} more"] if texts[_MOST_SHOWN + 1 :] else []
-    return separator.join([*texts[:_MOST_SHOWN], *rest] if rest else texts)
 
 
 def decoded(cell: Any) -> Any:

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
-from everyrun.records.json_paths import Difference, differences, first_few
+from everyrun.records.errors import first_few
+from everyrun.records.json_paths import Difference, differences
 from everyrun.records.rows import SCHEMA, Change, Row, show_row
 from everyrun.records.steps import Step, ToolSpec
 from everyrun.records.usage import Usage
@@ -65,7 +66,8 @@ class Diff:
         place = f"{self.table}[{show_row(self.row) or 'new row'}]"
         if self.column is not None:
             wrong = [f"{path}: expected {one}, got {other}" for path, one, other in self.places]
-            return f"{place}.{first_few(wrong, '; ')}"
+            most = 3 if wrong[4:] else 4  # A fourth says more than "and 1 more".
+            return f"{place}.{first_few(wrong, most, separator='; ')}"
         if self.actual is None:
             return f"{self.table}: missing row ({show_row(self.expected)})"
         return f"{self.table}: unexpected row ({show_row(self.actual)})"

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -37,11 +36,6 @@ def one_line(text: str, width: int = 200) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def first_few(names: Sequence[str], most: int) -> str:
-    shown = ", ".join(map(one_line, names[:most]))
-    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 
 
 def percent(rate: float | None) -> str:

@@ -11,7 +11,7 @@ from everyrun.messages.content import is_call, read_parts
 from everyrun.messages.json_text import decode_embedded
 from everyrun.messages.reader import read_reply
 from everyrun.messages.values import Unreadable, as_dict, as_name, has
-from everyrun.records import Mark, Step, ToolCall, Trial
+from everyrun.records import Mark, Step, ToolCall, Trial, first_few
 
 NOT_IMPORTED = "not_imported"
 """The kind of mark on a trial whose record holds something that its steps do not."""
@@ -44,9 +44,8 @@ def check_record(trial: Trial, record: Any) -> None:
         ):
             lost[call.name] = None
     if lost:
-        listed = ", ".join(name[:60] for name in list(lost)[:_SHOWN])
-        more = f" and {len(lost) - _SHOWN} more" if len(lost) > _SHOWN else ""
-        message = f"the record has a call of {listed}{more} that is in no step"
+        listed = first_few([name[:60] for name in lost], _SHOWN)
+        message = f"the record has a call of {listed} that is in no step"
         trial.marks.append(Mark(NOT_IMPORTED, message))
     if any(step.role != "tool" and _PRINTED_ROLE.search(step.text) for step in trial.steps):
         trial.marks.append(Mark(NOT_IMPORTED, "some messages are Python reprs that cannot be read"))

@@ -8,7 +8,7 @@ from everyrun.diagnosis.results import Category, Finding
 from everyrun.diagnosis.search import excerpt, is_prose
 from everyrun.diagnosis.signals.state import PROOF, closing_step
 from everyrun.diagnosis.trial_view import Action, TrialView
-from everyrun.records import ToolCall
+from everyrun.records import ToolCall, first_few
 
 _FIRST_WRONG, _LATER_WRONG = 0.95, 0.6
 
@@ -107,9 +107,9 @@ def _unlike(call: ToolCall, wanted: ToolCall) -> str:
         text = json.dumps(value, ensure_ascii=False)
         return text if len(text) <= 160 else f"{text[:160]}…"
 
-    found = list(_differences(call.arguments, wanted.arguments))
-    parts = [f"{path}: expected {shown(right)}, got {shown(got)}" for path, got, right in found[:3]]
-    return "; ".join(parts) + (f"; and {len(found) - 3} more" if found[3:] else "")
+    found = _differences(call.arguments, wanted.arguments)
+    parts = [f"{path}: expected {shown(right)}, got {shown(got)}" for path, got, right in found]
+    return first_few(parts, 3, separator="; ")
 
 
 def _wrong_write(

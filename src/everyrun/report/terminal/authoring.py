@@ -10,7 +10,8 @@ from rich.text import Text
 from everyrun.authoring.draft import DraftResult
 from everyrun.authoring.outcomes import Candidates, TrialGroup
 from everyrun.authoring.yaml_edits import inline
-from everyrun.report.formatting import count, first_few, one_line, printable
+from everyrun.records import first_few
+from everyrun.report.formatting import count, one_line, printable
 from everyrun.report.terminal.layout import in_sections, indented, suggestion
 
 
@@ -50,15 +51,16 @@ def _group(group: TrialGroup, everyone: list[TrialGroup]) -> Iterator[Renderable
 
 
 def _trials(numbers: Iterable[int]) -> str:
-    listed = list(map(str, sorted(numbers)))
+    listed = sorted(numbers)
     return f"trial{'s' * bool(listed[1:])} {first_few(listed, 10)}"
 
 
 def drafts_screen(result: DraftResult, suite: str, path: Path) -> Group:
     names = [task.id for task in result.tasks]
-    added = f"Added {count(len(names), 'draft')} to {path}: {first_few(names, 10)}"
+    added = f"Added {count(len(names), 'draft')} to {path}: {first_few(names, 10, one_line)}"
     lacking = (
-        f"{task.id}: the start state lacks {first_few(task.missing, 8)}. Add rows under `given`."
+        f"{task.id}: the start state lacks {first_few(task.missing, 8, one_line)}. "
+        "Add rows under `given`."
         for task in result.tasks
         if task.missing
     )

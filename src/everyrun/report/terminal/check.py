@@ -8,7 +8,8 @@ from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
 from everyrun.checking import SuiteCheck, TaskCheck
-from everyrun.report.formatting import count, first_few, one_line
+from everyrun.records import first_few
+from everyrun.report.formatting import count, one_line
 from everyrun.report.terminal.layout import indented, labelled, live
 
 _FINDINGS_PER_TASK = 5
@@ -51,7 +52,7 @@ def _findings(task: TaskCheck, *others: TaskCheck) -> Iterator[RenderableType]:
 
 
 def _names(names: Iterable[str]) -> str:
-    return first_few(list(dict.fromkeys(names)), _NAMES_SHOWN)
+    return first_few(list(dict.fromkeys(names)), _NAMES_SHOWN, one_line)
 
 
 def _totals(report: SuiteCheck) -> RenderableType:

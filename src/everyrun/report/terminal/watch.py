@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from everyrun.engine import Progress
+from everyrun.records import first_few
 from everyrun.report import formatting
 from everyrun.report.formatting import count, kappa, one_line, percent
 from everyrun.report.terminal.layout import (
@@ -126,7 +127,7 @@ def _flag(
     yield labelled(
         *((flag, one_line(reason, 1000)) for flag, reason in watch.reasons(drift).items()),
         *(
-            (way, formatting.first_few(ids, _IDS_SHOWN))
+            (way, first_few(ids, _IDS_SHOWN, one_line))
             for way, ids in watch.changed_items(drift).items()
         ),
         ("See", formatting.command("show", each.run, *store_flag) if each.run else ""),
