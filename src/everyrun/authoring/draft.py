@@ -24,6 +24,7 @@ from everyrun.records import (
     ToolCall,
     Trial,
 )
+from everyrun.records.json_paths import leaves, map_leaves
 from everyrun.sandbox import Sandbox
 
 Mask = Callable[[str], str]
@@ -220,12 +221,11 @@ def _why_a_comment(
 
 
 def _masked(value: Any, mask: Mask) -> Any:
-    if isinstance(value, dict):
-        return {mask(str(key)): _masked(item, mask) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_masked(item, mask) for item in value]
-    text = value if isinstance(value, str) else json.dumps(value)
-    return value if (hidden := mask(text)) == text else hidden
+    def hide(leaf: Any) -> Any:
+        text = leaf if isinstance(leaf, str) else json.dumps(leaf)
+        return leaf if (hidden := mask(text)) == text else hidden
+
+    return map_leaves(value, hide, keys=True)
 
 
 def _facts(said: Sequence[str], calls: Sequence[ToolCall]) -> dict[str, Any]:
@@ -259,16 +259,10 @@ async def _reword(task: DraftedTask, steps: Sequence[Step], mask: Mask, model: M
     return True
 
 
-def _named_values(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+def _named_values(value: Any) -> list[tuple[str, Any]]:
     """Each text and number in some JSON, with the key that it is under."""
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _named_values(item, str(key))
-    elif isinstance(value, list):
-        for item in value:
-            yield from _named_values(item, name)
-    elif isinstance(value, str | int | float) and not isinstance(value, bool) and value != "":
-        yield name, value
+    plain = ((name, leaf) for name, leaf in leaves(value) if isinstance(leaf, str | int | float))
+    return [(name, leaf) for name, leaf in plain if leaf != "" and not isinstance(leaf, bool)]
 
 
 async def _missing_records(calls: Iterable[ToolCall], start: Sandbox) -> list[tuple[str, Any]]:

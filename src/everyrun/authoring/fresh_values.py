@@ -7,13 +7,13 @@ number is fresh only as a reading of the clock, and so is a status or any other 
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 from everyrun.records import Change, Task, Trial
-from everyrun.records.json_paths import decoded
+from everyrun.records.json_paths import decoded, leaves
 
 _SLACK = timedelta(seconds=5)
 _UNITS = (1, 10**3, 10**6, 10**9)
@@ -42,7 +42,8 @@ class FreshValues:
             for change in trial.changes:
                 for column in change.changed_columns:
                     texts = self._written[change.table, column].setdefault(trial.number, [])
-                    texts += _texts(decoded((change.after or {}).get(column)))
+                    cell = decoded((change.after or {}).get(column))
+                    texts += (leaf for _, leaf in leaves(cell) if isinstance(leaf, str))
 
     def reason(self, trial: Trial, change: Change, column: str, value: Any) -> str | None:
         """Why this value, or this part of the column's JSON, cannot be expected again."""
@@ -123,14 +124,6 @@ class FreshValues:
             and not any(value in known for known in self._known.values())
             and not any(text in self._known[number] for number, text in versions.items())
         )
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
 
 
 def _arguments(trial: Trial) -> str:

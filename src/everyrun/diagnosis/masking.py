@@ -17,8 +17,9 @@ from everyrun.credentials.masking import (
     spellings,
     whole_word,
 )
-from everyrun.diagnosis.search import fold, leaves, spans
+from everyrun.diagnosis.search import fold, spans
 from everyrun.records import Trial
+from everyrun.records.json_paths import leaves
 
 MASK = "[masked]"
 

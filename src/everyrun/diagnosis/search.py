@@ -1,4 +1,4 @@
-"""Searches and quotes a trial's text, in any letter case, and walks its JSON."""
+"""Searches and quotes a trial's text, in any letter case."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -44,18 +44,6 @@ def excerpt(text: str, start: int = 0, width: int = 140) -> str:
     begin = text.rfind(" ", max(0, start - 30), max(0, start - 15)) + 1 or start
     words = " ".join(text[begin : begin + width].split())
     return f'"{"…" if begin else ""}{words}{"…" if begin + width < len(text) else ""}"'
-
-
-def leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
-    """Each plain value inside some JSON, with the key that it is under."""
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from leaves(item, str(key))
-    elif isinstance(value, list):
-        for item in value:
-            yield from leaves(item, name)
-    else:
-        yield name, value
 
 
 def is_prose(value: Any) -> bool:

@@ -8,6 +8,7 @@ from pydantic_core import ErrorDetails
 
 from everyrun.files.yaml_reader import Document
 from everyrun.records import InputError, did_you_mean
+from everyrun.records.json_paths import map_leaves
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
@@ -56,11 +57,7 @@ def _as_list(value: Any) -> Any:
 
 def as_json(value: Any) -> Any:
     """The value with plain floats, which no longer remember how they were written."""
-    if isinstance(value, dict):
-        return {key: as_json(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(as_json, value))
-    return float(value) if isinstance(value, float) else value
+    return map_leaves(value, lambda leaf: float(leaf) if isinstance(leaf, float) else leaf)
 
 
 Text = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | float | bool)]

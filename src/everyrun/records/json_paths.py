@@ -1,7 +1,7 @@
-"""Finds where two cells that hold JSON differ, so that a difference is shown by its path."""
+"""Walks JSON values: their leaves, and the paths at which two cells that hold JSON differ."""
 
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -43,6 +43,30 @@ def decoded(cell: Any) -> Any:
         with suppress(ValueError, RecursionError):
             return cell if is_too_deep(document := read_json(cell)) else document
     return cell
+
+
+def leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    """Each plain value inside some JSON, with the key that it is under."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from leaves(item, str(key))
+    elif isinstance(value, list):
+        for item in value:
+            yield from leaves(item, name)
+    else:
+        yield name, value
+
+
+def map_leaves(value: Any, convert: Callable[[Any], Any], *, keys: bool = False) -> Any:
+    """A copy of some JSON with each plain value converted, and with `keys`, each key too."""
+    if isinstance(value, dict):
+        return {
+            convert(key) if keys else key: map_leaves(item, convert, keys=keys)
+            for key, item in value.items()
+        }
+    if isinstance(value, list):
+        return [map_leaves(item, convert, keys=keys) for item in value]
+    return convert(value)
 
 
 def _is_same_kind(one: Any, other: Any) -> bool:

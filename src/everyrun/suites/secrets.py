@@ -11,6 +11,7 @@ from everyrun.credentials import remember_secrets
 from everyrun.credentials.masking import remember_suite
 from everyrun.environ import original_environment
 from everyrun.processes import find_env_files, read_env_file
+from everyrun.records.json_paths import map_leaves
 from everyrun.suites.suite import Suite
 
 _PROSE = ("name", "description", "injections", "tasks")
@@ -22,7 +23,8 @@ def remember_settings(suite: Any, folder: Path) -> None:
     remember_suite("", tuple)
     remember_env_files(folder, Path.cwd())
     if isinstance(suite, dict):
-        remember_secrets(_expanded({key: suite[key] for key in suite if key not in _PROSE}))
+        settings = {key: suite[key] for key in suite if key not in _PROSE}
+        remember_secrets(map_leaves(settings, _expanded))
 
 
 def remember_env_files(*folders: Path) -> None:
@@ -65,10 +67,6 @@ def _values(value: Any) -> Iterator[str]:
 
 def _expanded(value: Any) -> Any:
     """With `${NAME}` filled in: what is passed on as a password is one, whatever its name."""
-    if isinstance(value, dict):
-        return {name: _expanded(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_expanded(item) for item in value]
     if not isinstance(value, str):
         return value
     return re.sub(r"\$\{(\w+)\}", lambda name: original_environment().get(name[1], name[0]), value)

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from everyrun.diagnosis.results import Category, Finding
-from everyrun.diagnosis.search import excerpt, is_prose, leaves
+from everyrun.diagnosis.search import excerpt, is_prose
 from everyrun.diagnosis.trial_view import Action, TrialView
 from everyrun.records import ToolCall
+from everyrun.records.json_paths import leaves
 
 
 def signature(call: ToolCall) -> str:

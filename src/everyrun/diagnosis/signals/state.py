@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from everyrun.diagnosis.results import Category, Finding
-from everyrun.diagnosis.search import excerpt, leaves
+from everyrun.diagnosis.search import excerpt
 from everyrun.diagnosis.signals.conversation import GIVING_UP, HANDOFF, SUCCESS
 from everyrun.diagnosis.trial_view import Action, TrialView
 from everyrun.records import SCHEMA, Change, Check, Diff, Row, Trial
+from everyrun.records.json_paths import leaves
 
 PROOF = 0.85
 """The least weight of a finding that a check ties to its step."""

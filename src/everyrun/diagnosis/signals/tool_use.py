@@ -8,8 +8,9 @@ from itertools import accumulate
 from typing import Any
 
 from everyrun.diagnosis.results import Category, Finding
-from everyrun.diagnosis.search import excerpt, leaves, search
+from everyrun.diagnosis.search import excerpt, search
 from everyrun.diagnosis.trial_view import Action, TrialView
+from everyrun.records.json_paths import leaves
 
 _INVALID = (
     r"unknown (tool|action|function|argument)|no (such )?tool|invalid (argument|param|json)",

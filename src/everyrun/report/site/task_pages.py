@@ -13,6 +13,7 @@ from typing import Any
 from markupsafe import Markup
 
 from everyrun.records import BASE, Trial, TrialKey
+from everyrun.records.json_paths import map_leaves
 from everyrun.report.site import addresses
 from everyrun.report.site.privacy import without_folders
 from everyrun.report.site.rendering import Renderer
@@ -197,11 +198,7 @@ def _file(trial: Trial) -> str:
 
 
 def _cleaned(value: Any, clean: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {clean(name): _cleaned(item, clean) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_cleaned(item, clean) for item in value]
-    return clean(value) if isinstance(value, str) else value
+    return map_leaves(value, lambda leaf: clean(leaf) if isinstance(leaf, str) else leaf, keys=True)
 
 
 def _searchable_texts(trial: Trial) -> Iterator[tuple[int | str, str | None]]:

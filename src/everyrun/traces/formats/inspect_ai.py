@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from everyrun.messages.reader import read_messages
@@ -19,6 +20,7 @@ from everyrun.messages.values import (
     pick,
 )
 from everyrun.records import Ending, InputError, Outcome, Planned, Trial, Usage
+from everyrun.records.json_paths import map_leaves
 from everyrun.traces.fields import (
     as_count,
     as_time,
@@ -66,7 +68,8 @@ def _read(record: TraceRecord) -> ImportedTrial | None:
     sample, spec = record.value, record.header
     if _matches(sample):
         return None  # A log written without its samples.
-    messages = _attached(required_list(sample, "messages"), as_dict(sample.get("attachments")))
+    attach = partial(_attached, attachments=as_dict(sample.get("attachments")))
+    messages = map_leaves(required_list(sample, "messages"), attach)
     error = pick(sample, "error/message", "error")
     scores = as_dict(sample.get("scores"))
     limit = as_name(pick(sample, "limit/type"))
@@ -105,10 +108,6 @@ def _read(record: TraceRecord) -> ImportedTrial | None:
 
 def _attached(value: Any, attachments: dict[str, Any]) -> Any:
     """Inspect stores long text once, and refers to it by its hash."""
-    if isinstance(value, dict):
-        return {key: _attached(item, attachments) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_attached(item, attachments) for item in value]
     if isinstance(value, str) and value.startswith("attachment://"):
         return as_name(attachments.get(value.removeprefix("attachment://"))) or value
     return value
