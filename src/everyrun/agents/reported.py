@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from everyrun.agents.episode import Episode
 from everyrun.grading import Calls, NeverCalls, each_grader
 from everyrun.messages import strip_reasoning
-from everyrun.records import REPORTED_ID, Step, ToolCall, Usage, freeze
+from everyrun.records import REPORTED_ID, Step, ToolCall, Usage, calls_in, freeze
 
 _Results = dict[str | None, str]
 
@@ -42,7 +42,7 @@ class CallMatcher:
         pairs = [
             (distance, call, MatchedCall(step, ours))
             for step, ours in waiting
-            for call in _calls(theirs)
+            for call in calls_in(theirs)
             if (distance := self._distance(call, ours, *results)) is not None
         ]
         found: dict[str, MatchedCall] = {}
@@ -116,11 +116,11 @@ class ReportedSteps:
 
         async def add() -> None:
             new = [*self._new_in_earlier_turns(reported), *self._new_in_this_turn(reported)]
-            self._reported_calls.update(map(signature, _calls(new)))
+            self._reported_calls.update(map(signature, calls_in(new)))
             steps = self._without_served(new)
             if results := [step for step in steps if step.role == "tool"]:
                 results[-1].changes = await episode.sandbox.poll()
-                names = list(dict.fromkeys(call.name for call in _calls(steps)))
+                names = list(dict.fromkeys(call.name for call in calls_in(steps)))
                 if results[-1].changes and len(names) > 1:
                     results[-1].possible_writers = names
             episode.steps += steps
@@ -147,9 +147,9 @@ class ReportedSteps:
         request = self._episode.task.request.strip()
         start = next((index for index in users if request in reported[index].text), None)
         earlier = reported[start : users[-1]] if users else []
-        known = self._reported_calls | Counter(map(signature, _calls(self._episode.steps)))
+        known = self._reported_calls | Counter(map(signature, calls_in(self._episode.steps)))
         new_ids = set()
-        for call in _calls(earlier):
+        for call in calls_in(earlier):
             known[signature(call)] -= 1
             is_forbidden = any(check.forbids(call) for check in self._matcher.prohibitions)
             if known[signature(call)] < 0 and (start is not None or is_forbidden):
@@ -229,10 +229,6 @@ def words(text: str) -> str:
 def signature(call: ToolCall) -> Hashable:
     """The same for calls of one tool with the same arguments."""
     return call.name, freeze(call.arguments)
-
-
-def _calls(steps: Iterable[Step]) -> list[ToolCall]:
-    return [call for step in steps for call in step.tool_calls]
 
 
 def _this_turn(steps: Sequence[Step]) -> list[Step]:

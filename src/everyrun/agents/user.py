@@ -27,6 +27,7 @@ from everyrun.records import (
     Trial,
     UserBrief,
     UserCall,
+    is_said_to_user,
 )
 
 END, AGREE = "<END>", "<AGREE>"
@@ -220,10 +221,6 @@ class ModelUser:
         raise InfrastructureError(f"The simulated user's model gave no usable reply: {cause}.")
 
 
-def _is_heard(step: Step) -> bool:
-    return step.role == "assistant" and bool(step.text) and not step.internal
-
-
 def _replies(steps: Sequence[Step]) -> Iterator[str]:
     """The agent's last words in each turn that has ended, the greeting and this turn included."""
     words = None
@@ -231,7 +228,7 @@ def _replies(steps: Sequence[Step]) -> Iterator[str]:
         if step.role == "user":
             yield from [] if words is None else [words]
             words = ""
-        elif _is_heard(step):
+        elif is_said_to_user(step):
             words = step.text
     yield words or ""
 
@@ -245,7 +242,7 @@ def _as_the_user_sees(steps: Sequence[Step], with_consent: bool) -> list[Step]:
                 seen += [Step("assistant", tool_calls=[made.call]), _result(made)]
             said = f"{step.text} {AGREE}" if step.consents and with_consent else step.text
             seen += [Step("assistant", said or "(no reply)"), Step("user")]
-        elif _is_heard(step):
+        elif is_said_to_user(step):
             seen[-1].text = f"{seen[-1].text}\n\n{step.text}".strip()
     seen[0].text = seen[0].text or "Hello. How can I help?"
     return [replace(s, text=s.text or "(no reply)") if s.role == "user" else s for s in seen]

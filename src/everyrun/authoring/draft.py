@@ -23,6 +23,7 @@ from everyrun.records import (
     Step,
     ToolCall,
     Trial,
+    is_said_to_user,
 )
 from everyrun.records.json_paths import leaves, map_leaves
 from everyrun.sandbox import Sandbox
@@ -206,8 +207,8 @@ def _turns(steps: Sequence[Step]) -> list[tuple[str, Sequence[Step]]]:
 
 
 def _reply_in(steps: Sequence[Step]) -> str:
-    said = (step for step in reversed(steps) if step.role == "assistant" and not step.internal)
-    return next((step.text.strip() for step in said if step.text.strip()), "")
+    said = (step.text.strip() for step in reversed(steps) if is_said_to_user(step))
+    return next(filter(None, said), "")
 
 
 def _why_a_comment(

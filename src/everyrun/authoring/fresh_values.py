@@ -12,7 +12,7 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
-from everyrun.records import Change, Task, Trial
+from everyrun.records import Change, Task, Trial, calls_in
 from everyrun.records.json_paths import decoded, leaves
 
 _SLACK = timedelta(seconds=5)
@@ -127,7 +127,7 @@ class FreshValues:
 
 
 def _arguments(trial: Trial) -> str:
-    calls = (call for step in trial.steps for call in step.tool_calls)
+    calls = calls_in(trial.steps)
     return " ".join(json.dumps(call.arguments, ensure_ascii=False) for call in calls)
 
 

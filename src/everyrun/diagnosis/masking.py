@@ -18,7 +18,7 @@ from everyrun.credentials.masking import (
     whole_word,
 )
 from everyrun.diagnosis.search import fold, spans
-from everyrun.records import Trial
+from everyrun.records import Trial, calls_in
 from everyrun.records.json_paths import leaves
 
 MASK = "[masked]"
@@ -77,7 +77,7 @@ def credentials_of(trial: Trial) -> set[str]:
     """The values that look like credentials in the trial's calls, rows and messages, as spelt."""
     changes = [*trial.changes, *(change for step in trial.steps for change in step.changes)]
     diffs = [diff for check in trial.checks for diff in check.diffs]
-    data: list[Any] = [call.arguments for step in trial.steps for call in step.tool_calls]
+    data: list[Any] = [call.arguments for call in calls_in(trial.steps)]
     data.append(trial.metadata.get("expected_calls"))
     data += [row for change in changes for row in (change.before, change.after)]
     data += [{diff.column or "": side} for diff in diffs for side in (diff.expected, diff.actual)]

@@ -42,6 +42,7 @@ from everyrun.records import (
     ToolCall,
     Trial,
     Usage,
+    calls_in,
     did_you_mean,
 )
 from everyrun.store import Store, decode, encode
@@ -250,7 +251,7 @@ class Forks:
 
     def _tool_names(self, trial: Trial, recording: Recording) -> set[str] | None:
         """The tools that a new step may call. None if a server's are among them, and so unknown."""
-        called = {call.name for step in trial.steps for call in step.tool_calls}
+        called = {call.name for call in calls_in(trial.steps)}
         if recording.runs_agent:
             listed = [t for call in trial.model_calls for t in call.request.get("tools") or ()]
             return called | {tool["name"] for tool in read_tools(listed)}

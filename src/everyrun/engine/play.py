@@ -39,6 +39,7 @@ from everyrun.records import (
     ToolCall,
     Trial,
     TrialSpec,
+    calls_in,
     describe,
 )
 from everyrun.sandbox import Sandbox
@@ -242,7 +243,7 @@ def _script(task: Task) -> list[ToolCall]:
 def _calls_up_to_a_break(trial: Trial, task: Task) -> list[ToolCall]:
     """The trial's calls, up to one that never returned. Empty if none, or the solution makes it."""
     answered = {step.call_id for step in trial.steps}
-    calls = [call for step in trial.steps for call in step.tool_calls]
+    calls = calls_in(trial.steps)
     for index, call in enumerate(calls):
         if call.id not in answered:
             return [] if replace(call, id="") in _script(task) else calls[: index + 1]

@@ -29,6 +29,7 @@ from everyrun.records import (
     ToolCall,
     Trial,
     TrialSpec,
+    calls_in,
     did_you_mean,
 )
 from everyrun.sandbox import FAULTS, Sandbox, WriteCounter
@@ -328,7 +329,7 @@ def _verify_wrote_here(rehearsal: Trial, fixture: TaskFixture) -> None:
     if environment.ignored.compared(rehearsal.changes):
         return
     with_db = {tool.spec.name for tool in environment.tool_infos if "db" in tool.wants}
-    others = [c.name for step in rehearsal.steps for c in step.tool_calls if c.name not in with_db]
+    others = [call.name for call in calls_in(rehearsal.steps) if call.name not in with_db]
     if isinstance(fixture.task.solution, Solution) or others:
         why = f'calls "{others[0]}", which takes no `db`' if others else "is a function"
         raise InputError(

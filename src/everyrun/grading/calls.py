@@ -23,6 +23,7 @@ from everyrun.records import (
     State,
     Step,
     ToolCall,
+    calls_in,
     fit_cell,
     from_cell,
 )
@@ -161,7 +162,7 @@ class Calls(_CallGrader):
             return Check(self.name, None, _UNOBSERVED)
         if fitting[index]:
             return Check(self.name, False, f"called {shown} too few times")
-        if any(self._fits(wanted, call) for step in trial.steps for call in step.tool_calls):
+        if any(self._fits(wanted, call) for call in calls_in(trial.steps)):
             return Check(self.name, False, f"the call {shown} was rejected, and never ran")
         return Check(self.name, False, f"never called {shown}")
 
@@ -178,7 +179,7 @@ class NeverCalls(_CallGrader):
     name = "never_calls"
 
     async def grade(self, evidence: Evidence) -> Check:
-        for call in (call for step in evidence.trial.steps for call in step.tool_calls):
+        for call in calls_in(evidence.trial.steps):
             if self.forbids(call):
                 return Check(self.name, False, f"called {call}")
         if not all(self._is_observed(forbidden, evidence) for forbidden in self.calls):
@@ -224,7 +225,7 @@ def _without_server(name: str) -> str:
 def _accepted(steps: Sequence[Step]) -> Iterator[ToolCall]:
     """The calls that ran, including those that the tool then refused, as for a missing record."""
     results = {step.call_id: step for step in steps if step.role == "tool"}
-    for call in (call for step in steps for call in step.tool_calls if call.malformed is None):
+    for call in (call for call in calls_in(steps) if call.malformed is None):
         result = results.get(call.id)
         is_reported = call.id.startswith(REPORTED_ID)  # It may lack a result, or a mark of failure.
         if result is None:

@@ -51,7 +51,16 @@ from everyrun.records.rows import (
     show_row,
 )
 from everyrun.records.run import IGNORED, Fingerprint, Parent, Planned, Run
-from everyrun.records.steps import REPORTED_ID, Role, Step, ToolCall, ToolSpec, UserCall
+from everyrun.records.steps import (
+    REPORTED_ID,
+    Role,
+    Step,
+    ToolCall,
+    ToolSpec,
+    UserCall,
+    calls_in,
+    is_said_to_user,
+)
 from everyrun.records.task import (
     CONFIRMATION,
     OTHER_QUESTION,

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Protocol, TypeVar
 
 from everyrun.records.ignored import Ignored
 from everyrun.records.rows import Change, Row, Schema
-from everyrun.records.steps import ToolSpec
+from everyrun.records.steps import ToolSpec, is_said_to_user
 from everyrun.records.trial import Check, Trial
 
 T = TypeVar("T")
@@ -65,8 +65,7 @@ class Evidence:
     @property
     def said(self) -> list[str]:
         """The agent's messages to the user."""
-        steps = self.trial.steps
-        return [s.text for s in steps if s.role == "assistant" and s.text and not s.internal]
+        return [step.text for step in self.trial.steps if is_said_to_user(step)]
 
 
 class Grader(ABC):

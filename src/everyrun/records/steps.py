@@ -1,6 +1,7 @@
 """A conversation: one `Step` per message."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -101,3 +102,13 @@ class Step:
     def body(self) -> str:
         """The text, then each tool call on a line of its own."""
         return "\n".join(filter(None, [self.text, *map(str, self.tool_calls)]))
+
+
+def calls_in(steps: Iterable[Step]) -> list[ToolCall]:
+    """All the tool calls of these steps, in order."""
+    return [call for step in steps for call in step.tool_calls]
+
+
+def is_said_to_user(step: Step) -> bool:
+    """Whether the step has words of the agent's that the user was given."""
+    return step.role == "assistant" and bool(step.text) and not step.internal

@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from everyrun.records import Step, ToolCall
+from everyrun.records import Step, ToolCall, calls_in
 
 _MAX_PARALLEL = 64
 """How many calls or replies a message is compared with, which keeps the time linear."""
@@ -220,7 +220,7 @@ class HistoryMerger:
 
 
 def _keys_in(steps: list[Step]) -> list[Hashable]:
-    return [key for step in steps for call in step.tool_calls for key in call_keys(call)]
+    return [key for call in calls_in(steps) for key in call_keys(call)]
 
 
 def _edited_reply(step: Step, replies: list[Step]) -> Step | None:

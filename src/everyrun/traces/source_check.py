@@ -11,7 +11,7 @@ from everyrun.messages.content import is_call, read_parts
 from everyrun.messages.json_text import decode_embedded
 from everyrun.messages.reader import read_reply
 from everyrun.messages.values import Unreadable, as_dict, as_name, has
-from everyrun.records import Mark, Step, ToolCall, Trial, first_few
+from everyrun.records import Mark, Step, ToolCall, Trial, calls_in, first_few
 
 NOT_IMPORTED = "not_imported"
 """The kind of mark on a trial whose record holds something that its steps do not."""
@@ -31,7 +31,7 @@ _ENOUGH = 40
 
 def check_record(trial: Trial, record: Any) -> None:
     """Mark the trial if a call or the final output in its record is in no step."""
-    calls = [call for step in trial.steps for call in step.tool_calls]
+    calls = calls_in(trial.steps)
     ids, names = {call.id for call in calls}, {call.name for call in calls}
     made = set(map(_signature, calls))
     has_last_word = any(step.role == "assistant" and step.text for step in trial.steps[-1:])

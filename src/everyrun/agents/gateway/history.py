@@ -10,7 +10,7 @@ from everyrun.agents.reported import signature
 from everyrun.messages.json_text import encode_json
 from everyrun.messages.reader import read_message, system_steps
 from everyrun.messages.values import JsonObject, Unreadable, as_list, as_name, pick
-from everyrun.records import Step
+from everyrun.records import Step, calls_in
 
 
 class _Message(NamedTuple):
@@ -99,7 +99,7 @@ class HistoryReader:
                 steps = read_message(value, "")
             except Unreadable:  # It is for the provider to refuse.
                 steps = []
-            signatures = {c.id: signature(c) for step in steps for c in step.tool_calls}
+            signatures = {call.id: signature(call) for call in calls_in(steps)}
             self._messages[key] = _Message(value, steps, signatures)
         return self._messages[key]
 

@@ -22,6 +22,7 @@ from everyrun.records import (
     Task,
     Trial,
     UserCall,
+    is_said_to_user,
 )
 from everyrun.records.recording import DRAWN_AS
 
@@ -306,8 +307,7 @@ def _is_a_move(step: Step) -> bool:
 
 
 def _is_compared(step: Step) -> bool:
-    is_reply = step.role == "assistant" and bool(step.text) and not step.internal
-    return step.role == "tool" or is_reply
+    return step.role == "tool" or is_said_to_user(step)
 
 
 def _changes(steps: Iterable[Step]) -> list[Change]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from everyrun.credentials.masking import masked, whole_word
 from everyrun.diagnosis import Diagnosis, Masker
 from everyrun.engine import Result
-from everyrun.records import Run, Trial
+from everyrun.records import Run, Trial, calls_in
 from everyrun.report.formatting import printable
 
 _FOLDERS = re.compile(
@@ -56,7 +56,7 @@ def without_invented_names(diagnosis: Diagnosis, trials: Sequence[Trial], run: R
     Any other name may be a model's invention, and so may hold anything.
     """
     steps = [step for trial in trials for step in trial.steps]
-    names = {call.name for step in steps for call in step.tool_calls} | {s.name for s in steps}
+    names = {call.name for call in calls_in(steps)} | {s.name for s in steps}
     if run.origin != "import" and (not run.options.agent or run.scripted):
         names -= {s.name for s in steps if s.role == "tool" and not s.failed and not s.service}
 
