@@ -3,7 +3,7 @@
 import asyncio
 import copy
 import json
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from contextvars import copy_context
 from dataclasses import replace
@@ -16,20 +16,19 @@ from everyrun.agents.endings import Ended
 from everyrun.agents.episode import Episode
 from everyrun.agents.reported import ReportedSteps
 from everyrun.messages import OfferedTools, chat_messages, chat_tools, read_history, tool_call
-from everyrun.models import priced_usage
+from everyrun.models import Spend, priced_usage
 from everyrun.records import InputError, Refused, Step, ToolCall, ToolSpec, Usage
 from everyrun.tools import serving_mcp
 
 MAX_REPLY_BYTES = 32 * 2**20
 TOO_LONG = f"its reply is over the limit of {MAX_REPLY_BYTES // 2**20} MiB."
 
-Charge = Callable[[Usage], None]
 """Counts an agent's own usage towards the run's cap."""
 
 
 @asynccontextmanager
 async def open_agent_api(
-    episode: Episode, charge: Charge | None = None
+    episode: Episode, charge: Spend | None = None
 ) -> AsyncIterator["AgentApi"]:
     """The API for one episode. Its MCP server, if one was asked for, stops on leaving."""
     async with AsyncExitStack() as stack:
@@ -47,7 +46,7 @@ class AgentApi:
     A function reaches these methods through its `conversation`, and any agent through MCP.
     """
 
-    def __init__(self, episode: Episode, charge: Charge | None, stack: AsyncExitStack) -> None:
+    def __init__(self, episode: Episode, charge: Spend | None, stack: AsyncExitStack) -> None:
         self._turn_has_usage = self._usage_came_after_end = False
         self._episode = episode
         self._charge = charge

@@ -10,10 +10,11 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from everyrun.agents.api import MAX_REPLY_BYTES, TOO_LONG, AgentApi, Charge, open_agent_api
+from everyrun.agents.api import MAX_REPLY_BYTES, TOO_LONG, AgentApi, open_agent_api
 from everyrun.agents.episode import Agent, Episode
 from everyrun.files import SCRIPT_SUFFIXES, fingerprint, modules_run_by
 from everyrun.messages import chat_tools
+from everyrun.models import Spend
 from everyrun.processes import Background, child_process, keeping_output, read_seconds
 from everyrun.records import AgentCrashed, InputError, Outage, Refused
 from everyrun.sandbox import Environment
@@ -29,7 +30,7 @@ class CommandAgent(Agent):
 
     external = True
 
-    def __init__(self, command: str, python: str | None, folder: Path, charge: Charge) -> None:
+    def __init__(self, command: str, python: str | None, folder: Path, charge: Spend) -> None:
         try:
             self.argv: list[str] = shlex.split(command)
         except ValueError as error:

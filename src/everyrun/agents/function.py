@@ -14,10 +14,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, ClassVar
 
-from everyrun.agents.api import Charge, open_agent_api
+from everyrun.agents.api import open_agent_api
 from everyrun.agents.endings import Ended
 from everyrun.agents.episode import Agent, Episode
 from everyrun.files import source_files
+from everyrun.models import Spend
 from everyrun.processes import RelayedConversation, drive, load_object, untracked, verify_agent
 from everyrun.records import (
     AgentCrashed,
@@ -53,7 +54,7 @@ class FunctionAgent(Agent):
     """What `name` is relative to."""
     function: AgentFunction | None = None
     """None until it is imported, which it never is if every trial is isolated."""
-    charge: Charge | None = None
+    charge: Spend | None = None
     is_solution: bool = False
 
     def __post_init__(self) -> None:

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
-from everyrun.agents.api import MAX_REPLY_BYTES, TOO_LONG, Charge, open_agent_api
+from everyrun.agents.api import MAX_REPLY_BYTES, TOO_LONG, open_agent_api
 from everyrun.agents.episode import Agent, Episode
 from everyrun.messages import read_history
-from everyrun.models import retry_after
+from everyrun.models import Spend, retry_after
 from everyrun.processes import GRACE_SECONDS, as_headers
 from everyrun.records import AgentCrashed, InputError, Outage, Refused, describe, is_http
 from everyrun.tools import is_listening
@@ -29,7 +29,7 @@ class RemoteAgent(Agent):
 
     external = True
 
-    def __init__(self, url: str, charge: Charge) -> None:
+    def __init__(self, url: str, charge: Spend) -> None:
         if not is_http(url):
             raise InputError("this URL has no host, or a bad port.", "--agent")
         parts = urlsplit(url)

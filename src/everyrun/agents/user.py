@@ -125,7 +125,7 @@ def solution_user(task: Task) -> ScriptedUser:
 
     It does its own part only when the solution's words ask for it, and so not for an idle agent.
     """
-    lines = task.solution if isinstance(task.solution, tuple) else ()
+    lines = task.script
     turns = sum(isinstance(line, str) for line in lines[:-1]) + (not task.request)
     replies = [replace(_GO_ON, calls=calls) for calls in task.user_solution]
     written = task.user.replies if task.user else ()

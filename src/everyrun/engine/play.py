@@ -235,9 +235,8 @@ async def _judge_interrupted(
         trial.uncertain |= not await is_right_so_far(graders, _evidence(trial, fixture, sandbox))
 
 
-def _script(task: Task) -> list[ToolCall]:
-    steps = task.solution if isinstance(task.solution, tuple) else ()
-    return [step for step in steps if isinstance(step, ToolCall)]
+def _solution_calls(task: Task) -> list[ToolCall]:
+    return [line for line in task.script if isinstance(line, ToolCall)]
 
 
 def _calls_up_to_a_break(trial: Trial, task: Task) -> list[ToolCall]:
@@ -246,7 +245,7 @@ def _calls_up_to_a_break(trial: Trial, task: Task) -> list[ToolCall]:
     calls = calls_in(trial.steps)
     for index, call in enumerate(calls):
         if call.id not in answered:
-            return [] if replace(call, id="") in _script(task) else calls[: index + 1]
+            return [] if replace(call, id="") in _solution_calls(task) else calls[: index + 1]
     return []
 
 
@@ -264,7 +263,7 @@ async def _its_arguments_break_a_tool(trial: Trial, fixture: TaskFixture, limits
 
     if not (calls := _calls_up_to_a_break(trial, fixture.task)):
         return False
-    last, script = calls[-1], _script(fixture.task)
+    last, script = calls[-1], _solution_calls(fixture.task)
     if any(call.name == last.name for call in (*script, *calls[:-1])):
         with suppress(Exception):
             return not await first_to_break(script) and await first_to_break(calls) is last

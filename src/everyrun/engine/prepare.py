@@ -283,7 +283,7 @@ def _verify_tool_names(task: Task, sandbox: Sandbox, own_tools: bool) -> None:
     for name in set(task.user_tools).difference(tool.name for tool in sandbox.user_tools):
         hint = did_you_mean(name, names, only_near=True) or " Name tools that `tools` provides."
         raise InputError(f'user_tools: there is no tool "{name}".{hint}')
-    for line in task.solution if isinstance(task.solution, tuple) else ():
+    for line in task.script:
         if isinstance(line, ToolCall) and line.name not in names and not sandbox.unlisted_tools:
             hint = did_you_mean(line.name, [*names, "say"])
             raise InputError(f'solution: there is no tool "{line.name}".{hint}')

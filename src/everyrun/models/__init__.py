@@ -5,7 +5,7 @@ the next one. `relay` gives the gateway a `Relay`, which passes an agent's own r
 """
 
 from everyrun.models.client import Completion, Model, Models
-from everyrun.models.cost import Budget, CapReached, priced_usage
+from everyrun.models.cost import Budget, CapReached, Spend, priced_usage
 from everyrun.models.endpoint import PROVIDERS, Endpoint, resolve
 from everyrun.models.failures import RequestTooLarge
 from everyrun.models.limiter import Limiter, Ticket

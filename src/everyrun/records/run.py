@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from everyrun.options import RunOptions
-from everyrun.records.trial import BASE
+from everyrun.records.trial import BASE, TrialKey
 from everyrun.records.usage import Usage
 from everyrun.records.version import VERSION
 
@@ -65,6 +65,10 @@ class Parent:
     step: int
     replacement: dict[str, Any] | None = None
     """What --replace gave for that step."""
+
+    @property
+    def key(self) -> TrialKey:
+        return TrialKey(self.suite, self.task, self.variant, self.trial)
 
 
 @dataclass(slots=True, kw_only=True)

@@ -146,3 +146,8 @@ class Task:
     """It has no expectation to trust yet, so its trials are played and left unscored."""
     where: str | None = None
     """File and line, for error messages."""
+
+    @property
+    def script(self) -> Script:
+        """The solution's lines. Empty if there is none, or it is a function."""
+        return self.solution if isinstance(self.solution, tuple) else ()

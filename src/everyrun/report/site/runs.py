@@ -114,8 +114,7 @@ class RunData:
         """The step of this run's trial that forks start from, or without transcripts its task."""
         if not transcripts:
             return f"{self.folder(parent.suite, parent.task)}index.html"
-        key = TrialKey(parent.suite, parent.task, parent.variant, parent.trial)
-        return f"{self.address(key)}#step-{parent.step}"
+        return f"{self.address(parent.key)}#step-{parent.step}"
 
     def read(
         self, key: TaskKey, store: Store | None, transcripts: bool, digests: bool = False

@@ -110,9 +110,7 @@ class TaskPages:
         parent, source = self._data.run.parent, addresses.run_slug(self._data.source_id)
         if source not in self._runs or not (parent or trial.recorded_outcome):
             return None
-        key = trial.key
-        if parent:
-            key = TrialKey(parent.suite, parent.task, parent.variant, parent.trial)
+        key = parent.key if parent else trial.key
         played = self._runs[source].verdicts.get((key.suite, key.task), ())
         return self._runs[source].address(key) if any(each.key == key for each in played) else None
 
