@@ -132,3 +132,10 @@ History = Annotated[
 Variant = Annotated[str, Option(metavar="NAME", help="The fault or injection of TRIAL.")]
 TASK = Argument(metavar="TASK", help="Its id, or suite/id.")
 TRIAL = Argument(metavar="TRIAL", help="Counted from 0.")
+
+
+# Options that several commands take, each with a help of its own.
+env = functools.partial(Option, "--env", metavar="NAME=VALUE")
+model = functools.partial(Option, "--model", metavar="MODEL")
+output = functools.partial(Option, "--output", "-o")
+suite = functools.partial(Option, "--suite", metavar="SUITE")

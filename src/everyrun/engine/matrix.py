@@ -62,6 +62,11 @@ def read_variables(assignments: Iterable[str]) -> dict[str, list[str]]:
     return variables
 
 
+def last_variables(assignments: Iterable[str]) -> dict[str, str]:
+    """By name, the last of the different values. It is for commands that make no matrix."""
+    return {name: values[-1] for name, values in read_variables(assignments).items()}
+
+
 def _labelled(matrix: Sequence[RunOptions]) -> list[RunOptions]:
     """Each with a label of its own: `--label`, and then what sets it apart from the others."""
     for options in matrix:

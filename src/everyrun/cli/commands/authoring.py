@@ -26,9 +26,7 @@ def accept(
         list[str] | None,
         Option("--leave-out", metavar="TABLE.COLUMN", help="Any value is right there. Repeatable."),
     ] = None,
-    suites: Annotated[
-        list[str] | None, Option("--suite", metavar="SUITE", help="If the run's own has moved.")
-    ] = None,
+    suites: Annotated[list[str] | None, flags.suite(help="If the run's own has moved.")] = None,
     store: flags.StoreFolder = None,
     as_json: flags.AsJson = False,
 ) -> None:
@@ -107,10 +105,8 @@ def draft(
     ] = None,
     number: Annotated[int | None, _TRIAL] = None,
     *,
-    suite: Annotated[str, Option("--suite", metavar="SUITE", help="The suite that it is for.")],
-    output: Annotated[
-        Path, Option("--output", "-o", metavar="FILE", help="A task file to make or add to.")
-    ],
+    suite: Annotated[str, flags.suite(help="The suite that it is for.")],
+    output: Annotated[Path, flags.output(metavar="FILE", help="A task file to make or add to.")],
     task_id: Annotated[str | None, Option("--id", metavar="ID", help="The new task's id.")] = None,
     mask: Annotated[
         list[str] | None,

@@ -13,10 +13,8 @@ from everyrun.cli.output import console, print_json, print_notice, print_screen,
 
 def profile(
     source: flags.SourceName,
-    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The YAML to write.")],
-    model: Annotated[
-        str | None, Option("--model", metavar="MODEL", help="Suggests more rules, in one call.")
-    ] = None,
+    output: Annotated[Path, flags.output(metavar="FILE", help="The YAML to write.")],
+    model: Annotated[str | None, flags.model(help="Suggests more rules, in one call.")] = None,
     mask: flags.Mask = None,
     force: Annotated[bool, Option("--force", help="Replace FILE, with any edits in it.")] = False,
     store: flags.StoreFolder = None,
@@ -51,9 +49,7 @@ def profile(
 )
 def diagnose(
     source: flags.SourceName = "latest",
-    model: Annotated[
-        str | None, Option("--model", metavar="MODEL", help="A judge: one call for each trial.")
-    ] = None,
+    model: Annotated[str | None, flags.model(help="A judge: one call for each trial.")] = None,
     profile: Annotated[
         Path | None, Option(metavar="FILE", help="Made by `everyrun profile`.")
     ] = None,
@@ -81,12 +77,10 @@ def diagnose(
         int | None, Option(metavar="N", min=1, help="Trials to prove of each cause. [default: 1]")
     ] = None,
     suites: Annotated[
-        list[str] | None,
-        Option("--suite", metavar="SUITE", help="For --prove, if the run's own has moved."),
+        list[str] | None, flags.suite(help="For --prove, if the run's own has moved.")
     ] = None,
     env: Annotated[
-        list[str] | None,
-        Option("--env", metavar="NAME=VALUE", help="Set a variable for the forks. Repeatable."),
+        list[str] | None, flags.env(help="Set a variable for the forks. Repeatable.")
     ] = None,
     trial: Annotated[
         int | None, Option(metavar="N", min=0, help="Only this trial of each task.")
@@ -98,7 +92,7 @@ def diagnose(
 ) -> None:
     """Find the step at which each failed trial went wrong, and group the failures by cause."""
     from everyrun import diagnosis
-    from everyrun.engine.matrix import read_variables
+    from everyrun.engine.matrix import last_variables
     from everyrun.report.terminal.diagnosis import diagnosis_screen, showing_diagnosis
     from everyrun.report.terminal.proof import likely_cost
 
@@ -113,7 +107,7 @@ def diagnose(
         print_notice(likely_cost(progress))
         proving.append(progress)
 
-    variables = {name: values[-1] for name, values in read_variables(env or ()).items()}
+    variables = last_variables(env or ())
     progress = showing_diagnosis(judged if model else None, proving, console(sys.stderr))
     with progress if model or prove else nullcontext():
         result = diagnosis.diagnose(

@@ -13,13 +13,9 @@ from everyrun.options import FORK_OPTIONS, REPLAY_OPTIONS
 if TYPE_CHECKING:
     from everyrun.records import Trial
 
-_Suites = Annotated[
-    list[str] | None,
-    Option("--suite", metavar="SUITE", help="For a log, or if the run's own has moved."),
-]
+_Suites = Annotated[list[str] | None, flags.suite(help="For a log, or if the run's own has moved.")]
 _Env = Annotated[
-    list[str] | None,
-    Option("--env", metavar="NAME=VALUE", help="Set a variable, beside the run's own. Repeatable."),
+    list[str] | None, flags.env(help="Set a variable, beside the run's own. Repeatable.")
 ]
 
 

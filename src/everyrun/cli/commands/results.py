@@ -170,7 +170,7 @@ def export(
         ExportFormat, Option("--format", help="`import` reads jsonl back.")
     ] = ExportFormat.jsonl,
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="[default: standard output]")
+        Path | None, flags.output(metavar="FILE", help="[default: standard output]")
     ] = None,
     *,
     given: flags.Given,

@@ -61,8 +61,7 @@ def resume(
         Option("--agent", metavar="AGENT", help="The run's own again, if it held a key."),
     ] = None,
     env: Annotated[
-        list[str] | None,
-        Option("--env", metavar="NAME=VALUE", help="The run's own again, if it held a key."),
+        list[str] | None, flags.env(help="The run's own again, if it held a key.")
     ] = None,
     force: Annotated[
         bool, Option("--force", help="Go on even if the suite or the agent's code has changed.")
@@ -102,8 +101,7 @@ def resume(
 def regrade(
     name: flags.RunName = "latest",
     suites: Annotated[
-        list[str] | None,
-        Option("--suite", metavar="SUITE", help="Where the suite is now, if it has moved."),
+        list[str] | None, flags.suite(help="Where the suite is now, if it has moved.")
     ] = None,
     *,
     given: flags.Given,

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def report(
-    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The site's folder.")],
+    output: Annotated[Path, flags.output(metavar="DIR", help="The site's folder.")],
     names: Annotated[
         list[str] | None,
         Argument(

@@ -20,9 +20,7 @@ def judges(
             help="Labelled pairs: .csv, .jsonl or .yaml, LLMBar's or PandaLM's, or `builtin`.",
         ),
     ],
-    models: Annotated[
-        list[str] | None, Option("--model", metavar="MODEL", help="A judge to ask. Repeatable.")
-    ] = None,
+    models: Annotated[list[str] | None, flags.model(help="A judge to ask. Repeatable.")] = None,
     verdicts: Annotated[
         list[Path] | None,
         Option("--verdicts", metavar="FILE", help="A judge's stored verdicts. Repeatable."),
@@ -83,9 +81,7 @@ def watch(
     ] = False,
     output: Annotated[
         Path | None,
-        Option(
-            "--output", "-o", metavar="DIR", help="For --demo. [default: watch-demo in the store]"
-        ),
+        flags.output(metavar="DIR", help="For --demo. [default: watch-demo in the store]"),
     ] = None,
     *,
     given: flags.Given,
