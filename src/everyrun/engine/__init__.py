@@ -6,7 +6,7 @@ Start at `play`, which plays one `TrialSpec`. Around it, in the order of a run:
 - `runs` checks the input, with `options`, `startup` (suites), `participants` and `prepare` (tasks).
 - `runner` stores each trial as it ends, `schedule` starts them, and `workers/` plays them on Dask.
 - `results` reads a run back. `regrade` and `regrader` grade it again.
-- `replays` and `forks` plan runs from `recordings`, and `following` is their part in `play`.
+- `replays` and `forks` plan runs from `recordings`.
 - `api` has `run`, `replay` and `fork` as users call them from Python.
 """
 

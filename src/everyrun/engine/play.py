@@ -6,11 +6,10 @@ import time
 import traceback
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from everyrun.agents import Agent, CannotReplay, Episode, Replay
-from everyrun.engine.following import as_recorded, following, keep_database
+from everyrun.agents import Agent, CannotReplay, Episode, GatewayAgent, Replay, User
 from everyrun.engine.participants import Participants
 from everyrun.engine.prepare import TaskFixture, play_solution
 from everyrun.engine.variants import DrawnVariant
@@ -25,14 +24,17 @@ from everyrun.grading import (
 from everyrun.models import Model
 from everyrun.processes import NO_BREAKPOINTS, Log, NeedsIsolation
 from everyrun.records import (
+    DIVERGED,
     SCHEMA,
     Check,
     DatabaseDamaged,
     EveryrunError,
     Evidence,
+    Grader,
     InfrastructureError,
     Limits,
     Outage,
+    Recording,
     RunOptions,
     StopRun,
     Task,
@@ -73,8 +75,8 @@ async def play(
         fixture, began = (await fixture.ready()).for_trial(spec), time.monotonic()
         agent, user = participants.agents[spec.agent], participants.user_for(spec, fixture.task)
         if recording := spec.recording:
-            fixture = as_recorded(fixture, recording, has_judge=bool(participants.judge_model))
-            agent = user = following(recording, fixture, agent, user)
+            fixture = _as_recorded(fixture, recording, has_judge=bool(participants.judge_model))
+            agent = user = _following(recording, fixture, agent, user)
         variant = fixture.variants.draw(spec, options.seed, environment.ignored)
         with _keeping_logs(trial, environment.warnings):
             async with environment.open(fixture.task, limits) as sandbox:
@@ -84,7 +86,7 @@ async def play(
                     variant.mark(trial, sandbox.schema)
                     await judge(trial, fixture, sandbox, participants.judge_model)
                 if recording:
-                    await keep_database(recording, fixture, sandbox, trial)
+                    await _keep_database(recording, fixture, sandbox, trial)
         await assign_blame(trial, fixture, limits)
     except (Outage, StopRun):
         raise
@@ -287,3 +289,55 @@ def mark_errored(trial: Trial, error: BaseException) -> None:
     trial.problem = describe(error).strip().partition("\n")[0]
     expected = isinstance(error, EveryrunError)
     trial.error = describe(error) if expected else "".join(traceback.format_exception(error))
+
+
+@dataclass(frozen=True, slots=True)
+class _RecordedJudgement(Grader):
+    """The judge's earlier answer, which holds if the trial went as it had."""
+
+    name = "judge"
+    check: Check | None
+
+    @property
+    def needs_judge(self) -> bool:
+        return True
+
+    async def grade(self, evidence: Evidence) -> Check:
+        if self.check and not any(mark.kind == DIVERGED for mark in evidence.trial.marks):
+            return self.check
+        return Check(self.name, None, "no recorded answer holds, so give --judge-model")
+
+
+def _as_recorded(fixture: TaskFixture, recording: Recording, *, has_judge: bool) -> TaskFixture:
+    """The fixture with the recorded request and, in a replay with no judge, its answers."""
+    task, judgements = fixture.task, recording.judgements
+    opening = recording.trial.steps[: recording.opening(task)]
+    if task.request and opening and opening[-1].role == "user" and opening[-1].text:
+        task = replace(task, request=opening[-1].text)
+    if not has_judge:
+        is_left_out = judgements is None and task.default_judge
+        graders = (
+            _RecordedJudgement((judgements or {}).get(place)) if each.needs_judge else each
+            for place, each in enumerate(task.graders)
+            if not (each.needs_judge and is_left_out)
+        )
+        task = replace(task, graders=tuple(graders))
+    return replace(fixture, task=task)
+
+
+def _following(recording: Recording, fixture: TaskFixture, agent: Agent, user: User) -> Replay:
+    """The agent and the user, in one, of a trial that follows a recording."""
+    replay = Replay(recording, agent, user, fixture.task, fixture.suite.environment.ignored)
+    if recording.runs_agent and isinstance(agent, GatewayAgent):
+        replay.agent = agent.following(replay)
+    return replay
+
+
+async def _keep_database(
+    recording: Recording, fixture: TaskFixture, sandbox: Sandbox, trial: Trial
+) -> None:
+    """If the recording asks for it, keep the database and put its URL in the trial's metadata."""
+    if recording.keep:
+        backend = fixture.suite.environment.backend
+        url = await asyncio.to_thread(backend.keep, sandbox.database, recording.keep)
+        trial.metadata["database"] = url
