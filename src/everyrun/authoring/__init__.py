@@ -4,8 +4,8 @@
 `database.py` reads from the user's own database, `project.py` from their application, and
 `ignores.py` concludes from both.
 
-`draft` makes tasks of `conversations`. `accept` groups trials in `outcomes`, by the `expected_rows`
-of each, less its `fresh_values`. Both use `yaml_edits`.
+`accept` groups trials in `outcomes`, by the `expected_rows` of each, less its `fresh_values`. It
+and `draft` change the user's files with `yaml_edits`.
 """
 
 from everyrun.authoring.starter import write_starter

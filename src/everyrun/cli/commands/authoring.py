@@ -117,8 +117,7 @@ def draft(
     as_json: flags.AsJson = False,
 ) -> None:
     """Turn a logged conversation into a task, to be run and then accepted."""
-    from everyrun.authoring.conversations import find_conversations
-    from everyrun.authoring.draft import draft_tasks
+    from everyrun.authoring.draft import draft_tasks, find_conversations
     from everyrun.diagnosis.masking import Masker, credentials_of
     from everyrun.diagnosis.profile import choose_profile
     from everyrun.engine import find_python, open_recorded
