@@ -328,10 +328,8 @@ class Runner:
                 "of a file or a package that only your own machine has."
             )
         run.warnings = list(dict.fromkeys([*run.warnings, *warnings]))
-        for models in (
-            self._participants.describe(),
-            *(self._pool.models_seen if self._pool else ()),
-        ):
+        on_workers = self._pool.models_seen if self._pool else ()
+        for models in (self._participants.describe(), *on_workers):
             for role, described in models.items():
                 run.models[role] = _merged(run.models.get(role, {}), described)
         try:

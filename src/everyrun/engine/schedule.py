@@ -97,11 +97,10 @@ class Scheduler:
 
     async def _wait(self, now: float) -> None:
         due = [self._paused_until, *(when for when, _, _ in self._waiting[:1])]
+        seconds = min((when - now for when in due if when > now), default=None)
         self._changed.clear()
         with suppress(TimeoutError):
-            async with asyncio.timeout(
-                min((when - now for when in due if when > now), default=None)
-            ):
+            async with asyncio.timeout(seconds):
                 await self._changed.wait()
 
     def _start(self, job: _ScheduledTrial) -> None:

@@ -142,7 +142,7 @@ class _RowComparison:
             }
             must = [n for n in cells if isinstance(wanted[n], Matcher) and wanted[n].must_change]
             old, new = (
-                self._values(table, self.ignored.strip(table, {n: row.get(n) for n in must}))
+                self._compared(table, {name: row.get(name) for name in must})
                 for row in (change.before or {}, end)
             )
             return {} if old and old == new else cells
@@ -206,6 +206,10 @@ class _RowComparison:
     def _values(self, table: str, row: Row) -> dict[str, Hashable]:
         return {name: canonical(cell, self._kind(table, name)) for name, cell in row.items()}
 
+    def _compared(self, table: str, row: Row) -> dict[str, Hashable]:
+        """The row's values, less those of ignored columns."""
+        return self._values(table, self.ignored.strip(table, row))
+
     def _add_tests(self, wanted: Sequence[Write]) -> None:
         for write in (write for write in wanted if write.row is None):
             table, row = write.change.table, write.change.after or {}
@@ -216,19 +220,16 @@ class _RowComparison:
         """An existing row is known by its key, ignored or not; without one, by its content."""
         if change.before is None:
             return None
-        known_by = change.key or self.ignored.strip(change.table, change.before)
-        return change.table, frozenset(self._values(change.table, known_by).items())
+        return change.table, frozenset(self._values(change.table, self._label(change)).items())
 
     def _writes(self, changes: Sequence[Change]) -> list[Write]:
         writes = []
         for change in changes:
             if self.ignored.table(change.table):
                 continue
-            values = self._values(
-                change.table, self.ignored.strip(change.table, change.after or {})
-            )
+            values = self._compared(change.table, change.after or {})
             if change.before is not None and change.after is not None:
-                old = self._values(change.table, self.ignored.strip(change.table, change.before))
+                old = self._compared(change.table, change.before)
                 values = dict.fromkeys(old) | values  # A column that was dropped lost its value.
                 values = {name: new for name, new in values.items() if old.get(name) != new}
                 if not values:
@@ -275,34 +276,31 @@ class _RowComparison:
             if expected is not actual:
                 yield self._whole_rows(change, expected, actual)
             return
+        absent = None if made.row is None else ...  # A new row's missing column is NULL.
         for column in wanted.values if made.row is None else wanted.values | made.values:
+            got = actual.get(column)
             if column in wanted.new_keys:
                 name = wanted.new_keys[column]
-                if name in keys and canonical(keys[name]) != canonical(actual.get(column)):
-                    yield Diff(change.table, row, column, keys[name], actual.get(column))
+                if name in keys and canonical(keys[name]) != canonical(got):
+                    yield Diff(change.table, row, column, keys[name], got)
             elif column in wanted.tests:
                 if not wanted.accepts(made, column):
-                    yield Diff(change.table, row, column, expected[column], actual.get(column))
+                    yield Diff(change.table, row, column, expected[column], got)
             elif column not in wanted.values:
-                yield Diff(
-                    change.table, row, column, (change.before or {}).get(column), actual.get(column)
-                )
-            elif wanted.values[column] != made.values.get(
-                column, None if made.row is None else ...
-            ):
-                yield Diff(change.table, row, column, expected.get(column), actual.get(column))
+                yield Diff(change.table, row, column, (change.before or {}).get(column), got)
+            elif wanted.values[column] != made.values.get(column, absent):
+                yield Diff(change.table, row, column, expected.get(column), got)
 
     def _unpaired(self, write: Write, *, made: bool) -> Iterator[Diff]:
         """The differences for a change that was made and not expected, or the reverse."""
         change = write.change.reversed() if made else write.change
         row = self._label(write.change)
-        if change.before is None or change.after is None:
-            yield self._whole_rows(write.change, change.after, change.before)
+        expected, actual = change.after, change.before
+        if expected is None or actual is None:
+            yield self._whole_rows(write.change, expected, actual)
         else:
             for column in write.values:
-                yield Diff(
-                    change.table, row, column, change.after.get(column), change.before.get(column)
-                )
+                yield Diff(change.table, row, column, expected.get(column), actual.get(column))
 
     def _label(self, change: Change) -> Row:
         if change.before is None:

@@ -48,11 +48,11 @@ class Model:
     """One model with its settings."""
 
     def __init__(self, sender: RequestSender) -> None:
-        self.name = sender.endpoint.name
+        endpoint = sender.endpoint
+        self.name = endpoint.name
         self._sender = sender
         self._tools = OfferedTools(())
         self._seen: dict[str, set[str]] = {name: set() for name in _REPORTED_FIELDS}
-        endpoint = sender.endpoint
         self._may_truncate = endpoint.provider == "ollama" or ":11434/" in endpoint.base_url
 
     def describe(self) -> dict[str, Any]:

@@ -4,12 +4,13 @@ import base64
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
 
 from everyrun.credentials import redact, remember_secrets
-from everyrun.records import InputError, ModelSettings, did_you_mean
+from everyrun.records import InputError, ModelSettings, did_you_mean, is_http
 
 _RESERVED_KEYS = ("model", "messages", "input", "system", "tools", "stream")
 _GPT_OSS_EFFORTS = ("low", "medium", "high")
@@ -218,14 +219,11 @@ def _address_in(variables: Mapping[str, str], provider: str) -> str | None:
 
 
 def _parse_url(address: str, head: str) -> SplitResult:
-    try:
-        url = urlsplit(address)
-        usable = url.scheme in ("http", "https") and url.port != 0 and " " not in address
-        usable = usable and address.isprintable()
-        if usable and url.hostname and url.hostname.encode("idna"):
-            return url
-    except ValueError:
-        pass
+    with suppress(ValueError):  # A host name that cannot be encoded.
+        if is_http(address) and address.isprintable() and " " not in address:
+            url = urlsplit(address)
+            if url.hostname and url.hostname.encode("idna"):
+                return url
     raise InputError("the base URL must look like http://HOST:PORT/v1 or https://HOST/v1.", head)
 
 

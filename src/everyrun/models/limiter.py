@@ -107,10 +107,8 @@ class Limiter:
         if ticket.round == self._round:
             self._round += 1
             self.fruitless_rounds += 1
-            self._window, self._peak_in_flight = (
-                min(self._window, self._peak_in_flight),
-                self._in_flight,
-            )
+            self._window = min(self._window, self._peak_in_flight)
+            self._peak_in_flight = self._in_flight
         self._window = max(self._window - 1, 1)
         if (named or not self._in_flight) and not self.is_exhausted:
             self._paused_until = max(self._paused_until, monotonic() + wait)

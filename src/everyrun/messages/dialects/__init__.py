@@ -80,23 +80,18 @@ def _assemble_bedrock(events: list[JsonObject]) -> JsonObject:
     """The events of ConverseStream, each under its own name. Empty for another API's events."""
     blocks: defaultdict[str, defaultdict[str, str]] = defaultdict(lambda: defaultdict(str))
     for event in events:
+        index = pick(pick(event, "contentBlockStart", "contentBlockDelta"), "contentBlockIndex")
         for field, path in _BEDROCK_PIECES.items():
             if piece := pick(event, f"contentBlockStart/{path}", f"contentBlockDelta/{path}"):
-                index = pick(
-                    pick(event, "contentBlockStart", "contentBlockDelta"), "contentBlockIndex"
-                )
                 blocks[as_text(index)][field] += as_text(piece)
     content = [
         {"type": "tool_use" if "name" in block else "text" if "text" in block else "thinking"}
         | block
         for block in blocks.values()
     ]
+    message = {"role": "assistant", "content": content}
     ending = {key: pick(e, path) for e in events for key, path in _BEDROCK_ENDING if pick(e, path)}
-    return (
-        {"output": {"message": {"role": "assistant", "content": content}}, **ending}
-        if blocks
-        else {}
-    )
+    return {"output": {"message": message}, **ending} if blocks else {}
 
 
 def dialect_name(request: Any, messages: list[Any], reply: Any) -> str:
