@@ -23,14 +23,15 @@ from everyrun.tools import serving_mcp
 MAX_REPLY_BYTES = 32 * 2**20
 TOO_LONG = f"its reply is over the limit of {MAX_REPLY_BYTES // 2**20} MiB."
 
-"""Counts an agent's own usage towards the run's cap."""
-
 
 @asynccontextmanager
 async def open_agent_api(
     episode: Episode, charge: Spend | None = None
 ) -> AsyncIterator["AgentApi"]:
-    """The API for one episode. Its MCP server, if one was asked for, stops on leaving."""
+    """The API for one episode. Its MCP server, if one was asked for, stops on leaving.
+
+    `charge` counts the agent's own usage towards the run's cap.
+    """
     async with AsyncExitStack() as stack:
         api = AgentApi(episode, charge, stack)
         try:
