@@ -16,6 +16,7 @@ from support.suites import FILES, MORE_TASKS, PAY_BEN, cli, write_suite
 
 import everyrun
 from everyrun.credentials.masking import forget_secrets
+from everyrun.engine.matrix import last_variables
 
 AGENT = """
     import os
@@ -342,3 +343,7 @@ def test_every_command_refuses_two_values_and_takes_one_twice():
     assert "takes one value" in cli("check", "retail", "--python", "a", "--python", "b").err
     assert "takes one value" in cli("export", "--format", "csv", "--format", "junit").err
     assert cli("list", "--limit", 1, "--limit", 1).status == 0
+
+
+def test_without_a_matrix_a_variable_has_the_value_that_was_given_last():
+    assert last_variables(["A=1", "B=x=y", "A=2", "A=1"]) == {"A": "1", "B": "x=y"}

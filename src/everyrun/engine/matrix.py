@@ -54,17 +54,21 @@ def matrix_options(given: Mapping[str, Any]) -> list[RunOptions]:
 def read_variables(assignments: Iterable[str]) -> dict[str, list[str]]:
     """By name, the different values that these NAME=VALUE give."""
     variables: dict[str, list[str]] = {}
-    for assignment in dict.fromkeys(assignments):
-        name, equals, value = assignment.partition("=")
-        if not equals:
-            raise InputError("write NAME=VALUE, as in --env PROMPT=short.", "--env")
+    for name, value in map(_name_and_value, dict.fromkeys(assignments)):
         variables.setdefault(name, []).append(value)
     return variables
 
 
 def last_variables(assignments: Iterable[str]) -> dict[str, str]:
-    """By name, the last of the different values. It is for commands that make no matrix."""
-    return {name: values[-1] for name, values in read_variables(assignments).items()}
+    """By name, the value that is given last. It is for commands that make no matrix."""
+    return dict(map(_name_and_value, assignments))
+
+
+def _name_and_value(assignment: str) -> tuple[str, str]:
+    name, equals, value = assignment.partition("=")
+    if not equals:
+        raise InputError("write NAME=VALUE, as in --env PROMPT=short.", "--env")
+    return name, value
 
 
 def _labelled(matrix: Sequence[RunOptions]) -> list[RunOptions]:
