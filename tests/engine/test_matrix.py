@@ -16,7 +16,6 @@ from support.suites import FILES, MORE_TASKS, PAY_BEN, cli, write_suite
 
 import everyrun
 from everyrun.credentials.masking import forget_secrets
-from everyrun.engine.matrix import last_variables
 
 AGENT = """
     import os
@@ -345,5 +344,10 @@ def test_every_command_refuses_two_values_and_takes_one_twice():
     assert cli("list", "--limit", 1, "--limit", 1).status == 0
 
 
-def test_without_a_matrix_a_variable_has_the_value_that_was_given_last():
-    assert last_variables(["A=1", "B=x=y", "A=2", "A=1"]) == {"A": "1", "B": "x=y"}
+@pytest.mark.parametrize("command", [["replay"], ["diagnose", "--prove"]])
+def test_a_command_that_makes_no_matrix_refuses_two_values_of_a_variable(tmp_path, command):
+    everyrun.run(write_suite(tmp_path), agent="reference", trials=1)
+    twice = [*command, "latest", "--env", "A=1", "--env", "B=x=y", "--env"]
+
+    assert cli(*twice, "A=1").status == 0
+    assert "A has two values" in cli(*twice, "A=2").err

@@ -59,9 +59,13 @@ def read_variables(assignments: Iterable[str]) -> dict[str, list[str]]:
     return variables
 
 
-def last_variables(assignments: Iterable[str]) -> dict[str, str]:
-    """By name, the value that is given last. It is for commands that make no matrix."""
-    return dict(map(_name_and_value, assignments))
+def single_variables(assignments: Iterable[str]) -> dict[str, str]:
+    """The values by name, for a command that makes no matrix. Raises InputError if one has two."""
+    variables: dict[str, str] = {}
+    for name, value in map(_name_and_value, assignments):
+        if variables.setdefault(name, value) != value:
+            raise InputError(f"{name} has two values. Give one: only `run` plays each.", "--env")
+    return variables
 
 
 def _name_and_value(assignment: str) -> tuple[str, str]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from everyrun.agents import name_of
 from everyrun.credentials import MASK
-from everyrun.engine.matrix import RunRequest, last_variables, load_matrix
+from everyrun.engine.matrix import RunRequest, load_matrix, single_variables
 from everyrun.engine.options import FLAGS_WITH_KEYS, find_python, remember_options
 from everyrun.engine.regrader import lacks_what_is_graded
 from everyrun.engine.results import Result, load_run
@@ -57,7 +57,7 @@ def options_of(run: Run, suites: Sequence[str], given: Mapping[str, Any]) -> Run
     refuse_measurement(run)
     if not (suites or run.options.suites):
         raise InputError(f"{run.id} is another tool's log. Name its tasks' suite with --suite.")
-    env = last_variables(given.get("env") or ())
+    env = single_variables(given.get("env") or ())
     given = {**given, "env": env, "python": find_python(given.get("python"))}
     if callable(given.get("agent")):
         given["agent"] = name_of(given["agent"])

@@ -92,7 +92,7 @@ def diagnose(
 ) -> None:
     """Find the step at which each failed trial went wrong, and group the failures by cause."""
     from everyrun import diagnosis
-    from everyrun.engine.matrix import last_variables
+    from everyrun.engine.matrix import single_variables
     from everyrun.report.terminal.diagnosis import diagnosis_screen, showing_diagnosis
     from everyrun.report.terminal.proof import likely_cost
 
@@ -107,7 +107,7 @@ def diagnose(
         print_notice(likely_cost(progress))
         proving.append(progress)
 
-    variables = last_variables(env or ())
+    variables = single_variables(env or ())
     progress = showing_diagnosis(judged if model else None, proving, console(sys.stderr))
     with progress if model or prove else nullcontext():
         result = diagnosis.diagnose(
