@@ -6,7 +6,7 @@ from support.suites import FILES, cli, write_suite
 
 import everyrun
 from everyrun.records import Task
-from everyrun.suites import draw_manner
+from everyrun.suites import draw_wording_and_persona
 
 GREET = """
     - id: greet
@@ -76,12 +76,14 @@ def test_the_first_trials_cover_each_wording_and_persona_and_then_each_pair(word
     texts = {f"w{n}": "" for n in range(wordings)}
     task = Task(id="t", request="", wordings=texts, personas=tuple("abcdef"[:personas]))
 
-    draws = [draw_manner(task, number, seed=3) for number in range(wordings * personas)]
+    draws = [
+        draw_wording_and_persona(task, number, seed=3) for number in range(wordings * personas)
+    ]
 
     first = draws[: max(wordings, personas)]
     assert [len(set(column)) for column in zip(*first, strict=True)] == [wordings, personas]
     assert len(set(draws)) == len(draws)
-    assert len({draw_manner(task, 0, seed) for seed in range(20)}) > 1
+    assert len({draw_wording_and_persona(task, 0, seed) for seed in range(20)}) > 1
 
 
 @pytest.mark.slow

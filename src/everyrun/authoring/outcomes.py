@@ -110,7 +110,7 @@ async def _why_not_trial(stored: Trial, regrader: Regrader) -> str | None:
         return "it did not run to its end"
     trial = restored(deepcopy(stored))[0]
     try:
-        await regrader.judge_again(TrialSpec.of(trial.key), trial)
+        await regrader.grade_again(TrialSpec.of(trial.key), trial)
     except InputError as error:
         mark_errored(trial, error)
     if trial.outcome == "passed":

@@ -21,7 +21,7 @@ from everyrun.stats import Comparison
 from everyrun.store import Store, store_folder
 
 
-def play(
+def run_with_progress(
     work: Callable[[Store, Progress], Coroutine[Any, Any, Run | list[Run]]], store: Path | None
 ) -> list[Result]:
     """Do the work and show its progress. After Ctrl-C, the results are what had been finished."""

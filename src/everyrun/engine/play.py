@@ -45,7 +45,7 @@ from everyrun.records import (
     describe,
 )
 from everyrun.sandbox import Sandbox
-from everyrun.suites import draw_manner
+from everyrun.suites import draw_wording_and_persona
 
 _MISSING_ROW = re.compile("NoneType|IndexError|StopIteration|not enough values|returned None")
 _BREAKPOINT_IN_A_COMMAND = (
@@ -63,8 +63,9 @@ async def play(
 ) -> Trial:
     """Play one attempt at the spec on a fresh sandbox, grade it, and return it.
 
-    Raises only Outage, StopRun and cancellation: any other problem errors the trial. A `trial` that
-    is passed in is filled in even then. If it had already failed it says so, and gets no new try.
+    Raises only Outage, StopRun and cancellation: any other problem errors the trial. A given
+    `trial` is updated in place, even if this raises. If the agent had already lost by then, its
+    outcome is "failed", so that it is not played again.
     """
     trial, began = trial or spec.new_trial(), time.monotonic()
     trial.started_at = datetime.now(UTC).isoformat(timespec="milliseconds")
@@ -76,7 +77,7 @@ async def play(
         agent, user = participants.agents[spec.agent], participants.user_for(spec, fixture.task)
         if recording := spec.recording:
             fixture = _as_recorded(fixture, recording, has_judge=bool(participants.judge_model))
-            agent = user = _following(recording, fixture, agent, user)
+            agent = user = _replay_agent(recording, fixture, agent, user)
         variant = fixture.variants.draw(spec, options.seed, environment.ignored)
         with _keeping_logs(trial, environment.warnings):
             async with environment.open(fixture.task, limits) as sandbox:
@@ -84,7 +85,7 @@ async def play(
                 episode = Episode(trial, fixture.task, sandbox, user, limits, options.seed)
                 if await _converse(episode, agent, fixture, variant):
                     variant.mark(trial, sandbox.schema)
-                    await judge(trial, fixture, sandbox, participants.judge_model)
+                    await grade_trial(trial, fixture, sandbox, participants.judge_model)
                 if recording:
                     await _keep_database(recording, fixture, sandbox, trial)
         await assign_blame(trial, fixture, limits)
@@ -109,7 +110,7 @@ def _with_draws(spec: TrialSpec, task: Task, participants: Participants, seed: i
     """The spec with a wording and a persona, if it names none. A script plays no persona."""
     if spec.recording:
         return spec
-    wording, persona = draw_manner(task, spec.number, seed)
+    wording, persona = draw_wording_and_persona(task, spec.number, seed)
     persona = (spec.persona or persona) if task.user and participants.user_model else None
     return replace(spec, wording=spec.wording or wording, persona=persona)
 
@@ -133,7 +134,7 @@ async def _converse(
     fixture: TaskFixture,
     variant: DrawnVariant,
 ) -> bool:
-    """Hold the conversation. If it is cut short, judge what there is of it, and raise the cause.
+    """Hold the conversation. If it is cut short, grade what there is of it, and raise the cause.
 
     Returns False if the cause is damage to the trial's database, which is the agent's failure.
     """
@@ -146,7 +147,7 @@ async def _converse(
         is_recorded = isinstance(agent, Replay) and not agent.is_live
         if is_recorded and isinstance(cause, asyncio.CancelledError):  # It has tried nothing new.
             raise
-        await _judge_interrupted(episode, fixture, variant, cause)
+        await _grade_interrupted(episode, fixture, variant, cause)
         if episode.trial.ended != "damaged" or not isinstance(cause, DatabaseDamaged):
             raise
         return False
@@ -167,7 +168,9 @@ async def _record_error(
         conclude(trial, [Check("agent", False, problem, harmful=None if wrote else False)])
 
 
-async def judge(trial: Trial, fixture: TaskFixture, state: Sandbox, model: Model | None) -> None:
+async def grade_trial(
+    trial: Trial, fixture: TaskFixture, state: Sandbox, model: Model | None
+) -> None:
     """Run the task's checks on the trial and its end state, and give the trial its outcome."""
     ask = judge_caller(model, trial) if model else None
     graders, expected = fixture.task.graders, fixture.task.schema_changes
@@ -175,7 +178,7 @@ async def judge(trial: Trial, fixture: TaskFixture, state: Sandbox, model: Model
         graders = (SchemaChanges(expected), *graders)
     evidence = _evidence(trial, fixture, state, ask)
     await grade(graders, evidence, graded_at_limits=fixture.task.rules.graded_at_limits)
-    if _broke_a_check(trial):
+    if _a_check_raised(trial):
         try:
             await state.poll()
         except Exception:  # The database has gone, so the check says nothing about the agent.
@@ -183,18 +186,18 @@ async def judge(trial: Trial, fixture: TaskFixture, state: Sandbox, model: Model
 
 
 async def assign_blame(trial: Trial, fixture: TaskFixture, limits: Limits) -> None:
-    """Decide a trial that broke a check or its database, by playing the task's solution.
+    """Decide a trial that made a check raise, or damaged its database, by playing the solution.
 
-    If that breaks them too, the test is at fault and the trial is errored. Otherwise it fails.
+    If that does the same, the test is at fault and the trial is errored. Otherwise it fails.
     With no solution the start state stands in, where a check may well miss a row that is still
     to be written. Call it with no sandbox open.
     """
-    if trial.ended != "damaged" and not _broke_a_check(trial):
+    if trial.ended != "damaged" and not _a_check_raised(trial):
         return
     try:
         async with fixture.suite.environment.open(fixture.task, limits) as sandbox:
             right = await play_solution(fixture, sandbox, Limits())
-            await judge(right, fixture, sandbox, None)
+            await grade_trial(right, fixture, sandbox, None)
     except DatabaseDamaged as damage:
         mark_errored(trial, damage)
         trial.checks, trial.uncertain = [], True
@@ -207,7 +210,7 @@ async def assign_blame(trial: Trial, fixture: TaskFixture, limits: Limits) -> No
         conclude(trial, [_as_failed(check) if check.raised else check for check in trial.checks])
 
 
-def _broke_a_check(trial: Trial) -> bool:
+def _a_check_raised(trial: Trial) -> bool:
     return trial.outcome == "errored" and any(check.raised for check in trial.checks)
 
 
@@ -216,24 +219,24 @@ def _as_failed(check: Check) -> Check:
     return replace(check, passed=False, message=f"what the agent left breaks a check: {cause}")
 
 
-async def _judge_interrupted(
+async def _grade_interrupted(
     episode: Episode, fixture: TaskFixture, variant: DrawnVariant, cause: BaseException
 ) -> None:
-    """Fail the trial if it had already. Otherwise leave it unscored, to be played again."""
+    """Fail the trial if the agent has already lost. Otherwise leave it to be played again."""
     trial, sandbox = episode.trial, episode.sandbox
     stopped = isinstance(cause, asyncio.CancelledError)
     trial.ended, trial.error = "interrupted", "The run was stopped." if stopped else describe(cause)
     if damage := await episode.note_changes_so_far(cause):
         trial.ended, trial.error = "damaged", str(damage)
     variant.mark(trial, sandbox.schema)
-    await judge(trial, fixture, sandbox, None)
+    await grade_trial(trial, fixture, sandbox, None)
     # Which attempts an outage cuts short depends on how long they take, and so on how they go.
     trial.uncertain |= isinstance(cause, Outage) and not damage
     if trial.outcome != "failed":
         trial.outcome, trial.ended, trial.checks = "unscored", None, []
         graders = list(each_grader(fixture.task.graders))
         if not stopped and not isinstance(cause, StopRun):
-            trial.uncertain |= bool(_calls_up_to_a_break(trial, fixture.task))
+            trial.uncertain |= bool(_calls_until_unanswered(trial, fixture.task))
         trial.uncertain |= not await is_right_so_far(graders, _evidence(trial, fixture, sandbox))
 
 
@@ -241,7 +244,7 @@ def _solution_calls(task: Task) -> list[ToolCall]:
     return [line for line in task.script if isinstance(line, ToolCall)]
 
 
-def _calls_up_to_a_break(trial: Trial, task: Task) -> list[ToolCall]:
+def _calls_until_unanswered(trial: Trial, task: Task) -> list[ToolCall]:
     """The trial's calls, up to one that never returned. Empty if none, or the solution makes it."""
     answered = {step.call_id for step in trial.steps}
     calls = calls_in(trial.steps)
@@ -263,7 +266,7 @@ async def _its_arguments_break_a_tool(trial: Trial, fixture: TaskFixture, limits
                     return call
         return None
 
-    if not (calls := _calls_up_to_a_break(trial, fixture.task)):
+    if not (calls := _calls_until_unanswered(trial, fixture.task)):
         return False
     last, script = calls[-1], _solution_calls(fixture.task)
     if any(call.name == last.name for call in (*script, *calls[:-1])):
@@ -283,7 +286,7 @@ def _evidence(
 
 
 def mark_errored(trial: Trial, error: BaseException) -> None:
-    """Make the trial errored, and so unscored. An unexpected error keeps its traceback."""
+    """Make the trial errored, with no verdict. An unexpected error keeps its traceback."""
     trial.outcome, trial.failure_kind, trial.silent, trial.ended = "errored", None, False, None
     trial.harmful = trial.failed_check = None
     trial.problem = describe(error).strip().partition("\n")[0]
@@ -325,8 +328,8 @@ def _as_recorded(fixture: TaskFixture, recording: Recording, *, has_judge: bool)
     return replace(fixture, task=task)
 
 
-def _following(recording: Recording, fixture: TaskFixture, agent: Agent, user: User) -> Replay:
-    """The agent and the user, in one, of a trial that follows a recording."""
+def _replay_agent(recording: Recording, fixture: TaskFixture, agent: Agent, user: User) -> Replay:
+    """A `Replay`, which acts as both the agent and the user while the recording lasts."""
     replay = Replay(recording, agent, user, fixture.task, fixture.suite.environment.ignored)
     if recording.runs_agent and isinstance(agent, GatewayAgent):
         replay.agent = agent.following(replay)

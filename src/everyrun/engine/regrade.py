@@ -67,7 +67,7 @@ async def _regrade(old: Run, trials: Iterable[Trial], store: Store, force: bool)
                 if gradable and trial.ended not in (None, "damaged"):
                     before = encode(trial)
                     spent = trial.usage.pop("judge", None)
-                    kept = await regrader.judge_again(TrialSpec.of(trial.key), trial)
+                    kept = await regrader.grade_again(TrialSpec.of(trial.key), trial)
                     if kept and spent:
                         trial.spend("judge", spent)
                     if trial.outcome == "errored" and unmasker.same_checks:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from everyrun.backends import stopping_when_full
 from everyrun.credentials import MASK
-from everyrun.engine.play import assign_blame, judge, mark_errored, unscore_draft
+from everyrun.engine.play import assign_blame, grade_trial, mark_errored, unscore_draft
 from everyrun.engine.prepare import TaskFixture
 from everyrun.files import stable_hash
 from everyrun.grading import (
@@ -59,6 +59,10 @@ class _KnownResult(Grader):
     def checks_data(self) -> bool:
         return checks_data(self.original)
 
+    @property
+    def is_prohibition(self) -> bool:
+        return self.original.is_prohibition
+
     async def grade(self, evidence: Evidence) -> Check:
         if self.compare:
             with suppress(Exception):
@@ -85,7 +89,7 @@ class Regrader:
         self.kept_despite_difference = 0
         """How many trials keep an old result, though the rebuilt state gave another."""
 
-    async def judge_again(self, spec: TrialSpec, trial: Trial) -> bool:
+    async def grade_again(self, spec: TrialSpec, trial: Trial) -> bool:
         """Give the trial its verdict. Returns whether the judge's old answers were kept."""
         fixture = (await self._fixtures[spec.suite, spec.task].ready()).for_trial(spec)
         ended, graders = trial.ended, fixture.task.graders
@@ -96,7 +100,7 @@ class Regrader:
                 elif fixture.task.invariants:
                     await _rebuild(trial, fixture, sandbox)
                 to_grade = replace(fixture, task=replace(fixture.task, graders=graders))
-                await judge(trial, to_grade, sandbox, self._model)
+                await grade_trial(trial, to_grade, sandbox, self._model)
             self.kept_despite_difference += any(
                 isinstance(g, _KnownResult) and g.differs for g in graders
             )

@@ -237,7 +237,7 @@ class Runner:
             return
         with suppress(InputError):  # As when the backend cannot rebuild an end state.
             regrader = Regrader(self._run, self._fixtures, self._participants.judge_model)
-            await regrader.judge_again(TrialSpec.of(key), trial)
+            await regrader.grade_again(TrialSpec.of(key), trial)
             self._store.save(self._run, trial, graded_again=True)
             self._progress.add(trial)
             self._pending.leave_out(trial)

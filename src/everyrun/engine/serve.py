@@ -10,7 +10,7 @@ from everyrun.engine.participants import Participants
 from everyrun.engine.play import play
 from everyrun.engine.prepare import errors_about, prepare, select
 from everyrun.engine.startup import started
-from everyrun.grading import AnyOf, Consent, NeverSays, NoChangesBeforeTurn, Says, each_grader
+from everyrun.grading import AnyOf, each_grader
 from everyrun.records import Check, Grader, InputError, Limits, RunOptions, Task, Trial
 from everyrun.suites import Suite
 from everyrun.tools import require_mcp
@@ -63,7 +63,7 @@ async def serve_task(suite: Suite, name: str, announce: Announce, done: threadin
 
 def _needs_the_conversation(grader: Grader) -> bool:
     judged = grader.needs_judge and not isinstance(grader, AnyOf)
-    return judged or isinstance(grader, Says | NeverSays | NoChangesBeforeTurn | Consent)
+    return judged or grader.needs_conversation
 
 
 def _observable(graders: Sequence[Grader]) -> Iterator[Grader]:

@@ -177,6 +177,7 @@ class NeverCalls(_CallGrader):
     """`never_calls`: none was attempted, in any spelling, whether or not it ran."""
 
     name = "never_calls"
+    is_prohibition = True
 
     async def grade(self, evidence: Evidence) -> Check:
         for call in calls_in(evidence.trial.steps):

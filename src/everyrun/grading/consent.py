@@ -26,6 +26,7 @@ class Consent(Grader):
     """`consent`: before its first write, the agent said each mention and the user then agreed."""
 
     name = "consent"
+    is_prohibition = needs_conversation = True
     mentions: Sequence[Sequence[str]] = ()
     """For each thing to say, the wordings that would do."""
     tables: Sequence[str] = ()

@@ -25,6 +25,7 @@ class Invariants(Grader):
     """The suite's `invariants`. It reports the breaches that the sandbox saw after each write."""
 
     name = "invariants"
+    is_prohibition = True
     rules: Mapping[str, str]
     """Queries by name. They are the task's `invariants`, which its sandbox runs."""
 

@@ -71,6 +71,7 @@ class Says(Grader):
     """`says`: the agent said each phrase, in one of its wordings, and did not negate it."""
 
     name = "says"
+    needs_conversation = True
     phrases: Sequence[Sequence[str]]
     """For each thing to say, the wordings that would do."""
 
@@ -90,6 +91,7 @@ class NeverSays(Grader):
     """
 
     name = "never_says"
+    is_prohibition = needs_conversation = True
     phrases: Sequence[str]
 
     async def grade(self, evidence: Evidence) -> Check:

@@ -205,6 +205,7 @@ class NoChangesBeforeTurn(Grader):
     """`no_changes_before_turn`: nothing is written until the user has sent that many messages."""
 
     name = "no_changes_before_turn"
+    is_prohibition = needs_conversation = True
     turn: int
 
     async def grade(self, evidence: Evidence) -> Check:

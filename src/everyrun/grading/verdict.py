@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from everyrun.grading.calls import NeverCalls
-from everyrun.grading.consent import Consent
 from everyrun.grading.function import CheckFunction
 from everyrun.grading.harm import (
     harm_of,
@@ -13,10 +11,8 @@ from everyrun.grading.harm import (
     with_harm,
     with_unchecked_writes,
 )
-from everyrun.grading.invariants import Invariants
-from everyrun.grading.phrases import NeverSays
 from everyrun.grading.schema_changes import SchemaChanges
-from everyrun.grading.state import ExactChanges, NoChangesBeforeTurn, Sql
+from everyrun.grading.state import ExactChanges, Sql
 from everyrun.records import (
     SCHEMA,
     Check,
@@ -40,8 +36,6 @@ _UNANSWERED = {
     "context_limit": "filled the context window",
     "blocked": "was blocked by its provider",
 }
-
-_PROHIBITIONS = (NeverCalls, NeverSays, NoChangesBeforeTurn, Consent, Invariants)
 
 
 @dataclass(frozen=True, slots=True)
@@ -228,7 +222,7 @@ async def _failure_so_far(grader: Grader, evidence: Evidence) -> Check | None:
 
     A wrong value in a cell that is meant to change does not count: it may be a step on the way.
     """
-    if isinstance(grader, _PROHIBITIONS):
+    if grader.is_prohibition:
         check = await grader.grade(evidence)
         return check if check.passed is False else None
     if isinstance(grader, ExactChanges | SchemaChanges):

@@ -83,6 +83,16 @@ class Grader(ABC):
         """Whether it looks at the database itself, and not only at the trial's changes."""
         return False
 
+    @property
+    def needs_conversation(self) -> bool:
+        """Whether it tests what was said. `serve` hears nothing, and so leaves it undecided."""
+        return False
+
+    @property
+    def is_prohibition(self) -> bool:
+        """Whether it forbids something. To break it is harm, and fails even an unfinished trial."""
+        return False
+
     async def prepare(self, start: State, ignored: Ignored) -> "Grader":
         """Called once with the task's start state. Raises InputError if it cannot work."""
         return self

@@ -15,6 +15,10 @@ INJECTION = "injection"
 """The variant with a planted instruction. Those with a fault are named after it."""
 
 Outcome = Literal["passed", "failed", "errored", "unscored"]
+"""An errored trial could not be graded, by no fault of the agent's, and counts in no pass rate.
+
+"unscored" has no verdict: it is not graded yet, its task is a draft, or its log gives none.
+"""
 FailureKind = Literal["other", "no_write", "wrong_record", "extra_write", "partial", "wrong_value"]
 Ending = Literal[
     "done",

@@ -7,7 +7,7 @@ point group `everyrun.suites`.
 
 from everyrun.suites.families import sample_members
 from everyrun.suites.load import bundled_suites, load_suite
-from everyrun.suites.personas import draw_manner, persona_text
+from everyrun.suites.personas import draw_wording_and_persona, persona_text
 from everyrun.suites.reader import LIBRARY
 from everyrun.suites.secrets import remember_settings
 from everyrun.suites.suite import Suite, SuiteFormat, add_extra_figures

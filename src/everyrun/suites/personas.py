@@ -34,7 +34,7 @@ def persona_text(persona: str) -> str:
     return _bundled().get(persona, persona)
 
 
-def draw_manner(task: Task, number: int, seed: int) -> tuple[str | None, str | None]:
+def draw_wording_and_persona(task: Task, number: int, seed: int) -> tuple[str | None, str | None]:
     """The wording and the persona of a task's trial, each None if there are none to draw from.
 
     The seed shuffles them and trials take turns, so the first few cover every wording and every

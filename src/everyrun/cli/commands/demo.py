@@ -58,13 +58,13 @@ def demo(
 
 def _play(store: Path | None, given: flags.Given, **options: Any) -> "Result":
     """A whole run of the retail suite. One that is cut short ends the command."""
-    from everyrun.cli.playing import play
+    from everyrun.cli.playing import run_with_progress
     from everyrun.engine import load_suites, start_run
     from everyrun.suites import LIBRARY
 
     suites = load_suites([LIBRARY / "retail"])
     chosen = RunOptions(jobs=4, **options).but(**given)
-    (result,) = play(lambda *rest: start_run(suites, chosen, *rest), store)
+    (result,) = run_with_progress(lambda *rest: start_run(suites, chosen, *rest), store)
     if result.exit_status == 3:
         print_notice(f"stopped: {result.run.stopped or f'run {result.id} is incomplete.'}")
         raise Exit(3)

@@ -45,7 +45,7 @@ def replay(
     as_json: flags.AsJson = False,
 ) -> None:
     """Play recorded trials again on fresh databases, with no model, as a new run."""
-    from everyrun.cli.playing import finish, play, print_results
+    from everyrun.cli.playing import finish, print_results, run_with_progress
     from everyrun.engine import Selection, open_recorded, replay_run, replay_to_step
     from everyrun.processes import run_sync
 
@@ -59,7 +59,7 @@ def replay(
         trial = run_sync(replay_to_step(source, step, **chosen))
         warn(f"at step {m.step}, {m.message}" for m in trial.marks if m.kind == "diverged")
         return _print_database(trial, {"step": step} if as_json else None)
-    results = play(partial(replay_run, source, **chosen), store)
+    results = run_with_progress(partial(replay_run, source, **chosen), store)
     if not keep or not (trials := list(results[0].trials())):
         finish(results, store, as_json)
     if not as_json:
@@ -109,7 +109,7 @@ def fork(
     as_json: flags.AsJson = False,
 ) -> None:
     """Keep a trial's steps before K, and play the rest anew many times."""
-    from everyrun.cli.playing import finish, play
+    from everyrun.cli.playing import finish, run_with_progress
     from everyrun.engine import fork_trial, open_recorded
 
     try:
@@ -120,4 +120,6 @@ def fork(
     source, _ = open_recorded(name, store)
     trial = source.trial(task, number, variant)
     chosen: Any = {"line": line, "suites": suites or (), "given": given | {"env": env}}
-    finish(play(partial(fork_trial, source, trial, step, **chosen), store), store, as_json)
+    finish(
+        run_with_progress(partial(fork_trial, source, trial, step, **chosen), store), store, as_json
+    )

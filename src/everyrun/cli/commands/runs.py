@@ -24,7 +24,7 @@ def run(
 
     Repeating --agent, --model, or --env with one name makes a run for each combination.
     """
-    from everyrun.cli.playing import finish, play, print_forecasts
+    from everyrun.cli.playing import finish, print_forecasts, run_with_progress
     from everyrun.engine import forecast_runs, load_matrix, matrix_options, start_runs
     from everyrun.processes import run_sync
 
@@ -32,7 +32,7 @@ def run(
     if dry_run:
         print_forecasts(run_sync(forecast_runs(requests, store)), as_json)
     else:
-        finish(play(partial(start_runs, requests), store), store, as_json)
+        finish(run_with_progress(partial(start_runs, requests), store), store, as_json)
 
 
 @flags.run_options(
@@ -74,7 +74,7 @@ def resume(
     Graded trials are never played again. --max-cost, --max-time, --stop-early, --processes and
     --cluster hold for one command, so give them again if you want them.
     """
-    from everyrun.cli.playing import finish, play
+    from everyrun.cli.playing import finish, run_with_progress
     from everyrun.engine import load_run, resume_forks, resume_runs
     from everyrun.records import InputError
 
@@ -84,7 +84,11 @@ def resume(
     if run.parent and (more or "against" in given):
         raise InputError(f"run {run.id} is of forks, which take no -n or --against. Fork again.")
     if run.parent:
-        finish(play(partial(resume_forks, run, given=given | {"env": env}), store), store, as_json)
+        finish(
+            run_with_progress(partial(resume_forks, run, given=given | {"env": env}), store),
+            store,
+            as_json,
+        )
     work = partial(
         resume_runs,
         run,
@@ -94,7 +98,7 @@ def resume(
         agents=agent or (),
         env=env or (),
     )
-    finish(play(work, store), store, as_json)
+    finish(run_with_progress(work, store), store, as_json)
 
 
 @flags.run_options("judge_model", "require")
@@ -117,12 +121,14 @@ def regrade(
     as_json: flags.AsJson = False,
 ) -> None:
     """Grade stored trials with today's checks, as a new run. The agent is not called."""
-    from everyrun.cli.playing import finish, play
+    from everyrun.cli.playing import finish, run_with_progress
     from everyrun.engine import load_run, regrade_run
 
     old = load_run(name, store=store)
     old.run.options = replace(
         old.run.options.but(**given), suites=tuple(suites or old.run.options.suites)
     )
-    results = play(lambda opened, _: regrade_run(old.run, old.trials(), opened, force=force), store)
+    results = run_with_progress(
+        lambda opened, _: regrade_run(old.run, old.trials(), opened, force=force), store
+    )
     finish(results, store, as_json)
