@@ -244,3 +244,26 @@ def test_every_poll_agrees_with_a_dump_whatever_is_done_to_the_file(tmp_path, re
             assert_as_dumped(database.net_changes(), start, now)
         backend.release(database)
     backend.stop()
+
+
+def test_net_changes_are_exact_after_polls_of_a_half_written_file(tmp_path):
+    """With no journal on disk, a transaction that outgrows its cache leaves broken trees there."""
+    (tmp_path / "setup.sql").write_text("""
+        CREATE TABLE t (a INTEGER PRIMARY KEY, b);
+        WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 600)
+        INSERT INTO t SELECT i, printf('%.200c', 'x') FROM n""")
+    backend = SqliteBackend([SqlFile(tmp_path / "setup.sql")])
+    backend.start(tmp_path, Ignored())
+    for first, ending in [(219, "COMMIT"), (301, "COMMIT"), (90, "COMMIT"), (189, "ROLLBACK")]:
+        with copy_of(backend, []) as (database, other):
+            start = content(other)
+            other.executescript("PRAGMA journal_mode = MEMORY; PRAGMA cache_size = 5; BEGIN")
+            for statement in (
+                f"UPDATE t SET b = b || b WHERE a BETWEEN {first} AND {first + 200}",
+                "DELETE FROM t WHERE a BETWEEN 89 AND 289",
+                ending,
+            ):
+                other.execute(statement)
+                database.poll()
+            assert_exact(database.net_changes(), start, content(other))
+    backend.stop()

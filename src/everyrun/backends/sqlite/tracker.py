@@ -114,10 +114,13 @@ class PageTracker:
     def poll(self) -> list[Change]:
         """The changes since the last poll, or [] if unreadable: a writer may be halfway through."""
         try:
-            image, old = self.file.read(), self.latest
+            old, may_be_half_written = self.latest, self.file.was_written
+            image = self.file.read()
             self._damage = None
             if image is old.image:
                 return []
+            if may_be_half_written and old is not self._start:
+                self._touched = None  # A broken tree hides rows, so steps need not add up.
             comparison = TreeDiff(old.image, image, self._parents)
             catalog = old.catalog
             if comparison.cells(SCHEMA_ROOT, SCHEMA_ROOT):
