@@ -9,7 +9,7 @@ import openai
 import pytest
 from support.scripted import CUT, STALL, Raw, ScriptedServer, error, in_order
 
-from everyrun.processes.agent.outages import as_outage
+from everyrun.processes.outages import as_outage
 from everyrun.records import InfrastructureError, Outage, Refused, StopRun
 
 HELLO = [{"role": "user", "content": "Hello."}]

@@ -5,15 +5,13 @@
 - `protocol.py` and `channel.py` are the one way to talk to a child of our own.
 - `trial_main.py` is the program of an isolated trial, and `fork_server/` keeps imports warm.
 - `user_code/` loads and runs users' Python, keeps its output and stops at its breakpoints.
-- `agent/` plays their agent function.
+- `agent.py` plays their agent function, and `outages.py` tells its provider's outage from a crash.
 - `environment/` keeps their variables away from their own database.
 
 Only the standard library is used, since all this also runs in users' own interpreters.
 """
 
-from everyrun.processes.agent.conversation import RelayedConversation
-from everyrun.processes.agent.driver import drive, verify_agent
-from everyrun.processes.agent.outages import read_seconds
+from everyrun.processes.agent import RelayedConversation, drive, verify_agent
 from everyrun.processes.channel import Channel, Methods, PickleChannel
 from everyrun.processes.children import (
     NO_BREAKPOINTS,
@@ -44,6 +42,7 @@ from everyrun.processes.environment.placeholders import (
 from everyrun.processes.environment.unusable import FIX, PROBLEM, NeedsIsolation
 from everyrun.processes.environment.variables import Variables
 from everyrun.processes.fork_server.client import ForkClient
+from everyrun.processes.outages import read_seconds
 from everyrun.processes.protocol import ChannelClosed, RpcError, parent_socket
 from everyrun.processes.trial_main import trial_command
 from everyrun.processes.user_code.background import GRACE_SECONDS, Background, untracked

@@ -25,8 +25,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
-from everyrun.processes.agent.conversation import RelayedConversation
-from everyrun.processes.agent.driver import drive, verify_agent
+from everyrun.processes.agent import RelayedConversation, drive, verify_agent
 from everyrun.processes.channel import Channel, Methods
 from everyrun.processes.environment import originals
 from everyrun.processes.environment.env_files import masking_env_files

@@ -1,15 +1,77 @@
-"""Plays a user's agent function, whether it is sync or async, and a context manager or not."""
+"""Plays an agent that is a Python function, in everyrun's process or in the trial's own.
+
+`drive` calls it for each turn, whether it is sync or async, and a context manager or not.
+"""
 
 import asyncio
 import inspect
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from datetime import datetime
 from typing import Any
 
-from everyrun.processes.agent.conversation import RelayedConversation
-from everyrun.processes.agent.outages import as_outage
+from everyrun.processes.outages import as_outage
 from everyrun.processes.user_code.logs import users_traceback
 from everyrun.processes.user_code.threads import JobThread
 from everyrun.records import AgentCrashed, AgentFunction, Conversation, InputError, describe
+
+Send = Callable[..., Future[Any]]
+"""Takes the name of a method of the trial's `AgentApi`, and its arguments."""
+
+
+class RelayedConversation(Conversation):
+    """What an agent holds on any thread or in any process. Requests go to the trial by `send`."""
+
+    def __init__(self, facts: Mapping[str, Any], send: Send) -> None:
+        self.trial_id = facts["trial_id"]
+        self.policy = facts["policy"]
+        self.instructions = facts["instructions"]
+        self.now = facts["now"] and datetime.fromisoformat(facts["now"])
+        self.context = facts["context"]
+        self._services = facts["services"]
+        self._send = send
+
+    @property
+    def messages(self) -> list[dict[str, Any]]:
+        return list(self._send("messages").result())
+
+    @property
+    def tools(self) -> list[dict[str, Any]]:
+        return list(self._send("tools").result())
+
+    @property
+    def mcp_url(self) -> str:
+        return str(self._send("mcp_url").result())
+
+    @property
+    def db_url(self) -> str:
+        return str(self._send("db_url").result())
+
+    @property
+    def model_url(self) -> str:
+        return str(self._send("model_url").result())
+
+    @property
+    def services(self) -> Mapping[str, str]:
+        return dict(self._services)
+
+    async def call(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> str:
+        return str(await asyncio.wrap_future(self._send("call", name, arguments)))
+
+    def call_sync(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> str:
+        return str(self._send("call", name, arguments).result())
+
+    def record(
+        self, messages: Iterable[Any] | None = None, usage: Any = None, *, model: str | None = None
+    ) -> None:
+        self._send("record", None if messages is None else list(messages), usage, model).result()
+
+    async def end_turn(self, reply: str) -> bool:
+        return bool(await asyncio.wrap_future(self._send("end_turn", reply)))
+
+    async def left_running(self) -> None:
+        await asyncio.wrap_future(self._send("left_running"))
 
 
 def verify_agent(function: Any, name: str) -> None:
