@@ -2,7 +2,7 @@
 
 `server.py` is the loop, and `client.py` everyrun's end of it. There are two kinds of server:
 
-- `main.py` runs an MCP server's `program.py`, and shares the libraries that `imports.py` allows.
+- `main.py` runs an MCP server's program, and shares the libraries that `imports.py` allows.
   These are scripts, which run in the program's own interpreter without everyrun.
 - `application.py` shares an isolated trial's whole application, if `import_watch.py` allows it.
 """

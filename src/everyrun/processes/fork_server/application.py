@@ -9,7 +9,6 @@ from typing import Any
 
 from everyrun.processes.fork_server.import_watch import ImportWatch
 from everyrun.processes.fork_server.imports import SharedImports
-from everyrun.processes.fork_server.program import Arguments
 from everyrun.processes.fork_server.server import ForkServer, flush_streams, run_exit_hooks
 from everyrun.processes.protocol import BlockingChannel
 
@@ -24,10 +23,9 @@ class ApplicationServer:
     """
 
     def __init__(self, channel: BlockingChannel, setup: Mapping[str, Any]) -> None:
-        sys.argv = Arguments(sys.argv)
         self._server = ForkServer(channel)
         shared = {"own_packages": None, "args_vary": False, "preload": False, **setup["warm"]}
-        self._libraries = SharedImports(shared, None, lambda _: os._exit(1))
+        self._libraries = SharedImports(shared, lambda _: os._exit(1))
         url, path = setup["trial"]["db_url"], setup["trial"]["db_path"]
         self._watch = ImportWatch(path, is_postgres=str(url).startswith("postgres"))
 

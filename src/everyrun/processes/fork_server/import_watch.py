@@ -13,7 +13,6 @@ import random
 import re
 import signal
 import sys
-import sysconfig
 import tempfile
 import threading
 import time
@@ -25,8 +24,8 @@ from types import FrameType, ModuleType
 from typing import Any
 
 from everyrun.processes.fork_server.imports import open_files, reporting_variables
+from everyrun.processes.user_code.activity import is_users_file
 
-_STANDARD = sysconfig.get_path("stdlib"), "<frozen"
 _OURS = str(Path(__file__).parents[2])
 _WATCHERS = str(Path(__file__).parent)
 _IN_MEMORY = re.compile(r"^$|^(file:)?:memory:|[?&]mode=memory")
@@ -294,7 +293,7 @@ def _called_by_user() -> bool:
 
 
 def _is_users(file: str) -> bool:
-    return not file.startswith((*_STANDARD, _OURS, "<")) and "-packages" not in file
+    return is_users_file(file) and not file.startswith("<")
 
 
 def _is_users_module(module: Any) -> bool:

@@ -36,13 +36,14 @@ _LIBRARIES = tuple(
 _TLS_VARIABLES = {"SSL_CERT_FILE", "SSL_CERT_DIR", "SSLKEYLOGFILE"}
 
 
+class _Arguments(list[str]):
+    """Unlike a plain list, it can have its class swapped for one that reports reads."""
+
+
 class SharedImports:
     """The imports that the fork server does once for every trial."""
 
-    def __init__(
-        self, settings: dict[str, Any], program: Any, restart: Callable[[str], NoReturn]
-    ) -> None:
-        self._program = program
+    def __init__(self, settings: dict[str, Any], restart: Callable[[str], NoReturn]) -> None:
         self._restart = restart
         self._own: list[str] | None = settings["own_packages"]
         """None stands for every package that is not an installed library."""
@@ -58,12 +59,14 @@ class SharedImports:
         self._recording = False
         self._contexts: dict[str, Any] = {}
         self._wrap_tls()
+        sys.argv = _Arguments(sys.argv)
         sys.meta_path.insert(0, self)
 
-    def preload(self) -> None:
+    def preload(self, run_first_half: Callable[[], None]) -> None:
+        """Share the program's own imports too, if its settings ask for that and it is safe."""
         if self._preload:
             with self._watching("__main__"):
-                self._program.run_first_half()
+                run_first_half()
 
     def is_behind(self) -> bool:
         return os.fstat(self._journal).st_size > self._read_to

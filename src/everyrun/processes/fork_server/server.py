@@ -32,7 +32,7 @@ class ForkServer:
         self._woken, self._wake = socket.socketpair()
         self._wake.setblocking(False)
 
-    def serve(self, before_fork: Callable[[], None] = lambda: None) -> tuple[list[Any], list[int]]:
+    def serve(self, before_fork: Callable[[], None]) -> tuple[list[Any], list[int]]:
         """Returns only in a child: the call's parameters, and the files after the first three.
 
         The child leads a process group of its own, and has the first three as its streams.
