@@ -39,7 +39,7 @@ from everyrun.processes.environment.placeholders import (
     placeholders,
     without_given,
 )
-from everyrun.processes.environment.unusable import FIX, PROBLEM, NeedsIsolation
+from everyrun.processes.environment.unusable import NeedsIsolation
 from everyrun.processes.environment.variables import Variables
 from everyrun.processes.fork_server.client import ForkClient
 from everyrun.processes.outages import read_seconds

@@ -27,9 +27,9 @@ from typing import Any
 
 from everyrun.processes.agent import RelayedConversation, drive, verify_agent
 from everyrun.processes.channel import Channel, Methods
-from everyrun.processes.environment import originals
 from everyrun.processes.environment.env_files import masking_env_files
-from everyrun.processes.environment.unusable import NeedsIsolation
+from everyrun.processes.environment.originals import OriginalGuard
+from everyrun.processes.environment.unusable import NeedsIsolation, refusals
 from everyrun.processes.fork_server.application import ApplicationServer
 from everyrun.processes.protocol import BlockingChannel, RpcError, parent_socket
 from everyrun.processes.user_code.background import untracked
@@ -93,7 +93,7 @@ class TrialProgram:
         self._guards.enter_context(patched())
         self._guards.enter_context(masking_env_files(setup["masked"]))
         if setup["original"]:
-            self._guards.enter_context(originals.OriginalGuard(**setup["original"]).guarding())
+            self._guards.enter_context(OriginalGuard(**setup["original"]).guarding())
         imported = None
         if setup["warm"]:
             self._find_packages(setup)
@@ -203,8 +203,8 @@ def _reporting_refusals() -> Iterator[None]:
     try:
         yield
     finally:
-        if originals.refusals:
-            raise NeedsIsolation(originals.refusals[-1])
+        if refusals:
+            raise NeedsIsolation(refusals[-1])
 
 
 def _as_json(value: Any) -> Any:

@@ -8,10 +8,9 @@ from contextlib import suppress
 from typing import Any
 
 from everyrun.processes import (
-    FIX,
+    NeedsIsolation,
     StateWatch,
     Variables,
-    originals,
     postgres_parts,
     reachable,
     sqlite_file,
@@ -28,16 +27,14 @@ def isolation_check(
 
     That is, if it tried the user's own database, or the tools changed state that trials share.
     """
-    attempts, refusals = unusable.attempts, len(originals.refusals)
+    earlier = len(unusable.refusals)
 
     def verify() -> None:
-        if unusable.attempts != attempts:
-            raise unusable.NeedsIsolation(unusable.PROBLEM)
-        if len(originals.refusals) != refusals:
-            raise unusable.NeedsIsolation(originals.refusals[-1])
+        if len(unusable.refusals) > earlier:
+            raise NeedsIsolation(unusable.refusals[-1])
         if not isolation.tools and (name := tool_state.changed()):
             fix = "Add `isolate: true` to suite.yaml, or pass --isolate."
-            raise unusable.NeedsIsolation(
+            raise NeedsIsolation(
                 f"The tools keep state in {name}, which every trial in this process would "
                 f"share. {fix if can_isolate_tools else 'Keep it in `db` instead.'}"
             )
@@ -63,7 +60,7 @@ def refuse_if_connected(functions: Sequence[Any], variables: Variables) -> None:
         if found:
             raise InputError(
                 f"{place} holds the database that {found} names, and trials would write there. "
-                f"everyrun cannot redirect what was imported before it. {FIX}"
+                f"everyrun cannot redirect what was imported before it. {unusable.FIX}"
             )
 
 

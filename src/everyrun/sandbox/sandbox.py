@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from everyrun.backends import Database, DiskSpace
 from everyrun.environ import UNUSABLE
-from everyrun.processes import PROBLEM, JobThread, NeedsIsolation, Variables, log_exception
+from everyrun.processes import JobThread, NeedsIsolation, Variables, log_exception, unusable
 from everyrun.records import (
     Breach,
     Change,
@@ -202,7 +202,7 @@ class Sandbox:
             self._remote_call_started, self._in_call = 0.0, False
             result = ToolResult(text, failed, await self.poll(), earlier)
         if result.failed and UNUSABLE in result.text:  # As from a program that the tool started.
-            raise NeedsIsolation(PROBLEM)
+            raise NeedsIsolation(unusable.PROBLEM)
         if (excess := len(result.text) - MAX_RESULT_CHARACTERS) > 0:
             result.text = f"{result.text[:MAX_RESULT_CHARACTERS]}\n[{excess} more characters cut]"
         await self.intercept(name, result, self.apply)

@@ -17,7 +17,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from everyrun.processes.environment.unusable import file_named
+from everyrun.processes.environment.unusable import file_named, refusals
 
 SCRATCH_PREFIX = "everyrun-scratch-"
 """Starts the name of each folder that holds a template and its copies."""
@@ -30,8 +30,6 @@ _COLUMNS = """
     WHERE t.type = 'table' AND t.rootpage > 0
 """
 
-refusals: list[str] = []
-"""The message of each refusal in this process, since the code may have caught the error."""
 _guards: list["OriginalGuard"] = []
 
 

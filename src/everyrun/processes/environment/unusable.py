@@ -1,6 +1,6 @@
 """The addresses that users' code is given for its database where no trial's copy can be meant.
 
-A connection to one fails with the fix as its message. It is also counted, since code that catches
+A connection to one fails with the fix as its message. It is also noted, since code that catches
 the error would look as if it had chosen to write nothing.
 """
 
@@ -37,8 +37,8 @@ _IN_MEMORY = re.compile(r"^(file:)?:memory:|[?&]mode=memory")
 _REQUESTS_FOR_ENCRYPTION = (80877103, 80877104)
 _PROTOCOL = 3
 
-attempts = 0
-"""How many connections were refused in this process."""
+refusals: list[str] = []
+"""The message of each connection that was refused in this process, here or by `originals.py`."""
 own_files: list[str] = []
 """The user's own SQLite files, by real path, which are refused too."""
 
@@ -99,11 +99,10 @@ def _watch_sqlite() -> None:
     """SQLite's own error would not say which file it could not open."""
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        global attempts
         if event == "sqlite3.connect" and isinstance(arguments[0], str | bytes | os.PathLike):
             path = file_named(os.fsdecode(arguments[0]))
             if UNUSABLE in path or (own_files and os.path.realpath(path) in own_files):
-                attempts += 1
+                refusals.append(PROBLEM)
                 raise sqlite3.OperationalError(PROBLEM)
 
     sys.addaudithook(hook)
@@ -126,11 +125,10 @@ def _listen() -> int:
 
 def _refuse(client: socket.socket) -> None:
     """Answer PostgreSQL's startup message with an error."""
-    global attempts
     while (code := int.from_bytes(client.recv(10_000)[4:8])) in _REQUESTS_FOR_ENCRYPTION:
-        attempts += 1
+        refusals.append(PROBLEM)
         client.sendall(b"N")
     if code >> 16 == _PROTOCOL:
-        attempts += 1
+        refusals.append(PROBLEM)
         fields = f"SFATAL\0VFATAL\0C3D000\0M{PROBLEM}\0\0".encode()
         client.sendall(b"E" + (len(fields) + 4).to_bytes(4) + fields)

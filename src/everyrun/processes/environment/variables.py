@@ -133,10 +133,9 @@ class Variables:
         if not self.shares_fixed:
             values = {n: v for n, v in values.items() if n not in self.fixed}
             values |= self._redirected(self._unusable())
+        own_files = filter(None, map(addresses.sqlite_file, self.own().values()))
         with ExitStack() as stack:
-            for path in map(
-                os.path.realpath, filter(None, map(addresses.sqlite_file, self.own().values()))
-            ):
+            for path in map(os.path.realpath, own_files):
                 unusable.own_files.append(path)
                 stack.callback(unusable.own_files.remove, path)
             stack.enter_context(overriding(values))
@@ -171,8 +170,10 @@ class Variables:
         return unusable.sqlite_values()
 
     def _is_address(self, name: str, text: str) -> bool:
-        if self.kind == "python" or name == "DATABASE_URL":
-            return self.kind != "python"
+        if self.kind == "python":
+            return False
+        if name == "DATABASE_URL":
+            return True
         if any(re.search(rf"\b{re.escape(s)}(\+\w+)?://", text, re.I) for s in self.url_schemes):
             return True
         if self.kind == "postgres":
