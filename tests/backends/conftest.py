@@ -2,8 +2,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from everyrun.backends import SqlFile
 from everyrun.backends.postgres.backend import PostgresBackend
+from everyrun.backends.setup import SqlFile
 from everyrun.records import Ignored
 
 

@@ -11,11 +11,10 @@ import sqlalchemy
 from support.postgres import program
 from support.suites import cli, write_suite
 
-from everyrun.backends import CsvFile
 from everyrun.backends.postgres.address import Address
 from everyrun.backends.postgres.backend import PostgresBackend
 from everyrun.backends.postgres.server import PostgresServer, database_name
-from everyrun.backends.setup import CopiedDatabase
+from everyrun.backends.setup import CopiedDatabase, CsvFile
 from everyrun.processes import Command
 from everyrun.processes.environment.variables import Variables
 from everyrun.records import Ignored, InputError

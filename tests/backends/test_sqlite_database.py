@@ -11,7 +11,8 @@ from unittest.mock import patch
 import pytest
 
 import everyrun
-from everyrun.backends import CsvFile, SqlFile, SqliteBackend
+from everyrun.backends.setup import CsvFile, SqlFile
+from everyrun.backends.sqlite.backend import SqliteBackend
 from everyrun.records import SCHEMA, Change, DatabaseDamaged, Ignored, InputError
 
 ITEMS = """

@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 from support.suites import PAY_BEN, trial, write_suite
 
 import everyrun
-from everyrun.backends import SqlFile, SqliteBackend
+from everyrun.backends.setup import SqlFile
+from everyrun.backends.sqlite.backend import SqliteBackend
 from everyrun.records import Ignored, InputError
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux reuses copies.")
@@ -321,7 +322,7 @@ flag = os.O_NONBLOCK
 for name in "pread pwrite O_NONBLOCK O_NOFOLLOW fork killpg getuid setsid".split():
     delattr(os, name)
 del signal.SIGKILL, signal.SIGHUP, signal.SIGURG
-import sqlite3, everyrun, everyrun.backends.sqlite
+import sqlite3, everyrun, everyrun.backends.sqlite.backend
 os.O_NONBLOCK = flag  # For filelock, which has chosen POSIX.
 
 def agent(conversation):

@@ -12,7 +12,8 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from support.sqlite_scripts import SETUP, Player, as_dumped, dump, random_script
 
-from everyrun.backends import SqlFile, SqliteBackend
+from everyrun.backends.setup import SqlFile
+from everyrun.backends.sqlite.backend import SqliteBackend
 from everyrun.records import SCHEMA, Ignored, InputError, from_cell
 
 # Every table has the columns a, b and c, so that any statement fits any of them.

@@ -18,8 +18,6 @@ from everyrun.processes.children import (
     Child,
     child_process,
     connected_child,
-    guard_group,
-    kill_group,
     run_child,
     tail,
 )
@@ -48,12 +46,7 @@ from everyrun.processes.trial_main import trial_command
 from everyrun.processes.user_code.background import GRACE_SECONDS, Background, untracked
 from everyrun.processes.user_code.debugger import Breakpoints, Terminal, debugging, displays
 from everyrun.processes.user_code.loading import load_module, load_object, refuse_while_loading
-from everyrun.processes.user_code.logs import (
-    Log,
-    keeping_output,
-    log_exception,
-    routing_output,
-)
+from everyrun.processes.user_code.logs import Log, keeping_output, log_exception, routing_output
 from everyrun.processes.user_code.module_state import StateWatch, reachable
 from everyrun.processes.user_code.patches import patched
 from everyrun.processes.user_code.pauses import TimeLimit, running_time

@@ -7,5 +7,3 @@ it can notice. So changes are found in the files, at a cost that follows the pag
 
 Start at `backend.py`, and then `database.py`. `layout.py` describes the tables.
 """
-
-from everyrun.backends.sqlite.backend import SqliteBackend
