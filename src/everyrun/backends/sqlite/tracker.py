@@ -182,7 +182,8 @@ class PageTracker:
         before, after = self._read(old, places), self._read(new, places)
         changes = [] if was is now else diff_rows(SCHEMA_TABLE, was.objects, now.objects)
         for name in places:
-            changes += _diff_table(was.layouts.get(name), before, now.layouts.get(name), after)
+            layouts = was.layouts.get(name), now.layouts.get(name)
+            changes += _diff_table(*layouts, before.get(name, {}), after.get(name, {}))
         indexes = [each for name in places if (each := now.layouts.get(name)) and each.terms]
         for layout in indexes if thorough or not changes else ():
             if layout.table.name in was.layouts:
@@ -273,18 +274,14 @@ def _diff_touched(catalog: Catalog, touched: Mapping[str, dict[Values, _Versions
     for name, rows in sorted(touched.items()):
         places, layout = sorted(rows, key=_order), catalog.layouts[name]
         was, now = ({at: row for at in places if (row := rows[at][n])} for n in (0, 1))
-        changes += _diff_table(layout, {name: was}, layout, {name: now})
+        changes += _diff_table(layout, layout, was, now)
     return changes
 
 
 def _diff_table(
-    old: SqliteLayout | None,
-    before: Mapping[str, Rows],
-    new: SqliteLayout | None,
-    after: Mapping[str, Rows],
+    old: SqliteLayout | None, new: SqliteLayout | None, was: Rows, now: Rows
 ) -> list[Change]:
     table = next(layout.table for layout in (new, old) if layout)
-    was, now = before.get(table.name, {}), after.get(table.name, {})
     if old and new and list(old.table.columns) == list(new.table.columns):
         return diff_rows(
             table,
