@@ -5,23 +5,19 @@
 - `protocol.py` and `channel.py` are the one way to talk to a child of our own.
 - `trial_main.py` is the program of an isolated trial, and `fork_server/` keeps imports warm.
 - `user_code/` loads and runs users' Python, keeps its output and stops at its breakpoints.
-- `agent/` plays their agent function.
+- `agent.py` plays their agent function, and `outages.py` tells its provider's outage from a crash.
 - `environment/` keeps their variables away from their own database.
 
 Only the standard library is used, since all this also runs in users' own interpreters.
 """
 
-from everyrun.processes.agent.conversation import RelayedConversation
-from everyrun.processes.agent.driver import drive, verify_agent
-from everyrun.processes.agent.outages import read_seconds
+from everyrun.processes.agent import RelayedConversation, drive, verify_agent
 from everyrun.processes.channel import Channel, Methods, PickleChannel
 from everyrun.processes.children import (
     NO_BREAKPOINTS,
     Child,
     child_process,
     connected_child,
-    guard_group,
-    kill_group,
     run_child,
     tail,
 )
@@ -41,20 +37,16 @@ from everyrun.processes.environment.placeholders import (
     placeholders,
     without_given,
 )
-from everyrun.processes.environment.unusable import FIX, PROBLEM, NeedsIsolation
+from everyrun.processes.environment.unusable import NeedsIsolation
 from everyrun.processes.environment.variables import Variables
 from everyrun.processes.fork_server.client import ForkClient
+from everyrun.processes.outages import read_seconds
 from everyrun.processes.protocol import ChannelClosed, RpcError, parent_socket
 from everyrun.processes.trial_main import trial_command
 from everyrun.processes.user_code.background import GRACE_SECONDS, Background, untracked
 from everyrun.processes.user_code.debugger import Breakpoints, Terminal, debugging, displays
 from everyrun.processes.user_code.loading import load_module, load_object, refuse_while_loading
-from everyrun.processes.user_code.logs import (
-    Log,
-    keeping_output,
-    log_exception,
-    routing_output,
-)
+from everyrun.processes.user_code.logs import Log, keeping_output, log_exception, routing_output
 from everyrun.processes.user_code.module_state import StateWatch, reachable
 from everyrun.processes.user_code.patches import patched
 from everyrun.processes.user_code.pauses import TimeLimit, running_time

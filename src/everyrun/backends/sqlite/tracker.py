@@ -114,10 +114,13 @@ class PageTracker:
     def poll(self) -> list[Change]:
         """The changes since the last poll, or [] if unreadable: a writer may be halfway through."""
         try:
-            image, old = self.file.read(), self.latest
+            old, may_be_half_written = self.latest, self.file.was_written
+            image = self.file.read()
             self._damage = None
             if image is old.image:
                 return []
+            if may_be_half_written and old is not self._start:
+                self._touched = None  # A broken tree hides rows, so steps need not add up.
             comparison = TreeDiff(old.image, image, self._parents)
             catalog = old.catalog
             if comparison.cells(SCHEMA_ROOT, SCHEMA_ROOT):
@@ -179,7 +182,8 @@ class PageTracker:
         before, after = self._read(old, places), self._read(new, places)
         changes = [] if was is now else diff_rows(SCHEMA_TABLE, was.objects, now.objects)
         for name in places:
-            changes += _diff_table(was.layouts.get(name), before, now.layouts.get(name), after)
+            layouts = was.layouts.get(name), now.layouts.get(name)
+            changes += _diff_table(*layouts, before.get(name, {}), after.get(name, {}))
         indexes = [each for name in places if (each := now.layouts.get(name)) and each.terms]
         for layout in indexes if thorough or not changes else ():
             if layout.table.name in was.layouts:
@@ -270,18 +274,14 @@ def _diff_touched(catalog: Catalog, touched: Mapping[str, dict[Values, _Versions
     for name, rows in sorted(touched.items()):
         places, layout = sorted(rows, key=_order), catalog.layouts[name]
         was, now = ({at: row for at in places if (row := rows[at][n])} for n in (0, 1))
-        changes += _diff_table(layout, {name: was}, layout, {name: now})
+        changes += _diff_table(layout, layout, was, now)
     return changes
 
 
 def _diff_table(
-    old: SqliteLayout | None,
-    before: Mapping[str, Rows],
-    new: SqliteLayout | None,
-    after: Mapping[str, Rows],
+    old: SqliteLayout | None, new: SqliteLayout | None, was: Rows, now: Rows
 ) -> list[Change]:
     table = next(layout.table for layout in (new, old) if layout)
-    was, now = before.get(table.name, {}), after.get(table.name, {})
     if old and new and list(old.table.columns) == list(new.table.columns):
         return diff_rows(
             table,
