@@ -121,11 +121,6 @@ class TrialFile:
         self._source: tuple[PageImage, bytes, bytes] = template, b"", b""
         self._log = _WriteAheadLog()
 
-    @property
-    def was_written(self) -> bool:
-        """Whether a read has found the file itself changed. If so, an image may be half written."""
-        return self._main is not self._template
-
     def read(self) -> PageImage:
         """The same object for as long as nothing is written. Raises DatabaseError if damaged."""
         for _ in range(_TRIES):  # A writer may be at work. Then the next read mends this one.
@@ -133,7 +128,7 @@ class TrialFile:
             stamp = self._read_main()
             if (self._main, *logs) == self._source:
                 return self._image
-            if not self.was_written:  # A log alone is whole, thanks to its checksums.
+            if self._main is self._template:  # A log alone is whole, thanks to its checksums.
                 break
             if self._read_logs() == logs and stamp_of(self._status()) == stamp:
                 break
@@ -164,7 +159,8 @@ class TrialFile:
 
     def _read_logs(self) -> tuple[bytes, bytes]:
         """The journal, which only a file that was written to can have, and the log."""
-        return self._read_whole("-journal") if self.was_written else b"", self._read_whole("-wal")
+        touched = self._main is not self._template
+        return self._read_whole("-journal") if touched else b"", self._read_whole("-wal")
 
     def _read_whole(self, suffix: str) -> bytes:
         if (status := _plain_file(self._path + suffix)) and status.st_size:

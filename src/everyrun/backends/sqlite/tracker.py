@@ -22,8 +22,6 @@ _OWN_TABLES = re.compile(r"sqlite_(sequence|stat\d)")
 
 Rows = Mapping[Values, Values]
 """By place."""
-_Versions = tuple[Values | None, Values | None]
-"""A row at the start, and at the last poll."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -102,25 +100,20 @@ class PageTracker:
         self._parents = PageParents(template.parents)
         self._start = self.latest = template.snapshot
         self._last_write: _PolledChanges | None = None
-        self._touched: dict[str, dict[Values, _Versions]] | None = {}
-        """Each row that a poll has compared. None if that does not tell all that has changed."""
         self._damage: str | None = None
 
     def begin(self) -> None:
         """Make the present state the start state."""
         self.poll()
-        self._start, self._last_write, self._touched = self.latest, None, {}
+        self._start, self._last_write = self.latest, None
 
     def poll(self) -> list[Change]:
         """The changes since the last poll, or [] if unreadable: a writer may be halfway through."""
         try:
-            old, may_be_half_written = self.latest, self.file.was_written
-            image = self.file.read()
+            image, old = self.file.read(), self.latest
             self._damage = None
             if image is old.image:
                 return []
-            if may_be_half_written and old is not self._start:
-                self._touched = None  # A broken tree hides rows, so steps need not add up.
             comparison = TreeDiff(old.image, image, self._parents)
             catalog = old.catalog
             if comparison.cells(SCHEMA_ROOT, SCHEMA_ROOT):
@@ -139,15 +132,19 @@ class PageTracker:
         return list(changes)
 
     def net_changes(self) -> list[Change]:
-        """The changes since the start. Raises DatabaseDamaged if the last poll could not read."""
+        """The changes since the start. Raises DatabaseDamaged if the last poll could not read.
+
+        They are not added up from the polls, one of which may have read a half-written file.
+        """
         old, new = self._start, self.latest
         try:
             if self._damage is not None:
                 raise DatabaseError(self._damage)
             if old is new:
                 return []
-            if self._touched is not None:
-                return _diff_touched(new.catalog, self._touched)
+            write, indexed = self._last_write, any(e.terms for e in new.catalog.layouts.values())
+            if write and write.before is old and write.after is new and not indexed:
+                return list(write.changes)
             comparison = TreeDiff(old.image, new.image, self._parents)
             return self._diff(old, new, comparison, thorough=True)
         except DatabaseError as error:
@@ -182,17 +179,10 @@ class PageTracker:
         before, after = self._read(old, places), self._read(new, places)
         changes = [] if was is now else diff_rows(SCHEMA_TABLE, was.objects, now.objects)
         for name in places:
-            layouts = was.layouts.get(name), now.layouts.get(name)
-            changes += _diff_table(*layouts, before.get(name, {}), after.get(name, {}))
-        indexes = [each for name in places if (each := now.layouts.get(name)) and each.terms]
-        for layout in indexes if thorough or not changes else ():
-            if layout.table.name in was.layouts:
+            changes += _diff_table(was.layouts.get(name), before, now.layouts.get(name), after)
+        for name in places if thorough or not changes else ():
+            if (layout := now.layouts.get(name)) and layout.terms and name in was.layouts:
                 changes += self._diff_index(layout, old, new)
-        if was is not now or indexes or None in places.values():
-            self._touched = None
-        elif self._touched is not None:
-            for name in places:
-                _add_versions(self._touched.setdefault(name, {}), before[name], after[name])
         return changes
 
     def _read(
@@ -256,32 +246,18 @@ def _changed_places(
         with suppress(UnicodeError):  # A key that is not valid text cannot be asked for.
             width = len(layout.place)
             found = {cell.place(width) for cell in cells.get(layout.stored_in, ())}
-            return sorted(found, key=_order)
+            return sorted(found, key=lambda place: [(type(part).__name__, part) for part in place])
     return None
 
 
-def _order(place: Values) -> list[tuple[str, object]]:
-    return [(type(part).__name__, part) for part in place]
-
-
-def _add_versions(rows: dict[Values, _Versions], before: Rows, after: Rows) -> None:
-    for place in {*before, *after}:
-        rows[place] = rows[place][0] if place in rows else before.get(place), after.get(place)
-
-
-def _diff_touched(catalog: Catalog, touched: Mapping[str, dict[Values, _Versions]]) -> list[Change]:
-    changes = []
-    for name, rows in sorted(touched.items()):
-        places, layout = sorted(rows, key=_order), catalog.layouts[name]
-        was, now = ({at: row for at in places if (row := rows[at][n])} for n in (0, 1))
-        changes += _diff_table(layout, layout, was, now)
-    return changes
-
-
 def _diff_table(
-    old: SqliteLayout | None, new: SqliteLayout | None, was: Rows, now: Rows
+    old: SqliteLayout | None,
+    before: Mapping[str, Rows],
+    new: SqliteLayout | None,
+    after: Mapping[str, Rows],
 ) -> list[Change]:
     table = next(layout.table for layout in (new, old) if layout)
+    was, now = before.get(table.name, {}), after.get(table.name, {})
     if old and new and list(old.table.columns) == list(new.table.columns):
         return diff_rows(
             table,
