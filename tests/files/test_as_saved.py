@@ -8,7 +8,7 @@ import pytest
 from support.suites import FILES, write_suite
 
 import everyrun
-from everyrun.backends import CsvFile
+from everyrun.backends.setup import CsvFile
 from everyrun.diagnosis.labels import match_labels, read_labels
 from everyrun.diagnosis.profile import choose_profile
 from everyrun.records import InputError, Step, Table, Trial

@@ -116,7 +116,7 @@ async def test_a_hung_tool_is_stopped_and_its_database_removed(tmp_path, hang):
     async with sandbox_with(tmp_path, f"@tool\n{hang}", tool_seconds=0.2) as sandbox:
         with pytest.raises(everyrun.InfrastructureError, match="--tool-timeout"):
             await sandbox.call("act", {})
-    thread = sandbox._worker._thread
+    thread = sandbox._thread._thread
     await asyncio.to_thread(thread.join, 30)
 
     assert not thread.is_alive()

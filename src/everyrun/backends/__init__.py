@@ -7,4 +7,3 @@ Start at `base.py`, which has the two classes that a backend implements. `sqlite
 
 from everyrun.backends.base import Backend, Database, NoBackend, NoDatabase
 from everyrun.backends.disk_space import DiskSpace, stopping_when_full
-from everyrun.backends.setup import CsvFile

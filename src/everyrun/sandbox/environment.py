@@ -168,19 +168,19 @@ class Environment:
     @asynccontextmanager
     async def open(self, task: Task, limits: Limits) -> AsyncIterator[Sandbox]:
         """A fresh sandbox in the task's start state."""
-        opened: list[Database] = []  # Filled on the worker, so a cancelled trial's copy is found.
+        opened: list[Database] = []  # Filled on the thread, so a cancelled trial's copy is found.
         async with AsyncExitStack() as stack:
             stack.callback((terminal := Terminal(self.breakpoints)).close)
             stack.enter_context(debugging(terminal.request))
-            worker = JobThread()
+            thread = JobThread()
             slot = await stack.enter_async_context(self._slots.take())
-            stack.push_async_callback(self._destroy, opened, worker, slot)
+            stack.push_async_callback(self._destroy, opened, thread, slot)
             stack.enter_context(stopping_when_full())
-            await worker.run(lambda: opened.append(self._copy(task.given, slot.last_copy)))
+            await thread.run(lambda: opened.append(self._copy(task.given, slot.last_copy)))
             sandbox = Sandbox(
                 task,
                 opened[0],
-                worker,
+                thread,
                 self.backend.schema,
                 self.ignored,
                 limits.tool_seconds,
@@ -282,9 +282,9 @@ class Environment:
         except InputError as error:
             raise InputError(f"given: {error}") from None
 
-    async def _destroy(self, opened: list[Database], worker: JobThread, slot: Slot) -> None:
-        """Close the trial's database and remove it. A worker that is stuck is not waited for."""
-        stuck = bool(opened) and worker.busy
+    async def _destroy(self, opened: list[Database], thread: JobThread, slot: Slot) -> None:
+        """Close the trial's database and remove it. A thread that is stuck is not waited for."""
+        stuck = bool(opened) and thread.busy
 
         def close() -> None:
             for database in opened:
@@ -294,8 +294,8 @@ class Environment:
                     if not stuck:
                         self.backend.release(database)
 
-        closing = worker.run(close)
-        worker.stop()
+        closing = thread.run(close)
+        thread.stop()
         if stuck:
             closing.cancel()
             opened[0].interrupt()

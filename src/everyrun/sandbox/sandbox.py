@@ -56,7 +56,7 @@ class Sandbox:
     """Runs one trial's calls, and observes what each of them changes in its database.
 
     Make one call at a time. Anything that it raises means that the sandbox itself is broken.
-    Methods whose names end in `_here` block, and are for a worker's thread.
+    Methods whose names end in `_here` block, and are for the trial's thread.
     """
 
     process: TrialProcess
@@ -66,7 +66,7 @@ class Sandbox:
         self,
         task: Task,
         database: Database,
-        worker: JobThread,
+        thread: JobThread,
         schema: Schema,
         ignored: Ignored,
         tool_seconds: float,
@@ -104,7 +104,7 @@ class Sandbox:
         """Told when a service breaks, since no call of ours is there to raise it."""
         self._task = task
         self._verify_isolated = verify_isolated
-        self._worker = worker
+        self._thread = thread
         self._sources: dict[str, PythonTool | ToolConnection] = {}
         self._trial_services: list[TrialService] = []
         self._database_lock = threading.Lock()
@@ -193,7 +193,7 @@ class Sandbox:
     ) -> ToolResult:
         if isinstance(source, PythonTool):
             self.share_addresses("a tool that is not isolated")
-            work = self._worker.run(self._run_python_tool, source, arguments)
+            work = self._thread.run(self._run_python_tool, source, arguments)
             result = await in_time(work, self.tool_seconds, f'The tool "{name}"')
         else:
             earlier = await self.poll()
@@ -219,11 +219,11 @@ class Sandbox:
         return await self._interrupt()
 
     async def _interrupt(self) -> bool:
-        """Cancel the worker's statement. True if that was what it was stuck in."""
-        if not self._worker.busy:
+        """Cancel the thread's statement. True if that was what it was stuck in."""
+        if not self._thread.busy:
             return False
         await asyncio.to_thread(self.database.interrupt)
-        freed, _ = await asyncio.wait([self._worker.run(lambda: None)], timeout=_CANCEL_SECONDS)
+        freed, _ = await asyncio.wait([self._thread.run(lambda: None)], timeout=_CANCEL_SECONDS)
         return bool(freed)
 
     async def intercept(self, name: str, result: ToolResult, apply: Apply) -> None:
@@ -235,7 +235,7 @@ class Sandbox:
 
     async def poll(self) -> list[Change]:
         """What anyone has committed since the last call or poll."""
-        return await self._worker.run(self.poll_here)
+        return await self._thread.run(self.poll_here)
 
     def poll_here(self) -> list[Change]:
         with self._database_lock, _detecting_damage():
@@ -247,7 +247,7 @@ class Sandbox:
 
         False if some work did not end. Call it from the task that opened the sandbox.
         """
-        ended = [await settled(self._worker, self.tool_seconds), await self.process.finish()]
+        ended = [await settled(self._thread, self.tool_seconds), await self.process.finish()]
         with suppress(Exception):  # A server that cannot be closed in good order is killed.
             await self.servers.aclose()
         return all(ended + [await service.close() for service in self._trial_services])
@@ -264,7 +264,7 @@ class Sandbox:
             self.database.verify_health(crash)
             return self._last_poll()
 
-        return await self._worker.run(verify_and_poll)
+        return await self._thread.run(verify_and_poll)
 
     async def changes_so_far(self) -> tuple[list[Change], list[Change]]:
         """As `finish`, for a trial that was interrupted. It does not wait for a hung tool."""
@@ -281,7 +281,7 @@ class Sandbox:
             return changes, self.database.net_changes()
 
     async def apply(self, changes: Sequence[Change]) -> None:
-        await self._worker.run(self.apply_here, changes)
+        await self._thread.run(self.apply_here, changes)
 
     def apply_here(self, changes: Sequence[Change]) -> None:
         with self._database_lock:
@@ -289,10 +289,10 @@ class Sandbox:
             self._invariants.note(changes, check=not self._in_call)
 
     async def rows(self, table: str, where: Row, limit: int | None = None) -> list[Row]:
-        return await self._worker.run(self.database.rows, table, where, limit)
+        return await self._thread.run(self.database.rows, table, where, limit)
 
     async def query(self, sql: str) -> list[list[Any]]:
-        return await self._await_check(self._worker.run(self.database.query, sql), "The query")
+        return await self._await_check(self._thread.run(self.database.query, sql), "The query")
 
     async def _await_check(self, work: "asyncio.Future[T]", subject: str) -> T:
         """Await a check's read. One that hangs in a statement is the check's own error."""
@@ -308,29 +308,29 @@ class Sandbox:
 
         def job() -> T:
             with self.database.reader() as db:
-                return self._worker.call(lambda: function(db))
+                return self._thread.call(lambda: function(db))
 
         try:
-            return await self._await_check(self._worker.run(job), "The check")
+            return await self._await_check(self._thread.run(job), "The check")
         finally:
             self._verify_isolated()
 
     def _run_python_tool(self, tool: PythonTool, arguments: Mapping[str, Any]) -> ToolResult:
-        """Call a Python tool in a transaction of its own, on the worker's thread."""
+        """Call a Python tool in a transaction of its own, on the trial's thread."""
         earlier, self._in_call = self.poll_here(), True
         try:
             # Copied, so that a tool cannot alter the transcript or what other trials are given.
             bound = tool.bind(_copied(arguments))
             with self.database.transaction() if "db" in tool.info.wants else nullcontext() as db:
                 result = ToolResult(
-                    tool.run(bound, {"db": db, **self._tool_context()}, self._worker)
+                    tool.run(bound, {"db": db, **self._tool_context()}, self._thread)
                 )
                 if isinstance(fault := self.interceptor, Fault) and fault.loses_next_write:
                     result.rolled_back = self.database.roll_back_if(fault.ignored.compared)
         except InfrastructureError:
             raise
         except (Exception, SystemExit) as error:
-            log_exception(f'The tool "{tool.info.spec.name}"', error, self._worker)
+            log_exception(f'The tool "{tool.info.spec.name}"', error, self._thread)
             if not isinstance(error, ToolError) and self.database.is_broken_by(error):
                 raise InfrastructureError(f"The database broke: {describe(error)}") from error
             result = ToolResult(f"Error: {describe(error)}", failed=True)
