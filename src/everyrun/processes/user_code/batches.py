@@ -7,6 +7,7 @@ is slow, or waits for something, all the others start at once.
 """
 
 import asyncio
+import operator
 import threading
 import time
 from collections import deque
@@ -22,8 +23,10 @@ Start = Callable[[Callable[[Answer], None]], None]
 
 _FIRST_CHECK_SECONDS = 0.001
 _BUSY_SHARE = 0.5
-_BATCH_SECONDS, _SECONDS_PER_JOB = 0.05, 0.002
+_BATCH_SECONDS, _SECONDS_PER_JOB = 0.025, 0.002
 """A batch runs in turn for this long at most, and this much longer for each job that has ended."""
+_LOOP_DISCOUNT = 0.9
+"""The share of the loop's own time that is not held against the jobs, which cannot run in it."""
 
 
 def submit(start: Start) -> None:
@@ -45,6 +48,10 @@ def _start_batch(loop: asyncio.AbstractEventLoop) -> None:
         _Batch(loop, starts).start_next()
 
 
+def _clocks() -> tuple[float, float, float]:
+    return time.monotonic(), time.process_time(), time.thread_time()
+
+
 class _Batch:
     """Jobs that run in turn. Each starts the next from its own thread, so the loop can sleep."""
 
@@ -53,7 +60,7 @@ class _Batch:
         self._answers: list[Answer] = []
         self._is_over = False
         self._lock = threading.Lock()
-        self._began, self._cpu_before = time.monotonic(), time.process_time()
+        self._began = _clocks()
         self._timer = loop.call_later(_FIRST_CHECK_SECONDS, self._check)
 
     def start_next(self) -> None:
@@ -72,8 +79,8 @@ class _Batch:
 
     def _check(self) -> None:
         """Go on in turn only if the jobs are brief, and the core does not idle while they wait."""
-        cpu, elapsed = time.process_time() - self._cpu_before, time.monotonic() - self._began
-        allowed = _BATCH_SECONDS + _SECONDS_PER_JOB * len(self._answers)
+        elapsed, cpu, loop_cpu = map(operator.sub, _clocks(), self._began)
+        allowed = _BATCH_SECONDS + _SECONDS_PER_JOB * len(self._answers) + _LOOP_DISCOUNT * loop_cpu
         if elapsed < allowed and cpu >= _BUSY_SHARE * elapsed:
             self._timer = self._loop.call_later(min(3 * elapsed, allowed - elapsed), self._check)
         else:
