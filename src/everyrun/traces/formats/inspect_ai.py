@@ -68,8 +68,8 @@ def _read(record: TraceRecord) -> ImportedTrial | None:
     sample, spec = record.value, record.header
     if _matches(sample):
         return None  # A log written without its samples.
-    attach = partial(_attached, attachments=as_dict(sample.get("attachments")))
-    messages = map_leaves(required_list(sample, "messages"), attach)
+    written, attachments = required_list(sample, "messages"), as_dict(sample.get("attachments"))
+    messages = map_leaves(written, partial(_attached, attachments=attachments))
     error = pick(sample, "error/message", "error")
     scores = as_dict(sample.get("scores"))
     limit = as_name(pick(sample, "limit/type"))
