@@ -10,7 +10,7 @@ from everyrun.stats import compare, summarize
 
 def summary(name, passes, origin="run"):
     plan, options = [Planned("bank", "pay", 10)], RunOptions(trials=10)
-    run = Run(id=name, origin=origin, directory="/work/shop", plan=plan, options=options)
+    run = Run(id=name, origin=origin, directory="/srv/shop", plan=plan, options=options)
     outcomes = ["passed"] * passes + ["failed"] * (10 - passes)
     trials = [Trial(suite="bank", task="pay", number=n, outcome=o) for n, o in enumerate(outcomes)]
     return summarize(run, trials)

@@ -1,11 +1,10 @@
 """The built-in agent: a model, the policy as its system message, and the suite's tools."""
 
-import hashlib
 from dataclasses import dataclass
 
 from everyrun.agents.endings import ENDINGS, Ended
 from everyrun.agents.episode import Agent, Episode
-from everyrun.messages.json_text import encode_json
+from everyrun.files import stable_hash
 from everyrun.models import Completion, Model
 from everyrun.records import Mark
 
@@ -24,7 +23,7 @@ class ModelAgent(Agent):
 
     async def play(self, episode: Episode) -> None:
         accepted_before, tools = False, episode.sandbox.tools
-        tools_key = hashlib.sha256(encode_json(tools)).hexdigest()[:16]
+        tools_key = stable_hash(tools, 16)
         episode.trial.tools[tools_key] = tools
         while True:
             with episode.clock.paused():

@@ -54,25 +54,21 @@ def matrix_options(given: Mapping[str, Any]) -> list[RunOptions]:
 def read_variables(assignments: Iterable[str]) -> dict[str, list[str]]:
     """By name, the different values that these NAME=VALUE give."""
     variables: dict[str, list[str]] = {}
-    for name, value in map(_name_and_value, dict.fromkeys(assignments)):
+    for assignment in dict.fromkeys(assignments):
+        name, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError("write NAME=VALUE, as in --env PROMPT=short.", "--env")
         variables.setdefault(name, []).append(value)
     return variables
 
 
 def single_variables(assignments: Iterable[str]) -> dict[str, str]:
     """The values by name, for a command that makes no matrix. Raises InputError if one has two."""
-    variables: dict[str, str] = {}
-    for name, value in map(_name_and_value, assignments):
-        if variables.setdefault(name, value) != value:
+    variables = read_variables(assignments)
+    for name, values in variables.items():
+        if values[1:]:
             raise InputError(f"{name} has two values. Give one: only `run` plays each.", "--env")
-    return variables
-
-
-def _name_and_value(assignment: str) -> tuple[str, str]:
-    name, equals, value = assignment.partition("=")
-    if not equals:
-        raise InputError("write NAME=VALUE, as in --env PROMPT=short.", "--env")
-    return name, value
+    return {name: value for name, (value,) in variables.items()}
 
 
 def _labelled(matrix: Sequence[RunOptions]) -> list[RunOptions]:

@@ -4,7 +4,7 @@ A trial uses everyrun's call ids. A provider is sent the ids that it made.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count, zip_longest
 from typing import Any, Literal, NamedTuple
 
@@ -80,7 +80,7 @@ def incoming_step(reply: ModelReply, history: Sequence[Step], author: str) -> St
         for place, call in enumerate(step.tool_calls):
             id = next(ours)
             sent_ids.append(call.id if call.id and call.id not in sent_ids else id)
-            step.tool_calls[place] = ToolCall(call.name, call.arguments, id, call.malformed)
+            step.tool_calls[place] = replace(call, id=id)
     if reply.items:
         step.raw = {"source": author, "items": reply.items, "ids": sent_ids}
     return step

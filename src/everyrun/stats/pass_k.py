@@ -263,18 +263,23 @@ class TaskSamples:
         stop_early, units = options.stop_early, [task.unit for task in tasks]
         outcomes = [t.outcomes.for_safety() if metric == "safe^" else t.outcomes for t in tasks]
         counts = [each.counts(stop_early) for each in outcomes]
+        worst = [each.at_worst(stop_early) for each in outcomes]
+        best = [each.at_best(stop_early) for each in outcomes]
+        extremes = worst, best
+        if uncertain := any(each.uncertain for each in outcomes):
+            extremes = (
+                [each.assuming("failed").at_worst(stop_early) for each in outcomes],
+                [each.assuming("passed").at_best(stop_early) for each in outcomes],
+            )
         return cls(
             estimator=Estimator(options.interval, options.seed, stop_early, units),
             graded=[each.as_graded(stop_early) for each in outcomes],
-            worst=[each.at_worst(stop_early) for each in outcomes],
-            best=[each.at_best(stop_early) for each in outcomes],
-            extremes=(
-                [each.assuming("failed").at_worst(stop_early) for each in outcomes],
-                [each.assuming("passed").at_best(stop_early) for each in outcomes],
-            ),
+            worst=worst,
+            best=best,
+            extremes=extremes,
             max_k=max((each.planned for each in counts), default=0),
             pending=any(each.pending for each in counts),
-            uncertain=any(each.uncertain for each in outcomes),
+            uncertain=uncertain,
             unknown=metric == "safe^" and any(task.outcomes.harm_unknown for task in tasks),
         )
 

@@ -16,6 +16,7 @@ from pydantic import (
 from everyrun.backends.config import BackendConfig
 from everyrun.files import Form, OneOrMore, Text, Words, text_or_mapping, verify_command
 from everyrun.processes import placeholders
+from everyrun.records.json_paths import map_leaves
 
 B = TypeVar("B", bound=BackendConfig)
 
@@ -31,13 +32,13 @@ def _as_datetime(value: Any) -> Any:
 
 def _keeping_digits(value: Any) -> Any:
     """JSON in which a number that would lose digits, such as 1.10, stays text."""
-    if isinstance(value, dict):
-        return {key: _keeping_digits(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_keeping_digits, value))
-    if isinstance(value, float):
-        return float(value) if repr(float(value)) == str(value) else str(value)
-    return value
+
+    def kept(leaf: Any) -> Any:
+        if isinstance(leaf, float):
+            return float(leaf) if repr(float(leaf)) == str(leaf) else str(leaf)
+        return leaf
+
+    return map_leaves(value, kept)
 
 
 def _text_or_list(value: Any) -> str:

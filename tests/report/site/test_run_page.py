@@ -95,7 +95,7 @@ def test_next_steps_through_a_cause_and_the_inconclusive_come_last(samples, tmp_
 
 @pytest.mark.parametrize("origin", ["run", "replay", "watch"])
 def test_resume_is_offered_for_errors_only_where_it_would_be_accepted(samples, tmp_path, origin):
-    result = samples.run({"a": "PE"}, origin=origin, directory="/work/shop")
+    result = samples.run({"a": "PE"}, origin=origin, directory="/srv/shop")
 
     text = text_of(write_site(tmp_path, results=[result]))
 

@@ -12,7 +12,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from sqlite3 import DatabaseError
@@ -99,7 +99,7 @@ class PageImage:
         return changed.union(range(min(self.count, old.count) + 1, max(self.count, old.count) + 1))
 
     def with_pages(self, pages: Mapping[int, bytes], count: int) -> "PageImage":
-        return PageImage(self.template, self.size, count, {**self.pages, **pages})
+        return replace(self, count=count, pages={**self.pages, **pages})
 
 
 class TrialFile:

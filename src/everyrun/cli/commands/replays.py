@@ -120,6 +120,5 @@ def fork(
     source, _ = open_recorded(name, store)
     trial = source.trial(task, number, variant)
     chosen: Any = {"line": line, "suites": suites or (), "given": given | {"env": env}}
-    finish(
-        run_with_progress(partial(fork_trial, source, trial, step, **chosen), store), store, as_json
-    )
+    work = partial(fork_trial, source, trial, step, **chosen)
+    finish(run_with_progress(work, store), store, as_json)

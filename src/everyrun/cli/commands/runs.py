@@ -84,11 +84,8 @@ def resume(
     if run.parent and (more or "against" in given):
         raise InputError(f"run {run.id} is of forks, which take no -n or --against. Fork again.")
     if run.parent:
-        finish(
-            run_with_progress(partial(resume_forks, run, given=given | {"env": env}), store),
-            store,
-            as_json,
-        )
+        forks = partial(resume_forks, run, given=given | {"env": env})
+        finish(run_with_progress(forks, store), store, as_json)
     work = partial(
         resume_runs,
         run,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from everyrun.cli import flags
+from everyrun.cli.output import print_json, print_notice, print_report_link
 
 if TYPE_CHECKING:
     from everyrun.engine import Result
@@ -33,7 +34,6 @@ def report(
     as_json: flags.AsJson = False,
 ) -> None:
     """Write results as a static site, which opens from a file or from any host."""
-    from everyrun.cli.output import print_json, print_notice, print_report_link
     from everyrun.engine import load_run
     from everyrun.report.site import write_site
 
@@ -89,7 +89,6 @@ def view(
     import threading
     import webbrowser
 
-    from everyrun.cli.output import print_notice
     from everyrun.processes import run_sync
     from everyrun.report.site import LiveSite, run_page, serve_site
     from everyrun.store import Store, store_folder

@@ -107,9 +107,11 @@ def _unlike(call: ToolCall, wanted: ToolCall) -> str:
         text = json.dumps(value, ensure_ascii=False)
         return text if len(text) <= 160 else f"{text[:160]}…"
 
-    found = _differences(call.arguments, wanted.arguments)
-    parts = [f"{path}: expected {shown(right)}, got {shown(got)}" for path, got, right in found]
-    return first_few(parts, 3, separator="; ")
+    def line(difference: _Difference) -> str:
+        path, got, right = difference
+        return f"{path}: expected {shown(right)}, got {shown(got)}"
+
+    return first_few(list(_differences(call.arguments, wanted.arguments)), 3, line, "; ")
 
 
 def _wrong_write(

@@ -28,6 +28,9 @@ _BATCH_SECONDS, _SECONDS_PER_JOB = 0.025, 0.002
 _LOOP_DISCOUNT = 0.9
 """The share of the loop's own time that is not held against the jobs, which cannot run in it."""
 
+_queued: WeakKeyDictionary[asyncio.AbstractEventLoop, deque[Start]] = WeakKeyDictionary()
+"""The next batch's jobs, for each loop that has a batch running or about to start."""
+
 
 def submit(start: Start) -> None:
     """Add a job to the running loop's next batch. Jobs are started in the order given."""
@@ -36,10 +39,6 @@ def submit(start: Start) -> None:
         queued = _queued[loop] = deque()
         loop.call_soon(_start_batch, loop, context=Context())
     queued.append(start)
-
-
-_queued: WeakKeyDictionary[asyncio.AbstractEventLoop, deque[Start]] = WeakKeyDictionary()
-"""The next batch's jobs, for each loop that has a batch running or about to start."""
 
 
 def _start_batch(loop: asyncio.AbstractEventLoop) -> None:

@@ -26,12 +26,11 @@ class Ranking:
 
     def __init__(self, summaries: Sequence[Summary]) -> None:
         self.k = max(min(summary.max_k for summary in summaries), 1)
-        scores = [_score(summary, self.k) for summary in summaries]
+        runs = [(summary, variant_rows(summary, self.k)) for summary in summaries]
+        scores = [_score(summary, rows[0]) for summary, rows in runs]
         self.rows: list[RankedRun] = []
-        for score, summary in sorted(
-            zip(scores, summaries, strict=True), key=itemgetter(0), reverse=True
-        ):
-            base, *variants = variant_rows(summary, self.k)
+        best_first = sorted(zip(scores, runs, strict=True), key=itemgetter(0), reverse=True)
+        for score, (summary, (base, *variants)) in best_first:
             rank = 1 + sum(other > score for other in scores)
             is_known = base.always.figure.value is not None
             self.rows.append(RankedRun(summary, base, variants, rank if is_known else None))
@@ -100,13 +99,10 @@ def once_or_by_label(runs: Sequence[Run], notes: Iterable[Iterable[str]]) -> Ite
         yield from [note] if len(having) == len(runs) else (f"{r.label}: {note}" for r in having)
 
 
-def _score(summary: Summary, k: int) -> tuple[float, float, float]:
+def _score(summary: Summary, base: GroupRow) -> tuple[float, float, float]:
     """What a run is ranked by. The higher is the better."""
-    row, harm = (
-        GroupRow.of(BASE, summary, k),
-        summary.harmful_at_least / (summary.trials.graded or 1),
-    )
-    return _worst_case(row.always.figure), _worst_case(row.once.figure), -harm
+    harm = summary.harmful_at_least / (summary.trials.graded or 1)
+    return _worst_case(base.always.figure), _worst_case(base.once.figure), -harm
 
 
 def _worst_case(figure: Figure) -> float:
